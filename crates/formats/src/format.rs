@@ -1,0 +1,117 @@
+//! Choosing a format by extension, and putting a finished file in place.
+
+use std::path::Path;
+
+use geostrata_model::{Error, Result, Rows};
+
+use crate::{Layer, ReadOptions, Record, WriteOptions};
+
+/// A kind of file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Comma-separated text.
+    Csv,
+    /// Tab-separated text.
+    Tsv,
+    /// One GeoJSON document.
+    GeoJson,
+    /// One GeoJSON feature a line.
+    GeoJsonSeq,
+    /// A GeoPackage.
+    GeoPackage,
+    /// A plain SQLite database.
+    Sqlite,
+    /// Parquet, with or without geometry.
+    Parquet,
+}
+
+const EXTENSIONS: &[(Format, &[&str])] = &[
+    (Format::Csv, &["csv", "txt"]),
+    (Format::Tsv, &["tsv", "tab"]),
+    (Format::GeoJson, &["geojson", "json"]),
+    (Format::GeoJsonSeq, &["geojsonl", "geojsons", "geojsonseq", "jsonl", "ndjson"]),
+    (Format::GeoPackage, &["gpkg"]),
+    (Format::Sqlite, &["sqlite", "sqlite3", "db"]),
+    (Format::Parquet, &["parquet", "geoparquet"]),
+];
+
+impl Format {
+    /// The format that a file's extension stands for.
+    pub fn of(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let found = EXTENSIONS.iter().find(|(_, names)| names.contains(&extension.as_str()));
+        found.map(|(format, _)| *format).ok_or_else(|| {
+            let known: Vec<&str> = EXTENSIONS.iter().map(|(_, names)| names[0]).collect();
+            Error::invalid("the extension names no format that Geostrata knows")
+                .in_file(path)
+                .with_hint(format!("use one of .{}", known.join(", .")))
+        })
+    }
+
+    /// Whether one file can hold several tables.
+    pub fn has_layers(self) -> bool {
+        matches!(self, Self::GeoPackage | Self::Sqlite)
+    }
+}
+
+/// Opens the layers of a file.
+pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
+    let format = Format::of(path)?;
+    std::fs::metadata(path).map_err(|e| Error::io("open", path, e).with_hint("check the file's name"))?;
+    let layers = match format {
+        #[cfg(feature = "csv")]
+        Format::Csv | Format::Tsv => crate::csv::open(path, format, options),
+        #[cfg(feature = "geojson")]
+        Format::GeoJson | Format::GeoJsonSeq => crate::geojson::open(path, format, options),
+        #[cfg(feature = "gpkg")]
+        Format::GeoPackage | Format::Sqlite => crate::gpkg::open(path, options),
+        #[cfg(feature = "parquet")]
+        Format::Parquet => crate::parquet::open(path, options),
+        _ => unreachable!(),
+    };
+    layers.map_err(|error| error.in_file(path))
+}
+
+/// One table to write.
+pub struct Output<'a> {
+    /// Its name, key and origin. The fields are those of `rows`.
+    pub record: Record,
+    /// Its rows, in key order when it has a key.
+    pub rows: &'a dyn Rows,
+}
+
+/// Writes a file and returns its number of rows. The file appears only once it is complete.
+pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<u64> {
+    let format = Format::of(path)?;
+    if outputs.len() != 1 && !format.has_layers() {
+        return Err(Error::invalid(format!("this format holds one table, not {}", outputs.len()))
+            .in_file(path)
+            .with_hint("choose one with --table, or write a .gpkg"));
+    }
+    if !options.overwrite && path.exists() {
+        return Err(Error::refused("the file exists").in_file(path).with_hint("add --overwrite to replace it"));
+    }
+    let failed = |cause| Error::io("write", path, cause);
+    let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let create = |name: &Path| std::fs::File::create_new(name);
+    let partial = tempfile::Builder::new().prefix(".strata-").make_in(folder, create).map_err(failed)?;
+    let rows = match format {
+        #[cfg(feature = "csv")]
+        Format::Csv | Format::Tsv => crate::csv::write(partial.path(), format, &outputs[0], options),
+        #[cfg(feature = "geojson")]
+        Format::GeoJson | Format::GeoJsonSeq => crate::geojson::write(partial.path(), format, &outputs[0], options),
+        #[cfg(feature = "gpkg")]
+        Format::GeoPackage | Format::Sqlite => crate::gpkg::write(partial.path(), format, outputs, options),
+        #[cfg(feature = "parquet")]
+        Format::Parquet => crate::parquet::write(partial.path(), &outputs[0], options),
+        _ => unreachable!(),
+    };
+    let rows = rows.map_err(|error: Error| error.in_file(path))?;
+    // Synced before it takes the name, so that a power cut cannot leave half a file there.
+    partial.as_file().sync_all().map_err(failed)?;
+    let placed = if options.overwrite { partial.persist(path) } else { partial.persist_noclobber(path) };
+    placed.map_err(|refusal| failed(refusal.error))?;
+    #[cfg(unix)]
+    std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
+    Ok(rows)
+}

@@ -1,0 +1,106 @@
+//! What every format's reader offers and every writer is given.
+
+use geostrata_model::{Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type};
+use serde::{Deserialize, Serialize};
+
+/// Whether values may be changed to fit. Front ends offer `Accept` as `--accept-loss`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Loss {
+    /// A value that does not fit is an error that names its column.
+    #[default]
+    Refuse,
+    /// The nearest value that fits is used.
+    Accept,
+}
+
+/// How to read a file.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The only layer to open.
+    pub layer: Option<String>,
+    /// The two columns of a text file that make a point.
+    pub xy: Option<(String, String)>,
+    /// Whether values that Geostrata cannot hold may be changed to fit.
+    pub loss: Loss,
+}
+
+/// A reference that a file declares from one of its layers to another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForeignKey {
+    /// The referring columns.
+    pub columns: Vec<String>,
+    /// The layer referred to.
+    pub layer: String,
+    /// Its columns, one for each referring column.
+    pub target_columns: Vec<String>,
+    /// What deleting the referenced row does.
+    pub on_delete: OnDelete,
+}
+
+/// What Geostrata notes in a file it writes, as one JSON object, where the format has room.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The table's name.
+    pub table: String,
+    /// The exact columns. Readers prefer them to the format's coarser types, for each column
+    /// that is still there and whose values still fit.
+    pub fields: Vec<Field>,
+    /// The key's columns; none when the rows have no key.
+    pub key: Vec<String>,
+    /// What the key means.
+    pub key_kind: KeyKind,
+    /// Where the rows came from, when they are a table at one state.
+    pub origin: Option<Origin>,
+}
+
+/// What a file says of one of its tables.
+#[derive(Clone, Debug, Default)]
+pub struct LayerInfo {
+    /// The layer's name, else the record's table name, else the file's name without extension.
+    pub name: String,
+    /// The columns in file order, except that the primary geometry comes before any other.
+    pub fields: Vec<Field>,
+    /// The column that holds the file's own row number, such as a GeoPackage's `fid`.
+    pub row_number: Option<String>,
+    /// The primary key that the file declares, when that is not the row number.
+    pub key: Vec<String>,
+    /// Columns declared not null.
+    pub not_null: Vec<String>,
+    /// Sets of columns declared unique.
+    pub unique: Vec<Vec<String>>,
+    /// References to other layers.
+    pub foreign_keys: Vec<ForeignKey>,
+    /// Whether the CRS is only the format's default, which the user may overrule.
+    pub crs_assumed: bool,
+    /// What Geostrata noted when it wrote the file.
+    pub record: Option<Record>,
+    /// Things that the user should be told about how the file was read.
+    pub notices: Vec<String>,
+}
+
+/// One table of an open file.
+pub trait Layer: Send + Sync {
+    /// Its name, columns and keys.
+    fn info(&self) -> &LayerInfo;
+
+    /// The rows in file order, with the given columns: an index into [`LayerInfo::fields`], and
+    /// the type to deliver. Text files are parsed straight to that type, so that `1.50` read as
+    /// text keeps its zero. Geometry is normalized. A misfit names the file, row and column.
+    fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>>;
+
+    /// Where the row with this zero-based index stands in the file. It may be slow.
+    fn position(&self, row: u64) -> Position;
+}
+
+/// How to write a file.
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    /// The time to stamp on files that carry one.
+    pub moment: jiff::Timestamp,
+    /// Whether a file that exists is replaced.
+    pub overwrite: bool,
+    /// Whether values that the format cannot hold may be changed to fit.
+    pub loss: Loss,
+    /// Write points as these two columns of a text file, instead of WKT.
+    pub xy: Option<(String, String)>,
+}

@@ -1,0 +1,206 @@
+//! The one error type: what failed, where, and what to do next.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What the caller can do about an error. It decides exit codes and HTTP statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    /// The input is wrong; correct it.
+    Invalid,
+    /// A named thing does not exist.
+    NotFound,
+    /// Two rows have one key.
+    DuplicateKey,
+    /// The write would break a constraint.
+    Constraint,
+    /// The request is understood but would lose something; confirm it or do otherwise.
+    Refused,
+    /// Another writer got in between; try again.
+    Busy,
+    /// The history that was asked for has been pruned.
+    Pruned,
+    /// Stored data is damaged; restore a backup.
+    Damaged,
+    /// The operating system refused.
+    Io,
+}
+
+/// Where a row stands in a file, counted from 1 in the way its users count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// A row of a table.
+    Row(u64),
+    /// A line of a text file.
+    Line(u64),
+    /// A feature of a collection.
+    Feature(u64),
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Row(n) => write!(f, "row {n}"),
+            Self::Line(n) => write!(f, "line {n}"),
+            Self::Feature(n) => write!(f, "feature {n}"),
+        }
+    }
+}
+
+/// What is known of where an error lies.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// The file being read or written.
+    pub file: Option<PathBuf>,
+    /// The table or layer.
+    pub table: Option<String>,
+    /// The row in the file.
+    pub position: Option<Position>,
+    /// The row's key, as one CSV record.
+    pub key: Option<String>,
+    /// The column.
+    pub column: Option<String>,
+}
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// A failure, with its kind, its place and a next step.
+///
+/// Each layer adds what it knows of the place, and never replaces what a lower one said.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+    place: Place,
+    cause: Option<Cause>,
+}
+
+impl Error {
+    /// An error of the given kind.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let (message, place) = (message.into(), Place::default());
+        Self(Box::new(Details { kind, message, hint: None, place, cause: None }))
+    }
+
+    /// An error of kind [`ErrorKind::Invalid`].
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// An error of kind [`ErrorKind::NotFound`].
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    /// An error of kind [`ErrorKind::Refused`].
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    /// Says that the system refused to `action` (a verb) the file at `path`.
+    pub fn io(action: &str, path: &Path, cause: std::io::Error) -> Self {
+        let missing = cause.kind() == std::io::ErrorKind::NotFound;
+        let kind = if missing { ErrorKind::NotFound } else { ErrorKind::Io };
+        Self::new(kind, format!("cannot {action} it")).in_file(path).because(cause)
+    }
+
+    /// Sets the next step.
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Keeps the underlying error as the source.
+    pub fn because(mut self, cause: impl Into<Cause>) -> Self {
+        self.0.cause = Some(cause.into());
+        self
+    }
+
+    /// Names the file.
+    pub fn in_file(mut self, path: &Path) -> Self {
+        self.0.place.file.get_or_insert_with(|| path.to_owned());
+        self
+    }
+
+    /// Names the table.
+    pub fn in_table(mut self, name: &str) -> Self {
+        self.0.place.table.get_or_insert_with(|| name.to_owned());
+        self
+    }
+
+    /// Names the column.
+    pub fn in_column(mut self, name: &str) -> Self {
+        self.0.place.column.get_or_insert_with(|| name.to_owned());
+        self
+    }
+
+    /// Names the row by its place in the file.
+    pub fn at(mut self, position: Position) -> Self {
+        self.0.place.position.get_or_insert(position);
+        self
+    }
+
+    /// Names the row by its key.
+    pub fn at_key(mut self, key: impl Into<String>) -> Self {
+        self.0.place.key.get_or_insert_with(|| key.into());
+        self
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What failed, without the place.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The next step, if there is one.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// Where it failed.
+    pub fn place(&self) -> &Place {
+        &self.0.place
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = self.place();
+        let parts = [
+            place.file.as_ref().map(|file| file.display().to_string()),
+            place.table.as_ref().map(|table| format!("table {table}")),
+            place.position.map(|position| position.to_string()),
+            place.key.as_ref().map(|key| format!("key {key}")),
+            place.column.as_ref().map(|column| format!("column {column}")),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        if !parts.is_empty() {
+            write!(f, "{}: ", parts.join(", "))?;
+        }
+        f.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref().map(|cause| cause as _)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(cause: arrow::error::ArrowError) -> Self {
+        Self::invalid("cannot arrange the rows in memory").because(cause)
+    }
+}

@@ -1,0 +1,232 @@
+//! Tables, columns and constraints.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, GeometryInfo, Result, Type};
+
+/// A table's identity, which survives renaming. Zero stands for "not registered yet".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableId(pub u64);
+
+/// A column's identity, which survives renaming and widening.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ColumnId(pub u64);
+
+/// A named, typed column, in a file or in a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    /// The name. Names in one table differ by more than case.
+    pub name: String,
+    /// The type of the values.
+    #[serde(rename = "type")]
+    pub ty: Type,
+    /// Whether the type was inferred from text, so that a later file may widen it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
+    /// Present exactly when the type is [`Type::Geometry`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub geometry: Option<GeometryInfo>,
+}
+
+impl Field {
+    /// A field with a declared type. A geometry field gets an unknown CRS.
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        let geometry = (ty == Type::Geometry).then(GeometryInfo::default);
+        Self { name: name.into(), ty, provisional: false, geometry }
+    }
+
+    /// Whether the field goes by this name, whatever the case.
+    pub fn is_named(&self, name: &str) -> bool {
+        same_name(&self.name, name)
+    }
+
+    /// The Arrow schema of batches with these fields. Every column is nullable.
+    pub fn arrow_schema<'a>(fields: impl IntoIterator<Item = &'a Self>) -> arrow::datatypes::SchemaRef {
+        let fields = fields.into_iter().map(|f| arrow::datatypes::Field::new(&f.name, f.ty.arrow(), true));
+        Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()))
+    }
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+/// A field of a registered table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// The identity that stored values follow.
+    pub id: ColumnId,
+    /// Ids that the same column got in versions that added it independently.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<ColumnId>,
+    /// The name and type.
+    pub field: Field,
+}
+
+impl Column {
+    /// Whether values stored under `id` belong to this column.
+    pub fn answers_to(&self, id: ColumnId) -> bool {
+        self.id == id || self.aliases.contains(&id)
+    }
+
+    /// Whether `other` is this column at another state.
+    pub fn is(&self, other: &Self) -> bool {
+        self.answers_to(other.id) || other.aliases.iter().any(|&id| self.answers_to(id))
+    }
+}
+
+impl std::ops::Deref for Column {
+    type Target = Field;
+
+    fn deref(&self) -> &Field {
+        &self.field
+    }
+}
+
+/// What a table's key means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KeyKind {
+    /// Columns that the user named.
+    Natural,
+    /// One integer that means nothing, drawn from a counter that all versions share.
+    Surrogate,
+}
+
+/// What deleting a referenced row does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnDelete {
+    /// The delete is refused.
+    #[default]
+    Refuse,
+    /// The rows that refer to it go too.
+    Cascade,
+}
+
+/// A rule that every row of a table obeys. A null passes all but `NotNull`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "each variant's summary covers its fields")]
+pub enum Constraint {
+    /// The column has a value.
+    NotNull { column: ColumnId },
+    /// No two rows have the same values in these columns.
+    Unique { columns: Vec<ColumnId> },
+    /// These columns hold the key of a row of `table`.
+    References { columns: Vec<ColumnId>, table: TableId, on_delete: OnDelete },
+    /// The column holds one of these values, given as text.
+    ValidValues { column: ColumnId, values: Vec<String> },
+    /// The column lies between these inclusive bounds, given as text.
+    Range { column: ColumnId, min: Option<String>, max: Option<String> },
+}
+
+impl Constraint {
+    /// The columns that it constrains.
+    pub fn columns(&self) -> &[ColumnId] {
+        match self {
+            Self::Unique { columns } | Self::References { columns, .. } => columns,
+            Self::NotNull { column } | Self::ValidValues { column, .. } | Self::Range { column, .. } => {
+                std::slice::from_ref(column)
+            }
+        }
+    }
+
+    /// The columns that it constrains, for changing.
+    pub fn columns_mut(&mut self) -> &mut [ColumnId] {
+        match self {
+            Self::Unique { columns } | Self::References { columns, .. } => columns,
+            Self::NotNull { column } | Self::ValidValues { column, .. } | Self::Range { column, .. } => {
+                std::slice::from_mut(column)
+            }
+        }
+    }
+
+    /// Whether both are the same kind of rule on the same columns, so that one replaces the other.
+    pub fn same_slot(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.columns() == other.columns()
+    }
+}
+
+/// A table's definition at one state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    /// The identity that stored rows follow.
+    pub id: TableId,
+    /// Ids that the same table got in versions that created it independently.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<TableId>,
+    /// The name. Names in one state differ by more than case.
+    pub name: String,
+    /// The columns in order, the key's among them.
+    pub columns: Vec<Column>,
+    /// The key's columns, in key order.
+    pub key: Vec<ColumnId>,
+    /// What the key means.
+    pub key_kind: KeyKind,
+    /// The rules that the rows obey.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constraints: Vec<Constraint>,
+    /// Columns of files that imports leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
+}
+
+impl Table {
+    /// Whether the table goes by this name, whatever the case.
+    pub fn is_named(&self, name: &str) -> bool {
+        same_name(&self.name, name)
+    }
+
+    /// Whether rows stored under `id` belong to this table.
+    pub fn answers_to(&self, id: TableId) -> bool {
+        self.id == id || self.aliases.contains(&id)
+    }
+
+    /// Whether `other` is this table at another state.
+    pub fn is(&self, other: &Self) -> bool {
+        self.answers_to(other.id) || other.aliases.iter().any(|&id| self.answers_to(id))
+    }
+
+    /// The column with this name, whatever the case.
+    pub fn column(&self, name: &str) -> Result<&Column> {
+        self.columns.iter().find(|column| column.is_named(name)).ok_or_else(|| {
+            let names: Vec<&str> = self.columns.iter().map(|column| column.name.as_str()).collect();
+            Error::not_found(format!("there is no column {name:?}"))
+                .in_table(&self.name)
+                .with_hint(format!("its columns are {}", names.join(", ")))
+        })
+    }
+
+    /// The column with this id.
+    pub fn column_by_id(&self, id: ColumnId) -> Option<&Column> {
+        self.columns.iter().find(|column| column.answers_to(id))
+    }
+
+    /// This table's form of a column from another state.
+    pub fn counterpart(&self, other: &Column) -> Option<&Column> {
+        self.column_by_id(other.id).or_else(|| self.columns.iter().find(|column| column.is(other)))
+    }
+
+    /// The columns with these ids, in the order given.
+    pub fn columns_by_id(&self, ids: &[ColumnId]) -> Vec<&Column> {
+        ids.iter().filter_map(|&id| self.column_by_id(id)).collect()
+    }
+
+    /// The key's columns, in key order.
+    pub fn key_columns(&self) -> Vec<&Column> {
+        self.columns_by_id(&self.key)
+    }
+
+    /// The first geometry column: the one that is indexed and that extents apply to.
+    pub fn geometry(&self) -> Option<&Column> {
+        self.columns.iter().find(|column| column.ty == Type::Geometry)
+    }
+
+    /// The columns without their ids.
+    pub fn fields(&self) -> Vec<Field> {
+        self.columns.iter().map(|column| column.field.clone()).collect()
+    }
+}
