@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
+use serde::{Serialize, Serializer};
 
+use crate::convert::{Builder, Formatter, write_float, write_geometry, write_hex};
 use crate::{Result, Type};
 
 /// One cell. Integers of every width are `Integer`, and floats are `Float`.
@@ -28,21 +31,88 @@ pub enum Value {
 impl Value {
     /// The cell at `row` of an array that holds `ty`.
     pub fn at(array: &dyn Array, ty: Type, row: usize) -> Self {
-        todo!()
+        match ty {
+            _ if array.is_null(row) => Self::Null,
+            Type::Boolean => Self::Boolean(array.as_boolean().value(row)),
+            Type::Int16 => Self::Integer(array.as_primitive::<Int16Type>().value(row).into()),
+            Type::Int32 => Self::Integer(array.as_primitive::<Int32Type>().value(row).into()),
+            Type::Int64 => Self::Integer(array.as_primitive::<Int64Type>().value(row)),
+            Type::Float32 => Self::Float(array.as_primitive::<Float32Type>().value(row).into()),
+            Type::Float64 => Self::Float(array.as_primitive::<Float64Type>().value(row)),
+            Type::Binary => Self::Binary(array.as_binary::<i32>().value(row).to_vec()),
+            Type::Geometry => Self::Geometry(array.as_binary::<i32>().value(row).to_vec()),
+            _ => {
+                let mut text = String::new();
+                Formatter::new(array, ty).write(row, &mut text);
+                Self::Text(text)
+            }
+        }
     }
 
     /// An array of `ty` with these values. Text is parsed; a value that does not fit is an error.
     pub fn array(values: &[Self], ty: Type) -> Result<ArrayRef> {
-        todo!()
+        let mut builder = Builder::new(ty, values.len());
+        values.iter().try_for_each(|value| builder.push(value))?;
+        Ok(builder.finish())
     }
 }
 
 /// As CSV shows it: null is empty and geometry is WKT.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        todo!()
+        let mut text = String::new();
+        match self {
+            Self::Null => {}
+            Self::Boolean(value) => return value.fmt(f),
+            Self::Integer(value) => return value.fmt(f),
+            Self::Text(value) => return f.pad(value),
+            Self::Float(value) => write_float(*value, &mut text),
+            Self::Binary(bytes) => write_hex(bytes, &mut text),
+            Self::Geometry(wkb) => write_geometry(wkb, &mut text),
+        }
+        f.pad(&text)
     }
 }
 
-// Also: From<bool>, From<i64>, From<f64>, From<&str>, From<String>, and Serialize (always valid
-// JSON: NaN and infinities as strings, geometry as WKT, binary as in CSV).
+/// Always valid JSON: NaN, infinities, bytes and geometry are strings, as CSV shows them.
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_none(),
+            Self::Boolean(value) => serializer.serialize_bool(*value),
+            Self::Integer(value) => serializer.serialize_i64(*value),
+            Self::Float(value) if value.is_finite() => serializer.serialize_f64(*value),
+            _ => serializer.collect_str(self),
+        }
+    }
+}
+
+impl From<bool> for Value {
+    fn from(value: bool) -> Self {
+        Self::Boolean(value)
+    }
+}
+
+impl From<i64> for Value {
+    fn from(value: i64) -> Self {
+        Self::Integer(value)
+    }
+}
+
+impl From<f64> for Value {
+    fn from(value: f64) -> Self {
+        Self::Float(value)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(value: &str) -> Self {
+        Self::Text(value.to_owned())
+    }
+}
+
+impl From<String> for Value {
+    fn from(value: String) -> Self {
+        Self::Text(value)
+    }
+}
