@@ -10,6 +10,8 @@ mod gpkg;
 mod layer;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(any(feature = "csv", feature = "geojson"))]
+mod text;
 
 pub use format::{Format, Output, open, write};
 pub use layer::{ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, WriteOptions};

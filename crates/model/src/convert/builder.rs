@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanBuilder, Date32Builder,
-    Decimal128Builder, Float32Builder, Float64Builder, Int16Builder, Int32Builder, Int64Builder,
-    StringBuilder, Time64MicrosecondBuilder, TimestampMicrosecondBuilder,
+    ArrayRef, BinaryBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder,
+    Float64Builder, Int16Builder, Int32Builder, Int64Builder, StringBuilder,
+    Time64MicrosecondBuilder, TimestampMicrosecondBuilder,
 };
 
 use super::{FLOAT_INTEGERS, parse, quote, write_float, write_geometry, write_hex};
@@ -149,12 +149,12 @@ impl Builder {
                 let bare = (ty == Type::Geometry && text.starts_with('0')).then_some(text);
                 match text.strip_prefix("\\x").or(bare) {
                     Some(hex) => {
-                        parse::hex(hex, &mut self.scratch).ok_or_else(|| misfit(text, ty))?;
-                        return append_bytes(cells, ty, &self.scratch);
+                        let bytes = parse::hex(hex).ok_or_else(|| misfit(text, ty))?;
+                        return self.push_bytes(&bytes);
                     }
                     None if ty == Type::Geometry => {
                         geometry::parse_wkt(text, &mut self.scratch)?;
-                        return append_bytes(cells, Type::Binary, &self.scratch);
+                        return append_bytes(cells, &self.scratch);
                     }
                     None => None,
                 }
@@ -214,7 +214,12 @@ impl Builder {
     /// Adds bytes, which a geometry array reads as WKB.
     pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<()> {
         if let Cells::Binary(cells) = &mut self.cells {
-            return append_bytes(cells, self.ty, bytes);
+            if self.ty == Type::Binary {
+                return append_bytes(cells, bytes);
+            }
+            self.scratch.clear();
+            geometry::normalize_into(bytes, &mut self.scratch)?;
+            return append_bytes(cells, &self.scratch);
         }
         let mut text = String::new();
         write_hex(bytes, &mut text);
@@ -263,14 +268,9 @@ fn append_text(cells: &mut StringBuilder, text: &str) -> Result<()> {
     Ok(())
 }
 
-fn append_bytes(cells: &mut BinaryBuilder, ty: Type, bytes: &[u8]) -> Result<()> {
+fn append_bytes(cells: &mut BinaryBuilder, bytes: &[u8]) -> Result<()> {
     check_room(cells.values_slice().len(), bytes.len())?;
-    if ty == Type::Geometry {
-        let normal = geometry::normalize(&BinaryArray::from_iter_values([bytes]))?;
-        cells.append_value(normal.as_binary::<i32>().value(0));
-    } else {
-        cells.append_value(bytes);
-    }
+    cells.append_value(bytes);
     Ok(())
 }
 

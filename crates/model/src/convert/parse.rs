@@ -168,13 +168,14 @@ pub(super) fn time(text: &str) -> Option<i64> {
     rest.time().filter(|_| rest.0.is_empty())
 }
 
-/// Appends the bytes that pairs of hexadecimal digits stand for.
-pub(super) fn hex(text: &str, out: &mut Vec<u8>) -> Option<()> {
+/// The bytes that pairs of hexadecimal digits stand for.
+pub(super) fn hex(text: &str) -> Option<Vec<u8>> {
     let (pairs, []) = text.as_bytes().as_chunks::<2>() else { return None };
+    let mut bytes = Vec::with_capacity(pairs.len());
     for &[high, low] in pairs {
-        out.push((char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8);
+        bytes.push((char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8);
     }
-    Some(())
+    Some(bytes)
 }
 
 /// The text that is still to be read.

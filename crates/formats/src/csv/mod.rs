@@ -1,0 +1,25 @@
+//! Delimited text: CSV and TSV.
+//!
+//! Opening a file surveys all of it, to find each column's type and where the parts start.
+//! Reading a part then parses its cells straight to the types that were asked for.
+
+mod header;
+mod layer;
+mod read;
+mod records;
+mod shapes;
+mod spelling;
+mod survey;
+mod write;
+
+pub(crate) use layer::open;
+pub(crate) use write::write;
+
+use crate::Format;
+
+/// The separators that are found without being named.
+const SEPARATORS: [u8; 4] = *b"|,;\t";
+
+fn usual_separator(format: Format) -> u8 {
+    if format == Format::Tsv { b'\t' } else { b',' }
+}

@@ -1,0 +1,207 @@
+//! Numbers and dates as spreadsheets write them.
+//!
+//! Each has two rival conventions: a decimal point or comma, and the day or the month first.
+//! A column follows one of them, and often has a cell that rules out the other.
+
+use geostrata_model::convert::{Inference, quote};
+use geostrata_model::{Error, Result, Type};
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// A way to write numbers or dates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Convention {
+    DecimalPoint,
+    DecimalComma,
+    DayFirst,
+    MonthFirst,
+}
+
+pub(super) const NUMBERS: [Convention; 2] = [Convention::DecimalPoint, Convention::DecimalComma];
+pub(super) const DATES: [Convention; 2] = [Convention::DayFirst, Convention::MonthFirst];
+
+impl Convention {
+    /// Puts the plain spelling of `text` in `out`, if `text` has the shape of this convention.
+    fn respell(self, text: &str, out: &mut String) -> Option<()> {
+        out.clear();
+        match self {
+            Self::DecimalPoint => respell_number(text.trim_ascii(), '.', ',', out),
+            Self::DecimalComma => respell_number(text.trim_ascii(), ',', '.', out),
+            Self::DayFirst | Self::MonthFirst => respell_date(text.trim_ascii(), self, out),
+        }
+    }
+
+    /// Like `respell`, with the kind of value that came of it.
+    pub(super) fn read(self, text: &str, out: &mut String) -> Inference {
+        let mut kind = Inference::default();
+        match self.respell(text, out) {
+            Some(()) => kind.add(out),
+            None => kind = Inference::TEXT,
+        }
+        kind
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn respell_number(text: &str, point: char, grouper: char, out: &mut String) -> Option<()> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    out.push_str(&text[..text.len() - unsigned.len()]);
+    let (whole, fraction) =
+        unsigned.split_once(point).map_or((unsigned, None), |(w, f)| (w, Some(f)));
+    let mut groups = whole.split([grouper, '\u{a0}', '\u{202f}']);
+    let first = groups.next().filter(|first| is_digits(first))?;
+    out.push_str(first);
+    for group in groups {
+        (first.len() <= 3 && !first.starts_with('0') && group.len() == 3 && is_digits(group))
+            .then_some(())?;
+        out.push_str(group);
+    }
+    if let Some(fraction) = fraction {
+        out.push('.');
+        out.push_str(fraction);
+    }
+    Some(())
+}
+
+fn respell_date(text: &str, order: Convention, out: &mut String) -> Option<()> {
+    let mut rest = text;
+    let mut word = || {
+        let end = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let (word, tail) = rest.split_at(end);
+        rest = tail.trim_start_matches(['/', '-', '.', ',', ' ']);
+        (word, &tail[..tail.len() - rest.len()])
+    };
+    let [(a, mark), (b, second_mark), (c, gap)] = [word(), word(), word()];
+    let named = |word: &str| {
+        let is_it =
+            |name: &&str| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..3]);
+        MONTHS.iter().position(is_it).map(|index| index as u8 + 1)
+    };
+    let number = |word: &str| word.parse::<u8>().ok().filter(|_| word.len() <= 2);
+    let (year, month, day) = if !is_digits(a) {
+        (c, named(a)?, number(b)?)
+    } else if !is_digits(b) {
+        (c, named(b)?, number(a)?)
+    } else if mark != second_mark || !["/", "-", "."].contains(&mark) {
+        return None;
+    } else if a.len() == 4 {
+        (a, number(b)?, number(c)?)
+    } else if order == Convention::DayFirst || mark == "." {
+        // No country writes the month first with dots.
+        (c, number(b)?, number(a)?)
+    } else {
+        (c, number(a)?, number(b)?)
+    };
+    (year.len() == 4 && is_digits(year) && gap.trim_matches([' ', ',']).is_empty()).then_some(())?;
+    out.push_str(year);
+    push_pair('-', month, out);
+    push_pair('-', day, out);
+    if rest.is_empty() { Some(()) } else { respell_time(rest, out) }
+}
+
+fn respell_time(text: &str, out: &mut String) -> Option<()> {
+    let (hour, rest) = text.split_once(':').filter(|(hour, _)| is_digits(hour))?;
+    let hour: u8 = hour.parse().ok()?;
+    let before = |ends: [&str; 2]| ends.iter().find_map(|end| rest.strip_suffix(end));
+    let (hour, rest) = match (before(["AM", "am"]), before(["PM", "pm"])) {
+        (None, None) => (hour, rest),
+        _ if !(1..=12).contains(&hour) => return None,
+        (Some(rest), _) => (hour % 12, rest),
+        (_, Some(rest)) => (hour % 12 + 12, rest),
+    };
+    push_pair('T', hour, out);
+    out.push(':');
+    out.push_str(rest.trim_end());
+    Some(())
+}
+
+fn push_pair(before: char, number: u8, out: &mut String) {
+    out.extend([before, char::from(b'0' + number / 10), char::from(b'0' + number % 10)]);
+}
+
+/// How one column's cells are turned into plain spelling when a number or date is asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reading {
+    /// They are plain already.
+    Plain,
+    /// The column follows this convention.
+    Settled(Convention),
+    /// The column could follow either, so each cell must speak for itself.
+    Open([Convention; 2]),
+    /// Some cells follow one convention, and some the other.
+    Mixed([Convention; 2]),
+}
+
+impl Reading {
+    /// The plain spelling of a cell. One that follows no convention is left for the parser to judge.
+    #[inline]
+    pub(super) fn plain<'a>(self, text: &'a str, scratch: &'a mut [String; 2]) -> Result<&'a str> {
+        let [first, second] = scratch;
+        let rivals = match self {
+            Self::Plain => return Ok(text),
+            Self::Settled(convention) => {
+                return Ok(convention.respell(text, first).map_or(text, |()| first));
+            }
+            Self::Open(rivals) | Self::Mixed(rivals) => rivals,
+        };
+        let fits =
+            [!rivals[0].read(text, first).is_text(), !rivals[1].read(text, second).is_text()];
+        let hint = match rivals {
+            NUMBERS => {
+                "write numbers with a decimal point and no grouping, in a file separated by commas"
+            }
+            _ => "write dates like 2024-12-31",
+        };
+        match fits {
+            [false, false] => Ok(text),
+            [true, true] if first == second => Ok(first),
+            [true, true] => Err(Error::invalid(doubt(text, rivals)).with_hint(hint)),
+            _ if self == Self::Mixed(rivals) => {
+                let mixed = match rivals {
+                    NUMBERS => "decimal points with decimal commas",
+                    _ => "day-first with month-first dates",
+                };
+                Err(Error::invalid(format!("{} is in a column that mixes {mixed}", quote(text)))
+                    .with_hint(hint))
+            }
+            [true, false] => Ok(first),
+            [false, true] => Ok(second),
+        }
+    }
+}
+
+/// Says what two things a cell could mean.
+pub(super) fn doubt(text: &str, rivals: [Convention; 2]) -> String {
+    let [first, second] = rivals.map(|convention| {
+        let mut plain = String::new();
+        convention.respell(text, &mut plain);
+        plain
+    });
+    format!("{} is ambiguous: it could be {first} or {second}", quote(text))
+}
+
+/// Whether a reader could take this text for a value of another type, were it not quoted.
+pub(super) fn looks_typed(text: &str, scratch: &mut String) -> bool {
+    let mut plain = Inference::default();
+    plain.add(text);
+    let could_be_date = text.len() >= 8 && text.bytes().filter(u8::is_ascii_digit).nth(4).is_some();
+    plain.ty() != Type::Text
+        || plain.is_blank()
+        || (could_be_date && DATES.iter().any(|order| !order.read(text, scratch).is_text()))
+}

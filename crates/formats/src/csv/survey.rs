@@ -1,0 +1,299 @@
+//! What one pass over the whole file learns of each column.
+
+use std::ops::Range;
+
+use geostrata_model::Type;
+use geostrata_model::convert::Inference;
+
+use super::header::Header;
+use super::records::{Block, Dialect};
+use super::shapes::Shapes;
+use super::spelling::{Convention, DATES, NUMBERS, Reading, doubt};
+use crate::text::{Fault, Scan};
+
+/// How a column's cells fare under two rival conventions.
+#[derive(Clone)]
+struct Rivals {
+    conventions: [Convention; 2],
+    /// What the cells are under each, leaving out those that follow neither.
+    seen: [Inference; 2],
+    /// Whether a cell followed one of them without being plain.
+    is_needed: bool,
+    /// Whether a cell followed neither.
+    has_stranger: bool,
+    /// A cell that means one thing under each.
+    ambiguous: Option<String>,
+}
+
+impl Rivals {
+    fn new(conventions: [Convention; 2]) -> Self {
+        let seen = [Inference::default(); 2];
+        Self { conventions, seen, is_needed: false, has_stranger: false, ambiguous: None }
+    }
+
+    /// Takes in a cell, and says whether it follows a convention.
+    fn add(&mut self, text: &str, [first, second]: &mut [String; 2]) -> bool {
+        if self.has_stranger {
+            return false;
+        }
+        if let Some(only) = self.survivor() {
+            let kind = self.conventions[only].read(text, first);
+            if !kind.is_text() {
+                self.seen[only].merge(kind);
+                return true;
+            }
+        }
+        let kinds = [self.conventions[0].read(text, first), self.conventions[1].read(text, second)];
+        match kinds.map(Inference::is_text) {
+            [true, true] => {
+                self.has_stranger = true;
+                return false;
+            }
+            [false, false] if first != second && self.ambiguous.is_none() => {
+                self.ambiguous = Some(text.to_owned());
+            }
+            _ => {}
+        }
+        self.merge_seen(kinds);
+        true
+    }
+
+    fn merge_seen(&mut self, kinds: [Inference; 2]) {
+        self.seen.iter_mut().zip(kinds).for_each(|(seen, kind)| seen.merge(kind));
+    }
+
+    fn merge(&mut self, later: Self) {
+        self.merge_seen(later.seen);
+        self.is_needed |= later.is_needed;
+        self.has_stranger |= later.has_stranger;
+        self.ambiguous = self.ambiguous.take().or(later.ambiguous);
+    }
+
+    /// The index of the one convention that has not been ruled out.
+    fn survivor(&self) -> Option<usize> {
+        match self.seen.map(Inference::is_text) {
+            [false, true] => Some(0),
+            [true, false] => Some(1),
+            _ => None,
+        }
+    }
+
+    fn reading(&self) -> Reading {
+        match self.survivor() {
+            Some(only) => Reading::Settled(self.conventions[only]),
+            None if self.seen[0].is_text() => Reading::Mixed(self.conventions),
+            None => Reading::Open(self.conventions),
+        }
+    }
+}
+
+/// The cells of one column, summed up.
+#[derive(Clone)]
+pub(super) struct Column {
+    /// All cells as they are written.
+    plain: Inference,
+    /// The cells that need no convention, such as `12` and `2024-12-31`.
+    neutral: Inference,
+    numbers: Rivals,
+    dates: Rivals,
+    pub(super) shapes: Shapes,
+    has_bare: bool,
+    /// Whether a cell is a plain number with a decimal point.
+    has_point: bool,
+}
+
+impl Column {
+    pub(super) fn new(name: &str) -> Self {
+        Self {
+            plain: Inference::default(),
+            neutral: Inference::default(),
+            numbers: Rivals::new(NUMBERS),
+            dates: Rivals::new(DATES),
+            shapes: Shapes::new(name),
+            has_bare: false,
+            has_point: false,
+        }
+    }
+
+    fn add_block(&mut self, block: &Block<'_>, index: usize, scratch: &mut [String; 2]) {
+        self.has_bare =
+            self.has_bare || block.column(index).any(|cell| !cell.is_quoted() && !cell.is_null());
+        for (cell, &start) in block.column(index).zip(&block.starts) {
+            let is_only_text =
+                self.plain.is_text() && self.numbers.has_stranger && self.dates.has_stranger;
+            if is_only_text && self.shapes.is_ruled_out() {
+                return;
+            }
+            if !cell.is_null() {
+                self.add(&cell.text(block.text), start, scratch);
+            }
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, text: &str, start: usize, scratch: &mut [String; 2]) {
+        let mut kind = Inference::default();
+        kind.add(text);
+        self.plain.merge(kind);
+        if !self.shapes.is_ruled_out() && !kind.is_blank() {
+            self.shapes.add(text, start);
+        }
+        if kind.is_text() {
+            self.numbers.is_needed |= self.numbers.add(text, scratch);
+            self.dates.is_needed |= self.dates.add(text, scratch);
+        } else if kind.ty() != Type::Float64 || !text.contains('.') {
+            self.neutral.merge(kind);
+        } else {
+            (self.has_point, self.dates.has_stranger) = (true, true);
+            if self.numbers.survivor() == Some(0) {
+                self.numbers.seen[0].merge(kind);
+            } else if !self.numbers.add(text, scratch) {
+                self.numbers.merge_seen([kind, Inference::TEXT]);
+            }
+        }
+    }
+
+    pub(super) fn merge(&mut self, later: Self) {
+        self.plain.merge(later.plain);
+        self.neutral.merge(later.neutral);
+        self.numbers.merge(later.numbers);
+        self.dates.merge(later.dates);
+        self.shapes.merge(&later.shapes);
+        self.has_bare |= later.has_bare;
+        self.has_point |= later.has_point;
+    }
+
+    /// Whether no cell holds anything.
+    pub(super) fn is_blank(&self) -> bool {
+        self.plain.is_blank()
+    }
+
+    /// How the cells are read when `ty` is asked for.
+    pub(super) fn reading(&self, ty: Type, habits: Habits) -> Reading {
+        match ty {
+            Type::Date | Type::Timestamp | Type::Instant if self.plain.is_text() => {
+                self.dates.reading()
+            }
+            Type::Int16
+            | Type::Int32
+            | Type::Int64
+            | Type::Float32
+            | Type::Float64
+            | Type::Decimal(..) => self.number_reading(habits),
+            _ => Reading::Plain,
+        }
+    }
+
+    fn number_reading(&self, habits: Habits) -> Reading {
+        let (numbers, is_plain) = (&self.numbers, !self.plain.is_text());
+        let is_open = numbers.reading() == Reading::Open(NUMBERS);
+        // Where the column leaves it open, a mark is decimal if it is so in the rest of the file.
+        let mark = numbers.ambiguous.as_ref().map(|cell| NUMBERS[usize::from(cell.contains(','))]);
+        let is_one_mark =
+            !numbers.has_stranger && (is_plain || numbers.seen[0].ty() == Type::Int64);
+        match mark {
+            _ if !habits.is_continental && !numbers.is_needed => Reading::Plain,
+            // Here a decimal comma among points is a slip, and must not turn 1.234 into 1234.
+            _ if !habits.is_continental && self.has_point && numbers.seen[0].is_text() => {
+                Reading::Plain
+            }
+            Some(mark) if is_open && is_one_mark && habits.decimal_mark == Some(mark) => {
+                Reading::Settled(mark)
+            }
+            Some(_) if is_open => numbers.reading(),
+            _ if is_plain => Reading::Plain,
+            _ => numbers.reading(),
+        }
+    }
+
+    /// The type of a new column, and why it is text if it might have been something else.
+    pub(super) fn ty(&self, habits: Habits) -> (Type, Option<String>) {
+        if self.shapes.is_geometry() {
+            return (Type::Geometry, None);
+        }
+        let (ty, doubt) = if self.dates.is_needed {
+            self.respelled(&self.dates, self.dates.reading())
+        } else if habits.is_continental {
+            self.respelled(&self.numbers, self.number_reading(habits))
+        } else {
+            (self.plain.ty(), None)
+        };
+        // Quotes mean text where a writer could have left them off. Those who quote every name
+        // quote all but numbers, and a decimal comma is quoted out of habit.
+        let quotes_tell = habits.has_bare
+            && match ty {
+                Type::Empty => false,
+                Type::Int64 | Type::Float64 => !self.numbers.is_needed,
+                _ => !habits.quotes_names,
+            };
+        // Digits in groups with no decimals may well be a code.
+        let is_grouped = ty == Type::Int64 && self.numbers.is_needed;
+        if is_grouped || (quotes_tell && !self.has_bare) { (Type::Text, None) } else { (ty, doubt) }
+    }
+
+    fn respelled(&self, rivals: &Rivals, reading: Reading) -> (Type, Option<String>) {
+        let under = |index: usize| {
+            let mut seen = self.neutral;
+            seen.merge(rivals.seen[index]);
+            seen.ty()
+        };
+        match (reading, &rivals.ambiguous) {
+            (Reading::Plain, _) => (self.plain.ty(), None),
+            _ if rivals.has_stranger || (self.dates.is_needed && self.numbers.is_needed) => {
+                (Type::Text, None)
+            }
+            (Reading::Settled(convention), _) => {
+                (under(usize::from(convention == rivals.conventions[1])), None)
+            }
+            (Reading::Open(_), None) => (under(0), None),
+            (Reading::Open(both), Some(cell)) => (Type::Text, Some(doubt(cell, both))),
+            (Reading::Mixed(_), _) => (Type::Text, Some("its cells follow two conventions".into())),
+        }
+    }
+}
+
+/// What the file as a whole says of the program that wrote it.
+#[derive(Clone, Copy)]
+pub(super) struct Habits {
+    /// Whether it separates by semicolons, as is done where the comma is the decimal mark.
+    is_continental: bool,
+    /// The decimal mark, if the columns that settle it agree.
+    decimal_mark: Option<Convention>,
+    /// Whether any value is not quoted.
+    has_bare: bool,
+    quotes_names: bool,
+}
+
+impl Habits {
+    pub(super) fn of(columns: &[Column], dialect: Dialect) -> Self {
+        let numeric =
+            columns.iter().map(|column| &column.numbers).filter(|numbers| !numbers.has_stranger);
+        let mut marks = numeric.filter_map(Rivals::survivor);
+        let decimal_mark = marks.next().filter(|&first| marks.all(|other| other == first));
+        Self {
+            is_continental: dialect.separator == b';',
+            decimal_mark: decimal_mark.map(|index| NUMBERS[index]),
+            has_bare: columns.iter().any(|column| column.has_bare),
+            quotes_names: dialect.quotes_names,
+        }
+    }
+}
+
+/// Surveys the records that start in `range`.
+pub(super) fn scan(
+    bytes: &[u8],
+    header: &Header,
+    range: Range<usize>,
+) -> Result<Scan<Vec<Column>>, Fault> {
+    let mut columns: Vec<Column> = header.names.iter().map(|name| Column::new(name)).collect();
+    let (mut block, mut rows) = (Block::new(bytes, header.dialect, range), 0);
+    let mut scratch = Default::default();
+    while block.advance()? {
+        rows += block.starts.len() as u64;
+        for (index, column) in columns.iter_mut().enumerate() {
+            column.add_block(&block, index, &mut scratch);
+        }
+    }
+    let end = block.rest.start;
+    Ok(Scan { found: columns, rows, end, is_last: end == bytes.len() })
+}

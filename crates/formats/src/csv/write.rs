@@ -1,0 +1,196 @@
+//! Writing rows as delimited text.
+
+use std::path::Path;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use geostrata_model::convert::{Formatter, write_float};
+use geostrata_model::geometry::{Body, Kind, Shape};
+use geostrata_model::{Error, Field, Result, Type, geometry};
+
+use super::spelling::looks_typed;
+use super::{SEPARATORS, usual_separator};
+use crate::text::{Fault, write_float_cell, write_rows};
+use crate::{Format, Loss, Output, WriteOptions};
+
+struct Encoder<'a> {
+    fields: &'a [Field],
+    separator: u8,
+    /// The column that is written as two coordinates.
+    point: Option<usize>,
+    loss: Loss,
+    /// Whether a reader would take `"",""` for an empty row.
+    quotes_names: bool,
+}
+
+/// Writes a header and the rows, and returns their number.
+pub(crate) fn write(
+    path: &Path,
+    format: Format,
+    output: &Output<'_>,
+    options: &WriteOptions,
+) -> Result<u64> {
+    let (fields, separator) = (output.rows.fields(), usual_separator(format));
+    let mut names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+    if names.is_empty() {
+        return Err(Error::invalid("there are no columns to write"));
+    }
+    let point = options.xy.as_ref().map(|xy| point_column(fields, xy)).transpose()?;
+    if let (Some(index), Some((x, y))) = (point, &options.xy) {
+        names.splice(index..=index, [x.as_str(), y.as_str()]);
+    }
+    let needs_quotes = |name: &str| {
+        name.bytes().any(|byte| SEPARATORS.contains(&byte) || b"\"\r\n".contains(&byte))
+            || name.trim() != name
+            || name.starts_with('\u{feff}')
+            || name.to_lowercase().starts_with("sep=")
+    };
+    let mut header = String::new();
+    for name in &names {
+        if needs_quotes(name) {
+            write_quoted(name, &mut header)
+        } else {
+            header.push_str(name)
+        }
+        header.push(separator.into());
+    }
+    header.pop();
+    header.push('\n');
+    let quotes_names = names.len() > 1 && names.iter().all(|name| needs_quotes(name));
+    let encoder = Encoder { fields, separator, point, loss: options.loss, quotes_names };
+    write_rows(path, output, [&header, ""], |_| {}, |batch, out| encoder.encode(batch, out))
+}
+
+fn point_column(fields: &[Field], (x, y): &(String, String)) -> Result<usize> {
+    let index = fields.iter().position(|field| field.ty == Type::Geometry).ok_or_else(|| {
+        Error::invalid("there is no geometry to write as coordinates").with_hint("leave out --xy")
+    })?;
+    let is_taken = |name: &str| {
+        name.trim().is_empty()
+            || fields.iter().enumerate().any(|(at, field)| at != index && field.is_named(name))
+    };
+    if is_taken(x) || is_taken(y) || x.to_lowercase() == y.to_lowercase() {
+        return Err(Error::invalid(format!("the coordinates cannot be named {x:?} and {y:?}"))
+            .with_hint("give --xy two names that no other column has"));
+    }
+    Ok(index)
+}
+
+impl Encoder<'_> {
+    fn encode(&self, batch: &RecordBatch, out: &mut String) -> Result<(), Fault> {
+        let columns = self.fields.iter().zip(batch.columns());
+        let columns: Vec<_> = columns
+            .map(|(field, array)| (field, array, array.nulls(), Formatter::new(array, field.ty)))
+            .collect();
+        let mut scratch = String::new();
+        for row in 0..batch.num_rows() {
+            let start = out.len();
+            for (index, (field, array, nulls, formatter)) in columns.iter().enumerate() {
+                let is_null = nulls.is_some_and(|nulls| nulls.is_null(row));
+                match field.ty {
+                    _ if self.point == Some(index) => {
+                        let wkb = (!is_null).then(|| array.as_binary::<i32>().value(row));
+                        self.write_point(wkb, out)
+                            .map_err(|error| (row, error.in_column(&field.name)))?;
+                    }
+                    _ if is_null => {}
+                    Type::Text | Type::Json => {
+                        let text = array.as_string::<i32>().value(row);
+                        if self.has_syntax(text) || looks_typed(text, &mut scratch) {
+                            write_quoted(text, out);
+                        } else {
+                            out.push_str(text);
+                        }
+                    }
+                    Type::Geometry => {
+                        let cell = out.len();
+                        formatter.write(row, out);
+                        if self.separator == b',' && out[cell..].contains(',') {
+                            out.insert(cell, '"');
+                            out.push('"');
+                        }
+                    }
+                    Type::Float32 | Type::Float64 => write_float_cell(formatter, row, out),
+                    _ => formatter.write(row, out),
+                }
+                out.push(self.separator.into());
+            }
+            out.pop();
+            self.keep_empty_row(start, out).map_err(|error| (row, error))?;
+            out.push('\n');
+        }
+        Ok(())
+    }
+
+    /// Whether a text holds something that a reader would take for structure. With only one
+    /// column the header does not show which separator is meant, so all of them count.
+    fn has_syntax(&self, text: &str) -> bool {
+        let bytes = text.as_bytes();
+        let is_syntax =
+            |byte| (byte == self.separator) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        bytes.iter().fold(false, |found, &byte| found | is_syntax(byte))
+            || (self.fields.len() == 1 && bytes.iter().any(|byte| SEPARATORS.contains(byte)))
+    }
+
+    /// Readers skip a row with nothing in it. `""` keeps it, and is null in all but text columns.
+    fn keep_empty_row(&self, start: usize, out: &mut String) -> Result<()> {
+        let is_nothing = |byte| byte == self.separator || (self.quotes_names && byte == b'"');
+        if !out[start..].bytes().all(is_nothing) {
+            return Ok(());
+        }
+        let typed =
+            self.fields.iter().position(|field| !matches!(field.ty, Type::Text | Type::Empty));
+        match (typed.filter(|_| !self.quotes_names), self.loss) {
+            (Some(index), _) => out.insert_str(start + index, "\"\""),
+            (None, Loss::Accept) if !self.quotes_names => out.insert_str(start, "\"\""),
+            (None, Loss::Accept) => {}
+            (None, Loss::Refuse) => {
+                return Err(Error::refused(
+                    "the row has no value at all, and readers skip an empty line",
+                )
+                .in_column(&self.fields[0].name)
+                .with_hint(
+                    "write the key too, or add --accept-loss to write empty text for the null",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn write_point(&self, wkb: Option<&[u8]>, out: &mut String) -> Result<()> {
+        let point = wkb.and_then(point_of);
+        let is_exact = wkb.is_none_or(|wkb| point.is_some() && wkb.len() == 21);
+        if let Some(wkb) =
+            wkb.filter(|_| !is_exact && (point.is_none() || self.loss == Loss::Refuse))
+        {
+            let hint = match point {
+                Some(_) => "leave out --xy to write WKT, or add --accept-loss to drop Z and M",
+                None => "leave out --xy to write WKT",
+            };
+            let shape = geometry::describe(wkb);
+            return Err(Error::refused(format!(
+                "two coordinates cannot hold this geometry ({shape})"
+            ))
+            .with_hint(hint));
+        }
+        point.inspect(|[x, _]| write_float(*x, out));
+        out.push(self.separator.into());
+        point.inspect(|[_, y]| write_float(*y, out));
+        Ok(())
+    }
+}
+
+/// The x and y of a point that has them.
+fn point_of(wkb: &[u8]) -> Option<[f64; 2]> {
+    let shape = Shape::parse(wkb).ok().filter(|shape| shape.ty().kind == Kind::Point)?;
+    let Body::Points(points) = shape.body() else { return None };
+    points.xy().next().filter(|point| point.iter().all(|value| value.is_finite()))
+}
+
+fn write_quoted(text: &str, out: &mut String) {
+    out.push('"');
+    for piece in text.split_inclusive('"') {
+        out.push_str(piece);
+        out.extend(piece.ends_with('"').then_some('"'));
+    }
+    out.push('"');
+}

@@ -1,0 +1,105 @@
+//! What the text formats share: mapping a file, cutting it into parts, and writing parts in order.
+
+mod sink;
+mod source;
+mod split;
+
+use std::path::Path;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use geostrata_model::convert::{Builder, Formatter};
+use geostrata_model::{Error, Field, Result, Type};
+
+pub(crate) use sink::{Fault, write_rows};
+pub(crate) use source::{Source, not_utf8};
+pub(crate) use split::{Part, Scan, split};
+
+use crate::{LayerInfo, Loss, ReadOptions};
+
+/// The most columns that a text file may have.
+pub(crate) const MAX_COLUMNS: usize = 10_000;
+/// A batch ends once it has taken this much of the file.
+pub(crate) const BATCH_BYTES: usize = 1 << 20;
+
+/// The most rows in a batch with this many columns.
+pub(crate) fn batch_rows(columns: usize) -> usize {
+    ((1 << 20) / columns.max(1)).clamp(1, 4096)
+}
+
+pub(crate) fn too_many_columns() -> Error {
+    Error::invalid(format!("there are more than {MAX_COLUMNS} columns"))
+        .with_hint("split the table into narrower ones")
+}
+
+/// The name of a file's one layer, once it is clear that no other was asked for.
+pub(crate) fn layer_name(path: &Path, own: Option<&str>, options: &ReadOptions) -> Result<String> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let name = own.unwrap_or(&stem);
+    match &options.layer {
+        Some(wanted) if wanted.to_lowercase() != name.to_lowercase() => {
+            Err(Error::not_found(format!("there is no layer {wanted:?}"))
+                .with_hint(format!("leave out --layer; the file holds only {name}")))
+        }
+        _ => Ok(name.to_owned()),
+    }
+}
+
+/// `wanted`, with a number after it if a field already has that name.
+pub(crate) fn free_name(wanted: &str, fields: &[Field]) -> String {
+    let mut name = wanted.to_owned();
+    let mut number = 1;
+    while fields.iter().any(|field| field.is_named(&name)) {
+        number += 1;
+        name = format!("{wanted}_{number}");
+    }
+    name
+}
+
+/// A field whose type was found from its values.
+pub(crate) fn inferred(name: &str, ty: Type) -> Field {
+    Field { provisional: ty != Type::Geometry, ..Field::new(name, ty) }
+}
+
+/// The fields of [`Layer::rows`](crate::Layer::rows).
+pub(crate) fn requested(info: &LayerInfo, columns: &[(usize, Type)]) -> Result<Vec<Field>> {
+    let field = |&(index, ty): &(usize, Type)| match info.fields.get(index) {
+        Some(field) if field.ty == ty => Ok(field.clone()),
+        Some(field) => Ok(Field::new(&field.name, ty)),
+        None => Err(Error::not_found(format!("there is no column number {}", index + 1))),
+    };
+    columns.iter().map(field).collect()
+}
+
+/// A batch, which may have rows but no columns.
+pub(crate) fn batch(fields: &[Field], arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Field::arrow_schema(fields), arrays, &options)?)
+}
+
+/// Adds a cell; where loss is accepted, a number with too many digits becomes the nearest float.
+#[inline]
+pub(crate) fn push_text(builder: &mut Builder, text: &str, loss: Loss) -> Result<()> {
+    builder.push_text(text).or_else(|error| {
+        let nearest = match builder.ty() {
+            Type::Float64 => text.trim().parse().ok(),
+            Type::Float32 => text.trim().parse::<f32>().ok().map(f64::from),
+            _ => None,
+        };
+        match (nearest.filter(|value| value.is_finite()), loss) {
+            (Some(value), Loss::Accept) => builder.push_float(value),
+            (Some(_), Loss::Refuse) => {
+                Err(error.with_hint("correct it, or add --accept-loss to take the nearest number"))
+            }
+            (None, _) => Err(error),
+        }
+    })
+}
+
+/// Appends a float cell so that readers take it for a float even when it is whole.
+pub(crate) fn write_float_cell(formatter: &Formatter<'_>, row: usize, out: &mut String) {
+    let start = out.len();
+    formatter.write(row, out);
+    if out[start..].bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+        out.push_str(".0");
+    }
+}
