@@ -6,7 +6,7 @@ use geostrata_model::convert::{infer, quote};
 use geostrata_model::{Error, Type};
 
 use super::SEPARATORS;
-use super::records::{Dialect, after_line_end, record, utf8};
+use super::records::{Cutter, Dialect, after_line_end, utf8};
 use crate::text::{BATCH_BYTES, Fault, not_utf8};
 
 const SAMPLE_RECORDS: usize = 100;
@@ -26,6 +26,7 @@ struct Line {
     start: usize,
     end: usize,
     cells: Vec<String>,
+    /// Whether every cell is quoted, even one that has no need of it.
     all_quoted: bool,
     /// Whether a cell that is not quoted has a quote in it, as when the wrong separator cuts one.
     has_stray_quote: bool,
@@ -69,10 +70,12 @@ impl Sample {
             && self.lines.first().is_none_or(|first| start - first.end < BATCH_BYTES)
         {
             let (mut cells, placed) = (Vec::new(), move |(at, error)| (start + at, error));
-            let end =
-                start + record(&bytes[start..], 0, self.separator, &mut cells).map_err(placed)?;
+            let mut cutter = Cutter::new(&bytes[start..], self.separator);
+            cutter.record(&mut cells).map_err(placed)?;
+            let end = start + cutter.at;
             let text = utf8(&bytes[start..end]).map_err(placed)?;
-            let all_quoted = cells.iter().all(|cell| cell.is_quoted() || cell.is_null());
+            let all_quoted = cells.iter().all(|cell| cell.is_quoted() || cell.is_null())
+                && cells.iter().any(|cell| cell.is_quoted() && !needs_quotes(&cell.text(text)));
             let has_stray_quote =
                 cells.iter().any(|cell| !cell.is_quoted() && cell.text(text).contains('"'));
             // Quotes that only some cells have are there to keep something, such as spaces.
@@ -181,6 +184,14 @@ pub(super) fn read(bytes: &[u8], usual: u8) -> Result<Header, Fault> {
         below_titles: (titles > 0).then_some(header.start),
         end: header.end,
     })
+}
+
+/// Whether a column's name would be misread without quotes.
+pub(super) fn needs_quotes(name: &str) -> bool {
+    name.bytes().any(|byte| SEPARATORS.contains(&byte) || b"\"\r\n".contains(&byte))
+        || name.trim() != name
+        || name.starts_with('\u{feff}')
+        || name.to_lowercase().starts_with("sep=")
 }
 
 /// The separator that Excel's `sep=;` line names, and where the next line starts.

@@ -63,6 +63,7 @@ impl<'a> CsvRows<'a> {
             let text = cell.text(block.text);
             let plain = match ty {
                 Type::Geometry => split_srid(&text).1,
+                _ if reading == Reading::Plain => &text,
                 _ => reading.plain(&text, &mut scratch).map_err(|error| (row, error))?,
             };
             push_text(&mut builder, plain, self.layer.loss).map_err(|error| (row, error))?;

@@ -42,48 +42,109 @@ impl Cell {
         self.start as usize..self.end as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(self, source: &str) -> Cow<'_, str> {
         let text = &source[self.range()];
         match self.quoting {
-            Quoting::Escaped => text.replace("\"\"", "\"").into(),
+            Quoting::Escaped => unescape(text).into(),
             _ => text.into(),
         }
     }
 }
 
-/// Appends the cells of the record at `at`, and returns where the next record starts.
-#[inline]
-pub(super) fn record(
-    bytes: &[u8],
-    mut at: usize,
+#[inline(never)]
+fn unescape(text: &str) -> String {
+    text.replace("\"\"", "\"")
+}
+
+/// Cuts records from the start of some bytes.
+pub(super) struct Cutter<'a> {
+    bytes: &'a [u8],
     separator: u8,
-    cells: &mut Vec<Cell>,
-) -> Result<usize, Fault> {
-    let (start, most) = (at, cells.len() + MAX_COLUMNS);
-    loop {
-        let mut first = at;
-        while bytes.get(first) == Some(&b' ') {
-            first += 1;
-        }
-        let quoted = match bytes.get(first) {
-            Some(b'"') => quoted_cell(bytes, first, separator)?,
-            _ => None,
-        };
-        let (cell, end) = quoted.unwrap_or_else(|| {
-            let end = cell_end(bytes, first, separator);
-            (Cell { start: at as u32, end: end as u32, quoting: Quoting::Bare }, end)
-        });
-        cells.push(cell);
-        at = match bytes.get(end) {
-            _ if end - start > MAX_RECORD_BYTES => {
-                return Err((start, Error::invalid("the row is longer than 1 GiB")));
-            }
-            Some(&byte) if byte == separator && cells.len() < most => end + 1,
-            Some(&byte) if byte == separator => return Err((start, too_many_columns())),
-            _ => return Ok(after_line_end(bytes, end)),
-        };
+    /// Where the next record starts.
+    pub(super) at: usize,
+    /// A bit for each separator and line end among the 64 bytes from `window` that no cell has
+    /// ended at yet. Cells are short, so one search serves several.
+    stops: u64,
+    window: usize,
+}
+
+impl<'a> Cutter<'a> {
+    pub(super) fn new(bytes: &'a [u8], separator: u8) -> Self {
+        Self { bytes, separator, at: 0, stops: stops(bytes, separator), window: 0 }
     }
+
+    /// Appends the cells of the next record.
+    #[inline(always)]
+    pub(super) fn record(&mut self, cells: &mut Vec<Cell>) -> Result<(), Fault> {
+        let (bytes, start, most) = (self.bytes, self.at, cells.len() + MAX_COLUMNS);
+        let mut at = start;
+        let end = loop {
+            let mut end = self.next_stop();
+            let mut cell = Cell { start: at as u32, end: end as u32, quoting: Quoting::Bare };
+            if matches!(bytes.get(at), Some(b'"' | b' '))
+                && let Some(quoted) = quoted_cell(bytes, at..end, self.separator)?
+            {
+                let passed = end;
+                (cell, end) = quoted;
+                if end > passed {
+                    self.skip_past(end);
+                }
+            }
+            cells.push(cell);
+            if bytes.get(end) != Some(&self.separator) {
+                break end;
+            }
+            if cells.len() == most {
+                return Err((start, too_many_columns()));
+            }
+            at = end + 1;
+        };
+        if end - start > MAX_RECORD_BYTES {
+            return Err((start, Error::invalid("the row is longer than 1 GiB")));
+        }
+        self.at = after_line_end(bytes, end);
+        if self.at > end + 1 {
+            self.next_stop();
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn next_stop(&mut self) -> usize {
+        while self.stops == 0 {
+            self.window += 64;
+            match self.bytes.get(self.window..) {
+                Some(rest) => self.stops = stops(rest, self.separator),
+                None => return self.bytes.len(),
+            }
+        }
+        let stop = self.window + self.stops.trailing_zeros() as usize;
+        self.stops &= self.stops - 1;
+        stop
+    }
+
+    fn skip_past(&mut self, stop: usize) {
+        self.window = stop;
+        self.stops = stops(&self.bytes[stop..], self.separator) & !1;
+    }
+}
+
+/// A bit for each separator and line end among the first 64 bytes.
+#[inline]
+fn stops(bytes: &[u8], separator: u8) -> u64 {
+    let is_stop = |byte: u8| (byte == separator) | (byte == b'\n') | (byte == b'\r');
+    let Some(window) = bytes.first_chunk::<64>() else {
+        return bytes.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(is_stop(byte)));
+    };
+    let mut flags = [0; 64];
+    for (flag, &byte) in flags.iter_mut().zip(window) {
+        *flag = u8::from(is_stop(byte));
+    }
+    // The product gathers the low bits of eight bytes in its top byte.
+    let gather =
+        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight))
 }
 
 /// The place after the line end at `at`.
@@ -91,8 +152,16 @@ pub(super) fn after_line_end(bytes: &[u8], at: usize) -> usize {
     (at + 1 + usize::from(bytes[at..].starts_with(b"\r\n"))).min(bytes.len())
 }
 
-/// The cell whose quote opens at `open`, and where it ends; `None` if the quote is just text.
-fn quoted_cell(bytes: &[u8], open: usize, separator: u8) -> Result<Option<(Cell, usize)>, Fault> {
+/// The cell that starts like the `bare` one, and where it ends, if it is in fact quoted.
+fn quoted_cell(
+    bytes: &[u8],
+    bare: Range<usize>,
+    separator: u8,
+) -> Result<Option<(Cell, usize)>, Fault> {
+    let Some(open) = bare.clone().find(|&at| bytes[at] != b' ').filter(|&at| bytes[at] == b'"')
+    else {
+        return Ok(None);
+    };
     let (mut close, mut quoting) = (open + 1, Quoting::Quoted);
     loop {
         close += memchr::memchr(b'"', &bytes[close..]).ok_or_else(|| {
@@ -110,30 +179,12 @@ fn quoted_cell(bytes: &[u8], open: usize, separator: u8) -> Result<Option<(Cell,
         return Ok(Some((Cell { start: open as u32 + 1, end: close as u32, quoting }, end)));
     }
     // Many tab-separated files use no quoting, so a cell may start with a quoted word.
-    if separator == b'\t' && cell_end(bytes, open, separator) > close {
+    if separator == b'\t' && bare.end > close {
         return Ok(None);
     }
     let error = Error::invalid("text follows the closing quote of a cell that starts here")
         .with_hint("quote the whole cell, and write each quote inside it twice");
     Err((open, error))
-}
-
-/// The first separator or line end from `at`. Cells are short, so this looks at eight bytes at a
-/// time in place of calling a vectorized search.
-#[inline]
-fn cell_end(bytes: &[u8], mut at: usize, separator: u8) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let stops = [separator, b'\n', b'\r'];
-    while let Some(word) = bytes[at..].first_chunk::<8>() {
-        let word = u64::from_le_bytes(*word);
-        let differences = stops.map(|stop| word ^ (ONES * u64::from(stop)));
-        let hits = differences.iter().fold(0, |hits, x| hits | (x.wrapping_sub(ONES) & !x));
-        if hits & (ONES << 7) != 0 {
-            return at + (hits & (ONES << 7)).trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    at + bytes[at..].iter().take_while(|byte| !stops.contains(byte)).count()
 }
 
 /// How a file's rows are laid out.
@@ -144,7 +195,7 @@ pub(super) struct Dialect {
     pub(super) width: usize,
     /// The number of cells that a row may have, if those beyond `width` are empty.
     pub(super) padded_width: usize,
-    /// Whether every name in the header is quoted.
+    /// Whether the header quotes every name, needed or not.
     pub(super) quotes_names: bool,
 }
 
@@ -213,10 +264,10 @@ impl<'a> Block<'a> {
     fn fill(&mut self, base: usize) -> Result<usize, Fault> {
         let (bytes, dialect) = (&self.bytes[base..], self.dialect);
         let (limit, most) = (self.rest.len().min(BATCH_BYTES), batch_rows(dialect.width));
-        let mut at = 0;
-        while at < limit && self.starts.len() < most {
-            let first = self.cells.len();
-            let next = record(bytes, at, dialect.separator, &mut self.cells)?;
+        let mut cutter = Cutter::new(bytes, dialect.separator);
+        while cutter.at < limit && self.starts.len() < most {
+            let (at, first) = (cutter.at, self.cells.len());
+            cutter.record(&mut self.cells)?;
             let cells = &self.cells[first..];
             if dialect.is_blank(cells, bytes) {
                 self.cells.truncate(first);
@@ -227,10 +278,9 @@ impl<'a> Block<'a> {
                 }
                 self.starts.push(base + at);
             }
-            at = next;
         }
-        self.text = utf8(&bytes[..at])?;
-        Ok(at)
+        self.text = utf8(&bytes[..cutter.at])?;
+        Ok(cutter.at)
     }
 
     /// The cells of one column, a row at a time.

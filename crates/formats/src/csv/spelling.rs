@@ -200,7 +200,16 @@ pub(super) fn doubt(text: &str, rivals: [Convention; 2]) -> String {
 pub(super) fn looks_typed(text: &str, scratch: &mut String) -> bool {
     let mut plain = Inference::default();
     plain.add(text);
-    let could_be_date = text.len() >= 8 && text.bytes().filter(u8::is_ascii_digit).nth(4).is_some();
+    // Every spelling of a date has a year of exactly four digits, first or after two short words.
+    let mut words =
+        text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let is_year =
+        |word: Option<&[u8]>| word.is_some_and(|word| word.len() == 4 && word[0].is_ascii_digit());
+    let could_be_date = match words.next() {
+        first if is_year(first) => words.next().is_some_and(|month| month.len() <= 2),
+        Some([b'0'..=b'9'] | [b'0'..=b'9', _]) => is_year(words.nth(1)),
+        _ => words.next().is_some_and(|day| day.len() <= 2) && is_year(words.next()),
+    };
     plain.ty() != Type::Text
         || plain.is_blank()
         || (could_be_date && DATES.iter().any(|order| !order.read(text, scratch).is_text()))

@@ -141,7 +141,7 @@ impl Column {
         if kind.is_text() {
             self.numbers.is_needed |= self.numbers.add(text, scratch);
             self.dates.is_needed |= self.dates.add(text, scratch);
-        } else if kind.ty() != Type::Float64 || !text.contains('.') {
+        } else if kind != Inference::FLOAT || !text.bytes().any(|byte| byte == b'.') {
             self.neutral.merge(kind);
         } else {
             (self.has_point, self.dates.has_stranger) = (true, true);

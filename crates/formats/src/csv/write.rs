@@ -7,6 +7,7 @@ use geostrata_model::convert::{Formatter, write_float};
 use geostrata_model::geometry::{Body, Kind, Shape};
 use geostrata_model::{Error, Field, Result, Type, geometry};
 
+use super::header::needs_quotes;
 use super::spelling::looks_typed;
 use super::{SEPARATORS, usual_separator};
 use crate::text::{Fault, write_float_cell, write_rows};
@@ -18,8 +19,6 @@ struct Encoder<'a> {
     /// The column that is written as two coordinates.
     point: Option<usize>,
     loss: Loss,
-    /// Whether a reader would take `"",""` for an empty row.
-    quotes_names: bool,
 }
 
 /// Writes a header and the rows, and returns their number.
@@ -38,12 +37,6 @@ pub(crate) fn write(
     if let (Some(index), Some((x, y))) = (point, &options.xy) {
         names.splice(index..=index, [x.as_str(), y.as_str()]);
     }
-    let needs_quotes = |name: &str| {
-        name.bytes().any(|byte| SEPARATORS.contains(&byte) || b"\"\r\n".contains(&byte))
-            || name.trim() != name
-            || name.starts_with('\u{feff}')
-            || name.to_lowercase().starts_with("sep=")
-    };
     let mut header = String::new();
     for name in &names {
         if needs_quotes(name) {
@@ -55,8 +48,7 @@ pub(crate) fn write(
     }
     header.pop();
     header.push('\n');
-    let quotes_names = names.len() > 1 && names.iter().all(|name| needs_quotes(name));
-    let encoder = Encoder { fields, separator, point, loss: options.loss, quotes_names };
+    let encoder = Encoder { fields, separator, point, loss: options.loss };
     write_rows(path, output, [&header, ""], |_| {}, |batch, out| encoder.encode(batch, out))
 }
 
@@ -133,16 +125,14 @@ impl Encoder<'_> {
 
     /// Readers skip a row with nothing in it. `""` keeps it, and is null in all but text columns.
     fn keep_empty_row(&self, start: usize, out: &mut String) -> Result<()> {
-        let is_nothing = |byte| byte == self.separator || (self.quotes_names && byte == b'"');
-        if !out[start..].bytes().all(is_nothing) {
+        if !out[start..].bytes().all(|byte| byte == self.separator) {
             return Ok(());
         }
         let typed =
             self.fields.iter().position(|field| !matches!(field.ty, Type::Text | Type::Empty));
-        match (typed.filter(|_| !self.quotes_names), self.loss) {
+        match (typed, self.loss) {
             (Some(index), _) => out.insert_str(start + index, "\"\""),
-            (None, Loss::Accept) if !self.quotes_names => out.insert_str(start, "\"\""),
-            (None, Loss::Accept) => {}
+            (None, Loss::Accept) => out.insert_str(start, "\"\""),
             (None, Loss::Refuse) => {
                 return Err(Error::refused(
                     "the row has no value at all, and readers skip an empty line",

@@ -3,7 +3,7 @@
 mod tables;
 
 use geostrata_formats::{Loss, ReadOptions, WriteOptions};
-use geostrata_model::{ErrorKind, Position, Rows, Type, Value};
+use geostrata_model::{ErrorKind, Position, Type, Value};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -294,7 +294,7 @@ fn any_text_comes_back_exactly() {
         let file =
             File::export(["out.csv", "out.tsv"][round % 2], &rows, &options(Loss::Refuse)).unwrap();
         let batch = read(&*file.open(), &types(&rows.fields)).unwrap();
-        assert_eq!(batch.columns(), rows.collect().unwrap().columns(), "{:?}", file.text());
+        assert_eq!(batch, rows.batches[0], "{:?}", file.text());
     }
 }
 

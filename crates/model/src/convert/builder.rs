@@ -107,7 +107,7 @@ impl Builder {
     }
 
     /// Parses a text. Unless the array holds text, spaces around it are ignored and a blank is null.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&mut self, text: &str) -> Result<()> {
         match &mut self.cells {
             Cells::Text(cells) if matches!(self.ty, Type::Text) => append_text(cells, text),
@@ -261,7 +261,7 @@ fn check_room(used: usize, more: usize) -> Result<()> {
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn append_text(cells: &mut StringBuilder, text: &str) -> Result<()> {
     check_room(cells.values_slice().len(), text.len())?;
     cells.append_value(text);

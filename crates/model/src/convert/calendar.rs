@@ -11,17 +11,18 @@ const DAYS_PER_400_YEARS: i64 = 146_097;
 const DAYS_BEFORE_1970: i64 = 719_468;
 
 /// The number of a day, if the calendar has that day.
+#[inline]
 pub(super) fn day_number(year: i64, month: i64, day: i64) -> Option<i64> {
-    let length = match month {
-        2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => return None,
-    };
-    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+    const LENGTHS: [i64; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    let is_leap_day =
+        || (month, day) == (2, 29) && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    if !(1..=*LENGTHS.get(month as usize)?).contains(&day) && !is_leap_day() {
+        return None;
+    }
+    let is_early = i64::from(month < 3);
+    let (year, month) = (year - is_early, month - 3 + 12 * is_early);
     let in_cycle = days_before_year(year.rem_euclid(400)) + days_before_month(month) + day - 1;
-    let number = year.div_euclid(400) * DAYS_PER_400_YEARS + in_cycle - DAYS_BEFORE_1970;
-    (1..=length).contains(&day).then_some(number)
+    Some(year.div_euclid(400) * DAYS_PER_400_YEARS + in_cycle - DAYS_BEFORE_1970)
 }
 
 /// The year, month and day of a day's number.

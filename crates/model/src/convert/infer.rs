@@ -1,6 +1,7 @@
 //! Finding the type of a column from its texts.
 
 use super::FLOAT_INTEGERS;
+use super::calendar::MICROS_PER_DAY;
 use super::parse::{self, Moment};
 use crate::Type;
 
@@ -42,6 +43,8 @@ pub struct Inference(u16);
 impl Inference {
     /// A column that is known to be text.
     pub const TEXT: Self = Self(TEXT);
+    /// A column of numbers that are not written as integers.
+    pub const FLOAT: Self = Self(FLOAT);
 
     /// Takes in one non-null text. A blank one is text, but null among numbers or dates.
     #[inline]
@@ -63,6 +66,7 @@ impl Inference {
     }
 
     /// Whether every text so far, if any, was blank.
+    #[inline]
     pub fn is_blank(self) -> bool {
         self.0 & !BLANK == 0
     }
@@ -102,7 +106,7 @@ fn kind(text: &str) -> u16 {
     match unsigned.as_bytes()[digits..] {
         [] if text.is_empty() => BLANK,
         [b'-' | b'+', ..] => match Moment::of(text) {
-            Some(Moment::Date(_)) if parse::timestamp(text).is_some() => DATE,
+            Some(Moment::Date(days)) if days.checked_mul(MICROS_PER_DAY).is_some() => DATE,
             Some(Moment::Timestamp(_)) => TIMESTAMP,
             Some(Moment::Instant(_)) => INSTANT,
             _ => TEXT,
