@@ -223,7 +223,9 @@ impl Column {
         let quotes_tell = habits.has_bare
             && match ty {
                 Type::Empty => false,
-                Type::Int64 | Type::Float64 => !self.numbers.is_needed,
+                // Older GDAL quotes every integer, whatever it leaves bare.
+                Type::Int64 => habits.has_bare_integers,
+                Type::Float64 => !self.numbers.is_needed,
                 _ => !habits.quotes_names,
             };
         // Digits in groups with no decimals may well be a code.
@@ -261,6 +263,8 @@ pub(super) struct Habits {
     decimal_mark: Option<Convention>,
     /// Whether any value is not quoted.
     has_bare: bool,
+    /// Whether a column of integers has such a value.
+    has_bare_integers: bool,
     quotes_names: bool,
 }
 
@@ -274,6 +278,9 @@ impl Habits {
             is_continental: dialect.separator == b';',
             decimal_mark: decimal_mark.map(|index| NUMBERS[index]),
             has_bare: columns.iter().any(|column| column.has_bare),
+            has_bare_integers: columns
+                .iter()
+                .any(|column| column.has_bare && column.plain.ty() == Type::Int64),
             quotes_names: dialect.quotes_names,
         }
     }

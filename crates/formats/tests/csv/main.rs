@@ -62,6 +62,7 @@ fn cells_keep_their_meaning() {
         (",a\nx,5\" pipe\n", "column_1:text a:text / <x> <5\" pipe>"),
         ("a\tb\n\"Big\" one\t\"x\"\"\ny\"\n", "a:text b:text / <\"Big\" one> <x\"\ny>"),
         ("tags\na|b|c\nd|e|f\n", "tags:text / <a|b|c> / <d|e|f>"),
+        ("a,b\n1.5,\"2\"\n", "a:number b:integer / <1.5> <2>"),
         ("a,b\n", "a:empty b:empty"),
     ]);
     assert_eq!(csv("a\n1.50\n").show_as(&[Type::Text]), " / <1.50>");
