@@ -1,0 +1,213 @@
+//! Turning SQLite's values, which may be of any kind in any column, into arrays.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, NullBufferBuilder, StringArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::TimestampMicrosecondType;
+use geostrata_model::convert::{Builder, Misfit, convert, quote};
+use geostrata_model::geometry::{normalize_into, parse_wkt};
+use geostrata_model::{Error, Result, Type, Value};
+use rusqlite::types::ValueRef;
+
+use crate::gpkg::blob;
+
+/// How a column spells geometry.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Encoding {
+    /// WKB or WKT.
+    #[default]
+    Plain,
+    /// WKB after a header, whose `srs_id` must not contradict this one.
+    GeoPackage(Option<i32>),
+}
+
+/// Collects the cells of one column.
+pub(super) struct Cells {
+    collector: Collector,
+    /// What the values are read as, and what they are then converted to.
+    types: (Type, Type),
+}
+
+enum Collector {
+    Values(Builder),
+    /// Dates and times, all taken as UTC unless they name a zone; and room to add that zone.
+    Moments(Builder, String),
+    /// Text, checked as UTF-8 all at once, which is much faster than by the value.
+    Texts(Slices),
+    Shapes(Slices, Encoding),
+}
+
+impl Cells {
+    /// Prepares to deliver a column of type `own` as `wanted`.
+    pub(super) fn new(own: Type, wanted: Type, encoding: Encoding, rows: usize) -> Self {
+        use Type::*;
+        let values = |ty| (Collector::Values(Builder::new(ty, rows)), ty);
+        let (collector, read_as) = match (own, wanted) {
+            (Timestamp | Instant, _) => {
+                let read_as = if matches!(wanted, Timestamp | Instant) { wanted } else { own };
+                (Collector::Moments(Builder::new(Instant, rows), String::new()), read_as)
+            }
+            (Geometry, _) => (Collector::Shapes(Slices::new(rows, 256), encoding), own),
+            (Text, Text) => (Collector::Texts(Slices::new(rows, 24)), own),
+            // Narrowing a whole array is faster than narrowing each value.
+            (Int16 | Int32 | Int64, Int16 | Int32) => values(Int64),
+            // SQLite has these types itself, so a stray value may yet fit what is wanted.
+            (Empty | Int16 | Int32 | Int64 | Float32 | Float64 | Text, _) => values(wanted),
+            _ => values(own),
+        };
+        Self { collector, types: (read_as, wanted) }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, value: ValueRef<'_>) -> Result<()> {
+        match (&mut self.collector, value) {
+            (Collector::Values(builder) | Collector::Moments(builder, _), ValueRef::Null) => {
+                builder.push_null();
+                Ok(())
+            }
+            (Collector::Texts(slices) | Collector::Shapes(slices, _), ValueRef::Null) => {
+                slices.end(false)
+            }
+            (Collector::Texts(slices), _) => {
+                push_text(&mut slices.bytes, value).and_then(|()| slices.end(true))
+            }
+            (Collector::Shapes(slices, encoding), _) => {
+                push_shape(&mut slices.bytes, *encoding, value).and_then(|()| slices.end(true))
+            }
+            (Collector::Moments(builder, scratch), ValueRef::Text(bytes)) => {
+                push_moment(builder, scratch, text(bytes)?)
+            }
+            (Collector::Values(builder) | Collector::Moments(builder, _), _) => match value {
+                ValueRef::Integer(integer) => builder.push_integer(integer),
+                ValueRef::Real(float) => builder.push_float(float),
+                ValueRef::Text(bytes) => builder.push_text(text(bytes)?),
+                ValueRef::Blob(bytes) if matches!(builder.ty(), Type::Binary | Type::Geometry) => {
+                    builder.push_bytes(bytes)
+                }
+                _ => Err(stray("a blob", builder.ty())),
+            },
+        }
+    }
+
+    pub(super) fn finish(self) -> Result<ArrayRef, Misfit> {
+        let (read_as, wanted) = self.types;
+        let array: ArrayRef = match self.collector {
+            Collector::Values(mut builder) => builder.finish(),
+            Collector::Moments(mut builder, _) => {
+                let instants = builder.finish().as_primitive::<TimestampMicrosecondType>().clone();
+                Arc::new(instants.with_data_type(read_as.arrow()))
+            }
+            Collector::Texts(slices) => {
+                let bytes = slices.finish();
+                Arc::new(StringArray::try_from_binary(bytes.clone()).map_err(|cause| {
+                    let check =
+                        |index| text(bytes.value(index)).err().map(|error| Misfit { index, error });
+                    (0..bytes.len())
+                        .find_map(check)
+                        .unwrap_or(Misfit { index: 0, error: cause.into() })
+                })?)
+            }
+            Collector::Shapes(slices, _) => Arc::new(slices.finish()),
+        };
+        convert(&array, read_as, wanted)
+    }
+}
+
+#[inline]
+fn text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|cause| {
+        Error::invalid("the text is not UTF-8")
+            .because(cause)
+            .with_hint("correct the value in the source")
+    })
+}
+
+#[cold]
+fn stray(value: &str, ty: Type) -> Error {
+    Error::invalid(format!("{value} does not fit the type {ty}"))
+        .with_hint("correct the value in the source")
+}
+
+/// Whether a date and time ends in a zone or offset.
+pub(super) fn has_zone(moment: &[u8]) -> bool {
+    moment.iter().skip_while(|&&byte| byte != b':').any(|byte| b"ZzU+-".contains(byte))
+}
+
+fn push_moment(instants: &mut Builder, scratch: &mut String, text: &str) -> Result<()> {
+    let text = text.trim_ascii();
+    if text.is_empty() || has_zone(text.as_bytes()) {
+        return instants.push_text(text);
+    }
+    scratch.clear();
+    scratch.extend([text, if text.contains(':') { "Z" } else { "T00:00Z" }]);
+    instants.push_text(scratch).map_err(|_| stray(&quote(text), Type::Timestamp))
+}
+
+#[inline]
+fn push_text(out: &mut Vec<u8>, value: ValueRef<'_>) -> Result<()> {
+    match value {
+        ValueRef::Text(bytes) => out.extend_from_slice(bytes),
+        ValueRef::Integer(integer) => out.extend(integer.to_string().bytes()),
+        ValueRef::Real(float) => out.extend(Value::Float(float).to_string().bytes()),
+        _ => return Err(stray("a blob", Type::Text)),
+    }
+    Ok(())
+}
+
+fn push_shape(out: &mut Vec<u8>, encoding: Encoding, value: ValueRef<'_>) -> Result<()> {
+    match (value, encoding) {
+        (ValueRef::Blob(wkb), Encoding::Plain) => normalize_into(wkb, out).map(drop),
+        (ValueRef::Text(wkt), Encoding::Plain) => parse_wkt(text(wkt)?, out),
+        (ValueRef::Blob(bytes), Encoding::GeoPackage(expected)) => {
+            let (srs_id, wkb) = blob::split(bytes)?;
+            if let Some(expected) = expected.filter(|&expected| srs_id > 0 && srs_id != expected) {
+                return Err(Error::refused(format!(
+                    "the geometry has srs_id {srs_id}, but its column has {expected}"
+                ))
+                .with_hint(
+                    "add --accept-loss to take its coordinates as being in the column's CRS",
+                ));
+            }
+            normalize_into(wkb, out).map(drop)
+        }
+        _ => Err(stray(&format!("a value of SQLite's type {}", value.data_type()), Type::Geometry)),
+    }
+}
+
+/// A binary array whose values are written straight into its buffer.
+struct Slices {
+    ends: Vec<i32>,
+    bytes: Vec<u8>,
+    valid: NullBufferBuilder,
+}
+
+impl Slices {
+    fn new(rows: usize, bytes_each: usize) -> Self {
+        let mut ends = Vec::with_capacity(rows + 1);
+        ends.push(0);
+        Self {
+            ends,
+            bytes: Vec::with_capacity(rows * bytes_each),
+            valid: NullBufferBuilder::new(rows),
+        }
+    }
+
+    /// Makes a value of the bytes added since the last one.
+    #[inline]
+    fn end(&mut self, valid: bool) -> Result<()> {
+        let end = i32::try_from(self.bytes.len())
+            .map_err(|_| Error::invalid("the value takes more than 2 GiB"))?;
+        self.ends.push(end);
+        self.valid.append(valid);
+        Ok(())
+    }
+
+    fn finish(mut self) -> BinaryArray {
+        BinaryArray::new(
+            OffsetBuffer::new(self.ends.into()),
+            self.bytes.into(),
+            self.valid.finish(),
+        )
+    }
+}

@@ -1,0 +1,60 @@
+//! Column types in SQL, in both directions.
+
+use geostrata_model::Type;
+
+/// The GeoPackage type that holds every value of `ty`. Geometry, but for the primary one, is WKB.
+pub(super) fn sql_name(ty: Type) -> &'static str {
+    match ty {
+        Type::Boolean => "BOOLEAN",
+        Type::Int16 => "SMALLINT",
+        Type::Int32 => "MEDIUMINT",
+        Type::Int64 | Type::Decimal(..=18, 0) => "INTEGER",
+        Type::Float32 => "FLOAT",
+        // Any 15 digits come back from a 64-bit float.
+        Type::Float64 | Type::Decimal(..=15, _) => "REAL",
+        Type::Empty | Type::Text | Type::Json | Type::Time | Type::Decimal(..) => "TEXT",
+        Type::Binary | Type::Geometry => "BLOB",
+        Type::Date => "DATE",
+        Type::Timestamp | Type::Instant => "DATETIME",
+    }
+}
+
+/// What is known of a column's type before its values are seen.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Expectation {
+    /// The type to use if every value turns out to fit it.
+    pub(super) hoped: Option<Type>,
+    /// The type to use otherwise, which values must fit. Without one it is inferred.
+    pub(super) binding: Option<Type>,
+}
+
+impl Expectation {
+    /// What a declared type promises. GeoPackage gives a meaning to names that SQLite ignores.
+    pub(super) fn of(declared: &str, in_geopackage: bool) -> Self {
+        let name = declared.to_ascii_uppercase();
+        let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+        let binding = |ty| Self { hoped: None, binding: Some(ty) };
+        let hoped = |ty| Self { hoped: Some(ty), binding: None };
+        let standard = |ty| if in_geopackage { binding(ty) } else { hoped(ty) };
+        match name.split(['(', ' ']).next().unwrap_or_default() {
+            "TINYINT" | "SMALLINT" if in_geopackage => binding(Type::Int16),
+            "MEDIUMINT" if in_geopackage => binding(Type::Int32),
+            "BOOLEAN" | "BOOL" => standard(Type::Boolean),
+            "DATE" => standard(Type::Date),
+            "BLOB" => standard(Type::Binary),
+            "DATETIME" | "TIMESTAMP" | "TIMESTAMPTZ" => hoped(Type::Instant),
+            "TIME" => hoped(Type::Time),
+            "JSON" => hoped(Type::Json),
+            "DECIMAL" | "NUMERIC" => {
+                Self { hoped: name.replace("NUMERIC", "DECIMAL").parse().ok(), binding: None }
+            }
+            // The rest follows SQLite's rules for affinity, but for names that hold INT by chance.
+            _ if has(&["POINT", "INTERVAL"]) => Self::default(),
+            _ if has(&["INT"]) => binding(Type::Int64),
+            _ if has(&["CHAR", "CLOB", "TEXT"]) => binding(Type::Text),
+            // FLOAT too: SQLite stores 64 bits whatever the name, and many writers use them all.
+            _ if has(&["REAL", "FLOA", "DOUB"]) => binding(Type::Float64),
+            _ => Self::default(),
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! What makes a SQLite file a GeoPackage: its catalog tables, extensions and triggers.
+
+use std::collections::BTreeSet;
+
+use geostrata_model::Type;
+use geostrata_model::geometry::{Kind, ShapeType};
+use rusqlite::{Connection, Result, params};
+
+use super::Filled;
+use super::plan::{Plan, Spatial};
+use super::systems::Systems;
+use crate::gpkg::{RECORD_URI, quoted};
+
+const STANDARD: &str = "http://www.geopackage.org/spec140/";
+
+/// The tables of the schema extension, which says that a text column holds JSON.
+const SCHEMA_EXTENSION: &str = "
+    CREATE TABLE gpkg_data_columns (table_name TEXT NOT NULL, column_name TEXT NOT NULL, name TEXT, title TEXT, \
+        description TEXT, mime_type TEXT, constraint_name TEXT, \
+        PRIMARY KEY (table_name, column_name), UNIQUE (table_name, name));
+    CREATE TABLE gpkg_data_column_constraints (constraint_name TEXT NOT NULL, constraint_type TEXT NOT NULL, \
+        value TEXT, min NUMERIC, min_is_inclusive BOOLEAN, max NUMERIC, max_is_inclusive BOOLEAN, description TEXT, \
+        UNIQUE (constraint_name, constraint_type, value));";
+
+/// Creates the tables that describe the others.
+pub(super) fn create_catalog(
+    connection: &Connection,
+    systems: &Systems,
+    plans: &[Plan<'_>],
+) -> Result<()> {
+    connection.execute_batch(include_str!("geopackage.sql"))?;
+    systems.write(connection)?;
+    for table in ["gpkg_metadata", "gpkg_metadata_reference"] {
+        register_extension(connection, (table, None), "gpkg_metadata", "extension_metadata")?;
+    }
+    if plans.iter().flat_map(|plan| plan.fields).any(|field| field.ty == Type::Json) {
+        connection.execute_batch(SCHEMA_EXTENSION)?;
+        for table in ["gpkg_data_columns", "gpkg_data_column_constraints"] {
+            register_extension(connection, (table, None), "gpkg_schema", "extension_schema")?;
+        }
+    }
+    Ok(())
+}
+
+/// Says that a table, or a column of it, uses the extension in this section of the standard.
+pub(super) fn register_extension(
+    connection: &Connection,
+    (table, column): (&str, Option<&str>),
+    name: &str,
+    section: &str,
+) -> Result<()> {
+    // Only writers need to know of an index.
+    let scope = if name == "gpkg_rtree_index" { "write-only" } else { "read-write" };
+    let values = params![table, column, name, format!("{STANDARD}#{section}"), scope];
+    connection.execute("INSERT INTO gpkg_extensions VALUES (?, ?, ?, ?, ?)", values).map(drop)
+}
+
+/// Enters a filled table in the catalog, and gives it the triggers that editors rely on.
+pub(super) fn register_table(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    filled: &Filled,
+    moment: jiff::Timestamp,
+) -> Result<()> {
+    let (name, moment) = (plan.name, format!("{moment:.3}"));
+    let data_type = if plan.spatial.is_some() { "features" } else { "attributes" };
+    let edges = filled
+        .census
+        .extent
+        .map_or([None; 4], |extent| [extent.x0, extent.y0, extent.x1, extent.y1].map(Some));
+    let srs_id = plan.spatial.as_ref().map(|spatial| spatial.srs_id);
+    connection.execute(
+        "INSERT INTO gpkg_contents VALUES (?1, ?2, ?1, '', ?3, ?4, ?5, ?6, ?7, ?8)",
+        params![name, data_type, moment, edges[0], edges[1], edges[2], edges[3], srs_id],
+    )?;
+    connection.execute(
+        "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
+        [RECORD_URI, &plan.record],
+    )?;
+    connection.execute(
+        "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)",
+        [name, &moment],
+    )?;
+    for field in plan.fields.iter().filter(|field| field.ty == Type::Json) {
+        let sql = "INSERT INTO gpkg_data_columns (table_name, column_name, mime_type) VALUES (?, ?, 'application/json')";
+        connection.execute(sql, [name, &field.name])?;
+    }
+    connection
+        .execute("INSERT INTO gpkg_ogr_contents VALUES (?, ?)", params![name, filled.rows])?;
+    // GDAL finds these triggers by name, to switch them off during its own bulk edits.
+    for (event, step) in [("insert", "+ 1"), ("delete", "- 1")] {
+        connection.execute_batch(&format!(
+            "CREATE TRIGGER {} AFTER {event} ON {} BEGIN UPDATE gpkg_ogr_contents \
+            SET feature_count = feature_count {step} WHERE lower(table_name) = lower('{}'); END",
+            quoted(&format!("trigger_{event}_feature_count_{name}")),
+            quoted(name),
+            name.replace('\'', "''"),
+        ))?;
+    }
+    if let Some((spatial, rtree)) = plan.spatial.as_ref().zip(plan.rtree_name()) {
+        register_geometry(connection, plan, spatial, filled)?;
+        create_rtree_triggers(connection, plan, &plan.fields[spatial.column].name, &rtree)?;
+    }
+    Ok(())
+}
+
+fn register_geometry(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    spatial: &Spatial,
+    filled: &Filled,
+) -> Result<()> {
+    let field = &plan.fields[spatial.column];
+    let mut types = filled.census.types.clone();
+    if types.is_empty() {
+        types.extend(
+            field.geometry.as_ref().and_then(|geometry| ShapeType::from_code(geometry.declared)),
+        );
+    }
+    let sql_name = |kind: Kind| kind.name().to_ascii_uppercase();
+    let kinds: BTreeSet<Kind> = types.iter().map(|ty| ty.kind).collect();
+    let only = kinds
+        .first()
+        .copied()
+        .filter(|kind| kinds.len() == 1 && (kind.is_simple() || kind.is_curved()));
+    let type_name = only.map_or("GEOMETRY".into(), sql_name);
+    // 0 is prohibited, 1 mandatory and 2 optional.
+    let presence = |has: fn(&ShapeType) -> bool| match types.iter().filter(|ty| has(ty)).count() {
+        0 => 0,
+        count => 1 + u8::from(count < types.len()),
+    };
+    connection.execute(
+        "INSERT INTO gpkg_geometry_columns VALUES (?, ?, ?, ?, ?, ?)",
+        params![
+            plan.name,
+            field.name,
+            type_name,
+            spatial.srs_id,
+            presence(|ty| ty.z),
+            presence(|ty| ty.m)
+        ],
+    )?;
+    // The type was not known when the table was made, and has no bearing on how blobs are stored.
+    connection.pragma_update(None, "writable_schema", true)?;
+    connection.execute(
+        "UPDATE sqlite_schema SET sql = ? WHERE type = 'table' AND name = ?",
+        [&plan.create_table(&type_name), plan.name],
+    )?;
+    connection.pragma_update(None, "writable_schema", false)?;
+    let column = (plan.name, Some(field.name.as_str()));
+    for &kind in kinds.union(&filled.census.nested).filter(|kind| !kind.is_simple()) {
+        register_extension(
+            connection,
+            column,
+            &format!("gpkg_geom_{}", sql_name(kind)),
+            "extension_geometry_types",
+        )?;
+    }
+    register_extension(connection, column, "gpkg_rtree_index", "extension_rtree")
+}
+
+/// The seven triggers that the standard names.
+fn create_rtree_triggers(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    column: &str,
+    rtree: &str,
+) -> Result<()> {
+    let [table, id, shape, index] = [plan.name, plan.rowid_name(), column, rtree].map(quoted);
+    let present = |row: &str| format!("({row}.{shape} NOT NULL AND NOT ST_IsEmpty({row}.{shape}))");
+    let absent = |row: &str| format!("({row}.{shape} IS NULL OR ST_IsEmpty({row}.{shape}))");
+    let (has, had, has_none, had_none) =
+        (present("NEW"), present("OLD"), absent("NEW"), absent("OLD"));
+    let (same_id, other_id) = (format!("OLD.{id} = NEW.{id}"), format!("OLD.{id} != NEW.{id}"));
+    let [x0, x1, y0, y1] =
+        ["MinX", "MaxX", "MinY", "MaxY"].map(|edge| format!("ST_{edge}(NEW.{shape})"));
+    let entry = format!("INTO {index} VALUES (NEW.{id}, {x0}, {x1}, {y0}, {y1});");
+    let remove = format!("DELETE FROM {index} WHERE id = OLD.{id};");
+    let reshape = format!("UPDATE OF {shape}");
+    for (suffix, event, condition, action) in [
+        ("insert", "INSERT", has.clone(), format!("INSERT OR REPLACE {entry}")),
+        ("update2", &reshape, format!("{same_id} AND {has_none}"), remove.clone()),
+        (
+            "update4",
+            "UPDATE",
+            format!("{other_id} AND {has_none}"),
+            format!("DELETE FROM {index} WHERE id IN (OLD.{id}, NEW.{id});"),
+        ),
+        (
+            "update5",
+            "UPDATE",
+            format!("{other_id} AND {has}"),
+            format!("{remove} INSERT OR REPLACE {entry}"),
+        ),
+        (
+            "update6",
+            &reshape,
+            format!("{same_id} AND {has} AND {had}"),
+            format!(
+                "UPDATE {index} SET minx = {x0}, maxx = {x1}, miny = {y0}, maxy = {y1} WHERE id = NEW.{id};"
+            ),
+        ),
+        (
+            "update7",
+            &reshape,
+            format!("{same_id} AND {has} AND {had_none}"),
+            format!("INSERT {entry}"),
+        ),
+        ("delete", "DELETE", format!("OLD.{shape} NOT NULL"), remove.clone()),
+    ] {
+        let name = quoted(&format!("{rtree}_{suffix}"));
+        connection.execute_batch(&format!(
+            "CREATE TRIGGER {name} AFTER {event} ON {table} WHEN {condition} BEGIN {action} END"
+        ))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! Writing tables into a new GeoPackage or SQLite file.
+//!
+//! SQLite creates the empty tables, their rows and R-trees are appended as finished pages, and
+//! SQLite then adds what depends on the rows.
+
+mod btree;
+mod encode;
+mod geopackage;
+mod plan;
+mod row;
+mod rtree;
+mod systems;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use geostrata_model::rows::in_order;
+use geostrata_model::{Error, ErrorKind, Result};
+use rusqlite::{Connection, ErrorCode, OpenFlags, params};
+
+use self::btree::{Pages, Tree};
+use self::encode::{Census, Chunk, encode};
+use self::plan::Plan;
+use self::systems::Systems;
+use super::{RECORD_TABLE, quoted};
+use crate::{Format, Loss, Output, WriteOptions};
+
+/// Larger pages waste less and scan faster, but every table and index takes at least one.
+const SMALL_PAGE: usize = 4096;
+const LARGE_PAGE: usize = 16_384;
+const ROWS_FOR_LARGE_PAGES: u64 = 100_000;
+
+/// Beyond this, an index on a GeoPackage's key takes longer to build than the rest of the file.
+const MOST_ROWS_WITH_KEY_INDEX: i64 = 1_000_000;
+
+/// What filling a table showed.
+#[derive(Default)]
+struct Filled {
+    rows: i64,
+    last_rowid: Option<i64>,
+    census: Census,
+}
+
+/// Writes into the empty file at `path`, and returns the number of rows.
+pub(crate) fn write(
+    path: &Path,
+    format: Format,
+    outputs: &[Output<'_>],
+    options: &WriteOptions,
+) -> Result<u64> {
+    let mut systems = (format == Format::GeoPackage).then(Systems::default);
+    let plan = |output| {
+        Plan::new(output, systems.as_mut(), options.loss)
+            .map_err(|error| error.in_table(&output.record.table))
+    };
+    let plans = outputs.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let estimate: u64 = plans.iter().map(|plan| plan.rows.estimated_rows()).sum();
+    let page_size = if estimate < ROWS_FOR_LARGE_PAGES { SMALL_PAGE } else { LARGE_PAGE };
+    // SQLite would take a relative path that starts with "file:" for a URI.
+    let path = &std::path::absolute(path).map_err(unwritten)?;
+
+    let roots =
+        transact(path, page_size, |connection| create(connection, &plans, systems.as_ref()))?;
+    let mut pages = Pages::open(path, page_size).map_err(unwritten)?;
+    let fill = |plan| {
+        fill(&mut pages, plan, &roots, options.loss).map_err(|error| error.in_table(plan.name))
+    };
+    let filled = plans.iter().map(fill).collect::<Result<Vec<_>>>()?;
+    pages.finish().map_err(unwritten)?;
+    transact(path, page_size, |connection| {
+        plans.iter().zip(&filled).try_for_each(|(plan, filled)| {
+            complete(connection, plan, filled, format, options)
+                .map_err(|cause| refused(cause).in_table(plan.name))
+        })
+    })?;
+    Ok(filled.iter().map(|filled| filled.rows as u64).sum())
+}
+
+/// Runs one transaction, with no journal and no sync: a file that fails is thrown away.
+fn transact<T>(
+    path: &Path,
+    page_size: usize,
+    run: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags).map_err(refused)?;
+    let begin = format!(
+        "PRAGMA page_size = {page_size}; PRAGMA auto_vacuum = NONE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+        PRAGMA foreign_keys = OFF; PRAGMA cache_size = -65536; BEGIN"
+    );
+    connection.execute_batch(&begin).map_err(refused)?;
+    let result = run(&connection)?;
+    connection.execute_batch("COMMIT").map_err(refused)?;
+    connection.close().map_err(|(_, cause)| refused(cause))?;
+    Ok(result)
+}
+
+/// Creates the empty tables, and returns the root page of each by name.
+fn create(
+    connection: &Connection,
+    plans: &[Plan<'_>],
+    systems: Option<&Systems>,
+) -> Result<HashMap<String, u32>> {
+    if let Some(systems) = systems {
+        geopackage::create_catalog(connection, systems, plans).map_err(refused)?;
+    }
+    for plan in plans {
+        let rtree = plan.rtree_name().map(|name| {
+            format!(
+                "CREATE VIRTUAL TABLE {} USING rtree(id, minx, maxx, miny, maxy)",
+                quoted(&name)
+            )
+        });
+        for sql in std::iter::once(plan.create_table("GEOMETRY")).chain(rtree) {
+            connection.execute(&sql, []).map_err(|cause| refused(cause).in_table(plan.name))?;
+        }
+    }
+    if systems.is_none() {
+        // It comes last, as other programs open the first table by default.
+        let columns = "table_name TEXT PRIMARY KEY, record TEXT NOT NULL";
+        connection
+            .execute(&format!("CREATE TABLE {RECORD_TABLE} ({columns})"), [])
+            .map_err(refused)?;
+    }
+    let mut roots = connection
+        .prepare("SELECT name, rootpage FROM sqlite_schema WHERE type = 'table'")
+        .map_err(refused)?;
+    roots
+        .query_map([], |row| row.try_into())
+        .and_then(Iterator::collect::<rusqlite::Result<Vec<(_, _)>>>)
+        .map(HashMap::from_iter)
+        .map_err(refused)
+}
+
+fn fill(
+    pages: &mut Pages,
+    plan: &Plan<'_>,
+    roots: &HashMap<String, u32>,
+    loss: Loss,
+) -> Result<Filled> {
+    let (mut tree, mut entries, mut filled) =
+        (Tree::new(pages, roots[plan.name]), rtree::Entries::default(), Filled::default());
+    let encode_part =
+        |part| plan.rows.read(part)?.map(|batch| encode(plan, &batch?, loss)).collect();
+    in_order(plan.rows.parts(), encode_part, |chunks: Vec<Chunk>| {
+        for Chunk { records, ends, rowids, boxes, census } in chunks {
+            let rowids = rowids.unwrap_or_else(|| (filled.rows + 1..).take(ends.len()).collect());
+            let mut start = 0;
+            for (&rowid, end) in rowids.iter().zip(ends) {
+                if let Some(last) = filled.last_rowid.replace(rowid).filter(|&last| last >= rowid) {
+                    let kind =
+                        if last == rowid { ErrorKind::DuplicateKey } else { ErrorKind::Invalid };
+                    return Err(Error::new(
+                        kind,
+                        format!("the keys must rise, but {rowid} follows {last}"),
+                    ));
+                }
+                tree.push(rowid, &records[start..end]).map_err(unwritten)?;
+                start = end;
+            }
+            entries.ids.extend(boxes.iter().map(|&(row, _)| rowids[row]));
+            entries.boxes.extend(boxes.iter().map(|&(_, bounds)| bounds));
+            filled.rows += rowids.len() as i64;
+            filled.census.merge(census);
+        }
+        Ok(())
+    })?;
+    tree.finish().map_err(unwritten)?;
+    if let Some(name) = plan.rtree_name().filter(|_| !entries.ids.is_empty()) {
+        entries
+            .write(pages, rtree::TABLES.map(|suffix| roots[&format!("{name}{suffix}")]))
+            .map_err(unwritten)?;
+    }
+    Ok(filled)
+}
+
+/// Adds what inserting the rows would have kept up, and the table's description.
+fn complete(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    filled: &Filled,
+    format: Format,
+    options: &WriteOptions,
+) -> rusqlite::Result<()> {
+    if let Some(last) =
+        filled.last_rowid.filter(|_| plan.added_rowid.is_some() || plan.rowid_column().is_some())
+    {
+        connection.execute(
+            "INSERT INTO sqlite_sequence VALUES (?, ?)",
+            params![plan.name, last.max(0)],
+        )?;
+    }
+    if format == Format::GeoPackage {
+        if let Some(key) = plan.indexed_key().filter(|_| filled.rows <= MOST_ROWS_WITH_KEY_INDEX) {
+            let index = quoted(&format!("geostrata_key_{}", plan.name));
+            connection.execute(
+                &format!("CREATE UNIQUE INDEX {index} ON {} ({key})", quoted(plan.name)),
+                [],
+            )?;
+        }
+        return geopackage::register_table(connection, plan, filled, options.moment);
+    }
+    // With the schema named, a table called "binary" is not taken for the collation.
+    connection.execute(&format!("REINDEX main.{}", quoted(plan.name)), [])?;
+    connection
+        .execute(&format!("INSERT INTO {RECORD_TABLE} VALUES (?, ?)"), [plan.name, &plan.record])
+        .map(drop)
+}
+
+/// The caller names the file, as the one written here is temporary.
+fn unwritten(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    Error::new(ErrorKind::Io, "cannot write it").because(cause)
+}
+
+fn refused(cause: rusqlite::Error) -> Error {
+    match cause.sqlite_error_code() {
+        Some(ErrorCode::ConstraintViolation) => {
+            Error::new(ErrorKind::DuplicateKey, "two rows have one key").because(cause)
+        }
+        Some(
+            ErrorCode::DiskFull
+            | ErrorCode::SystemIoFailure
+            | ErrorCode::CannotOpen
+            | ErrorCode::ReadOnly,
+        ) => unwritten(cause),
+        _ => Error::invalid("SQLite cannot hold the table").because(cause),
+    }
+}

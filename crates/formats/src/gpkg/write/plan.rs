@@ -1,0 +1,127 @@
+//! How one output becomes an SQL table.
+
+use geostrata_model::{Error, Field, Result, Rows, Type};
+
+use super::systems::Systems;
+use crate::gpkg::types::sql_name;
+use crate::gpkg::{is_reserved, quoted, quoted_list};
+use crate::{Loss, Output, Record};
+
+/// SQLite's limit, as it is usually built.
+const MOST_COLUMNS: usize = 2000;
+
+/// The column that GeoPackage knows as the table's geometry.
+pub(super) struct Spatial {
+    pub(super) column: usize,
+    pub(super) srs_id: i32,
+}
+
+pub(super) struct Plan<'a> {
+    pub(super) name: &'a str,
+    pub(super) rows: &'a dyn Rows,
+    pub(super) fields: &'a [Field],
+    /// Indices into `fields`.
+    pub(super) key: Vec<usize>,
+    /// The name of a first column for the rowid. GeoPackage needs one if the key cannot serve.
+    pub(super) added_rowid: Option<String>,
+    pub(super) spatial: Option<Spatial>,
+    /// The [`Record`], as JSON.
+    pub(super) record: String,
+}
+
+impl<'a> Plan<'a> {
+    /// Plans a table of a GeoPackage that has these coordinate systems, or else of plain SQLite.
+    pub(super) fn new(
+        output: &'a Output<'a>,
+        systems: Option<&mut Systems>,
+        loss: Loss,
+    ) -> Result<Self> {
+        let (name, rows, fields) =
+            (output.record.table.as_str(), output.rows, output.rows.fields());
+        if is_reserved(name) {
+            return Err(Error::refused("this format keeps that table name for itself")
+                .with_hint("rename the table"));
+        }
+        let find = |name: &String| {
+            let found = fields.iter().position(|field| field.is_named(name));
+            found.ok_or_else(|| {
+                Error::invalid("the key is not among the columns to write").in_column(name)
+            })
+        };
+        let key = output.record.key.iter().map(find).collect::<Result<_>>()?;
+        let record =
+            serde_json::to_string(&Record { fields: fields.to_vec(), ..output.record.clone() })
+                .map_err(|cause| {
+                    Error::invalid("cannot describe the table as JSON").because(cause)
+                })?;
+        let mut plan = Self { name, rows, fields, key, added_rowid: None, spatial: None, record };
+        if let Some(systems) = systems {
+            if plan.rowid_column().is_none() {
+                let mut names =
+                    std::iter::once("fid".into()).chain((1..).map(|n| format!("fid_{n}")));
+                plan.added_rowid =
+                    names.find(|name: &String| !fields.iter().any(|field| field.is_named(name)));
+            }
+            if let Some(column) = fields.iter().position(|field| field.ty == Type::Geometry) {
+                let crs =
+                    fields[column].geometry.as_ref().and_then(|geometry| geometry.crs.as_ref());
+                let srs_id = systems
+                    .register(crs, loss)
+                    .map_err(|error| error.in_column(&fields[column].name))?;
+                plan.spatial = Some(Spatial { column, srs_id });
+            }
+        }
+        if fields.len() + usize::from(plan.added_rowid.is_some()) > MOST_COLUMNS {
+            return Err(Error::refused(format!("SQLite holds at most {MOST_COLUMNS} columns"))
+                .with_hint("choose some with --columns, or write a .parquet"));
+        }
+        Ok(plan)
+    }
+
+    /// The key's column, if it is one integer and so can be the rowid.
+    pub(super) fn rowid_column(&self) -> Option<usize> {
+        match self.key[..] {
+            [column] if self.fields[column].ty.is_integer() => Some(column),
+            _ => None,
+        }
+    }
+
+    /// The name by which SQL reaches the rowid.
+    pub(super) fn rowid_name(&self) -> &str {
+        let key = self.rowid_column().map(|column| self.fields[column].name.as_str());
+        key.or(self.added_rowid.as_deref()).unwrap_or("rowid")
+    }
+
+    /// The key's columns as SQL, if they need an index to be unique.
+    pub(super) fn indexed_key(&self) -> Option<String> {
+        (!self.key.is_empty() && self.rowid_column().is_none())
+            .then(|| quoted_list(self.key.iter().map(|&column| &self.fields[column].name)))
+    }
+
+    pub(super) fn rtree_name(&self) -> Option<String> {
+        self.spatial
+            .as_ref()
+            .map(|spatial| format!("rtree_{}_{}", self.name, self.fields[spatial.column].name))
+    }
+
+    /// The statement that creates the table, with this type for its primary geometry.
+    pub(super) fn create_table(&self, geometry_type: &str) -> String {
+        const ROWID: &str = "INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL";
+        let column = |(index, field): (usize, &Field)| {
+            let sql_type = match &self.spatial {
+                _ if self.rowid_column() == Some(index) => ROWID,
+                Some(spatial) if spatial.column == index => geometry_type,
+                _ => sql_name(field.ty),
+            };
+            format!("{} {sql_type}", quoted(&field.name))
+        };
+        let added = self.added_rowid.iter().map(|name| format!("{} {ROWID}", quoted(name)));
+        let key = self
+            .indexed_key()
+            .filter(|_| self.added_rowid.is_none())
+            .map(|key| format!("PRIMARY KEY ({key})"));
+        let items: Vec<String> =
+            added.chain(self.fields.iter().enumerate().map(column)).chain(key).collect();
+        format!("CREATE TABLE {} ({})", quoted(self.name), items.join(", "))
+    }
+}
