@@ -1,1 +1,72 @@
-//! x
+//! The versioned store of Geostrata. Every change to any table is a state in a version.
+//!
+//! ```
+//! use geostrata_core::{Database, MergeOptions, NewTable, Scope};
+//! use geostrata_model::{Field, Type, Value};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let db = Database::create(folder.path())?;
+//! let mut draft = db.edit("default")?;
+//! let fields = vec![Field::new("tag", Type::Text), Field::new("height", Type::Float64)];
+//! draft.create_table(NewTable::natural("poles", fields, &["tag"]))?;
+//! draft.insert("poles", &[("tag", "P1".into()), ("height", 9.0.into())])?;
+//! draft.commit("Survey the first pole")?;
+//!
+//! db.create_version("repairs", "default", "")?;
+//! let mut draft = db.edit("repairs")?;
+//! draft.update("poles", &["P1".into()], &[("height", 12.0.into())])?;
+//! draft.commit("Replace the pole")?;
+//! db.post("repairs", &Scope::All, MergeOptions::default())?;
+//!
+//! let height = |at| db.snapshot(at)?.table("poles")?.get(&["P1".into()]).map(|row| row.map(|row| row[1].clone()));
+//! assert_eq!(height("default")?, Some(Value::Float(12.0)));
+//! assert_eq!(height("default@1")?, Some(Value::Float(9.0)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod commit;
+mod constraints;
+mod database;
+mod diff;
+mod edit;
+mod environment;
+mod history;
+mod key;
+mod maintain;
+mod markers;
+mod merge;
+mod parallel;
+mod post;
+mod reconcile;
+mod reference;
+mod references;
+mod resolve;
+mod scan;
+mod schema;
+mod snapshot;
+mod stage;
+mod store;
+mod versions;
+mod view;
+mod window;
+
+pub use commit::Outcome;
+pub use database::Database;
+pub use diff::{Before, Counts, Diff, DiffRows, OPERATION_COLUMN, Operation, RowChange, TableDiff};
+pub use edit::{Alteration, Draft, Expect, NewTable, Replaced, Rule, Scope, Workspace};
+pub use environment::{Environment, Step, System};
+pub use history::RowEvent;
+pub use key::{key_text, parse_key};
+pub use maintain::{Backup, Checked, Compressed, Held, Holder, Pruned};
+pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
+pub use reference::{Reference, parse_moment};
+pub use resolve::{ConflictFilter, Resolved};
+pub use scan::{Filter, Scan};
+pub use schema::{Schema, SchemaChange};
+pub use snapshot::Snapshot;
+pub use store::catalog::{
+    Keeps, Marker, Pin, Renumbering, State, StateKind, TableCounts, Version, VersionId,
+};
+pub use versions::{Unposted, VersionEdit, VersionStatus};
+pub use view::TableView;
+pub use window::Window;

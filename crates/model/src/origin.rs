@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Extent, TableId};
 
 /// The number of a state, which is also its change version. Ids rise with time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct StateId(pub u64);
 
 impl StateId {

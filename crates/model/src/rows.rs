@@ -28,6 +28,11 @@ pub trait Rows: Sync {
     /// About how many rows there are, for progress and planning only.
     fn estimated_rows(&self) -> u64;
 
+    /// Exactly how many rows a part has.
+    fn count(&self, part: usize) -> Result<usize> {
+        self.read(part)?.map(|batch| Ok(batch?.num_rows())).sum()
+    }
+
     /// Reads every part into memory.
     fn collect(&self) -> Result<RecordBatch> {
         let mut batches = Vec::new();
@@ -98,7 +103,11 @@ pub fn in_order<T: Send>(
                 });
                 loop {
                     let index = next.fetch_add(1, Ordering::Relaxed);
-                    drop(changed.wait_while(lock(), |(_, taken)| index > *taken + workers && !stopped()));
+                    drop(
+                        changed.wait_while(lock(), |(_, taken)| {
+                            index > *taken + workers && !stopped()
+                        }),
+                    );
                     if index >= count || stopped() {
                         return;
                     }
@@ -110,7 +119,8 @@ pub fn in_order<T: Send>(
         }
         let _release_workers = OnDrop(halt);
         for index in 0..count {
-            let ready = changed.wait_while(lock(), |(done, _)| !done.contains_key(&index) && !stopped());
+            let ready =
+                changed.wait_while(lock(), |(done, _)| !done.contains_key(&index) && !stopped());
             let mut ready = ready.unwrap_or_else(PoisonError::into_inner);
             // A missing result means that a worker panicked, which the scope passes on.
             let Some(result) = ready.0.remove(&index) else { break };

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, GeometryInfo, Result, Type};
+use crate::{Crs, Error, GeometryInfo, Result, Type, Value};
 
 /// A table's identity, which survives renaming. Zero stands for "not registered yet".
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct TableId(pub u64);
 
 /// A column's identity, which survives renaming and widening.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct ColumnId(pub u64);
 
 /// A named, typed column, in a file or in a table.
@@ -42,9 +46,17 @@ impl Field {
         same_name(&self.name, name)
     }
 
+    /// The coordinate system of a geometry field, if it is known.
+    pub fn crs(&self) -> Option<&Crs> {
+        self.geometry.as_ref()?.crs.as_ref()
+    }
+
     /// The Arrow schema of batches with these fields. Every column is nullable.
-    pub fn arrow_schema<'a>(fields: impl IntoIterator<Item = &'a Self>) -> arrow::datatypes::SchemaRef {
-        let fields = fields.into_iter().map(|f| arrow::datatypes::Field::new(&f.name, f.ty.arrow(), true));
+    pub fn arrow_schema<'a>(
+        fields: impl IntoIterator<Item = &'a Self>,
+    ) -> arrow::datatypes::SchemaRef {
+        let fields =
+            fields.into_iter().map(|f| arrow::datatypes::Field::new(&f.name, f.ty.arrow(), true));
         Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()))
     }
 }
@@ -66,6 +78,11 @@ pub struct Column {
 }
 
 impl Column {
+    /// Every id that its values may be stored under.
+    pub fn ids(&self) -> impl Iterator<Item = ColumnId> {
+        std::iter::once(self.id).chain(self.aliases.iter().copied())
+    }
+
     /// Whether values stored under `id` belong to this column.
     pub fn answers_to(&self, id: ColumnId) -> bool {
         self.id == id || self.aliases.contains(&id)
@@ -128,9 +145,9 @@ impl Constraint {
     pub fn columns(&self) -> &[ColumnId] {
         match self {
             Self::Unique { columns } | Self::References { columns, .. } => columns,
-            Self::NotNull { column } | Self::ValidValues { column, .. } | Self::Range { column, .. } => {
-                std::slice::from_ref(column)
-            }
+            Self::NotNull { column }
+            | Self::ValidValues { column, .. }
+            | Self::Range { column, .. } => std::slice::from_ref(column),
         }
     }
 
@@ -138,15 +155,16 @@ impl Constraint {
     pub fn columns_mut(&mut self) -> &mut [ColumnId] {
         match self {
             Self::Unique { columns } | Self::References { columns, .. } => columns,
-            Self::NotNull { column } | Self::ValidValues { column, .. } | Self::Range { column, .. } => {
-                std::slice::from_mut(column)
-            }
+            Self::NotNull { column }
+            | Self::ValidValues { column, .. }
+            | Self::Range { column, .. } => std::slice::from_mut(column),
         }
     }
 
     /// Whether both are the same kind of rule on the same columns, so that one replaces the other.
     pub fn same_slot(&self, other: &Self) -> bool {
-        std::mem::discriminant(self) == std::mem::discriminant(other) && self.columns() == other.columns()
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+            && self.columns() == other.columns()
     }
 }
 
@@ -178,6 +196,11 @@ impl Table {
     /// Whether the table goes by this name, whatever the case.
     pub fn is_named(&self, name: &str) -> bool {
         same_name(&self.name, name)
+    }
+
+    /// Every id that its rows may be stored under.
+    pub fn ids(&self) -> impl Iterator<Item = TableId> {
+        std::iter::once(self.id).chain(self.aliases.iter().copied())
     }
 
     /// Whether rows stored under `id` belong to this table.
@@ -220,7 +243,22 @@ impl Table {
         self.columns_by_id(&self.key)
     }
 
-    /// The first geometry column: the one that is indexed and that extents apply to.
+    /// The key of a row that has a value for each column.
+    pub fn key_of(&self, row: &[Value]) -> Vec<Value> {
+        self.key.iter().map(|&id| row[self.index_of(id)].clone()).collect()
+    }
+
+    /// Where one of the table's columns stands among them.
+    pub fn index_of(&self, id: ColumnId) -> usize {
+        self.columns.iter().take_while(|column| !column.answers_to(id)).count()
+    }
+
+    /// The columns outside the key.
+    pub fn value_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !self.key.contains(&column.id))
+    }
+
+    /// The first geometry column: the one that extents apply to.
     pub fn geometry(&self) -> Option<&Column> {
         self.columns.iter().find(|column| column.ty == Type::Geometry)
     }

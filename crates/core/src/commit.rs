@@ -1,0 +1,230 @@
+//! The one way that a state comes to be.
+
+use std::sync::Arc;
+
+use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::key::Key;
+use crate::snapshot::Run;
+use crate::stage::write_parts;
+use crate::store::Store;
+use crate::store::catalog::Tx;
+use crate::store::segment::{Span, layout_of};
+use crate::view::Pair;
+use crate::{
+    Conflict, Counts, Diff, Renumbering, Schema, Snapshot, State, StateKind, TableCounts,
+    TableDiff, Version,
+};
+
+/// What a write did.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// The state that it made; none if it changed nothing.
+    pub state: Option<StateId>,
+    /// The tables that it changed.
+    pub changes: Vec<TableCounts>,
+    /// The open conflicts that stopped it. If there are any, nothing has changed.
+    pub conflicts: Vec<Conflict>,
+    /// The rows that it gave new surrogate keys.
+    pub renumbered: Vec<Renumbering>,
+}
+
+impl Outcome {
+    /// The rows that changed, over all tables.
+    pub fn counts(&self) -> Counts {
+        self.changes.iter().map(|change| change.counts).sum()
+    }
+}
+
+/// What a new state's own rows lie over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Base {
+    At(StateId),
+    /// The state that the same transaction makes on the parent.
+    JustPosted,
+}
+
+/// A state that is ready to be committed.
+pub(crate) struct Pending {
+    /// The version as it was when the write read it.
+    pub version: Version,
+    pub kind: StateKind,
+    pub base: Base,
+    /// Whether the version's earlier rows have all been posted, and stop counting.
+    pub retires: bool,
+    pub schema: Arc<Schema>,
+    pub runs: Vec<(Arc<Table>, Run)>,
+    pub changes: Vec<TableCounts>,
+    pub renumbered: Vec<Renumbering>,
+    pub message: String,
+}
+
+impl Pending {
+    /// A state that has the schema of `after` and makes the changes `diff`, still without its rows.
+    pub fn new(version: &Version, kind: StateKind, after: &Snapshot, diff: &Diff) -> Self {
+        let counts = |diff: &TableDiff| TableCounts {
+            id: diff.table().id,
+            table: diff.table().name.clone(),
+            counts: diff.counts(),
+        };
+        Self {
+            version: version.clone(),
+            kind,
+            base: Base::At(version.base),
+            retires: false,
+            schema: after.schema.clone(),
+            runs: Vec::new(),
+            changes: diff.tables.iter().map(counts).collect(),
+            renumbered: Vec::new(),
+            message: String::new(),
+        }
+    }
+}
+
+/// The staged rows that differ from the stored rows beneath them. A diff to `after` that has
+/// been made already, given with the state that it starts from, spares comparing them again.
+pub(crate) fn net_runs(
+    after: &Snapshot,
+    known: Option<(&Snapshot, &Diff)>,
+) -> Result<Vec<(Arc<Table>, Run)>> {
+    let staged = after
+        .schema
+        .tables
+        .iter()
+        .filter(|table| after.staged.iter().any(|(id, _)| table.answers_to(*id)));
+    staged.map(|table| Ok((table.clone(), net_run(table, after, known)?))).collect()
+}
+
+fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff)>) -> Result<Run> {
+    let beneath = after.committed().view(table)?;
+    let compared_afresh;
+    let diff = match known {
+        Some((before, diff))
+            if (Pair { old: &before.counterpart(table)?, new: &beneath })
+                .candidates()?
+                .is_empty() =>
+        {
+            let Some(diff) = diff.of(table) else { return Ok(Run::new()) };
+            diff
+        }
+        _ => {
+            compared_afresh = TableDiff::new(beneath, after.view(table)?, Vec::new())?;
+            &compared_afresh
+        }
+    };
+    let staged: Run = after
+        .staged
+        .iter()
+        .filter(|(id, _)| table.answers_to(*id))
+        .flat_map(|(_, run)| run.clone())
+        .collect();
+    let total = diff.counts().total() as usize;
+    if staged.iter().map(|segment| segment.rows()).sum::<usize>() == total {
+        return Ok(staged);
+    }
+    let parts = (diff.changed()?, total * diff.new.row_bytes());
+    write_parts(&after.store, &layout_of(table), parts, |changed, writer| {
+        diff.new.copy(&changed.keys, &changed.new, writer)
+    })
+}
+
+/// Commits states together, and returns their ids. They were worked out from the states `read`.
+pub(crate) fn commit(
+    store: &Store,
+    pendings: Vec<Pending>,
+    moment: Option<Timestamp>,
+    read: &[StateId],
+) -> Result<Vec<StateId>> {
+    let runs = pendings.iter().flat_map(|pending| &pending.runs);
+    let segments: Vec<_> = runs.flat_map(|(_, run)| run).map(|segment| &**segment).collect();
+    let states = store.commit(&segments, |tx| {
+        read.iter().try_for_each(|&state| tx.require_kept(state))?;
+        pendings
+            .iter()
+            .map(|pending| insert(store, tx, pending, moment))
+            .collect::<Result<Vec<_>>>()
+    })?;
+    for (Pending { runs, .. }, state) in pendings.iter().zip(&states) {
+        for (table, run) in runs.iter().filter(|(_, run)| !run.is_empty()) {
+            // The state is durable. If tidying fails, the next commit or compress does it.
+            let _ = store.tidy(state, table.id, run);
+        }
+    }
+    Ok(states.iter().map(|state| state.id).collect())
+}
+
+fn insert(
+    store: &Store,
+    tx: &Tx<'_>,
+    pending: &Pending,
+    moment: Option<Timestamp>,
+) -> Result<State> {
+    let version = tx.version(pending.version.id)?;
+    if version.deleted
+        || (version.head, version.parent) != (pending.version.head, pending.version.parent)
+    {
+        let message = format!("version {} changed while this was being prepared", version.name);
+        return Err(
+            Error::new(ErrorKind::Busy, message).with_hint("nothing was written; try again")
+        );
+    }
+    let (newest, head) = (tx.state(tx.newest_id()?)?, tx.state(version.head)?);
+    // Ids are given out inside the transaction, so states become visible in their order.
+    let id = StateId(newest.id.0 + 1);
+    let same_schema = Arc::ptr_eq(&tx.schema(head.schema)?, &pending.schema);
+    let state = State {
+        id,
+        version: version.id,
+        previous: version.head,
+        base: if let Base::At(base) = pending.base { base } else { newest.id },
+        floor: if pending.retires { newest.id } else { version.own(&head).after },
+        source: (pending.kind == StateKind::Post).then_some(StateId(id.0 + 1)),
+        schema: if same_schema { head.schema } else { tx.put_schema(&pending.schema)? },
+        token: Token(store.environment.random()),
+        moment: next_moment(&newest, store.environment.now(), moment)?,
+        kind: pending.kind,
+        author: store.environment.author(),
+        message: pending.message.clone(),
+        changes: pending.changes.clone(),
+        pruned: false,
+    };
+    tx.insert_state(&state)?;
+    for (table, run) in &pending.runs {
+        run.iter().try_for_each(|segment| {
+            tx.insert_segment((version.id, table.id), segment, Span::of(id), None)
+        })?;
+        let highest = run.iter().map(|segment| Key(&segment.last_key).integer()).max();
+        if let Some(highest) = highest.filter(|_| table.key_kind == KeyKind::Surrogate) {
+            tx.raise_surrogate(table, highest)?;
+        }
+    }
+    pending.renumbered.iter().try_for_each(|&moved| tx.insert_renumbering(&state, moved))?;
+    if state.base != version.base {
+        tx.clear_resolutions(version.id)?;
+    }
+    Ok(state)
+}
+
+/// The moment of the next state: later than the newest, even if the clock has stepped back.
+pub(crate) fn next_moment(
+    newest: &State,
+    now: Timestamp,
+    asked: Option<Timestamp>,
+) -> Result<Timestamp> {
+    let earliest =
+        newest.moment.saturating_add(SignedDuration::from_micros(1)).unwrap_or(newest.moment);
+    match asked {
+        None => Ok(now.max(earliest)),
+        Some(moment) if moment < earliest => Err(Error::invalid(format!(
+            "{moment} is not after the newest state, {} at {}",
+            newest.id, newest.moment
+        ))
+        .with_hint("history cannot be changed: import snapshots oldest first, before other edits")),
+        Some(moment) if moment > now => Err(Error::invalid(format!("{moment} is in the future"))
+            .with_hint(
+                "a date stands for the end of that day; leave --moment out to use the present",
+            )),
+        Some(moment) => Ok(moment),
+    }
+}

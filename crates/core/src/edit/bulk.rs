@@ -1,0 +1,305 @@
+//! Writing many rows at once.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use geostrata_model::convert::convert;
+use geostrata_model::{
+    Column, Error, ErrorKind, Extent, Field, KeyKind, Result, Rows, Table, Type, geometry,
+};
+
+use super::Workspace;
+use super::surrogates::Numbering;
+use crate::key::{self, Keys};
+use crate::snapshot::Run;
+use crate::stage::{Sorter, join, write_keys};
+use crate::store::segment::{Block, Fate, layout_of};
+use crate::view::{Grain, Pair};
+use crate::{Filter, TableView, parallel};
+
+/// About how many incoming rows one core takes on at a time.
+const TASK_ROWS: u64 = 400_000;
+const LONGEST_KEY: usize = 8 << 10;
+
+/// What a write expects of the keys that it is given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expect {
+    /// Nothing: new keys are inserted, and others updated.
+    #[default]
+    Any,
+    /// They are new. One that exists is an error, unless its values are the same.
+    Absent,
+    /// They exist. One that does not is an error.
+    Present,
+}
+
+/// What replacing a table's rows did to those that were there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Replaced {
+    /// How many there were.
+    pub existing: u64,
+    /// How many of them are gone.
+    pub deleted: u64,
+}
+
+/// Incoming rows, matched to a table's columns.
+pub(super) struct Incoming<'a> {
+    pub rows: &'a dyn Rows,
+    /// The table, less the columns outside the key that the rows lack.
+    pub table: Arc<Table>,
+}
+
+impl<'a> Incoming<'a> {
+    fn new(table: &Table, rows: &'a dyn Rows) -> Result<Self> {
+        for (index, field) in rows.fields().iter().enumerate() {
+            if rows.fields()[..index].iter().any(|other| other.is_named(&field.name)) {
+                return Err(Error::invalid("it is given twice").in_column(&field.name));
+            }
+            check_crs(field, table.column(&field.name)?)?;
+        }
+        let given =
+            |column: &Column| rows.fields().iter().any(|field| field.is_named(&column.name));
+        if let Some(missing) =
+            table.key_columns().iter().find(|c| !given(c) && table.key_kind == KeyKind::Natural)
+        {
+            return Err(Error::invalid("it is part of the key, and the rows lack it")
+                .in_column(&missing.name));
+        }
+        let mut table = table.clone();
+        table.columns.retain(|column| given(column) || table.key.contains(&column.id));
+        Ok(Self { rows, table: Arc::new(table) })
+    }
+
+    /// A batch's values for a column, in the column's type; none if the rows lack it.
+    pub fn cells(&self, batch: &RecordBatch, column: &Column) -> Result<Option<ArrayRef>> {
+        let fields = self.rows.fields();
+        let Some(index) = fields.iter().position(|field| field.is_named(&column.name)) else {
+            return Ok(None);
+        };
+        let from = fields[index].ty;
+        let array = batch.columns().get(index).filter(|array| *array.data_type() == from.arrow());
+        let array = array.ok_or_else(|| {
+            Error::invalid(format!("its values are not {from}")).in_column(&column.name)
+        })?;
+        let converted = match (from, column.ty) {
+            (Type::Geometry, Type::Geometry) => geometry::normalize(array.as_binary()),
+            (from, to) => convert(array, from, to),
+        };
+        converted.map(Some).map_err(|misfit| misfit.error.in_column(&column.name))
+    }
+
+    /// The keys of a batch; none if a surrogate key is missing.
+    fn keys(&self, batch: &RecordBatch) -> Result<Option<Keys>> {
+        let mut arrays = Vec::new();
+        for column in self.table.key_columns() {
+            match self.cells(batch, column)?.filter(|array| array.null_count() == 0) {
+                Some(array) => arrays.push(array),
+                None if self.table.key_kind == KeyKind::Surrogate => return Ok(None),
+                None => return Err(null_key(&column.name)),
+            }
+        }
+        let keys = Keys::encode(&arrays)?;
+        if keys.bytes.len() > LONGEST_KEY && keys.iter().any(|key| key.0.len() > LONGEST_KEY) {
+            return Err(Error::invalid(format!("a key is longer than {LONGEST_KEY} bytes"))
+                .with_hint("choose another key"));
+        }
+        Ok(Some(keys))
+    }
+}
+
+fn null_key(column: &str) -> Error {
+    Error::new(ErrorKind::Constraint, "the key has no value")
+        .in_column(column)
+        .with_hint("fill it in, or choose another key")
+}
+
+fn check_crs(field: &Field, column: &Column) -> Result<()> {
+    match (field.crs(), column.crs()) {
+        (Some(given), Some(stored)) if !given.is_equivalent(stored) => {
+            Err(Error::invalid(format!("the rows are in {given}, and the table is in {stored}"))
+                .in_column(&field.name)
+                .with_hint(format!("reproject them to {stored} first")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Workspace {
+    /// Inserts and updates rows, which may come in any order. Fields are matched to columns by
+    /// name. Columns that the rows lack are left alone, and missing surrogate keys are drawn.
+    pub fn write(&mut self, table: &str, rows: &dyn Rows, expect: Expect) -> Result<()> {
+        let view = self.work.table(table)?;
+        let given =
+            self.sorted(&view, rows, None).map_err(|error| error.in_table(&view.table.name))?;
+        check_expectation(&view, &given, expect)
+            .map_err(|error| error.in_table(&view.table.name))?;
+        let run = self.completed(&view, &given)?;
+        self.work.stage(&view.table, run)
+    }
+
+    /// Like [`write`](Self::write), and deletes the rows that are not given: all of them, or those
+    /// that touch `within`. Rows without their surrogate key take that of an equal stored row.
+    pub fn replace(
+        &mut self,
+        table: &str,
+        rows: &dyn Rows,
+        within: Option<Extent>,
+    ) -> Result<Replaced> {
+        let view = self.work.table(table)?;
+        let existing = view.scan(&Filter { extent: within, ..Filter::default() })?;
+        let given = self
+            .sorted(&view, rows, Some(&existing))
+            .map_err(|error| error.in_table(&view.table.name))?;
+        let parts = parallel::map(&existing.ranges, |range| {
+            let rows = existing.select(range)?;
+            let found = given.find(&rows.keys)?;
+            let missing: Keys = rows
+                .keys
+                .iter()
+                .zip(found)
+                .filter(|(_, pick)| !pick.is_some())
+                .map(|(key, _)| key)
+                .collect();
+            Ok((rows.picks.len() as u64, missing))
+        })?;
+        let (counts, missing): (Vec<u64>, Vec<Keys>) = parts.into_iter().unzip();
+        let run = self.completed(&view, &given)?;
+        self.work.stage_tombstones(&view.table, &missing)?;
+        self.work.stage(&view.table, run)?;
+        Ok(Replaced {
+            existing: counts.iter().sum(),
+            deleted: missing.iter().map(|keys| keys.len() as u64).sum(),
+        })
+    }
+
+    /// Deletes the rows whose keys `rows` give. Keys that have no row are passed over.
+    pub fn delete_rows(&mut self, table: &str, rows: &dyn Rows) -> Result<()> {
+        let table = self.schema().table(table)?.clone();
+        let incoming = Incoming::new(&table, rows).map_err(|error| error.in_table(&table.name))?;
+        let parts = parallel::map(&(0..rows.parts()).collect::<Vec<_>>(), |&part| {
+            let keys = |batch: Result<RecordBatch>| {
+                incoming.keys(&batch?)?.ok_or_else(|| null_key(&table.key_columns()[0].name))
+            };
+            rows.read(part)?
+                .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0))
+                .map(keys)
+                .collect()
+        });
+        let parts: Vec<Vec<Keys>> = parts.map_err(|error| error.in_table(&table.name))?;
+        self.work
+            .stage_tombstones(&table, &[Keys::sorted(parts.iter().flatten().flat_map(Keys::iter))])
+    }
+
+    /// The rows in key order, as a view with only the columns that they give.
+    fn sorted(
+        &self,
+        view: &TableView,
+        rows: &dyn Rows,
+        matched: Option<&crate::Scan>,
+    ) -> Result<TableView> {
+        let incoming = Incoming::new(&view.table, rows)?;
+        let fate = if matched.is_some() && !view.sources.is_empty() {
+            Fate::Scratch
+        } else {
+            Fate::Current
+        };
+        let run = match self.sort(&incoming, None, fate)? {
+            Some(run) => run,
+            None => {
+                let numbering = Numbering::new(self, view, &incoming, matched)?;
+                self.sort(&incoming, Some(&numbering), fate)?.ok_or_else(changed_meanwhile)?
+            }
+        };
+        Ok(TableView::of_segments(&incoming.table, &run))
+    }
+
+    /// Gives nothing if a surrogate key is missing and there is no numbering to supply it.
+    fn sort(
+        &self,
+        incoming: &Incoming<'_>,
+        numbering: Option<&Numbering>,
+        fate: Fate,
+    ) -> Result<Option<Run>> {
+        let (rows, table, store) = (incoming.rows, &incoming.table, &self.work.store);
+        let layout = layout_of(table);
+        let tasks =
+            parallel::stretches(rows.parts(), rows.estimated_rows().div_ceil(TASK_ROWS) as usize);
+        let runs = parallel::map(&tasks, |parts| {
+            let mut sorter = Sorter::new(store, table, &layout, fate);
+            for part in parts.clone() {
+                let mut done = 0;
+                for batch in rows.read(part)? {
+                    let batch = batch?;
+                    let keys = match numbering {
+                        Some(numbering) => {
+                            Some(numbering.keys(part, done..done + batch.num_rows())?)
+                        }
+                        None => incoming.keys(&batch)?,
+                    };
+                    let Some(keys) = keys else { return Ok(None) };
+                    let columns = table
+                        .value_columns()
+                        .filter_map(|column| incoming.cells(&batch, column).transpose());
+                    sorter.push(Block {
+                        keys,
+                        columns: columns.collect::<Result<_>>()?,
+                        ..Block::default()
+                    })?;
+                    done += batch.num_rows();
+                }
+            }
+            sorter.finish().map(Some)
+        })?;
+        let runs: Option<Vec<Run>> = runs.into_iter().collect();
+        runs.map(|runs| join(store, table, runs.concat())).transpose()
+    }
+
+    /// The given rows, with their stored values in the columns that they lack.
+    fn completed(&self, stored: &TableView, given: &TableView) -> Result<Run> {
+        if stored.sources.is_empty() || given.table.columns.len() == stored.table.columns.len() {
+            return Ok(given.sources.iter().map(|source| source.segment.clone()).collect());
+        }
+        write_keys(&self.work.store, &stored.table, &given.all_keys(), |keys, writer| {
+            let (old, new) = (stored.find(&keys)?, given.find(&keys)?);
+            (Pair { old: stored, new: given }).larger().batches(keys.len()).try_for_each(|rows| {
+                let (old, new) =
+                    (stored.reader(&old[rows.clone()])?, given.reader(&new[rows.clone()])?);
+                let cells = |c: &Column| {
+                    if given.table.column_by_id(c.id).is_some() { &new } else { &old }
+                        .cells(c, c.ty)
+                };
+                let columns = stored.table.value_columns().map(cells).collect::<Result<_>>()?;
+                writer.push(&Block { keys: keys.slice(rows), columns, ..Block::default() })
+            })
+        })
+    }
+}
+
+pub(super) fn changed_meanwhile() -> Error {
+    Error::invalid("the rows changed while they were being read")
+        .with_hint("try again once the file is complete")
+}
+
+fn check_expectation(stored: &TableView, given: &TableView, expect: Expect) -> Result<()> {
+    if expect == Expect::Any {
+        return Ok(());
+    }
+    let keys = given.all_keys();
+    let check = |range: &_| {
+        let changed = Pair { old: stored, new: given }.changed(keys.keys(range)?)?;
+        let Some(row) =
+            changed.old.iter().position(|old| old.is_some() == (expect == Expect::Absent))
+        else {
+            return Ok(());
+        };
+        let error = match expect {
+            Expect::Absent => Error::new(
+                ErrorKind::Constraint,
+                "the row to insert exists already, with other values",
+            ),
+            _ => Error::not_found("the row to update does not exist"),
+        };
+        Err(error.at_key(key::show(&stored.table, changed.keys.get(row))))
+    };
+    parallel::map(&keys.ranges(Grain::Probe)?, check).map(drop)
+}

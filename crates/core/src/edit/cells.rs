@@ -1,0 +1,110 @@
+//! Changing one row at a time.
+
+use std::sync::Arc;
+
+use geostrata_model::{Error, KeyKind, Result, Table, Value};
+
+use super::Workspace;
+use crate::key::Keys;
+use crate::stage::duplicate;
+use crate::store::segment::{Block, Fate, Writer, layout_of};
+use crate::{Snapshot, TableView, key_text};
+
+impl Snapshot {
+    /// Stages one whole row under its key, or with no row a tombstone.
+    pub(crate) fn put_row(
+        &mut self,
+        table: &Arc<Table>,
+        key: Keys,
+        row: Option<&[Value]>,
+    ) -> Result<()> {
+        let Some(row) = row else { return self.stage_tombstones(table, &[key]) };
+        let cells =
+            table.columns.iter().zip(row).filter(|(column, _)| !table.key.contains(&column.id));
+        let columns = cells.map(|(column, value)| {
+            let array = Value::array(std::slice::from_ref(value), column.ty);
+            array.map_err(|error| {
+                error
+                    .in_table(&table.name)
+                    .at_key(crate::key::show(table, key.get(0)))
+                    .in_column(&column.name)
+            })
+        });
+        let (columns, layout) = (columns.collect::<Result<_>>()?, layout_of(table));
+        let mut writer = Writer::new(&self.store, &layout, Fate::Current);
+        writer.push(&Block { keys: key, columns, ..Block::default() })?;
+        let run = writer.finish()?;
+        self.stage(table, run)
+    }
+}
+
+impl TableView {
+    /// Copies one of its rows into `row`, a row of `table`, in the columns that both have.
+    pub(crate) fn overlay(&self, values: Vec<Value>, table: &Table, row: &mut [Value]) {
+        for (column, value) in self.table.columns.iter().zip(values) {
+            if let Some(index) = table.columns.iter().position(|other| other.is(column)) {
+                row[index] = value;
+            }
+        }
+    }
+
+    fn require(&self, key: &[Value]) -> Result<Vec<Value>> {
+        self.get(key)?.ok_or_else(|| {
+            Error::not_found("there is no such row")
+                .in_table(&self.table.name)
+                .at_key(key_text(key))
+        })
+    }
+}
+
+fn set_cells(table: &Table, row: &mut [Value], cells: &[(&str, Value)]) -> Result<()> {
+    for (name, value) in cells {
+        row[table.index_of(table.column(name)?.id)] = value.clone();
+    }
+    Ok(())
+}
+
+impl Workspace {
+    /// Adds a row, and returns its key. Columns left out are null; a surrogate key left out is drawn.
+    pub fn insert(&mut self, table: &str, cells: &[(&str, Value)]) -> Result<Vec<Value>> {
+        let view = self.work.table(table)?;
+        let table = view.table();
+        let mut row = vec![Value::Null; table.columns.len()];
+        set_cells(table, &mut row, cells)?;
+        if table.key_kind == KeyKind::Surrogate && table.key_of(&row) == [Value::Null] {
+            row[table.index_of(table.key[0])] =
+                Value::Integer(view.reserve_keys(&self.work.store, 0, 1)?);
+        }
+        let key = Keys::of_values(table, &table.key_of(&row))?;
+        if view.find(&key)?[0].is_some() {
+            return Err(duplicate(table, key.get(0)));
+        }
+        let values = key.values(table)?.remove(0);
+        self.work.put_row(table, key, Some(&row)).map(|()| values)
+    }
+
+    /// Changes some cells of a row. If they change its key, references to it follow.
+    pub fn update(&mut self, table: &str, key: &[Value], cells: &[(&str, Value)]) -> Result<()> {
+        let view = self.work.table(table)?;
+        let (table, mut row) = (view.table(), view.require(key)?);
+        set_cells(table, &mut row, cells)?;
+        let (old, new) =
+            (Keys::of_values(table, key)?, Keys::of_values(table, &table.key_of(&row))?);
+        if old == new {
+            return self.work.put_row(table, old, Some(&row));
+        }
+        // On a copy, so that a failure halfway leaves nothing behind.
+        let mut work = self.work.clone();
+        work.put_row(table, old.clone(), Some(&row))?;
+        work.rekey(table, &old, &new)?;
+        self.work = work;
+        Ok(())
+    }
+
+    /// Deletes a row.
+    pub fn delete(&mut self, table: &str, key: &[Value]) -> Result<()> {
+        let view = self.work.table(table)?;
+        view.require(key)?;
+        self.work.put_row(view.table(), Keys::of_values(view.table(), key)?, None)
+    }
+}

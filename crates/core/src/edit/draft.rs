@@ -1,0 +1,122 @@
+//! A version's next state, while it is being put together.
+
+use std::ops::{Deref, DerefMut};
+
+use geostrata_model::{Result, StateId};
+use jiff::Timestamp;
+
+use super::Workspace;
+use crate::commit::{Pending, commit, net_runs, next_moment};
+use crate::merge::{Merge, Purpose};
+use crate::store::files::Lock;
+use crate::{
+    Conflict, Database, MergeOptions, Outcome, Renumbering, Snapshot, StateKind, Version,
+    constraints,
+};
+
+/// Changes to one version that become one state, or nothing if the draft is dropped.
+///
+/// Until then other writers of that version wait, so what the draft has read stays true. Readers,
+/// and writers of other versions, carry on.
+pub struct Draft {
+    workspace: Workspace,
+    version: Version,
+    moment: Option<Timestamp>,
+    /// Other states that the changes were worked out from.
+    pub(super) read: Vec<StateId>,
+    renumbered: Vec<Renumbering>,
+    _lock: Lock,
+}
+
+impl Database {
+    /// Starts changing a version, once no other draft of it is open in any thread or process.
+    pub fn edit(&self, version: &str) -> Result<Draft> {
+        let (version, _lock) = self.lock_version(self.version(version)?.id)?;
+        let workspace = Workspace::new(self.snapshot_of(version.head)?);
+        Ok(Draft {
+            workspace,
+            version,
+            moment: None,
+            read: Vec::new(),
+            renumbered: Vec::new(),
+            _lock,
+        })
+    }
+}
+
+impl Deref for Draft {
+    type Target = Workspace;
+
+    fn deref(&self) -> &Workspace {
+        &self.workspace
+    }
+}
+
+impl DerefMut for Draft {
+    fn deref_mut(&mut self) -> &mut Workspace {
+        &mut self.workspace
+    }
+}
+
+impl Draft {
+    /// The version being changed.
+    pub fn version(&self) -> &Version {
+        &self.version
+    }
+
+    /// Dates the state in the past. The moment must lie between the newest state and now.
+    pub fn set_moment(&mut self, moment: Timestamp) -> Result<()> {
+        let store = &self.work.store;
+        let newest = store.catalog.read(|tx| tx.state(tx.newest_id()?))?;
+        self.moment = Some(next_moment(&newest, store.environment.now(), Some(moment))?);
+        Ok(())
+    }
+
+    /// Merges in, three-way, changes that were made over another state. Returns the open
+    /// conflicts; if there are any, the draft is unchanged.
+    pub fn merge(
+        &mut self,
+        mut changes: Workspace,
+        options: MergeOptions,
+    ) -> Result<Vec<Conflict>> {
+        changes.work.cascade(&changes.base)?;
+        self.merge_states(changes.base, changes.work, options)
+    }
+
+    pub(super) fn merge_states(
+        &mut self,
+        ancestor: Snapshot,
+        edit: Snapshot,
+        options: MergeOptions,
+    ) -> Result<Vec<Conflict>> {
+        self.read.extend([ancestor.id(), edit.id()]);
+        let merged =
+            Merge::new([ancestor, edit, self.work.clone()], options).run(Purpose::Commit)?;
+        let open = merged.open_conflicts();
+        if open.is_empty() {
+            self.work = merged.work;
+            self.renumbered.extend(merged.renumbered);
+        }
+        Ok(open)
+    }
+
+    /// Checks the constraints and makes the changes one durable state, unless they come to nothing.
+    pub fn commit(self, message: &str) -> Result<Outcome> {
+        let Workspace { base, mut work } = self.workspace;
+        work.cascade(&base)?;
+        let diff = base.diff(&work)?;
+        if diff.is_empty() {
+            return Ok(Outcome::default());
+        }
+        constraints::enforce(&base, &work, &diff)?;
+        let pending = Pending {
+            message: message.to_owned(),
+            renumbered: self.renumbered.clone(),
+            runs: net_runs(&work, Some((&base, &diff)))?,
+            ..Pending::new(&self.version, StateKind::Edit, &work, &diff)
+        };
+        let changes = pending.changes.clone();
+        let state = commit(&base.store, vec![pending], self.moment, &self.read)?.pop();
+        Ok(Outcome { state, changes, conflicts: Vec::new(), renumbered: self.renumbered })
+    }
+}

@@ -1,0 +1,45 @@
+//! Changing tables and rows.
+
+mod bulk;
+mod cells;
+mod draft;
+mod surrogates;
+mod tables;
+mod undo;
+
+pub use self::bulk::{Expect, Replaced};
+pub use self::draft::Draft;
+pub(crate) use self::surrogates::keys_after;
+pub use self::tables::{Alteration, NewTable, Rule};
+pub use self::undo::Scope;
+use crate::{Schema, Snapshot};
+
+/// Changes laid over a state, which no one else sees. A [`Draft`] is one that can be committed.
+///
+/// Constraints are checked when the changes are committed, so their order is free.
+pub struct Workspace {
+    pub(crate) base: Snapshot,
+    pub(crate) work: Snapshot,
+}
+
+impl Workspace {
+    /// Starts with no changes.
+    pub fn new(base: Snapshot) -> Self {
+        Self { work: base.clone(), base }
+    }
+
+    /// The state that the changes lie over.
+    pub fn base(&self) -> &Snapshot {
+        &self.base
+    }
+
+    /// The state with the changes so far.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.work
+    }
+
+    /// The tables with the changes so far.
+    pub fn schema(&self) -> &Schema {
+        self.work.schema()
+    }
+}

@@ -1,0 +1,396 @@
+//! Creating, altering and dropping tables.
+
+use std::sync::Arc;
+
+use geostrata_model::convert::convert;
+use geostrata_model::{
+    Column, ColumnId, Constraint, Crs, Error, Field, KeyKind, OnDelete, Result, Table, TableId,
+    Type,
+};
+
+use super::{Expect, Workspace};
+use crate::key::{self, can_be_key};
+use crate::{Filter, constraints};
+
+const MOST_COLUMNS: usize = 2000;
+
+/// A table to create.
+#[derive(Clone, Debug)]
+pub struct NewTable {
+    /// Its name.
+    pub name: String,
+    /// Its columns.
+    pub fields: Vec<Field>,
+    /// The names of the key's columns.
+    pub key: Vec<String>,
+    /// What the key means.
+    pub key_kind: KeyKind,
+}
+
+impl NewTable {
+    /// A table whose key is some of its fields.
+    pub fn natural(name: &str, fields: Vec<Field>, key: &[impl AsRef<str>]) -> Self {
+        let key = key.iter().map(|name| name.as_ref().to_owned()).collect();
+        Self { name: name.to_owned(), fields, key, key_kind: KeyKind::Natural }
+    }
+
+    /// A table whose key is the integer field `key`, or else a new first column: `fid`, if that is free.
+    pub fn surrogate(name: &str, mut fields: Vec<Field>, key: Option<&str>) -> Self {
+        let mut names = (1..).map(|n| if n == 1 { "fid".to_owned() } else { format!("fid_{n}") });
+        let key = key
+            .map(str::to_owned)
+            .or_else(|| names.find(|name| !fields.iter().any(|field| field.is_named(name))));
+        let key = key.unwrap_or_default();
+        match fields.iter_mut().find(|field| field.is_named(&key)) {
+            Some(field) if field.ty.widens_to(Type::Int64) => {
+                *field = Field::new(&field.name, Type::Int64)
+            }
+            Some(_) => {}
+            None => fields.insert(0, Field::new(&key, Type::Int64)),
+        }
+        Self { name: name.to_owned(), fields, key: vec![key], key_kind: KeyKind::Surrogate }
+    }
+}
+
+/// A constraint, by the names of its columns and table.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rule {
+    /// The column has a value.
+    NotNull(String),
+    /// No two rows have the same values in these columns.
+    Unique(Vec<String>),
+    /// These columns hold the key of a row of that table.
+    References(Vec<String>, String, OnDelete),
+    /// The column holds one of these values.
+    ValidValues(String, Vec<String>),
+    /// The column lies between these inclusive bounds.
+    Range(String, Option<String>, Option<String>),
+}
+
+/// A change to a table's definition.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Alteration {
+    /// Gives the table another name.
+    Rename(String),
+    /// Adds a column, which is null in every row.
+    AddColumn(Field),
+    /// Drops a column and its constraints. Earlier states still have its values.
+    DropColumn(String),
+    /// Gives the first column the second name.
+    RenameColumn(String, String),
+    /// Gives the column with this field's name the field's type, which must hold every value.
+    Widen(Field),
+    /// Says what the coordinates of a geometry column have meant all along. None is changed.
+    SetCrs(String, Crs),
+    /// Adds a constraint, in place of one of the same kind on the same columns.
+    Constrain(Rule),
+    /// Drops the constraint of this kind on these columns; the rest of the rule is not looked at.
+    Unconstrain(Rule),
+    /// Sets the columns of files that imports leave out.
+    Ignore(Vec<String>),
+}
+
+fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.trim().is_empty() || name.contains('\0') || name.len() > 1000 {
+        return Err(Error::invalid(format!(
+            "a {what} needs a name of 1 to 1,000 bytes, without NUL"
+        )));
+    }
+    Ok(())
+}
+
+fn require_free_column(table: &Table, name: &str, owner: Option<ColumnId>) -> Result<()> {
+    check_name("column", name)?;
+    match table.columns.iter().find(|column| column.is_named(name) && Some(column.id) != owner) {
+        Some(other) => Err(Error::invalid(format!("there is a column {:?} already", other.name))
+            .with_hint("names must differ by more than case")),
+        None => Ok(()),
+    }
+}
+
+fn column_mut<'a>(table: &'a mut Table, name: &str) -> Result<&'a mut Column> {
+    let index = table.index_of(table.column(name)?.id);
+    Ok(&mut table.columns[index])
+}
+
+fn column_ids(table: &Table, names: &[String]) -> Result<Vec<ColumnId>> {
+    let ids = names.iter().map(|name| Ok(table.column(name)?.id)).collect::<Result<Vec<_>>>()?;
+    if ids.is_empty() || (1..ids.len()).any(|index| ids[..index].contains(&ids[index])) {
+        return Err(Error::invalid("name one or more columns, each once"));
+    }
+    Ok(ids)
+}
+
+impl Workspace {
+    /// Creates an empty table.
+    pub fn create_table(&mut self, new: NewTable) -> Result<Arc<Table>> {
+        let name = new.name.clone();
+        self.require_free_table(&name, None)?;
+        let table = Arc::new(self.define(new).map_err(|error| error.in_table(&name))?);
+        self.work.schema_mut().put(table.clone());
+        Ok(table)
+    }
+
+    fn define(&self, NewTable { name, fields, key, key_kind }: NewTable) -> Result<Table> {
+        let (aliases, columns, constraints, ignored) = Default::default();
+        let id = TableId(self.work.store.random_id() as u64);
+        let mut table =
+            Table { id, aliases, name, columns, key: Vec::new(), key_kind, constraints, ignored };
+        fields.into_iter().try_for_each(|field| self.add_column(&mut table, field))?;
+        table.key = column_ids(&table, &key)?;
+        for name in &key {
+            let field = &mut column_mut(&mut table, name)?.field;
+            if field.ty == Type::Empty {
+                // The narrowest guess, which a later file can still widen to anything likely.
+                field.ty = Type::Int64;
+            }
+            let fits = if key_kind == KeyKind::Surrogate {
+                field.ty == Type::Int64 && key.len() == 1
+            } else {
+                can_be_key(field.ty)
+            };
+            if !fits {
+                return Err(Error::invalid(format!(
+                    "a column of type {} cannot be this key",
+                    field.ty
+                ))
+                .in_column(name));
+            }
+        }
+        Ok(table)
+    }
+
+    /// Drops a table. Earlier states still have it.
+    pub fn drop_table(&mut self, name: &str) -> Result<()> {
+        let table = self.schema().table(name)?.clone();
+        if let Some((child, ..)) =
+            self.schema().references_to(&table).find(|(child, ..)| !child.is(&table))
+        {
+            return Err(Error::refused(format!("table {} refers to it", child.name))
+                .in_table(&table.name)
+                .with_hint("drop that table, or its reference, first"));
+        }
+        self.work.schema_mut().tables.retain(|other| !other.is(&table));
+        Ok(())
+    }
+
+    /// Changes a table's definition, and returns the new one.
+    pub fn alter_table(&mut self, name: &str, alteration: Alteration) -> Result<Arc<Table>> {
+        let old = self.schema().table(name)?.clone();
+        let mut table = (*old).clone();
+        self.alter(&mut table, alteration).map_err(|error| error.in_table(&old.name))?;
+        if table == *old {
+            return Ok(old);
+        }
+        let sorts_alike = |(a, b): (Type, Type)| a == b || a.is_integer() && b.is_integer();
+        if !key::key_types(&old).into_iter().zip(key::key_types(&table)).all(sorts_alike) {
+            return self.rebuild(&old, table);
+        }
+        let table = Arc::new(table);
+        self.work.schema_mut().put(table.clone());
+        Ok(table)
+    }
+
+    fn alter(&self, table: &mut Table, alteration: Alteration) -> Result<()> {
+        match alteration {
+            Alteration::Rename(name) => {
+                self.require_free_table(&name, Some(table.id))?;
+                table.name = name;
+            }
+            Alteration::AddColumn(field) => self.add_column(table, field)?,
+            Alteration::DropColumn(name) => {
+                let id = table.column(&name)?.id;
+                if table.key.contains(&id) {
+                    return Err(Error::refused("it is part of the key, so it cannot be dropped")
+                        .in_column(&name));
+                }
+                table.columns.retain(|column| column.id != id);
+                table.constraints.retain(|constraint| !constraint.columns().contains(&id));
+            }
+            Alteration::RenameColumn(old, new) => {
+                require_free_column(table, &new, Some(table.column(&old)?.id))?;
+                column_mut(table, &old)?.field.name = new;
+            }
+            Alteration::Widen(field) => {
+                self.widen(table, &field).map_err(|error| error.in_column(&field.name))?
+            }
+            Alteration::SetCrs(name, crs) => match &mut column_mut(table, &name)?.field.geometry {
+                Some(geometry) => geometry.crs = Some(crs),
+                None => return Err(Error::invalid("it holds no geometry").in_column(&name)),
+            },
+            Alteration::Constrain(rule) => {
+                let constraint = self.constraint(table, rule)?;
+                match table.constraints.iter_mut().find(|other| other.same_slot(&constraint)) {
+                    Some(slot) => *slot = constraint,
+                    None => table.constraints.push(constraint),
+                }
+            }
+            Alteration::Unconstrain(rule) => {
+                let slot = slot_of(table, &rule)?;
+                let found = table.constraints.iter().position(|other| other.same_slot(&slot));
+                let missing = || {
+                    Error::not_found("there is no such constraint")
+                        .with_hint("`strata table show` lists them")
+                };
+                table.constraints.remove(found.ok_or_else(missing)?);
+            }
+            Alteration::Ignore(columns) => table.ignored = columns,
+        }
+        Ok(())
+    }
+
+    fn require_free_table(&self, name: &str, owner: Option<TableId>) -> Result<()> {
+        check_name("table", name)?;
+        match self.schema().find(name).filter(|other| Some(other.id) != owner) {
+            Some(other) => {
+                Err(Error::refused(format!("there is a table {:?} already", other.name)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn add_column(&self, table: &mut Table, mut field: Field) -> Result<()> {
+        if table.columns.len() >= MOST_COLUMNS {
+            return Err(Error::invalid(format!("a table can have at most {MOST_COLUMNS} columns")));
+        }
+        require_free_column(table, &field.name, None)?;
+        field.geometry = (field.ty == Type::Geometry).then(|| field.geometry.unwrap_or_default());
+        table.columns.push(Column {
+            id: ColumnId(self.work.store.random_id() as u64),
+            aliases: Vec::new(),
+            field,
+        });
+        Ok(())
+    }
+
+    fn widen(&self, table: &mut Table, wider: &Field) -> Result<()> {
+        let column = table.column(&wider.name)?.clone();
+        let in_key = table.key.contains(&column.id);
+        let fixed = in_key
+            && (!can_be_key(wider.ty)
+                || table.key_kind == KeyKind::Surrogate && wider.ty != column.ty);
+        if fixed || !column.ty.widens_to(wider.ty) {
+            return Err(Error::refused(format!(
+                "its type cannot change from {} to {}",
+                column.ty, wider.ty
+            ))
+            .with_hint("add a column of the new type, fill it, and drop this one"));
+        }
+        if (column.ty, wider.ty) == (Type::Int64, Type::Float64) {
+            self.work.table(&table.name)?.require_convertible(&column, wider.ty)?;
+        }
+        let geometry = (wider.ty == Type::Geometry)
+            .then(|| column.geometry.clone().or(wider.geometry.clone()).unwrap_or_default());
+        column_mut(table, &wider.name)?.field =
+            Field { name: column.name.clone(), geometry, ..wider.clone() };
+        Ok(())
+    }
+
+    /// Rows are stored in key order, so a key that sorts differently means a new table.
+    fn rebuild(&mut self, old: &Arc<Table>, table: Table) -> Result<Arc<Table>> {
+        let rows = self.work.view(old)?.scan(&Filter::default())?;
+        let (name, id) = (table.name.clone(), TableId(self.work.store.random_id() as u64));
+        let mut rebuilt = Self::new(self.work.clone());
+        for slot in &mut rebuilt.work.schema_mut().tables {
+            let mut changed = if slot.is(old) {
+                Table { id, aliases: Vec::new(), ..table.clone() }
+            } else {
+                (**slot).clone()
+            };
+            for constraint in &mut changed.constraints {
+                match constraint {
+                    Constraint::References { table, .. } if old.answers_to(*table) => *table = id,
+                    _ => {}
+                }
+            }
+            if changed != **slot {
+                *slot = Arc::new(changed);
+            }
+        }
+        rebuilt.write(&name, &rows, Expect::Any)?;
+        self.work = rebuilt.work;
+        self.schema().table(&name).cloned()
+    }
+
+    fn constraint(&self, table: &Table, rule: Rule) -> Result<Constraint> {
+        let mut constraint = slot_of(table, &rule)?;
+        let first = table.columns_by_id(constraint.columns())[0];
+        let parse = |values: &[String]| {
+            constraints::parse(values, first.ty).map_err(|error| error.in_column(&first.name))
+        };
+        match (&mut constraint, rule) {
+            (
+                Constraint::References { columns, table: id, on_delete },
+                Rule::References(_, name, action),
+            ) => {
+                let parent: &Table =
+                    if table.is_named(&name) { table } else { self.schema().table(&name)? };
+                let (ours, theirs) = (table.columns_by_id(columns), parent.key_columns());
+                let fits =
+                    |(a, b): (&&Column, &&Column)| a.ty.widens_to(b.ty) || b.ty.widens_to(a.ty);
+                if ours.len() != theirs.len() || !ours.iter().zip(&theirs).all(fits) {
+                    let key: Vec<String> = theirs
+                        .iter()
+                        .map(|column| format!("{} ({})", column.name, column.ty))
+                        .collect();
+                    return Err(Error::invalid(format!(
+                        "the columns must match the key of {name}: {}",
+                        key.join(", ")
+                    )));
+                }
+                (*id, *on_delete) = (parent.id, action);
+            }
+            (Constraint::ValidValues { values, .. }, Rule::ValidValues(_, given)) => {
+                parse(&given)?;
+                *values = given;
+            }
+            (Constraint::Range { min, max, .. }, Rule::Range(_, low, high)) => {
+                let bounds =
+                    parse(&[low.clone(), high.clone()].into_iter().flatten().collect::<Vec<_>>())?;
+                if !can_be_key(first.ty)
+                    || bounds.is_empty()
+                    || !key::Keys::encode(&[bounds])?.iter().is_sorted()
+                {
+                    let message =
+                        "a range needs an ordered type and a bound, with the lower bound first";
+                    return Err(Error::invalid(message).in_column(&first.name));
+                }
+                (*min, *max) = (low, high);
+            }
+            _ => {}
+        }
+        Ok(constraint)
+    }
+}
+
+/// A constraint of the rule's kind on the rule's columns, with nothing else filled in.
+fn slot_of(table: &Table, rule: &Rule) -> Result<Constraint> {
+    Ok(match rule {
+        Rule::NotNull(name) => Constraint::NotNull { column: table.column(name)?.id },
+        Rule::Unique(names) => Constraint::Unique { columns: column_ids(table, names)? },
+        Rule::References(names, ..) => Constraint::References {
+            columns: column_ids(table, names)?,
+            table: table.id,
+            on_delete: OnDelete::Refuse,
+        },
+        Rule::ValidValues(name, _) => {
+            Constraint::ValidValues { column: table.column(name)?.id, values: Vec::new() }
+        }
+        Rule::Range(name, ..) => {
+            Constraint::Range { column: table.column(name)?.id, min: None, max: None }
+        }
+    })
+}
+
+impl crate::TableView {
+    /// Fails unless every value of the column is also a value of `ty`.
+    pub(crate) fn require_convertible(&self, column: &Column, ty: Type) -> Result<()> {
+        let check = |rows: crate::view::Selection| {
+            let converted = convert(&self.arrays(&rows, &[column])?[0], column.ty, ty);
+            converted.map(drop).map_err(|misfit| {
+                misfit.error.at_key(key::show(&self.table, rows.keys.get(misfit.index)))
+            })
+        };
+        self.map_all(check).map(drop)
+    }
+}

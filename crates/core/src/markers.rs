@@ -1,0 +1,88 @@
+//! Markers, which name states, and pins, which keep them for followers.
+
+use geostrata_model::{Error, Result, StateId};
+
+use crate::reference::check_name;
+use crate::{Database, Keeps, Marker, Pin, parse_moment};
+
+impl Database {
+    /// Names the state at a reference. A marked state is never pruned.
+    pub fn create_marker(&self, name: &str, at: &str) -> Result<Marker> {
+        check_name("marker", name)?;
+        if name.parse::<u64>().is_ok() || parse_moment(name).is_ok() {
+            return Err(Error::invalid(format!(
+                "{name:?} would be read as a state id or a moment"
+            ))
+            .with_hint("put a letter in the marker's name"));
+        }
+        let (state, environment) = (self.snapshot(at)?.id(), &self.store.environment);
+        let marker = Marker {
+            name: name.to_owned(),
+            state,
+            created: environment.now(),
+            author: environment.author(),
+        };
+        self.store.catalog.write(|tx| {
+            if let Some(other) = tx.find_marker(name)? {
+                return Err(Error::refused(format!(
+                    "marker {:?} already names state {}",
+                    other.name, other.state
+                ))
+                .with_hint("choose another name, or delete that marker first"));
+            }
+            tx.require_kept(state)?;
+            tx.insert_marker(&marker)
+        })?;
+        Ok(marker)
+    }
+
+    /// The markers, oldest state first.
+    pub fn markers(&self) -> Result<Vec<Marker>> {
+        self.store.catalog.read(|tx| tx.markers())
+    }
+
+    /// Deletes a marker. Its state stays until it is pruned.
+    pub fn delete_marker(&self, name: &str) -> Result<Marker> {
+        self.store.catalog.write(|tx| {
+            let missing = || {
+                Error::not_found(format!("there is no marker {name:?}"))
+                    .with_hint("`strata marker list` shows them")
+            };
+            let marker = tx.find_marker(name)?.ok_or_else(missing)?;
+            tx.delete_marker(name).map(|()| marker)
+        })
+    }
+
+    /// Keeps a state from being pruned. A pin with the same name is moved there.
+    pub fn pin(&self, name: &str, holder: &str, state: StateId, keeps: Keeps) -> Result<Pin> {
+        if name.is_empty() {
+            return Err(Error::invalid("a pin needs a name"));
+        }
+        let pin = Pin {
+            name: name.to_owned(),
+            holder: holder.to_owned(),
+            state,
+            keeps,
+            updated: self.now(),
+        };
+        self.store.catalog.write(|tx| {
+            tx.require_kept(tx.state(state)?.id)?;
+            tx.put_pin(&pin)
+        })?;
+        Ok(pin)
+    }
+
+    /// The pins, oldest state first.
+    pub fn pins(&self) -> Result<Vec<Pin>> {
+        self.store.catalog.read(|tx| tx.pins())
+    }
+
+    /// Lets go of a pin.
+    pub fn release_pin(&self, name: &str) -> Result<()> {
+        let missing = || {
+            Error::not_found(format!("there is no pin {name:?}"))
+                .with_hint("`strata pin list` shows them")
+        };
+        self.store.catalog.write(|tx| tx.delete_pin(name)?.then_some(()).ok_or_else(missing))
+    }
+}

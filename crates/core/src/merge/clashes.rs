@@ -1,0 +1,126 @@
+//! Constraint conflicts: changes that are valid apart and not together.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use geostrata_model::{Constraint, Result, Table, TableId, Value};
+
+use super::conflict::Judge;
+use super::{Choice, Conflict, ConflictKind, Side};
+use crate::Snapshot;
+use crate::constraints::{RowRef, Violation, violations};
+use crate::schema::{carry, column_names};
+
+/// Finds the constraints that `work` breaks, and mends it as far as they have been decided.
+/// Rows in `open_rows` are passed over, since what they hold is only a stand-in.
+pub(super) fn settle(
+    sides: &[Snapshot; 3],
+    work: &mut Snapshot,
+    judge: &Judge,
+    open_rows: &HashSet<(TableId, Vec<u8>)>,
+) -> Result<Vec<Conflict>> {
+    let target = &sides[Side::Target as usize];
+    let mut decided: Vec<Conflict> = Vec::new();
+    // For each conflict, its place in `decided` and how often mending has been tried.
+    let mut tries: HashMap<Choice, (usize, u8)> = HashMap::new();
+    loop {
+        let matters = |table: &Table| {
+            !table.constraints.is_empty() || work.schema.references_to(table).next().is_some()
+        };
+        let diff = target.diff_where(work, matters)?;
+        let (found, mut open, mut mended) = (work.clone(), Vec::new(), false);
+        for violation in violations(target, &found, &diff, usize::MAX)? {
+            if violation.rows().any(|row| open_rows.contains(&(row.table.id, row.key.clone()))) {
+                continue;
+            }
+            let conflict = describe(sides, &found, &violation, judge)?;
+            let (choice, Some(kept)) = (conflict.decisions[0].choice, conflict.decisions[0].kept)
+            else {
+                open.push(conflict);
+                continue;
+            };
+            let (index, tried) = tries.entry(choice).or_insert_with(|| {
+                decided.push(conflict);
+                (decided.len() - 1, 0)
+            });
+            match *tried {
+                0 => take_rows(work, &sides[kept as usize], &violation)?,
+                1 => take_constraint(work, &sides[kept as usize], &violation),
+                // Other resolutions undo this one, so it has to be made again.
+                _ => decided[*index].decisions[0].kept = None,
+            }
+            mended |= *tried < 2;
+            *tried = 2.min(*tried + 1);
+        }
+        if !mended {
+            decided.extend(open);
+            return Ok(decided);
+        }
+    }
+}
+
+impl Violation {
+    fn rows(&self) -> impl Iterator<Item = &RowRef> {
+        std::iter::once(&self.row).chain(&self.other)
+    }
+}
+
+/// A row as one state has it, in the columns of the merged table.
+fn row_at(state: &Snapshot, row: &RowRef) -> Result<Option<Vec<Value>>> {
+    let view = state.counterpart(&row.table)?;
+    Ok(view.values_as(&row.table, &view.lookup(row.keys())?)?.pop().flatten())
+}
+
+fn describe(
+    sides: &[Snapshot; 3],
+    work: &Snapshot,
+    violation: &Violation,
+    judge: &Judge,
+) -> Result<Conflict> {
+    let shown = |row: &RowRef| {
+        let rows = [row_at(&sides[0], row)?, row_at(&sides[1], row)?, row_at(&sides[2], row)?];
+        Result::<_>::Ok(judge.row_conflict(ConflictKind::Constraint, &row.table, rows))
+    };
+    let (mut conflict, mut about) = shown(&violation.row)?;
+    if let Some(other) = &violation.other {
+        about = about.with(shown(other)?.1.choice().0);
+    }
+    conflict.columns = column_names(&violation.row.table, violation.constraint.columns());
+    conflict.detail = violation.describe(work)?;
+    conflict.decisions = vec![judge.decide(about.with_json(&violation.constraint).choice(), None)];
+    Ok(conflict)
+}
+
+/// Makes the rows of a violation as `kept` has them, as far as the constraint looks at them.
+fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Result<()> {
+    let refers = matches!(violation.constraint, Constraint::References { .. });
+    for (index, row) in violation.rows().enumerate() {
+        let table = work.schema.counterpart(&row.table).unwrap_or(&row.table).clone();
+        let mended = match (row_at(kept, row)?, row_at(work, row)?) {
+            // A row referred to may come back, but is never taken from others that need it.
+            (_, Some(_)) | (None, None) if refers && index > 0 => continue,
+            (Some(wanted), Some(mut current)) => {
+                for index in violation.constraint.columns().iter().map(|&id| table.index_of(id)) {
+                    current[index] = wanted[index].clone();
+                }
+                Some(current)
+            }
+            (wanted, _) => wanted,
+        };
+        work.put_row(&table, row.keys(), mended.as_deref())?;
+    }
+    Ok(())
+}
+
+/// Makes the constraint as `kept` has it, which may be not at all.
+fn take_constraint(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) {
+    let Some(table) = work.schema.counterpart(&violation.row.table) else { return };
+    let theirs = kept.schema.counterpart(table).into_iter().flat_map(|theirs| &theirs.constraints);
+    let wanted = theirs
+        .filter_map(|rule| carry(rule, &work.schema, table))
+        .find(|rule| rule.same_slot(&violation.constraint));
+    let mut table = (**table).clone();
+    table.constraints.retain(|rule| !rule.same_slot(&violation.constraint));
+    table.constraints.extend(wanted);
+    work.schema_mut().put(Arc::new(table));
+}

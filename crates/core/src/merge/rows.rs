@@ -1,0 +1,313 @@
+//! Merging the rows of one table, cell by cell.
+
+use std::sync::Mutex;
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::interleave;
+use geostrata_model::{Column, KeyKind, Result, Table, Value};
+
+use super::conflict::Judge;
+use super::schema::TablePlan;
+use super::triple::{SIDES, Triple};
+use super::{By, Conflict, ConflictKind, Side};
+use crate::key::Keys;
+use crate::snapshot::Run;
+use crate::stage::write_keys;
+use crate::store::held;
+use crate::store::segment::{Block, Pick};
+use crate::view::{Pair, Selection, cells};
+use crate::{Snapshot, TableView};
+
+#[derive(Default)]
+pub(super) struct MergedRows {
+    /// What to lay over the rows beneath.
+    pub run: Run,
+    /// With each one's encoded key, in key order.
+    pub conflicts: Vec<(Vec<u8>, Conflict)>,
+    /// Surrogate keys that the sides gave to different new rows.
+    pub collisions: Vec<i64>,
+}
+
+/// Merges a table. If `carried`, what lies beneath is the edit's own rows over the target's.
+pub(super) fn merge(
+    plan: &TablePlan,
+    beneath: &Snapshot,
+    carried: bool,
+    judge: &Judge,
+) -> Result<MergedRows> {
+    let [ancestor, edit, target] = &plan.views;
+    let undone = |side| plan.columns.iter().any(|column| column.source(side) != side);
+    let mut keys = Pair { old: ancestor, new: edit }.candidates()?;
+    let stored = beneath.view(&plan.table)?;
+    // With the same columns all round, a row that the target left alone is already right beneath.
+    let alike = |view: &TableView| {
+        view.table.columns == plan.table.columns && view.table.ids().eq(plan.table.ids())
+    };
+    let in_place = carried && plan.nothing_undone && plan.views.iter().all(alike);
+    if !in_place {
+        keys.extend(Pair { old: target, new: &stored }.candidates()?);
+    }
+    if undone(Side::Target) {
+        keys.extend(Pair { old: ancestor, new: target }.candidates()?);
+    }
+    let edit_has_all =
+        !undone(Side::Edit) && plan.columns.iter().all(|column| column[Side::Edit].is_some());
+    let found = Mutex::new(MergedRows::default());
+    let run = write_keys(&beneath.store, &plan.table, &keys, |keys, writer| {
+        let mut picks = [ancestor.find(&keys)?, edit.find(&keys)?, target.find(&keys)?];
+        let left_alone =
+            |row: usize| Pair { old: ancestor, new: target }.same_row(picks[0][row], picks[2][row]);
+        let (alone, shared): (Vec<usize>, Vec<usize>) =
+            (0..keys.len()).partition(|&row| left_alone(row));
+        if edit_has_all {
+            // Hiding the other two makes such a row the edit's alone, and spares reading them.
+            alone.iter().for_each(|&row| (picks[0][row], picks[2][row]) = (Pick::NONE, Pick::NONE));
+        }
+        let rows = if in_place { shared } else { (0..keys.len()).collect() };
+        (Pair { old: edit, new: target }).larger().batches(rows.len()).try_for_each(|batch| {
+            let rows = &rows[batch];
+            let picks = picks.each_ref().map(|picks| rows.iter().map(|&row| picks[row]).collect());
+            writer.push(&Batch::read(plan, keys.take(rows), picks)?.merge(judge, &found)?)
+        })
+    })?;
+    let mut found = std::mem::take(&mut *held(&found));
+    found.conflicts.sort_by(|a, b| a.0.cmp(&b.0));
+    found.collisions.sort_unstable();
+    Ok(MergedRows { run, ..found })
+}
+
+impl TableView {
+    /// Some rows as values in the columns of `table`, which is this table at another state.
+    pub(super) fn values_as(
+        &self,
+        table: &Table,
+        rows: &Selection,
+    ) -> Result<Vec<Option<Vec<Value>>>> {
+        let align = |values| {
+            let mut row = vec![Value::Null; table.columns.len()];
+            self.overlay(values, table, &mut row);
+            row
+        };
+        Ok(self.values(rows)?.into_iter().map(|row| row.map(align)).collect())
+    }
+}
+
+/// One column of a batch, as each side has it.
+struct Cells<'a> {
+    column: &'a Column,
+    sides: [ArrayRef; 3],
+    edited: BooleanBuffer,
+    targeted: BooleanBuffer,
+    /// Where edit and target differ. A side that lacks the column differs from nothing.
+    apart: BooleanBuffer,
+    /// The side that each row's cell comes from.
+    chosen: Vec<Side>,
+}
+
+/// Rows that are merged together.
+struct Batch<'a> {
+    plan: &'a TablePlan,
+    keys: Keys,
+    picks: [Vec<Pick>; 3],
+    cells: Vec<Cells<'a>>,
+    /// Whether each row exists after the merge.
+    exists: Vec<bool>,
+}
+
+impl<'a> Batch<'a> {
+    fn read(plan: &'a TablePlan, keys: Keys, picks: [Vec<Pick>; 3]) -> Result<Self> {
+        let readers = plan
+            .views
+            .iter()
+            .zip(&picks)
+            .map(|(view, picks)| view.reader(picks))
+            .collect::<Result<Vec<_>>>()?;
+        let only_edit =
+            [&picks[0], &picks[2]].iter().all(|picks| picks.iter().all(|pick| !pick.is_some()));
+        let column = |(column, triple): (&'a Column, &Triple<Column>)| {
+            let read = |side| match &triple[side] {
+                Some(theirs) => readers[triple.source(side) as usize].cells(theirs, column.ty),
+                None => Ok(new_null_array(&column.ty.arrow(), keys.len())),
+            };
+            let sides = [read(Side::Ancestor)?, read(Side::Edit)?, read(Side::Target)?];
+            let distinct = |a: Side, b: Side| match only_edit
+                || triple[b].is_none()
+                || a == Side::Edit && triple[a].is_none()
+            {
+                true => Ok(BooleanBuffer::new_unset(keys.len())),
+                false => cells::distinct(&sides[a as usize], &sides[b as usize], column.ty),
+            };
+            let (edited, targeted) =
+                (distinct(Side::Ancestor, Side::Edit)?, distinct(Side::Ancestor, Side::Target)?);
+            let apart = distinct(Side::Edit, Side::Target)?;
+            let from_edit = |row: usize| {
+                picks[1][row].is_some() && (edited.value(row) || !picks[2][row].is_some())
+            };
+            let chosen = (0..keys.len())
+                .map(|row| if from_edit(row) { Side::Edit } else { Side::Target })
+                .collect();
+            Ok(Cells { column, sides, edited, targeted, apart, chosen })
+        };
+        let columns = plan
+            .table
+            .columns
+            .iter()
+            .zip(&plan.columns)
+            .filter(|(column, _)| !plan.table.key.contains(&column.id));
+        let cells = columns.map(column).collect::<Result<_>>()?;
+        let exists =
+            (0..keys.len()).map(|row| match picks.each_ref().map(|picks| picks[row].is_some()) {
+                [true, edit, target] => edit && target,
+                [false, edit, target] => edit || target,
+            });
+        Ok(Self { plan, exists: exists.collect(), keys, picks, cells })
+    }
+
+    /// How the sides disagree about a row if it is taken as a whole.
+    fn dispute(&self, row: usize) -> Option<ConflictKind> {
+        let any = |differs: for<'c> fn(&'c Cells<'a>) -> &'c BooleanBuffer| {
+            self.cells.iter().any(|cells| differs(cells).value(row))
+        };
+        match self.picks.each_ref().map(|picks| picks[row].is_some()) {
+            [true, true, false] => any(|c| &c.edited).then_some(ConflictKind::UpdateDelete),
+            [true, false, true] => any(|c| &c.targeted).then_some(ConflictKind::DeleteUpdate),
+            [false, true, true] => any(|c| &c.apart).then_some(ConflictKind::InsertInsert),
+            [true, true, true] => {
+                let differ = self.cells.iter().any(|cells| {
+                    cells.apart.value(row) || cells.edited.value(row) != cells.targeted.value(row)
+                });
+                (any(|c| &c.edited) && any(|c| &c.targeted) && differ)
+                    .then_some(ConflictKind::UpdateUpdate)
+            }
+            _ => None,
+        }
+    }
+
+    /// The indices of the columns in which a disputed row's edits cannot both be kept.
+    fn clashes(&self, row: usize, kind: ConflictKind) -> Vec<usize> {
+        let clashes = |cells: &Cells<'_>| match kind {
+            ConflictKind::UpdateDelete => cells.edited.value(row),
+            ConflictKind::DeleteUpdate => cells.targeted.value(row),
+            ConflictKind::InsertInsert => cells.apart.value(row),
+            _ => cells.edited.value(row) && cells.targeted.value(row) && cells.apart.value(row),
+        };
+        (0..self.cells.len()).filter(|&index| clashes(&self.cells[index])).collect()
+    }
+
+    fn merge(mut self, judge: &Judge, found: &Mutex<MergedRows>) -> Result<Block> {
+        let table = &self.plan.table;
+        let mut disputes: Vec<(usize, ConflictKind)> =
+            (0..self.keys.len()).filter_map(|row| Some((row, self.dispute(row)?))).collect();
+        if table.key_kind == KeyKind::Surrogate {
+            let collided = disputes.extract_if(.., |(_, kind)| *kind == ConflictKind::InsertInsert);
+            held(found).collisions.extend(collided.map(|(row, _)| self.keys.get(row).integer()));
+        }
+        if judge.options.by == By::Attribute && judge.resolutions.is_empty() {
+            disputes.retain(|&(row, kind)| !self.clashes(row, kind).is_empty());
+        }
+        let rows: Vec<usize> = disputes.iter().map(|(row, _)| *row).collect();
+        let mut values = Vec::new();
+        for (view, picks) in self.plan.views.iter().zip(&self.picks).filter(|_| !rows.is_empty()) {
+            let picks = rows.iter().map(|&row| picks[row]).collect();
+            values.push(
+                view.values_as(table, &Selection { keys: self.keys.take(&rows), picks })?
+                    .into_iter(),
+            );
+        }
+        for (row, kind) in disputes {
+            let conflict =
+                self.settle(row, kind, [0, 1, 2].map(|side| values[side].next().flatten()), judge);
+            held(found)
+                .conflicts
+                .extend(conflict.map(|conflict| (self.keys.get(row).0.to_vec(), conflict)));
+        }
+        let columns =
+            self.cells.iter().map(|cells| cells.merged(&self.exists)).collect::<Result<_>>()?;
+        Ok(Block {
+            keys: self.keys,
+            columns,
+            tombstones: self.exists.iter().map(|exists| !exists).collect(),
+            states: Vec::new(),
+        })
+    }
+
+    /// Applies what has been decided about a disputed row, and returns the conflict if it is one.
+    fn settle(
+        &mut self,
+        row: usize,
+        kind: ConflictKind,
+        rows: [Option<Vec<Value>>; 3],
+        judge: &Judge,
+    ) -> Option<Conflict> {
+        let (mut conflict, about) = judge.row_conflict(kind, &self.plan.table, rows);
+        let (whole, mut clashes) = (about.choice(), self.clashes(row, kind));
+        let both_have_it = matches!(kind, ConflictKind::UpdateUpdate | ConflictKind::InsertInsert);
+        // A row that was decided as a whole stays so, however it is compared later.
+        if both_have_it
+            && judge.options.by == By::Attribute
+            && !judge.resolutions.contains_key(&whole)
+        {
+            for &index in &clashes {
+                let cells = &mut self.cells[index];
+                let decision = judge.decide(whole.of_cell(cells.column), Some(cells.column));
+                cells.chosen[row] = decision.kept.unwrap_or(Side::Edit);
+                conflict.decisions.push(decision);
+            }
+            let back_to_nothing =
+                conflict.decisions.iter().all(|decision| decision.kept == Some(Side::Ancestor));
+            self.exists[row] = !(kind == ConflictKind::InsertInsert && back_to_nothing);
+        } else {
+            let decision = judge.decide(whole, None);
+            let kept = decision.kept.unwrap_or(if kind == ConflictKind::DeleteUpdate {
+                Side::Target
+            } else {
+                Side::Edit
+            });
+            self.exists[row] = self.picks[kept as usize][row].is_some();
+            self.cells.iter_mut().for_each(|cells| cells.chosen[row] = kept);
+            conflict.decisions.push(decision);
+            if kind == ConflictKind::UpdateUpdate {
+                let changed =
+                    |cells: &Cells<'_>| cells.edited.value(row) || cells.targeted.value(row);
+                clashes =
+                    (0..self.cells.len()).filter(|&index| changed(&self.cells[index])).collect();
+            }
+        }
+        conflict.columns =
+            clashes.iter().map(|&index| self.cells[index].column.name.clone()).collect();
+        let columns = conflict.columns.join(", ");
+        conflict.detail = match kind {
+            ConflictKind::UpdateDelete => {
+                format!("the edit changed {columns}, and the target deleted the row")
+            }
+            ConflictKind::DeleteUpdate => {
+                format!("the edit deleted the row, and the target changed {columns}")
+            }
+            ConflictKind::InsertInsert => format!("both added the row, and differ in {columns}"),
+            _ if conflict.decisions.iter().any(|decision| decision.column.is_none()) => {
+                format!("both changed the row, in {columns}")
+            }
+            _ => format!("both changed {columns}"),
+        };
+        (!conflict.decisions.is_empty()).then_some(conflict)
+    }
+}
+
+impl Cells<'_> {
+    fn merged(&self, exists: &[bool]) -> Result<ArrayRef> {
+        let edit = &self.sides[Side::Edit as usize];
+        let edit_serves = |row: usize| {
+            if exists[row] { self.chosen[row] == Side::Edit } else { edit.is_null(row) }
+        };
+        if (0..exists.len()).all(edit_serves) {
+            return Ok(edit.clone());
+        }
+        let null = new_null_array(edit.data_type(), 1);
+        let arrays: Vec<&dyn Array> = self.sides.iter().chain([&null]).map(AsRef::as_ref).collect();
+        let source = |row: usize| {
+            if exists[row] { (self.chosen[row] as usize, row) } else { (SIDES.len(), 0) }
+        };
+        Ok(interleave(&arrays, &(0..exists.len()).map(source).collect::<Vec<_>>())?)
+    }
+}

@@ -1,0 +1,206 @@
+//! Writing a version's changes to its parent.
+
+use std::sync::Arc;
+
+use geostrata_model::{Error, ErrorKind, Result, Value};
+
+use crate::commit::{Base, Pending, commit, net_runs};
+use crate::constraints::violations;
+use crate::key::Keys;
+use crate::merge::{Merged, Purpose};
+use crate::reconcile::{Family, retrying};
+use crate::{Database, Diff, MergeOptions, Outcome, Scope, Snapshot, StateKind, key_text};
+
+/// How many of the rows that a selection lacks are named.
+const NAMED: usize = 10;
+
+impl Database {
+    /// Reconciles a version and writes its changes, or those in `scope`, as one state of its
+    /// parent. While a conflict is open, nothing changes. The outcome is the parent's.
+    pub fn post(&self, version: &str, scope: &Scope, options: MergeOptions) -> Result<Outcome> {
+        self.post_with_message(version, scope, options, None)
+    }
+
+    /// Like [`post`](Self::post), with a message for the parent's state.
+    pub fn post_with_message(
+        &self,
+        version: &str,
+        scope: &Scope,
+        options: MergeOptions,
+        message: Option<&str>,
+    ) -> Result<Outcome> {
+        retrying(|| {
+            let (version, _lock) = self.lock_version(self.version(version)?.id)?;
+            let _parent_lock =
+                version.parent.map(|parent| self.lock_version(parent)).transpose()?;
+            let family = self.family(version.id)?;
+            let merge = if *scope == Scope::All {
+                family.merge(options)
+            } else {
+                family.merge_in_place(options)
+            };
+            let merged = merge.run(Purpose::Commit)?;
+            match self.stopped(&version, &merged, options.by)? {
+                Some(stopped) => Ok(stopped),
+                None => self.write_post(&family, &merged, scope, message),
+            }
+        })
+    }
+
+    fn write_post(
+        &self,
+        family: &Family,
+        merged: &Merged,
+        scope: &Scope,
+        message: Option<&str>,
+    ) -> Result<Outcome> {
+        let Family { version, parent, target, .. } = family;
+        let posted = select(target, merged, scope)?;
+        let diff = target.diff(&posted)?;
+        let mut own = if *scope == Scope::All {
+            Pending { retires: true, ..family.moved_base(merged)? }
+        } else {
+            require_complete(target, &posted, &diff)?;
+            family.reconciled(merged)?
+        };
+        let mut outcome = Outcome { renumbered: merged.renumbered.clone(), ..Outcome::default() };
+        if diff.is_empty() {
+            if version.base != target.id() {
+                own.schema = if own.retires { target.schema.clone() } else { own.schema };
+                commit(&self.store, vec![own], None, &[])?;
+            }
+            return Ok(outcome);
+        }
+        let theirs = Pending {
+            message: message.map_or_else(|| format!("Post {}", version.name), str::to_owned),
+            runs: net_runs(&posted, Some((target, &diff)))?,
+            ..Pending::new(parent, StateKind::Post, &posted, &diff)
+        };
+        let own = Pending {
+            kind: StateKind::Posted,
+            base: Base::JustPosted,
+            message: format!("Post to {}", parent.name),
+            ..own
+        };
+        outcome.changes = theirs.changes.clone();
+        outcome.state = commit(&self.store, vec![theirs, own], None, &[])?.first().copied();
+        Ok(outcome)
+    }
+}
+
+/// The parent with the changes in `scope`.
+fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot> {
+    let (work, mut posted) = (&merged.work, target.clone());
+    match scope {
+        Scope::All => return Ok(work.clone()),
+        Scope::Tables(names) => {
+            for name in names {
+                if let Some(gone) = target
+                    .schema
+                    .find(name)
+                    .filter(|table| work.schema.counterpart(table).is_none())
+                {
+                    posted.schema_mut().tables.retain(|table| !table.is(gone));
+                    if work.schema.find(name).is_none() {
+                        continue;
+                    }
+                }
+                posted.stage_table(&work.table(name)?)?;
+            }
+        }
+        Scope::Rows(name, keys) => select_rows(&mut posted, merged, name, keys)?,
+    }
+    Ok(posted)
+}
+
+fn select_rows(
+    posted: &mut Snapshot,
+    merged: &Merged,
+    name: &str,
+    keys: &[Vec<Value>],
+) -> Result<()> {
+    let ours = merged.work.table(name)?;
+    let needs = |what: String| {
+        let error = Error::refused(format!(
+            "the selection needs {what}, which the parent does not have yet"
+        ));
+        error.in_table(&ours.table.name).with_hint("post the whole table, by leaving out --key")
+    };
+    let table = posted
+        .schema
+        .counterpart(&ours.table)
+        .cloned()
+        .ok_or_else(|| needs("the table itself".to_owned()))?;
+    for key in keys {
+        let old = Keys::of_values(&ours.table, key)?;
+        let moved = merged
+            .renumbered
+            .iter()
+            .find(|moved| table.answers_to(moved.table) && moved.old == old.get(0).integer());
+        let key = moved.map_or_else(|| key.clone(), |moved| vec![Value::Integer(moved.new)]);
+        let (values, current) = (ours.get(&key)?, posted.view(&table)?.get(&key)?);
+        if values.is_none() && current.is_none() {
+            return Err(Error::not_found("neither the version nor its parent has this row")
+                .in_table(&table.name)
+                .at_key(key_text(&key)));
+        }
+        for (column, value) in ours
+            .table
+            .columns
+            .iter()
+            .zip(values.iter().flatten())
+            .filter(|(_, value)| **value != Value::Null)
+        {
+            match table.counterpart(column) {
+                None => return Err(needs(format!("column {}", column.name))),
+                Some(theirs)
+                    if theirs.ty != column.ty && !survives(value, theirs.ty, column.ty) =>
+                {
+                    return Err(needs(format!("column {} as {}", column.name, column.ty)));
+                }
+                Some(_) => {}
+            }
+        }
+        // Columns that the version has dropped keep the parent's values.
+        let row = values.map(|values| {
+            let mut row = current.unwrap_or_else(|| vec![Value::Null; table.columns.len()]);
+            ours.overlay(values, &table, &mut row);
+            row
+        });
+        posted.put_row(&table, Keys::of_values(&table, &key)?, row.as_deref())?;
+    }
+    Ok(())
+}
+
+/// Whether a value of a widened column is the same after being stored as the narrower type.
+fn survives(value: &Value, narrow: geostrata_model::Type, wide: geostrata_model::Type) -> bool {
+    let stored = Value::array(std::slice::from_ref(value), narrow).ok();
+    let back =
+        stored.and_then(|stored| geostrata_model::convert::convert(&stored, narrow, wide).ok());
+    back.is_some_and(|back| Value::at(&back, wide, 0) == *value)
+}
+
+/// Refuses a selection that is not valid without the version's other changes.
+fn require_complete(target: &Snapshot, posted: &Snapshot, diff: &Diff) -> Result<()> {
+    let refusal = |what: String| {
+        Error::new(
+            ErrorKind::Refused,
+            format!("the selection needs other changes of the version: {what}"),
+        )
+        .with_hint("post those first, or together with it")
+    };
+    for (index, table) in posted.schema.tables.iter().enumerate() {
+        if posted.schema.tables[..index].iter().any(|other: &Arc<_>| other.is_named(&table.name)) {
+            return Err(refusal(format!("the parent has another table called {}", table.name)));
+        }
+    }
+    let found = violations(target, posted, diff, NAMED).map_err(|error| match error.kind() {
+        ErrorKind::Constraint => refusal(error.to_string()),
+        _ => error,
+    })?;
+    let reasons = found
+        .iter()
+        .map(|violation| Ok(violation.error(posted)?.to_string()))
+        .collect::<Result<Vec<_>>>()?;
+    if reasons.is_empty() { Ok(()) } else { Err(refusal(reasons.join("; "))) }
+}

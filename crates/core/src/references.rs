@@ -1,0 +1,178 @@
+//! Following foreign keys: who refers to a row, and what a delete or a new key does to them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::NullBuffer;
+use geostrata_model::convert::{convert, convert_or_null};
+use geostrata_model::{Column, ColumnId, OnDelete, Result, Table};
+
+use crate::key::{Key, Keys, key_types};
+use crate::stage::{Sorter, duplicate};
+use crate::store::segment::{Block, Fate, layout_of};
+use crate::view::{Selection, TableView};
+use crate::{Snapshot, TableDiff};
+
+/// The keys that some rows refer to.
+pub(crate) struct Targets {
+    keys: Keys,
+    /// Which rows have a value in every referring column.
+    given: Option<NullBuffer>,
+    /// Which of those have values that the key's types can hold.
+    fits: Option<NullBuffer>,
+}
+
+impl Targets {
+    pub fn of(
+        view: &TableView,
+        rows: &Selection,
+        columns: &[&Column],
+        parent: &Table,
+    ) -> Result<Self> {
+        let valid = |arrays: &[ArrayRef]| {
+            arrays.iter().fold(None, |all, a| NullBuffer::union(all.as_ref(), a.nulls()))
+        };
+        let arrays = view.arrays(rows, columns)?;
+        let typed = arrays.iter().zip(columns).zip(key_types(parent));
+        let converted: Vec<ArrayRef> =
+            typed.map(|((array, column), ty)| convert_or_null(array, column.ty, ty)).collect();
+        Ok(Self { keys: Keys::encode(&converted)?, given: valid(&arrays), fits: valid(&converted) })
+    }
+
+    pub fn is_given(&self, row: usize) -> bool {
+        self.given.as_ref().is_none_or(|given| given.is_valid(row))
+    }
+
+    pub fn key(&self, row: usize) -> Option<Key<'_>> {
+        self.fits.as_ref().is_none_or(|fits| fits.is_valid(row)).then(|| self.keys.get(row))
+    }
+}
+
+/// The keys of the rows whose `columns` refer to one of `wanted`, with the keys they refer to.
+pub(crate) fn referrers(
+    view: &TableView,
+    columns: &[&Column],
+    parent: &Table,
+    wanted: &HashSet<Key<'_>>,
+) -> Result<Vec<(Keys, Keys)>> {
+    let mut parts = view.map_all(|rows| {
+        let targets = Targets::of(view, &rows, columns, parent)?;
+        let refers = |&row: &usize| targets.key(row).is_some_and(|key| wanted.contains(&key));
+        let found: Vec<usize> = (0..rows.picks.len()).filter(refers).collect();
+        Ok((rows.keys.take(&found), targets.keys.take(&found)))
+    })?;
+    parts.retain(|(keys, _)| !keys.is_empty());
+    Ok(parts)
+}
+
+impl TableDiff {
+    pub(crate) fn deleted_keys(&self) -> Result<HashSet<Key<'_>>> {
+        let rows = self.changed()?.iter().flat_map(|changed| changed.keys.iter().zip(&changed.new));
+        Ok(rows.filter(|(_, new)| !new.is_some()).map(|(key, _)| key).collect())
+    }
+}
+
+impl Snapshot {
+    /// Deletes the rows whose references cascade from rows deleted since `before`.
+    pub(crate) fn cascade(&mut self, before: &Self) -> Result<()> {
+        let schema = self.schema.clone();
+        let cascading = |parent| {
+            schema.references_to(parent).filter(|(.., on_delete)| *on_delete == OnDelete::Cascade)
+        };
+        let is_parent = |table: &Table| {
+            schema.by_id(table.id).is_some_and(|table| cascading(table).next().is_some())
+        };
+        loop {
+            let mut deleted_more = false;
+            for diff in before
+                .diff_where(self, is_parent)?
+                .tables
+                .iter()
+                .filter(|diff| diff.counts().deleted > 0)
+            {
+                let Some(parent) = schema.by_id(diff.table().id) else { continue };
+                for (child, ids, _) in cascading(parent) {
+                    let found = referrers(
+                        &self.view(child)?,
+                        &child.columns_by_id(ids),
+                        parent,
+                        &diff.deleted_keys()?,
+                    )?;
+                    deleted_more |= !found.is_empty();
+                    self.stage_tombstones(
+                        child,
+                        &found.into_iter().map(|(keys, _)| keys).collect::<Vec<_>>(),
+                    )?;
+                }
+            }
+            if !deleted_more {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Gives the rows with the sorted keys `old` the keys `new`, and carries references along.
+    pub(crate) fn rekey(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
+        let types = key_types(table);
+        let cells =
+            (0..types.len()).map(|index| new.decode(&types, index)).collect::<Result<Vec<_>>>()?;
+        self.overwrite(table, old, &table.key, cells)
+    }
+
+    /// Overwrites some columns of the rows with sorted `keys`. Those columns may be the key's.
+    fn overwrite(
+        &mut self,
+        table: &Arc<Table>,
+        keys: &Keys,
+        ids: &[ColumnId],
+        cells: Vec<ArrayRef>,
+    ) -> Result<()> {
+        let view = self.view(table)?;
+        let rows = view.lookup(keys.clone())?;
+        let reader = view.reader(&rows.picks)?;
+        let column = |column: &Column| match ids.iter().position(|&id| column.answers_to(id)) {
+            Some(index) => Ok(cells[index].clone()),
+            None => reader.column(column, keys),
+        };
+        let moved = Keys::encode(
+            &table.key_columns().into_iter().map(column).collect::<Result<Vec<_>>>()?,
+        )?;
+        let map: HashMap<Key<'_>, Key<'_>> =
+            keys.iter().zip(moved.iter()).filter(|(old, new)| old != new).collect();
+        let taken = view
+            .lookup(Keys::sorted(map.values().copied().filter(|new| !map.contains_key(new))))?
+            .present();
+        if let Some(key) = taken.keys.iter().next() {
+            return Err(duplicate(table, key));
+        }
+        let columns = table.value_columns().map(column).collect::<Result<_>>()?;
+        let (store, layout) = (self.store.clone(), layout_of(table));
+        let mut sorter = Sorter::new(&store, table, &layout, Fate::Scratch);
+        sorter.push(Block { keys: moved.clone(), columns, ..Block::default() })?;
+        self.stage_tombstones(table, &[Keys::sorted(map.keys().copied())])?;
+        self.stage(table, sorter.finish()?)?;
+        if map.is_empty() {
+            return Ok(());
+        }
+        let (schema, old_keys) = (self.schema.clone(), map.keys().copied().collect());
+        for (child, ids, _) in schema.references_to(table) {
+            let columns = child.columns_by_id(ids);
+            let found = referrers(&self.view(child)?, &columns, table, &old_keys)?;
+            let children: Keys = found.iter().flat_map(|(children, _)| children.iter()).collect();
+            let parents: Keys =
+                found.iter().flat_map(|(_, parents)| parents.iter()).map(|old| map[&old]).collect();
+            let types = key_types(table);
+            let cell = |(index, column): (usize, &&Column)| {
+                let converted = convert(&parents.decode(&types, index)?, types[index], column.ty);
+                converted
+                    .map_err(|misfit| misfit.error.in_table(&child.name).in_column(&column.name))
+            };
+            if !children.is_empty() {
+                let cells = columns.iter().enumerate().map(cell).collect::<Result<_>>()?;
+                self.overwrite(child, &children, ids, cells)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Listing a version's conflicts, and storing what was decided about them.
+
+use geostrata_model::{Error, Result, Value};
+
+use crate::key::Keys;
+use crate::merge::Purpose;
+use crate::reconcile::retrying;
+use crate::{By, Conflict, Database, Decision, MergeOptions, Side, Version};
+
+/// Which conflicts to resolve. The default is all that are open.
+#[derive(Clone, Debug, Default)]
+pub struct ConflictFilter {
+    /// Only those of this table.
+    pub table: Option<String>,
+    /// Only those of the row with this key. They are decided afresh even if they had been before.
+    pub key: Option<Vec<Value>>,
+    /// Only the cell, or the schema conflict, of this column.
+    pub column: Option<String>,
+}
+
+/// What resolving did.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// How many conflicts something was decided about.
+    pub resolved: usize,
+    /// The conflicts that are still open.
+    pub open: Vec<Conflict>,
+}
+
+impl ConflictFilter {
+    fn covers(&self, conflict: &Conflict, decision: &Decision) -> bool {
+        let encode = |key: &[Value]| Keys::of_values(&conflict.table, key).ok();
+        let same_key = |key: &Vec<Value>| {
+            conflict.key.as_ref().is_some_and(|theirs| encode(key) == encode(theirs))
+        };
+        let same_column = |name: &String| match (&decision.column, &conflict.columns[..]) {
+            (Some(column), _) | (None, [column]) => column.to_lowercase() == name.to_lowercase(),
+            _ => false,
+        };
+        self.table.as_ref().is_none_or(|name| conflict.table.is_named(name))
+            && self.key.as_ref().is_none_or(same_key)
+            && self.column.as_ref().is_none_or(same_column)
+    }
+}
+
+impl Database {
+    /// The conflicts between a version and its parent, open and resolved. Without `by`, rows are
+    /// compared as by the last reconcile that stopped.
+    pub fn conflicts(&self, version: &str, by: Option<By>) -> Result<Vec<Conflict>> {
+        self.conflicts_of(&self.version(version)?, by)
+    }
+
+    pub(crate) fn conflicts_of(&self, version: &Version, by: Option<By>) -> Result<Vec<Conflict>> {
+        let options = MergeOptions { by: by.unwrap_or(version.by), favor: None };
+        retrying(|| {
+            Ok(self.family(version.id)?.merge_in_place(options).run(Purpose::Preview)?.conflicts)
+        })
+    }
+
+    /// Decides conflicts. That takes effect at the next reconcile or post, and lapses if either
+    /// row changes first. Conflicts that the decision brings to light are covered too.
+    pub fn resolve(
+        &self,
+        version: &str,
+        filter: &ConflictFilter,
+        keep: Side,
+        by: Option<By>,
+    ) -> Result<Resolved> {
+        let (version, _lock) = self.lock_version(self.version(version)?.id)?;
+        let options = MergeOptions { by: by.unwrap_or(version.by), favor: None };
+        let mut family = self.family(version.id)?;
+        let (mut made, mut resolved) = (std::collections::HashSet::new(), 0);
+        let conflicts = loop {
+            let conflicts = family.merge_in_place(options).run(Purpose::Preview)?.conflicts;
+            // Earlier decisions are overruled only by name, or when nothing else can be meant.
+            let nothing_open = made.is_empty() && !conflicts.iter().any(Conflict::is_open);
+            let overrules = filter.key.is_some() || filter.column.is_some() || nothing_open;
+            let before = made.len();
+            for conflict in &conflicts {
+                let wanted = |decision: &&Decision| {
+                    (decision.kept.is_none() || overrules) && filter.covers(conflict, decision)
+                };
+                let new = conflict
+                    .decisions
+                    .iter()
+                    .filter(wanted)
+                    .filter(|decision| made.insert(decision.choice));
+                resolved += usize::from(new.count() > 0);
+            }
+            if made.len() == before {
+                break conflicts;
+            }
+            family.resolutions.extend(made.iter().map(|&choice| (choice, keep)));
+        };
+        if made.is_empty() {
+            return Err(Error::not_found(format!("version {} has no such conflict", version.name))
+                .with_hint(format!("`strata conflicts {}` lists them", version.name)));
+        }
+        self.store.catalog.write(|tx| {
+            tx.update_version(&Version { by: options.by, ..tx.version(version.id)? })?;
+            made.iter().try_for_each(|&choice| tx.put_resolution(version.id, choice, keep))
+        })?;
+        Ok(Resolved { resolved, open: conflicts.into_iter().filter(Conflict::is_open).collect() })
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading a table as Arrow batches.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use geostrata_model::rows::Batches;
+use geostrata_model::{Column, Error, Extent, Field, Result, Rows, Value, geometry};
+
+use crate::key::Keys;
+use crate::view::{Grain, KeyRange, KeySet, Selection, TableView};
+
+/// Which rows and columns to read. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only these columns, in this order.
+    pub columns: Option<Vec<String>>,
+    /// Only rows whose geometry touches this extent, in the table's CRS.
+    pub extent: Option<Extent>,
+    /// Only rows with these keys.
+    pub keys: Option<Vec<Vec<Value>>>,
+}
+
+/// The rows of a table in key order.
+pub struct Scan {
+    view: TableView,
+    columns: Vec<Column>,
+    fields: Vec<Field>,
+    /// The keys worth looking up, when that is not all of them.
+    candidates: Option<KeySet>,
+    extent: Option<Extent>,
+    pub(crate) ranges: Vec<KeyRange>,
+}
+
+pub(crate) fn batch_of(
+    fields: &[Field],
+    arrays: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Field::arrow_schema(fields), arrays, &options)?)
+}
+
+impl TableView {
+    /// Reads the rows that pass `filter`.
+    pub fn scan(&self, filter: &Filter) -> Result<Scan> {
+        let candidates = match (&filter.keys, filter.extent) {
+            (Some(keys), _) => Some(self.key_set(keys)?),
+            (None, Some(extent)) => {
+                let near = crate::parallel::map(&self.sources, |source| {
+                    source.segment.near(extent.outward_f32())
+                })?;
+                let mut keys = KeySet::default();
+                self.sources
+                    .iter()
+                    .zip(near)
+                    .for_each(|(source, rows)| keys.add(&source.segment, Some(rows)));
+                Some(keys)
+            }
+            (None, None) => None,
+        };
+        self.scan_keys(candidates, filter)
+    }
+
+    pub(crate) fn key_set(&self, keys: &[Vec<Value>]) -> Result<KeySet> {
+        let encoded =
+            keys.iter().map(|key| Keys::of_values(&self.table, key)).collect::<Result<Vec<_>>>()?;
+        let mut set = KeySet::default();
+        set.add_keys(Keys::sorted(encoded.iter().flat_map(Keys::iter)), self.row_bytes());
+        Ok(set)
+    }
+
+    pub(crate) fn scan_keys(&self, candidates: Option<KeySet>, filter: &Filter) -> Result<Scan> {
+        let table = &self.table;
+        if filter.extent.is_some() && table.geometry().is_none() {
+            return Err(
+                Error::invalid("an extent needs geometry, and there is none").in_table(&table.name)
+            );
+        }
+        let columns: Vec<Column> = match &filter.columns {
+            Some(names) => {
+                names.iter().map(|name| table.column(name).cloned()).collect::<Result<_>>()?
+            }
+            None => table.columns.clone(),
+        };
+        if let Some(index) =
+            (1..columns.len()).find(|&index| columns[..index].contains(&columns[index]))
+        {
+            return Err(Error::invalid("it is named twice").in_column(&columns[index].name));
+        }
+        let ranges = match &candidates {
+            Some(keys) => keys.ranges(Grain::Probe)?,
+            None => self.all_keys().ranges(Grain::Scan)?,
+        };
+        let fields = columns.iter().map(|column| column.field.clone()).collect();
+        Ok(Scan { view: self.clone(), columns, fields, candidates, extent: filter.extent, ranges })
+    }
+}
+
+impl Scan {
+    pub(crate) fn select(&self, range: &KeyRange) -> Result<Selection> {
+        let Some(candidates) = &self.candidates else { return self.view.select(range) };
+        // The index also finds rows that have since moved or gone, so the newest row is tested.
+        let selection = self.view.lookup(candidates.keys(range)?)?.present();
+        let Some((extent, column)) = self.extent.zip(self.view.table.geometry()) else {
+            return Ok(selection);
+        };
+        let shapes = self.view.reader(&selection.picks)?.cells(column, column.ty)?;
+        let mut inside = Vec::new();
+        for row in (0..shapes.len()).filter(|&row| shapes.is_valid(row)) {
+            if geometry::intersects(shapes.as_binary::<i32>().value(row), &extent)? {
+                inside.push(row);
+            }
+        }
+        Ok(selection.take(&inside))
+    }
+
+    /// Reads everything into memory, as a value for each column of each row.
+    pub fn values(&self) -> Result<Vec<Vec<Value>>> {
+        let batch = self.collect()?;
+        let cell = |row, (array, field): (&ArrayRef, &Field)| Value::at(array, field.ty, row);
+        let row = |row| {
+            batch.columns().iter().zip(&self.fields).map(|column| cell(row, column)).collect()
+        };
+        Ok((0..batch.num_rows()).map(row).collect())
+    }
+}
+
+impl Rows for Scan {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn parts(&self) -> usize {
+        self.ranges.len()
+    }
+
+    fn read(&self, part: usize) -> Result<Batches<'_>> {
+        let all = self.select(&self.ranges[part])?;
+        let columns: Vec<&Column> = self.columns.iter().collect();
+        Ok(Box::new(self.view.batches(all.picks.len()).map(move |rows| {
+            let selection =
+                Selection { keys: all.keys.slice(rows.clone()), picks: all.picks[rows].to_vec() };
+            batch_of(&self.fields, self.view.arrays(&selection, &columns)?, selection.picks.len())
+        })))
+    }
+
+    fn estimated_rows(&self) -> u64 {
+        self.candidates.as_ref().map_or_else(|| self.view.all_keys().rows(), KeySet::rows) as u64
+    }
+}

@@ -1,0 +1,200 @@
+//! The tables of one state, and how they differ between two.
+
+use std::fmt;
+use std::sync::Arc;
+
+use geostrata_model::{ColumnId, Constraint, Error, OnDelete, Result, Table, TableId, Type};
+use serde::Serialize;
+
+/// The tables that exist at one state.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Schema {
+    /// The tables, in the order they were created.
+    pub tables: Vec<Arc<Table>>,
+}
+
+impl Schema {
+    /// The table with this name, whatever the case.
+    pub fn find(&self, name: &str) -> Option<&Arc<Table>> {
+        self.tables.iter().find(|table| table.is_named(name))
+    }
+
+    /// Like [`find`](Self::find), but a missing table is an error that lists the others.
+    pub fn table(&self, name: &str) -> Result<&Arc<Table>> {
+        self.find(name).ok_or_else(|| {
+            let names: Vec<&str> =
+                self.tables.iter().take(20).map(|table| table.name.as_str()).collect();
+            let hint = match self.tables.len() {
+                0 => {
+                    "there are no tables at this point; `strata import FILE` creates one".to_owned()
+                }
+                1..=20 => format!("the tables are {}", names.join(", ")),
+                _ => "`strata table list` shows the tables".to_owned(),
+            };
+            Error::not_found(format!("there is no table {name:?}")).with_hint(hint)
+        })
+    }
+
+    /// The table with this id.
+    pub fn by_id(&self, id: TableId) -> Option<&Arc<Table>> {
+        self.tables.iter().find(|table| table.answers_to(id))
+    }
+
+    /// This state's form of a table from another state.
+    pub fn counterpart(&self, other: &Table) -> Option<&Arc<Table>> {
+        other.ids().find_map(|id| self.by_id(id))
+    }
+
+    /// The references to `parent`: the referring table, its columns, and what a delete does.
+    pub(crate) fn references_to<'a>(
+        &'a self,
+        parent: &'a Table,
+    ) -> impl Iterator<Item = (&'a Arc<Table>, &'a [ColumnId], OnDelete)> {
+        let all = self
+            .tables
+            .iter()
+            .flat_map(|child| child.constraints.iter().map(move |rule| (child, rule)));
+        all.filter_map(|(child, rule)| match rule {
+            Constraint::References { columns, table, on_delete } if parent.answers_to(*table) => {
+                Some((child, &columns[..], *on_delete))
+            }
+            _ => None,
+        })
+    }
+
+    /// Adds a table, or replaces its earlier form.
+    pub(crate) fn put(&mut self, table: Arc<Table>) {
+        match self.tables.iter_mut().find(|other| other.is(&table)) {
+            Some(slot) => *slot = table,
+            None => self.tables.push(table),
+        }
+    }
+
+    /// A constraint of `table` in words, such as `unique (tag)`.
+    pub fn describe(&self, table: &Table, constraint: &Constraint) -> String {
+        let columns = column_names(table, constraint.columns()).join(", ");
+        match constraint {
+            Constraint::NotNull { .. } => format!("{columns} is not null"),
+            Constraint::Unique { .. } => format!("unique ({columns})"),
+            Constraint::References { table, on_delete, .. } => {
+                let parent = self.by_id(*table).map_or("a dropped table", |parent| &parent.name);
+                let cascade =
+                    if *on_delete == OnDelete::Cascade { ", deletes cascade" } else { "" };
+                format!("({columns}) references {parent}{cascade}")
+            }
+            Constraint::ValidValues { values, .. } => {
+                format!("{columns} is one of {}", values.join(", "))
+            }
+            Constraint::Range { min, max, .. } => match (min, max) {
+                (Some(min), Some(max)) => format!("{columns} is from {min} to {max}"),
+                (Some(min), None) => format!("{columns} is at least {min}"),
+                (None, max) => {
+                    format!("{columns} is at most {}", max.as_deref().unwrap_or("anything"))
+                }
+            },
+        }
+    }
+}
+
+pub(crate) fn column_names(table: &Table, ids: &[ColumnId]) -> Vec<String> {
+    table.columns_by_id(ids).iter().map(|column| column.name.clone()).collect()
+}
+
+/// A constraint from another state, with the ids that `schema` and `table` use; none if a column
+/// or table that it needs is not there.
+pub(crate) fn carry(constraint: &Constraint, schema: &Schema, table: &Table) -> Option<Constraint> {
+    let mut carried = constraint.clone();
+    for id in carried.columns_mut() {
+        *id = table.column_by_id(*id)?.id;
+    }
+    if let Constraint::References { table, .. } = &mut carried {
+        *table = schema.by_id(*table)?.id;
+    }
+    Some(carried)
+}
+
+/// One difference between two definitions of a table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "change", rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum SchemaChange {
+    CreateTable,
+    DropTable,
+    RenameTable { from: String },
+    AddColumn { column: String, to: Type },
+    DropColumn { column: String },
+    RenameColumn { column: String, from: String },
+    ChangeType { column: String, from: Type, to: Type },
+    SetCrs { column: String, crs: String },
+    AddConstraint { constraint: String },
+    DropConstraint { constraint: String },
+    Ignore { columns: Vec<String> },
+}
+
+impl SchemaChange {
+    /// What turns `old` into `new`, each given with the schema that it belongs to.
+    pub(crate) fn between(old: (&Schema, &Table), new: (&Schema, &Table)) -> Vec<Self> {
+        let ((old_schema, old), (new_schema, new)) = (old, new);
+        let mut changes = Vec::new();
+        if old.name != new.name {
+            changes.push(Self::RenameTable { from: old.name.clone() });
+        }
+        let dropped = old.columns.iter().filter(|column| new.counterpart(column).is_none());
+        changes.extend(dropped.map(|column| Self::DropColumn { column: column.name.clone() }));
+        for now in &new.columns {
+            let column = || now.name.clone();
+            let Some(then) = old.counterpart(now) else {
+                changes.push(Self::AddColumn { column: column(), to: now.ty });
+                continue;
+            };
+            if then.name != now.name {
+                changes.push(Self::RenameColumn { column: column(), from: then.name.clone() });
+            }
+            if then.ty != now.ty {
+                changes.push(Self::ChangeType { column: column(), from: then.ty, to: now.ty });
+            } else if then.crs() != now.crs() {
+                let crs = now.crs().map_or_else(|| "unknown".to_owned(), ToString::to_string);
+                changes.push(Self::SetCrs { column: column(), crs });
+            }
+        }
+        let mut kept = Vec::new();
+        for rule in &old.constraints {
+            match carry(rule, new_schema, new).filter(|carried| new.constraints.contains(carried)) {
+                Some(carried) => kept.push(carried),
+                None => changes
+                    .push(Self::DropConstraint { constraint: old_schema.describe(old, rule) }),
+            }
+        }
+        let added = new.constraints.iter().filter(|rule| !kept.contains(rule));
+        changes.extend(
+            added.map(|rule| Self::AddConstraint { constraint: new_schema.describe(new, rule) }),
+        );
+        if old.ignored != new.ignored {
+            changes.push(Self::Ignore { columns: new.ignored.clone() });
+        }
+        changes
+    }
+}
+
+impl fmt::Display for SchemaChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreateTable => f.write_str("table created"),
+            Self::DropTable => f.write_str("table dropped"),
+            Self::RenameTable { from } => write!(f, "table renamed from {from}"),
+            Self::AddColumn { column, to } => write!(f, "column {column} added ({to})"),
+            Self::DropColumn { column } => write!(f, "column {column} dropped"),
+            Self::RenameColumn { column, from } => write!(f, "column {from} renamed to {column}"),
+            Self::ChangeType { column, from, to } => {
+                write!(f, "column {column} changed from {from} to {to}")
+            }
+            Self::SetCrs { column, crs } => write!(f, "CRS of {column} set to {crs}"),
+            Self::AddConstraint { constraint } => write!(f, "constraint added: {constraint}"),
+            Self::DropConstraint { constraint } => write!(f, "constraint dropped: {constraint}"),
+            Self::Ignore { columns } if columns.is_empty() => {
+                f.write_str("imports ignore no column")
+            }
+            Self::Ignore { columns } => write!(f, "imports ignore {}", columns.join(", ")),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Schemas and table definitions, stored once each as JSON under their hash.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use geostrata_model::{Result, Table};
+use twox_hash::XxHash64;
+
+use super::{Tx, held, to_json};
+use crate::Schema;
+
+/// The hash that stands for a schema with no tables.
+pub(super) const NO_TABLES: i64 = 0;
+
+/// Documents that have been parsed. What a hash names never changes.
+#[derive(Default)]
+pub(super) struct Documents {
+    schemas: Mutex<HashMap<i64, Arc<Schema>>>,
+    tables: Mutex<HashMap<i64, Arc<Table>>>,
+}
+
+fn hash(json: &str) -> i64 {
+    XxHash64::oneshot(0, json.as_bytes()) as i64
+}
+
+fn cached<T>(
+    cache: &Mutex<HashMap<i64, Arc<T>>>,
+    hash: i64,
+    load: impl FnOnce() -> Result<T>,
+) -> Result<Arc<T>> {
+    if let Some(found) = held(cache).get(&hash) {
+        return Ok(found.clone());
+    }
+    let loaded = Arc::new(load()?);
+    Ok(held(cache).entry(hash).or_insert(loaded).clone())
+}
+
+impl Tx<'_> {
+    fn document<T: serde::de::DeserializeOwned>(&self, wanted: i64) -> Result<T> {
+        let json: String = self.value("SELECT json FROM documents WHERE hash = ?", [wanted])?;
+        let document = (hash(&json) == wanted).then(|| serde_json::from_str(&json).ok()).flatten();
+        document.ok_or_else(|| self.damaged("a table definition does not match its checksum"))
+    }
+
+    fn put_document(&self, document: &impl serde::Serialize) -> Result<i64> {
+        let json = to_json(document)?;
+        self.run("INSERT OR IGNORE INTO documents VALUES (?, ?)", (hash(&json), &json))?;
+        Ok(hash(&json))
+    }
+
+    pub fn schema(&self, hash: i64) -> Result<Arc<Schema>> {
+        let Documents { schemas, tables } = &self.catalog.documents;
+        cached(schemas, hash, || {
+            let hashes: Vec<i64> =
+                if hash == NO_TABLES { Vec::new() } else { self.document(hash)? };
+            let table = |hash| cached(tables, hash, || self.document(hash));
+            Ok(Schema { tables: hashes.into_iter().map(table).collect::<Result<_>>()? })
+        })
+    }
+
+    /// Stores a schema and returns its hash.
+    pub fn put_schema(&self, schema: &Schema) -> Result<i64> {
+        if schema.tables.is_empty() {
+            return Ok(NO_TABLES);
+        }
+        let hashes = schema
+            .tables
+            .iter()
+            .map(|table| self.put_document(table))
+            .collect::<Result<Vec<_>>>()?;
+        self.put_document(&hashes)
+    }
+}

@@ -1,0 +1,148 @@
+//! The versions. A deleted one keeps its row, since states refer to it, but frees its name.
+
+use geostrata_model::{Error, Result, StateId};
+use jiff::Timestamp;
+use rusqlite::Row;
+
+use super::{State, Tx, moment};
+use crate::By;
+use crate::store::segment::Interval;
+
+/// A version's identity, which survives renaming and is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub struct VersionId(pub u64);
+
+impl VersionId {
+    /// The root version, `default`.
+    pub const DEFAULT: Self = Self(1);
+}
+
+/// A named, isolated line of states.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Version {
+    /// Its identity.
+    pub id: VersionId,
+    /// Its name, as it was typed.
+    pub name: String,
+    /// The version that it reconciles with and posts to; none for `default`.
+    pub parent: Option<VersionId>,
+    /// The state that it was created from.
+    pub origin: StateId,
+    /// The state that it shows: its newest, or its origin while it has none.
+    pub head: StateId,
+    /// The parent's state that it was created from or last reconciled with.
+    pub base: StateId,
+    /// When it was created.
+    pub created: Timestamp,
+    /// Who created it.
+    pub owner: String,
+    /// What it is for.
+    pub description: String,
+    /// How the reconcile that found its open conflicts compared rows.
+    pub by: By,
+    /// Whether it has been deleted.
+    pub deleted: bool,
+}
+
+impl Version {
+    /// The states whose rows are its own changes, given the state that it shows.
+    pub(crate) fn own(&self, head: &State) -> Interval {
+        if head.version == self.id {
+            head.own()
+        } else {
+            Interval { after: StateId::EMPTY, upto: StateId::EMPTY }
+        }
+    }
+}
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!(
+            "SELECT v.id, name, parent, origin, coalesce(s.id, origin), coalesce(s.base, origin), created, owner, \
+             description, by_object, folded IS NULL FROM versions v \
+             LEFT JOIN states s ON s.id = (SELECT max(id) FROM states WHERE version = v.id) ",
+            $rest
+        )
+    };
+}
+
+fn read(row: &Row<'_>) -> rusqlite::Result<Version> {
+    Ok(Version {
+        id: VersionId(row.get(0)?),
+        name: row.get(1)?,
+        parent: row.get::<_, Option<u64>>(2)?.map(VersionId),
+        origin: StateId(row.get(3)?),
+        head: StateId(row.get(4)?),
+        base: StateId(row.get(5)?),
+        created: moment(row, 6)?,
+        owner: row.get(7)?,
+        description: row.get(8)?,
+        by: if row.get(9)? { By::Object } else { By::Attribute },
+        deleted: row.get(10)?,
+    })
+}
+
+/// The spelling that names are compared in.
+fn fold(name: &str) -> String {
+    let folded = name.to_lowercase();
+    if matches!(folded.as_str(), "sde.default" | "dbo.default") {
+        "default".to_owned()
+    } else {
+        folded
+    }
+}
+
+impl Tx<'_> {
+    pub fn find_version(&self, name: &str) -> Result<Option<Version>> {
+        self.one(select!("WHERE folded = ?"), [fold(name)], read)
+    }
+
+    pub fn version_named(&self, name: &str) -> Result<Version> {
+        self.find_version(name)?.ok_or_else(|| {
+            Error::not_found(format!("there is no version {name:?}"))
+                .with_hint("`strata version list` shows them")
+        })
+    }
+
+    /// A version, deleted or not.
+    pub fn version(&self, id: VersionId) -> Result<Version> {
+        self.one(select!("WHERE v.id = ?"), [id.0], read)?
+            .ok_or_else(|| self.damaged("a version is missing"))
+    }
+
+    /// Every version, deleted ones too, oldest first.
+    pub fn all_versions(&self) -> Result<Vec<Version>> {
+        self.all(select!("ORDER BY v.id"), [], read)
+    }
+
+    pub fn insert_version(
+        &self,
+        name: &str,
+        parent: VersionId,
+        origin: StateId,
+        description: &str,
+    ) -> Result<Version> {
+        let environment = &self.catalog.environment;
+        let created = environment.now().as_microsecond();
+        let values =
+            (name, fold(name), parent.0, origin.0, created, environment.author(), description);
+        self.run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0)", values)?;
+        self.version_named(name)
+    }
+
+    /// Stores the parts of a version that can change.
+    pub fn update_version(&self, version: &Version) -> Result<()> {
+        let values = (
+            &version.name,
+            (!version.deleted).then(|| fold(&version.name)),
+            version.parent.map(|parent| parent.0),
+            &version.owner,
+            &version.description,
+            version.by == By::Object,
+            version.id.0,
+        );
+        let sql = "UPDATE versions SET name = ?, folded = ?, parent = ?, owner = ?, description = ?, by_object = ? \
+                   WHERE id = ?";
+        self.run(sql, values).map(drop)
+    }
+}

@@ -1,0 +1,225 @@
+//! The database's folder: immutable segment files, and the locks that keep processes apart.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use geostrata_model::{Error, Result};
+use memmap2::Mmap;
+
+use super::held;
+use crate::environment::{Environment, Step};
+
+pub(crate) const SEGMENTS: &str = "segments";
+pub(crate) const LOCKS: &str = "locks";
+
+/// A lock that other processes respect. It ends when this is dropped or the process dies.
+#[derive(Debug)]
+pub(crate) struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing alone would leave it held while a forked child still shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+pub(crate) struct Files {
+    root: PathBuf,
+    environment: Arc<dyn Environment>,
+    /// The name that this process's files start with, and the lock that shows it to be alive.
+    writer: Mutex<Option<(String, Lock)>>,
+}
+
+impl Files {
+    pub fn new(root: &Path, environment: Arc<dyn Environment>) -> Self {
+        Self { root: root.to_owned(), environment, writer: Mutex::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(SEGMENTS).join(name)
+    }
+
+    fn lock_path(&self, name: &str) -> PathBuf {
+        self.root.join(LOCKS).join(name)
+    }
+
+    fn open_lock(&self, name: &str) -> Result<File> {
+        let path = self.lock_path(name);
+        let open = || File::options().create(true).truncate(false).write(true).open(&path);
+        // Archives and copies often leave empty folders out.
+        let file =
+            open().or_else(|_| fs::create_dir_all(self.root.join(LOCKS)).and_then(|()| open()));
+        file.map_err(|cause| Error::io("write to", &self.root, cause))
+    }
+
+    /// Waits for a lock.
+    pub fn lock(&self, name: &str) -> Result<Lock> {
+        let file = self.open_lock(name)?;
+        file.lock().map_err(|cause| Error::io("lock", &self.lock_path(name), cause))?;
+        Ok(Lock(file))
+    }
+
+    /// Takes a lock if it is free.
+    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        let file = self.open_lock(name)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.lock_path(name), cause)),
+        }
+    }
+
+    /// Starts a segment file.
+    pub fn create(self: &Arc<Self>, id: i64) -> Result<NewFile> {
+        let mut writer = held(&self.writer);
+        let writer = match &mut *writer {
+            Some((name, _)) => name,
+            none => {
+                let name = format!("{:016x}", self.environment.random());
+                let lock = self.lock(&name)?;
+                let folder = self.root.join(SEGMENTS);
+                fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, cause))?;
+                &none.insert((name, lock)).0
+            }
+        };
+        let name = format!("{writer}-{id:016x}.seg");
+        let path = self.path(&name);
+        let file = File::create_new(&path).map_err(|cause| Error::io("create", &path, cause))?;
+        Ok(NewFile {
+            file,
+            claim: Claim { files: self.clone(), name, kept: AtomicBool::new(false) },
+        })
+    }
+
+    /// Maps a segment file into memory.
+    pub fn map(&self, name: &str) -> Result<Mmap> {
+        let path = self.path(name);
+        #[expect(unsafe_code, reason = "segment files are never changed once written")]
+        let map = File::open(&path).and_then(|file| unsafe { Mmap::map(&file) });
+        map.map_err(|cause| Error::io("read", &path, cause))
+    }
+
+    /// Makes files and their names durable.
+    pub fn sync(&self, names: &[&str]) -> Result<()> {
+        for name in names {
+            let path = self.path(name);
+            let sync = |()| File::options().write(true).open(&path)?.sync_data();
+            self.environment
+                .before(Step::SyncSegment)
+                .and_then(sync)
+                .map_err(|e| Error::io("sync", &path, e))?;
+        }
+        if names.is_empty() {
+            return Ok(());
+        }
+        let folder = self.root.join(SEGMENTS);
+        self.environment
+            .before(Step::SyncFolder)
+            .map_err(|cause| Error::io("sync", &folder, cause))?;
+        sync_folder(&folder)
+    }
+
+    pub fn delete(&self, name: &str) -> Result<()> {
+        let path = self.path(name);
+        let deleted =
+            self.environment.before(Step::DeleteSegment).and_then(|()| fs::remove_file(&path));
+        deleted.map_err(|cause| Error::io("delete", &path, cause))
+    }
+
+    /// The segment files whose writer has ended, and so can never commit them.
+    pub fn of_ended_writers(&self) -> Result<Vec<String>> {
+        let mut writers = std::collections::BTreeMap::<String, Vec<String>>::new();
+        for entry in fs::read_dir(self.root.join(SEGMENTS)).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if let Some((writer, _)) =
+                name.strip_suffix(".seg").and_then(|stem| stem.split_once('-'))
+            {
+                writers.entry(writer.to_owned()).or_default().push(name.clone());
+            }
+        }
+        let mut ended = Vec::new();
+        for (writer, names) in writers {
+            if self.try_lock(&writer)?.is_some() {
+                let _ = fs::remove_file(self.lock_path(&writer));
+                ended.extend(names);
+            }
+        }
+        Ok(ended)
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        if let Some((name, _lock)) = held(&self.writer).take() {
+            let _ = fs::remove_file(self.lock_path(&name));
+        }
+    }
+}
+
+/// Makes the names in a folder durable.
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    if cfg!(unix) {
+        File::open(folder)
+            .and_then(|file| file.sync_all())
+            .map_err(|e| Error::io("sync", folder, e))?;
+    }
+    Ok(())
+}
+
+/// Owns a file that the catalog does not list yet, and deletes it unless told to keep it.
+pub(crate) struct Claim {
+    files: Arc<Files>,
+    pub name: String,
+    kept: AtomicBool,
+}
+
+impl Claim {
+    pub fn keep(&self) {
+        self.kept.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if !*self.kept.get_mut() {
+            // What stays behind is swept up by a later compress.
+            let _ = self.files.delete(&self.name);
+        }
+    }
+}
+
+/// A segment file being written.
+pub(crate) struct NewFile {
+    file: File,
+    pub claim: Claim,
+}
+
+impl NewFile {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let Claim { files, name, .. } = &self.claim;
+        let written =
+            files.environment.before(Step::WriteSegment).and_then(|()| self.file.write_all(bytes));
+        written.map_err(|cause| Error::io("write", &files.path(name), cause))
+    }
+
+    /// Asks the disk to start on what has been appended, so that the sync at commit is short.
+    pub fn start_writeback(&self) {
+        #[cfg(target_os = "linux")]
+        #[expect(unsafe_code, reason = "a hint to the kernel about a descriptor that we own")]
+        unsafe {
+            libc::sync_file_range(
+                std::os::fd::AsRawFd::as_raw_fd(&self.file),
+                0,
+                0,
+                libc::SYNC_FILE_RANGE_WRITE,
+            );
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Segments: immutable rows in key order, with their states and a spatial index.
+//!
+//! `docs/storage-format.md` gives the byte layout.
+
+mod chunk;
+mod gather;
+mod pages;
+mod rtree;
+mod write;
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use geostrata_model::{ColumnId, Result, StateId, Table, Type};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::gather::{Pick, Plan};
+use self::pages::Pages;
+pub(crate) use self::pages::{Bytes, damaged};
+pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
+use super::files::Claim;
+use crate::key::{Key, gallop};
+
+#[cfg(target_endian = "big")]
+compile_error!("segments hold little-endian values that are copied as they are");
+
+const MAGIC: &[u8; 4] = b"GSG1";
+
+/// The columns that a segment stores, each under the id and type that it was written with.
+/// Key columns are not among them, since the keys hold their values.
+pub(crate) type Layout = Vec<(ColumnId, Type)>;
+
+/// How the rows of `table` are stored.
+pub(crate) fn layout_of(table: &Table) -> Layout {
+    table.value_columns().map(|column| (column.id, column.ty)).collect()
+}
+
+/// The footer. Offsets count from the start of the file.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Footer {
+    /// The length of the pages.
+    body: usize,
+    /// A checksum of the page checksums, which makes the footer's own stand for the whole file.
+    content: u32,
+    rows: usize,
+    layout: Layout,
+    /// The size of the blocks before compression.
+    plain: usize,
+    compressed: bool,
+    blocks: usize,
+    directory: usize,
+    keys: usize,
+    /// The length of every key, unless `key_ends` gives each its own.
+    key_width: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_ends: Option<usize>,
+    /// Whether some key has several rows.
+    repeats: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tombstones: Option<usize>,
+    /// Each row's state, then the rows ordered by state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    states: Option<usize>,
+    tree: usize,
+    leaves: usize,
+}
+
+/// The states that a segment's rows were written by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub first: StateId,
+    pub last: StateId,
+}
+
+impl Span {
+    pub fn of(state: StateId) -> Self {
+        Self { first: state, last: state }
+    }
+}
+
+/// The states after `after`, up to and including `upto`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Interval {
+    pub after: StateId,
+    pub upto: StateId,
+}
+
+impl Interval {
+    pub const ALL: Self = Self { after: StateId::EMPTY, upto: StateId(i64::MAX as u64) };
+
+    pub fn contains(self, state: StateId) -> bool {
+        self.after < state && state <= self.upto
+    }
+
+    pub fn covers(self, span: Span) -> bool {
+        self.contains(span.first) && self.contains(span.last)
+    }
+
+    /// The parts of this interval that lie outside `other`.
+    pub fn without(self, other: Option<Self>) -> impl Iterator<Item = Self> {
+        let other = other.unwrap_or(Self { after: self.upto, upto: self.upto });
+        let below = Self { after: self.after, upto: self.upto.min(other.after) };
+        let above = Self { after: self.after.max(other.upto), upto: self.upto };
+        [below, above].into_iter().filter(|part| part.after < part.upto)
+    }
+}
+
+/// An open segment. Its rows are sorted by key, and the rows of one key newest first.
+pub(crate) struct Segment {
+    pub id: i64,
+    /// The file's name; none for a segment that lives in the catalog.
+    pub file: Option<String>,
+    /// Until a state commits the segment, this holds a stand-in.
+    pub span: Span,
+    pub checksum: u32,
+    /// Set while the file belongs to a write that has not committed.
+    pub claim: Option<Claim>,
+    pub first_key: Vec<u8>,
+    pub last_key: Vec<u8>,
+    footer: Footer,
+    pages: Pages,
+}
+
+impl Segment {
+    /// Opens stored bytes, whose footer must have the checksum that the catalog lists.
+    pub fn open(
+        id: i64,
+        file: Option<String>,
+        span: Span,
+        checksum: u32,
+        bytes: Bytes,
+        path: PathBuf,
+    ) -> Result<Self> {
+        let footer = || {
+            let (rest, length) = bytes.strip_suffix(MAGIC)?.split_last_chunk::<4>()?;
+            let footer =
+                rest.get(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?..)?;
+            (crc32fast::hash(footer) == checksum)
+                .then(|| serde_json::from_slice::<Footer>(footer).ok())?
+        };
+        let footer = footer().filter(|footer| footer.rows > 0);
+        let footer = footer
+            .ok_or_else(|| damaged(&path, "a segment is cut short, or its footer is wrong"))?;
+        let pages = Pages::new(bytes, footer.body, path)?;
+        let (first_key, last_key) = Default::default();
+        let mut segment =
+            Self { id, file, span, checksum, claim: None, first_key, last_key, footer, pages };
+        segment.first_key = segment.key(0)?.0.to_vec();
+        segment.last_key = segment.key(segment.rows() - 1)?.0.to_vec();
+        Ok(segment)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.footer.rows
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.pages.raw()
+    }
+
+    /// About how much memory one row takes.
+    pub fn row_bytes(&self) -> usize {
+        self.footer.plain / self.rows() + self.first_key.len() + 1
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.footer.layout
+    }
+
+    /// Whether some key has several rows.
+    pub fn repeats_keys(&self) -> bool {
+        self.footer.repeats
+    }
+
+    pub fn has_tombstones(&self) -> bool {
+        self.footer.tombstones.is_some()
+    }
+
+    /// Whether any key could be in both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.first_key <= other.last_key && other.first_key <= self.last_key
+    }
+
+    #[inline]
+    pub fn key(&self, row: usize) -> Result<Key<'_>> {
+        let Footer { keys, key_width, key_ends, .. } = self.footer;
+        let range = match key_ends {
+            None => row * key_width..(row + 1) * key_width,
+            Some(ends) if row == 0 => 0..self.pages.u32(ends)?,
+            Some(ends) => self.pages.u32(ends + row * 4 - 4)?..self.pages.u32(ends + row * 4)?,
+        };
+        self.pages.get(keys + range.start..keys + range.end).map(Key)
+    }
+
+    /// The first row from `start` on whose key is not below `key`.
+    #[inline]
+    pub fn seek(&self, start: usize, key: Key<'_>) -> Result<usize> {
+        if key <= Key(&self.first_key) {
+            return Ok(start);
+        }
+        if key > Key(&self.last_key) {
+            return Ok(self.rows());
+        }
+        gallop(start..self.rows(), |row| Ok(self.key(row)? < key))
+    }
+
+    #[inline]
+    pub fn state(&self, row: usize) -> Result<StateId> {
+        match self.footer.states {
+            None => Ok(self.span.first),
+            Some(states) => self.pages.u64(states + row * 8).map(StateId),
+        }
+    }
+
+    #[inline]
+    pub fn is_tombstone(&self, row: usize) -> Result<bool> {
+        let Some(bits) = self.footer.tombstones else { return Ok(false) };
+        Ok(self.pages.array::<1>(bits + row / 8)?[0] >> (row % 8) & 1 == 1)
+    }
+
+    /// The rows written in `interval`, in order; `None` for all of them.
+    pub fn written_in(&self, interval: Interval) -> Result<Option<Vec<u32>>> {
+        if interval.covers(self.span) {
+            return Ok(None);
+        }
+        let Some(states) = self.footer.states else { return Ok(Some(Vec::new())) };
+        let row = |index: usize| self.pages.u32(states + self.rows() * 8 + index * 4);
+        let upto = |state| {
+            gallop(0..self.rows(), |index| row(index).and_then(|row| Ok(self.state(row)? <= state)))
+        };
+        let indices: Range<usize> = upto(interval.after)?..upto(interval.upto)?;
+        let mut rows = indices.map(|index| Ok(row(index)? as u32)).collect::<Result<Vec<_>>>()?;
+        rows.sort_unstable();
+        Ok(Some(rows))
+    }
+
+    /// The rows, in order, with a geometry whose bounds may meet `window`.
+    pub fn near(&self, window: rtree::Rect) -> Result<Vec<u32>> {
+        rtree::search(&self.pages, self.footer.tree, self.footer.leaves, window)
+    }
+
+    /// Checks every page.
+    pub fn check_pages(&self) -> Result<()> {
+        self.pages.check_all()
+    }
+
+    /// Checks that the rows are in order and belong to the states that the catalog lists.
+    pub fn check_rows(&self) -> Result<()> {
+        let mut previous = None;
+        for row in 0..self.rows() {
+            let state = self.state(row)?;
+            let place = Some((self.key(row)?, std::cmp::Reverse(state)));
+            if place <= previous || state < self.span.first || state > self.span.last {
+                return Err(self.pages.damaged(&format!("row {row} is out of order")));
+            }
+            previous = place;
+        }
+        Ok(())
+    }
+}

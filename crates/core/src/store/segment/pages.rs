@@ -1,0 +1,92 @@
+//! A segment's bytes, checked a page at a time as they are first read.
+
+use std::ops::{Deref, Range};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use geostrata_model::{Error, ErrorKind, Result};
+
+pub(super) const PAGE: usize = 4096;
+
+pub(crate) type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
+
+/// A body of pages, followed by one checksum for each.
+pub(super) struct Pages {
+    owner: Bytes,
+    body: usize,
+    checked: Box<[AtomicBool]>,
+    /// The file to blame.
+    path: PathBuf,
+}
+
+impl Pages {
+    pub fn new(owner: Bytes, body: usize, path: PathBuf) -> Result<Self> {
+        if body > owner.len() || body + body.div_ceil(PAGE) * 4 > owner.len() {
+            return Err(damaged(&path, "it is shorter than it should be"));
+        }
+        let checked = (0..body.div_ceil(PAGE)).map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { owner, body, checked, path })
+    }
+
+    /// Every byte, unchecked.
+    pub fn raw(&self) -> &[u8] {
+        &self.owner
+    }
+
+    /// Bytes of the body whose pages have the right checksums.
+    #[inline]
+    pub fn get(&self, range: Range<usize>) -> Result<&[u8]> {
+        if range.start > range.end || range.end > self.body {
+            return Err(self.damaged("an offset points outside it"));
+        }
+        for page in range.start / PAGE..range.end.div_ceil(PAGE) {
+            if !self.checked[page].load(Ordering::Relaxed) {
+                self.check(page)?;
+            }
+        }
+        Ok(&self.raw()[range])
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&self, at: usize) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        bytes.copy_from_slice(self.get(at..at.saturating_add(N))?);
+        Ok(bytes)
+    }
+
+    #[inline]
+    pub fn u32(&self, at: usize) -> Result<usize> {
+        Ok(u32::from_le_bytes(self.array(at)?) as usize)
+    }
+
+    #[inline]
+    pub fn u64(&self, at: usize) -> Result<u64> {
+        Ok(u64::from_le_bytes(self.array(at)?))
+    }
+
+    /// Checks every page, whether or not it has been read before.
+    pub fn check_all(&self) -> Result<()> {
+        (0..self.checked.len()).try_for_each(|page| self.check(page))
+    }
+
+    #[inline(never)]
+    fn check(&self, page: usize) -> Result<()> {
+        let bytes = &self.raw()[page * PAGE..self.body.min((page + 1) * PAGE)];
+        if crc32fast::hash(bytes).to_le_bytes() != self.raw()[self.body + page * 4..][..4] {
+            return Err(self.damaged(&format!("the checksum of page {page} is wrong")));
+        }
+        self.checked[page].store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    #[cold]
+    pub fn damaged(&self, how: &str) -> Error {
+        damaged(&self.path, how)
+    }
+}
+
+pub(crate) fn damaged(path: &std::path::Path, how: &str) -> Error {
+    Error::new(ErrorKind::Damaged, format!("stored data is damaged: {how}"))
+        .in_file(path)
+        .with_hint("run `strata check` to see how far it goes, and restore from a backup")
+}

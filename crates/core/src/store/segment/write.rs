@@ -1,0 +1,306 @@
+//! Writing sorted rows as a series of segments.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanBufferBuilder};
+use geostrata_model::{Error, Result, StateId, Type, geometry};
+
+use super::pages::PAGE;
+use super::rtree::{self, Rect};
+use super::{Bytes, Footer, Layout, MAGIC, Segment, Span, chunk};
+use crate::key::{Key, Keys};
+use crate::store::Store;
+use crate::store::files::NewFile;
+
+/// A segment up to this size stays in memory, and is committed into the catalog.
+const INLINE_BYTES: usize = 256 << 10;
+/// A segment is ended once it is this large.
+pub(crate) const SEGMENT_BYTES: usize = 128 << 20;
+const SEGMENT_ROWS: usize = 1 << 20;
+const FLUSH_BYTES: usize = 512 << 10;
+const WRITEBACK_BYTES: usize = 4 << 20;
+
+/// What will become of the segments, which decides how they are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// Probably read once and dropped, so the disk need never see them.
+    Scratch,
+    /// Committed as rows that present reads use.
+    Current,
+    /// Committed as superseded rows, which are compressed.
+    History,
+}
+
+/// Rows to store, in order.
+#[derive(Default)]
+pub(crate) struct Block {
+    pub keys: Keys,
+    /// One array for each column of the layout. A tombstone's cells are null.
+    pub columns: Vec<ArrayRef>,
+    /// Which rows are tombstones; empty when none is.
+    pub tombstones: Vec<bool>,
+    /// Each row's state; empty when the commit will give them all one.
+    pub states: Vec<StateId>,
+}
+
+/// Writes rows that come in key order, starting a new segment whenever one is full.
+pub(crate) struct Writer<'a> {
+    store: &'a Store,
+    layout: &'a Layout,
+    fate: Fate,
+    open: Open,
+    done: Vec<Arc<Segment>>,
+}
+
+/// The segment being written.
+struct Open {
+    id: i64,
+    file: Option<NewFile>,
+    /// Bytes that have not gone to the file, and how many have.
+    pending: Vec<u8>,
+    flushed: usize,
+    checksums: Vec<u8>,
+    directory: Vec<u8>,
+    plain: usize,
+    keys: Keys,
+    tombstones: BooleanBufferBuilder,
+    states: Vec<StateId>,
+    rects: Vec<Rect>,
+    rect_rows: Vec<u32>,
+}
+
+impl Open {
+    fn new(store: &Store) -> Self {
+        Self {
+            id: store.random_id(),
+            file: None,
+            pending: Vec::new(),
+            flushed: 0,
+            checksums: Vec::new(),
+            directory: Vec::new(),
+            plain: 0,
+            keys: Keys::default(),
+            tombstones: BooleanBufferBuilder::new(0),
+            states: Vec::new(),
+            rects: Vec::new(),
+            rect_rows: Vec::new(),
+        }
+    }
+
+    fn position(&self) -> usize {
+        self.flushed + self.pending.len()
+    }
+
+    /// Appends a section and returns its offset.
+    fn section(&mut self, bytes: &[u8]) -> usize {
+        self.pending.extend_from_slice(bytes);
+        self.position() - bytes.len()
+    }
+
+    fn checksum(&mut self, length: usize) {
+        let pages = self.pending[..length].chunks(PAGE);
+        self.checksums.extend(pages.flat_map(|page| crc32fast::hash(page).to_le_bytes()));
+    }
+
+    fn flush(&mut self, store: &Store, length: usize) -> Result<&NewFile> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(store.files.create(self.id)?),
+        };
+        file.append(&self.pending[..length])?;
+        self.pending.drain(..length);
+        self.flushed += length;
+        Ok(file)
+    }
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(store: &'a Store, layout: &'a Layout, fate: Fate) -> Self {
+        Self { store, layout, fate, open: Open::new(store), done: Vec::new() }
+    }
+
+    /// Whether `key` may come next.
+    pub fn accepts(&self, key: Key<'_>) -> bool {
+        match self.open.keys.len() {
+            0 => self.done.last().is_none_or(|segment| Key(&segment.last_key) < key),
+            rows => self.open.keys.get(rows - 1) < key,
+        }
+    }
+
+    pub fn push(&mut self, block: &Block) -> Result<()> {
+        let data: Vec<ArrayData> = block.columns.iter().map(Array::to_data).collect();
+        // Small blocks keep a row's cells within a few pages. History is rarely read, and larger
+        // blocks compress better.
+        let (most_rows, most_bytes) =
+            if self.fate == Fate::History { (512, 128 << 10) } else { (128, 64 << 10) };
+        let mut start = 0;
+        while start < block.keys.len() {
+            let mut rows = start..block.keys.len().min(start + most_rows);
+            while rows.len() > 1
+                && data.iter().map(|data| chunk::size(data, rows.clone())).sum::<usize>()
+                    > most_bytes
+            {
+                rows.end = start + rows.len() / 2;
+            }
+            let open = &self.open;
+            let full = open.plain + open.keys.bytes.len() >= SEGMENT_BYTES
+                || open.keys.len() >= SEGMENT_ROWS;
+            if full && self.accepts(block.keys.get(start)) {
+                self.end_segment()?;
+            }
+            self.index(block, rows.clone())?;
+            self.write_block(&data, rows.clone())?;
+            start = rows.end;
+        }
+        Ok(())
+    }
+
+    /// Notes the keys, states and bounds of the rows of the next block.
+    fn index(&mut self, block: &Block, rows: Range<usize>) -> Result<()> {
+        let open = &mut self.open;
+        let position = open.position() as u64;
+        open.directory.extend((open.keys.len() as u32).to_le_bytes());
+        open.directory.extend(position.to_le_bytes());
+        let shapes =
+            self.layout.iter().zip(&block.columns).filter(|((_, ty), _)| *ty == Type::Geometry);
+        let shapes: Vec<_> = shapes.map(|(_, array)| array.as_binary::<i32>()).collect();
+        for row in rows.clone() {
+            let mut bounds = None;
+            for shapes in shapes.iter().filter(|shapes| shapes.is_valid(row)) {
+                if let Some(rect) =
+                    geometry::extent(shapes.value(row))?.map(|extent| extent.outward_f32())
+                {
+                    bounds = Some(bounds.map_or(rect, |bounds| rtree::union(bounds, rect)));
+                }
+            }
+            if let Some(bounds) = bounds {
+                open.rects.push(bounds);
+                open.rect_rows.push(open.keys.len() as u32);
+            }
+            open.keys.push(block.keys.get(row));
+        }
+        match block.tombstones.get(rows.clone()) {
+            Some(tombstones) => open.tombstones.append_slice(tombstones),
+            None => open.tombstones.append_n(rows.len(), false),
+        }
+        open.states.extend(block.states.get(rows).unwrap_or_default());
+        Ok(())
+    }
+
+    fn write_block(&mut self, data: &[ArrayData], rows: Range<usize>) -> Result<()> {
+        let open = &mut self.open;
+        let header = open.pending.len();
+        open.pending.resize(header + data.len() * 4, 0);
+        for (column, data) in data.iter().enumerate() {
+            let start = open.pending.len();
+            chunk::write(data, rows.clone(), &mut open.pending);
+            open.plain += open.pending.len() - start;
+            if self.fate == Fate::History && open.pending.len() > start {
+                let packed = pack(&open.pending[start..])?;
+                open.pending.splice(start.., packed);
+            }
+            let end = u32::try_from(open.pending.len() - header);
+            let end = end.map_err(|_| Error::invalid("a row is larger than 4 GB"))?;
+            open.pending[header + column * 4..][..4].copy_from_slice(&end.to_le_bytes());
+        }
+        if open.pending.len() >= FLUSH_BYTES {
+            let length = open.pending.len() / FLUSH_BYTES * FLUSH_BYTES;
+            let due = (open.flushed + length) / WRITEBACK_BYTES > open.flushed / WRITEBACK_BYTES;
+            open.checksum(length);
+            let file = open.flush(self.store, length)?;
+            if due && self.fate != Fate::Scratch {
+                file.start_writeback();
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the open segment, if it has any rows.
+    pub fn end_segment(&mut self) -> Result<()> {
+        if self.open.keys.is_empty() {
+            return Ok(());
+        }
+        let mut open = std::mem::replace(&mut self.open, Open::new(self.store));
+        let (keys, directory) =
+            (std::mem::take(&mut open.keys), std::mem::take(&mut open.directory));
+        let mut footer = Footer {
+            rows: keys.len(),
+            layout: self.layout.clone(),
+            plain: open.plain,
+            compressed: self.fate == Fate::History,
+            blocks: directory.len() / 12,
+            directory: open.section(&directory),
+            keys: open.section(&keys.bytes),
+            key_width: keys.get(0).0.len(),
+            repeats: (1..keys.len()).any(|row| keys.get(row - 1) == keys.get(row)),
+            leaves: open.rects.len(),
+            ..Footer::default()
+        };
+        if keys.iter().any(|key| key.0.len() != footer.key_width) {
+            footer.key_ends = Some(open.position());
+            open.pending.extend(keys.ends.iter().flat_map(|end| end.to_le_bytes()));
+        }
+        let tombstones = open.tombstones.finish();
+        footer.tombstones =
+            (tombstones.count_set_bits() > 0).then(|| open.section(tombstones.values()));
+        let bounds = open.states.iter().min().zip(open.states.iter().max());
+        let span = bounds.map_or(Span::of(StateId(1)), |(&first, &last)| Span { first, last });
+        if span.first != span.last {
+            footer.states = Some(open.position());
+            let mut by_state: Vec<u32> = (0..keys.len() as u32).collect();
+            by_state.sort_by_key(|&row| open.states[row as usize]);
+            open.pending.extend(open.states.iter().flat_map(|state| state.0.to_le_bytes()));
+            open.pending.extend(by_state.iter().flat_map(|row| row.to_le_bytes()));
+        }
+        footer.tree = open.position();
+        rtree::write(&open.rects, &open.rect_rows, &mut open.pending);
+        self.seal(open, footer, span)
+    }
+
+    /// Appends the checksums and the footer, and opens the result.
+    fn seal(&mut self, mut open: Open, mut footer: Footer, span: Span) -> Result<()> {
+        footer.body = open.position();
+        open.checksum(open.pending.len());
+        footer.content = crc32fast::hash(&open.checksums);
+        let footer = serde_json::to_vec(&footer)
+            .map_err(|e| Error::invalid("cannot encode a footer").because(e))?;
+        for bytes in [&open.checksums[..], &footer, &(footer.len() as u32).to_le_bytes(), MAGIC] {
+            open.pending.extend_from_slice(bytes);
+        }
+        if open.position() > INLINE_BYTES {
+            let file = open.flush(self.store, open.pending.len())?;
+            if self.fate != Fate::Scratch {
+                file.start_writeback();
+            }
+        }
+        let claim = open.file.map(|file| file.claim);
+        let name = claim.as_ref().map(|claim| claim.name.clone());
+        let bytes: Bytes = match &name {
+            Some(name) => Box::new(self.store.files.map(name)?),
+            None => Box::new(open.pending),
+        };
+        let path = self.store.path_of(name.as_deref());
+        let mut segment =
+            Segment::open(open.id, name, span, crc32fast::hash(&footer), bytes, path)?;
+        segment.claim = claim;
+        self.done.push(Arc::new(segment));
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Arc<Segment>>> {
+        self.end_segment()?;
+        Ok(self.done)
+    }
+}
+
+fn pack(plain: &[u8]) -> Result<Vec<u8>> {
+    thread_local! {
+        static CONTEXT: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default();
+    }
+    let packed = CONTEXT.with_borrow_mut(|context| {
+        context.set_compression_level(1)?;
+        context.compress(plain)
+    });
+    packed.map_err(|cause| Error::invalid("cannot compress a block").because(cause))
+}
