@@ -6,9 +6,10 @@ use std::sync::Arc;
 use geostrata_model::{ErrorKind, KeyKind, Result, StateId, Table, Value};
 
 use crate::key::{Key, Keys};
+use crate::store::catalog::PastRenumbering;
 use crate::store::segment::{Interval, Segment};
 use crate::view::{Pair, Source};
-use crate::{RowChange, Snapshot, State, TableView, VersionId};
+use crate::{Renumbering, RowChange, Snapshot, State, TableView, VersionId};
 
 /// One change in a row's life.
 #[derive(Clone, Debug)]
@@ -45,6 +46,18 @@ impl Snapshot {
             }
             log.truncate(limit);
             Ok(log)
+        })
+    }
+
+    /// The rows of a table that have been given new keys, oldest first. Each comes with the last
+    /// state that had it under its old key, unless only a file did.
+    pub fn renumberings(&self, table: &Table) -> Result<Vec<(Renumbering, Option<StateId>)>> {
+        self.store.catalog.read(|tx| {
+            let with_state = |past: PastRenumbering| {
+                let before = past.own.then_some(tx.state(past.state)?.previous);
+                Ok((Renumbering { table: table.id, old: past.old, new: past.new }, before))
+            };
+            tx.renumberings(table)?.into_iter().map(with_state).collect()
         })
     }
 

@@ -1,1 +1,18 @@
-//! x
+//! Moves rows between files and a Geostrata database.
+
+mod apply;
+mod conflicts;
+mod differences;
+mod export;
+mod import;
+mod input;
+mod mapping;
+mod progress;
+
+pub use apply::{ApplyOptions, apply};
+pub use conflicts::write_conflicts;
+pub use differences::{DiffOptions, Differences, Since, differences};
+pub use export::{Destination, ExportOptions, Exported, export};
+pub use geostrata_formats::Loss;
+pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import};
+pub use progress::{Progress, Silent};

@@ -190,6 +190,14 @@ impl Workspace {
             .stage_tombstones(&table, &[Keys::sorted(parts.iter().flatten().flat_map(Keys::iter))])
     }
 
+    /// Fails if two of the rows have one key. Nothing is written.
+    pub fn require_distinct(&self, table: &str, rows: &dyn Rows) -> Result<()> {
+        let table = self.schema().table(table)?;
+        let sorted =
+            Incoming::new(table, rows).and_then(|rows| self.sort(&rows, None, Fate::Scratch));
+        sorted.map(drop).map_err(|error| error.in_table(&table.name))
+    }
+
     /// The rows in key order, as a view with only the columns that they give.
     fn sorted(
         &self,

@@ -1,0 +1,129 @@
+//! Extracting the differences between two references.
+
+use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, Version};
+use geostrata_formats::{Output, Record};
+use geostrata_model::rows::MemoryRows;
+use geostrata_model::{Field, KeyKind, Result, Rows, StateId, Type};
+
+use crate::export::record;
+use crate::progress::Metered;
+use crate::{Destination, Progress};
+
+/// Where differences start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Since {
+    /// At the first reference.
+    #[default]
+    From,
+    /// At the common ancestor of the two, which leaves only the second one's own changes.
+    CommonAncestor,
+}
+
+/// Which differences to extract, and where to.
+#[derive(Clone, Debug, Default)]
+pub struct DiffOptions {
+    /// Where they start.
+    pub since: Since,
+    /// The only table to compare.
+    pub table: Option<String>,
+    /// The file to write the changed rows to.
+    pub out: Option<Destination>,
+    /// Whether the file has the old values of updated rows.
+    pub before: Before,
+    /// A version to create at exactly the state that was extracted, once the file is complete.
+    pub child_version: Option<String>,
+}
+
+/// Differences that have been extracted.
+pub struct Differences {
+    /// The differences.
+    pub diff: Diff,
+    /// The state that they start from.
+    pub from: StateId,
+    /// The state that they lead to.
+    pub to: StateId,
+    /// The version that was created at that state.
+    pub child: Option<Version>,
+}
+
+/// Compares two references, writes the file if there is one, and then creates the child version.
+pub fn differences(
+    db: &Database,
+    from: &str,
+    to: &str,
+    options: &DiffOptions,
+    progress: &dyn Progress,
+) -> Result<Differences> {
+    let (from, to) = (db.snapshot(from)?, db.reference(to)?);
+    options.child_version.as_ref().map(|name| db.check_version_name(name)).transpose()?;
+    let from = if options.since == Since::CommonAncestor {
+        from.common_ancestor(&to.snapshot)?
+    } else {
+        from
+    };
+    let only = options.table.as_ref().or(match &to.snapshot.schema().tables[..] {
+        [only]
+            if from.schema().tables.iter().all(|table| table.is(only)) && options.out.is_some() =>
+        {
+            Some(&only.name)
+        }
+        _ => None,
+    });
+    let diff =
+        only.map_or_else(|| from.diff(&to.snapshot), |table| from.diff_table(&to.snapshot, table))?;
+    if let Some(out) = &options.out {
+        write(db, &diff, out, options.before, progress)?;
+    }
+    let child = options
+        .child_version
+        .as_ref()
+        .map(|name| db.create_version_at(name, &to, ""))
+        .transpose()?;
+    Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child })
+}
+
+fn write(
+    db: &Database,
+    diff: &Diff,
+    out: &Destination,
+    before: Before,
+    progress: &dyn Progress,
+) -> Result<u64> {
+    // A table whose definition alone differs has no rows to write.
+    let changed: Vec<_> = diff
+        .tables
+        .iter()
+        .filter(|table| table.counts().total() > 0 || diff.tables.len() == 1)
+        .collect();
+    let rows = changed.iter().map(|table| table.rows(before)).collect::<Result<Vec<_>>>()?;
+    let metered: Vec<_> = changed
+        .iter()
+        .zip(&rows)
+        .map(|(table, rows)| Metered::start(&table.table().name, rows, progress))
+        .collect();
+    let output = |(table, rows): (&&geostrata_core::TableDiff, _)| {
+        let rows: &dyn Rows = rows;
+        Output { record: record(table.table(), rows.fields(), None), rows }
+    };
+    let outputs: Vec<Output<'_>> =
+        changed.iter().zip(metered.iter().map(|rows| rows as &dyn Rows)).map(output).collect();
+    if !outputs.is_empty() {
+        return out.write(db, &outputs);
+    }
+    let nothing =
+        MemoryRows { fields: vec![Field::new(OPERATION_COLUMN, Type::Text)], batches: Vec::new() };
+    let (table, fields) = ("differences".to_owned(), nothing.fields.clone());
+    out.write(
+        db,
+        &[Output {
+            record: Record {
+                table,
+                fields,
+                key: Vec::new(),
+                key_kind: KeyKind::Natural,
+                origin: None,
+            },
+            rows: &nothing,
+        }],
+    )
+}

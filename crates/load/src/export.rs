@@ -1,0 +1,96 @@
+//! Writing a table to a file.
+
+use std::path::PathBuf;
+
+use geostrata_core::{Database, Filter};
+use geostrata_formats::{Loss, Output, Record, WriteOptions};
+use geostrata_model::{Field, Origin, Result, Rows, StateId, Table};
+
+use crate::Progress;
+use crate::progress::Metered;
+
+/// A file to write. Its extension gives the format.
+#[derive(Clone, Debug, Default)]
+pub struct Destination {
+    /// Where it goes.
+    pub path: PathBuf,
+    /// Whether a file that exists is replaced, once the new one is complete.
+    pub overwrite: bool,
+    /// Whether values that the format cannot hold may be changed to fit.
+    pub loss: Loss,
+    /// Write points as these two columns of a text file, instead of WKT.
+    pub xy: Option<(String, String)>,
+}
+
+impl Destination {
+    /// Writes tables, and returns how many rows that was.
+    pub(crate) fn write(&self, db: &Database, outputs: &[Output<'_>]) -> Result<u64> {
+        let options = WriteOptions {
+            moment: db.now(),
+            overwrite: self.overwrite,
+            loss: self.loss,
+            xy: self.xy.clone(),
+        };
+        geostrata_formats::write(&self.path, outputs, &options)
+    }
+}
+
+/// What a file notes about some columns of a table. It has the key only if they include it.
+pub(crate) fn record(table: &Table, fields: &[Field], origin: Option<Origin>) -> Record {
+    let names = table.key_columns().into_iter().map(|column| column.name.clone());
+    let key = names
+        .map(|name| fields.iter().any(|field| field.name == name).then_some(name))
+        .collect::<Option<_>>();
+    Record {
+        table: table.name.clone(),
+        fields: fields.to_vec(),
+        key: key.unwrap_or_default(),
+        key_kind: table.key_kind,
+        origin,
+    }
+}
+
+/// What to export.
+#[derive(Clone, Debug, Default)]
+pub struct ExportOptions {
+    /// The reference to read at, if not `default`.
+    pub at: Option<String>,
+    /// The only columns to write, in this order.
+    pub columns: Option<Vec<String>>,
+    /// Write only rows that touch this extent, in the table's CRS.
+    pub extent: Option<geostrata_model::Extent>,
+}
+
+/// What an export wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exported {
+    /// How many rows.
+    pub rows: u64,
+    /// The state that they are from.
+    pub at: StateId,
+}
+
+/// Writes a table as of a reference. Where the format has room, the file records that state.
+pub fn export(
+    db: &Database,
+    table: &str,
+    to: &Destination,
+    options: &ExportOptions,
+    progress: &dyn Progress,
+) -> Result<Exported> {
+    let snapshot = db.snapshot(options.at.as_deref().unwrap_or("default"))?;
+    let view = snapshot.table(table)?;
+    let scan = view.scan(&Filter {
+        columns: options.columns.clone(),
+        extent: options.extent,
+        keys: None,
+    })?;
+    let columns = options
+        .columns
+        .as_ref()
+        .map(|_| scan.fields().iter().map(|field| field.name.clone()).collect());
+    let origin = Origin { extent: options.extent, columns, ..snapshot.origin(view.table())? };
+    let rows = Metered::start(&view.table().name, &scan, progress);
+    let output = Output { record: record(view.table(), scan.fields(), Some(origin)), rows: &rows };
+    Ok(Exported { rows: to.write(db, &[output])?, at: snapshot.id() })
+}

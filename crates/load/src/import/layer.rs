@@ -1,0 +1,248 @@
+//! Making one table equal to one layer.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Workspace};
+use geostrata_formats::Layer;
+use geostrata_model::{Error, ErrorKind, KeyKind, Origin, Result, StateId, Table};
+
+use super::{Guard, ImportOptions};
+use crate::Progress;
+use crate::input::Input;
+use crate::mapping::{Key, Mapping, has_field};
+use crate::progress::Metered;
+
+/// One import.
+pub(super) struct Job<'a> {
+    pub db: &'a Database,
+    pub path: &'a Path,
+    pub options: &'a ImportOptions,
+    pub progress: &'a dyn Progress,
+    /// Whether there are several layers, so that an option may be meant for only some.
+    pub several: bool,
+}
+
+/// A layer that has been written to a table.
+pub(super) struct Taken<'a> {
+    pub table: Arc<Table>,
+    pub input: Input<'a>,
+    /// Whether the version had no such table.
+    pub created: bool,
+}
+
+pub(super) fn origin_of(layer: &dyn Layer) -> Option<&Origin> {
+    layer.info().record.as_ref()?.origin.as_ref()
+}
+
+impl Job<'_> {
+    /// Writes a layer to the draft, or to the workspace in `earlier` of the state that it was made from.
+    pub fn take<'a>(
+        &self,
+        layer: &'a dyn Layer,
+        draft: &mut Draft,
+        earlier: &mut BTreeMap<StateId, Workspace>,
+        notices: &mut Vec<String>,
+    ) -> Result<Taken<'a>> {
+        let renamed = origin_of(layer)
+            .and_then(|origin| draft.schema().by_id(origin.table))
+            .filter(|_| self.has_its_own_name(layer));
+        let name = self
+            .options
+            .table
+            .as_ref()
+            .or(renamed.map(|table| &table.name))
+            .unwrap_or(&layer.info().name)
+            .clone();
+        let present = draft.schema().find(&name).cloned();
+        let mut take = || {
+            let base = self
+                .base(layer, draft, present.as_ref(), notices)?
+                .filter(|base| base.id() != draft.base().id());
+            let workspace: &mut Workspace = match base {
+                Some(base) if present.is_some() => {
+                    earlier.entry(base.id()).or_insert_with(|| Workspace::new(base))
+                }
+                _ => draft,
+            };
+            let known =
+                present.as_ref().and_then(|table| workspace.schema().counterpart(table)).cloned();
+            let (table, input) = match known {
+                Some(table) => self.update(workspace, layer, table, notices)?,
+                None => self.create(workspace, layer, &name, present.as_deref(), notices)?,
+            };
+            Ok(Taken { table, input, created: present.is_none() })
+        };
+        take().map_err(|error: Error| error.in_file(self.path).in_table(&name))
+    }
+
+    fn has_its_own_name(&self, layer: &dyn Layer) -> bool {
+        layer.info().record.as_ref().is_some_and(|record| record.table == layer.info().name)
+    }
+
+    /// The key that the user named, if it is meant for this layer.
+    fn named_key(&self, layer: &dyn Layer) -> Option<Key> {
+        let columns = self.options.key.clone()?;
+        let meant = !self.several || columns.iter().all(|name| has_field(layer.info(), name));
+        meant.then_some(Key { columns, kind: KeyKind::Natural })
+    }
+
+    fn ignored(&self, layer: &dyn Layer, table: Option<&Table>) -> Vec<String> {
+        match &self.options.ignore {
+            Some(names) => {
+                names.iter().filter(|name| has_field(layer.info(), name)).cloned().collect()
+            }
+            None => table.map(|table| table.ignored.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// `present` is the table as the version has it, when only the file's base lacks it.
+    fn create<'a>(
+        &self,
+        workspace: &mut Workspace,
+        layer: &'a dyn Layer,
+        name: &str,
+        present: Option<&Table>,
+        notices: &mut Vec<String>,
+    ) -> Result<(Arc<Table>, Input<'a>)> {
+        let ignored = self.ignored(layer, present);
+        let usable = |key: &Key| {
+            !key.columns
+                .iter()
+                .any(|name| ignored.iter().any(|other| other.eq_ignore_ascii_case(name)))
+        };
+        let given = self
+            .named_key(layer)
+            .or(present.map(Key::of))
+            .or_else(|| Key::declared(layer.info()).filter(usable));
+        let mut attempt = |workspace: &mut Workspace, key: &Key| {
+            let mut mapping =
+                Mapping { layer, ignored: &ignored, crs: self.options.crs.as_ref(), notices };
+            let (table, input) = mapping.create(workspace, name, key)?;
+            let table = workspace.alter_table(&table.name, Alteration::Ignore(ignored.clone()))?;
+            self.replace(workspace, &table, &input).map(|_| (table, input))
+        };
+        if let Some(key) = given {
+            return attempt(workspace, &key);
+        }
+        let none = Key { columns: Vec::new(), kind: KeyKind::Surrogate };
+        match attempt(
+            workspace,
+            &Some(Key::guessed(layer.info())).filter(usable).unwrap_or(none.clone()),
+        ) {
+            // The column only looked like a row number.
+            Err(error) if error.kind() == ErrorKind::DuplicateKey => {
+                workspace.drop_table(name).and_then(|()| attempt(workspace, &none))
+            }
+            result => result,
+        }
+    }
+
+    fn update<'a>(
+        &self,
+        workspace: &mut Workspace,
+        layer: &'a dyn Layer,
+        table: Arc<Table>,
+        notices: &mut Vec<String>,
+    ) -> Result<(Arc<Table>, Input<'a>)> {
+        self.require_same_kind(layer, &table)?;
+        let ignored = self.ignored(layer, Some(&table));
+        let mut mapping =
+            Mapping { layer, ignored: &ignored, crs: self.options.crs.as_ref(), notices };
+        let (table, input) = mapping.extend(workspace, table)?;
+        let mut alterations = vec![Alteration::Ignore(ignored.clone())];
+        for (_, field) in
+            input.columns.iter().filter(|_| !layer.info().crs_assumed || self.options.crs.is_some())
+        {
+            if let Some(crs) = field
+                .crs()
+                .filter(|_| table.column(&field.name).is_ok_and(|column| column.crs().is_none()))
+            {
+                notices.push(format!("{}: its CRS was unknown, and is now {crs}", table.name));
+                alterations.push(Alteration::SetCrs(field.name.clone(), crs.clone()));
+            }
+        }
+        let lacking = lacking(layer, &table, &input, &ignored);
+        if !lacking.is_empty() {
+            let names = lacking.join(", ");
+            self.confirm(
+                format!("the file lacks column {names}, which would be dropped"),
+                "if it was renamed, use `strata table alter --rename-column`",
+            )?;
+            notices.push(format!("{}: dropped column {names}", table.name));
+            alterations.extend(lacking.into_iter().map(Alteration::DropColumn));
+        }
+        let table = alterations
+            .into_iter()
+            .try_fold(table, |table, alteration| workspace.alter_table(&table.name, alteration))?;
+        let Replaced { existing, deleted } = self.replace(workspace, &table, &input)?;
+        if deleted > 1 && deleted * 2 > existing {
+            self.confirm(
+                format!("the file would delete {deleted} of {existing} rows"),
+                "to change only some rows, use `strata apply`",
+            )?;
+        }
+        Ok((table, input))
+    }
+
+    fn require_same_kind(&self, layer: &dyn Layer, table: &Table) -> Result<()> {
+        if has_field(layer.info(), OPERATION_COLUMN)
+            && table.column(OPERATION_COLUMN).is_err()
+            && self.options.guard == Guard::Stop
+        {
+            return Err(Error::refused("the file holds differences, not a whole table")
+                .with_hint("use `strata apply`"));
+        }
+        let ours = table.key_columns();
+        let same = |key: &Key| {
+            key.columns.len() == ours.len() && ours.iter().all(|column| key.has(column))
+        };
+        match self.named_key(layer).filter(|key| !same(key)) {
+            Some(key) => Err(Error::invalid(format!(
+                "its key is {}, not {}",
+                Key::of(table).columns.join(","),
+                key.columns.join(",")
+            ))
+            .with_hint("leave --key out, or import the file as another table with --table")),
+            None => Ok(()),
+        }
+    }
+
+    fn confirm(&self, doubt: String, alternative: &str) -> Result<()> {
+        if self.options.guard == Guard::Confirmed {
+            return Ok(());
+        }
+        Err(Error::refused(doubt)
+            .with_hint(format!("if it is the right file, add --force; {alternative}")))
+    }
+
+    fn replace(
+        &self,
+        workspace: &mut Workspace,
+        table: &Table,
+        input: &Input<'_>,
+    ) -> Result<Replaced> {
+        let within = origin_of(input.layer)
+            .and_then(|origin| origin.extent)
+            .filter(|_| self.trusts_record() && table.geometry().is_some());
+        let rows = input.rows()?;
+        let replaced = workspace.replace(
+            &table.name,
+            &Metered::start(&table.name, &rows, self.progress),
+            within,
+        );
+        replaced.map_err(|error| input.locate(error, table, self.path))
+    }
+}
+
+/// The table's columns that the file should have had, and does not.
+fn lacking(layer: &dyn Layer, table: &Table, input: &Input<'_>, ignored: &[String]) -> Vec<String> {
+    let exported = origin_of(layer).and_then(|origin| origin.columns.as_ref());
+    let lacks = |column: &&geostrata_model::Column| {
+        let among = |names: &[String]| names.iter().any(|name| column.is_named(name));
+        let given = input.columns.iter().any(|(_, field)| field.is_named(&column.name));
+        !given && !among(ignored) && exported.is_none_or(|names| among(names))
+    };
+    table.value_columns().filter(lacks).map(|column| column.name.clone()).collect()
+}

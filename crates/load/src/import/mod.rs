@@ -1,0 +1,176 @@
+//! Making tables equal to a file.
+
+mod base;
+mod declared;
+mod layer;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use geostrata_core::{Database, Draft, MergeOptions, Outcome, Workspace};
+use geostrata_formats::{Layer, Loss, ReadOptions};
+use geostrata_model::{Crs, Error, Result, StateId};
+use jiff::Timestamp;
+
+pub use self::base::Base;
+use self::layer::{Job, Taken};
+use crate::Progress;
+use crate::mapping::has_field;
+
+/// Whether an import that looks like the wrong file goes ahead.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Guard {
+    /// It stops if it would drop a column or delete most of a table.
+    #[default]
+    Stop,
+    /// The user has confirmed it, with `--force`.
+    Confirmed,
+}
+
+/// Whether new tables get the constraints that the file declares.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Constraints {
+    /// They do: not null, unique, and foreign keys.
+    #[default]
+    Take,
+    /// They do not, as `--no-constraints` asks.
+    Leave,
+}
+
+/// How to import a file.
+#[derive(Clone, Debug, Default)]
+pub struct ImportOptions {
+    /// The version to write to, if not `default`.
+    pub version: Option<String>,
+    /// The table's name, if not the layer's.
+    pub table: Option<String>,
+    /// The only layer to take.
+    pub layer: Option<String>,
+    /// The columns of a natural key. An existing table remembers its own.
+    pub key: Option<Vec<String>>,
+    /// The columns to leave out, in place of those that the table remembers.
+    pub ignore: Option<Vec<String>>,
+    /// What the coordinates are in, where the file does not say.
+    pub crs: Option<Crs>,
+    /// The two columns of a text file that make a point.
+    pub xy: Option<(String, String)>,
+    /// The state that the file was made from.
+    pub base: Base,
+    /// How conflicts with changes since that state are found and settled.
+    pub merge: MergeOptions,
+    /// The date of a historical snapshot.
+    pub moment: Option<Timestamp>,
+    /// The state's message, if not the file's name.
+    pub message: Option<String>,
+    /// Whether to stop at what looks like the wrong file.
+    pub guard: Guard,
+    /// Whether to take the file's constraints.
+    pub constraints: Constraints,
+    /// Whether values that Geostrata cannot hold may be changed to fit.
+    pub loss: Loss,
+}
+
+/// What taking in a file did.
+#[derive(Clone, Debug, Default)]
+pub struct Imported {
+    /// The state and its changes, or the conflicts that stopped it.
+    pub outcome: Outcome,
+    /// The tables that the file has, changed or not.
+    pub tables: Vec<String>,
+    /// What the user should know about how it was taken.
+    pub notices: Vec<String>,
+}
+
+/// Makes a table equal to each layer of a file, as one state: creates it, or stores what differs.
+pub fn import(
+    db: &Database,
+    path: &Path,
+    options: &ImportOptions,
+    progress: &dyn Progress,
+) -> Result<Imported> {
+    let read =
+        ReadOptions { layer: options.layer.clone(), xy: options.xy.clone(), loss: options.loss };
+    let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
+    options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
+    let layers = geostrata_formats::open(path, &read)?;
+    let layers = choose(&layers, options).map_err(|error| error.in_file(path))?;
+    let job = Job { db, path, options, progress, several: layers.len() > 1 };
+    let mut imported = Imported::default();
+    // Layers that were made from an earlier state are laid over that state, and merged afterwards.
+    let (mut earlier, mut taken): (BTreeMap<StateId, Workspace>, Vec<Taken<'_>>) =
+        Default::default();
+    for layer in layers {
+        imported.notices.extend(layer.info().notices.iter().cloned());
+        taken.push(job.take(layer, &mut draft, &mut earlier, &mut imported.notices)?);
+    }
+    imported.tables = taken.iter().map(|taken| taken.table.name.clone()).collect();
+    for workspace in earlier.into_values() {
+        imported.outcome.conflicts = draft.merge(workspace, options.merge)?;
+        if !imported.outcome.conflicts.is_empty() {
+            return Ok(imported);
+        }
+    }
+    if options.constraints == Constraints::Take {
+        declared::constrain(&mut draft, &taken, &mut imported.notices)
+            .map_err(|error| error.in_file(path))?;
+    }
+    let message = options.message.clone().unwrap_or_else(|| describe("Import", path));
+    imported.outcome = commit(draft, &message, &taken, path)?;
+    Ok(imported)
+}
+
+pub(crate) fn describe(verb: &str, path: &Path) -> String {
+    format!("{verb} {}", path.file_name().unwrap_or_default().display())
+}
+
+fn commit(draft: Draft, message: &str, taken: &[Taken<'_>], path: &Path) -> Result<Outcome> {
+    draft.commit(message).map_err(|error| {
+        let named = |taken: &&Taken<'_>| {
+            error.place().table.as_ref().is_some_and(|name| taken.table.is_named(name))
+        };
+        let Some(taken) = taken.iter().find(named) else { return error };
+        let error = taken.input.locate(error, &taken.table, path);
+        if taken.created {
+            error.with_hint(
+                "the file breaks its own constraint; correct it, or add --no-constraints",
+            )
+        } else {
+            error
+        }
+    })
+}
+
+/// The layers to take, once the options are known to fit them.
+fn choose<'a>(layers: &'a [Box<dyn Layer>], options: &ImportOptions) -> Result<Vec<&'a dyn Layer>> {
+    let mut layers: Vec<&dyn Layer> = layers.iter().map(AsRef::as_ref).collect();
+    let names =
+        layers.iter().map(|layer| layer.info().name.as_str()).collect::<Vec<_>>().join(", ");
+    if layers.is_empty() {
+        return Err(Error::invalid("the file has no tables"));
+    }
+    if let Some(table) = options.table.as_ref().filter(|_| layers.len() > 1) {
+        layers.retain(|layer| layer.info().name.eq_ignore_ascii_case(table));
+        if layers.len() != 1 {
+            return Err(Error::invalid("--table names one table, and the file has several layers")
+                .with_hint(format!("choose one with --layer: {names}")));
+        }
+    }
+    let some_layer_has = |names: &[String]| {
+        layers.iter().any(|layer| names.iter().all(|name| has_field(layer.info(), name)))
+    };
+    let unknown =
+        options.ignore.iter().flatten().find(|name| !some_layer_has(std::slice::from_ref(name)));
+    if let Some(name) = unknown {
+        // A misspelt name would let in the very column that was meant to stay out.
+        return Err(
+            Error::invalid("--ignore names it, and the file has no such column").in_column(name)
+        );
+    }
+    match &options.key {
+        Some(key) if layers.len() > 1 && !some_layer_has(key) => {
+            Err(Error::invalid(format!("no layer has the key {}", key.join(",")))
+                .with_hint(format!("the layers are {names}")))
+        }
+        _ => Ok(layers),
+    }
+}

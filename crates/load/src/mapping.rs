@@ -1,0 +1,289 @@
+//! Matching a layer's columns to a table's, and growing the table to take them.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
+use geostrata_core::{Alteration, NewTable, Workspace};
+use geostrata_formats::{Layer, LayerInfo};
+use geostrata_model::convert::{convert_or_null, infer};
+use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type};
+
+use crate::input::Input;
+
+/// Integer columns with these names are row numbers, wherever they come from.
+const ROW_NUMBER_NAMES: [&str; 3] = ["fid", "objectid", "ogc_fid"];
+
+/// A table's key, by the names of its columns. With no names, a surrogate key is added.
+#[derive(Clone, Debug)]
+pub(crate) struct Key {
+    pub columns: Vec<String>,
+    pub kind: KeyKind,
+}
+
+impl Key {
+    pub fn of(table: &Table) -> Self {
+        Self {
+            columns: table.key_columns().iter().map(|column| column.name.clone()).collect(),
+            kind: table.key_kind,
+        }
+    }
+
+    /// The key that a file declares, or else its row number.
+    pub fn declared(info: &LayerInfo) -> Option<Self> {
+        let present =
+            |names: &[String]| !names.is_empty() && names.iter().all(|name| has_field(info, name));
+        match &info.record {
+            Some(record) if present(&record.key) => {
+                Some(Self { columns: record.key.clone(), kind: record.key_kind })
+            }
+            _ if present(&info.key) => {
+                Some(Self { columns: info.key.clone(), kind: KeyKind::Natural })
+            }
+            _ => info
+                .row_number
+                .clone()
+                .map(|name| Self { columns: vec![name], kind: KeyKind::Surrogate }),
+        }
+    }
+
+    /// A column that looks like a row number by its name, or else none.
+    pub fn guessed(info: &LayerInfo) -> Self {
+        let numbers = |field: &&Field| {
+            field.ty.is_integer() && ROW_NUMBER_NAMES.iter().any(|name| field.is_named(name))
+        };
+        Self {
+            columns: Vec::from_iter(
+                info.fields.iter().find(numbers).map(|field| field.name.clone()),
+            ),
+            kind: KeyKind::Surrogate,
+        }
+    }
+
+    pub fn has(&self, field: &Field) -> bool {
+        self.columns.iter().any(|name| field.is_named(name))
+    }
+}
+
+pub(crate) fn has_field(info: &LayerInfo, name: &str) -> bool {
+    info.fields.iter().any(|field| field.is_named(name))
+}
+
+/// How to take one layer.
+pub(crate) struct Mapping<'a, 'b> {
+    pub layer: &'a dyn Layer,
+    /// The columns to leave out.
+    pub ignored: &'b [String],
+    /// What the user says the coordinates are in.
+    pub crs: Option<&'b Crs>,
+    pub notices: &'b mut Vec<String>,
+}
+
+impl<'a> Mapping<'a, '_> {
+    /// The layer's columns that are data, with their indices.
+    fn data(&self, key: &Key, table: Option<&Table>) -> Result<Vec<(usize, Field)>> {
+        let info = self.layer.info();
+        let in_table = |field: &Field| table.is_some_and(|table| table.column(&field.name).is_ok());
+        let is_number =
+            |field: &Field| info.row_number.as_ref().is_some_and(|name| field.is_named(name));
+        let mut data = Vec::new();
+        for (index, field) in info.fields.iter().enumerate() {
+            let ignored = self.ignored.iter().any(|name| field.is_named(name));
+            if ignored && key.has(field) && key.kind == KeyKind::Natural {
+                return Err(Error::invalid("it is part of the key, so it cannot be ignored")
+                    .in_column(&field.name));
+            }
+            if !ignored && (!is_number(field) || key.has(field) || in_table(field)) {
+                data.push((index, self.with_crs(field)?));
+            }
+        }
+        Ok(data)
+    }
+
+    fn with_crs(&self, field: &Field) -> Result<Field> {
+        let mut field = field.clone();
+        let (Some(geometry), Some(said)) = (&mut field.geometry, self.crs) else {
+            return Ok(field);
+        };
+        match geometry.crs.as_ref().filter(|_| !self.layer.info().crs_assumed) {
+            Some(own) if !own.is_equivalent(said) => {
+                let error = Error::invalid(format!(
+                    "the file says that it is in {own}, and --crs says {said}"
+                ));
+                return Err(error
+                    .in_column(&field.name)
+                    .with_hint("leave --crs out, or reproject the file first"));
+            }
+            Some(_) => {}
+            None => geometry.crs = Some(said.clone()),
+        }
+        Ok(field)
+    }
+
+    fn require_key(&self, key: &Key) -> Result<()> {
+        let info = self.layer.info();
+        let Some(missing) =
+            key.columns.iter().find(|name| key.kind == KeyKind::Natural && !has_field(info, name))
+        else {
+            return Ok(());
+        };
+        let names: Vec<&str> = info.fields.iter().map(|field| field.name.as_str()).collect();
+        Err(Error::invalid("it is part of the key, and the file has no such column")
+            .in_column(missing)
+            .with_hint(format!("the file has {}", names.join(", "))))
+    }
+
+    /// Creates a table for the layer.
+    pub fn create(
+        &mut self,
+        workspace: &mut Workspace,
+        name: &str,
+        key: &Key,
+    ) -> Result<(Arc<Table>, Input<'a>)> {
+        self.require_key(key)?;
+        let mut columns = self.data(key, None)?;
+        let fields = columns.iter().map(|(_, field)| field.clone()).collect();
+        let table = workspace.create_table(match key.kind {
+            KeyKind::Natural => NewTable::natural(name, fields, &key.columns),
+            KeyKind::Surrogate => {
+                NewTable::surrogate(name, fields, key.columns.first().map(String::as_str))
+            }
+        })?;
+        for (_, field) in &mut columns {
+            field.ty = table.column(&field.name)?.ty;
+        }
+        Ok((table, Input { layer: self.layer, columns }))
+    }
+
+    /// Adds and widens columns of an existing table until it can take the layer's.
+    pub fn extend(
+        &mut self,
+        workspace: &mut Workspace,
+        mut table: Arc<Table>,
+    ) -> Result<(Arc<Table>, Input<'a>)> {
+        let key = Key::of(&table);
+        self.require_key(&key)?;
+        let mut columns = self.data(&key, Some(&table))?;
+        // Formats and tools each have their own name for the geometry.
+        let unmatched = table
+            .geometry()
+            .filter(|ours| !columns.iter().any(|(_, field)| field.is_named(&ours.name)));
+        let theirs =
+            columns.iter_mut().map(|(_, field)| field).find(|field| field.ty == Type::Geometry);
+        if let Some((ours, theirs)) =
+            unmatched.zip(theirs.filter(|theirs| table.column(&theirs.name).is_err()))
+        {
+            theirs.name = ours.name.clone();
+        }
+        for (index, field) in &mut columns {
+            table = match table.column(&field.name).ok().cloned() {
+                Some(column) => self.fit(workspace, table, &column, *index, field)?,
+                None => {
+                    self.notices.push(format!(
+                        "{}: added column {} ({})",
+                        table.name, field.name, field.ty
+                    ));
+                    workspace.alter_table(&table.name, Alteration::AddColumn(field.clone()))?
+                }
+            };
+            let column = table.column(&field.name)?;
+            *field = Field {
+                geometry: field.geometry.take().filter(|_| column.ty == Type::Geometry),
+                ..column.field.clone()
+            };
+        }
+        Ok((table, Input { layer: self.layer, columns }))
+    }
+
+    /// Widens a provisional column that cannot hold the file's values as they are.
+    fn fit(
+        &mut self,
+        workspace: &mut Workspace,
+        table: Arc<Table>,
+        column: &Column,
+        index: usize,
+        field: &Field,
+    ) -> Result<Arc<Table>> {
+        self.require_same_crs(column, field)?;
+        let may_widen = column.provisional || column.ty == Type::Empty;
+        if !may_widen || self.holds(column, index, field)? {
+            return Ok(table);
+        }
+        let Some(common) = column.ty.common(field.ty) else { return Ok(table) };
+        let wider = |ty| {
+            Alteration::Widen(Field {
+                name: column.name.clone(),
+                ty,
+                provisional: ty != Type::Geometry,
+                ..field.clone()
+            })
+        };
+        let fits = common != column.ty && self.fits(index, Field::new("", common))?;
+        // A stored integer may be too long for a float, and then only text harms nothing.
+        let widened = match fits.then(|| workspace.alter_table(&table.name, wider(common))) {
+            Some(Ok(widened)) => widened,
+            _ => workspace.alter_table(&table.name, wider(Type::Text))?,
+        };
+        let now = widened.column(&column.name)?.ty;
+        self.notices.push(format!(
+            "{}: widened column {} from {} to {now}",
+            table.name, column.name, column.ty
+        ));
+        Ok(widened)
+    }
+
+    fn require_same_crs(&self, column: &Column, field: &Field) -> Result<()> {
+        let Some((ours, theirs)) =
+            column.crs().zip(field.crs()).filter(|(ours, theirs)| !ours.is_equivalent(theirs))
+        else {
+            return Ok(());
+        };
+        let hint = match self.layer.info().crs_assumed && self.crs.is_none() {
+            true => format!(
+                "the file names no CRS; if its coordinates are in {ours}, say so with --crs"
+            ),
+            false => format!("reproject the file to {ours}, or import it as another table"),
+        };
+        Err(Error::invalid(format!("the file is in {theirs}, and the table is in {ours}"))
+            .in_column(&field.name)
+            .with_hint(hint))
+    }
+
+    /// Whether a column's type holds every value of a field without harming it.
+    fn holds(&self, column: &Column, index: usize, field: &Field) -> Result<bool> {
+        if field.ty.widens_to(column.ty) && (field.ty, column.ty) != (Type::Int64, Type::Float64) {
+            return Ok(true);
+        }
+        if column.ty == Type::Empty || !self.fits(index, column.field.clone())? {
+            return Ok(false);
+        }
+        // `0042` can be read as a number, and would not come back as it went in.
+        let mut unharmed = true;
+        if field.ty == Type::Text {
+            Input { layer: self.layer, columns: vec![(index, field.clone())] }.visit(
+                |_, batch| {
+                    let (texts, parsed) = (
+                        batch.column(0).as_string::<i32>(),
+                        convert_or_null(batch.column(0), Type::Text, column.ty),
+                    );
+                    let is_code = |row| {
+                        parsed.is_valid(row) && infer(Type::Empty, texts.value(row)) == Type::Text
+                    };
+                    unharmed = !(0..texts.len()).any(is_code);
+                    Ok(if unharmed { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                },
+            )?;
+        }
+        Ok(unharmed)
+    }
+
+    /// Whether every value can be read as the field's type. An ambiguous one is an error.
+    fn fits(&self, index: usize, field: Field) -> Result<bool> {
+        match (Input { layer: self.layer, columns: vec![(index, field)] })
+            .visit(|_, _| Ok(ControlFlow::Continue(())))
+        {
+            Err(error) if error.kind() == ErrorKind::Invalid => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+}
