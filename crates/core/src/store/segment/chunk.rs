@@ -160,7 +160,7 @@ impl Builder {
             Some(NullBuffer::new(self.validity.finish())).filter(|nulls| nulls.null_count() > 0);
         if self.ty == Type::Boolean {
             let values = self.values.iter().map(|&byte| byte != 0).collect();
-            return Ok(BooleanArray::new(values, nulls).slice(0, rows).into_data()).map(make_array);
+            return Ok(make_array(BooleanArray::new(values, nulls).slice(0, rows).into_data()));
         }
         if i32::try_from(self.values.len()).is_err() {
             return Err(Error::invalid("one batch of a column holds more than 2 GB"));
