@@ -171,13 +171,13 @@ impl Reading {
         match fits {
             [false, false] => Ok(text),
             [true, true] if first == second => Ok(first),
-            [true, true] => Err(Error::invalid(doubt(text, rivals)).with_hint(hint)),
+            [true, true] => Err(Error::refused(doubt(text, rivals)).with_hint(hint)),
             _ if self == Self::Mixed(rivals) => {
                 let mixed = match rivals {
                     NUMBERS => "decimal points with decimal commas",
                     _ => "day-first with month-first dates",
                 };
-                Err(Error::invalid(format!("{} is in a column that mixes {mixed}", quote(text)))
+                Err(Error::refused(format!("{} is in a column that mixes {mixed}", quote(text)))
                     .with_hint(hint))
             }
             [true, false] => Ok(first),
