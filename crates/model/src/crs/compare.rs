@@ -123,9 +123,8 @@ fn method(operation: &Value) -> String {
     match (Method::of(method), parts::epsg_code(method)) {
         (Some(known), _) => known.name.to_owned(),
         // Translations are a position vector whose other parameters are zero.
-        (None, Some(9603)) => 9606.to_string(),
-        (None, Some(code)) => code.to_string(),
-        (None, None) => parts::squeeze(parts::name(method)),
+        (None, Some(9603 | 9606)) => "position vector".to_owned(),
+        (None, _) => parts::squeeze(parts::name(method)),
     }
 }
 
@@ -133,9 +132,7 @@ fn method(operation: &Value) -> String {
 fn parameters(operation: &Value) -> BTreeMap<String, f64> {
     let entries = parts::list(&operation["parameters"]).iter().filter_map(|parameter| {
         let known = Parameter::of(parameter);
-        let code = known.map(|known| known.code).or_else(|| parts::epsg_code(parameter));
-        let key =
-            code.map_or_else(|| parts::squeeze(parts::name(parameter)), |code| code.to_string());
+        let key = parts::squeeze(known.map_or(parts::name(parameter), |known| known.name));
         let Some((value, unit)) = parts::measure(parameter, Quantity::Scale) else {
             return Some((format!("{key}={}", parameter["value"]), 0.0));
         };

@@ -47,7 +47,13 @@ pub(super) fn crs(node: &Node) -> Option<Value> {
         _ => return None,
     };
     let mut crs = typed(kind, node)?;
-    if let Some(base) = node.child(BASES) {
+    let method =
+        || parts::epsg_code(&named(node.child(&["DERIVINGCONVERSION"])?.child(&["METHOD"])?)?);
+    if kind == "VerticalCRS" && matches!(method(), Some(1068 | 1104)) {
+        // EPSG derives depths and feet from a height in metres. The axis says as much, and PROJ
+        // cannot use the derived form in a compound system.
+        add_datum(&mut crs, node.child(BASES)?)?;
+    } else if let Some(base) = node.child(BASES) {
         if kind != "ProjectedCRS" {
             crs["type"] = json!(format!("Derived{kind}"));
         }

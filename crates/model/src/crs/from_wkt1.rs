@@ -14,6 +14,9 @@ pub(super) const ARC_SECOND: Unit<'static> =
 pub(super) const PARTS_PER_MILLION: Unit<'static> =
     Unit { quantity: Quantity::Scale, name: "parts per million", factor: 1e-6 };
 
+/// The meridian of Paris, in degrees.
+const PARIS: f64 = 2.337_229_17;
+
 /// The name, abbreviation and direction of an axis.
 type Axis = (&'static str, &'static str, &'static str);
 
@@ -52,8 +55,11 @@ pub(super) fn crs(node: &Node) -> Option<Value> {
 fn geodetic(node: &Node) -> Option<Value> {
     let geocentric = node.keyword == "GEOCCS";
     let mut crs = typed(if geocentric { "GeodeticCRS" } else { "GeographicCRS" }, node)?;
-    // Writers give the prime meridian in degrees, whatever the system's unit.
-    crs["datum"] = from_wkt::geodetic_datum(node.child(&["DATUM"])?, node, Quantity::Angle.unit())?;
+    // The prime meridian is in the system's unit, except that writers give Paris in degrees.
+    let meridian = node.child(&["PRIMEM"]).and_then(|meridian| meridian.number(1));
+    let in_degrees = geocentric || meridian.is_some_and(|value| (value - PARIS).abs() < 1e-6);
+    let angle = if in_degrees { Quantity::Angle.unit() } else { unit(node, Quantity::Angle)? };
+    crs["datum"] = from_wkt::geodetic_datum(node.child(&["DATUM"])?, node, angle)?;
     crs["datum"]["name"] = match parts::name(&crs["datum"]) {
         "WGS_1984" | "D_WGS_1984" => json!("World Geodetic System 1984"),
         name => json!(name.strip_prefix("D_").unwrap_or(name).replace('_', " ")),
@@ -181,6 +187,12 @@ fn coordinate_system(node: &Node, subtype: &str, implied: &[Axis]) -> Option<Val
                 .iter()
                 .map(|&(name, short, direction)| parts::axis(name, short, direction, unit)),
         );
+    }
+    // Esri marks a 3D system by a unit of height.
+    if let Some(height) = node.child(&["LINUNIT"]) {
+        let unit =
+            Unit { quantity: Quantity::Length, name: height.text(0)?, factor: height.number(1)? };
+        axes.push(parts::axis("Ellipsoidal height", "h", "up", unit));
     }
     Some(json!({"subtype": subtype, "axis": axes}))
 }

@@ -119,7 +119,7 @@ fn a_private_code_or_a_stale_id_proves_nothing() {
 
 #[test]
 fn a_definition_without_ids_matches_its_code() {
-    for code in [4326, 3857, 2263, 3031, 3035, 2056, 5514, 27572, 28992, 7415] {
+    for code in [4326, 3857, 2263, 3031, 3035, 2056, 5514, 27572, 28992, 7415, 8715] {
         let crs = parse(&format!("EPSG:{code}"));
         for text in [crs.wkt1().unwrap(), crs.wkt2().unwrap()] {
             let anonymous =

@@ -49,7 +49,11 @@ fn geographic(crs: &Value, shift: String) -> Option<String> {
     let ellipsoid =
         named("SPHEROID", &datum["ellipsoid"], [major.to_string(), flattening.to_string()]);
     let meridian = match datum.get("prime_meridian") {
-        Some(meridian) => named("PRIMEM", meridian, [parts::prime_meridian(datum).to_string()]),
+        Some(meridian) => {
+            let longitude =
+                Quantity::Angle.unit().convert(parts::prime_meridian(datum), first_unit(crs)?);
+            named("PRIMEM", meridian, [longitude.to_string()])
+        }
         None => r#"PRIMEM["Greenwich",0]"#.to_owned(),
     };
     Some(named(
