@@ -1,0 +1,172 @@
+//! Decoding the bytes of a file, where any kind of damage is an error.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::{Arc, Once};
+
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use geostrata_model::{Error, Position, Result};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+
+/// Some consecutive rows of one row group.
+pub(super) struct Part {
+    pub group: usize,
+    /// Counted within the row group.
+    pub rows: Range<usize>,
+    /// Counted within the file.
+    pub first_row: u64,
+    pub batch_rows: usize,
+}
+
+/// An open file that many threads read at once. Clones of a [`File`] would share one position.
+#[derive(Clone)]
+pub(super) struct Source {
+    file: Arc<File>,
+    length: u64,
+    position: u64,
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |cause| Error::io("open", path, cause);
+        let file = File::open(path).map_err(failed)?;
+        let length = file.metadata().map_err(failed)?.len();
+        Ok(Self { file: Arc::new(file), length, position: 0 })
+    }
+
+    /// Reads the footer, and checks it against itself and the file's length.
+    pub fn footer(&self) -> Result<ArrowReaderMetadata> {
+        let footer = guard(|| ArrowReaderMetadata::load(self, ArrowReaderOptions::new())).map_err(
+            |cause| {
+                Error::invalid("it is not a complete Parquet file").because(cause).with_hint(HINT)
+            },
+        )?;
+        let mut rows = Some(0);
+        for group in footer.metadata().row_groups() {
+            let inside = group.columns().iter().all(|chunk| {
+                let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+                let span =
+                    u64::try_from(start).ok().zip(u64::try_from(chunk.compressed_size()).ok());
+                span.is_some_and(|(start, size)| start + size <= self.length)
+            });
+            rows = rows
+                .filter(|_| inside && group.num_rows() >= 0)
+                .and_then(|rows| group.num_rows().checked_add(rows));
+        }
+        if rows != Some(footer.metadata().file_metadata().num_rows()) {
+            return Err(damaged("its footer does not match its contents"));
+        }
+        Ok(footer)
+    }
+
+    /// Decodes the top-level columns `roots` of one part. It ends at the first error.
+    pub fn read(
+        &self,
+        footer: &ArrowReaderMetadata,
+        roots: &[usize],
+        part: &Part,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let mut builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.clone(), footer.clone())
+                .with_row_groups(vec![part.group])
+                .with_projection(ProjectionMask::roots(
+                    footer.parquet_schema(),
+                    roots.iter().copied(),
+                ))
+                .with_batch_size(part.batch_rows);
+        if part.rows.len() as i64 != footer.metadata().row_group(part.group).num_rows() {
+            builder = builder.with_offset(part.rows.start).with_limit(part.rows.len());
+        }
+        let mut reader = Some(guard(|| builder.build()).map_err(damaged)?);
+        let (mut row, end) = (part.first_row, part.first_row + part.rows.len() as u64);
+        Ok(std::iter::from_fn(move || {
+            let open = reader.as_mut()?;
+            let cause = match guard(|| open.next().transpose()) {
+                Ok(None) if row == end => return None,
+                Ok(Some(batch)) if row + batch.num_rows() as u64 <= end => {
+                    row += batch.num_rows() as u64;
+                    return Some(Ok(batch));
+                }
+                Ok(_) => {
+                    "a row group does not have the number of rows that the footer gives".into()
+                }
+                Err(cause) => cause,
+            };
+            reader = None;
+            let error = Error::invalid("the file is damaged at or after this row").because(cause);
+            Some(Err(error.at(Position::Row(row + 1)).with_hint(HINT)))
+        }))
+    }
+}
+
+const HINT: &str = "copy or export the file again";
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+pub(super) fn damaged(cause: impl Into<Cause>) -> Error {
+    Error::invalid("the file is damaged").because(cause).with_hint(HINT)
+}
+
+/// Runs a step of the Parquet decoder, which panics on some kinds of damage. Such a panic becomes
+/// an error and is not printed; every other panic reaches the hook that was there before.
+fn guard<T, E: Into<Cause>>(step: impl FnOnce() -> Result<T, E>) -> Result<T, Cause> {
+    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !GUARDED.get() {
+                previous(info);
+            }
+        }));
+    });
+    GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(step));
+    GUARDED.set(false);
+    outcome.map_err(|_| "its encoded values are inconsistent")?.map_err(Into::into)
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, self.position)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, self.position)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Length for Source {
+    fn len(&self) -> u64 {
+        self.length
+    }
+}
+
+impl ChunkReader for Source {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
+        // Only page headers are read this way.
+        Ok(BufReader::with_capacity(512, Self { position, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, position: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if position.saturating_add(length as u64) > self.length {
+            return Err(ParquetError::EOF("the file ends inside a page".to_owned()));
+        }
+        let mut bytes = vec![0; length];
+        Self { position, ..self.clone() }.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,152 @@
+//! Writing rows as GeoParquet 1.1, or as plain Parquet when they have no geometry.
+
+mod geo;
+mod group;
+mod plan;
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use geostrata_model::convert::Misfit;
+use geostrata_model::rows::in_order;
+use geostrata_model::{Error, ErrorKind, Position, Result, Value};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::{GEO_KEY, RECORD_KEY};
+use crate::{Output, Record, WriteOptions};
+use geo::Summary;
+use group::{Encoded, Groups, MIN_ROWS, Prepared};
+use plan::Plan;
+
+/// How many small parts one core may join. It bounds memory when the estimate of rows is too low.
+const MAX_PARTS_JOINED: u64 = 16;
+
+pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) -> Result<u64> {
+    let plan = Plan::new(output.rows.fields(), options.loss)?;
+    let file = File::options().write(true).open(path).map_err(|cause| failed(cause.into()))?;
+    let buffered = BufWriter::with_capacity(256 << 10, &file);
+    let mut writer = SerializedFileWriter::new(buffered, plan.stored.clone(), plan.properties(&[]))
+        .map_err(failed)?;
+
+    let parts = output.rows.parts();
+    let joined = (MIN_ROWS as u64 * parts as u64).div_ceil(output.rows.estimated_rows().max(1));
+    let joined = joined.clamp(1, MAX_PARTS_JOINED) as usize;
+    let produce =
+        |task: usize| encode(&plan, output, task * joined..parts.min((task + 1) * joined));
+    let (mut rows, mut summaries, mut leftovers) = (0, plan.summaries(), Groups::new(&plan));
+    in_order(parts.div_ceil(joined), produce, |piece| {
+        let piece = piece.map_err(|Misfit { index, error }| match error.place().key {
+            Some(_) => error,
+            None => error.at(Position::Row(rows + index as u64 + 1)),
+        })?;
+        rows += piece.rows as u64;
+        summaries.iter_mut().zip(&piece.summaries).for_each(|(all, some)| all.merge(some));
+        if !piece.groups.is_empty() {
+            append(&mut writer, leftovers.close()?)?;
+            append(&mut writer, piece.groups)?;
+            start_writeback(&file);
+        }
+        piece.rest.into_iter().try_for_each(|batch| leftovers.push(batch))?;
+        append(&mut writer, leftovers.take_full())
+    })?;
+    append(&mut writer, leftovers.close()?)?;
+
+    if let Some(metadata) = geo::metadata(&plan, &summaries) {
+        writer.append_key_value_metadata(KeyValue::new(GEO_KEY.to_owned(), metadata.to_string()));
+    }
+    let record = Record { fields: output.rows.fields().to_vec(), ..output.record.clone() };
+    let record = serde_json::to_string(&record).expect("a record has only text for keys");
+    writer.append_key_value_metadata(KeyValue::new(RECORD_KEY.to_owned(), record));
+    writer.close().map_err(failed)?;
+    Ok(rows)
+}
+
+/// What one core made of some consecutive parts.
+struct Piece {
+    rows: usize,
+    /// One for each geometry column.
+    summaries: Vec<Summary>,
+    groups: Vec<Encoded>,
+    /// The rows after those, which were too few for a row group of their own.
+    rest: Vec<Prepared>,
+}
+
+/// A misfit's index counts from the first row of `parts`.
+fn encode(
+    plan: &Plan<'_>,
+    output: &Output<'_>,
+    parts: std::ops::Range<usize>,
+) -> Result<Result<Piece, Misfit>> {
+    let (mut rows, mut summaries, mut groups) = (0, plan.summaries(), Groups::new(plan));
+    for part in parts {
+        for batch in output.rows.read(part)? {
+            let batch = batch?;
+            match plan.prepare(&batch, &mut summaries) {
+                Ok(arrays) => groups.push(Prepared::new(arrays))?,
+                Err(Misfit { index, error }) => {
+                    return Ok(Err(Misfit {
+                        index: rows + index,
+                        error: name_row(error, output, &batch, index),
+                    }));
+                }
+            }
+            rows += batch.num_rows();
+        }
+    }
+    let rest = groups.take_waiting();
+    Ok(Ok(Piece { rows, summaries, groups: groups.close()?, rest }))
+}
+
+/// Adds the row's key to an error, when the key is among the columns.
+fn name_row(error: Error, output: &Output<'_>, batch: &RecordBatch, row: usize) -> Error {
+    let fields = output.rows.fields();
+    let cell = |name: &String| {
+        let index = fields.iter().position(|field| field.is_named(name))?;
+        Some(Value::at(batch.column(index), fields[index].ty, row).to_string())
+    };
+    match output.record.key.iter().map(cell).collect::<Option<Vec<_>>>() {
+        Some(cells) if !cells.is_empty() => error.at_key(cells.join(",")),
+        _ => error,
+    }
+}
+
+fn append(writer: &mut SerializedFileWriter<BufWriter<&File>>, groups: Vec<Encoded>) -> Result<()> {
+    for chunks in groups {
+        let mut group = writer.next_row_group().map_err(failed)?;
+        chunks
+            .into_iter()
+            .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+            .map_err(failed)?;
+        group.close().map_err(failed)?;
+    }
+    Ok(())
+}
+
+/// Asks the disk to start on what has been written, so that the final sync is short.
+fn start_writeback(file: &File) {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "a hint to the kernel about a descriptor that we own")]
+    unsafe {
+        libc::sync_file_range(
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            0,
+            0,
+            libc::SYNC_FILE_RANGE_WRITE,
+        );
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = file;
+}
+
+/// The file is left for the caller to name, which knows what it will be called.
+fn failed(cause: ParquetError) -> Error {
+    let error = Error::new(ErrorKind::Io, "cannot write it");
+    match cause {
+        ParquetError::External(cause) => error.because(cause),
+        cause => error.because(cause),
+    }
+}
