@@ -5,6 +5,7 @@ use std::sync::Arc;
 use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::batches::Note;
 use crate::key::Key;
 use crate::snapshot::Run;
 use crate::stage::write_parts;
@@ -58,6 +59,7 @@ pub(crate) struct Pending {
     pub changes: Vec<TableCounts>,
     pub renumbered: Vec<Renumbering>,
     pub message: String,
+    pub batch: Option<Note>,
 }
 
 impl Pending {
@@ -78,7 +80,13 @@ impl Pending {
             changes: diff.tables.iter().map(counts).collect(),
             renumbered: Vec::new(),
             message: String::new(),
+            batch: None,
         }
+    }
+
+    /// Whether it would show the same as the state before it, batch numbers included.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.runs.iter().all(|(_, run)| run.is_empty())
     }
 }
 
@@ -97,7 +105,12 @@ pub(crate) fn net_runs(
 }
 
 fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff)>) -> Result<Run> {
-    let beneath = after.committed().view(table)?;
+    let (mut beneath, mut view) = (after.committed().view(table)?, after.view(table)?);
+    // A new batch number is no difference, and still has to be stored.
+    let known = known.filter(|_| !view.has_batches());
+    if view.has_batches() {
+        (beneath, view) = (beneath.with_batch(), view.with_batch());
+    }
     let compared_afresh;
     let diff = match known {
         Some((before, diff))
@@ -109,7 +122,7 @@ fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff
             diff
         }
         _ => {
-            compared_afresh = TableDiff::new(beneath, after.view(table)?, Vec::new())?;
+            compared_afresh = TableDiff::new(beneath, view, Vec::new())?;
             &compared_afresh
         }
     };
@@ -124,7 +137,7 @@ fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff
         return Ok(staged);
     }
     let parts = (diff.changed()?, total * diff.new.row_bytes());
-    write_parts(&after.store, &layout_of(table), parts, |changed, writer| {
+    write_parts(&after.store, &layout_of(diff.table()), parts, |changed, writer| {
         diff.new.copy(&changed.keys, &changed.new, writer)
     })
 }
@@ -190,6 +203,7 @@ fn insert(
         pruned: false,
     };
     tx.insert_state(&state)?;
+    pending.batch.iter().try_for_each(|note| tx.put_batch(&note.record(Some(id))))?;
     for (table, run) in &pending.runs {
         run.iter().try_for_each(|segment| {
             tx.insert_segment((version.id, table.id), segment, Span::of(id), None)

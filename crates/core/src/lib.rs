@@ -24,6 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod batches;
 mod commit;
 mod constraints;
 mod database;
@@ -50,10 +51,14 @@ mod versions;
 mod view;
 mod window;
 
+pub use batches::OpenBatch;
 pub use commit::Outcome;
 pub use database::Database;
 pub use diff::{Before, Counts, Diff, DiffRows, OPERATION_COLUMN, Operation, RowChange, TableDiff};
-pub use edit::{Alteration, Draft, Expect, NewTable, Replaced, Rule, Scope, Workspace};
+pub use edit::{
+    Alteration, Delivered, Draft, Expect, NewTable, OnExisting, OnNew, Replaced, Rule, Scope,
+    Workspace,
+};
 pub use environment::{Environment, Step, System};
 pub use history::RowEvent;
 pub use key::{key_text, parse_key};
@@ -65,8 +70,9 @@ pub use scan::{Filter, Scan};
 pub use schema::{Schema, SchemaChange};
 pub use snapshot::Snapshot;
 pub use store::catalog::{
-    Keeps, Marker, Pin, Renumbering, State, StateKind, TableCounts, Version, VersionId,
+    Batch, BatchFile, BatchId, BatchOutcome, Keeps, Marker, Pin, Renumbering, State, StateKind,
+    TableCounts, Version, VersionId,
 };
 pub use versions::{Unposted, VersionEdit, VersionStatus};
-pub use view::TableView;
+pub use view::{BATCH_COLUMN, TableView};
 pub use window::Window;

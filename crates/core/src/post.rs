@@ -64,18 +64,18 @@ impl Database {
             family.reconciled(merged)?
         };
         let mut outcome = Outcome { renumbered: merged.renumbered.clone(), ..Outcome::default() };
-        if diff.is_empty() {
+        let theirs = Pending {
+            message: message.map_or_else(|| format!("Post {}", version.name), str::to_owned),
+            runs: net_runs(&posted, Some((target, &diff)))?,
+            ..Pending::new(parent, StateKind::Post, &posted, &diff)
+        };
+        if theirs.is_empty() {
             if version.base != target.id() {
                 own.schema = if own.retires { target.schema.clone() } else { own.schema };
                 commit(&self.store, vec![own], None, &[])?;
             }
             return Ok(outcome);
         }
-        let theirs = Pending {
-            message: message.map_or_else(|| format!("Post {}", version.name), str::to_owned),
-            runs: net_runs(&posted, Some((target, &diff)))?,
-            ..Pending::new(parent, StateKind::Post, &posted, &diff)
-        };
         let own = Pending {
             kind: StateKind::Posted,
             base: Base::JustPosted,
@@ -167,7 +167,7 @@ fn select_rows(
             ours.overlay(values, &table, &mut row);
             row
         });
-        posted.put_row(&table, Keys::of_values(&table, &key)?, row.as_deref())?;
+        posted.put_row(&table, Keys::of_values(&table, &key)?, row.as_deref(), &ours)?;
     }
     Ok(())
 }

@@ -128,8 +128,8 @@ impl Snapshot {
         ids: &[ColumnId],
         cells: Vec<ArrayRef>,
     ) -> Result<()> {
-        let view = self.view(table)?;
-        let rows = view.lookup(keys.clone())?;
+        let view = self.view(table)?.whole();
+        let (table, rows) = (view.table(), view.lookup(keys.clone())?);
         let reader = view.reader(&rows.picks)?;
         let column = |column: &Column| match ids.iter().position(|&id| column.answers_to(id)) {
             Some(index) => Ok(cells[index].clone()),

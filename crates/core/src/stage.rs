@@ -59,8 +59,9 @@ impl TableView {
 
     /// Writes what the view shows for each key of a set.
     pub(crate) fn copy_keys(&self, store: &Store, keys: &KeySet) -> Result<Run> {
-        write_keys(store, &self.table, keys, |keys, writer| {
-            self.copy(&keys, &self.find(&keys)?, writer)
+        let view = self.whole();
+        write_keys(store, &view.table, keys, |keys, writer| {
+            view.copy(&keys, &view.find(&keys)?, writer)
         })
     }
 }

@@ -46,6 +46,13 @@ impl Field {
         same_name(&self.name, name)
     }
 
+    /// `wanted`, or if one of `taken` has that name, the first free one of `wanted_2`, `wanted_3` and so on.
+    pub fn free_name<'a>(wanted: &str, taken: impl Iterator<Item = &'a Self> + Clone) -> String {
+        let mut names =
+            (1..).map(|n| if n == 1 { wanted.to_owned() } else { format!("{wanted}_{n}") });
+        names.find(|name| !taken.clone().any(|field| field.is_named(name))).unwrap_or_default()
+    }
+
     /// The coordinate system of a geometry field, if it is known.
     pub fn crs(&self) -> Option<&Crs> {
         self.geometry.as_ref()?.crs.as_ref()

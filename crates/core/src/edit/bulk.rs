@@ -14,8 +14,8 @@ use crate::key::{self, Keys};
 use crate::snapshot::Run;
 use crate::stage::{Sorter, join, write_keys};
 use crate::store::segment::{Block, Fate, layout_of};
-use crate::view::{Grain, Pair};
-use crate::{Filter, TableView, parallel};
+use crate::view::{BATCH_ID, Grain, Pair, with_batch};
+use crate::{BatchId, Filter, TableView, parallel};
 
 /// About how many incoming rows one core takes on at a time.
 const TASK_ROWS: u64 = 400_000;
@@ -47,10 +47,12 @@ pub(super) struct Incoming<'a> {
     pub rows: &'a dyn Rows,
     /// The table, less the columns outside the key that the rows lack.
     pub table: Arc<Table>,
+    /// The batch number that every row gets.
+    stamp: Option<BatchId>,
 }
 
 impl<'a> Incoming<'a> {
-    fn new(table: &Table, rows: &'a dyn Rows) -> Result<Self> {
+    pub fn new(table: &Table, rows: &'a dyn Rows) -> Result<Self> {
         for (index, field) in rows.fields().iter().enumerate() {
             if rows.fields()[..index].iter().any(|other| other.is_named(&field.name)) {
                 return Err(Error::invalid("it is given twice").in_column(&field.name));
@@ -67,11 +69,18 @@ impl<'a> Incoming<'a> {
         }
         let mut table = table.clone();
         table.columns.retain(|column| given(column) || table.key.contains(&column.id));
-        Ok(Self { rows, table: Arc::new(table) })
+        Ok(Self { rows, table: Arc::new(table), stamp: None })
+    }
+
+    pub fn stamped(self, batch: BatchId) -> Self {
+        Self { table: with_batch(&self.table), stamp: Some(batch), ..self }
     }
 
     /// A batch's values for a column, in the column's type; none if the rows lack it.
     pub fn cells(&self, batch: &RecordBatch, column: &Column) -> Result<Option<ArrayRef>> {
+        if let Some(stamp) = self.stamp.filter(|_| column.id == BATCH_ID) {
+            return Ok(Some(stamp.cells(batch.num_rows())));
+        }
         let fields = self.rows.fields();
         let Some(index) = fields.iter().position(|field| field.is_named(&column.name)) else {
             return Ok(None);
@@ -128,12 +137,22 @@ impl Workspace {
     /// Inserts and updates rows, which may come in any order. Fields are matched to columns by
     /// name. Columns that the rows lack are left alone, and missing surrogate keys are drawn.
     pub fn write(&mut self, table: &str, rows: &dyn Rows, expect: Expect) -> Result<()> {
-        let view = self.work.table(table)?;
-        let given =
-            self.sorted(&view, rows, None).map_err(|error| error.in_table(&view.table.name))?;
-        check_expectation(&view, &given, expect)
-            .map_err(|error| error.in_table(&view.table.name))?;
-        let run = self.completed(&view, &given)?;
+        self.write_to(&self.work.table(table)?, rows, expect)
+    }
+
+    pub(super) fn write_to(
+        &mut self,
+        view: &TableView,
+        rows: &dyn Rows,
+        expect: Expect,
+    ) -> Result<()> {
+        let run = || {
+            let given =
+                self.sorted(view, Incoming::new(&view.table, rows)?, None, Fate::Current)?;
+            check_expectation(view, &given, expect)?;
+            self.completed(view, &given)
+        };
+        let run = run().map_err(|error| error.in_table(&view.table.name))?;
         self.work.stage(&view.table, run)
     }
 
@@ -147,8 +166,10 @@ impl Workspace {
     ) -> Result<Replaced> {
         let view = self.work.table(table)?;
         let existing = view.scan(&Filter { extent: within, ..Filter::default() })?;
-        let given = self
-            .sorted(&view, rows, Some(&existing))
+        // Where there are rows already, most of the new ones will turn out to be the same.
+        let fate = if view.sources.is_empty() { Fate::Current } else { Fate::Scratch };
+        let given = Incoming::new(&view.table, rows)
+            .and_then(|rows| self.sorted(&view, rows, Some(&existing), fate))
             .map_err(|error| error.in_table(&view.table.name))?;
         let parts = parallel::map(&existing.ranges, |range| {
             let rows = existing.select(range)?;
@@ -199,18 +220,13 @@ impl Workspace {
     }
 
     /// The rows in key order, as a view with only the columns that they give.
-    fn sorted(
+    pub(super) fn sorted(
         &self,
         view: &TableView,
-        rows: &dyn Rows,
+        incoming: Incoming<'_>,
         matched: Option<&crate::Scan>,
+        fate: Fate,
     ) -> Result<TableView> {
-        let incoming = Incoming::new(&view.table, rows)?;
-        let fate = if matched.is_some() && !view.sources.is_empty() {
-            Fate::Scratch
-        } else {
-            Fate::Current
-        };
         let run = match self.sort(&incoming, None, fate)? {
             Some(run) => run,
             None => {
@@ -264,8 +280,9 @@ impl Workspace {
 
     /// The given rows, with their stored values in the columns that they lack.
     fn completed(&self, stored: &TableView, given: &TableView) -> Result<Run> {
+        let stored = &stored.whole();
         if stored.sources.is_empty() || given.table.columns.len() == stored.table.columns.len() {
-            return Ok(given.sources.iter().map(|source| source.segment.clone()).collect());
+            return Ok(given.segments());
         }
         write_keys(&self.work.store, &stored.table, &given.all_keys(), |keys, writer| {
             let (old, new) = (stored.find(&keys)?, given.find(&keys)?);

@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, KeyKind, Result, Table, Value};
+use geostrata_model::{Error, KeyKind, Result, Table, Type, Value};
 
 use super::Workspace;
 use crate::key::Keys;
 use crate::stage::duplicate;
 use crate::store::segment::{Block, Fate, Writer, layout_of};
+use crate::view::BATCH_ID;
 use crate::{Snapshot, TableView, key_text};
 
 impl Snapshot {
-    /// Stages one whole row under its key, or with no row a tombstone.
+    /// Stages one whole row under its key, or with no row a tombstone. The row takes the batch
+    /// number that it has in `origin`.
     pub(crate) fn put_row(
         &mut self,
         table: &Arc<Table>,
         key: Keys,
         row: Option<&[Value]>,
+        origin: &TableView,
     ) -> Result<()> {
         let Some(row) = row else { return self.stage_tombstones(table, &[key]) };
         let cells =
@@ -30,7 +33,12 @@ impl Snapshot {
                     .in_column(&column.name)
             })
         });
-        let (columns, layout) = (columns.collect::<Result<_>>()?, layout_of(table));
+        let (mut columns, mut layout) = (columns.collect::<Result<Vec<_>>>()?, layout_of(table));
+        if origin.has_batches() {
+            layout.push((BATCH_ID, Type::Int64));
+            columns
+                .push(origin.reader(&origin.find(&key)?)?.plan().gather((BATCH_ID, Type::Int64))?);
+        }
         let mut writer = Writer::new(&self.store, &layout, Fate::Current);
         writer.push(&Block { keys: key, columns, ..Block::default() })?;
         let run = writer.finish()?;
@@ -80,7 +88,7 @@ impl Workspace {
             return Err(duplicate(table, key.get(0)));
         }
         let values = key.values(table)?.remove(0);
-        self.work.put_row(table, key, Some(&row)).map(|()| values)
+        self.work.put_row(table, key, Some(&row), &view).map(|()| values)
     }
 
     /// Changes some cells of a row. If they change its key, references to it follow.
@@ -91,11 +99,11 @@ impl Workspace {
         let (old, new) =
             (Keys::of_values(table, key)?, Keys::of_values(table, &table.key_of(&row))?);
         if old == new {
-            return self.work.put_row(table, old, Some(&row));
+            return self.work.put_row(table, old, Some(&row), &view);
         }
         // On a copy, so that a failure halfway leaves nothing behind.
         let mut work = self.work.clone();
-        work.put_row(table, old.clone(), Some(&row))?;
+        work.put_row(table, old.clone(), Some(&row), &view)?;
         work.rekey(table, &old, &new)?;
         self.work = work;
         Ok(())
@@ -105,6 +113,6 @@ impl Workspace {
     pub fn delete(&mut self, table: &str, key: &[Value]) -> Result<()> {
         let view = self.work.table(table)?;
         view.require(key)?;
-        self.work.put_row(view.table(), Keys::of_values(view.table(), key)?, None)
+        self.work.put_row(view.table(), Keys::of_values(view.table(), key)?, None, &view)
     }
 }

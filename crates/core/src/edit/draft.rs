@@ -6,6 +6,7 @@ use geostrata_model::{Result, StateId};
 use jiff::Timestamp;
 
 use super::Workspace;
+use crate::batches::Note;
 use crate::commit::{Pending, commit, net_runs, next_moment};
 use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
@@ -102,21 +103,61 @@ impl Draft {
 
     /// Checks the constraints and makes the changes one durable state, unless they come to nothing.
     pub fn commit(self, message: &str) -> Result<Outcome> {
-        let Workspace { base, mut work } = self.workspace;
-        work.cascade(&base)?;
-        let diff = base.diff(&work)?;
-        if diff.is_empty() {
-            return Ok(Outcome::default());
-        }
-        constraints::enforce(&base, &work, &diff)?;
+        self.commit_with(message, None)
+    }
+
+    /// Does all that [`commit`](Self::commit) does but write, and says what it would change.
+    pub fn dry_run(self) -> Result<Outcome> {
+        Ok(self.prepare("")?.outcome)
+    }
+
+    pub(crate) fn commit_with(self, message: &str, note: Option<Note>) -> Result<Outcome> {
+        self.prepare(message)?.commit(note)
+    }
+
+    pub(crate) fn prepare(mut self, message: &str) -> Result<Prepared> {
+        let Workspace { base, work } = &mut self.workspace;
+        work.cascade(base)?;
+        let diff = base.diff(work)?;
+        constraints::enforce(base, work, &diff)?;
         let pending = Pending {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),
-            runs: net_runs(&work, Some((&base, &diff)))?,
-            ..Pending::new(&self.version, StateKind::Edit, &work, &diff)
+            runs: net_runs(work, Some((base, &diff)))?,
+            ..Pending::new(&self.version, StateKind::Edit, work, &diff)
         };
-        let changes = pending.changes.clone();
-        let state = commit(&base.store, vec![pending], self.moment, &self.read)?.pop();
-        Ok(Outcome { state, changes, conflicts: Vec::new(), renumbered: self.renumbered })
+        let outcome = Outcome {
+            changes: pending.changes.clone(),
+            renumbered: self.renumbered.clone(),
+            ..Outcome::default()
+        };
+        Ok(Prepared { draft: self, pending, outcome })
+    }
+}
+
+/// A draft that has passed its checks.
+pub(crate) struct Prepared {
+    draft: Draft,
+    pending: Pending,
+    outcome: Outcome,
+}
+
+impl Prepared {
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    pub fn commit(self, batch: Option<Note>) -> Result<Outcome> {
+        let Self { draft, pending, outcome } = self;
+        let store = &draft.base.store;
+        if pending.is_empty() {
+            batch
+                .map(|note| store.catalog.write(|tx| tx.put_batch(&note.record(None))))
+                .transpose()?;
+            return Ok(Outcome::default());
+        }
+        let state =
+            commit(store, vec![Pending { batch, ..pending }], draft.moment, &draft.read)?.pop();
+        Ok(Outcome { state, ..outcome })
     }
 }

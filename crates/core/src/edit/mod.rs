@@ -2,12 +2,14 @@
 
 mod bulk;
 mod cells;
+mod delivery;
 mod draft;
 mod surrogates;
 mod tables;
 mod undo;
 
 pub use self::bulk::{Expect, Replaced};
+pub use self::delivery::{Delivered, OnExisting, OnNew};
 pub use self::draft::Draft;
 pub(crate) use self::surrogates::keys_after;
 pub use self::tables::{Alteration, NewTable, Rule};

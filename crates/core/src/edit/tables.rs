@@ -36,11 +36,7 @@ impl NewTable {
 
     /// A table whose key is the integer field `key`, or else a new first column: `fid`, if that is free.
     pub fn surrogate(name: &str, mut fields: Vec<Field>, key: Option<&str>) -> Self {
-        let mut names = (1..).map(|n| if n == 1 { "fid".to_owned() } else { format!("fid_{n}") });
-        let key = key
-            .map(str::to_owned)
-            .or_else(|| names.find(|name| !fields.iter().any(|field| field.is_named(name))));
-        let key = key.unwrap_or_default();
+        let key = key.map_or_else(|| Field::free_name("fid", fields.iter()), str::to_owned);
         match fields.iter_mut().find(|field| field.is_named(&key)) {
             Some(field) if field.ty.widens_to(Type::Int64) => {
                 *field = Field::new(&field.name, Type::Int64)
@@ -288,7 +284,8 @@ impl Workspace {
 
     /// Rows are stored in key order, so a key that sorts differently means a new table.
     fn rebuild(&mut self, old: &Arc<Table>, table: Table) -> Result<Arc<Table>> {
-        let rows = self.work.view(old)?.scan(&Filter::default())?;
+        let stored = self.work.view(old)?.whole();
+        let rows = stored.scan(&Filter::default())?;
         let (name, id) = (table.name.clone(), TableId(self.work.store.random_id() as u64));
         let mut rebuilt = Self::new(self.work.clone());
         for slot in &mut rebuilt.work.schema_mut().tables {
@@ -307,7 +304,12 @@ impl Workspace {
                 *slot = Arc::new(changed);
             }
         }
-        rebuilt.write(&name, &rows, Expect::Any)?;
+        let view = rebuilt.work.table(&name)?;
+        rebuilt.write_to(
+            &if stored.has_batches() { view.with_batch() } else { view },
+            &rows,
+            Expect::Any,
+        )?;
         self.work = rebuilt.work;
         self.schema().table(&name).cloned()
     }

@@ -81,6 +81,6 @@ impl Draft {
                 Some(row)
             }
         };
-        self.work.put_row(table, Keys::of_values(table, key)?, row.as_deref())
+        self.work.put_row(table, Keys::of_values(table, key)?, row.as_deref(), &then)
     }
 }

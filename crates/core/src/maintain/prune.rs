@@ -11,7 +11,7 @@ use super::rewrite::{Listed, Stock};
 use crate::store::Store;
 use crate::store::catalog::Tx;
 use crate::store::segment::{Fate, Interval, Writer};
-use crate::view::{Entry, Grain, KeyRange};
+use crate::view::{BATCH_ID, Entry, Grain, KeyRange};
 use crate::{Keeps, VersionId, parallel};
 
 /// Something that needs an older state.
@@ -192,7 +192,7 @@ impl Store {
             dropped.entry(stock.view.segment(pick).id).or_default().push(pick.row)
         });
         let dead = |(listing, _): &Listed, id: &ColumnId| {
-            listing.span.last <= needed.newest && !needed.columns.contains(id)
+            *id != BATCH_ID && listing.span.last <= needed.newest && !needed.columns.contains(id)
         };
         let affected = |listed: &&Listed| {
             dropped.contains_key(&listed.0.id)

@@ -107,7 +107,7 @@ fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Res
             }
             (wanted, _) => wanted,
         };
-        work.put_row(&table, row.keys(), mended.as_deref())?;
+        work.put_row(&table, row.keys(), mended.as_deref(), &kept.counterpart(&table)?)?;
     }
     Ok(())
 }

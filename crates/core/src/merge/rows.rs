@@ -2,9 +2,10 @@
 
 use std::sync::Mutex;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::interleave;
+use arrow::datatypes::Int64Type;
 use geostrata_model::{Column, KeyKind, Result, Table, Value};
 
 use super::conflict::Judge;
@@ -16,7 +17,7 @@ use crate::snapshot::Run;
 use crate::stage::write_keys;
 use crate::store::held;
 use crate::store::segment::{Block, Pick};
-use crate::view::{Pair, Selection, cells};
+use crate::view::{BATCH_ID, Pair, Selection, cells, with_batch};
 use crate::{Snapshot, TableView};
 
 #[derive(Default)]
@@ -54,7 +55,9 @@ pub(super) fn merge(
     let edit_has_all =
         !undone(Side::Edit) && plan.columns.iter().all(|column| column[Side::Edit].is_some());
     let found = Mutex::new(MergedRows::default());
-    let run = write_keys(&beneath.store, &plan.table, &keys, |keys, writer| {
+    let batches = plan.views.iter().any(TableView::has_batches);
+    let written = if batches { with_batch(&plan.table) } else { plan.table.clone() };
+    let run = write_keys(&beneath.store, &written, &keys, |keys, writer| {
         let mut picks = [ancestor.find(&keys)?, edit.find(&keys)?, target.find(&keys)?];
         let left_alone =
             |row: usize| Pair { old: ancestor, new: target }.same_row(picks[0][row], picks[2][row]);
@@ -68,7 +71,7 @@ pub(super) fn merge(
         (Pair { old: edit, new: target }).larger().batches(rows.len()).try_for_each(|batch| {
             let rows = &rows[batch];
             let picks = picks.each_ref().map(|picks| rows.iter().map(|&row| picks[row]).collect());
-            writer.push(&Batch::read(plan, keys.take(rows), picks)?.merge(judge, &found)?)
+            writer.push(&Batch::read(plan, &written, keys.take(rows), picks)?.merge(judge, &found)?)
         })
     })?;
     let mut found = std::mem::take(&mut *held(&found));
@@ -116,7 +119,13 @@ struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    fn read(plan: &'a TablePlan, keys: Keys, picks: [Vec<Pick>; 3]) -> Result<Self> {
+    /// `written` is the merged table, with the batch number if any side has one.
+    fn read(
+        plan: &'a TablePlan,
+        written: &'a Table,
+        keys: Keys,
+        picks: [Vec<Pick>; 3],
+    ) -> Result<Self> {
         let readers = plan
             .views
             .iter()
@@ -155,7 +164,12 @@ impl<'a> Batch<'a> {
             .iter()
             .zip(&plan.columns)
             .filter(|(column, _)| !plan.table.key.contains(&column.id));
-        let cells = columns.map(column).collect::<Result<_>>()?;
+        let mut cells = columns.map(column).collect::<Result<Vec<_>>>()?;
+        if let Some(column) = written.column_by_id(BATCH_ID) {
+            let [ancestor, edit, target] =
+                [0, 1, 2].map(|side| readers[side].cells(column, column.ty));
+            cells.push(Cells::batch_numbers(column, [ancestor?, edit?, target?], &picks[2]));
+        }
         let exists =
             (0..keys.len()).map(|row| match picks.each_ref().map(|picks| picks[row].is_some()) {
                 [true, edit, target] => edit && target,
@@ -294,7 +308,25 @@ impl<'a> Batch<'a> {
     }
 }
 
-impl Cells<'_> {
+impl<'a> Cells<'a> {
+    /// Batch numbers never clash. Where both sides have a new one, the later batch's stays.
+    fn batch_numbers(column: &'a Column, sides: [ArrayRef; 3], target_rows: &[Pick]) -> Self {
+        let number = |side: usize, row| {
+            sides[side].is_valid(row).then(|| sides[side].as_primitive::<Int64Type>().value(row))
+        };
+        let choose = |row: usize| {
+            let [ancestor, edit, target] = [0, 1, 2].map(|side| number(side, row));
+            let from_edit = !target_rows[row].is_some()
+                || edit != ancestor && (target == ancestor || edit > target);
+            if from_edit { Side::Edit } else { Side::Target }
+        };
+        let (chosen, never) = (
+            (0..target_rows.len()).map(choose).collect(),
+            BooleanBuffer::new_unset(target_rows.len()),
+        );
+        Self { column, sides, edited: never.clone(), targeted: never.clone(), apart: never, chosen }
+    }
+
     fn merged(&self, exists: &[bool]) -> Result<ArrayRef> {
         let edit = &self.sides[Side::Edit as usize];
         let edit_serves = |row: usize| {

@@ -76,6 +76,17 @@ impl Files {
         }
     }
 
+    /// Whether someone holds a lock. This needs no right to write.
+    pub fn is_locked(&self, name: &str) -> bool {
+        File::open(self.lock_path(name))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Deletes the file of a lock that will never be needed again.
+    pub fn forget_lock(&self, name: &str) {
+        let _ = fs::remove_file(self.lock_path(name));
+    }
+
     /// Starts a segment file.
     pub fn create(self: &Arc<Self>, id: i64) -> Result<NewFile> {
         let mut writer = held(&self.writer);
@@ -147,7 +158,7 @@ impl Files {
         let mut ended = Vec::new();
         for (writer, names) in writers {
             if self.try_lock(&writer)?.is_some() {
-                let _ = fs::remove_file(self.lock_path(&writer));
+                self.forget_lock(&writer);
                 ended.extend(names);
             }
         }
@@ -158,7 +169,7 @@ impl Files {
 impl Drop for Files {
     fn drop(&mut self) {
         if let Some((name, _lock)) = held(&self.writer).take() {
-            let _ = fs::remove_file(self.lock_path(&name));
+            self.forget_lock(&name);
         }
     }
 }

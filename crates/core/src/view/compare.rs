@@ -139,7 +139,11 @@ impl<'a> Pair<'a> {
         // Cheap columns come first, and a row is dropped at its first difference.
         let mut columns: Vec<&Column> = self.new.table.value_columns().collect();
         columns.sort_by_key(|column| {
-            (column.ty.arrow().primitive_width().is_none(), column.ty == Type::Geometry)
+            (
+                column.id != super::BATCH_ID,
+                column.ty.arrow().primitive_width().is_none(),
+                column.ty == Type::Geometry,
+            )
         });
         let reach_alike =
             |now: &&Column| self.old.table.counterpart(now).is_some_and(|then| same_ids(then, now));

@@ -1,5 +1,6 @@
 //! One table at one state: which stored row stands for each key.
 
+mod batch_column;
 pub(crate) mod cells;
 mod compare;
 mod keyset;
@@ -10,6 +11,8 @@ use std::sync::Arc;
 
 use geostrata_model::{Result, StateId, Table};
 
+pub use self::batch_column::BATCH_COLUMN;
+pub(crate) use self::batch_column::{BATCH_ID, with_batch};
 pub(crate) use self::compare::{Changed, Pair};
 pub(crate) use self::keyset::{Grain, KeyRange, KeySet};
 pub(crate) use self::read::Reader;
@@ -89,6 +92,10 @@ impl TableView {
 
     pub(crate) fn segment(&self, pick: Pick) -> &Arc<Segment> {
         &self.sources[pick.source as usize].segment
+    }
+
+    pub(crate) fn segments(&self) -> Vec<Arc<Segment>> {
+        self.sources.iter().map(|source| source.segment.clone()).collect()
     }
 
     /// Every key that may have a row.

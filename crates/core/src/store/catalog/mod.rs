@@ -1,5 +1,6 @@
 //! The catalog: one SQLite database, whose transactions are the commit points.
 
+mod batches;
 mod documents;
 mod merges;
 mod names;
@@ -15,6 +16,7 @@ use geostrata_model::{Error, ErrorKind, Result, StateId, Token};
 use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
 
+pub use self::batches::{Batch, BatchFile, BatchId, BatchOutcome};
 use self::documents::Documents;
 pub(crate) use self::merges::PastRenumbering;
 pub use self::merges::Renumbering;

@@ -89,3 +89,19 @@ CREATE TABLE pins (
     onward  INTEGER NOT NULL,
     updated INTEGER NOT NULL
 ) STRICT;
+
+CREATE TABLE batches (
+    id          INTEGER PRIMARY KEY,
+    fingerprint TEXT NOT NULL,
+    arrival     TEXT,
+    json        TEXT NOT NULL
+) STRICT;
+CREATE INDEX batches_by_fingerprint ON batches (fingerprint);
+CREATE INDEX batches_by_arrival ON batches (arrival) WHERE arrival IS NOT NULL;
+
+CREATE TABLE entries (
+    kind  TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+) STRICT, WITHOUT ROWID;

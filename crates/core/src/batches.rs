@@ -1,0 +1,231 @@
+//! The life of a batch: begun, then committed with its state or ended without one.
+
+use std::ops::{Deref, DerefMut};
+
+use geostrata_model::{Error, Result};
+
+use crate::store::files::Lock;
+use crate::{Batch, BatchId, BatchOutcome, Database, Draft, MergeOptions, Outcome};
+
+/// A batch that is under way. If it is dropped, or its process dies, it counts as cancelled.
+pub struct OpenBatch {
+    db: Database,
+    record: Batch,
+    _alive: Lock,
+}
+
+impl Deref for OpenBatch {
+    type Target = Batch;
+
+    fn deref(&self) -> &Batch {
+        &self.record
+    }
+}
+
+impl DerefMut for OpenBatch {
+    fn deref_mut(&mut self) -> &mut Batch {
+        &mut self.record
+    }
+}
+
+fn lock_name(id: BatchId) -> String {
+    format!("batch-{id}")
+}
+
+impl OpenBatch {
+    /// Records that it ended with nothing written, and returns the record.
+    ///
+    /// If a commit that reported an error went through after all, that record stands.
+    pub fn end(self, outcome: BatchOutcome) -> Result<Batch> {
+        self.db.store.catalog.write(|tx| {
+            if let Some(committed) =
+                tx.batch(self.id)?.filter(|batch| batch.outcome == BatchOutcome::Committed)
+            {
+                return Ok(committed);
+            }
+            let record = Batch { outcome, rows: 0, state: None, ..self.record.clone() };
+            tx.put_batch(&record).map(|()| record)
+        })
+    }
+}
+
+impl Drop for OpenBatch {
+    fn drop(&mut self) {
+        self.db.store.files.forget_lock(&lock_name(self.id));
+    }
+}
+
+impl Database {
+    /// Numbers a batch and records that it has begun. Without a submitter, it is the author's.
+    pub fn begin_batch(&self, mut record: Batch) -> Result<OpenBatch> {
+        (record.started, record.outcome) = (self.now(), BatchOutcome::Running);
+        if record.submitter.is_empty() {
+            record.submitter = self.store.environment.author();
+        }
+        let _alive = self.store.catalog.write_lazily(|tx| {
+            record.id = tx.next_batch_id()?;
+            let alive = self.store.files.lock(&lock_name(record.id))?;
+            tx.put_batch(&record).map(|()| alive)
+        })?;
+        Ok(OpenBatch { db: self.clone(), record, _alive })
+    }
+
+    /// The number that the next batch will probably get, for a dry run to use.
+    pub fn next_batch_id(&self) -> Result<BatchId> {
+        self.store.catalog.read(|tx| tx.next_batch_id())
+    }
+
+    /// One batch.
+    pub fn batch(&self, id: BatchId) -> Result<Batch> {
+        let missing = || {
+            Error::not_found(format!("there is no batch {id}"))
+                .with_hint("`strata batch list` shows them")
+        };
+        self.settled(self.store.catalog.read(|tx| tx.batch(id))?.ok_or_else(missing)?)
+    }
+
+    /// Up to `limit` batches, newest first.
+    pub fn batches(&self, limit: usize) -> Result<Vec<Batch>> {
+        self.all_settled(self.store.catalog.read(|tx| tx.newest_batches(limit))?)
+    }
+
+    /// The batches of packages with this fingerprint, oldest first.
+    pub fn batches_with_fingerprint(&self, fingerprint: &str) -> Result<Vec<Batch>> {
+        self.all_settled(self.store.catalog.read(|tx| tx.batches_with_fingerprint(fingerprint))?)
+    }
+
+    /// The batches of one arrival in an inbox, oldest first.
+    pub fn batches_of_arrival(&self, arrival: &str) -> Result<Vec<Batch>> {
+        self.all_settled(self.store.catalog.read(|tx| tx.batches_of_arrival(arrival))?)
+    }
+
+    fn all_settled(&self, batches: Vec<Batch>) -> Result<Vec<Batch>> {
+        batches.into_iter().map(|batch| self.settled(batch)).collect()
+    }
+
+    /// A batch that is listed as running, and whose process has gone, was cancelled.
+    fn settled(&self, batch: Batch) -> Result<Batch> {
+        if batch.outcome != BatchOutcome::Running
+            || self.store.files.is_locked(&lock_name(batch.id))
+        {
+            return Ok(batch);
+        }
+        // It may have ended between the reading and the look at the lock.
+        let batch = self.store.catalog.read(|tx| tx.batch(batch.id))?.unwrap_or(batch);
+        Ok(if batch.outcome == BatchOutcome::Running {
+            Batch { outcome: BatchOutcome::Cancelled, rows: 0, ..batch }
+        } else {
+            batch
+        })
+    }
+
+    /// Takes a batch's changes back out of a version, as a new state. Without a version, that is
+    /// the highest one that they have been posted to.
+    pub fn revert_batch(
+        &self,
+        id: BatchId,
+        version: Option<&str>,
+        options: MergeOptions,
+    ) -> Result<(crate::Version, Outcome)> {
+        let mut batch = self.batch(id)?;
+        let state = batch.state.ok_or_else(|| {
+            Error::refused(format!("batch {id} changed nothing, so there is nothing to revert"))
+        })?;
+        let name = match version {
+            Some(name) => name.to_owned(),
+            None => self.store.catalog.read(|tx| tx.posted_to(state))?.name,
+        };
+        let mut draft = self.edit(&name)?;
+        let (version, conflicts) = (draft.version().clone(), draft.revert(state, options)?);
+        if !conflicts.is_empty() {
+            return Ok((version, Outcome { conflicts, ..Outcome::default() }));
+        }
+        batch.reverted_by = self.batch(id)?.reverted_by;
+        Ok((version, draft.commit_with(&format!("Revert batch {id}"), Some(Note::Reverts(batch)))?))
+    }
+
+    /// Something that a feature keeps in the catalog, such as a format or a setting.
+    pub fn entry(&self, kind: &str, name: &str) -> Result<Option<String>> {
+        self.store.catalog.read(|tx| tx.entry(kind, name))
+    }
+
+    /// The names and values of all the entries of one kind.
+    pub fn entries(&self, kind: &str) -> Result<Vec<(String, String)>> {
+        self.store.catalog.read(|tx| tx.entries(kind))
+    }
+
+    /// Stores an entry durably, or with no value deletes it. This makes no state.
+    pub fn set_entry(&self, kind: &str, name: &str, value: Option<&str>) -> Result<()> {
+        self.store.catalog.write(|tx| tx.set_entry(kind, name, value))
+    }
+}
+
+/// What a state has to do with a batch, which is recorded in the same transaction.
+#[derive(Clone)]
+pub(crate) enum Note {
+    Commits(Batch),
+    Reverts(Batch),
+}
+
+impl Note {
+    /// The batch's record, once `state` has been made.
+    pub fn record(&self, state: Option<geostrata_model::StateId>) -> Batch {
+        match self.clone() {
+            Self::Commits(batch) => Batch { outcome: BatchOutcome::Committed, state, ..batch },
+            Self::Reverts(mut batch) => {
+                batch.reverted_by.extend(state);
+                batch
+            }
+        }
+    }
+}
+
+impl Draft {
+    /// Commits the draft and marks the batch as committed, in one transaction. `finish` is given
+    /// what the state will change just before, to complete the record or to stop with an error.
+    ///
+    /// After an error the batch is still open, to be [ended](OpenBatch::end).
+    pub fn commit_batch(
+        self,
+        message: &str,
+        batch: &mut OpenBatch,
+        finish: impl FnOnce(&mut Batch, &Outcome) -> Result<()>,
+    ) -> Result<Outcome> {
+        let prepared = self.prepare(message)?;
+        finish(&mut batch.record, prepared.outcome())?;
+        let note = Note::Commits(batch.record.clone());
+        let outcome = prepared.commit(Some(note.clone()))?;
+        batch.record = note.record(outcome.state);
+        Ok(outcome)
+    }
+}
+
+impl crate::store::catalog::Tx<'_> {
+    /// The version that a state's changes have reached, by being posted up.
+    fn posted_to(&self, mut id: geostrata_model::StateId) -> Result<crate::Version> {
+        loop {
+            let version = self.version(self.state(id)?.version)?;
+            let later = crate::store::segment::Interval {
+                after: id,
+                ..crate::store::segment::Interval::ALL
+            };
+            let posts = self.own_states(version.id, later, usize::MAX)?;
+            // Only a full post raises the floor, and so is sure to have taken them all.
+            match posts
+                .iter()
+                .rev()
+                .find(|state| state.kind == crate::StateKind::Posted && state.floor >= id)
+            {
+                Some(post) => id = post.base,
+                None if version.deleted => {
+                    return Err(Error::not_found(format!(
+                        "version {} has been deleted without posting them all",
+                        version.name
+                    ))
+                    .with_hint("name the version to revert in with --version"));
+                }
+                None => return Ok(version),
+            }
+        }
+    }
+}
