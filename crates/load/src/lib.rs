@@ -2,6 +2,7 @@
 
 mod apply;
 mod conflicts;
+mod delivery;
 mod differences;
 mod export;
 mod import;
@@ -11,6 +12,10 @@ mod progress;
 
 pub use apply::{ApplyOptions, apply};
 pub use conflicts::write_conflicts;
+pub use delivery::{
+    Check, CommitType, Fault, LoadOptions, LoadReport, Loaded, Overwritten, RECORDED_FAULTS,
+    TableLoad, load,
+};
 pub use differences::{DiffOptions, Differences, Since, differences};
 pub use export::{Destination, ExportOptions, Exported, export};
 pub use geostrata_formats::Loss;

@@ -1,0 +1,154 @@
+//! What a load found and did, in the form that its batch keeps.
+
+use std::fmt;
+
+use geostrata_core::{Batch, BatchId, Counts};
+use serde::{Deserialize, Serialize};
+
+use super::CommitType;
+
+/// How many check errors, and how many rejected rows, a batch's record lists.
+pub const RECORDED_FAULTS: usize = 100;
+
+/// The check that a row or cell failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    /// A file, header or row does not have the shape of its section.
+    Layout,
+    /// A value is missing.
+    Required,
+    /// A text is too long.
+    Length,
+    /// A value is not of its column's type.
+    Type,
+    /// A date or time cannot be read.
+    Date,
+    /// A value is in neither its list nor its reference table.
+    ValidValue,
+    /// Two rows have one key, or one value that must be unique.
+    Duplicate,
+    /// A value is too small or too large.
+    Range,
+    /// A row's parent is in neither the package nor the database.
+    Orphan,
+    /// Under Insert Only, the row's key exists. This rejects the row alone.
+    Exists,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Layout => "layout",
+            Self::Required => "required",
+            Self::Length => "length",
+            Self::Type => "type",
+            Self::Date => "date",
+            Self::ValidValue => "valid-value",
+            Self::Duplicate => "duplicate",
+            Self::Range => "range",
+            Self::Orphan => "orphan",
+            Self::Exists => "exists",
+        })
+    }
+}
+
+/// A check error or a rejected row.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    /// The section, or the table of a plain file.
+    pub section: String,
+    /// The file or sheet.
+    pub file: String,
+    /// The line of a text file, or the row of any other, from 1; none for the file as a whole.
+    pub line: Option<u64>,
+    /// The column, or several with commas between them.
+    pub column: String,
+    /// What the file has there, cut short if it is very long.
+    pub value: String,
+    /// The check that failed.
+    pub check: Check,
+    /// What is wrong, in words.
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if let Some(line) = self.line {
+            write!(f, ", line {line}")?;
+        }
+        if !self.column.is_empty() {
+            write!(f, ", column {}", self.column)?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// What a load did to one table.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableLoad {
+    /// The table.
+    pub table: String,
+    /// The type that its rows were committed under.
+    pub commit_type: CommitType,
+    /// How many rows were inserted or met a stored row, whether or not that changed it.
+    pub rows: u64,
+    /// The rows whose values changed.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// How many had a new key, under a type that inserts none.
+    pub skipped: u64,
+    /// How many had a key that exists, under Insert Only.
+    pub rejected: u64,
+}
+
+/// Rows of an earlier batch that now belong to a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overwritten {
+    /// The earlier batch.
+    pub batch: BatchId,
+    /// How many of its rows.
+    pub rows: u64,
+}
+
+/// What a load found and did. A batch keeps it as its `report`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadReport {
+    /// The names of the paths that were given.
+    pub package: String,
+    /// The rows whose values changed, over all tables.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// How many rows were skipped, over all tables.
+    pub skipped: u64,
+    /// How many rows were rejected, over all tables.
+    pub rejected: u64,
+    /// Each table's share, parents first.
+    pub tables: Vec<TableLoad>,
+    /// Exactly how many check errors there are.
+    pub error_count: u64,
+    /// The first of them, in file order. A batch's record has at most [`RECORDED_FAULTS`].
+    pub errors: Vec<Fault>,
+    /// The first of the rejected rows, at most [`RECORDED_FAULTS`].
+    pub rejected_rows: Vec<Fault>,
+    /// The earlier batches whose rows it overwrote.
+    pub overwritten: Vec<Overwritten>,
+    /// The earlier batches that committed the same package.
+    pub loaded_before: Vec<BatchId>,
+    /// What the user should know about how it was taken.
+    pub notices: Vec<String>,
+    /// Why nothing was committed.
+    pub failure: Option<String>,
+    /// What to do about that.
+    pub hint: Option<String>,
+}
+
+impl LoadReport {
+    /// The report that a batch keeps. It is empty if the load's process died.
+    pub fn of(batch: &Batch) -> Self {
+        Self::deserialize(&batch.report).unwrap_or_default()
+    }
+}
