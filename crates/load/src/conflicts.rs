@@ -70,13 +70,9 @@ fn table_fields(conflicts: &[(usize, &Conflict)]) -> Vec<Field> {
 
 fn rows(conflicts: &[(usize, &Conflict)]) -> Result<MemoryRows> {
     let theirs = table_fields(conflicts);
-    let free = |name: &str| {
-        std::iter::successors(Some(name.to_owned()), |name| Some(format!("_{name}")))
-            .find(|name| !theirs.iter().any(|f| f.is_named(name)))
-    };
     let own = |(index, name): (usize, &&str)| {
         Field::new(
-            free(name).unwrap_or_default(),
+            Field::free_name(name, theirs.iter()),
             if index == 0 { Type::Int64 } else { Type::Text },
         )
     };

@@ -1,0 +1,7 @@
+//! Files going into and out of a database.
+
+mod apply;
+mod export;
+mod import;
+mod site;
+mod three_way;
