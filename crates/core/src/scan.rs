@@ -114,12 +114,25 @@ impl Scan {
 
     /// Reads everything into memory, as a value for each column of each row.
     pub fn values(&self) -> Result<Vec<Vec<Value>>> {
-        let batch = self.collect()?;
+        self.first(usize::MAX)
+    }
+
+    /// Like [`values`](Self::values), but stops reading after `limit` rows.
+    pub fn first(&self, limit: usize) -> Result<Vec<Vec<Value>>> {
         let cell = |row, (array, field): (&ArrayRef, &Field)| Value::at(array, field.ty, row);
-        let row = |row| {
-            batch.columns().iter().zip(&self.fields).map(|column| cell(row, column)).collect()
-        };
-        Ok((0..batch.num_rows()).map(row).collect())
+        let mut rows = Vec::new();
+        for part in 0..self.parts() {
+            for batch in self.read(part)? {
+                let batch = batch?;
+                let columns = || batch.columns().iter().zip(&self.fields);
+                let row = |row| columns().map(|column| cell(row, column)).collect();
+                rows.extend((0..batch.num_rows()).take(limit - rows.len()).map(row));
+                if rows.len() == limit {
+                    return Ok(rows);
+                }
+            }
+        }
+        Ok(rows)
     }
 }
 
