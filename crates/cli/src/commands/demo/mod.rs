@@ -1,0 +1,151 @@
+//! `strata demo`
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use geostrata_model::{Error, Result};
+use serde_json::json;
+
+use self::Step::{Run, Say, Stopped};
+use super::Cli;
+use crate::context::{Context, FOLDER, shell_word};
+use crate::report::{Report, Status};
+use crate::text::{CYAN, Line, STRONG};
+
+/// Build a small utility network and walk through the whole workflow
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// A new or empty folder [default: strata-demo, or the first free name after it]
+    dir: Option<PathBuf>,
+}
+
+const FILES: [(&str, &str); 3] = [
+    ("poles.csv", include_str!("poles.csv")),
+    ("transformers.csv", include_str!("transformers.csv")),
+    ("lines.csv", include_str!("lines.csv")),
+];
+
+enum Step {
+    Say(&'static str),
+    Run(&'static str),
+    /// A command that conflicts are meant to stop.
+    Stopped(&'static str),
+}
+
+const SCRIPT: &[Step] = &[
+    Say("A small power network: poles, the transformers on them, and lines."),
+    Run("init"),
+    Run("import poles.csv --key tag --xy x,y --crs EPSG:28992"),
+    Run("import transformers.csv --key tag"),
+    Run("import lines.csv --key tag --crs EPSG:28992"),
+    Run("table alter transformers --references pole:poles"),
+    Run("marker create survey"),
+    Run("table list"),
+    Say("Planning tries removing a pole in a version, and then forgets about it."),
+    Run("version create study --author planning"),
+    Run("row delete poles P08 --version study --author planning"),
+    Say("Two crews edit at once, each in a version of its own. Both touch pole P03."),
+    Run("version create north --author north-crew"),
+    Run("row set poles P03 material=steel height=12 --version north --author north-crew"),
+    Run("row insert transformers tag=T3 pole=P08 kva=50 --version north --author north-crew"),
+    Run("version create south --author south-crew"),
+    Run("row set poles P03 height=10 condition=good --version south --author south-crew"),
+    Run("row set poles P05 'geometry=POINT (155123 463053)' --version south --author south-crew"),
+    Run("diff default south"),
+    Say("North posts first. South's post then meets a conflict, and changes nothing."),
+    Run("post north --author north-crew"),
+    Stopped("post south --author south-crew"),
+    Run("conflicts south"),
+    Say("Only the height clashes. South keeps the target's height, and its other edits merge."),
+    Run("resolve south --table poles --key P03 --keep target"),
+    Run("post south --author south-crew"),
+    Say("Another system needs everything that has changed since the survey, as a file."),
+    Run("diff default@survey default --out changes.gpkg"),
+    Say("The past stays readable, by marker, state or moment, and so does who changed what."),
+    Run("row get poles P03 --at default@survey"),
+    Run("log --table poles --key P03"),
+    Say("The study is now stale and in conflict: the pole that it removed carries a transformer."),
+    Stopped("reconcile --all"),
+    Run("version list"),
+    Say("That does not block compress, and no answer changes."),
+    Run("compress"),
+    Run("check"),
+];
+
+const NEXT: [&str; 4] = [
+    "conflicts study",
+    "resolve study --keep target",
+    "export poles poles.gpkg --at default@survey",
+    "--help",
+];
+
+pub fn run(_: &Context, args: Args) -> Result<Report> {
+    let folder = prepare(args.dir)?;
+    std::env::set_current_dir(&folder).map_err(|cause| Error::io("enter", &folder, cause))?;
+    let (mut lines, mut steps) = (Vec::new(), Vec::new());
+    for step in SCRIPT {
+        let (command, expected) = match step {
+            Say(words) => {
+                lines.extend((!lines.is_empty()).then(Line::default));
+                lines.push(Line::styled(STRONG, format!("# {words}")));
+                continue;
+            }
+            Run(command) => (command, Status::Done),
+            Stopped(command) => (command, Status::Conflicts),
+        };
+        let report = execute(command)?;
+        lines.push(Line::styled(CYAN, format!("$ strata {command}")));
+        lines.extend(report.lines.into_iter().chain(report.asides));
+        steps.push(json!({ "command": format!("strata {command}"), "status": report.status as u8, "result": report.json }));
+        if report.status != expected {
+            let error =
+                Error::invalid(format!("`strata {command}` did not end as the demo expects"));
+            return Ok(Report::default().lines(lines).failed(&error));
+        }
+    }
+    // The variable would win over the demo's own database.
+    let unset = std::env::var_os("STRATA_DB").map(|_| "  unset STRATA_DB".into());
+    let (database, folder) = (folder.join(FOLDER), folder.to_string_lossy());
+    Ok(Report::new(
+        json!({ "folder": folder, "database": database.to_string_lossy(), "steps": steps }),
+    )
+    .lines(lines)
+    .line("")
+    .line(Line::styled(STRONG, "# The database is yours. Try next:"))
+    .lines(unset)
+    .line(format!("  cd {}", shell_word(&folder)))
+    .lines(NEXT.map(|command| format!("  strata {command}").into())))
+}
+
+/// Runs one command of the script on the demo's database, whatever the environment names.
+fn execute(command: &str) -> Result<Report> {
+    let words = ["strata".to_owned()].into_iter().chain(shlex::Shlex::new(command));
+    let words: Vec<OsString> = words.map(Into::into).collect();
+    let cli = Cli::read(&words).expect("the script's commands are well formed");
+    cli.command.run(&Context::with_defaults(
+        cli.global,
+        Some(FOLDER.into()),
+        Some("gis-office".into()),
+    ))
+}
+
+/// Makes the folder and puts the input files in it.
+fn prepare(named: Option<PathBuf>) -> Result<PathBuf> {
+    let folder = named.unwrap_or_else(free_name);
+    let failed = |cause| Error::io("create", &folder, cause);
+    std::fs::create_dir_all(&folder).map_err(failed)?;
+    if folder.read_dir().map_err(failed)?.next().is_some() {
+        let error = Error::refused("the folder is not empty").in_file(&folder);
+        return Err(error.with_hint("name a new folder, or none to have one chosen"));
+    }
+    for (name, contents) in FILES {
+        std::fs::write(folder.join(name), contents).map_err(failed)?;
+    }
+    Ok(folder)
+}
+
+fn free_name() -> PathBuf {
+    let mut names =
+        ["strata-demo".to_owned()].into_iter().chain((2..).map(|n| format!("strata-demo-{n}")));
+    names.find(|name| Path::new(name).symlink_metadata().is_err()).unwrap_or_default().into()
+}

@@ -1,0 +1,44 @@
+//! `strata export`
+
+use std::path::PathBuf;
+
+use geostrata_load::{ExportOptions, Exported, export};
+use geostrata_model::Result;
+use serde_json::json;
+
+use crate::args::{At, Bbox, Writing, list};
+use crate::context::Context;
+use crate::progress::Meter;
+use crate::report::Report;
+use crate::text::count;
+
+/// Write a table to a file, as it is or as it was
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The table
+    table: String,
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv or .sqlite file
+    out: PathBuf,
+    #[command(flatten)]
+    at: At,
+    #[command(flatten)]
+    within: Bbox,
+    /// Only these columns, in this order
+    #[arg(long, value_name = "COLS")]
+    columns: Option<String>,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Report> {
+    let (db, to) = (context.open()?, args.writing.to(args.out));
+    let options = ExportOptions {
+        at: Some(args.at.reference().to_owned()),
+        columns: args.columns.as_deref().map(list),
+        extent: args.within.bbox,
+    };
+    let Exported { rows, at } = export(&db, &args.table, &to, &options, &Meter::new("Exporting"))?;
+    let file = to.path.to_string_lossy();
+    Ok(Report::new(json!({ "table": args.table, "file": file, "rows": rows, "at": at }))
+        .line(format!("Wrote {} at state {at} to {file}", count(rows, "row"))))
+}

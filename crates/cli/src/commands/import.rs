@@ -1,0 +1,80 @@
+//! `strata import`
+
+use std::path::PathBuf;
+
+use geostrata_core::parse_moment;
+use geostrata_load::{Base, Constraints, Guard, ImportOptions, import};
+use geostrata_model::Result;
+
+use crate::args::{self, Destination, Merging, Reading, list};
+use crate::context::Context;
+use crate::progress::Meter;
+use crate::report::Report;
+use crate::show::outcome::merge_report;
+
+/// Make a table equal to a file: create it, or store only what differs
+#[derive(clap::Args, Debug)]
+#[command(
+    after_help = "A file that `strata export` wrote is merged with what has changed since, where it has room to record its state."
+)]
+pub struct Args {
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv or .sqlite file
+    file: PathBuf,
+    /// The table [default: the layer's name]
+    #[arg(long, value_name = "T")]
+    table: Option<String>,
+    /// The only layer to take [default: all]
+    #[arg(long, value_name = "L")]
+    layer: Option<String>,
+    /// The columns that identify a row; the table remembers them
+    #[arg(long, value_name = "COLS", value_parser = args::key)]
+    key: Option<String>,
+    /// Columns to leave out; the table remembers them
+    #[arg(long, value_name = "COLS")]
+    ignore: Option<String>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    to: Destination,
+    /// Date the state in the past, but after the newest state
+    #[arg(long, value_name = "M")]
+    moment: Option<String>,
+    /// Go ahead even if that drops a column or deletes most of a table
+    #[arg(long)]
+    force: bool,
+    /// Leave out the constraints that the file declares
+    #[arg(long)]
+    no_constraints: bool,
+    /// The state that the file was made from; changes since then are kept
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Take the file as the whole truth, whatever state it records
+    #[arg(long, conflicts_with = "base")]
+    whole: bool,
+    #[command(flatten)]
+    merging: Merging,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Report> {
+    let db = context.open()?;
+    let version = db.version(&args.to.version)?.name;
+    let options = ImportOptions {
+        version: Some(version.clone()),
+        table: args.table,
+        layer: args.layer,
+        key: args.key.as_deref().map(list),
+        ignore: args.ignore.as_deref().map(list),
+        crs: args.reading.crs()?,
+        loss: args.reading.loss.loss(),
+        xy: args.reading.xy,
+        base: args.base.map_or(if args.whole { Base::Whole } else { Base::Recorded }, Base::At),
+        merge: args.merging.options(),
+        moment: args.moment.as_deref().map(parse_moment).transpose()?,
+        message: args.to.message.message,
+        guard: if args.force { Guard::Confirmed } else { Guard::Stop },
+        constraints: if args.no_constraints { Constraints::Leave } else { Constraints::Take },
+    };
+    let imported = import(&db, &args.file, &options, &Meter::new("Importing"))?;
+    let next = "add --favor edit to keep the file's side, or --favor target to keep the database's";
+    Ok(merge_report(&version, &imported.outcome, next).notices(imported.notices))
+}

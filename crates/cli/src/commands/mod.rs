@@ -1,0 +1,112 @@
+//! The commands, one to a file. Each has `Args`, and a `run` that returns what to print.
+
+mod apply;
+mod backup;
+mod check;
+mod compress;
+mod conflicts;
+mod demo;
+mod diff;
+mod export;
+mod import;
+mod init;
+mod log;
+mod marker;
+mod pin;
+mod post;
+mod reconcile;
+mod resolve;
+mod restore;
+mod revert;
+mod row;
+mod table;
+mod version;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+use geostrata_model::Result;
+
+use crate::args::shield_negative_keys;
+use crate::context::{Context, Global};
+use crate::report::Report;
+
+const AFTER_HELP: &str = "\
+A REF is a version's NAME, or NAME@X for a state id, a marker or a moment.
+Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 open conflicts.
+To see the whole workflow, run `strata demo`.";
+
+/// A versioned database for geographic and tabular data
+#[derive(Parser, Debug)]
+#[command(name = "strata", bin_name = "strata", version, max_term_width = 100, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+impl Cli {
+    /// Parses a command line, the program's name included.
+    pub fn read(words: &[OsString]) -> Result<Self, clap::Error> {
+        Self::try_parse_from(shield_negative_keys(words))
+    }
+}
+
+#[derive(clap::Subcommand, Debug)]
+pub enum Command {
+    Demo(demo::Args),
+    Init(init::Args),
+    Import(import::Args),
+    Export(export::Args),
+    Apply(apply::Args),
+    #[command(subcommand)]
+    Table(table::Args),
+    #[command(subcommand)]
+    Row(row::Args),
+    #[command(subcommand)]
+    Version(version::Args),
+    #[command(subcommand)]
+    Marker(marker::Args),
+    #[command(subcommand)]
+    Pin(pin::Args),
+    Log(log::Args),
+    Diff(diff::Args),
+    Reconcile(reconcile::Args),
+    Conflicts(conflicts::Args),
+    Resolve(resolve::Args),
+    Post(post::Args),
+    Revert(revert::Args),
+    Restore(restore::Args),
+    Compress(compress::Args),
+    Check(check::Args),
+    Backup(backup::Args),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        match self {
+            Self::Demo(args) => demo::run(context, args),
+            Self::Init(args) => init::run(context, args),
+            Self::Import(args) => import::run(context, args),
+            Self::Export(args) => export::run(context, args),
+            Self::Apply(args) => apply::run(context, args),
+            Self::Table(args) => table::run(context, args),
+            Self::Row(args) => row::run(context, args),
+            Self::Version(args) => version::run(context, args),
+            Self::Marker(args) => marker::run(context, args),
+            Self::Pin(args) => pin::run(context, args),
+            Self::Log(args) => log::run(context, args),
+            Self::Diff(args) => diff::run(context, args),
+            Self::Reconcile(args) => reconcile::run(context, args),
+            Self::Conflicts(args) => conflicts::run(context, args),
+            Self::Resolve(args) => resolve::run(context, args),
+            Self::Post(args) => post::run(context, args),
+            Self::Revert(args) => revert::run(context, args),
+            Self::Restore(args) => restore::run(context, args),
+            Self::Compress(args) => compress::run(context, args),
+            Self::Check(args) => check::run(context, args),
+            Self::Backup(args) => backup::run(context, args),
+        }
+    }
+}

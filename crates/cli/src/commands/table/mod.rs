@@ -1,0 +1,117 @@
+//! `strata table`
+
+mod define;
+
+use geostrata_core::Snapshot;
+use geostrata_model::{KeyKind, Result, Table};
+use serde_json::{Value as Json, json};
+
+use crate::args::{At, Destination};
+use crate::context::Context;
+use crate::report::{Report, merged};
+use crate::show::outcome::commit;
+use crate::text::{Line, STRONG, columns, count, number};
+
+/// List, show and define tables
+#[derive(clap::Subcommand, Debug)]
+pub enum Args {
+    /// List the tables
+    List(At),
+    /// Show a table's columns, key, CRS, constraints and number of rows
+    Show {
+        /// The table
+        table: String,
+        #[command(flatten)]
+        at: At,
+    },
+    Create(Box<define::Create>),
+    Alter(Box<define::Alter>),
+    /// Drop a table; earlier states keep it
+    Drop {
+        /// The table
+        table: String,
+        #[command(flatten)]
+        to: Destination,
+    },
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Report> {
+    let db = context.open()?;
+    match args {
+        Args::List(at) => list(&db.snapshot(at.reference())?),
+        Args::Show { table, at } => show(&db.snapshot(at.reference())?, &table),
+        Args::Create(args) => define::create(&db, *args),
+        Args::Alter(args) => define::alter(&db, *args),
+        Args::Drop { table, to } => {
+            let mut draft = db.edit(&to.version)?;
+            draft.drop_table(&table)?;
+            commit(draft, &to.message.or(format!("Drop table {table}")))
+        }
+    }
+}
+
+fn key_names(table: &Table) -> Vec<&str> {
+    table.key_columns().into_iter().map(|column| column.name.as_str()).collect()
+}
+
+fn crs(table: &Table) -> Option<String> {
+    table.geometry()?.crs().map(ToString::to_string)
+}
+
+fn summary_json(table: &Table, rows: u64) -> Json {
+    json!({ "name": table.name, "rows": rows, "key": key_names(table), "key_kind": table.key_kind, "crs": crs(table) })
+}
+
+fn list(snapshot: &Snapshot) -> Result<Report> {
+    let (mut lines, mut objects) = (Vec::new(), Vec::new());
+    for table in &snapshot.schema().tables {
+        let rows = snapshot.table(&table.name)?.count()?;
+        objects.push(summary_json(table, rows));
+        let crs = crs(table).or(table.geometry().map(|_| "unknown".to_owned())).unwrap_or_default();
+        let cells = [
+            table.name.clone(),
+            number(rows),
+            table.columns.len().to_string(),
+            key_names(table).join(","),
+            crs,
+        ];
+        lines.push(cells.map(Into::into).to_vec());
+    }
+    let headings = ["TABLE", "ROWS", "COLUMNS", "KEY", "CRS"];
+    Ok(Report::new(json!({ "tables": objects })).lines(columns(&headings, lines)))
+}
+
+fn show(snapshot: &Snapshot, name: &str) -> Result<Report> {
+    let view = snapshot.table(name)?;
+    let (table, rows) = (view.table(), view.count()?);
+    let constraints: Vec<_> =
+        table.constraints.iter().map(|rule| snapshot.schema().describe(table, rule)).collect();
+    let (mut lines, mut objects) = (Vec::new(), Vec::new());
+    for column in &table.columns {
+        let crs = column.crs().map(ToString::to_string);
+        objects.push(json!({ "name": column.name, "type": column.ty, "provisional": column.provisional, "crs": crs }));
+        let note = match crs {
+            Some(crs) => crs,
+            None if column.geometry.is_some() => "unknown CRS".to_owned(),
+            None if column.provisional => "inferred".to_owned(),
+            None => String::new(),
+        };
+        lines.push(vec![
+            format!("  {}", column.name).into(),
+            column.ty.to_string().into(),
+            note.into(),
+        ]);
+    }
+    let details =
+        json!({ "columns": objects, "constraints": constraints, "ignored": table.ignored });
+    let kind = if table.key_kind == KeyKind::Surrogate { " (surrogate)" } else { "" };
+    Ok(Report::new(merged(summary_json(table, rows), details))
+        .line(Line::styled(STRONG, &table.name).then(format!(": {}", count(rows, "row"))))
+        .lines(columns(&[], lines))
+        .line(format!("Key: {}{kind}", key_names(table).join(", ")))
+        .lines(constraints.iter().map(|constraint| format!("Constraint: {constraint}").into()))
+        .lines(
+            (!table.ignored.is_empty())
+                .then(|| format!("Imports ignore: {}", table.ignored.join(", ")).into()),
+        ))
+}

@@ -1,0 +1,92 @@
+//! What every command is given: the database, the author and the form of the output.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use geostrata_core::{Database, System};
+use geostrata_model::{Error, Result};
+
+use crate::report::Form;
+
+/// The name of a database that is found without being named.
+pub const FOLDER: &str = ".strata";
+
+/// The options that every command takes.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The database [default: $STRATA_DB, else the nearest .strata folder upwards]
+    #[arg(long, global = true, value_name = "FOLDER", display_order = 900)]
+    db: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long, global = true, display_order = 901)]
+    json: bool,
+    /// The name to record [default: $STRATA_AUTHOR, else the login name]
+    #[arg(long, global = true, value_name = "NAME", display_order = 902)]
+    author: Option<String>,
+}
+
+pub struct Context {
+    pub form: Form,
+    global: Global,
+    /// What stands in for `--db` and `--author`.
+    default_db: Option<PathBuf>,
+    default_author: Option<String>,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Self {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let author = variable("STRATA_AUTHOR").map(|name| name.to_string_lossy().into_owned());
+        Self::with_defaults(global, variable("STRATA_DB").map(PathBuf::from), author)
+    }
+
+    /// A context that does not look at environment variables.
+    pub fn with_defaults(global: Global, db: Option<PathBuf>, author: Option<String>) -> Self {
+        let form = if global.json { Form::Json } else { Form::Text };
+        Self { form, global, default_db: db, default_author: author }
+    }
+
+    fn named_folder(&self) -> Option<PathBuf> {
+        let named = self.global.db.as_ref().or(self.default_db.as_ref())?;
+        let inner = named.join(FOLDER);
+        Some(if !Database::exists(named) && Database::exists(&inner) {
+            inner
+        } else {
+            named.clone()
+        })
+    }
+
+    fn system(&self) -> Arc<System> {
+        Arc::new(System { author: self.global.author.clone().or(self.default_author.clone()) })
+    }
+
+    pub fn create(&self) -> Result<Database> {
+        Database::create_with(&self.named_folder().unwrap_or(FOLDER.into()), self.system())
+    }
+
+    pub fn open(&self) -> Result<Database> {
+        Database::open_with(&self.named_folder().map_or_else(nearest_folder, Ok)?, self.system())
+    }
+
+    /// A command to suggest, in backticks, ready to be pasted into a shell.
+    pub fn suggest(&self, words: &[&str]) -> String {
+        let db = self.global.db.as_ref().map(|db| db.to_string_lossy());
+        let db = db.iter().flat_map(|db| ["--db", db]);
+        let words: Vec<_> = db.chain(words.iter().copied()).map(shell_word).collect();
+        format!("`strata {}`", words.join(" "))
+    }
+}
+
+/// A word as a shell needs it, quoted only if it has to be.
+pub fn shell_word(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
+}
+
+fn nearest_folder() -> Result<PathBuf> {
+    let here = std::env::current_dir().map_err(|cause| Error::io("read", Path::new("."), cause))?;
+    here.ancestors().map(|folder| folder.join(FOLDER)).find(|db| db.is_dir()).ok_or_else(|| {
+        Error::not_found("there is no database in this folder or any above it")
+            .with_hint("create one with `strata init`, or name one with --db or $STRATA_DB")
+    })
+}

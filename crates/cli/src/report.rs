@@ -1,0 +1,175 @@
+//! What a command has to say, and how that reaches the two output streams.
+
+use std::error::Error as _;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use geostrata_model::{Error, Position};
+use serde_json::{Map, Value as Json, json};
+
+use crate::text::{CYAN, Line, PLAIN, RED, YELLOW};
+
+/// Who the output is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Text,
+    Json,
+}
+
+/// The exit status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    #[default]
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Conflicts = 3,
+}
+
+/// The result of a command, in both forms.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Standard output, for people.
+    pub lines: Vec<Line>,
+    /// Standard output, with `--json`.
+    pub json: Map<String, Json>,
+    /// Standard error: errors, notices and hints.
+    pub asides: Vec<Line>,
+    pub status: Status,
+}
+
+impl Report {
+    /// A report with the members of a JSON object.
+    pub fn new(object: Json) -> Self {
+        Self::default().with(object)
+    }
+
+    /// Adds the members of a JSON object.
+    pub fn with(mut self, object: Json) -> Self {
+        self.json = match merged(self.json.into(), object) {
+            Json::Object(members) => members,
+            _ => Map::new(),
+        };
+        self
+    }
+
+    pub fn line(self, line: impl Into<Line>) -> Self {
+        self.lines([line.into()])
+    }
+
+    pub fn lines(mut self, lines: impl IntoIterator<Item = Line>) -> Self {
+        self.lines.extend(lines);
+        self
+    }
+
+    pub fn notices(mut self, notices: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        for notice in notices {
+            let notice = notice.as_ref();
+            self.asides.push(Line::styled(YELLOW, "note: ").add(PLAIN, notice));
+            if let Json::Array(all) = self.json.entry("notices").or_insert_with(|| json!([])) {
+                all.push(notice.into());
+            }
+        }
+        self
+    }
+
+    pub fn hint(mut self, hint: impl AsRef<str>) -> Self {
+        self.asides.push(Line::styled(CYAN, "hint: ").add(PLAIN, hint.as_ref()));
+        self
+    }
+
+    pub fn status(self, status: Status) -> Self {
+        Self { status, ..self }
+    }
+
+    /// Fails the command, keeping what it has said so far.
+    pub fn failed(mut self, error: &Error) -> Self {
+        self.asides.push(Line::styled(RED.bold(), "error: ").add(PLAIN, error));
+        self.asides.extend(causes(error).map(|cause| Line::from(format!("  caused by: {cause}"))));
+        let report = self.with(json!({ "error": error_json(error) })).status(Status::Failed);
+        error.hint().into_iter().fold(report, Self::hint)
+    }
+
+    pub fn print(self, form: Form) -> ExitCode {
+        let written = match form {
+            Form::Text => write_lines(anstream::stdout().lock(), &self.lines),
+            Form::Json => writeln!(io::stdout().lock(), "{}", Json::Object(self.json)),
+        };
+        // With standard error gone, there is nowhere left to complain.
+        let _ = write_lines(anstream::stderr().lock(), &self.asides);
+        match written {
+            // A reader that stops early, such as `head`, has all that it wants.
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                let _ = writeln!(
+                    io::stderr(),
+                    "error: the command ran, but its output was lost: {cause}"
+                );
+                ExitCode::FAILURE
+            }
+            _ => ExitCode::from(self.status as u8),
+        }
+    }
+}
+
+fn write_lines(stream: impl Write, lines: &[Line]) -> io::Result<()> {
+    let mut stream = BufWriter::new(stream);
+    lines.iter().try_for_each(|line| writeln!(stream, "{line}"))?;
+    stream.flush()
+}
+
+/// The members of two JSON objects.
+pub fn merged(mut first: Json, second: Json) -> Json {
+    if let (Json::Object(first), Json::Object(second)) = (&mut first, second) {
+        first.extend(second);
+    }
+    first
+}
+
+fn causes(error: &Error) -> impl Iterator<Item = String> {
+    std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string)
+}
+
+/// Only what is known of the place is present.
+pub fn error_json(error: &Error) -> Json {
+    let place = error.place();
+    let (row, line) = match place.position {
+        Some(Position::Row(row) | Position::Feature(row)) => (Some(row), None),
+        Some(Position::Line(line)) => (None, Some(line)),
+        None => (None, None),
+    };
+    let message: Vec<String> =
+        std::iter::once(error.message().to_owned()).chain(causes(error)).collect();
+    let mut object = json!({
+        "kind": error.kind(),
+        "message": message.join(": "),
+        "hint": error.hint(),
+        "file": place.file.as_ref().map(|file| file.to_string_lossy()),
+        "table": place.table,
+        "row": row,
+        "line": line,
+        "key": place.key,
+        "column": place.column,
+    });
+    if let Json::Object(members) = &mut object {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Self::default().failed(&error)
+    }
+}
+
+impl From<clap::Error> for Report {
+    fn from(misuse: clap::Error) -> Self {
+        let text = misuse.to_string();
+        let first = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let message = first.split_whitespace().collect::<Vec<_>>().join(" ");
+        let error =
+            json!({ "kind": "usage", "message": message, "hint": "add --help to see the options" });
+        let asides = text.lines().map(Line::from).collect();
+        Self { asides, ..Self::new(json!({ "error": error })).status(Status::Usage) }
+    }
+}

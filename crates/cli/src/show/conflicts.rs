@@ -1,0 +1,135 @@
+//! Conflicts, in brief and in full.
+
+use geostrata_core::{Conflict, key_text};
+use geostrata_model::Value;
+use serde_json::{Value as Json, json};
+
+use super::rows::{brief_after, row_json};
+use crate::args::ByArg;
+use crate::context::Context;
+use crate::report::merged;
+use crate::text::{FAINT, GREEN, Line, RED, STRONG, columns, number};
+
+/// How many conflicts a summary names.
+const NAMED: usize = 10;
+
+fn subject(conflict: &Conflict) -> String {
+    match &conflict.key {
+        Some(key) => format!("{} {}", conflict.table.name, key_text(key)),
+        None => conflict.table.name.clone(),
+    }
+}
+
+/// A line for each of the first few.
+pub fn summary_lines(conflicts: &[Conflict]) -> Vec<Line> {
+    let named = conflicts.iter().take(NAMED).map(|conflict| {
+        let subject = Line::from(subject(conflict)).indented(2);
+        vec![subject, conflict.kind.to_string().into(), conflict.detail.as_str().into()]
+    });
+    let mut lines = columns(&[], named);
+    if conflicts.len() > NAMED {
+        lines.push(format!("  and {} more", number((conflicts.len() - NAMED) as u64)).into());
+    }
+    lines
+}
+
+/// A heading, then the three sides of each cell that clashes.
+pub fn full_lines(conflict: &Conflict) -> Vec<Line> {
+    let style = if conflict.is_open() { RED } else { FAINT };
+    let mut head = Line::styled(STRONG, subject(conflict)).then("  ").add(style, conflict.kind);
+    head = head.then(format!(": {}", conflict.detail));
+    let kept = |column: Option<&str>| {
+        let decision =
+            conflict.decisions.iter().find(|decision| decision.column.as_deref() == column)?;
+        Some(Line::styled(GREEN, format!("resolved: keep {}", decision.kept?)))
+    };
+    if let Some(kept) = kept(None) {
+        head = head.then("  ").then(kept);
+    }
+    let sides = [&conflict.ancestor, &conflict.edit, &conflict.target];
+    let differs = |index: usize| {
+        let mut values = sides.iter().copied().flatten().map(|row| &row[index]);
+        values.next().is_some_and(|first| values.any(|other| other != first))
+    };
+    let clashing = conflict.table.columns.iter().enumerate().filter(|(index, column)| {
+        match &conflict.columns[..] {
+            [] => differs(*index),
+            names => conflict.key.is_some() && names.contains(&column.name),
+        }
+    });
+    let cells = clashing.map(|(index, column)| {
+        let ancestor = conflict.ancestor.as_ref().map(|row| &row[index]);
+        let side = |row: &Option<Vec<Value>>| match row {
+            Some(row) => brief_after(column, ancestor, &row[index]),
+            None => Line::styled(FAINT, "(no row)"),
+        };
+        let name = Line::from(column.name.as_str());
+        [name].into_iter().chain(sides.map(side)).chain(kept(Some(&column.name))).collect()
+    });
+    let cells: Vec<Vec<Line>> = cells.collect();
+    let headings: &[&str] =
+        if cells.is_empty() { &[] } else { &["COLUMN", "ANCESTOR", "EDIT", "TARGET"] };
+    [head]
+        .into_iter()
+        .chain(columns(headings, cells).into_iter().map(|line| line.indented(2)))
+        .collect()
+}
+
+pub fn summary_json(conflict: &Conflict) -> Json {
+    json!({
+        "kind": conflict.kind,
+        "table": conflict.table.name,
+        "key": conflict.key.as_deref().map(key_text),
+        "columns": conflict.columns,
+        "detail": conflict.detail,
+    })
+}
+
+pub fn full_json(conflict: &Conflict) -> Json {
+    let decisions = conflict
+        .decisions
+        .iter()
+        .map(|decision| json!({ "column": decision.column, "kept": decision.kept }));
+    let rest = json!({
+        "open": conflict.is_open(),
+        "decisions": Json::from_iter(decisions),
+        "ancestor": row_json(&conflict.table, conflict.ancestor.as_ref()),
+        "edit": row_json(&conflict.table, conflict.edit.as_ref()),
+        "target": row_json(&conflict.table, conflict.target.as_ref()),
+    });
+    merged(summary_json(conflict), rest)
+}
+
+/// The next step for a version that conflicts have stopped.
+pub fn inspect_hint(context: &Context, version: &str) -> String {
+    format!("{} shows both sides", context.suggest(&["conflicts", version]))
+}
+
+/// The next step for a version, given the first of its conflicts that is open.
+pub fn resolve_hint(
+    context: &Context,
+    version: &str,
+    open: Option<&Conflict>,
+    by: Option<ByArg>,
+) -> String {
+    let Some(conflict) = open else {
+        let [reconcile, post] = ["reconcile", "post"].map(|verb| context.suggest(&[verb, version]));
+        return format!("the decisions take effect with {reconcile} or {post}");
+    };
+    let key = conflict.key.as_deref().map(key_text);
+    let mut words = vec!["resolve", version, "--table", &conflict.table.name];
+    words.extend(key.iter().flat_map(|key| ["--key", key]));
+    // Naming only the row would also overrule what has been decided about its other cells.
+    if key.is_none() || conflict.decisions.iter().any(|decision| decision.kept.is_some()) {
+        let undecided = conflict.decisions.iter().find(|decision| decision.kept.is_none());
+        let column =
+            undecided.and_then(|decision| decision.column.as_ref()).or(conflict.columns.first());
+        words.extend(column.into_iter().flat_map(|column| ["--column", column]));
+    }
+    words.extend(by.into_iter().flat_map(|by| ["--by", by.name()]));
+    words.extend(["--keep", "edit"]);
+    format!(
+        "{} keeps this version's side; target keeps the parent's, ancestor neither",
+        context.suggest(&words)
+    )
+}

@@ -1,0 +1,5 @@
+//! Renderings that several commands share.
+
+pub mod conflicts;
+pub mod outcome;
+pub mod rows;

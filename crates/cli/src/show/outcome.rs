@@ -1,0 +1,114 @@
+//! What a write did.
+
+use geostrata_core::{Counts, Draft, Outcome, TableCounts};
+use geostrata_model::Result;
+use serde_json::{Value as Json, json};
+
+use super::conflicts;
+use crate::report::{Report, Status, merged};
+use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
+
+/// How many renumbered rows are named in a notice.
+const NAMED: usize = 5;
+
+/// `1 inserted, 2 deleted`, or `otherwise` when no row changed.
+pub fn counts_line(counts: Counts, otherwise: &str) -> Line {
+    let kinds = [
+        (GREEN, counts.inserted, "inserted"),
+        (YELLOW, counts.updated, "updated"),
+        (RED, counts.deleted, "deleted"),
+    ];
+    let parts = kinds.into_iter().filter(|(_, rows, _)| *rows > 0);
+    let parts =
+        parts.map(|(style, rows, verb)| Line::styled(style, format!("{} {verb}", number(rows))));
+    parts.reduce(|line, part| line.then(", ").then(part)).unwrap_or_else(|| otherwise.into())
+}
+
+/// `+1 ~2 -3`, without the kinds that have no row.
+pub fn counts_cell(counts: Counts) -> Line {
+    let kinds =
+        [(GREEN, '+', counts.inserted), (YELLOW, '~', counts.updated), (RED, '-', counts.deleted)];
+    let parts = kinds.into_iter().filter(|(.., rows)| *rows > 0);
+    let parts =
+        parts.map(|(style, sign, rows)| Line::styled(style, format!("{sign}{}", number(rows))));
+    parts.reduce(|line, part| line.then(" ").then(part)).unwrap_or_else(|| "0".into())
+}
+
+pub fn tables_json(changes: &[TableCounts]) -> Json {
+    changes
+        .iter()
+        .map(|change| merged(json!({ "table": change.table }), json!(change.counts)))
+        .collect()
+}
+
+/// The totals, `state` if one was made, and the number of open conflicts.
+pub fn outcome_json(version: &str, outcome: &Outcome) -> Json {
+    let mut object = merged(
+        json!(outcome.counts()),
+        json!({ "conflicts": outcome.conflicts.len(), "version": version, "tables": tables_json(&outcome.changes) }),
+    );
+    if let Some(state) = outcome.state {
+        object["state"] = json!(state);
+    }
+    if !outcome.conflicts.is_empty() {
+        object["conflict_details"] =
+            outcome.conflicts.iter().map(conflicts::summary_json).collect();
+    }
+    if !outcome.renumbered.is_empty() {
+        let table =
+            |id| outcome.changes.iter().find(|change| change.id == id).map(|change| &change.table);
+        let moves = outcome.renumbered.iter();
+        object["renumbered"] = moves
+            .map(|row| json!({ "table": table(row.table), "old": row.old, "new": row.new }))
+            .collect();
+    }
+    object
+}
+
+/// Reports a write to `version`. If conflicts stopped it, `next` says how to go on.
+pub fn merge_report(version: &str, outcome: &Outcome, next: &str) -> Report {
+    if outcome.conflicts.is_empty() {
+        return write_report(version, outcome);
+    }
+    Report::new(outcome_json(version, outcome))
+        .line(Line::styled(
+            RED,
+            format!("Stopped by {}; nothing changed", count(outcome.conflicts.len(), "conflict")),
+        ))
+        .lines(conflicts::summary_lines(&outcome.conflicts))
+        .hint(next)
+        .status(Status::Conflicts)
+}
+
+/// Reports a write to `version` that no conflict stopped.
+pub fn write_report(version: &str, outcome: &Outcome) -> Report {
+    let report =
+        Report::new(outcome_json(version, outcome)).notices(renumbering_notice(version, outcome));
+    let Some(state) = outcome.state else {
+        return report.line(format!("Nothing changed in {version}"));
+    };
+    let tables = outcome.changes.iter().map(|change| {
+        vec![
+            Line::from(change.table.as_str()).indented(2),
+            counts_line(change.counts, "definition changed"),
+        ]
+    });
+    report.line(format!("Made state {state} in {version}")).lines(columns(&[], tables))
+}
+
+pub fn renumbering_notice(version: &str, outcome: &Outcome) -> Option<String> {
+    let moved = &outcome.renumbered;
+    let named: Vec<_> =
+        moved.iter().take(NAMED).map(|row| format!("{} → {}", row.old, row.new)).collect();
+    let rest = if moved.len() > NAMED { ", …" } else { "" };
+    (!moved.is_empty()).then(|| {
+        let rows = count(moved.len(), "new row");
+        format!("renumbered {rows} in {version}, as the id was taken: {}{rest}", named.join(", "))
+    })
+}
+
+/// Commits a draft and reports it.
+pub fn commit(draft: Draft, message: &str) -> Result<Report> {
+    let version = draft.version().name.clone();
+    Ok(write_report(&version, &draft.commit(message)?))
+}

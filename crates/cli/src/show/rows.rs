@@ -1,0 +1,119 @@
+//! Cells, rows and changes to them.
+
+use geostrata_core::{Operation, RowChange, key_text};
+use geostrata_model::geometry::{describe, describe_change};
+use geostrata_model::{Column, Table, Type, Value};
+use serde_json::{Value as Json, json};
+
+use crate::text::{FAINT, GREEN, Line, PLAIN, RED, YELLOW, columns, count};
+
+/// How many characters of a value are shown among others.
+const LONGEST: usize = 60;
+
+/// A 32-bit float as the number that it was written as, not as its exact 64-bit expansion.
+fn as_typed(column: &Column, value: &Value) -> Value {
+    match value {
+        Value::Float(wide) if column.ty == Type::Float32 => {
+            Value::Float((*wide as f32).to_string().parse().unwrap_or(*wide))
+        }
+        other => other.clone(),
+    }
+}
+
+/// The whole of a value. Text is quoted only where it could be misread.
+pub fn whole(column: &Column, value: &Value) -> Line {
+    match value {
+        Value::Null => Line::styled(FAINT, "null"),
+        Value::Text(text) if text.is_empty() || text == "null" || text.trim() != text => {
+            format!("\"{text}\"").into()
+        }
+        other => Line::styled(PLAIN, as_typed(column, other)),
+    }
+}
+
+/// A value in a few words.
+pub fn brief(column: &Column, value: &Value) -> Line {
+    brief_from(column, value, 0)
+}
+
+fn brief_from(column: &Column, value: &Value, start: usize) -> Line {
+    match value {
+        Value::Geometry(wkb) => describe(wkb).into(),
+        Value::Binary(bytes) if bytes.len() * 2 > LONGEST => count(bytes.len(), "byte").into(),
+        Value::Text(text) if start > 0 || text.chars().nth(LONGEST).is_some() => {
+            let cut = |is_cut| if is_cut { "…" } else { "" };
+            let part: String = text.chars().skip(start).take(LONGEST).collect();
+            let more = text.chars().nth(start + LONGEST).is_some();
+            format!("{}{part}{}", cut(start > 0), cut(more)).into()
+        }
+        other => whole(column, other),
+    }
+}
+
+/// A value in a few words, or for a shape how it differs from an earlier one.
+pub fn brief_after(column: &Column, old: Option<&Value>, new: &Value) -> Line {
+    match (old, new) {
+        (Some(Value::Geometry(old)), Value::Geometry(new)) if old != new => {
+            describe_change(old, new).into()
+        }
+        _ => brief(column, new),
+    }
+}
+
+fn cell_change(column: &Column, old: &Value, new: &Value) -> Line {
+    let start = match (old, new) {
+        (Value::Geometry(_), Value::Geometry(_)) => return brief_after(column, Some(old), new),
+        // Long texts are shown from shortly before they part.
+        (Value::Text(old), Value::Text(new)) => {
+            let shared = old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count();
+            if shared < LONGEST { 0 } else { shared - LONGEST / 4 }
+        }
+        _ => 0,
+    };
+    brief_from(column, old, start).add(FAINT, " → ").then(brief_from(column, new, start))
+}
+
+/// A line for the row, then one for each cell: those that changed, or those that hold a value.
+pub fn change_lines(table: &Table, change: &RowChange) -> Vec<Line> {
+    let (style, sign) = match change.operation {
+        Operation::Insert => (GREEN, '+'),
+        Operation::Update => (YELLOW, '~'),
+        Operation::Delete => (RED, '-'),
+    };
+    let cells = table.columns.iter().enumerate().filter_map(|(index, column)| {
+        let shown = match (&change.old, &change.new) {
+            (Some(old), Some(new)) => change
+                .changed
+                .contains(&index)
+                .then(|| cell_change(column, &old[index], &new[index])),
+            (Some(row), None) | (None, Some(row)) => (row[index] != Value::Null
+                && !table.key.contains(&column.id))
+            .then(|| brief(column, &row[index])),
+            (None, None) => None,
+        };
+        Some(vec![column.name.as_str().into(), shown?])
+    });
+    let head = Line::styled(style, format!("{sign} {}", key_text(&change.key)));
+    std::iter::once(head)
+        .chain(columns(&[], cells).into_iter().map(|line| line.indented(4)))
+        .collect()
+}
+
+/// An object with a member for each column; null for no row.
+pub fn row_json(table: &Table, row: Option<&Vec<Value>>) -> Json {
+    row.map_or(Json::Null, |row| {
+        let cells = table.columns.iter().zip(row);
+        cells.map(|(column, value)| (column.name.clone(), json!(as_typed(column, value)))).collect()
+    })
+}
+
+pub fn change_json(table: &Table, change: &RowChange) -> Json {
+    let changed: Vec<_> = change.changed.iter().map(|&index| &table.columns[index].name).collect();
+    json!({
+        "operation": change.operation,
+        "key": key_text(&change.key),
+        "columns": changed,
+        "old": row_json(table, change.old.as_ref()),
+        "new": row_json(table, change.new.as_ref()),
+    })
+}
