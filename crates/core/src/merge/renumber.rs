@@ -1,5 +1,6 @@
 //! Keeping surrogate keys apart when two sides gave the same one to different rows.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -8,8 +9,9 @@ use geostrata_model::{KeyKind, Result, StateId, Table, TableId};
 use super::schema::TablePlan;
 use crate::edit::keys_after;
 use crate::key::{Key, Keys};
-use crate::store::catalog::PastRenumbering;
-use crate::{Renumbering, Snapshot, TableView};
+use crate::store::catalog::{PastRenumbering, Tx};
+use crate::store::segment::Interval;
+use crate::{Renumbering, Snapshot, TableView, VersionId};
 
 const ANCESTOR: usize = 0;
 const EDIT: usize = 1;
@@ -54,51 +56,106 @@ impl Snapshot {
     }
 }
 
+/// The states, version by version, that lead from `ancestor` to what `target` shows of its rows.
+///
+/// Every state records all the keys that it moved, inherited moves too, so these tell the whole
+/// story. Where the target does not lie over a version, that version's rows reached it by a post.
+fn route(
+    tx: &Tx<'_>,
+    ancestor: &Snapshot,
+    target: &Snapshot,
+) -> Result<Vec<(VersionId, Interval)>> {
+    let (mut route, mut after) = (Vec::new(), ancestor.id());
+    while after != StateId::EMPTY {
+        let version = tx.version(tx.state(after)?.version)?;
+        let seen = target.visible(version.id);
+        route.push((
+            version.id,
+            Interval { after, upto: seen.map_or(version.head, |own| own.upto) },
+        ));
+        // A base belongs to an older version, so even a damaged catalog cannot make this loop.
+        if seen.is_some() || tx.state(version.base)?.version >= version.id {
+            break;
+        }
+        after = version.base;
+    }
+    Ok(route)
+}
+
 impl Renumberer {
-    /// Applies the renumberings that the target has been through and the ancestor has not.
+    /// Applies the renumberings that the ancestor's rows have been through on their way to the target.
     pub fn new(sides: [Snapshot; 3]) -> Result<Self> {
-        let schema = sides[ANCESTOR].schema.clone();
+        let [ancestor, _, target] = sides.clone();
         let mut this = Self { sides, tables: BTreeMap::new() };
-        for table in schema.tables.iter().filter(|table| table.key_kind == KeyKind::Surrogate) {
-            let Some(table) = this.sides[TARGET].schema.counterpart(table).cloned() else {
-                continue;
-            };
-            let mut past = this.sides[TARGET].store.catalog.read(|tx| tx.renumberings(&table))?;
-            past.retain(|past| past.own);
-            for together in past.chunk_by(|a, b| a.state == b.state) {
-                this.inherit(&table, together)?;
+        for table in ancestor.schema.tables.iter().filter(|t| t.key_kind == KeyKind::Surrogate) {
+            let Some(table) = target.schema.counterpart(table) else { continue };
+            let (past, route) = target.store.catalog.read(|tx| {
+                let past = tx.renumberings(table)?;
+                let route =
+                    if past.is_empty() { Vec::new() } else { route(tx, &ancestor, &target)? };
+                Ok((past, route))
+            })?;
+            for (version, states) in route {
+                for together in past.chunk_by(|a, b| a.state == b.state) {
+                    let first = together[0];
+                    if first.own && first.version == version && states.contains(first.state) {
+                        this.inherit(table, together)?;
+                    }
+                }
             }
         }
         Ok(this)
     }
 
     fn inherit(&mut self, table: &Arc<Table>, together: &[PastRenumbering]) -> Result<()> {
-        let PastRenumbering { state, version, .. } = together[0];
-        let reached =
-            |side: &Snapshot| side.visible(version).map_or(StateId::EMPTY, |own| own.upto) >= state;
-        let [ancestor, _, target] = &self.sides;
-        // Anywhere else, the old key stands for the other row.
-        if reached(ancestor)
-            || !target.store.catalog.read(|tx| tx.descends(ancestor.state.version, version))?
-        {
-            return Ok(());
-        }
-        let [then, ours, theirs] =
-            [ANCESTOR, EDIT, TARGET].map(|side| self.sides[side].counterpart(table));
-        let (then, ours, theirs) = (then?, ours?, theirs?);
+        let (then, ours) =
+            (self.sides[ANCESTOR].counterpart(table)?, self.sides[EDIT].counterpart(table)?);
+        let leaves = |key: i64| together.binary_search_by_key(&key, |past| past.old).is_ok();
         let (mut moves, mut in_the_way) = (BTreeMap::new(), Vec::new());
         for past in together {
-            if then.has_key(past.old)?
-                && !then.has_key(past.new)?
-                && (reached(target) || theirs.has_key(past.new)?)
-            {
-                moves.insert(past.old, past.new);
-                in_the_way.extend(ours.has_key(past.new)?.then_some(past.new));
+            if !then.has_key(past.old)? {
+                continue;
             }
+            if !then.has_key(past.new)? {
+                in_the_way.extend(ours.has_key(past.new)?.then_some(past.new));
+            } else if !leaves(past.new) {
+                continue;
+            }
+            moves.insert(past.old, past.new);
+        }
+        if moves.is_empty() {
+            return Ok(());
         }
         self.move_aside(table, &in_the_way)?;
+        let origins = &mut self.moves(table)?.origins;
+        let moved: Vec<_> =
+            moves.iter().map(|(old, &new)| (new, origins.remove(old).unwrap_or(*old))).collect();
+        origins.extend(moved);
         self.sides[ANCESTOR].renumber(table, &moves)?;
         self.sides[EDIT].renumber(table, &moves)
+    }
+
+    fn moves(&mut self, table: &Arc<Table>) -> Result<&mut Moves> {
+        let slot = match self.tables.entry(table.id) {
+            Entry::Occupied(moves) => return Ok(moves.into_mut()),
+            Entry::Vacant(slot) => slot,
+        };
+        let [_, edit, target] = &self.sides;
+        let (counter, past) = target
+            .store
+            .catalog
+            .read(|tx| Ok((tx.last_surrogate(table)?, tx.renumberings(table)?)))?;
+        let mut earlier: HashMap<i64, Vec<i64>> = HashMap::new();
+        past.iter().for_each(|past| earlier.entry(past.old).or_default().push(past.new));
+        let highest = |side: &Snapshot| side.counterpart(table).map(|view| view.highest_key());
+        let last = counter.max(highest(edit)?).max(highest(target)?);
+        Ok(slot.insert(Moves {
+            table: table.clone(),
+            counter,
+            last,
+            origins: BTreeMap::new(),
+            earlier,
+        }))
     }
 
     /// Gives the edit's rows other keys where they collide with the target's.
@@ -113,25 +170,7 @@ impl Renumberer {
         let (ours, theirs) =
             (self.sides[EDIT].counterpart(table)?, self.sides[TARGET].counterpart(table)?);
         let then = self.sides[ANCESTOR].counterpart(table)?;
-        let moves = match self.tables.entry(table.id) {
-            std::collections::btree_map::Entry::Occupied(moves) => moves.into_mut(),
-            std::collections::btree_map::Entry::Vacant(slot) => {
-                let (counter, past) = self.sides[TARGET]
-                    .store
-                    .catalog
-                    .read(|tx| Ok((tx.last_surrogate(table)?, tx.renumberings(table)?)))?;
-                let mut earlier: HashMap<i64, Vec<i64>> = HashMap::new();
-                past.iter().for_each(|past| earlier.entry(past.old).or_default().push(past.new));
-                let last = counter.max(ours.highest_key()).max(theirs.highest_key());
-                slot.insert(Moves {
-                    table: table.clone(),
-                    counter,
-                    last,
-                    origins: BTreeMap::new(),
-                    earlier,
-                })
-            }
-        };
+        let moves = self.moves(table)?;
         let (mut now, mut taken) = (BTreeMap::new(), HashSet::new());
         for &key in keys {
             let origin = moves.origins.remove(&key).unwrap_or(key);
