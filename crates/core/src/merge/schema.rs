@@ -408,7 +408,7 @@ impl Owner for Column {
     }
 }
 
-/// A definition that holds both sides' values, if there is one. Merging never narrows a column.
+/// A definition that holds both sides' values, if there is one.
 fn merged_field(triple: &Triple<Column>, views: &[TableView; 3]) -> Result<Option<Field>> {
     let (Some(edit), Some(target)) = (&triple[Side::Edit], &triple[Side::Target]) else {
         return Ok(triple[Side::Edit]
@@ -422,6 +422,14 @@ fn merged_field(triple: &Triple<Column>, views: &[TableView; 3]) -> Result<Optio
     else {
         return Ok(None);
     };
+    let ty = narrowed(triple, views)?.unwrap_or_else(|| {
+        // The ancestor's cells are compared and may be kept, so they have to fit too.
+        triple[Side::Ancestor]
+            .iter()
+            .map(|then| then.ty)
+            .find(|&then| ty.widens_to(then))
+            .unwrap_or(ty)
+    });
     for (side, column) in [(Side::Edit, edit), (Side::Target, target)] {
         let undone = triple.source(side) != side;
         if (column.ty, ty) == (Type::Int64, Type::Float64)
@@ -441,6 +449,22 @@ fn merged_field(triple: &Triple<Column>, views: &[TableView; 3]) -> Result<Optio
     };
     let geometry = (ty == Type::Geometry).then(|| geometry.unwrap_or_default());
     Ok(Some(Field { name: String::new(), ty, provisional, geometry }))
+}
+
+/// The type that one side took a column back to, if the other changed neither it nor any row.
+/// Then no wider value can end up in the result.
+fn narrowed(triple: &Triple<Column>, views: &[TableView; 3]) -> Result<Option<Type>> {
+    for side in [Side::Edit, Side::Target].into_iter().filter(|_| !triple.is_undone()) {
+        if let (Some(then), Some(ours), Some(theirs)) =
+            (&triple[Side::Ancestor], &triple[side], &triple[other(side)])
+            && (ours.ty != then.ty && ours.ty.widens_to(then.ty) && theirs.ty == then.ty)
+        {
+            let pair = Pair { old: &views[0], new: &views[other(side) as usize] };
+            let changed: usize = pair.map(|changed| Ok(changed.len()))?.iter().sum();
+            return Ok((changed == 0).then_some(ours.ty));
+        }
+    }
+    Ok(None)
 }
 
 /// A hash of what the new view wrote in some columns; none if it wrote nothing there.

@@ -52,12 +52,23 @@ impl<T> Triple<T> {
             });
             triples.push(Self::new([then, ours, Some(item.clone())]));
         }
+        // What the target lacks keeps its place before whatever follows it in the edit.
+        let place = |triples: &[Self], item: &T| {
+            let later = edit.iter().skip_while(|other| !same(other, item));
+            let mut ours = triples.iter().map(|triple| triple.original(Side::Edit));
+            ours.position(|ours| {
+                ours.is_some_and(|ours| later.clone().any(|other| same(ours, other)))
+            })
+        };
         for item in edits.into_iter().flatten() {
             let then = take(&mut ancestors, &|other| same(other, item));
             let twin = |triple: &&mut Self| matches!(&triple.slots, [None, None, Some(added)] if then.is_none() && unite(item, added));
             match triples.iter_mut().find(twin) {
                 Some(twin) => twin.slots[Side::Edit as usize] = Some(item.clone()),
-                None => triples.push(Self::new([then, Some(item.clone()), None])),
+                None => {
+                    let at = place(&triples, item).unwrap_or(triples.len());
+                    triples.insert(at, Self::new([then, Some(item.clone()), None]));
+                }
             }
         }
         triples
