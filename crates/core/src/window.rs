@@ -1,6 +1,6 @@
 //! Change windows: every key written between two change versions.
 
-use geostrata_model::{Error, ErrorKind, Result, StateId, Value};
+use geostrata_model::{Column, Error, ErrorKind, Result, StateId, Value};
 
 use crate::store::segment::Interval;
 use crate::view::{Changed, Grain, KeySet, Pair};
@@ -95,8 +95,17 @@ impl Database {
                 // Rows that came from the parent, or with a table, were written by this state too.
                 let (old, new) = (self.snapshot_of(state.previous)?, self.snapshot_of(state.id)?);
                 let (old, new) = (old.counterpart(&view.table)?, new.counterpart(&view.table)?);
-                for Changed { keys: changed, .. } in (Pair { old: &old, new: &new }).map(Ok)? {
-                    keys.add_keys(changed, view.row_bytes());
+                // A column that goes and comes back may be empty where a follower still has a value.
+                let returns = |column: &Column| {
+                    new.table.counterpart(column).is_none()
+                        && view.table.counterpart(column).is_some()
+                };
+                let back =
+                    old.table.columns.iter().any(returns).then_some(Pair { old: &new, new: &old });
+                for pair in std::iter::once(Pair { old: &old, new: &new }).chain(back) {
+                    for Changed { keys: changed, .. } in pair.map(Ok)? {
+                        keys.add_keys(changed, view.row_bytes());
+                    }
                 }
             }
             for interval in plain {
