@@ -57,7 +57,7 @@ impl Database {
             copy.catalog.read(|tx| Ok((tx.newest_id()?, tx.all_segments()?)))?;
         parallel::map(&listings, |listing| {
             // The listing and any inline bytes are the copy's; a file is still only in the original.
-            let segment = copy.catalog.read(|tx| self.store.load(tx, listing))?;
+            let segment = copy.catalog.read(|tx| self.store.load_kept(tx, listing))?;
             segment.check_pages()?;
             let Some(path) = listing.file.as_ref().map(|name| segments.join(name)) else {
                 return Ok(());

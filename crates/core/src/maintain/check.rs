@@ -152,16 +152,12 @@ impl Store {
         let mut problems = Vec::new();
         for some in listings.chunks(64) {
             let loaded: Vec<_> =
-                some.iter().map(|listing| (listing, self.load(tx, listing))).collect();
+                some.iter().map(|listing| (listing, self.load_kept(tx, listing))).collect();
             let found = parallel::map(&loaded, |(listing, segment)| {
                 Ok(match segment {
                     Ok(segment) => {
                         check_segment(listing, segment).err().map(|error| error.to_string())
                     }
-                    Err(error) if error.kind() == ErrorKind::NotFound => Some(format!(
-                        "{}: the file is missing",
-                        self.path_of(listing.file.as_deref()).display()
-                    )),
                     Err(error) => Some(error.to_string()),
                 })
             })?;

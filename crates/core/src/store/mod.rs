@@ -17,6 +17,7 @@ use crate::environment::Environment;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
 pub(crate) const SWEEP_LOCK: &str = "sweep";
+const MISSING: &str = "the file is missing";
 
 /// Locks a cache. A panic elsewhere cannot leave one in a wrong state.
 pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -64,6 +65,14 @@ impl Store {
         Segment::open(listing.id, listing.file.clone(), listing.span, listing.checksum, bytes, path)
     }
 
+    /// Like [`load`](Self::load), for a holder of [`SWEEP_LOCK`], to whom a missing file is damage.
+    pub fn load_kept(&self, tx: &Tx<'_>, listing: &Listing) -> Result<Segment> {
+        self.load(tx, listing).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => damaged(&self.path_of(listing.file.as_deref()), MISSING),
+            _ => error,
+        })
+    }
+
     /// Opens the segments that `list` chooses, all as of one moment of the catalog.
     ///
     /// Readers take no lock. An open file outlives its deletion, and when one is deleted between
@@ -85,7 +94,7 @@ impl Store {
                 }
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 Err(error) if error.place().file == missing => {
-                    return Err(damaged(&missing.unwrap_or_default(), "the file is missing"));
+                    return Err(damaged(&missing.unwrap_or_default(), MISSING));
                 }
                 Err(error) => missing = error.place().file.clone(),
             }
