@@ -1,0 +1,1 @@
+"""The benchmark's input, generated from fixed seeds."""

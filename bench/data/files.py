@@ -1,0 +1,62 @@
+"""Writing generated rows to files, a piece at a time.
+
+PROJ and GDAL are imported only to write: they crash in a process whose SQLite is DoltLite.
+"""
+
+import itertools
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from data.parcels import EPSG
+
+
+def cached(path: Path, write: Callable[[Path], None]) -> Path:
+    """Writes a file unless it is there. It takes its name only once it is whole."""
+    if not path.exists():
+        print(f"generating {path}", file=sys.stderr)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_stem("partial")
+        partial.unlink(missing_ok=True)
+        write(partial)
+        partial.rename(path)
+    return path
+
+
+def write_geoparquet(path: Path, pieces: Iterator[pa.Table], geometry_type: str) -> None:
+    """Makes a Snappy row group of each piece."""
+    import pyproj
+
+    crs = pyproj.CRS.from_epsg(EPSG).to_json_dict()
+    columns = {"geometry": {"encoding": "WKB", "geometry_types": [geometry_type], "crs": crs}}
+    geo = json.dumps({"version": "1.1.0", "primary_column": "geometry", "columns": columns})
+    first = next(pieces)
+    with pq.ParquetWriter(path, first.schema.with_metadata({"geo": geo})) as writer:
+        for piece in itertools.chain([first], pieces):
+            writer.write_table(piece)
+
+
+def add_layer(path: Path, name: str, rows: pa.Table | pa.RecordBatchReader) -> None:
+    """Has GDAL write parcels to a GeoPackage, with an R-tree."""
+    import pyogrio
+
+    pyogrio.write_arrow(
+        rows,
+        path,
+        layer=name,
+        crs=f"EPSG:{EPSG}",
+        geometry_name="geometry",
+        geometry_type="Polygon",
+        layer_options={"FID": "parcel_id", "GEOMETRY_NAME": "geometry"},
+    )
+
+
+def stream(parquet: Path) -> pa.RecordBatchReader:
+    file = pq.ParquetFile(parquet)
+    groups = (file.read_row_group(index) for index in range(file.num_row_groups))
+    batches = (batch for group in groups for batch in group.to_batches())
+    return pa.RecordBatchReader.from_batches(file.schema_arrow.remove_metadata(), batches)

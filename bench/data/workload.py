@@ -1,0 +1,122 @@
+"""A table and three sets of edits to it. Each file is generated when it is first needed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from data import files
+from data.parcels import Grid, Integers, parcels, permute
+
+FULL_ROWS = 2_700_000
+OPERATION = "fme_db_operation"
+EditSet = Literal["a", "b", "big"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A kind of table."""
+
+    name: str = "parcels"
+    make: Callable[[np.random.Generator, Integers, Grid], pa.Table] = parcels
+    key: str = "parcel_id"
+    geometry_type: str = "Polygon"
+    weight: int = 1
+    """How many parcels one row stands for. The table has that many times fewer rows."""
+    order: Literal["key", "shuffled"] = "key"
+
+
+@dataclass(frozen=True)
+class Edits:
+    """A file of whole rows, each marked as an insert or an update."""
+
+    path: Path
+    inserted: int
+    updated: int
+
+    def row_bytes(self) -> int:
+        """The size of the rows' values in Arrow's layout."""
+        return sum(batch.drop_columns(OPERATION).nbytes for batch in files.stream(self.path))
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Sets `a` and `b` update `changed` rows each, and `big` a fifth of the table.
+
+    Each also inserts a tenth as many rows as it updates. No two sets share a key.
+    """
+
+    cache: Path
+    rows: int
+    changed: int
+    shape: Shape = Shape()
+
+    @property
+    def folder(self) -> Path:
+        return self.cache / f"{self.shape.name}-{self.rows}-{self.changed}"
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.rows + sum(self._updates().values()) // 10)
+
+    def prepare(self) -> None:
+        """Generates the Parquet files now, for a process that can only read them."""
+        self.parquet()
+        for name in self._updates():
+            self.edits(name)
+
+    def parquet(self) -> Path:
+        def keys() -> Iterator[Integers]:
+            for positions in self._pieces(0, self.rows):
+                shuffled = self.shape.order == "shuffled"
+                yield 1 + (permute(positions, self.rows, seed=2) if shuffled else positions)
+
+        rng = np.random.default_rng(1)
+        return self._write("table", (self.shape.make(rng, piece, self.grid) for piece in keys()))
+
+    def geopackage(self) -> Path:
+        return files.cached(
+            self.folder / "table.gpkg",
+            lambda path: files.add_layer(path, "parcels", files.stream(self.parquet())),
+        )
+
+    def edits(self, name: EditSet) -> Edits:
+        updates = self._updates()
+        earlier = list(updates.values())[: list(updates).index(name)]
+        skipped, first_new = sum(earlier), self.rows + 1 + sum(n // 10 for n in earlier)
+        updated, inserted = updates[name], updates[name] // 10
+        rng = np.random.default_rng([2, len(earlier)])
+
+        def pieces() -> Iterator[pa.Table]:
+            for positions in self._pieces(skipped, updated):
+                keys = 1 + permute(positions, self.rows, seed=1)
+                yield marked(self.shape.make(rng, keys, self.grid), "UPDATE")
+            for keys in self._pieces(first_new, inserted):
+                yield marked(self.shape.make(rng, keys, self.grid), "INSERT")
+
+        return Edits(self._write(f"edits_{name}", pieces()), inserted, updated)
+
+    def window_rows(self, last_key: int) -> int:
+        """How many of the keys from 1 to `last_key` lie in the grid's window."""
+        return sum(self.grid.in_window(keys) for keys in self._pieces(1, last_key))
+
+    def _updates(self) -> dict[EditSet, int]:
+        return {"a": self.changed, "b": self.changed, "big": self.rows // 5}
+
+    def _pieces(self, first: int, count: int) -> Iterator[Integers]:
+        step = max(122_880 // self.shape.weight, 1)
+        for start in range(first, first + count, step):
+            yield np.arange(start, min(start + step, first + count), dtype=np.int64)
+
+    def _write(self, name: str, pieces: Iterator[pa.Table]) -> Path:
+        return files.cached(
+            self.folder / f"{name}.parquet",
+            lambda path: files.write_geoparquet(path, pieces, self.shape.geometry_type),
+        )
+
+
+def marked(rows: pa.Table, operation: Literal["INSERT", "UPDATE"]) -> pa.Table:
+    return rows.append_column(OPERATION, pa.repeat(operation, len(rows)))

@@ -1,0 +1,29 @@
+"""Other products that do the same jobs.
+
+Each module has `run(workload, scratch)`, which yields a job's name and its seconds or bytes. Only
+the peer's own process imports it.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Peer:
+    module: str
+    title: str
+    jobs: frozenset[str]
+
+
+def _peer(module: str, title: str, *jobs: str) -> Peer:
+    return Peer(module, title, frozenset(jobs))
+
+
+_WRITES = "import_parquet", "disk_import", "load_1pct", "load_20pct", "edit_one"
+
+PEERS = [
+    _peer("ducklake", "DuckLake", *_WRITES, "diff_1pct", "past_parquet", "past_extent"),
+    _peer("archive", "DuckDB over archive files", "past_parquet", "past_extent"),
+    _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
+    _peer("geodiff", "geodiff", "diff_1pct", "reconcile_post"),
+    _peer("gdal", "GDAL", "import_gpkg", "past_gpkg"),
+]

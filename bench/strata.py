@@ -1,0 +1,89 @@
+"""Driving the `strata` binary, and checking what it reports and writes."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from data.workload import Edits
+from measure import Result, expect, run
+
+
+@dataclass(frozen=True)
+class Written:
+    """A command that made a state."""
+
+    result: Result
+    state: int
+
+
+class Strata:
+    """A new database, and the commands that the jobs time on it."""
+
+    def __init__(self, binaries: Path, db: Path) -> None:
+        self.binaries = binaries
+        self.db = db
+        self.created, _ = self.command("init")
+
+    def command(self, *words: str | Path) -> tuple[Result, dict[str, Any]]:
+        result, printed = run([self.binaries / "strata", *words, "--db", self.db, "--json"])
+        return result, json.loads(printed)
+
+    def library(self, task: str, **numbers: int) -> tuple[Result, float]:
+        """Runs a task of the `bench` example, which reports the seconds that it took."""
+        options = [f"--{name}={number}" for name, number in numbers.items()]
+        result, printed = run([self.binaries / "examples/bench", task, self.db, *options])
+        return result, float(printed)
+
+    def import_file(self, path: Path, rows: int, *options: str) -> Written:
+        result, report = self.command("import", path, *options)
+        _expect_counts(f"import {path.name}", report, rows, 0)
+        return Written(result, report["state"])
+
+    def load_edits(self, edits: Edits, *options: str) -> Written:
+        """The one way in which edit sets go in."""
+        result, report = self.command("apply", edits.path, *options)
+        _expect_counts(f"apply {edits.path.name}", report, edits.inserted, edits.updated)
+        return Written(result, report["state"])
+
+    def post(self, version: str, edits: Edits) -> Result:
+        result, report = self.command("post", version)
+        _expect_counts(f"post {version}", report, edits.inserted, edits.updated)
+        return result
+
+    def diff(self, before: Written, after: Written, edits: Edits, out: Path) -> Result:
+        references = f"default@{before.state}", f"default@{after.state}"
+        result, report = self.command("diff", *references, "--out", out)
+        _expect_counts("diff", report, edits.inserted, edits.updated)
+        _expect_rows(out, edits.inserted + edits.updated)
+        return result
+
+    def export(
+        self, table: str, out: Path, rows: int, at: str = "default", extent: Sequence[float] = ()
+    ) -> Result:
+        bbox = ["--bbox", ",".join(map(str, extent))] if extent else []
+        result, _ = self.command("export", table, out, "--at", at, *bbox)
+        _expect_rows(out, rows)
+        return result
+
+
+def _expect_counts(what: str, report: dict[str, Any], inserted: int, updated: int) -> None:
+    counts = {"inserted": inserted, "updated": updated, "deleted": 0}
+    expect(what, {name: report[name] for name in counts}, counts)
+
+
+def _expect_rows(path: Path, rows: int) -> None:
+    """Counts a file's rows with another reader, and deletes it."""
+    if path.suffix == ".parquet":
+        found = pq.read_metadata(path).num_rows
+    else:
+        with closing(sqlite3.connect(path)) as db:
+            tables = db.execute("SELECT table_name FROM gpkg_contents").fetchall()
+            found = sum(db.execute(f'SELECT count(*) FROM "{t}"').fetchone()[0] for (t,) in tables)
+    expect(f"rows of {path.name}", found, rows)
+    path.unlink()
