@@ -4,7 +4,7 @@ use geostrata_core::{Conflict, key_text};
 use geostrata_model::Value;
 use serde_json::{Value as Json, json};
 
-use super::rows::{brief_after, row_json};
+use super::rows::{brief_among, row_json};
 use crate::args::ByArg;
 use crate::context::Context;
 use crate::report::merged;
@@ -58,13 +58,13 @@ pub fn full_lines(conflict: &Conflict) -> Vec<Line> {
         }
     });
     let cells = clashing.map(|(index, column)| {
-        let ancestor = conflict.ancestor.as_ref().map(|row| &row[index]);
-        let side = |row: &Option<Vec<Value>>| match row {
-            Some(row) => brief_after(column, ancestor, &row[index]),
+        let values = sides.map(|row| row.as_ref().map(|row| &row[index]));
+        let side = |value: Option<&Value>| match value {
+            Some(value) => brief_among(column, value, values),
             None => Line::styled(FAINT, "(no row)"),
         };
         let name = Line::from(column.name.as_str());
-        [name].into_iter().chain(sides.map(side)).chain(kept(Some(&column.name))).collect()
+        [name].into_iter().chain(values.map(side)).chain(kept(Some(&column.name))).collect()
     });
     let cells: Vec<Vec<Line>> = cells.collect();
     let headings: &[&str] =

@@ -1,7 +1,7 @@
 //! What a write did.
 
 use geostrata_core::{Counts, Draft, Outcome, TableCounts};
-use geostrata_model::Result;
+use geostrata_model::{Result, TableId};
 use serde_json::{Value as Json, json};
 
 use super::conflicts;
@@ -10,6 +10,7 @@ use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
 
 /// How many renumbered rows are named in a notice.
 const NAMED: usize = 5;
+const ALTERED: &str = "definition changed";
 
 /// `1 inserted, 2 deleted`, or `otherwise` when no row changed.
 pub fn counts_line(counts: Counts, otherwise: &str) -> Line {
@@ -82,6 +83,15 @@ pub fn merge_report(version: &str, outcome: &Outcome, next: &str) -> Report {
 
 /// Reports a write to `version` that no conflict stopped.
 pub fn write_report(version: &str, outcome: &Outcome) -> Report {
+    described(version, outcome, |_| ALTERED)
+}
+
+/// `rowless` says what happened to a table in which no row changed.
+fn described(
+    version: &str,
+    outcome: &Outcome,
+    rowless: impl Fn(TableId) -> &'static str,
+) -> Report {
     let report =
         Report::new(outcome_json(version, outcome)).notices(renumbering_notice(version, outcome));
     let Some(state) = outcome.state else {
@@ -90,7 +100,7 @@ pub fn write_report(version: &str, outcome: &Outcome) -> Report {
     let tables = outcome.changes.iter().map(|change| {
         vec![
             Line::from(change.table.as_str()).indented(2),
-            counts_line(change.counts, "definition changed"),
+            counts_line(change.counts, rowless(change.id)),
         ]
     });
     report.line(format!("Made state {state} in {version}")).lines(columns(&[], tables))
@@ -110,5 +120,12 @@ pub fn renumbering_notice(version: &str, outcome: &Outcome) -> Option<String> {
 /// Commits a draft and reports it.
 pub fn commit(draft: Draft, message: &str) -> Result<Report> {
     let version = draft.version().name.clone();
-    Ok(write_report(&version, &draft.commit(message)?))
+    let (before, after) = (draft.base().schema().clone(), draft.schema().clone());
+    Ok(described(&version, &draft.commit(message)?, |table| {
+        match (before.by_id(table), after.by_id(table)) {
+            (None, _) => "created",
+            (_, None) => "dropped",
+            _ => ALTERED,
+        }
+    }))
 }

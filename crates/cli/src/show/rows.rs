@@ -50,26 +50,33 @@ fn brief_from(column: &Column, value: &Value, start: usize) -> Line {
     }
 }
 
-/// A value in a few words, or for a shape how it differs from an earlier one.
-pub fn brief_after(column: &Column, old: Option<&Value>, new: &Value) -> Line {
-    match (old, new) {
-        (Some(Value::Geometry(old)), Value::Geometry(new)) if old != new => {
-            describe_change(old, new).into()
+/// Where to start showing a value beside its rivals: for long texts, shortly before they part.
+fn parting<'a>(value: &Value, rivals: impl IntoIterator<Item = &'a Value>) -> usize {
+    let shared = rivals.into_iter().filter_map(|rival| match (value, rival) {
+        (Value::Text(ours), Value::Text(theirs)) if ours != theirs => {
+            Some(ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count())
         }
-        _ => brief(column, new),
+        _ => None,
+    });
+    shared.max().filter(|&shared| shared >= LONGEST).map_or(0, |shared| shared - LONGEST / 4)
+}
+
+/// One side of a clash in a few words. `sides` are the ancestor, the edit and the target.
+pub fn brief_among(column: &Column, value: &Value, sides: [Option<&Value>; 3]) -> Line {
+    let line = brief_from(column, value, parting(value, sides.into_iter().flatten()));
+    match (sides[0], value) {
+        (Some(Value::Geometry(old)), Value::Geometry(new)) if old != new => {
+            line.then(format!(": {}", describe_change(old, new)))
+        }
+        _ => line,
     }
 }
 
 fn cell_change(column: &Column, old: &Value, new: &Value) -> Line {
-    let start = match (old, new) {
-        (Value::Geometry(_), Value::Geometry(_)) => return brief_after(column, Some(old), new),
-        // Long texts are shown from shortly before they part.
-        (Value::Text(old), Value::Text(new)) => {
-            let shared = old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count();
-            if shared < LONGEST { 0 } else { shared - LONGEST / 4 }
-        }
-        _ => 0,
-    };
+    if let (Value::Geometry(old), Value::Geometry(new)) = (old, new) {
+        return describe_change(old, new).into();
+    }
+    let start = parting(old, [new]);
     brief_from(column, old, start).add(FAINT, " → ").then(brief_from(column, new, start))
 }
 

@@ -1,0 +1,11 @@
+//! Runs the real `strata` binary, and compares what users see.
+
+mod bad_input;
+mod docs;
+mod files;
+mod general;
+mod history;
+mod merging;
+mod sandbox;
+mod tables;
+mod upkeep;
