@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use geostrata_model::{Error, Result, Rows};
+use arrow::array::RecordBatch;
+use geostrata_model::{Error, Result, Rows, Value};
 
 use crate::{Layer, ReadOptions, Record, WriteOptions};
 
@@ -57,17 +58,13 @@ impl Format {
 /// Opens the layers of a file.
 pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
     let format = Format::of(path)?;
-    std::fs::metadata(path).map_err(|e| Error::io("open", path, e).with_hint("check the file's name"))?;
+    std::fs::metadata(path)
+        .map_err(|e| Error::io("open", path, e).with_hint("check the file's name"))?;
     let layers = match format {
-        #[cfg(feature = "csv")]
         Format::Csv | Format::Tsv => crate::csv::open(path, format, options),
-        #[cfg(feature = "geojson")]
         Format::GeoJson | Format::GeoJsonSeq => crate::geojson::open(path, format, options),
-        #[cfg(feature = "gpkg")]
         Format::GeoPackage | Format::Sqlite => crate::gpkg::open(path, options),
-        #[cfg(feature = "parquet")]
         Format::Parquet => crate::parquet::open(path, options),
-        _ => unreachable!(),
     };
     layers.map_err(|error| error.in_file(path))
 }
@@ -80,6 +77,23 @@ pub struct Output<'a> {
     pub rows: &'a dyn Rows,
 }
 
+impl Output<'_> {
+    /// Adds the row's key to an error, when the key is among the columns.
+    pub(crate) fn name_row(&self, error: Error, batch: &RecordBatch, row: usize) -> Error {
+        let fields = self.rows.fields();
+        let cell = |name: &String| {
+            let index = fields.iter().position(|field| field.is_named(name))?;
+            let text = Value::at(batch.column(index), fields[index].ty, row).to_string();
+            let is_plain = !text.contains([',', '"', '\n', '\r']);
+            Some(if is_plain { text } else { format!("\"{}\"", text.replace('"', "\"\"")) })
+        };
+        match self.record.key.iter().map(cell).collect::<Option<Vec<_>>>() {
+            Some(cells) if !cells.is_empty() => error.at_key(cells.join(",")),
+            _ => error,
+        }
+    }
+}
+
 /// Writes a file and returns its number of rows. The file appears only once it is complete.
 pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<u64> {
     let format = Format::of(path)?;
@@ -89,27 +103,32 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
             .with_hint("choose one with --table, or write a .gpkg"));
     }
     if !options.overwrite && path.exists() {
-        return Err(Error::refused("the file exists").in_file(path).with_hint("add --overwrite to replace it"));
+        return Err(Error::refused("the file exists")
+            .in_file(path)
+            .with_hint("add --overwrite to replace it"));
     }
     let failed = |cause| Error::io("write", path, cause);
     let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let create = |name: &Path| std::fs::File::create_new(name);
-    let partial = tempfile::Builder::new().prefix(".strata-").make_in(folder, create).map_err(failed)?;
+    let partial =
+        tempfile::Builder::new().prefix(".strata-").make_in(folder, create).map_err(failed)?;
     let rows = match format {
-        #[cfg(feature = "csv")]
-        Format::Csv | Format::Tsv => crate::csv::write(partial.path(), format, &outputs[0], options),
-        #[cfg(feature = "geojson")]
-        Format::GeoJson | Format::GeoJsonSeq => crate::geojson::write(partial.path(), format, &outputs[0], options),
-        #[cfg(feature = "gpkg")]
-        Format::GeoPackage | Format::Sqlite => crate::gpkg::write(partial.path(), format, outputs, options),
-        #[cfg(feature = "parquet")]
+        Format::Csv | Format::Tsv => {
+            crate::csv::write(partial.path(), format, &outputs[0], options)
+        }
+        Format::GeoJson | Format::GeoJsonSeq => {
+            crate::geojson::write(partial.path(), format, &outputs[0], options)
+        }
+        Format::GeoPackage | Format::Sqlite => {
+            crate::gpkg::write(partial.path(), format, outputs, options)
+        }
         Format::Parquet => crate::parquet::write(partial.path(), &outputs[0], options),
-        _ => unreachable!(),
     };
     let rows = rows.map_err(|error: Error| error.in_file(path))?;
     // Synced before it takes the name, so that a power cut cannot leave half a file there.
     partial.as_file().sync_all().map_err(failed)?;
-    let placed = if options.overwrite { partial.persist(path) } else { partial.persist_noclobber(path) };
+    let placed =
+        if options.overwrite { partial.persist(path) } else { partial.persist_noclobber(path) };
     placed.map_err(|refusal| failed(refusal.error))?;
     #[cfg(unix)]
     std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;

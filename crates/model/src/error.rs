@@ -130,6 +130,12 @@ impl Error {
         self
     }
 
+    /// Names the file in place of any named before, which was only a working copy of it.
+    pub fn in_original(mut self, path: &Path) -> Self {
+        self.0.place.file = Some(path.to_owned());
+        self
+    }
+
     /// Names the table.
     pub fn in_table(mut self, name: &str) -> Self {
         self.0.place.table.get_or_insert_with(|| name.to_owned());

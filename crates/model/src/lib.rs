@@ -2,6 +2,7 @@
 
 pub mod convert;
 mod crs;
+pub mod disk;
 mod error;
 pub mod geometry;
 mod origin;

@@ -222,15 +222,6 @@ impl NewFile {
 
     /// Asks the disk to start on what has been appended, so that the sync at commit is short.
     pub fn start_writeback(&self) {
-        #[cfg(target_os = "linux")]
-        #[expect(unsafe_code, reason = "a hint to the kernel about a descriptor that we own")]
-        unsafe {
-            libc::sync_file_range(
-                std::os::fd::AsRawFd::as_raw_fd(&self.file),
-                0,
-                0,
-                libc::SYNC_FILE_RANGE_WRITE,
-            );
-        }
+        geostrata_model::disk::start_writeback(&self.file);
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use geostrata_model::rows::in_order;
-use geostrata_model::{Error, Position, Result, Value};
+use geostrata_model::{Error, Position, Result};
 
 use crate::Output;
 
@@ -31,7 +31,7 @@ pub(crate) fn write_rows(
             let batch = batch?;
             let mut text = String::with_capacity(texts.last().map_or(0, |last| last.len() / 8 * 9));
             if let Err((row, error)) = encode(&batch, &mut text) {
-                return Ok(Err((rows + row, name_row(error, output, &batch, row))));
+                return Ok(Err((rows + row, output.name_row(error, &batch, row))));
             }
             rows += batch.num_rows();
             texts.extend((!text.is_empty()).then_some(text));
@@ -52,19 +52,4 @@ pub(crate) fn write_rows(
     })?;
     file.write_all(tail.as_bytes()).map_err(failed)?;
     Ok(total)
-}
-
-/// Adds the row's key to an error, when the key is among the columns.
-fn name_row(error: Error, output: &Output<'_>, batch: &RecordBatch, row: usize) -> Error {
-    let fields = output.rows.fields();
-    let cell = |name: &String| {
-        let index = fields.iter().position(|field| field.is_named(name))?;
-        let text = Value::at(batch.column(index), fields[index].ty, row).to_string();
-        let is_plain = !text.contains([',', '"', '\n', '\r']);
-        Some(if is_plain { text } else { format!("\"{}\"", text.replace('"', "\"\"")) })
-    };
-    match output.record.key.iter().map(cell).collect::<Option<Vec<_>>>() {
-        Some(cells) if !cells.is_empty() => error.at_key(cells.join(",")),
-        _ => error,
-    }
 }

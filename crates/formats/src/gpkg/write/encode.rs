@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, StringArr
 use arrow::datatypes::{Float64Type, Int64Type};
 use geostrata_model::convert::{Formatter, Misfit, convert};
 use geostrata_model::geometry::{Body, Kind, Shape, ShapeType};
-use geostrata_model::{Error, Extent, Result, Type, Value};
+use geostrata_model::{Error, Extent, Result, Type};
 
 use super::plan::Plan;
 use super::row::Row;
@@ -76,14 +76,7 @@ enum Stored<'a> {
 
 pub(super) fn encode(plan: &Plan<'_>, batch: &RecordBatch, loss: Loss) -> Result<Chunk> {
     let locate = |error: Error, row: usize, column: usize| {
-        let error = error.in_column(&plan.fields[column].name);
-        let cell =
-            |&key: &usize| Value::at(batch.column(key), plan.fields[key].ty, row).to_string();
-        if plan.key.is_empty() {
-            error
-        } else {
-            error.at_key(plan.key.iter().map(cell).collect::<Vec<_>>().join(","))
-        }
+        plan.output.name_row(error.in_column(&plan.fields[column].name), batch, row)
     };
     let widen = |(column, array): (usize, &ArrayRef)| {
         widened(array, plan.fields[column].ty)

@@ -54,7 +54,7 @@ pub(crate) fn write(
             .map_err(|error| error.in_table(&output.record.table))
     };
     let plans = outputs.iter().map(plan).collect::<Result<Vec<_>>>()?;
-    let estimate: u64 = plans.iter().map(|plan| plan.rows.estimated_rows()).sum();
+    let estimate: u64 = plans.iter().map(|plan| plan.output.rows.estimated_rows()).sum();
     let page_size = if estimate < ROWS_FOR_LARGE_PAGES { SMALL_PAGE } else { LARGE_PAGE };
     // SQLite would take a relative path that starts with "file:" for a URI.
     let path = &std::path::absolute(path).map_err(unwritten)?;
@@ -141,8 +141,8 @@ fn fill(
     let (mut tree, mut entries, mut filled) =
         (Tree::new(pages, roots[plan.name]), rtree::Entries::default(), Filled::default());
     let encode_part =
-        |part| plan.rows.read(part)?.map(|batch| encode(plan, &batch?, loss)).collect();
-    in_order(plan.rows.parts(), encode_part, |chunks: Vec<Chunk>| {
+        |part| plan.output.rows.read(part)?.map(|batch| encode(plan, &batch?, loss)).collect();
+    in_order(plan.output.rows.parts(), encode_part, |chunks: Vec<Chunk>| {
         for Chunk { records, ends, rowids, boxes, census } in chunks {
             let rowids = rowids.unwrap_or_else(|| (filled.rows + 1..).take(ends.len()).collect());
             let mut start = 0;

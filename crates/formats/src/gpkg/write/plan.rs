@@ -1,6 +1,6 @@
 //! How one output becomes an SQL table.
 
-use geostrata_model::{Error, Field, Result, Rows, Type};
+use geostrata_model::{Error, Field, Result, Type};
 
 use super::systems::Systems;
 use crate::gpkg::types::sql_name;
@@ -18,7 +18,7 @@ pub(super) struct Spatial {
 
 pub(super) struct Plan<'a> {
     pub(super) name: &'a str,
-    pub(super) rows: &'a dyn Rows,
+    pub(super) output: &'a Output<'a>,
     pub(super) fields: &'a [Field],
     /// Indices into `fields`.
     pub(super) key: Vec<usize>,
@@ -36,8 +36,7 @@ impl<'a> Plan<'a> {
         systems: Option<&mut Systems>,
         loss: Loss,
     ) -> Result<Self> {
-        let (name, rows, fields) =
-            (output.record.table.as_str(), output.rows, output.rows.fields());
+        let (name, fields) = (output.record.table.as_str(), output.rows.fields());
         if is_reserved(name) {
             return Err(Error::refused("this format keeps that table name for itself")
                 .with_hint("rename the table"));
@@ -54,7 +53,7 @@ impl<'a> Plan<'a> {
                 .map_err(|cause| {
                     Error::invalid("cannot describe the table as JSON").because(cause)
                 })?;
-        let mut plan = Self { name, rows, fields, key, added_rowid: None, spatial: None, record };
+        let mut plan = Self { name, output, fields, key, added_rowid: None, spatial: None, record };
         if let Some(systems) = systems {
             if plan.rowid_column().is_none() {
                 let mut names =

@@ -8,10 +8,10 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 
-use arrow::array::RecordBatch;
 use geostrata_model::convert::Misfit;
+use geostrata_model::disk::start_writeback;
 use geostrata_model::rows::in_order;
-use geostrata_model::{Error, ErrorKind, Position, Result, Value};
+use geostrata_model::{Error, ErrorKind, Position, Result};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
@@ -90,7 +90,7 @@ fn encode(
                 Err(Misfit { index, error }) => {
                     return Ok(Err(Misfit {
                         index: rows + index,
-                        error: name_row(error, output, &batch, index),
+                        error: output.name_row(error, &batch, index),
                     }));
                 }
             }
@@ -99,19 +99,6 @@ fn encode(
     }
     let rest = groups.take_waiting();
     Ok(Ok(Piece { rows, summaries, groups: groups.close()?, rest }))
-}
-
-/// Adds the row's key to an error, when the key is among the columns.
-fn name_row(error: Error, output: &Output<'_>, batch: &RecordBatch, row: usize) -> Error {
-    let fields = output.rows.fields();
-    let cell = |name: &String| {
-        let index = fields.iter().position(|field| field.is_named(name))?;
-        Some(Value::at(batch.column(index), fields[index].ty, row).to_string())
-    };
-    match output.record.key.iter().map(cell).collect::<Option<Vec<_>>>() {
-        Some(cells) if !cells.is_empty() => error.at_key(cells.join(",")),
-        _ => error,
-    }
 }
 
 fn append(writer: &mut SerializedFileWriter<BufWriter<&File>>, groups: Vec<Encoded>) -> Result<()> {
@@ -124,22 +111,6 @@ fn append(writer: &mut SerializedFileWriter<BufWriter<&File>>, groups: Vec<Encod
         group.close().map_err(failed)?;
     }
     Ok(())
-}
-
-/// Asks the disk to start on what has been written, so that the final sync is short.
-fn start_writeback(file: &File) {
-    #[cfg(target_os = "linux")]
-    #[expect(unsafe_code, reason = "a hint to the kernel about a descriptor that we own")]
-    unsafe {
-        libc::sync_file_range(
-            std::os::fd::AsRawFd::as_raw_fd(file),
-            0,
-            0,
-            libc::SYNC_FILE_RANGE_WRITE,
-        );
-    }
-    #[cfg(not(target_os = "linux"))]
-    let _ = file;
 }
 
 /// The file is left for the caller to name, which knows what it will be called.

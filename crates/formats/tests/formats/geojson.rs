@@ -1,12 +1,10 @@
 //! Reading and writing GeoJSON and GeoJSONSeq.
 
-#[path = "../csv/tables.rs"]
-mod tables;
-
 use geostrata_formats::{Loss, ReadOptions};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Crs, ErrorKind, Type, Value};
-use tables::{File, every_type, options, read, table, types};
+
+use crate::support::{File, every_type, options, read, table, types};
 
 /// A file of JSON, in which `'` stands for `"`.
 fn json(contents: &str) -> File {

@@ -1,8 +1,8 @@
-//! Small tables in and out of text files.
+//! Small tables in and out of files.
 
 use std::path::PathBuf;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use geostrata_formats::{Layer, Loss, Output, ReadOptions, Record, WriteOptions};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, KeyKind, Result, Type, Value};
@@ -25,15 +25,9 @@ impl File {
     /// Writes rows, whose key is the column `id` if there is one.
     pub fn export(name: &str, rows: &MemoryRows, options: &WriteOptions) -> Result<Self> {
         let file = Self::with(name, "");
-        let key = rows
-            .fields
-            .iter()
-            .map(|field| field.name.clone())
-            .filter(|name| name == "id")
-            .collect();
-        let (table, fields) = ("things".into(), rows.fields.clone());
-        let record = Record { table, fields, key, key_kind: KeyKind::Natural, origin: None };
-        geostrata_formats::write(&file.path, &[Output { record, rows }], options)?;
+        let key =
+            Vec::from_iter(rows.fields.iter().any(|field| field.name == "id").then_some("id"));
+        geostrata_formats::write(&file.path, &[output("things", &key, rows)], options)?;
         Ok(file)
     }
 
@@ -103,13 +97,30 @@ pub fn options(loss: Loss) -> WriteOptions {
     WriteOptions { moment: jiff::Timestamp::UNIX_EPOCH, overwrite: true, loss, xy: None }
 }
 
+pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a> {
+    let (fields, key) = (rows.fields.clone(), key.iter().map(|&name| name.into()).collect());
+    Output {
+        record: Record {
+            table: table.into(),
+            fields,
+            key,
+            key_kind: KeyKind::Natural,
+            origin: None,
+        },
+        rows,
+    }
+}
+
+/// An array parsed from texts, in which `~` is null.
+pub fn parsed(ty: Type, texts: &[&str]) -> ArrayRef {
+    let value = |&text: &&str| if text == "~" { Value::Null } else { Value::from(text) };
+    Value::array(&texts.iter().map(value).collect::<Vec<_>>(), ty).unwrap()
+}
+
 /// A table from columns of text, in which `~` is null.
 pub fn table(columns: &[(&str, Type, &[&str])]) -> MemoryRows {
     let fields: Vec<Field> = columns.iter().map(|&(name, ty, _)| Field::new(name, ty)).collect();
-    let arrays = columns.iter().map(|&(_, ty, texts)| {
-        let values = texts.iter().map(|&text| if text == "~" { Value::Null } else { text.into() });
-        Value::array(&Vec::from_iter(values), ty).expect("values of the column's type")
-    });
+    let arrays = columns.iter().map(|&(_, ty, texts)| parsed(ty, texts));
     let batch = RecordBatch::try_new(Field::arrow_schema(&fields), arrays.collect());
     MemoryRows { fields, batches: vec![batch.expect("columns of one length")] }
 }

@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 
-use geostrata_formats::{Layer, Loss, Output, ReadOptions, Record, WriteOptions};
-use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Field, KeyKind, Result, Type, Value};
+use geostrata_formats::{Layer, Loss, Output, ReadOptions};
+use geostrata_model::{Result, Type, Value};
 use rusqlite::Connection;
 use tempfile::TempDir;
+
+use crate::support::options;
 
 /// A path in a folder of its own. The name holds what a URI would trip over.
 pub fn scratch(extension: &str) -> (TempDir, PathBuf) {
@@ -63,37 +64,9 @@ pub fn column(layer: &dyn Layer, name: &str, ty: Option<Type>) -> Result<Vec<Str
     Ok((0..batch.num_rows()).map(|row| Value::at(batch.column(0), ty, row).to_string()).collect())
 }
 
-/// Rows from columns of text, in which `-` is null.
-pub fn rows(columns: &[(&str, Type, &[&str])]) -> MemoryRows {
-    let fields: Vec<Field> = columns.iter().map(|&(name, ty, _)| Field::new(name, ty)).collect();
-    let cell = |&text: &&str| if text == "-" { Value::Null } else { Value::Text(text.into()) };
-    let arrays = columns.iter().map(|(_, ty, cells)| {
-        Value::array(&cells.iter().map(cell).collect::<Vec<_>>(), *ty).unwrap()
-    });
-    let batch =
-        arrow::array::RecordBatch::try_new(Field::arrow_schema(&fields), arrays.collect()).unwrap();
-    MemoryRows { fields, batches: vec![batch] }
-}
-
-pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a> {
-    let (fields, key) = (rows.fields.clone(), key.iter().map(|&name| name.into()).collect());
-    Output {
-        record: Record {
-            table: table.into(),
-            fields,
-            key,
-            key_kind: KeyKind::Natural,
-            origin: None,
-        },
-        rows,
-    }
-}
-
 /// Writes a file, and has SQLite check it.
 pub fn write(path: &Path, outputs: &[Output<'_>], loss: Loss) -> Result<u64> {
-    let options =
-        WriteOptions { moment: jiff::Timestamp::UNIX_EPOCH, overwrite: true, loss, xy: None };
-    let rows = geostrata_formats::write(path, outputs, &options)?;
+    let rows = geostrata_formats::write(path, outputs, &options(loss))?;
     assert_eq!(ask(path, "PRAGMA integrity_check"), "ok");
     assert_eq!(ask(path, "SELECT count(*) FROM pragma_foreign_key_check"), "0");
     Ok(rows)

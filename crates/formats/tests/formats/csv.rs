@@ -1,13 +1,12 @@
 //! Reading and writing CSV and TSV.
 
-mod tables;
-
 use geostrata_formats::{Loss, ReadOptions, WriteOptions};
 use geostrata_model::{ErrorKind, Position, Type, Value};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use tables::{File, every_type, options, read, table, types};
+
+use crate::support::{File, every_type, options, read, table, types};
 
 fn csv(contents: impl AsRef<[u8]>) -> File {
     File::with("in.csv", contents)

@@ -1,7 +1,5 @@
 //! Parquet and GeoParquet, checked against files made and read with the Parquet crate alone.
 
-#![cfg(test)]
-
 mod read;
 mod write;
 
@@ -15,6 +13,8 @@ use geostrata_model::{Result, Type, Value};
 use parquet::arrow::ArrowWriter;
 use parquet::file::metadata::KeyValue;
 use tempfile::TempDir;
+
+use crate::support::parsed;
 
 /// A file in a folder of its own.
 struct Sample {
@@ -60,12 +60,6 @@ impl Sample {
         });
         columns.collect()
     }
-}
-
-/// An array parsed from texts, in which `~` is null.
-fn parsed(ty: Type, texts: &[&str]) -> ArrayRef {
-    let value = |&text: &&str| if text == "~" { Value::Null } else { Value::from(text) };
-    Value::array(&texts.iter().map(value).collect::<Vec<_>>(), ty).unwrap()
 }
 
 fn shared(array: impl arrow::array::Array + 'static) -> ArrayRef {

@@ -5,6 +5,7 @@ use geostrata_model::{ErrorKind, OnDelete, Position, Type};
 use rusqlite::Connection;
 
 use super::support::*;
+use crate::support::{output, table};
 
 fn files_beside(path: &Path) -> usize {
     path.parent().unwrap().read_dir().unwrap().count() - 1
@@ -216,7 +217,7 @@ fn geometry_headers_are_checked() {
     let (_folder, path) = scratch("gpkg");
     write(
         &path,
-        &[output("t", &[], &rows(&[("g", Type::Geometry, &["POINT (0 0)"])]))],
+        &[output("t", &[], &table(&[("g", Type::Geometry, &["POINT (0 0)"])]))],
         Loss::Refuse,
     )
     .unwrap();

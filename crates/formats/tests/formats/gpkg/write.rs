@@ -7,37 +7,38 @@ use geostrata_model::{Crs, ErrorKind, Field, GeometryInfo, Rows, Type};
 use rand::{Rng, SeedableRng};
 
 use super::support::*;
+use crate::support::{output, table};
 
 fn every_type() -> MemoryRows {
-    let mut rows = rows(&[
+    let mut rows = table(&[
         ("id", Type::Int32, &["-5", "0", "70000"]),
         ("fid", Type::Text, &["", "0042", "a\0'\"é"]),
-        ("empty", Type::Empty, &["-", "-", "-"]),
-        ("flag", Type::Boolean, &["true", "false", "-"]),
-        ("small", Type::Int16, &["-32768", "128", "-"]),
+        ("empty", Type::Empty, &["~", "~", "~"]),
+        ("flag", Type::Boolean, &["true", "false", "~"]),
+        ("small", Type::Int16, &["-32768", "128", "~"]),
         ("long", Type::Int64, &["-9223372036854775808", "9223372036854775807", "-140737488355329"]),
-        ("single", Type::Float32, &["0.1", "inf", "-"]),
+        ("single", Type::Float32, &["0.1", "inf", "~"]),
         ("double", Type::Float64, &["-0", "5e-324", "-inf"]),
-        ("money", Type::Decimal(15, 2), &["9999999999999.99", "-0.10", "-"]),
-        ("count", Type::Decimal(18, 0), &["999999999999999999", "0", "-"]),
-        ("exact", Type::Decimal(38, 9), &["12345678901234567890123456789.123456789", "1", "-"]),
-        ("bytes", Type::Binary, &["\\x", "\\x00ff", "-"]),
-        ("day", Type::Date, &["0001-01-01", "+012345-12-31", "-"]),
-        ("time", Type::Time, &["23:59:59.999999", "00:00:00", "-"]),
-        ("local", Type::Timestamp, &["2024-03-31T02:30:00", "1969-12-31T23:59:59.000001", "-"]),
-        ("unseen", Type::Timestamp, &["-", "-", "-"]),
-        ("instant", Type::Instant, &["2024-03-31T02:30:00.5Z", "2024-03-31T02:30:00.123456Z", "-"]),
-        ("json", Type::Json, &["1.50", "{\"a\": [null]}", "-"]),
+        ("money", Type::Decimal(15, 2), &["9999999999999.99", "-0.10", "~"]),
+        ("count", Type::Decimal(18, 0), &["999999999999999999", "0", "~"]),
+        ("exact", Type::Decimal(38, 9), &["12345678901234567890123456789.123456789", "1", "~"]),
+        ("bytes", Type::Binary, &["\\x", "\\x00ff", "~"]),
+        ("day", Type::Date, &["0001-01-01", "+012345-12-31", "~"]),
+        ("time", Type::Time, &["23:59:59.999999", "00:00:00", "~"]),
+        ("local", Type::Timestamp, &["2024-03-31T02:30:00", "1969-12-31T23:59:59.000001", "~"]),
+        ("unseen", Type::Timestamp, &["~", "~", "~"]),
+        ("instant", Type::Instant, &["2024-03-31T02:30:00.5Z", "2024-03-31T02:30:00.123456Z", "~"]),
+        ("json", Type::Json, &["1.50", "{\"a\": [null]}", "~"]),
         (
             "shape",
             Type::Geometry,
             &[
                 "POINT EMPTY",
                 "GEOMETRYCOLLECTION ZM (CIRCULARSTRING (0 0 1 2, 1 1 1 2, 2 0 1 2))",
-                "-",
+                "~",
             ],
         ),
-        ("second", Type::Geometry, &["TIN EMPTY", "MULTIPOLYGON (EMPTY)", "-"]),
+        ("second", Type::Geometry, &["TIN EMPTY", "MULTIPOLYGON (EMPTY)", "~"]),
     ]);
     rows.fields[1].provisional = true;
     for (column, crs) in [(18, "EPSG:28992"), (19, "EPSG:4326")] {
@@ -112,7 +113,7 @@ fn the_geometry_type_follows_the_rows_or_else_the_declaration() {
     for (cells, answer) in
         [(&["POINT M (1 2 3)"][..], "POINT|POINT|0|1"), (&[], "POLYGON|POLYGON|1|0")]
     {
-        let mut rows = rows(&[("g", Type::Geometry, cells)]);
+        let mut rows = table(&[("g", Type::Geometry, cells)]);
         rows.fields[0].geometry = Some(GeometryInfo { declared: 1003, ..GeometryInfo::default() });
         write(&path, &[output("t", &[], &rows)], Loss::Refuse).unwrap();
         let sql = "SELECT type, geometry_type_name, z, m FROM pragma_table_info('t'), gpkg_geometry_columns WHERE name = 'g'";
@@ -132,7 +133,7 @@ fn coordinate_systems_come_back_without_the_record() {
         ("EPSG:4979", 4979, 1),
         (local, 100_000, 0),
     ] {
-        let (crs, mut rows) = (Crs::parse(text).unwrap(), rows(&[("g", Type::Geometry, &[])]));
+        let (crs, mut rows) = (Crs::parse(text).unwrap(), table(&[("g", Type::Geometry, &[])]));
         rows.fields[0].geometry =
             Some(GeometryInfo { crs: Some(crs.clone()), ..GeometryInfo::default() });
         write(&path, &[output("t", &[], &rows)], Loss::Refuse).unwrap();
@@ -155,8 +156,8 @@ fn coordinate_systems_come_back_without_the_record() {
 #[test]
 fn the_record_gives_way_to_later_edits() {
     let (_folder, path) = scratch("gpkg");
-    let rows = rows(&[
-        ("a", Type::Empty, &["-"]),
+    let rows = table(&[
+        ("a", Type::Empty, &["~"]),
         ("b", Type::Decimal(4, 1), &["1.5"]),
         ("c", Type::Time, &["12:00"]),
         ("d", Type::Json, &["1"]),
@@ -175,7 +176,7 @@ fn the_record_gives_way_to_later_edits() {
 #[test]
 fn what_cannot_be_held_is_refused() {
     let (_folder, path) = scratch("gpkg");
-    let nan = rows(&[("id", Type::Int64, &["7"]), ("depth", Type::Float32, &["NaN"])]);
+    let nan = table(&[("id", Type::Int64, &["7"]), ("depth", Type::Float32, &["NaN"])]);
     let error = write(&path, &[output("t", &["id"], &nan)], Loss::Refuse).unwrap_err();
     assert!(
         error.to_string().contains("table t, key 7, column depth")
@@ -186,7 +187,7 @@ fn what_cannot_be_held_is_refused() {
         ErrorKind::Refused
     );
     for (ty, extension) in [(Type::Int64, "gpkg"), (Type::Text, "gpkg"), (Type::Text, "sqlite")] {
-        let twice = rows(&[("id", ty, &["7", "7"])]);
+        let twice = table(&[("id", ty, &["7", "7"])]);
         let error =
             write(&path.with_extension(extension), &[output("t", &["id"], &twice)], Loss::Refuse)
                 .unwrap_err();
@@ -237,7 +238,7 @@ fn a_wide_row_has_a_long_header() {
         let columns: Vec<_> =
             names.iter().map(|name| (name.as_str(), Type::Int64, &["9"][..])).collect();
         let (_folder, path) = scratch("sqlite");
-        write(&path, &[output("t", &[], &rows(&columns))], Loss::Refuse).unwrap();
+        write(&path, &[output("t", &[], &table(&columns))], Loss::Refuse).unwrap();
         assert_eq!(ask(&path, &format!("SELECT \"0\", \"{}\" FROM t", width - 1)), "9|9");
     }
 }
