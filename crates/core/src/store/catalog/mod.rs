@@ -60,8 +60,9 @@ impl Catalog {
         let path = root.join(FILE);
         let create = || {
             let connection = Connection::open(&path)?;
+            // No one sees the file until it is whole, so one sync at the end is enough.
             connection.execute_batch(&format!(
-                "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN;
+                "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL; BEGIN;
                  PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {}",
                 include_str!("schema.sql")
             ))?;
@@ -71,9 +72,10 @@ impl Catalog {
                 "INSERT INTO versions VALUES (1, 'default', 'default', NULL, 0, ?, ?, '', 0)",
                 (environment.now().as_microsecond(), environment.author()),
             )?;
-            connection.execute_batch("COMMIT")
+            connection.execute_batch("COMMIT; PRAGMA journal_mode = WAL")
         };
-        create().map_err(|cause| failure(&path, cause))
+        create().map_err(|cause| failure(&path, cause))?;
+        sync(&path)
     }
 
     pub fn open(root: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
@@ -163,9 +165,13 @@ impl Catalog {
         self.with_connection(|tx| tx.run("VACUUM INTO ?", [name]))?;
         let copy = connect(&path).and_then(|copy| copy.execute_batch("PRAGMA journal_mode = WAL"));
         copy.map_err(|cause| failure(&path, cause))?;
-        let file = std::fs::File::options().write(true).open(&path);
-        file.and_then(|file| file.sync_all()).map_err(|cause| Error::io("sync", &path, cause))
+        sync(&path)
     }
+}
+
+fn sync(path: &Path) -> Result<()> {
+    let file = std::fs::File::options().write(true).open(path);
+    file.and_then(|file| file.sync_all()).map_err(|cause| Error::io("sync", path, cause))
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
