@@ -5,7 +5,12 @@ use geostrata_model::rows::Batches;
 use geostrata_model::{Column, Error, Extent, Field, Result, Rows, Value, geometry};
 
 use crate::key::Keys;
+use crate::store::segment::Pick;
 use crate::view::{Grain, KeyRange, KeySet, Selection, TableView};
+
+/// The most that a part grouped by place is meant to hold.
+const TILE_ROWS: usize = 120_000;
+const TILE_BYTES: usize = 32 << 20;
 
 /// Which rows and columns to read. The default is all of them.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +23,7 @@ pub struct Filter {
     pub keys: Option<Vec<Vec<Value>>>,
 }
 
-/// The rows of a table in key order.
+/// The rows of a table, in key order unless [grouped by place](Self::by_place).
 pub struct Scan {
     view: TableView,
     columns: Vec<Column>,
@@ -27,6 +32,8 @@ pub struct Scan {
     candidates: Option<KeySet>,
     extent: Option<Extent>,
     pub(crate) ranges: Vec<KeyRange>,
+    /// The rows of each part, when they have been grouped by place.
+    tiles: Option<Vec<Vec<Pick>>>,
 }
 
 pub(crate) fn batch_of(
@@ -90,7 +97,15 @@ impl TableView {
             None => self.all_keys().ranges(Grain::Scan)?,
         };
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        Ok(Scan { view: self.clone(), columns, fields, candidates, extent: filter.extent, ranges })
+        Ok(Scan {
+            view: self.clone(),
+            columns,
+            fields,
+            candidates,
+            extent: filter.extent,
+            ranges,
+            tiles: None,
+        })
     }
 }
 
@@ -110,6 +125,19 @@ impl Scan {
             }
         }
         Ok(selection.take(&inside))
+    }
+
+    /// Makes each part a compact area, with its rows in key order. That lets readers of a file
+    /// skip most of it. Without geometry, or with few rows, nothing changes.
+    pub fn by_place(self) -> Result<Self> {
+        let size = (TILE_BYTES / self.view.row_bytes()).clamp(1, TILE_ROWS);
+        if !self.fields.iter().any(|field| field.geometry.is_some())
+            || self.estimated_rows() <= size as u64 / 8
+        {
+            return Ok(self);
+        }
+        let picks = crate::parallel::map(&self.ranges, |range| Ok(self.select(range)?.picks))?;
+        Ok(Self { tiles: Some(self.view.tiles(picks, size)?), ..self })
     }
 
     /// Reads everything into memory, as a value for each column of each row.
@@ -142,11 +170,18 @@ impl Rows for Scan {
     }
 
     fn parts(&self) -> usize {
-        self.ranges.len()
+        self.tiles.as_ref().map_or(self.ranges.len(), Vec::len)
     }
 
     fn read(&self, part: usize) -> Result<Batches<'_>> {
-        let all = self.select(&self.ranges[part])?;
+        let all = match &self.tiles {
+            Some(tiles) => {
+                let keys =
+                    tiles[part].iter().map(|&pick| self.view.segment(pick).key(pick.row as usize));
+                Selection { keys: keys.collect::<Result<_>>()?, picks: tiles[part].clone() }
+            }
+            None => self.select(&self.ranges[part])?,
+        };
         let columns: Vec<&Column> = self.columns.iter().collect();
         Ok(Box::new(self.view.batches(all.picks.len()).map(move |rows| {
             let selection =

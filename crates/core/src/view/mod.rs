@@ -5,6 +5,7 @@ pub(crate) mod cells;
 mod compare;
 mod keyset;
 mod read;
+mod tiles;
 
 use std::cmp::Reverse;
 use std::sync::Arc;

@@ -202,7 +202,26 @@ impl Segment {
         if key > Key(&self.last_key) {
             return Ok(self.rows());
         }
-        gallop(start..self.rows(), |row| Ok(self.key(row)? < key))
+        let below = |row| Ok(self.key(row)? < key);
+        let guess = self.guess(key).max(start);
+        if guess < self.rows() && below(guess)? {
+            return gallop(guess + 1..self.rows(), below);
+        }
+        let back = gallop(0..guess - start, |back| below(guess - 1 - back).map(|below| !below))?;
+        Ok(guess - back)
+    }
+
+    /// The row that a key between the first and the last would have if keys were evenly spread.
+    /// For ids that is nearly right, and spares a search that misses the cache at every step.
+    #[inline]
+    fn guess(&self, key: Key<'_>) -> usize {
+        if [key.0, &self.first_key, &self.last_key].iter().any(|key| key.len() != 8) {
+            return 0;
+        }
+        let above_first =
+            |key: Key<'_>| key.integer().abs_diff(Key(&self.first_key).integer()) as f64;
+        (above_first(key) / above_first(Key(&self.last_key)) * (self.rows() - 1) as f64 + 0.5)
+            as usize
     }
 
     #[inline]
@@ -238,6 +257,11 @@ impl Segment {
     /// The rows, in order, with a geometry whose bounds may meet `window`.
     pub fn near(&self, window: rtree::Rect) -> Result<Vec<u32>> {
         rtree::search(&self.pages, self.footer.tree, self.footer.leaves, window)
+    }
+
+    /// Where each row lies; NaN for one without a shape.
+    pub fn centres(&self) -> Result<Vec<[f32; 2]>> {
+        rtree::centres(&self.pages, self.footer.tree, self.footer.leaves, self.rows())
     }
 
     /// Checks every page.

@@ -55,3 +55,23 @@ pub(super) fn search(pages: &Pages, at: usize, leaves: usize, window: Rect) -> R
     rows.sort_unstable();
     Ok(rows)
 }
+
+/// The centre of the rectangle of each of `rows` rows; NaN for one that is not in the tree.
+pub(super) fn centres(
+    pages: &Pages,
+    at: usize,
+    leaves: usize,
+    rows: usize,
+) -> Result<Vec<[f32; 2]>> {
+    let (owners, rects) = pages.get(at..at + leaves * 20)?.split_at(leaves * 4);
+    let mut centres = vec![[f32::NAN; 2]; rows];
+    for (owner, rect) in
+        owners.as_chunks::<4>().0.iter().zip(rects.as_chunks::<4>().0.as_chunks::<4>().0)
+    {
+        let [x0, y0, x1, y1] = rect.map(f32::from_le_bytes);
+        let centre = centres.get_mut(u32::from_le_bytes(*owner) as usize);
+        *centre.ok_or_else(|| pages.damaged("its index names a row that it lacks"))? =
+            [x0.midpoint(x1), y0.midpoint(y1)];
+    }
+    Ok(centres)
+}

@@ -18,6 +18,7 @@ const INLINE_BYTES: usize = 256 << 10;
 /// A segment is ended once it is this large.
 pub(crate) const SEGMENT_BYTES: usize = 128 << 20;
 const SEGMENT_ROWS: usize = 1 << 20;
+const BLOCK_BYTES: usize = 96 << 10;
 const FLUSH_BYTES: usize = 512 << 10;
 const WRITEBACK_BYTES: usize = 4 << 20;
 
@@ -132,14 +133,13 @@ impl<'a> Writer<'a> {
         let data: Vec<ArrayData> = block.columns.iter().map(Array::to_data).collect();
         // Small blocks keep a row's cells within a few pages. History is rarely read, and larger
         // blocks compress better.
-        let (most_rows, most_bytes) =
-            if self.fate == Fate::History { (512, 128 << 10) } else { (128, 64 << 10) };
+        let most_rows = if self.fate == Fate::History { 256 } else { 128 };
         let mut start = 0;
         while start < block.keys.len() {
             let mut rows = start..block.keys.len().min(start + most_rows);
             while rows.len() > 1
                 && data.iter().map(|data| chunk::size(data, rows.clone())).sum::<usize>()
-                    > most_bytes
+                    > BLOCK_BYTES
             {
                 rows.end = start + rows.len() / 2;
             }
