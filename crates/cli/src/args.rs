@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use geostrata_core::{By, Database, Draft, MergeOptions, Scope, Side, Version, parse_key};
-use geostrata_load::Loss;
+use geostrata_load::{DateOrder, Loss};
 use geostrata_model::{Crs, Error, Extent, Result, Table};
 
 /// No real argument can hold it.
@@ -207,7 +207,7 @@ pub struct Writing {
     /// Replace the file if it exists
     #[arg(long)]
     overwrite: bool,
-    /// In CSV, write points as these two columns
+    /// In CSV and XLSX, write points as these two columns
     #[arg(long, value_name = "X,Y", value_parser = pair::<','>)]
     xy: Option<(String, String)>,
     #[command(flatten)]
@@ -231,14 +231,30 @@ pub struct Reading {
     /// What the coordinates are in, where the file does not say, such as EPSG:28992
     #[arg(long, value_name = "C")]
     crs: Option<String>,
-    /// In CSV, the two columns that make a point
+    /// In CSV and XLSX, the two columns that make a point
     #[arg(long, value_name = "X,Y", value_parser = pair::<','>)]
     pub xy: Option<(String, String)>,
+    /// In CSV and XLSX, whether a date like 03/04/2020 has the day or the month first
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrderArg>,
     #[command(flatten)]
     pub loss: AcceptLoss,
 }
 
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum DateOrderArg {
+    Dmy,
+    Mdy,
+}
+
 impl Reading {
+    pub fn date_order(&self) -> Option<DateOrder> {
+        self.date_order.map(|order| match order {
+            DateOrderArg::Dmy => DateOrder::DayFirst,
+            DateOrderArg::Mdy => DateOrder::MonthFirst,
+        })
+    }
+
     pub fn crs(&self) -> Result<Option<Crs>> {
         self.crs.as_deref().map(Crs::parse).transpose()
     }

@@ -24,6 +24,8 @@ pub enum Format {
     Sqlite,
     /// Parquet, with or without geometry.
     Parquet,
+    /// An Excel workbook.
+    Xlsx,
 }
 
 const EXTENSIONS: &[(Format, &[&str])] = &[
@@ -34,6 +36,7 @@ const EXTENSIONS: &[(Format, &[&str])] = &[
     (Format::GeoPackage, &["gpkg"]),
     (Format::Sqlite, &["sqlite", "sqlite3", "db"]),
     (Format::Parquet, &["parquet", "geoparquet"]),
+    (Format::Xlsx, &["xlsx"]),
 ];
 
 impl Format {
@@ -51,7 +54,7 @@ impl Format {
 
     /// Whether one file can hold several tables.
     pub fn has_layers(self) -> bool {
-        matches!(self, Self::GeoPackage | Self::Sqlite)
+        matches!(self, Self::GeoPackage | Self::Sqlite | Self::Xlsx)
     }
 }
 
@@ -65,6 +68,7 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         Format::GeoJson | Format::GeoJsonSeq => crate::geojson::open(path, format, options),
         Format::GeoPackage | Format::Sqlite => crate::gpkg::open(path, options),
         Format::Parquet => crate::parquet::open(path, options),
+        Format::Xlsx => crate::xlsx::open(path, options),
     };
     layers.map_err(|error| error.in_file(path))
 }
@@ -123,6 +127,7 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
             crate::gpkg::write(partial.path(), format, outputs, options)
         }
         Format::Parquet => crate::parquet::write(partial.path(), &outputs[0], options),
+        Format::Xlsx => crate::xlsx::write(partial.path(), outputs, options),
     };
     let rows = rows.map_err(|error: Error| error.in_file(path))?;
     // Synced before it takes the name, so that a power cut cannot leave half a file there.

@@ -3,6 +3,8 @@
 use geostrata_model::{Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type};
 use serde::{Deserialize, Serialize};
 
+use crate::spelling::DateOrder;
+
 /// Whether values may be changed to fit. Front ends offer `Accept` as `--accept-loss`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Loss {
@@ -18,8 +20,10 @@ pub enum Loss {
 pub struct ReadOptions {
     /// The only layer to open.
     pub layer: Option<String>,
-    /// The two columns of a text file that make a point.
+    /// The two columns of a text file or sheet that make a point.
     pub xy: Option<(String, String)>,
+    /// How dates like `03/04/2020` are meant. Without it, each column must settle that itself.
+    pub date_order: Option<DateOrder>,
     /// Whether values that Geostrata cannot hold may be changed to fit.
     pub loss: Loss,
 }
@@ -101,6 +105,6 @@ pub struct WriteOptions {
     pub overwrite: bool,
     /// Whether values that the format cannot hold may be changed to fit.
     pub loss: Loss,
-    /// Write points as these two columns of a text file, instead of WKT.
+    /// Write points as these two columns of a text file or sheet, instead of WKT.
     pub xy: Option<(String, String)>,
 }

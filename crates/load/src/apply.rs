@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use geostrata_core::{Database, Expect, OPERATION_COLUMN, Operation, Workspace};
-use geostrata_formats::{Layer, Loss, ReadOptions};
+use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Crs, Error, Field, Result, Rows, Table, Type};
 
@@ -30,6 +30,8 @@ pub struct ApplyOptions {
     pub crs: Option<Crs>,
     /// The two columns of a text file that make a point.
     pub xy: Option<(String, String)>,
+    /// How dates like `03/04/2020` are meant.
+    pub date_order: Option<DateOrder>,
     /// The state's message, if not the file's name.
     pub message: Option<String>,
     /// Whether values that Geostrata cannot hold may be changed to fit.
@@ -46,7 +48,12 @@ pub fn apply(
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
     let mut layers = geostrata_formats::open(
         path,
-        &ReadOptions { layer: None, xy: options.xy.clone(), loss: options.loss },
+        &ReadOptions {
+            layer: None,
+            xy: options.xy.clone(),
+            date_order: options.date_order,
+            loss: options.loss,
+        },
     )?;
     if let Some(table) = options.table.as_ref().filter(|_| layers.len() > 1) {
         layers.retain(|layer| layer.info().name.eq_ignore_ascii_case(table));

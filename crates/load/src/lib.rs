@@ -18,6 +18,6 @@ pub use delivery::{
 };
 pub use differences::{DiffOptions, Differences, Since, differences};
 pub use export::{Destination, ExportOptions, Exported, export};
-pub use geostrata_formats::Loss;
+pub use geostrata_formats::{DateOrder, Loss};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import};
 pub use progress::{Progress, Silent};

@@ -33,6 +33,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         table: args.table,
         crs: args.reading.crs()?,
         loss: args.reading.loss.loss(),
+        date_order: args.reading.date_order(),
         xy: args.reading.xy,
         message: args.to.message.message,
     };

@@ -66,6 +66,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         ignore: args.ignore.as_deref().map(list),
         crs: args.reading.crs()?,
         loss: args.reading.loss.loss(),
+        date_order: args.reading.date_order(),
         xy: args.reading.xy,
         base: args.base.map_or(if args.whole { Base::Whole } else { Base::Recorded }, Base::At),
         merge: args.merging.options(),

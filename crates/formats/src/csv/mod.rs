@@ -5,14 +5,13 @@
 
 mod header;
 mod layer;
+mod raw;
 mod read;
 mod records;
-mod shapes;
-mod spelling;
-mod survey;
 mod write;
 
 pub(crate) use layer::open;
+pub(crate) use raw::RawText;
 pub(crate) use write::write;
 
 use crate::Format;

@@ -38,7 +38,7 @@ impl Cell {
         self.start == self.end && !self.is_quoted()
     }
 
-    fn range(self) -> Range<usize> {
+    pub(super) fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
@@ -150,6 +150,13 @@ fn stops(bytes: &[u8], separator: u8) -> u64 {
 /// The place after the line end at `at`.
 pub(super) fn after_line_end(bytes: &[u8], at: usize) -> usize {
     (at + 1 + usize::from(bytes[at..].starts_with(b"\r\n"))).min(bytes.len())
+}
+
+/// The first start of a line in a range, other than the start of the file.
+pub(super) fn line_start(bytes: &[u8], range: Range<usize>) -> Option<usize> {
+    let before = range.start.checked_sub(1)?;
+    let end = before + memchr::memchr2(b'\n', b'\r', &bytes[before..range.end])?;
+    Some(after_line_end(bytes, end)).filter(|start| range.contains(start))
 }
 
 /// The cell that starts like the `bare` one, and where it ends, if it is in fact quoted.

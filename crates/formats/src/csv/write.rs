@@ -4,13 +4,12 @@ use std::path::Path;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use geostrata_model::convert::{Formatter, write_float};
-use geostrata_model::geometry::{Body, Kind, Shape};
-use geostrata_model::{Error, Field, Result, Type, geometry};
+use geostrata_model::{Error, Field, Result, Type};
 
 use super::header::needs_quotes;
-use super::spelling::looks_typed;
 use super::{SEPARATORS, usual_separator};
-use crate::text::{Fault, write_float_cell, write_rows};
+use crate::spelling::looks_typed;
+use crate::text::{Fault, coordinates, header_names, write_float_cell, write_rows};
 use crate::{Format, Loss, Output, WriteOptions};
 
 struct Encoder<'a> {
@@ -29,14 +28,7 @@ pub(crate) fn write(
     options: &WriteOptions,
 ) -> Result<u64> {
     let (fields, separator) = (output.rows.fields(), usual_separator(format));
-    let mut names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-    if names.is_empty() {
-        return Err(Error::invalid("there are no columns to write"));
-    }
-    let point = options.xy.as_ref().map(|xy| point_column(fields, xy)).transpose()?;
-    if let (Some(index), Some((x, y))) = (point, &options.xy) {
-        names.splice(index..=index, [x.as_str(), y.as_str()]);
-    }
+    let (names, point) = header_names(fields, options.xy.as_ref())?;
     let mut header = String::new();
     for name in &names {
         if needs_quotes(name) {
@@ -50,21 +42,6 @@ pub(crate) fn write(
     header.push('\n');
     let encoder = Encoder { fields, separator, point, loss: options.loss };
     write_rows(path, output, [&header, ""], |_| {}, |batch, out| encoder.encode(batch, out))
-}
-
-fn point_column(fields: &[Field], (x, y): &(String, String)) -> Result<usize> {
-    let index = fields.iter().position(|field| field.ty == Type::Geometry).ok_or_else(|| {
-        Error::invalid("there is no geometry to write as coordinates").with_hint("leave out --xy")
-    })?;
-    let is_taken = |name: &str| {
-        name.trim().is_empty()
-            || fields.iter().enumerate().any(|(at, field)| at != index && field.is_named(name))
-    };
-    if is_taken(x) || is_taken(y) || x.to_lowercase() == y.to_lowercase() {
-        return Err(Error::invalid(format!("the coordinates cannot be named {x:?} and {y:?}"))
-            .with_hint("give --xy two names that no other column has"));
-    }
-    Ok(index)
 }
 
 impl Encoder<'_> {
@@ -147,33 +124,12 @@ impl Encoder<'_> {
     }
 
     fn write_point(&self, wkb: Option<&[u8]>, out: &mut String) -> Result<()> {
-        let point = wkb.and_then(point_of);
-        let is_exact = wkb.is_none_or(|wkb| point.is_some() && wkb.len() == 21);
-        if let Some(wkb) =
-            wkb.filter(|_| !is_exact && (point.is_none() || self.loss == Loss::Refuse))
-        {
-            let hint = match point {
-                Some(_) => "leave out --xy to write WKT, or add --accept-loss to drop Z and M",
-                None => "leave out --xy to write WKT",
-            };
-            let shape = geometry::describe(wkb);
-            return Err(Error::refused(format!(
-                "two coordinates cannot hold this geometry ({shape})"
-            ))
-            .with_hint(hint));
-        }
+        let point = coordinates(wkb, self.loss)?;
         point.inspect(|[x, _]| write_float(*x, out));
         out.push(self.separator.into());
         point.inspect(|[_, y]| write_float(*y, out));
         Ok(())
     }
-}
-
-/// The x and y of a point that has them.
-fn point_of(wkb: &[u8]) -> Option<[f64; 2]> {
-    let shape = Shape::parse(wkb).ok().filter(|shape| shape.ty().kind == Kind::Point)?;
-    let Body::Points(points) = shape.body() else { return None };
-    points.xy().next().filter(|point| point.iter().all(|value| value.is_finite()))
 }
 
 fn write_quoted(text: &str, out: &mut String) {

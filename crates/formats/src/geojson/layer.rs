@@ -12,7 +12,7 @@ use super::document::{Document, Layout};
 use super::object::cut_short;
 use super::read::GeoJsonRows;
 use super::survey::{Names, Survey};
-use crate::text::{Part, Source, free_name, inferred, layer_name};
+use crate::text::{Part, Source, inferred, layer_name};
 use crate::{Format, Layer, LayerInfo, Loss, ReadOptions, Record};
 
 /// Properties with these names that repeat the `id` member only number the rows.
@@ -166,7 +166,10 @@ impl Columns {
             && carrier.as_ref().is_none_or(|name| ROW_NUMBERS.contains(&&*name.to_lowercase()));
         let name = carrier.unwrap_or_else(|| {
             let is_taken = self.info.fields.iter().any(|field| field.is_named("id"));
-            let name = free_name(if is_taken { "feature_id" } else { "id" }, &self.info.fields);
+            let name = Field::free_name(
+                if is_taken { "feature_id" } else { "id" },
+                self.info.fields.iter(),
+            );
             self.insert(0, inferred(&name, ty), Member::Id);
             name
         });
@@ -193,7 +196,7 @@ impl Columns {
         }
         let mut field = primary
             .map_or_else(|| Field::new("geometry", Type::Geometry), |(_, field)| field.clone());
-        field.name = free_name(&field.name, fields);
+        field.name = Field::free_name(&field.name, fields.iter());
         let geometry = field.geometry.get_or_insert_default();
         let member = inner.map(|(member, _)| member.as_str()).or(outer);
         let (crs, is_assumed) = crs::resolve(member, primary.map(|_| geometry.crs.as_ref()))?;

@@ -1,8 +1,14 @@
-//! What the text formats share: mapping a file, cutting it into parts, and writing parts in order.
+//! What text files and sheets share: finding the header, cutting a file into parts, parsing cells
+//! and writing parts in order.
 
+mod heading;
+mod points;
+mod shapes;
 mod sink;
 mod source;
 mod split;
+mod table;
+mod values;
 
 use std::path::Path;
 
@@ -10,9 +16,14 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use geostrata_model::convert::{Builder, Formatter};
 use geostrata_model::{Error, Field, Result, Type};
 
+pub(crate) use heading::{Line, SAMPLE_LINES, count_titles, titles_skipped};
+pub(crate) use points::{coordinates, header_names};
+pub(crate) use shapes::Shapes;
 pub(crate) use sink::{Fault, write_rows};
 pub(crate) use source::{Source, not_utf8};
 pub(crate) use split::{Part, Scan, split};
+pub(crate) use table::{Cells, Table, point_cells};
+pub(crate) use values::{Entry, Grid};
 
 use crate::{LayerInfo, Loss, ReadOptions};
 
@@ -42,17 +53,6 @@ pub(crate) fn layer_name(path: &Path, own: Option<&str>, options: &ReadOptions) 
         }
         _ => Ok(name.to_owned()),
     }
-}
-
-/// `wanted`, with a number after it if a field already has that name.
-pub(crate) fn free_name(wanted: &str, fields: &[Field]) -> String {
-    let mut name = wanted.to_owned();
-    let mut number = 1;
-    while fields.iter().any(|field| field.is_named(&name)) {
-        number += 1;
-        name = format!("{wanted}_{number}");
-    }
-    name
 }
 
 /// A field whose type was found from its values.

@@ -4,9 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
-use arrow::array::RecordBatch;
 use encoding_rs::{Encoding, UTF_8};
-use geostrata_model::rows::Batches;
 use geostrata_model::{Error, Position, Result};
 use memmap2::Mmap;
 
@@ -49,18 +47,23 @@ impl Source {
 
     /// The line that holds the byte at `offset`. It reads all that comes before.
     pub(crate) fn line(&self, offset: usize) -> Position {
-        let bytes = self.bytes();
-        let ends = memchr::memchr2_iter(b'\n', b'\r', &bytes[..offset.min(bytes.len())]);
-        Position::Line(1 + ends.filter(|&at| !bytes[at..].starts_with(b"\r\n")).count() as u64)
+        Position::Line(1 + self.line_ends(0..offset.min(self.bytes().len())))
+    }
+
+    /// How many lines end in a range.
+    pub(crate) fn line_ends(&self, range: Range<usize>) -> u64 {
+        let (start, bytes) = (range.start, self.bytes());
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &bytes[range]);
+        ends.filter(|&at| !bytes[start + at..].starts_with(b"\r\n")).count() as u64
     }
 
     /// The batches that `next` makes from one part of the file at `path`, up to the first error.
-    pub(crate) fn batches<'a>(
+    pub(crate) fn batches<'a, T>(
         &'a self,
         path: &'a Path,
         part: Range<usize>,
-        mut next: impl FnMut() -> Result<Option<RecordBatch>> + 'a,
-    ) -> Batches<'a> {
+        mut next: impl FnMut() -> Result<Option<T>> + 'a,
+    ) -> Box<dyn Iterator<Item = Result<T>> + 'a> {
         let mut has_ended = false;
         Box::new(std::iter::from_fn(move || {
             if has_ended {

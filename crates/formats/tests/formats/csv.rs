@@ -1,6 +1,6 @@
 //! Reading and writing CSV and TSV.
 
-use geostrata_formats::{Loss, ReadOptions, WriteOptions};
+use geostrata_formats::{DateOrder, Loss, ReadOptions, WriteOptions};
 use geostrata_model::{ErrorKind, Position, Type, Value};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -309,4 +309,23 @@ fn a_file_that_opens_reads_as_its_own_types() {
             assert!(result.is_ok() || found.contains(&Type::Geometry), "{contents:?}: {result:?}");
         }
     }
+}
+
+#[test]
+fn a_stated_date_order_settles_dates_and_is_held_to() {
+    let show = |contents, order| {
+        csv(contents).show_with(&ReadOptions { date_order: Some(order), ..ReadOptions::default() })
+    };
+    let ambiguous = "a\n03/04/2020\n2020-01-02\n5 May 2020\n";
+    let others = " / <2020-01-02> / <2020-05-05>";
+    assert_eq!(show(ambiguous, DateOrder::DayFirst), format!("a:date / <2020-04-03>{others}"));
+    assert_eq!(show(ambiguous, DateOrder::MonthFirst), format!("a:date / <2020-03-04>{others}"));
+    assert_eq!(show("a\n03.04.2020\n", DateOrder::MonthFirst), "a:date / <2020-03-04>");
+    assert_eq!(
+        show("a\n03/04/2020\n25/12/2020\n", DateOrder::MonthFirst),
+        "line 3, column a: \"25/12/2020\" is not a date with the month first"
+    );
+    let layer = csv(ambiguous).open();
+    assert!(layer.info().notices[0].contains("--date-order"));
+    assert!(read(&*layer, &[Type::Date]).unwrap_err().hint().unwrap().contains("--date-order"));
 }

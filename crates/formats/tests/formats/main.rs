@@ -5,5 +5,7 @@
 mod csv;
 mod geojson;
 mod gpkg;
+mod package;
 mod parquet;
 mod support;
+mod xlsx;

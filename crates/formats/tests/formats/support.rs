@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use geostrata_formats::{Layer, Loss, Output, ReadOptions, Record, WriteOptions};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, KeyKind, Result, Type, Value};
+use rust_xlsxwriter::{Workbook, XlsxError};
 use tempfile::TempDir;
 
 /// A file in a folder of its own.
@@ -160,4 +161,21 @@ pub fn every_type() -> MemoryRows {
         ("json", Type::Json, &["{\"a\": [1.0, 1e999]}", "null", " [\n\"a b\"]", "~"]),
         ("route", Type::Geometry, &["CIRCULARSTRING M (0 0 1, 1 1 2, 2 0 3)", "~", "~", "~"]),
     ])
+}
+
+/// A zip of these names and contents.
+pub fn zip(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, contents) in entries {
+        writer.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut writer, contents).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+/// A workbook, made without Geostrata.
+pub fn workbook(fill: impl FnOnce(&mut Workbook) -> Result<(), XlsxError>) -> Vec<u8> {
+    let mut book = Workbook::new();
+    fill(&mut book).unwrap();
+    book.save_to_buffer().unwrap()
 }

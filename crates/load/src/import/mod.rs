@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use geostrata_core::{Database, Draft, MergeOptions, Outcome, Workspace};
-use geostrata_formats::{Layer, Loss, ReadOptions};
+use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions};
 use geostrata_model::{Crs, Error, Result, StateId};
 use jiff::Timestamp;
 
@@ -54,6 +54,8 @@ pub struct ImportOptions {
     pub crs: Option<Crs>,
     /// The two columns of a text file that make a point.
     pub xy: Option<(String, String)>,
+    /// How dates like `03/04/2020` are meant.
+    pub date_order: Option<DateOrder>,
     /// The state that the file was made from.
     pub base: Base,
     /// How conflicts with changes since that state are found and settled.
@@ -88,8 +90,12 @@ pub fn import(
     options: &ImportOptions,
     progress: &dyn Progress,
 ) -> Result<Imported> {
-    let read =
-        ReadOptions { layer: options.layer.clone(), xy: options.xy.clone(), loss: options.loss };
+    let read = ReadOptions {
+        layer: options.layer.clone(),
+        xy: options.xy.clone(),
+        date_order: options.date_order,
+        loss: options.loss,
+    };
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
     options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
     let layers = geostrata_formats::open(path, &read)?;

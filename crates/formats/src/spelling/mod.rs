@@ -2,9 +2,25 @@
 //!
 //! Each has two rival conventions: a decimal point or comma, and the day or the month first.
 //! A column follows one of them, and often has a cell that rules out the other.
+//!
+//! ```
+//! use geostrata_formats::spelling::{Habits, Survey};
+//! use geostrata_model::Type;
+//!
+//! let mut column = Survey::default();
+//! ["03/04/2020", "25/12/2020"].into_iter().for_each(|cell| column.add(cell));
+//! let habits = Habits::of([&column], Some(b','), None);
+//! let reading = column.reading(Type::Date, habits);
+//! assert_eq!(reading.plain("03/04/2020", &mut Default::default())?, "2020-04-03");
+//! # Ok::<(), geostrata_model::Error>(())
+//! ```
 
-use geostrata_model::convert::{Inference, quote};
+mod survey;
+
+use geostrata_model::convert::{Inference, infer, quote};
 use geostrata_model::{Error, Result, Type};
+
+pub use survey::{Habits, Survey};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -21,17 +37,41 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// A way to write numbers or dates.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Convention {
-    DecimalPoint,
-    DecimalComma,
+/// Which comes first in a date like `03/04/2020`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    /// The day: the third of April.
     DayFirst,
+    /// The month: the fourth of March.
     MonthFirst,
 }
 
-pub(super) const NUMBERS: [Convention; 2] = [Convention::DecimalPoint, Convention::DecimalComma];
-pub(super) const DATES: [Convention; 2] = [Convention::DayFirst, Convention::MonthFirst];
+/// A way to write numbers or dates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// `1,234.5`
+    DecimalPoint,
+    /// `1.234,5`
+    DecimalComma,
+    /// `31/12/2024`
+    DayFirst,
+    /// `12/31/2024`
+    MonthFirst,
+}
+
+impl From<DateOrder> for Convention {
+    fn from(order: DateOrder) -> Self {
+        match order {
+            DateOrder::DayFirst => Self::DayFirst,
+            DateOrder::MonthFirst => Self::MonthFirst,
+        }
+    }
+}
+
+/// The rival ways to write numbers.
+pub const NUMBERS: [Convention; 2] = [Convention::DecimalPoint, Convention::DecimalComma];
+/// The rival ways to write dates. Both take in `2024/12/31` and `31 Dec 2024`.
+pub const DATES: [Convention; 2] = [Convention::DayFirst, Convention::MonthFirst];
 
 impl Convention {
     /// Puts the plain spelling of `text` in `out`, if `text` has the shape of this convention.
@@ -40,12 +80,14 @@ impl Convention {
         match self {
             Self::DecimalPoint => respell_number(text.trim_ascii(), '.', ',', out),
             Self::DecimalComma => respell_number(text.trim_ascii(), ',', '.', out),
-            Self::DayFirst | Self::MonthFirst => respell_date(text.trim_ascii(), self, out),
+            Self::DayFirst => respell_date(text.trim_ascii(), |_| true, out),
+            // No country writes the month first with dots.
+            Self::MonthFirst => respell_date(text.trim_ascii(), |mark| mark == ".", out),
         }
     }
 
     /// Like `respell`, with the kind of value that came of it.
-    pub(super) fn read(self, text: &str, out: &mut String) -> Inference {
+    fn read(self, text: &str, out: &mut String) -> Inference {
         let mut kind = Inference::default();
         match self.respell(text, out) {
             Some(()) => kind.add(out),
@@ -79,7 +121,8 @@ fn respell_number(text: &str, point: char, grouper: char, out: &mut String) -> O
     Some(())
 }
 
-fn respell_date(text: &str, order: Convention, out: &mut String) -> Option<()> {
+/// `is_day_first` is given the mark between the numbers.
+fn respell_date(text: &str, is_day_first: impl Fn(&str) -> bool, out: &mut String) -> Option<()> {
     let mut rest = text;
     let mut word = || {
         let end = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
@@ -102,8 +145,7 @@ fn respell_date(text: &str, order: Convention, out: &mut String) -> Option<()> {
         return None;
     } else if a.len() == 4 {
         (a, number(b)?, number(c)?)
-    } else if order == Convention::DayFirst || mark == "." {
-        // No country writes the month first with dots.
+    } else if is_day_first(mark) {
         (c, number(b)?, number(a)?)
     } else {
         (c, number(a)?, number(b)?)
@@ -136,12 +178,14 @@ fn push_pair(before: char, number: u8, out: &mut String) {
 }
 
 /// How one column's cells are turned into plain spelling when a number or date is asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reading {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
     /// They are plain already.
     Plain,
     /// The column follows this convention.
     Settled(Convention),
+    /// The user has said how dates are written, and one in the other order is an error.
+    Stated(DateOrder),
     /// The column could follow either, so each cell must speak for itself.
     Open([Convention; 2]),
     /// Some cells follow one convention, and some the other.
@@ -149,15 +193,17 @@ pub(super) enum Reading {
 }
 
 impl Reading {
-    /// The plain spelling of a cell. One that follows no convention is left for the parser to judge.
+    /// The plain spelling of a cell. One that follows no convention is left for the parser to judge,
+    /// and one that could mean two things is an error of kind `Refused`.
     #[inline]
-    pub(super) fn plain<'a>(self, text: &'a str, scratch: &'a mut [String; 2]) -> Result<&'a str> {
+    pub fn plain<'a>(self, text: &'a str, scratch: &'a mut [String; 2]) -> Result<&'a str> {
         let [first, second] = scratch;
         let rivals = match self {
             Self::Plain => return Ok(text),
             Self::Settled(convention) => {
                 return Ok(convention.respell(text, first).map_or(text, |()| first));
             }
+            Self::Stated(order) => return stated_date(text, order, first),
             Self::Open(rivals) | Self::Mixed(rivals) => rivals,
         };
         let fits =
@@ -166,7 +212,8 @@ impl Reading {
             NUMBERS => {
                 "write numbers with a decimal point and no grouping, in a file separated by commas"
             }
-            _ => "write dates like 2024-12-31",
+            _ if self == Self::Mixed(rivals) => "write dates like 2024-12-31",
+            _ => "add --date-order dmy or --date-order mdy, or write dates like 2024-12-31",
         };
         match fits {
             [false, false] => Ok(text),
@@ -186,8 +233,26 @@ impl Reading {
     }
 }
 
+fn stated_date<'a>(text: &'a str, order: DateOrder, out: &'a mut String) -> Result<&'a str> {
+    let is_day_first = order == DateOrder::DayFirst;
+    let mut fits = |is_day_first: bool| {
+        out.clear();
+        respell_date(text.trim_ascii(), |_| is_day_first, out)
+            .is_some_and(|()| infer(Type::Empty, out) != Type::Text)
+    };
+    if fits(is_day_first) {
+        return Ok(out);
+    }
+    if !fits(!is_day_first) {
+        return Ok(text);
+    }
+    let first = if is_day_first { "day" } else { "month" };
+    Err(Error::refused(format!("{} is not a date with the {first} first", quote(text)))
+        .with_hint("correct it, or check --date-order"))
+}
+
 /// Says what two things a cell could mean.
-pub(super) fn doubt(text: &str, rivals: [Convention; 2]) -> String {
+fn doubt(text: &str, rivals: [Convention; 2]) -> String {
     let [first, second] = rivals.map(|convention| {
         let mut plain = String::new();
         convention.respell(text, &mut plain);
@@ -197,7 +262,7 @@ pub(super) fn doubt(text: &str, rivals: [Convention; 2]) -> String {
 }
 
 /// Whether a reader could take this text for a value of another type, were it not quoted.
-pub(super) fn looks_typed(text: &str, scratch: &mut String) -> bool {
+pub(crate) fn looks_typed(text: &str, scratch: &mut String) -> bool {
     let mut plain = Inference::default();
     plain.add(text);
     // Every spelling of a date has a year of exactly four digits, first or after two short words.

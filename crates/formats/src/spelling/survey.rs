@@ -1,15 +1,10 @@
-//! What one pass over the whole file learns of each column.
-
-use std::ops::Range;
+//! What one pass over a whole table learns of each column.
 
 use geostrata_model::Type;
 use geostrata_model::convert::Inference;
 
-use super::header::Header;
-use super::records::{Block, Dialect};
-use super::shapes::Shapes;
-use super::spelling::{Convention, DATES, NUMBERS, Reading, doubt};
-use crate::text::{Fault, Scan};
+use super::{Convention, DATES, DateOrder, NUMBERS, Reading, doubt};
+use crate::text::Shapes;
 
 /// How a column's cells fare under two rival conventions.
 #[derive(Clone)]
@@ -17,6 +12,8 @@ struct Rivals {
     conventions: [Convention; 2],
     /// What the cells are under each, leaving out those that follow neither.
     seen: [Inference; 2],
+    /// What the cells are when each is read under one that it follows.
+    either: Inference,
     /// Whether a cell followed one of them without being plain.
     is_needed: bool,
     /// Whether a cell followed neither.
@@ -28,7 +25,14 @@ struct Rivals {
 impl Rivals {
     fn new(conventions: [Convention; 2]) -> Self {
         let seen = [Inference::default(); 2];
-        Self { conventions, seen, is_needed: false, has_stranger: false, ambiguous: None }
+        Self {
+            conventions,
+            seen,
+            either: Inference::default(),
+            is_needed: false,
+            has_stranger: false,
+            ambiguous: None,
+        }
     }
 
     /// Takes in a cell, and says whether it follows a convention.
@@ -40,6 +44,7 @@ impl Rivals {
             let kind = self.conventions[only].read(text, first);
             if !kind.is_text() {
                 self.seen[only].merge(kind);
+                self.either.merge(kind);
                 return true;
             }
         }
@@ -54,6 +59,7 @@ impl Rivals {
             }
             _ => {}
         }
+        self.either.merge(kinds[usize::from(kinds[0].is_text())]);
         self.merge_seen(kinds);
         true
     }
@@ -64,6 +70,7 @@ impl Rivals {
 
     fn merge(&mut self, later: Self) {
         self.merge_seen(later.seen);
+        self.either.merge(later.either);
         self.is_needed |= later.is_needed;
         self.has_stranger |= later.has_stranger;
         self.ambiguous = self.ambiguous.take().or(later.ambiguous);
@@ -89,21 +96,29 @@ impl Rivals {
 
 /// The cells of one column, summed up.
 #[derive(Clone)]
-pub(super) struct Column {
+pub struct Survey {
     /// All cells as they are written.
     plain: Inference,
     /// The cells that need no convention, such as `12` and `2024-12-31`.
     neutral: Inference,
     numbers: Rivals,
     dates: Rivals,
-    pub(super) shapes: Shapes,
-    has_bare: bool,
+    pub(crate) shapes: Shapes,
+    /// Whether a value is not marked as text, by quotes or by the type of its cell.
+    pub(crate) has_bare: bool,
     /// Whether a cell is a plain number with a decimal point.
     has_point: bool,
+    scratch: [String; 2],
 }
 
-impl Column {
-    pub(super) fn new(name: &str) -> Self {
+impl Default for Survey {
+    fn default() -> Self {
+        Self::named("")
+    }
+}
+
+impl Survey {
+    pub(crate) fn named(name: &str) -> Self {
         Self {
             plain: Inference::default(),
             neutral: Inference::default(),
@@ -112,26 +127,37 @@ impl Column {
             shapes: Shapes::new(name),
             has_bare: false,
             has_point: false,
+            scratch: Default::default(),
         }
     }
 
-    fn add_block(&mut self, block: &Block<'_>, index: usize, scratch: &mut [String; 2]) {
-        self.has_bare =
-            self.has_bare || block.column(index).any(|cell| !cell.is_quoted() && !cell.is_null());
-        for (cell, &start) in block.column(index).zip(&block.starts) {
-            let is_only_text =
-                self.plain.is_text() && self.numbers.has_stranger && self.dates.has_stranger;
-            if is_only_text && self.shapes.is_ruled_out() {
-                return;
-            }
-            if !cell.is_null() {
-                self.add(&cell.text(block.text), start, scratch);
-            }
-        }
-    }
-
+    /// Whether the column is text, whatever else may follow.
     #[inline]
-    fn add(&mut self, text: &str, start: usize, scratch: &mut [String; 2]) {
+    pub(crate) fn is_only_text(&self) -> bool {
+        self.plain.is_text()
+            && self.numbers.has_stranger
+            && self.dates.has_stranger
+            && self.shapes.is_ruled_out()
+    }
+
+    /// Takes in a cell that is not null.
+    #[inline]
+    pub fn add(&mut self, text: &str) {
+        self.add_at(text, 0);
+    }
+
+    /// Takes in a cell of a sheet that has a type of its own, and so follows no convention.
+    pub(crate) fn add_typed(&mut self, kind: Inference) {
+        self.plain.merge(kind);
+        self.neutral.merge(kind);
+        self.shapes.has_other = true;
+        self.has_bare = true;
+    }
+
+    /// Like `add`, for a cell whose row is found again by `start`.
+    #[inline]
+    pub(crate) fn add_at(&mut self, text: &str, start: usize) {
+        let scratch = &mut self.scratch;
         let mut kind = Inference::default();
         kind.add(text);
         self.plain.merge(kind);
@@ -153,7 +179,8 @@ impl Column {
         }
     }
 
-    pub(super) fn merge(&mut self, later: Self) {
+    /// Takes in what was found further down the column.
+    pub fn merge(&mut self, later: Self) {
         self.plain.merge(later.plain);
         self.neutral.merge(later.neutral);
         self.numbers.merge(later.numbers);
@@ -164,15 +191,15 @@ impl Column {
     }
 
     /// Whether no cell holds anything.
-    pub(super) fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         self.plain.is_blank()
     }
 
     /// How the cells are read when `ty` is asked for.
-    pub(super) fn reading(&self, ty: Type, habits: Habits) -> Reading {
+    pub fn reading(&self, ty: Type, habits: Habits) -> Reading {
         match ty {
             Type::Date | Type::Timestamp | Type::Instant if self.plain.is_text() => {
-                self.dates.reading()
+                self.date_reading(habits)
             }
             Type::Int16
             | Type::Int32
@@ -182,6 +209,10 @@ impl Column {
             | Type::Decimal(..) => self.number_reading(habits),
             _ => Reading::Plain,
         }
+    }
+
+    fn date_reading(&self, habits: Habits) -> Reading {
+        habits.date_order.map_or_else(|| self.dates.reading(), Reading::Stated)
     }
 
     fn number_reading(&self, habits: Habits) -> Reading {
@@ -207,12 +238,12 @@ impl Column {
     }
 
     /// The type of a new column, and why it is text if it might have been something else.
-    pub(super) fn ty(&self, habits: Habits) -> (Type, Option<String>) {
+    pub(crate) fn ty(&self, habits: Habits) -> (Type, Option<String>) {
         if self.shapes.is_geometry() {
             return (Type::Geometry, None);
         }
         let (ty, doubt) = if self.dates.is_needed {
-            self.respelled(&self.dates, self.dates.reading())
+            self.respelled(&self.dates, self.date_reading(habits))
         } else if habits.is_continental {
             self.respelled(&self.numbers, self.number_reading(habits))
         } else {
@@ -226,6 +257,7 @@ impl Column {
                 // Older GDAL quotes every integer, whatever it leaves bare.
                 Type::Int64 => habits.has_bare_integers,
                 Type::Float64 => !self.numbers.is_needed,
+                _ if self.dates.is_needed && habits.date_order.is_some() => false,
                 _ => !habits.quotes_names,
             };
         // Digits in groups with no decimals may well be a code.
@@ -247,6 +279,16 @@ impl Column {
             (Reading::Settled(convention), _) => {
                 (under(usize::from(convention == rivals.conventions[1])), None)
             }
+            // A date in the other order is reported when the rows are read.
+            (Reading::Stated(_), _) => {
+                let mut seen = self.neutral;
+                seen.merge(rivals.either);
+                (seen.ty(), None)
+            }
+            (Reading::Open(DATES), Some(cell)) => (
+                Type::Text,
+                Some(format!("{}; add --date-order dmy or --date-order mdy", doubt(cell, DATES))),
+            ),
             (Reading::Open(_), None) => (under(0), None),
             (Reading::Open(both), Some(cell)) => (Type::Text, Some(doubt(cell, both))),
             (Reading::Mixed(_), _) => (Type::Text, Some("its cells follow two conventions".into())),
@@ -256,51 +298,42 @@ impl Column {
 
 /// What the file as a whole says of the program that wrote it.
 #[derive(Clone, Copy)]
-pub(super) struct Habits {
+pub struct Habits {
     /// Whether it separates by semicolons, as is done where the comma is the decimal mark.
     is_continental: bool,
     /// The decimal mark, if the columns that settle it agree.
     decimal_mark: Option<Convention>,
+    date_order: Option<DateOrder>,
     /// Whether any value is not quoted.
     has_bare: bool,
     /// Whether a column of integers has such a value.
     has_bare_integers: bool,
-    quotes_names: bool,
+    /// Whether the header quotes every name, needed or not.
+    pub(crate) quotes_names: bool,
 }
 
 impl Habits {
-    pub(super) fn of(columns: &[Column], dialect: Dialect) -> Self {
+    /// The habits of a file with these columns. A sheet has no separator.
+    pub fn of<'a>(
+        columns: impl IntoIterator<Item = &'a Survey>,
+        separator: Option<u8>,
+        date_order: Option<DateOrder>,
+    ) -> Self {
+        let columns = Vec::from_iter(columns);
+        // A sheet marks every text as such, whether or not it has cells of other types.
+        let is_sheet = separator.is_none();
         let numeric =
             columns.iter().map(|column| &column.numbers).filter(|numbers| !numbers.has_stranger);
         let mut marks = numeric.filter_map(Rivals::survivor);
         let decimal_mark = marks.next().filter(|&first| marks.all(|other| other == first));
         Self {
-            is_continental: dialect.separator == b';',
+            is_continental: separator == Some(b';'),
+            date_order,
             decimal_mark: decimal_mark.map(|index| NUMBERS[index]),
-            has_bare: columns.iter().any(|column| column.has_bare),
-            has_bare_integers: columns
-                .iter()
-                .any(|column| column.has_bare && column.plain.ty() == Type::Int64),
-            quotes_names: dialect.quotes_names,
+            has_bare: is_sheet || columns.iter().any(|column| column.has_bare),
+            has_bare_integers: is_sheet
+                || columns.iter().any(|column| column.has_bare && column.plain.ty() == Type::Int64),
+            quotes_names: false,
         }
     }
-}
-
-/// Surveys the records that start in `range`.
-pub(super) fn scan(
-    bytes: &[u8],
-    header: &Header,
-    range: Range<usize>,
-) -> Result<Scan<Vec<Column>>, Fault> {
-    let mut columns: Vec<Column> = header.names.iter().map(|name| Column::new(name)).collect();
-    let (mut block, mut rows) = (Block::new(bytes, header.dialect, range), 0);
-    let mut scratch = Default::default();
-    while block.advance()? {
-        rows += block.starts.len() as u64;
-        for (index, column) in columns.iter_mut().enumerate() {
-            column.add_block(&block, index, &mut scratch);
-        }
-    }
-    let end = block.rest.start;
-    Ok(Scan { found: columns, rows, end, is_last: end == bytes.len() })
 }

@@ -14,33 +14,33 @@ fn is_geometry_name(name: &str) -> bool {
 
 /// What is known of the geometry in one column.
 #[derive(Clone, Default)]
-pub(super) struct Shapes {
+pub(crate) struct Shapes {
     /// Whether the name says geometry, so that hexadecimal WKB counts and other text is an error.
     is_named: bool,
     has_shape: bool,
-    has_other: bool,
+    pub(crate) has_other: bool,
     /// The first SRID that a cell gave.
-    pub(super) srid: Option<u32>,
+    pub(crate) srid: Option<u32>,
     /// The first other one, and where its row starts.
-    pub(super) other_srid: Option<(u32, usize)>,
+    pub(crate) other_srid: Option<(u32, usize)>,
     srid_at: usize,
 }
 
 impl Shapes {
-    pub(super) fn new(name: &str) -> Self {
+    pub(crate) fn new(name: &str) -> Self {
         Self { is_named: is_geometry_name(name), ..Self::default() }
     }
 
-    pub(super) fn is_geometry(&self) -> bool {
+    pub(crate) fn is_geometry(&self) -> bool {
         self.has_shape && !self.is_ruled_out()
     }
 
-    pub(super) fn is_ruled_out(&self) -> bool {
+    pub(crate) fn is_ruled_out(&self) -> bool {
         self.has_other && !self.is_named
     }
 
     /// Takes in a cell that is not blank, from the row that starts at `at`.
-    pub(super) fn add(&mut self, text: &str, at: usize) {
+    pub(crate) fn add(&mut self, text: &str, at: usize) {
         let text = text.trim_ascii();
         let (srid, shape) = split_srid(text);
         let is_wkb =
@@ -68,7 +68,7 @@ impl Shapes {
         }
     }
 
-    pub(super) fn merge(&mut self, later: &Self) {
+    pub(crate) fn merge(&mut self, later: &Self) {
         self.has_shape |= later.has_shape;
         self.has_other |= later.has_other;
         self.add_srid(later.srid, later.srid_at);
@@ -76,13 +76,13 @@ impl Shapes {
     }
 }
 
-pub(super) fn two_srids(first: u32, second: u32) -> Error {
+pub(crate) fn two_srids(first: u32, second: u32) -> Error {
     Error::invalid(format!("the geometry has SRID {second}, but an earlier one has {first}"))
         .with_hint("bring all rows into one coordinate system")
 }
 
 /// The SRID of extended WKT, and the WKT after it.
-pub(super) fn split_srid(text: &str) -> (Option<u32>, &str) {
+pub(crate) fn split_srid(text: &str) -> (Option<u32>, &str) {
     let split = || {
         let (srid, wkt) = after_word(text.trim_ascii_start(), "SRID=")?.split_once(';')?;
         Some((Some(srid.trim().parse().ok()?), wkt.trim_ascii_start()))

@@ -1,0 +1,87 @@
+//! What a laboratory sends, as named parts: any mix of zips, folders, workbooks and loose files.
+//!
+//! ```
+//! use geostrata_formats::package::{Limits, Package};
+//!
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("Sample.txt"), "\"MW-01\",\"0.010\"\n\n\"MW-02\"\n")?;
+//! let package = Package::open(&[folder.path()], Limits::default())?;
+//! let part = &package.parts()[0];
+//! assert_eq!(part.name(), "Sample");
+//!
+//! let rows = part.raw(2)?;
+//! let batch = rows.read(0).next().expect("a batch")?;
+//! assert_eq!(batch.row(0), ["MW-01", "0.010"]);
+//! assert_eq!((batch.numbers[1], batch.widths[1]), (3, 1));
+//! assert_eq!(package.files()?[0].name, "Sample.txt");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod gather;
+mod hash;
+mod part;
+mod raw;
+mod renamed;
+
+use std::path::{Path, PathBuf};
+
+use geostrata_model::Result;
+use tempfile::TempDir;
+
+pub use crate::archive::Limits;
+use hash::Hashes;
+pub use part::Part;
+pub use raw::{RawBatch, RawBatches, RawRows};
+
+/// A file of a package that holds tables.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PackageFile {
+    /// Its path inside the zip or folder, with `/` between folders; or a loose file's name.
+    pub name: String,
+    /// Its size in bytes, unpacked from any zip.
+    pub size: u64,
+    /// The SHA-256 of those bytes, in lower-case hexadecimal.
+    pub sha256: String,
+}
+
+/// An open package. What was unpacked is removed when it is dropped.
+pub struct Package {
+    // Those that hold files open come first, so that they are dropped before the folder.
+    hashes: Hashes,
+    parts: Vec<Part>,
+    unread: Vec<PathBuf>,
+    _unpacked: Option<TempDir>,
+}
+
+impl Package {
+    /// Unpacks the zips among `paths`, finds the parts and starts to hash the files.
+    ///
+    /// It is an error if there is no part, or if two have one name, whatever the case.
+    pub fn open(paths: &[impl AsRef<Path>], limits: Limits) -> Result<Self> {
+        let found = gather::gather(paths.iter().map(AsRef::as_ref), limits)?;
+        let hashes = Hashes::start(found.files);
+        Ok(Self { hashes, parts: found.parts, unread: found.unread, _unpacked: found.unpacked })
+    }
+
+    /// Its tables: a text file, a worksheet or a layer each.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// The files that the parts come from. This waits for the hashes, so ask after reading.
+    pub fn files(&self) -> Result<&[PackageFile]> {
+        self.hashes.wait()
+    }
+
+    /// A SHA-256, in hexadecimal, that packages share when their files have the same contents,
+    /// however those are named, ordered or zipped. Like [`files`](Self::files), it waits.
+    pub fn fingerprint(&self) -> Result<String> {
+        self.files().map(hash::fingerprint)
+    }
+
+    /// What may hold data but is no part: files of other formats, and hidden sheets as
+    /// `book.xlsx/Sheet`. The user should be told of them.
+    pub fn unread(&self) -> &[PathBuf] {
+        &self.unread
+    }
+}

@@ -1,0 +1,57 @@
+//! Making the errors of an unpacked copy name the file that the user knows.
+
+use std::path::Path;
+
+use geostrata_model::rows::Batches;
+use geostrata_model::{Field, Position, Result, Rows, Type};
+
+use crate::{Layer, LayerInfo};
+
+pub(super) struct Renamed<'a, T: ?Sized> {
+    pub(super) inner: Box<T>,
+    pub(super) shown: &'a Path,
+}
+
+impl<T: ?Sized> Renamed<'_, T> {
+    fn renamed<V>(&self, result: Result<V>) -> Result<V> {
+        result.map_err(|error| error.in_original(self.shown))
+    }
+}
+
+impl Layer for Renamed<'_, dyn Layer> {
+    fn info(&self) -> &LayerInfo {
+        self.inner.info()
+    }
+
+    fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
+        let inner = self.renamed(self.inner.rows(columns))?;
+        Ok(Box::new(Renamed { inner, shown: self.shown }))
+    }
+
+    fn position(&self, row: u64) -> Position {
+        self.inner.position(row)
+    }
+}
+
+impl Rows for Renamed<'_, dyn Rows + '_> {
+    fn fields(&self) -> &[Field] {
+        self.inner.fields()
+    }
+
+    fn parts(&self) -> usize {
+        self.inner.parts()
+    }
+
+    fn read(&self, part: usize) -> Result<Batches<'_>> {
+        let batches = self.renamed(self.inner.read(part))?;
+        Ok(Box::new(batches.map(|batch| self.renamed(batch))))
+    }
+
+    fn estimated_rows(&self) -> u64 {
+        self.inner.estimated_rows()
+    }
+
+    fn count(&self, part: usize) -> Result<usize> {
+        self.renamed(self.inner.count(part))
+    }
+}

@@ -1,0 +1,115 @@
+//! From the surveyed columns of a text file or a sheet to its fields.
+
+use geostrata_model::{Crs, Error, Field, Position, Result, Type};
+
+use super::inferred;
+use super::shapes::two_srids;
+use crate::spelling::{Habits, Survey};
+use crate::{LayerInfo, Loss};
+
+/// The cells that a field is made from, by their place in the row.
+#[derive(Clone, Copy)]
+pub(crate) enum Cells {
+    One(usize),
+    Point(usize, usize),
+}
+
+/// A table of named cells, whose types were found from their values.
+pub(crate) struct Table {
+    /// One for each cell of a row; empty where the header gives none.
+    pub(crate) names: Vec<String>,
+    /// One for each name.
+    pub(crate) columns: Vec<Survey>,
+    pub(crate) habits: Habits,
+    pub(crate) loss: Loss,
+    pub(crate) info: LayerInfo,
+    /// One for each field.
+    pub(crate) cells: Vec<Cells>,
+}
+
+/// The columns that `--xy` names.
+pub(crate) fn point_cells(names: &[String], (x, y): &(String, String)) -> Result<(usize, usize)> {
+    let find = |wanted: &str| {
+        let is_it =
+            |name: &String| !name.is_empty() && name.to_lowercase() == wanted.trim().to_lowercase();
+        names.iter().position(is_it).ok_or_else(|| {
+            Error::not_found(format!("there is no column {wanted:?} to take coordinates from"))
+                .with_hint(format!("the columns are {}", names.join(", ")))
+        })
+    };
+    match (find(x)?, find(y)?) {
+        (x, y) if x == y => {
+            Err(Error::invalid("--xy names one column twice").with_hint("name x, then y"))
+        }
+        cells => Ok(cells),
+    }
+}
+
+impl Table {
+    /// Makes the fields. `locate` finds a row from the place that its survey was given.
+    pub(crate) fn add_fields(
+        &mut self,
+        point: Option<(usize, usize)>,
+        locate: impl Fn(usize) -> Position,
+    ) -> Result<()> {
+        for index in 0..self.names.len() {
+            if point.is_none_or(|(x, y)| index != x && index != y) {
+                self.add_field(index, &locate)?;
+            }
+        }
+        point.map_or(Ok(()), |(x, y)| self.add_point(x, y))
+    }
+
+    fn add_field(&mut self, index: usize, locate: impl Fn(usize) -> Position) -> Result<()> {
+        let (column, mut name) = (&self.columns[index], self.names[index].clone());
+        if name.is_empty() {
+            if column.is_blank() {
+                return Ok(());
+            }
+            let named: Vec<Field> =
+                self.names.iter().map(|name| Field::new(name, Type::Empty)).collect();
+            name = Field::free_name(&format!("column_{}", index + 1), named.iter());
+            self.info
+                .notices
+                .push(format!("column {} has no name, and is read as {name}", index + 1));
+        }
+        let (ty, doubt) = column.ty(self.habits);
+        self.info
+            .notices
+            .extend(doubt.map(|doubt| format!("column {name} is read as text: {doubt}")));
+        let mut field = inferred(&name, ty);
+        if let (Some(geometry), Some(srid)) = (&mut field.geometry, column.shapes.srid) {
+            if let Some((other, at)) = column.shapes.other_srid {
+                return Err(two_srids(srid, other).at(locate(at)).in_column(&name));
+            }
+            let crs = Crs::from_parts(Some(("EPSG", &srid.to_string())), None);
+            geometry.crs = Some(crs.map_err(|error| error.in_column(&name))?);
+            self.info.crs_assumed &=
+                self.info.fields.iter().any(|field| field.ty == Type::Geometry);
+        }
+        self.info.fields.push(field);
+        self.cells.push(Cells::One(index));
+        Ok(())
+    }
+
+    /// Puts the point where its coordinates stood, but before any other geometry.
+    fn add_point(&mut self, x: usize, y: usize) -> Result<()> {
+        let fields = &mut self.info.fields;
+        if fields.iter().any(|field| field.is_named("geometry")) {
+            return Err(Error::invalid(
+                "--xy makes a column named geometry, and the file has one already",
+            )
+            .with_hint("leave out --xy, or rename that column"));
+        }
+        let follows = |(field, cells): (&Field, &Cells)| {
+            field.ty == Type::Geometry || matches!(cells, Cells::One(index) if *index > x.min(y))
+        };
+        let place = fields.iter().zip(&self.cells).position(follows).unwrap_or(fields.len());
+        let mut field = Field::new("geometry", Type::Geometry);
+        field.geometry.get_or_insert_default().declared = 1;
+        fields.insert(place, field);
+        self.cells.insert(place, Cells::Point(x, y));
+        self.info.crs_assumed = true;
+        Ok(())
+    }
+}

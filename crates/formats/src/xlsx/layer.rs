@@ -1,0 +1,204 @@
+//! A sheet as a table with a header and types.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use arrow::array::RecordBatch;
+use geostrata_model::convert::Inference;
+use geostrata_model::rows::Batches;
+use geostrata_model::{Error, Field, Position, Result, Rows, Type};
+use rayon::prelude::*;
+
+use super::cell::Kind;
+use super::sheet::{Run, Sheet};
+use crate::spelling::{Habits, Survey};
+use crate::text::{
+    Cells, Line, SAMPLE_LINES, Table, batch, count_titles, inferred, point_cells, requested,
+    titles_skipped,
+};
+use crate::{Layer, LayerInfo, ReadOptions};
+
+pub(super) struct SheetLayer {
+    path: PathBuf,
+    sheet: Sheet,
+    /// The index of the row below the header.
+    first: usize,
+    runs: Vec<Range<usize>>,
+    table: Table,
+}
+
+impl SheetLayer {
+    pub(super) fn new(
+        path: &Path,
+        sheet: Sheet,
+        mut info: LayerInfo,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let (titles, names) = header(&sheet, &info)?;
+        info.notices
+            .extend((titles > 0).then(|| titles_skipped(Position::Row(sheet.rows[titles].number))));
+        let point = options.xy.as_ref().map(|xy| point_cells(&names, xy)).transpose()?;
+        let first = titles + 1;
+        let (runs, columns) = (sheet.runs(first), survey(&sheet, first, &names));
+        let habits = Habits::of(&columns, None, options.date_order);
+        let mut table =
+            Table { names, columns, habits, loss: options.loss, info, cells: Vec::new() };
+        table.add_fields(point, |number| Position::Row(number as u64))?;
+        let mut layer = Self { path: path.to_owned(), sheet, first, runs, table };
+        layer.refine_fields();
+        Ok(layer)
+    }
+
+    /// Takes the types that text alone does not show: those of the record, and times of day.
+    fn refine_fields(&mut self) {
+        let refined = |(field, &cells): (&Field, &Cells)| {
+            let Cells::One(index) = cells else { return None };
+            let mut record = self.table.info.record.iter().flat_map(|record| &record.fields);
+            let recorded = record.find(|recorded| recorded.is_named(&field.name));
+            let recorded = recorded
+                .filter(|recorded| recorded.geometry.is_some() == (recorded.ty == Type::Geometry));
+            let recorded = recorded.filter(|recorded| self.fits(cells, recorded));
+            let recorded =
+                recorded.map(|recorded| Field { name: field.name.clone(), ..recorded.clone() });
+            recorded.or_else(|| {
+                (field.ty == Type::Text && self.holds_times(index))
+                    .then(|| inferred(&field.name, Type::Time))
+            })
+        };
+        let fields = self.table.info.fields.par_iter().zip(&self.table.cells);
+        let refined: Vec<Option<Field>> = fields.map(refined).collect();
+        let info = &mut self.table.info;
+        let mut is_primary = true;
+        for (field, refined) in info.fields.iter_mut().zip(refined) {
+            if let Some(refined) = refined {
+                info.crs_assumed &= !(is_primary && refined.crs().is_some());
+                *field = refined;
+            }
+            is_primary &= field.ty != Type::Geometry;
+        }
+    }
+
+    fn fits(&self, cells: Cells, field: &Field) -> bool {
+        let fits = |rows: &Range<usize>| {
+            let run = Run::new(&self.sheet, rows.clone());
+            self.table.arrays(&run, std::slice::from_ref(field), &[cells]).is_ok()
+        };
+        field.ty == Type::Text || self.runs.iter().all(fits)
+    }
+
+    fn holds_times(&self, index: usize) -> bool {
+        let run = Run::new(&self.sheet, self.first..self.sheet.rows.len());
+        run.column(index).flatten().all(|cell| cell.kind == Kind::Time || cell.kind == Kind::Error)
+    }
+}
+
+/// The number of rows above the header, and a name for each column of the sheet.
+fn header(sheet: &Sheet, info: &LayerInfo) -> Result<(usize, Vec<String>)> {
+    let top = &sheet.rows[..sheet.rows.len().min(SAMPLE_LINES)];
+    // A table need not start in column A.
+    let firsts = top.iter().filter_map(|row| sheet.cells(row).first());
+    let margin = firsts.map(|cell| usize::from(cell.column)).min().unwrap_or(0);
+    let is_recorded = |name: &str| {
+        info.record.iter().flat_map(|record| &record.fields).any(|field| field.name == name)
+    };
+    let (mut lines, mut above) = (Vec::new(), 0);
+    for row in top {
+        let mut cells = vec![String::new(); sheet.width - margin];
+        for cell in sheet.cells(row) {
+            let text = sheet.text(cell);
+            let keeps_spaces = lines.is_empty() && is_recorded(text);
+            cells[usize::from(cell.column) - margin].push_str(if keeps_spaces {
+                text
+            } else {
+                text.trim()
+            });
+        }
+        lines.push(Line { cells, follows_blank: row.number > above + 1 });
+        above = row.number;
+    }
+    let titles = count_titles(&lines);
+    let header = lines.get(titles).ok_or_else(|| {
+        Error::invalid("the sheet is empty").with_hint("its first row must name the columns")
+    })?;
+    let mut names = vec![String::new(); margin];
+    names.extend(header.names().map_err(|error| error.at(Position::Row(top[titles].number)))?);
+    names.resize(sheet.width, String::new());
+    Ok((titles, names))
+}
+
+fn survey(sheet: &Sheet, first: usize, names: &[String]) -> Vec<Survey> {
+    let mut columns: Vec<Survey> = names.iter().map(|name| Survey::named(name)).collect();
+    for row in &sheet.rows[first..] {
+        for cell in sheet.cells(row) {
+            let (column, text) = (&mut columns[usize::from(cell.column)], sheet.text(cell));
+            match cell.kind {
+                Kind::Error => {}
+                Kind::Text if column.is_only_text() => {}
+                Kind::Text => column.add_at(text, row.number as usize),
+                // Beyond 15 digits, a sheet's number is a float even when it is whole.
+                Kind::Number if text.trim_start_matches(['-', '0']).len() > 15 => {
+                    column.add_typed(Inference::FLOAT)
+                }
+                _ => {
+                    let mut kind = Inference::default();
+                    kind.add(text);
+                    column.add_typed(kind);
+                }
+            }
+        }
+    }
+    columns
+}
+
+impl Layer for SheetLayer {
+    fn info(&self) -> &LayerInfo {
+        &self.table.info
+    }
+
+    fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
+        let fields = requested(&self.table.info, columns)?;
+        let cells = columns.iter().map(|&(index, _)| self.table.cells[index]).collect();
+        Ok(Box::new(SheetRows { layer: self, fields, cells }))
+    }
+
+    fn position(&self, row: u64) -> Position {
+        let found = self.sheet.rows[self.first..].get(row as usize);
+        Position::Row(found.map_or(row.saturating_add(1), |row| row.number))
+    }
+}
+
+struct SheetRows<'a> {
+    layer: &'a SheetLayer,
+    fields: Vec<Field>,
+    /// One for each field.
+    cells: Vec<Cells>,
+}
+
+impl SheetRows<'_> {
+    fn batch(&self, rows: Range<usize>) -> Result<RecordBatch> {
+        let SheetLayer { path, sheet, table, .. } = self.layer;
+        let run = Run::new(sheet, rows);
+        let arrays = table.arrays(&run, &self.fields, &self.cells).map_err(|(row, error)| {
+            error.in_file(path).in_table(&table.info.name).at(Position::Row(run.rows[row].number))
+        })?;
+        batch(&self.fields, arrays, run.rows.len())
+    }
+}
+
+impl Rows for SheetRows<'_> {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn parts(&self) -> usize {
+        self.layer.runs.len()
+    }
+
+    fn read(&self, part: usize) -> Result<Batches<'_>> {
+        Ok(Box::new(self.layer.runs.get(part).into_iter().map(|rows| self.batch(rows.clone()))))
+    }
+
+    fn estimated_rows(&self) -> u64 {
+        (self.layer.sheet.rows.len() - self.layer.first) as u64
+    }
+}

@@ -1,0 +1,131 @@
+//! Opening a workbook and listing its sheets.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use geostrata_model::{Error, Result};
+
+use super::layer::SheetLayer;
+use super::record;
+use super::sheet::{Sheet, damaged};
+use crate::archive::{Archive, Budget, Limits};
+use crate::{Layer, Loss, ReadOptions, Record};
+
+/// How an .xls file starts, and so does a workbook that has a password.
+const COMPOUND_FILE: [u8; 4] = [0xd0, 0xcf, 0x11, 0xe0];
+
+type Book = Xlsx<BufReader<File>>;
+
+/// A worksheet that has something in it.
+pub(crate) struct Tab {
+    pub(crate) name: String,
+    pub(crate) is_hidden: bool,
+    record: Option<Record>,
+}
+
+pub(crate) struct Workbook {
+    path: PathBuf,
+    book: Mutex<Book>,
+    pub(crate) tabs: Vec<Tab>,
+    notices: Vec<String>,
+}
+
+/// Opens a layer for each sheet that is not hidden, or the one that is asked for.
+pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
+    let mut workbook = Workbook::open(path, &mut Budget::new(Limits::default()))?;
+    let is_wanted = |tab: &&Tab| match &options.layer {
+        Some(wanted) => tab.name.to_lowercase() == wanted.to_lowercase(),
+        None => !tab.is_hidden,
+    };
+    let (wanted, others): (Vec<_>, Vec<_>) = workbook.tabs.iter().partition(is_wanted);
+    let others = Vec::from_iter(others.iter().map(|tab| &*tab.name)).join(", ");
+    if workbook.tabs.is_empty() {
+        return Err(Error::invalid("the workbook is empty")
+            .with_hint("the first row of a sheet must name its columns"));
+    }
+    if wanted.is_empty() {
+        let message = options.layer.as_ref().map_or("every sheet is hidden".to_owned(), |name| {
+            format!("there is no layer {name:?}")
+        });
+        return Err(Error::not_found(message).with_hint(format!("give --layer one of {others}")));
+    }
+    if options.layer.is_none() && !others.is_empty() {
+        workbook
+            .notices
+            .push(format!("hidden sheets are read only when named by --layer: {others}"));
+    }
+    wanted.iter().map(|tab| workbook.layer(&tab.name, options)).collect()
+}
+
+impl Workbook {
+    pub(crate) fn open(path: &Path, budget: &mut Budget) -> Result<Self> {
+        let failed = |cause| Error::io("read", path, cause);
+        let mut start = [0; 4];
+        if File::open(path).map_err(failed)?.read_exact(&mut start).is_ok()
+            && start == COMPOUND_FILE
+        {
+            return Err(Error::invalid("it has a password, or is in the old .xls format")
+                .with_hint("save it as .xlsx without a password"));
+        }
+        // The parser trusts its input to end, so each entry is first unpacked within the limits.
+        let mut archive = Archive::open(path)?;
+        for entry in archive.entries(budget, |_| true)? {
+            archive.unpack(&entry, &mut io::sink(), failed)?;
+        }
+        let mut book =
+            Book::new(BufReader::new(File::open(path).map_err(failed)?)).map_err(damaged)?;
+        let properties = book.workbook_properties().map(|all| all.custom_properties);
+        let (mut tabs, mut notices) = (Vec::new(), Vec::new());
+        let mut records = record::read(&properties.unwrap_or_default()).unwrap_or_else(|cause| {
+            notices.push(format!(
+                "ignored Geostrata's record of the export, which is unreadable: {cause}"
+            ));
+            Default::default()
+        });
+        for sheet in book.sheets_metadata().to_vec() {
+            if sheet.typ == SheetType::WorkSheet && has_cells(&mut book, &sheet.name)? {
+                let (is_hidden, record) =
+                    (sheet.visible != SheetVisible::Visible, records.remove(&sheet.name));
+                tabs.push(Tab { name: sheet.name, is_hidden, record });
+            }
+        }
+        Ok(Self { path: path.to_owned(), book: Mutex::new(book), tabs, notices })
+    }
+
+    pub(super) fn sheet(&self, name: &str, is_ours: bool, loss: Loss) -> Result<Sheet> {
+        let mut book = self.book.lock().unwrap_or_else(PoisonError::into_inner);
+        Sheet::read(&mut book, name, is_ours, loss).map_err(|error| error.in_table(name))
+    }
+
+    pub(crate) fn layer(&self, name: &str, options: &ReadOptions) -> Result<Box<dyn Layer>> {
+        let record =
+            self.tabs.iter().find(|tab| tab.name == name).and_then(|tab| tab.record.clone());
+        let sheet = self.sheet(name, record.is_some(), options.loss)?;
+        let info = crate::LayerInfo {
+            name: name.to_owned(),
+            crs_assumed: true,
+            record,
+            notices: self.notices.clone(),
+            ..Default::default()
+        };
+        let layer = SheetLayer::new(&self.path, sheet, info, options);
+        Ok(Box::new(layer.map_err(|error| error.in_table(name))?))
+    }
+}
+
+fn has_cells(book: &mut Book, name: &str) -> Result<bool> {
+    let unreadable = |cause| damaged(cause).in_table(name);
+    let mut reader = book.worksheet_cells_reader(name).map_err(unreadable)?;
+    while let Some(cell) = reader.next_cell().map_err(unreadable)? {
+        match cell.get_value() {
+            DataRef::Empty => {}
+            DataRef::String(text) if text.trim_ascii().is_empty() => {}
+            DataRef::SharedString(text) if text.trim_ascii().is_empty() => {}
+            _ => return Ok(true),
+        }
+    }
+    Ok(false)
+}
