@@ -124,10 +124,11 @@ fn register_geometry(
         .copied()
         .filter(|kind| kinds.len() == 1 && (kind.is_simple() || kind.is_curved()));
     let type_name = only.map_or("GEOMETRY".into(), sql_name);
-    // 0 is prohibited, 1 mandatory and 2 optional.
+    // 0 is prohibited, 1 mandatory and 2 optional. GeoPandas cannot open a `GEOMETRY` column
+    // in which Z or M is mandatory.
     let presence = |has: fn(&ShapeType) -> bool| match types.iter().filter(|ty| has(ty)).count() {
         0 => 0,
-        count => 1 + u8::from(count < types.len()),
+        count => 1 + u8::from(count < types.len() || only.is_none()),
     };
     connection.execute(
         "INSERT INTO gpkg_geometry_columns VALUES (?, ?, ?, ?, ?, ?)",

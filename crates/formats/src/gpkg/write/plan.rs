@@ -3,7 +3,7 @@
 use geostrata_model::{Error, Field, Result, Type};
 
 use super::systems::Systems;
-use crate::gpkg::types::sql_name;
+use crate::gpkg::types::declared_name;
 use crate::gpkg::{is_reserved, quoted, quoted_list};
 use crate::{Loss, Output, Record};
 
@@ -25,6 +25,7 @@ pub(super) struct Plan<'a> {
     /// The name of a first column for the rowid. GeoPackage needs one if the key cannot serve.
     pub(super) added_rowid: Option<String>,
     pub(super) spatial: Option<Spatial>,
+    is_geopackage: bool,
     /// The [`Record`], as JSON.
     pub(super) record: String,
 }
@@ -53,7 +54,17 @@ impl<'a> Plan<'a> {
                 .map_err(|cause| {
                     Error::invalid("cannot describe the table as JSON").because(cause)
                 })?;
-        let mut plan = Self { name, output, fields, key, added_rowid: None, spatial: None, record };
+        let is_geopackage = systems.is_some();
+        let mut plan = Self {
+            name,
+            output,
+            fields,
+            key,
+            added_rowid: None,
+            spatial: None,
+            is_geopackage,
+            record,
+        };
         if let Some(systems) = systems {
             if plan.rowid_column().is_none() {
                 let mut names =
@@ -110,7 +121,7 @@ impl<'a> Plan<'a> {
             let sql_type = match &self.spatial {
                 _ if self.rowid_column() == Some(index) => ROWID,
                 Some(spatial) if spatial.column == index => geometry_type,
-                _ => sql_name(field.ty),
+                _ => declared_name(field.ty, self.is_geopackage),
             };
             format!("{} {sql_type}", quoted(&field.name))
         };

@@ -123,6 +123,23 @@ fn the_geometry_type_follows_the_rows_or_else_the_declaration() {
 }
 
 #[test]
+fn z_is_optional_in_a_column_of_mixed_types() {
+    let (_folder, path) = scratch("gpkg");
+    let rows = table(&[("g", Type::Geometry, &["POINT Z (1 2 3)", "LINESTRING Z (0 0 1, 1 1 2)"])]);
+    write(&path, &[output("t", &[], &rows)], Loss::Refuse).unwrap();
+    let sql = "SELECT geometry_type_name, z, m FROM gpkg_geometry_columns";
+    assert_eq!(ask(&path, sql), "GEOMETRY|2|0");
+}
+
+#[test]
+fn plain_sqlite_declares_that_integers_have_64_bits() {
+    let (_folder, path) = scratch("sqlite");
+    let rows = table(&[("n", Type::Int64, &["9007199254740993"])]);
+    write(&path, &[output("t", &[], &rows)], Loss::Refuse).unwrap();
+    assert_eq!(ask(&path, "SELECT type FROM pragma_table_info('t')"), "BIGINT");
+}
+
+#[test]
 fn coordinate_systems_come_back_without_the_record() {
     let (_folder, path) = scratch("gpkg");
     let local =
