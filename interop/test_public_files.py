@@ -1,0 +1,99 @@
+"""Every public file in a format that Geostrata reads imports with the rows that others read."""
+
+import json
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyogrio
+import pytest
+import shapely
+
+from harness import PUBLIC, REFUSED, counts
+from readers import read, read_gdal, same_crs, wkb
+
+EXTENSIONS = {".gpkg", ".parquet", ".geojson", ".csv"}
+FILES = sorted(
+    path.relative_to(PUBLIC).as_posix()
+    for path in (PUBLIC.rglob("*") if PUBLIC else [])
+    if path.suffix in EXTENSIONS
+)
+
+# Each file that is refused, with what the message says is wrong with it.
+REFUSALS = {
+    "gdal-autotest/csv/csv_with_utf8_bom.csv": "the row has 4 cells, but the header names 3",
+    "gdal-autotest/geojson/ogr_geojson_14.geojson": "not valid GeoJSON",
+    "gdal-autotest/geojson/srs_name.geojson": "two coordinate systems",
+    "gdal-autotest/parquet/test.parquet": "nanoseconds",
+    "gdal-autotest/parquet/test_geoparquet_1_1.parquet": "nanoseconds",
+    "gdal-autotest/parquet/test_with_fid_and_geometry_bbox.parquet": "nanoseconds",
+}
+
+
+def moment(text):
+    return datetime.fromisoformat(text.replace("/", "-"))
+
+
+def plain(value):
+    """A value without its spelling, since readers infer different types from text."""
+    if isinstance(value, str):
+        for parse in (float, moment, json.loads):
+            with suppress(ValueError):
+                parsed = parse(value)
+                return parsed if isinstance(parsed, str) else plain(parsed)
+        return {"": None, "true": True, "false": False}.get(value.lower(), value)
+    if isinstance(value, datetime):
+        return value.astimezone(UTC) if value.tzinfo else value
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day)
+    if isinstance(value, Decimal | int):
+        return float(value)
+    if isinstance(value, list | tuple):
+        return tuple(map(plain_member, value))
+    if isinstance(value, dict):
+        return plain(list(value.items()))
+    return value
+
+
+def plain_member(value):
+    """Nested values are stored as JSON, which has bytes as hexadecimal digits."""
+    return plain(value.hex() if isinstance(value, bytes) else value)
+
+
+def table_of(path, folder):
+    """What another reader finds in a file of one table, less what Geostrata leaves out."""
+    # Through a link, so that GDAL does not take types from a .csvt file beside it.
+    link = folder / path.name
+    link.symlink_to(path)
+    layer = read(link)
+    if path.suffix == ".csv":
+        layer.rows = [row for row in layer.rows if any(row.values())]
+    if "geometry" in layer.columns:
+        for row in layer.rows:
+            row["geometry"] = wkb(shapely.from_wkb(row["geometry"]))
+        if path.suffix == ".geojson" and not any(row["geometry"] for row in layer.rows):
+            layer.columns.remove("geometry")
+            layer.crs = None
+    return layer
+
+
+def layers(path, folder):
+    if path.suffix == ".gpkg":
+        return {name: read_gdal(path, layer=name) for name, _ in pyogrio.list_layers(path)}
+    return {"t": table_of(path, folder)}
+
+
+@pytest.mark.parametrize("name", FILES or ["no files"])
+def test_a_file_imports_as_others_read_it(strata, public, name):
+    path = public / name
+    options = [] if path.suffix == ".gpkg" else ["--table", "t"]
+    if name in REFUSALS:
+        assert REFUSALS[name] in strata("import", path, status=REFUSED)["error"]["message"]
+        return
+    report, expected_layers = strata("import", path, *options), layers(path, strata.folder)
+    assert counts(report) == (sum(len(layer.rows) for layer in expected_layers.values()), 0, 0)
+    for table, expected in expected_layers.items():
+        found = read(strata.export(table, "gpkg" if path.suffix == ".gpkg" else "parquet"))
+        assert found.bag(expected.columns, plain) == expected.bag(plain=plain)
+        assert same_crs(found.crs, expected.crs)
+    assert counts(strata("import", path, *options)) == (0, 0, 0)
