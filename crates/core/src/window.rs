@@ -76,6 +76,8 @@ impl Database {
     /// `line` holds the window's states, version by version, each newest first.
     fn written_keys(&self, view: &TableView, line: &[Vec<crate::State>]) -> Result<KeySet> {
         let mut keys = KeySet::default();
+        // Gathers every id that the table has had, since a restore can take one away.
+        let mut table = (*view.table).clone();
         for own in line {
             let mut plain: Vec<Interval> = Vec::new();
             for (index, state) in own.iter().enumerate() {
@@ -95,6 +97,8 @@ impl Database {
                 // Rows that came from the parent, or with a table, were written by this state too.
                 let (old, new) = (self.snapshot_of(state.previous)?, self.snapshot_of(state.id)?);
                 let (old, new) = (old.counterpart(&view.table)?, new.counterpart(&view.table)?);
+                let lost: Vec<_> = old.table.ids().filter(|&id| !table.answers_to(id)).collect();
+                table.aliases.extend(lost);
                 // A column that goes and comes back may be empty where a follower still has a value.
                 let returns = |column: &Column| {
                     new.table.counterpart(column).is_none()
@@ -109,7 +113,7 @@ impl Database {
                 }
             }
             for interval in plain {
-                for segment in self.store.written(own[0].version, &view.table, interval)? {
+                for segment in self.store.written(own[0].version, &table, interval)? {
                     keys.add(&segment, segment.written_in(interval)?);
                 }
             }

@@ -45,7 +45,9 @@ pub(super) fn merge(
             let same = |side| triple.original(side).map(Arc::as_ptr);
             let unchanged = same(Side::Edit) == same(Side::Ancestor)
                 && triple.source(Side::Target) == Side::Target;
-            unchanged && table.name == name && !table.ids().any(|id| touched.contains(&id))
+            // After a restore, the target may know the table by fewer ids than the edit writes under.
+            let mut ids = triple.all().flat_map(|form| form.ids());
+            unchanged && table.name == name && !ids.any(|id| touched.contains(&id))
         };
         match triple[Side::Target].as_ref().filter(untouched) {
             Some(table) => schema.tables.push(table.clone()),
@@ -237,10 +239,9 @@ impl Merger<'_> {
     }
 
     fn plan(&mut self, triple: &Triple<Arc<Table>>, name: String) -> Result<TablePlan> {
-        let any = triple
-            .all()
-            .next()
-            .cloned()
+        let any = triple[Side::Target]
+            .clone()
+            .or_else(|| triple[Side::Edit].clone())
             .ok_or_else(|| geostrata_model::Error::invalid("no side has the table"))?;
         let view = |side| match &triple[side] {
             Some(table) => self.sides[triple.source(side) as usize].view(table),
@@ -284,7 +285,9 @@ impl Merger<'_> {
             ignored: ignored.cloned().unwrap_or_default(),
             ..(*any).clone()
         };
-        table.key = table.key_columns().iter().map(|column| column.id).collect();
+        // The sides may know the key's columns by different ids, and only some sides are kept.
+        let key = any.key_columns().into_iter().filter_map(|column| table.counterpart(column));
+        table.key = key.map(|column| column.id).collect();
         let table =
             triple.all().find(|side| ***side == table).cloned().unwrap_or_else(|| Arc::new(table));
         Ok(TablePlan { table, views, columns: triples, nothing_undone: !triple.is_undone() })
