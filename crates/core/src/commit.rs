@@ -111,13 +111,14 @@ fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff
     if view.has_batches() {
         (beneath, view) = (beneath.with_batch(), view.with_batch());
     }
+    let starts_beneath = |before: &Snapshot, diff: &Diff| {
+        let old =
+            diff.of(table).map_or_else(|| before.counterpart(table), |own| Ok(own.old.clone()))?;
+        Pair { old: &old, new: &beneath }.candidates().map(|keys| keys.is_empty())
+    };
     let compared_afresh;
     let diff = match known {
-        Some((before, diff))
-            if (Pair { old: &before.counterpart(table)?, new: &beneath })
-                .candidates()?
-                .is_empty() =>
-        {
+        Some((before, diff)) if starts_beneath(before, diff)? => {
             let Some(diff) = diff.of(table) else { return Ok(Run::new()) };
             diff
         }

@@ -79,7 +79,7 @@ impl Diff {
     }
 
     pub(crate) fn of(&self, table: &Table) -> Option<&TableDiff> {
-        self.tables.iter().find(|diff| diff.table().is(table))
+        self.tables.iter().find(|diff| diff.table().id == table.id)
     }
 }
 
@@ -164,23 +164,30 @@ impl Snapshot {
         Ok(diff)
     }
 
+    /// The form in `other` of one of this state's tables. Two tables here can have become one
+    /// there, and then only one of them has it as its partner.
+    fn partner<'a>(&self, table: &Table, other: &'a Self) -> Option<&'a Arc<Table>> {
+        let mutual = |form: &&Arc<Table>| {
+            self.schema.counterpart(form).is_some_and(|back| back.id == table.id)
+        };
+        other.schema.counterpart(table).filter(mutual)
+    }
+
     pub(crate) fn diff_where(&self, to: &Self, wanted: impl Fn(&Table) -> bool) -> Result<Diff> {
         let touched = self.tables_touched(to)?;
         let mut tables = Vec::new();
-        for old in self
-            .schema
-            .tables
-            .iter()
-            .filter(|old| to.schema.counterpart(old).is_none() && wanted(old))
+        for old in
+            self.schema.tables.iter().filter(|old| self.partner(old, to).is_none() && wanted(old))
         {
             tables.push(TableDiff::new(
                 self.view(old)?,
-                to.counterpart(old)?,
+                TableView::of_segments(old, &[]),
                 vec![SchemaChange::DropTable],
             )?);
         }
         for new in to.schema.tables.iter().filter(|new| wanted(new)) {
-            let changes = match self.schema.counterpart(new) {
+            let old = to.partner(new, self);
+            let changes = match old {
                 Some(old)
                     if Arc::ptr_eq(old, new) && !new.ids().any(|id| touched.contains(&id)) =>
                 {
@@ -189,7 +196,9 @@ impl Snapshot {
                 Some(old) => SchemaChange::between((&self.schema, old), (&to.schema, new)),
                 None => vec![SchemaChange::CreateTable],
             };
-            tables.push(TableDiff::new(self.counterpart(new)?, to.view(new)?, changes)?);
+            let old =
+                old.map_or_else(|| Ok(TableView::of_segments(new, &[])), |old| self.view(old))?;
+            tables.push(TableDiff::new(old, to.view(new)?, changes)?);
         }
         tables.retain(|diff| !diff.is_empty());
         Ok(Diff { tables })
