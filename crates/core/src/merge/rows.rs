@@ -52,8 +52,13 @@ pub(super) fn merge(
     if undone(Side::Target) {
         keys.extend(Pair { old: ancestor, new: target }.candidates()?);
     }
-    let edit_has_all =
-        !undone(Side::Edit) && plan.columns.iter().all(|column| column[Side::Edit].is_some());
+    // A column that the target has brought back shows other cells of the very same stored row.
+    let shows_the_same = |column: &Triple<Column>| {
+        let ids = |side| column[side].iter().flat_map(Column::ids);
+        column[Side::Target].is_none() || ids(Side::Target).eq(ids(Side::Ancestor))
+    };
+    let edit_has_all = !undone(Side::Edit)
+        && plan.columns.iter().all(|column| column[Side::Edit].is_some() && shows_the_same(column));
     let found = Mutex::new(MergedRows::default());
     let batches = plan.views.iter().any(TableView::has_batches);
     let written = if batches { with_batch(&plan.table) } else { plan.table.clone() };
