@@ -1,0 +1,16 @@
+//! The store against its rules: a model, named examples, and faults.
+//!
+//! `STRATA_SEEDS=100..2000` runs the seeded tests over other seeds than their usual few.
+#![cfg(test)]
+
+mod conflicts;
+mod faults;
+mod history;
+mod integrity;
+mod keys;
+mod large;
+mod model;
+mod processes;
+mod support;
+mod values;
+mod versions;
