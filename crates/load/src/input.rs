@@ -100,14 +100,12 @@ impl<'a> Input<'a> {
             (&[first, second], ErrorKind::DuplicateKey) => {
                 let names: Vec<&str> =
                     keys.columns.iter().map(|(_, field)| field.name.as_str()).collect();
-                let message = format!(
-                    "key {} is repeated, first seen in {first}",
-                    place.key.unwrap_or_default()
-                );
+                let message = format!("the key is repeated, first seen in {first}");
                 let error = Error::new(ErrorKind::DuplicateKey, message)
                     .in_file(path)
                     .in_table(&table.name)
-                    .at(second);
+                    .at(second)
+                    .at_key(place.key.unwrap_or_default());
                 error
                     .in_column(&names.join(","))
                     .with_hint("remove one of the rows, or name another key with --key")

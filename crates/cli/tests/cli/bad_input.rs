@@ -67,7 +67,7 @@ fn a_duplicate_or_null_key() {
     sandbox.write("null.csv", POLES.replace("P2", ""));
     assert_snapshot!(refused(&sandbox, &["import twice.csv --table poles", "import null.csv --table poles"]), @r"
     $ strata import twice.csv --table poles
-    ! error: twice.csv, table poles, line 4, column tag: key P1 is repeated, first seen in line 2
+    ! error: twice.csv, table poles, line 4, key P1, column tag: the key is repeated, first seen in line 2
     ! hint: remove one of the rows, or name another key with --key
     [exit 1]
     $ strata import null.csv --table poles

@@ -49,7 +49,7 @@ fn a_repeated_key_names_both_lines() {
         (error.kind(), error.place().position),
         (ErrorKind::DuplicateKey, Some(Position::Line(4)))
     );
-    assert_eq!(error.message(), "key 7 is repeated, first seen in line 2");
+    assert_eq!(error.message(), "the key is repeated, first seen in line 2");
     assert_eq!(site.db.newest_state().unwrap(), StateId::EMPTY);
 }
 
