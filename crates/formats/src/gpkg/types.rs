@@ -3,14 +3,12 @@
 use geostrata_model::Type;
 
 /// The GeoPackage type that holds every value of `ty`. Geometry, but for the primary one, is WKB.
-pub(super) fn sql_name(ty: Type, in_geopackage: bool) -> &'static str {
+pub(super) fn sql_name(ty: Type) -> &'static str {
     match ty {
         Type::Boolean => "BOOLEAN",
         Type::Int16 => "SMALLINT",
         Type::Int32 => "MEDIUMINT",
-        Type::Int64 | Type::Decimal(..=18, 0) if in_geopackage => "INTEGER",
-        // Outside a GeoPackage, GDAL takes INTEGER for 32 bits.
-        Type::Int64 | Type::Decimal(..=18, 0) => "BIGINT",
+        Type::Int64 | Type::Decimal(..=18, 0) => "INTEGER",
         Type::Float32 => "FLOAT",
         // Any 15 digits come back from a 64-bit float.
         Type::Float64 | Type::Decimal(..=15, _) => "REAL",
