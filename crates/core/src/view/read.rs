@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
 use geostrata_model::convert::convert_or_null;
@@ -67,6 +67,18 @@ impl TableView {
         let columns = self.table.value_columns().map(|column| reader.cells(column, column.ty));
         let tombstones = picks.iter().map(|pick| !pick.is_some()).collect();
         Ok(Block { keys, columns: columns.collect::<Result<_>>()?, tombstones, states: Vec::new() })
+    }
+
+    /// Whether each of some keys has a row. There is an array for each of the key's columns, in
+    /// its type. A key with a null has no row.
+    pub fn has_keys(&self, columns: &[ArrayRef]) -> Result<Vec<bool>> {
+        let keys = Keys::encode(columns)?;
+        let sorted = Keys::sorted(keys.iter());
+        let found = self.find(&sorted)?;
+        let has = |(row, key)| {
+            columns.iter().all(|array| array.is_valid(row)) && found[sorted.seek(0, key)].is_some()
+        };
+        Ok(keys.iter().enumerate().map(has).collect())
     }
 
     /// The row with this key, as a value for each column.
