@@ -94,6 +94,11 @@ pub trait Layer: Send + Sync {
 
     /// Where the row with this zero-based index stands in the file. It may be slow.
     fn position(&self, row: u64) -> Position;
+
+    /// Where each of the first `rows` rows stands, found in one pass.
+    fn positions(&self, rows: u64) -> Vec<Position> {
+        (0..rows).map(|row| self.position(row)).collect()
+    }
 }
 
 /// How to write a file.

@@ -7,7 +7,7 @@ use geostrata_model::{Position, Result, Rows, Type};
 
 use super::header::{self, Header};
 use super::read::CsvRows;
-use super::records::{Block, Dialect, line_start};
+use super::records::{Block, Cell, Dialect, line_start};
 use super::usual_separator;
 use crate::spelling::{Habits, Survey};
 use crate::text::{
@@ -37,7 +37,10 @@ pub(crate) fn open(
     let (parts, columns) = survey(&source, &header)?;
     let mut info = LayerInfo { name, crs_assumed: true, ..LayerInfo::default() };
     info.notices.extend(header.below_titles.map(|start| titles_skipped(source.line(start))));
-    let Header { dialect, names, .. } = header;
+    let Header { mut dialect, names, .. } = header;
+    dialect.quotes_nulls = dialect.quotes_names
+        && dialect.width > 1
+        && columns.iter().all(|column| !column.has_bare && !column.has_null);
     let mut habits = Habits::of(&columns, Some(dialect.separator), options.date_order);
     habits.quotes_names = dialect.quotes_names;
     let mut table = Table { names, columns, habits, loss: options.loss, info, cells: Vec::new() };
@@ -79,6 +82,8 @@ fn scan(bytes: &[u8], header: &Header, range: Range<usize>) -> Result<Scan<Vec<S
 fn add_block(column: &mut Survey, block: &Block<'_>, index: usize) {
     column.has_bare =
         column.has_bare || block.column(index).any(|cell| !cell.is_quoted() && !cell.is_null());
+    column.has_null =
+        column.has_null || (!column.has_bare && block.column(index).any(Cell::is_null));
     for (cell, &start) in block.column(index).zip(&block.starts) {
         if column.is_only_text() {
             return;
@@ -117,5 +122,20 @@ impl Layer for CsvLayer {
     fn position(&self, row: u64) -> Position {
         self.row_start(row)
             .map_or(Position::Row(row.saturating_add(1)), |start| self.source.line(start))
+    }
+
+    fn positions(&self, rows: u64) -> Vec<Position> {
+        let (mut found, mut line, mut at) = (Vec::new(), 1, 0);
+        for part in self.parts.iter().take_while(|part| part.rows.start < rows) {
+            let mut block = Block::new(self.source.bytes(), self.dialect, part.bytes.clone());
+            while block.advance().is_ok_and(|more| more) {
+                for &start in &block.starts {
+                    line += self.source.line_ends(std::mem::replace(&mut at, start)..start);
+                    found.push(Position::Line(line));
+                }
+            }
+        }
+        found.resize(rows as usize, Position::Line(line));
+        found
     }
 }

@@ -51,7 +51,7 @@ impl Drop for Hashes {
     }
 }
 
-fn hash(found: &Found, is_abandoned: &AtomicBool) -> io::Result<PackageFile> {
+pub(super) fn hash(found: &Found, is_abandoned: &AtomicBool) -> io::Result<PackageFile> {
     let (mut file, mut buffer) = (File::open(&found.path)?, vec![0; 1 << 17]);
     let (mut hasher, mut size) = (Sha256::new(), 0);
     while !is_abandoned.load(Ordering::Relaxed) {

@@ -25,7 +25,7 @@ mod renamed;
 
 use std::path::{Path, PathBuf};
 
-use geostrata_model::Result;
+use geostrata_model::{Error, Result};
 use tempfile::TempDir;
 
 pub use crate::archive::Limits;
@@ -42,6 +42,15 @@ pub struct PackageFile {
     pub size: u64,
     /// The SHA-256 of those bytes, in lower-case hexadecimal.
     pub sha256: String,
+}
+
+impl PackageFile {
+    /// Measures and hashes one file as it is, such as a zip that cannot be opened.
+    pub fn of(path: &Path) -> Result<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let found = gather::Found { path: path.to_owned(), shown: path.to_owned(), name };
+        hash::hash(&found, &false.into()).map_err(|cause| Error::io("read", path, cause))
+    }
 }
 
 /// An open package. What was unpacked is removed when it is dropped.

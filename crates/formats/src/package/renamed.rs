@@ -31,6 +31,10 @@ impl Layer for Renamed<'_, dyn Layer> {
     fn position(&self, row: u64) -> Position {
         self.inner.position(row)
     }
+
+    fn positions(&self, rows: u64) -> Vec<Position> {
+        self.inner.positions(rows)
+    }
 }
 
 impl Rows for Renamed<'_, dyn Rows + '_> {
