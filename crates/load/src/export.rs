@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use geostrata_core::{Database, Filter};
-use geostrata_formats::{Loss, Output, Record, WriteOptions};
+use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
 use geostrata_model::{Field, Origin, Result, Rows, StateId, Table};
 
 use crate::Progress;
@@ -59,6 +59,8 @@ pub struct ExportOptions {
     pub columns: Option<Vec<String>>,
     /// Write only rows that touch this extent, in the table's CRS.
     pub extent: Option<geostrata_model::Extent>,
+    /// Whether to add a last column, `ebatch`, with the batch that each row came from.
+    pub with_batch: bool,
 }
 
 /// What an export wrote.
@@ -79,12 +81,18 @@ pub fn export(
     progress: &dyn Progress,
 ) -> Result<Exported> {
     let snapshot = db.snapshot(options.at.as_deref().unwrap_or("default"))?;
-    let view = snapshot.table(table)?;
-    let scan = view.scan(&Filter {
-        columns: options.columns.clone(),
-        extent: options.extent,
-        keys: None,
-    })?;
+    let (mut view, mut columns) = (snapshot.table(table)?, options.columns.clone());
+    if options.with_batch {
+        view = view.with_batch();
+        if let Some((names, batch)) = columns.as_mut().zip(view.table().columns.last()) {
+            names.retain(|name| !batch.is_named(name));
+            names.push(batch.name.clone());
+        }
+    }
+    let mut scan = view.scan(&Filter { columns, extent: options.extent, keys: None })?;
+    if Format::of(&to.path)? == Format::Parquet {
+        scan = scan.by_place()?;
+    }
     let columns = options
         .columns
         .as_ref()

@@ -5,6 +5,7 @@ mod conflicts;
 mod delivery;
 mod differences;
 mod export;
+mod format;
 mod import;
 mod input;
 mod mapping;
@@ -13,11 +14,12 @@ mod progress;
 pub use apply::{ApplyOptions, apply};
 pub use conflicts::write_conflicts;
 pub use delivery::{
-    Check, CommitType, Fault, LoadOptions, LoadReport, Loaded, Overwritten, RECORDED_FAULTS,
-    TableLoad, load,
+    Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten, RECORDED_FAULTS,
+    TableLoad, load, write_faults,
 };
 pub use differences::{DiffOptions, Differences, Since, differences};
 pub use export::{Destination, ExportOptions, Exported, export};
+pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
 pub use geostrata_formats::{DateOrder, Loss};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import};
 pub use progress::{Progress, Silent};

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
-use geostrata_core::{Alteration, NewTable, Workspace};
+use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::{Layer, LayerInfo};
 use geostrata_model::convert::{convert_or_null, infer};
 use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type};
@@ -84,8 +84,11 @@ impl<'a> Mapping<'a, '_> {
     fn data(&self, key: &Key, table: Option<&Table>) -> Result<Vec<(usize, Field)>> {
         let info = self.layer.info();
         let in_table = |field: &Field| table.is_some_and(|table| table.column(&field.name).is_ok());
-        let is_number =
-            |field: &Field| info.row_number.as_ref().is_some_and(|name| field.is_named(name));
+        // The file's own row number and an exported batch number are bookkeeping.
+        let is_number = |field: &Field| {
+            field.is_named(BATCH_COLUMN)
+                || info.row_number.as_ref().is_some_and(|name| field.is_named(name))
+        };
         let mut data = Vec::new();
         for (index, field) in info.fields.iter().enumerate() {
             let ignored = self.ignored.iter().any(|name| field.is_named(name));

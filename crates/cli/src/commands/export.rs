@@ -26,6 +26,9 @@ pub struct Args {
     /// Only these columns, in this order
     #[arg(long, value_name = "COLS")]
     columns: Option<String>,
+    /// Add the column ebatch: the batch that each row came from
+    #[arg(long)]
+    with_batch: bool,
     #[command(flatten)]
     writing: Writing,
 }
@@ -36,6 +39,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         at: Some(args.at.reference().to_owned()),
         columns: args.columns.as_deref().map(list),
         extent: args.within.bbox,
+        with_batch: args.with_batch,
     };
     let Exported { rows, at } = export(&db, &args.table, &to, &options, &Meter::new("Exporting"))?;
     let file = to.path.to_string_lossy();

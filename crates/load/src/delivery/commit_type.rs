@@ -82,7 +82,9 @@ impl CommitType {
     pub fn make_database_default(self, db: &Database) -> Result<()> {
         if self == Self::FormatSpecific {
             return Err(Error::invalid("format-specific cannot be the database's default")
-                .with_hint("it means nothing for a plain file; make it a format's default instead"));
+                .with_hint(
+                    "it means nothing for a plain file; make it a format's default instead",
+                ));
         }
         db.set_entry(SETTING.0, SETTING.1, Some(self.name()))
     }

@@ -1,28 +1,304 @@
 //! Loading a package under a commit type: check, create, commit.
 
+mod cancel;
+mod cells;
+mod check;
 mod commit_type;
+mod faults;
+mod formatted;
 mod options;
+mod plain;
+mod read;
+mod recognize;
+mod record;
 mod report;
+mod sheet;
 
 use std::path::PathBuf;
 
-use geostrata_core::Database;
-use geostrata_model::Result;
+use geostrata_core::{
+    Batch, BatchOutcome, Database, Draft, OnExisting, OnNew, OpenBatch, Workspace,
+};
+use geostrata_formats::package::{Limits, Package};
+use geostrata_formats::{Format, Layer, ReadOptions};
+use geostrata_model::convert::quote;
+use geostrata_model::rows::MemoryRows;
+use geostrata_model::{Error, ErrorKind, Position, Result, Rows};
 
+use self::cancel::Cancel;
 pub use self::commit_type::CommitType;
+use self::faults::Faults;
+pub use self::faults::{LISTED_FAULTS, write_faults};
 pub use self::options::{LoadOptions, Loaded};
 pub use self::report::{Check, Fault, LoadReport, Overwritten, RECORDED_FAULTS, TableLoad};
-use crate::Progress;
+use crate::progress::Metered;
+use crate::{PackageFormat, Progress};
+
+/// One attempt to load a package.
+struct Job<'a> {
+    db: &'a Database,
+    paths: &'a [PathBuf],
+    options: &'a LoadOptions,
+    progress: &'a dyn Progress,
+    cancel: Cancel<'a>,
+    /// The record so far.
+    batch: Batch,
+    report: LoadReport,
+    /// What the batch ends as if the step under way finds something wrong.
+    blame: BatchOutcome,
+    faults: Faults,
+    rejected: Faults,
+    /// The rejected rows of each part, if they are to be written.
+    rejected_parts: Vec<(String, MemoryRows)>,
+    /// Notices of changes to tables, which hold only if the load commits.
+    alterations: Vec<String>,
+}
 
 /// Checks a package, and commits its rows to their tables as one state.
 ///
 /// Every attempt but a dry run leaves a batch, and is `Ok` however it ended: see
 /// [`Loaded::failure`]. An error means that not even the batch could be recorded.
+///
+/// ```
+/// use geostrata_load::{CommitType, LoadOptions, PackageFormat, Silent, load};
+///
+/// # let folder = tempfile::tempdir()?;
+/// let db = geostrata_core::Database::create(&folder.path().join("db"))?;
+/// PackageFormat::find(&db, "wells")?.add(&db, "default")?;
+/// let package = [folder.path().join("wells.csv")];
+/// std::fs::write(&package[0], "sys_loc_code,total_depth\nMW-01,30\n")?;
+///
+/// let options = LoadOptions { commit_type: Some(CommitType::InsertOnly), ..Default::default() };
+/// assert_eq!(load(&db, &package, &options, &Silent)?.report.counts.inserted, 1);
+/// assert_eq!(load(&db, &package, &options, &Silent)?.report.rejected, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn load(
-    _db: &Database,
-    _paths: &[PathBuf],
-    _options: &LoadOptions,
-    _progress: &dyn Progress,
+    db: &Database,
+    paths: &[PathBuf],
+    options: &LoadOptions,
+    progress: &dyn Progress,
 ) -> Result<Loaded> {
-    todo!()
+    let (mut job, mut open) = Job::begin(db, paths, options, progress)?;
+    let failure = match Package::open(paths, Limits::default()) {
+        Ok(package) => {
+            let failure = job.run(&package, open.as_mut()).err();
+            if failure.is_some() {
+                // A file that cannot be hashed has already given the better error.
+                let _ = job.identify(&package);
+            }
+            failure
+        }
+        Err(error) => {
+            job.identify_unopened(&error);
+            Some(error)
+        }
+    };
+    job.end(open, failure)
+}
+
+/// The line, row or feature number of each of a layer's first rows.
+fn line_numbers(layer: &dyn Layer, rows: usize) -> Vec<u64> {
+    layer.positions(rows as u64).into_iter().map(number).collect()
+}
+
+fn number(position: Position) -> u64 {
+    let (Position::Line(number) | Position::Row(number) | Position::Feature(number)) = position;
+    number
+}
+
+/// Why Insert Only rejects a row.
+fn exists(table: &str, key: &str) -> String {
+    format!("{table} already has the key {}", quote(key))
+}
+
+impl Job<'_> {
+    fn run(&mut self, package: &Package, open: Option<&mut OpenBatch>) -> Result<()> {
+        let (db, options) = (self.db, self.options);
+        for to in options.errors_to.iter().chain(&options.rejected_to) {
+            Format::of(&to.path)?;
+            if !to.overwrite && to.path.exists() {
+                return Err(Error::refused("the file exists")
+                    .in_file(&to.path)
+                    .with_hint("add --overwrite to replace it"));
+            }
+        }
+        let unread = package.unread().iter().map(|path| format!("{} was not read", path.display()));
+        self.report.notices.extend(unread);
+        let mut draft = db.edit(&self.batch.version)?;
+        self.batch.version = draft.version().name.clone();
+        let format = self.format(package, &draft)?;
+        let ty = self.commit_type(format.as_ref())?;
+        let Some(format) = format else { return self.run_plain(package, draft, ty, open) };
+        let facility = self.facility(&format)?;
+        let is_added = PackageFormat::added(db, &format.name)?.is_some();
+        if is_added {
+            format.require_tables(draft.schema()).map_err(|error| {
+                error.with_hint(format!(
+                    "`strata format add {} --version {}` creates what is missing",
+                    format.name, self.batch.version
+                ))
+            })?;
+        } else {
+            format.install(&mut draft, None)?;
+            self.alterations.push(format!("added the built-in format {}", format.name));
+        }
+        self.formatted(&mut draft, package.parts(), (&format, facility.as_deref()), ty)?;
+        self.commit(package, draft, open)?;
+        if !is_added && !options.dry_run {
+            // The rows are in, and the next load that names the format tries this again.
+            self.report.notices.extend(format.keep(db).err().map(|error| error.to_string()));
+        }
+        Ok(())
+    }
+
+    fn run_plain(
+        &mut self,
+        package: &Package,
+        mut draft: Draft,
+        ty: CommitType,
+        open: Option<&mut OpenBatch>,
+    ) -> Result<()> {
+        let needs_format = |what: &str| {
+            Error::invalid(format!("{what} needs a format, and these are plain files"))
+                .with_hint("name one with --format")
+        };
+        let actions = ty.actions().ok_or_else(|| needs_format(ty.name()))?;
+        if self.options.facility.is_some() {
+            return Err(needs_format("a facility"));
+        }
+        let mut parts: Vec<_> = package.parts().iter().collect();
+        // As in an import, a table's name picks one of a file's layers.
+        if let Some(name) = self
+            .options
+            .table
+            .as_ref()
+            .filter(|_| parts.len() > 1 && parts.iter().any(|p| p.format().has_layers()))
+        {
+            parts.retain(|part| crate::format::same(part.name(), name));
+            if parts.is_empty() {
+                return Err(Error::not_found(format!(
+                    "there are several layers, and none is called {name}"
+                )));
+            }
+        }
+        self.blame = BatchOutcome::Rejected;
+        let read = self.read_options();
+        let layers = parts
+            .into_iter()
+            .map(|part| Ok((part, part.layer(&read)?)))
+            .collect::<Result<Vec<_>>>()?;
+        let plan = self.plan(&mut draft, &layers, (ty, actions))?;
+        let written =
+            self.plain(&mut draft, &plan).and_then(|()| self.commit(package, draft, open));
+        written.map_err(|error| self.explain(error, &plan))
+    }
+
+    fn read_options(&self) -> ReadOptions {
+        let LoadOptions { xy, date_order, loss, .. } = self.options;
+        ReadOptions { layer: None, xy: xy.clone(), date_order: *date_order, loss: *loss }
+    }
+
+    /// The facility and the format that the package's name gives.
+    fn name_parts(&self) -> Option<(&str, &str)> {
+        recognize::name_parts(self.paths.first().filter(|_| self.paths.len() == 1)?)
+    }
+
+    fn format(
+        &mut self,
+        package: &Package,
+        workspace: &Workspace,
+    ) -> Result<Option<PackageFormat>> {
+        let (db, options) = (self.db, self.options);
+        let named = || match self.name_parts().map(|(_, name)| PackageFormat::find(db, name)) {
+            Some(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.transpose(),
+        };
+        let format = match &options.format {
+            Some(name) => Some(PackageFormat::find(db, name)?),
+            None if options.table.is_some() || options.key.is_some() => None,
+            None => match named()? {
+                None => recognize::by_sections(db, package.parts(), workspace.schema())?,
+                named => named,
+            },
+        };
+        if format.is_some() && (options.crs.is_some() || options.xy.is_some()) {
+            return Err(Error::invalid(
+                "--crs and --xy are for plain files, and this package has a format",
+            ));
+        }
+        self.batch.format = format.as_ref().map(|format| format.name.clone());
+        Ok(format)
+    }
+
+    fn commit_type(&mut self, format: Option<&PackageFormat>) -> Result<CommitType> {
+        let chosen = self.options.commit_type.or(format.and_then(|format| format.commit.default));
+        let ty = chosen.map_or_else(|| CommitType::database_default(self.db), Ok)?;
+        self.batch.commit_type = ty.name().to_owned();
+        let Some(format) = format.filter(|format| !format.allows(ty)) else { return Ok(ty) };
+        let allowed = CommitType::ALL.into_iter().filter(|&ty| format.allows(ty)).map(|ty| {
+            match format.display_name(ty) {
+                name if name == ty.name() => name.to_owned(),
+                name => format!("{ty} ({name})"),
+            }
+        });
+        Err(Error::refused(format!("format {} does not allow {ty}", format.name))
+            .with_hint(format!("give --commit-type one of {}", Vec::from_iter(allowed).join(", "))))
+    }
+
+    fn facility(&mut self, format: &PackageFormat) -> Result<Option<String>> {
+        let given = self.options.facility.as_deref();
+        let Some(facility) = &format.facility else {
+            let refusal = || {
+                Error::invalid(format!("format {} has no facilities", format.name))
+                    .with_hint("leave --facility out")
+            };
+            return given.map_or(Ok(None), |_| Err(refusal()));
+        };
+        let named = self.name_parts().filter(|(_, word)| recognize::stands_for(word, format));
+        let code = given.or(named.map(|(code, _)| code)).or(facility.default.as_deref());
+        self.batch.facility =
+            code.map(str::trim).filter(|code| !code.is_empty()).map(str::to_owned);
+        if self.batch.facility.is_none() {
+            self.blame = BatchOutcome::Rejected;
+            return Err(Error::invalid("the package names no facility")
+                .with_hint(format!("add --facility, or name it ID.FACILITY.{}.zip", format.name)));
+        }
+        Ok(self.batch.facility.clone())
+    }
+
+    /// Any check error rejects the whole package.
+    fn require_no_faults(&mut self) -> Result<()> {
+        let count = self.faults.count();
+        if count == 0 {
+            return Ok(());
+        }
+        self.blame = BatchOutcome::Rejected;
+        let plural = if count == 1 { "" } else { "s" };
+        Err(Error::invalid(format!("the package has {count} check error{plural}"))
+            .with_hint("correct it, and load it again"))
+    }
+
+    /// Writes rows to a table, and adds what became of them to the report.
+    fn deliver(
+        &mut self,
+        workspace: &mut Workspace,
+        table: &str,
+        rows: &dyn Rows,
+        (commit_type, actions): (CommitType, (OnExisting, OnNew)),
+    ) -> Result<TableLoad> {
+        let metered = Metered::start(table, rows, self.progress);
+        let delivered =
+            workspace.deliver(table, &self.cancel.watch(&metered), actions, self.batch.id)?;
+        let load = TableLoad {
+            table: table.to_owned(),
+            commit_type,
+            rows: delivered.taken,
+            skipped: delivered.skipped,
+            rejected: delivered.rejected.len() as u64,
+            ..TableLoad::default()
+        };
+        self.report.add(&load, delivered.overwritten);
+        Ok(load)
+    }
 }

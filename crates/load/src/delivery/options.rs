@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use geostrata_core::Batch;
-use geostrata_formats::Loss;
+use geostrata_formats::{DateOrder, Loss};
 use geostrata_model::{Crs, Error};
 
 use super::{CommitType, LoadReport};
@@ -37,6 +37,8 @@ pub struct LoadOptions {
     pub crs: Option<Crs>,
     /// The two columns of a plain text file that make a point.
     pub xy: Option<(String, String)>,
+    /// How dates like `03/04/2020` are meant, in columns that have no pattern.
+    pub date_order: Option<DateOrder>,
     /// Whether values that Geostrata cannot hold may be changed to fit.
     pub loss: Loss,
     /// The state's message, if not the package's name.

@@ -1,5 +1,6 @@
 //! What a load found and did, in the form that its batch keeps.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use geostrata_core::{Batch, BatchId, Counts};
@@ -147,8 +148,35 @@ pub struct LoadReport {
 }
 
 impl LoadReport {
-    /// The report that a batch keeps. It is empty if the load's process died.
+    /// The report that a batch keeps.  It has only the package's name if the load's process died.
     pub fn of(batch: &Batch) -> Self {
         Self::deserialize(&batch.report).unwrap_or_default()
+    }
+
+    /// As much of it as a batch keeps.
+    pub(super) fn recorded(&self) -> serde_json::Value {
+        let mut value = serde_json::json!(Self { errors: Vec::new(), ..self.clone() });
+        value["errors"] = serde_json::json!(self.errors[..self.errors.len().min(RECORDED_FAULTS)]);
+        value
+    }
+
+    /// Adds what one file's rows did to one table.
+    pub(super) fn add(&mut self, load: &TableLoad, overwritten: BTreeMap<BatchId, u64>) {
+        self.skipped += load.skipped;
+        self.rejected += load.rejected;
+        match self.tables.iter_mut().find(|other| other.table == load.table) {
+            Some(other) => {
+                other.rows += load.rows;
+                other.skipped += load.skipped;
+                other.rejected += load.rejected;
+            }
+            None => self.tables.push(load.clone()),
+        }
+        for (batch, rows) in overwritten {
+            match self.overwritten.binary_search_by_key(&batch, |earlier| earlier.batch) {
+                Ok(index) => self.overwritten[index].rows += rows,
+                Err(index) => self.overwritten.insert(index, Overwritten { batch, rows }),
+            }
+        }
     }
 }

@@ -71,7 +71,7 @@ fn an_export_of_an_extent_and_some_columns_leaves_the_rest_alone() {
     let columns = Some(["id", "name", "wkt"].map(str::to_owned).to_vec());
     site.export(
         "part.geojson",
-        &ExportOptions { extent: Some("0,0,3,3".parse().unwrap()), columns, at: None },
+        &ExportOptions { extent: Some("0,0,3,3".parse().unwrap()), columns, ..Default::default() },
     );
     let text = std::fs::read_to_string(site.path("part.geojson")).unwrap();
     site.file("part.geojson", &text.replace(r#""b""#, r#""B""#));

@@ -1,0 +1,251 @@
+//! The checks that look past one cell: keys, required values and parents.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::array::{Array, ArrayRef};
+use geostrata_core::{OnExisting, OnNew, Snapshot};
+use geostrata_model::convert::{convert_or_null, quote};
+use geostrata_model::{KeyKind, Result, TableId, Type};
+
+use super::faults::Faults;
+use super::sheet::{Sheet, Tuples};
+use super::{Cancel, Check};
+use crate::format::{PackageFormat, Target, same};
+
+/// A part, and how it would be committed.
+pub(super) struct Planned<'a> {
+    pub sheet: Sheet<'a>,
+    /// One for each table of its section.
+    pub actions: Vec<(OnExisting, OnNew)>,
+    /// Other sets of columns than the key that no two rows may share.
+    pub unique: Vec<Vec<String>>,
+}
+
+/// What the commit would do with a row, in one table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Untouched,
+    /// Its values are written, and its nulls are not.
+    Amended,
+    Replaced,
+    Inserted,
+}
+
+/// Judges a package against the database that it would be committed to.
+pub(super) struct Checker<'a> {
+    pub stored: &'a Snapshot,
+    /// The format and the package's facility, if it has both.
+    pub facility: Option<(&'a PackageFormat, &'a str)>,
+    pub cancel: Cancel<'a>,
+    pub faults: &'a mut Faults,
+}
+
+impl Checker<'_> {
+    pub fn run(&mut self, parts: &[Planned<'_>]) -> Result<()> {
+        self.duplicates(parts)?;
+        let (mut inserted, mut all_fates) =
+            (HashMap::<TableId, HashSet<Vec<u8>>>::new(), Vec::new());
+        for Planned { sheet, actions, .. } in parts {
+            let mut fates = Vec::new();
+            for (target, &actions) in sheet.section.tables.iter().zip(actions) {
+                self.cancel.poll()?;
+                let (keys, ours) = self.fates(sheet, target, actions)?;
+                let new = keys.iter().filter(|(row, _)| ours[*row] == Fate::Inserted);
+                let table = self.stored.schema().table(&target.name)?;
+                inserted.entry(table.id).or_default().extend(new.map(|(_, key)| key.to_vec()));
+                self.disagreements(sheet, target, &keys)?;
+                fates.push(ours);
+            }
+            self.required(sheet, &fates)?;
+            all_fates.push(fates);
+        }
+        parts
+            .iter()
+            .zip(&all_fates)
+            .try_for_each(|(part, fates)| self.orphans(&part.sheet, fates, &inserted))
+    }
+
+    fn duplicates(&mut self, parts: &[Planned<'_>]) -> Result<()> {
+        let mut sets = Vec::new();
+        for Planned { sheet, unique, .. } in parts {
+            for (set, names) in std::iter::once(&sheet.section.key).chain(unique).enumerate() {
+                let columns = sheet.section.indices(names);
+                sets.push((sheet, set, Tuples::new(sheet.values(&columns))?, columns));
+            }
+        }
+        let mut seen = HashMap::new();
+        for (sheet, set, tuples, columns) in &sets {
+            self.cancel.poll()?;
+            let seen: &mut HashMap<_, _> = seen.entry((&sheet.section.name, set)).or_default();
+            for (row, tuple) in tuples.iter() {
+                let (other, first) = *seen.entry(tuple).or_insert((sheet, row));
+                if (other.order, first) == (sheet.order, row) {
+                    continue;
+                }
+                sheet.fault(self.faults, (Some(row), columns), Check::Duplicate, |value| {
+                    let what = if *set == 0 { "the key" } else { "the unique value" };
+                    let file = (other.order != sheet.order).then(|| format!(" of {}", other.file));
+                    let (line, file) = (other.lines[first], file.unwrap_or_default());
+                    format!("{what} {} is repeated, first seen in line {line}{file}", quote(value))
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The keys of `table` that some columns hold, with the facility before them if it needs one.
+    fn keys(&self, sheet: &Sheet<'_>, columns: &[usize], table: &str) -> Result<Tuples> {
+        let table = self.stored.schema().table(table)?;
+        let facility =
+            self.facility.filter(|(format, _)| format.is_per_facility(table, columns.len()));
+        let types = columns.iter().map(|&index| sheet.section.columns[index].ty);
+        let given = facility
+            .map(|(_, code)| (sheet.constant(code), Type::Text))
+            .into_iter()
+            .chain(sheet.values(columns).into_iter().zip(types));
+        let typed = given.zip(table.key_columns());
+        Tuples::new(typed.map(|((array, ty), key)| convert_or_null(&array, ty, key.ty)).collect())
+    }
+
+    fn fates(
+        &self,
+        sheet: &Sheet<'_>,
+        target: &Target,
+        (on_existing, on_new): (OnExisting, OnNew),
+    ) -> Result<(Tuples, Vec<Fate>)> {
+        let keys = self.keys(sheet, &sheet.section.indices(&target.key), &target.name)?;
+        let fate = |exists| match (exists, on_existing, on_new) {
+            (false, _, OnNew::Insert) => Fate::Inserted,
+            (false, _, OnNew::Skip) | (true, OnExisting::Reject, _) => Fate::Untouched,
+            (true, OnExisting::Replace, _) => Fate::Replaced,
+            (true, OnExisting::Merge | OnExisting::Update, _) => Fate::Amended,
+        };
+        let exists = self.stored.table(&target.name)?.has_keys(keys.arrays())?;
+        Ok((keys, exists.into_iter().map(fate).collect()))
+    }
+
+    /// Rows that become one row of a table must not give it two values for a column.
+    fn disagreements(&mut self, sheet: &Sheet<'_>, target: &Target, keys: &Tuples) -> Result<()> {
+        let section = sheet.section;
+        if section.indices(&section.key).iter().all(|i| section.indices(&target.key).contains(i)) {
+            return Ok(());
+        }
+        let firsts = keys.firsts();
+        for column in section.indices(&target.columns).into_iter().skip(target.key.len()) {
+            let values = Tuples::new(sheet.values(&[column]))?;
+            let givers = givers(&firsts, &values.arrays()[0]);
+            for (row, value) in values.iter() {
+                let giver = givers[firsts[row]];
+                if values.get(giver) != Some(value) {
+                    sheet.fault(self.faults, (Some(row), &[column]), Check::Duplicate, |value| {
+                        let (other, line) = (quote(&sheet.text(giver, &[column])), sheet.lines[giver]);
+                        let (value, table) = (quote(value), &target.name);
+                        format!("{value} differs from {other} in line {line}, and both lines are one row of {table}")
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn required(&mut self, sheet: &Sheet<'_>, fates: &[Vec<Fate>]) -> Result<()> {
+        let section = sheet.section;
+        let mut keys = Vec::new();
+        for target in &section.tables {
+            if self.stored.schema().table(&target.name)?.key_kind == KeyKind::Natural {
+                keys.extend(
+                    section.indices(&target.key).into_iter().chain(section.indices(&section.key)),
+                );
+            }
+        }
+        for (index, column) in section.columns.iter().enumerate() {
+            let in_key = keys.contains(&index);
+            if !in_key && !column.required {
+                continue;
+            }
+            let takers: Vec<_> = section
+                .tables
+                .iter()
+                .zip(fates)
+                .filter(|(target, _)| section.indices(&target.columns).contains(&index))
+                .collect();
+            let present = sheet.columns[index].is_some();
+            // A row that exists keeps its value, unless a null of the file replaces it.
+            let least = if present { Fate::Replaced } else { Fate::Inserted };
+            let needs = |row: usize| in_key || takers.iter().any(|(_, fates)| fates[row] >= least);
+            let mut lacking =
+                (0..sheet.len()).filter(|&row| sheet.is_blank(row, index) && needs(row));
+            let why = if in_key { "it is part of the key" } else { "new rows need it" };
+            if present {
+                let message = if in_key { "the key has no value" } else { "a value is required" };
+                for row in lacking {
+                    sheet.fault(self.faults, (Some(row), &[index]), Check::Required, |_| {
+                        message.into()
+                    });
+                }
+            } else if lacking.next().is_some() {
+                sheet.fault(self.faults, (None, &[index]), Check::Required, |_| {
+                    format!("the file has no such column, and {why}")
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn orphans(
+        &mut self,
+        sheet: &Sheet<'_>,
+        fates: &[Vec<Fate>],
+        inserted: &HashMap<TableId, HashSet<Vec<u8>>>,
+    ) -> Result<()> {
+        let section = sheet.section;
+        // Two tables may take the same reference, which is still one fault.
+        let mut references: Vec<(&str, Vec<usize>, Vec<&[Fate]>)> = Vec::new();
+        for (target, fates) in section.tables.iter().zip(fates) {
+            for (table, names) in section.references(target) {
+                let columns = section.indices(&names);
+                match references.iter_mut().find(|(t, c, _)| same(t, table) && *c == columns) {
+                    Some((.., all)) => all.push(fates),
+                    None => references.push((table, columns, vec![fates])),
+                }
+            }
+        }
+        for (table, columns, fates) in references {
+            self.cancel.poll()?;
+            let (keys, parent) = (self.keys(sheet, &columns, table)?, self.stored.table(table)?);
+            let (stored, new) = (parent.has_keys(keys.arrays())?, inserted.get(&parent.table().id));
+            let given = sheet.values(&columns);
+            let is_orphan = |&row: &usize| {
+                let delivered = keys.get(row).zip(new).is_some_and(|(key, new)| new.contains(key));
+                let written = fates.iter().any(|fates| fates[row] != Fate::Untouched);
+                written
+                    && !stored[row]
+                    && !delivered
+                    && given.iter().all(|array| array.is_valid(row))
+            };
+            let is_list = matches!(&columns[..], [only] if section.columns[*only].reference.as_ref().is_some_and(|list| same(list, table)));
+            let check = if is_list { Check::ValidValue } else { Check::Orphan };
+            for row in (0..sheet.len()).filter(is_orphan) {
+                sheet.fault(self.faults, (Some(row), &columns), check, |value| match is_list {
+                    true => format!("{} is not among the valid values in {table}", quote(value)),
+                    false => format!(
+                        "{table} has no row {}, in the database or among those that this load adds",
+                        quote(value)
+                    ),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For each row that is the first of its group, the group's first row that has a value.
+pub(super) fn givers(firsts: &[usize], values: &ArrayRef) -> Vec<usize> {
+    let mut givers: Vec<usize> = (0..firsts.len()).collect();
+    for (row, &first) in firsts.iter().enumerate() {
+        if values.is_null(givers[first]) {
+            givers[first] = row;
+        }
+    }
+    givers
+}

@@ -1,0 +1,118 @@
+//! Collecting faults in bounded memory, and writing them to a file.
+
+use std::collections::BTreeMap;
+
+use arrow::array::RecordBatch;
+use geostrata_core::Database;
+use geostrata_formats::{Format, Output, Record};
+use geostrata_model::rows::MemoryRows;
+use geostrata_model::{Field, KeyKind, Result, Rows, Type, Value};
+
+use super::Fault;
+use crate::Destination;
+
+/// How many check errors a load lists. It counts all of them.
+pub const LISTED_FAULTS: usize = 100_000;
+/// How many characters of a value a fault quotes.
+const LONGEST_VALUE: usize = 200;
+
+/// The part, line and column of a fault, which is the order that they are listed in.
+pub(super) type Spot = (usize, u64, usize);
+
+/// The first faults in file order, whatever order they are found in.
+#[derive(Default)]
+pub(super) struct Faults {
+    first: BTreeMap<(Spot, u64), Fault>,
+    count: u64,
+}
+
+impl Faults {
+    /// Counts a fault, and describes it only if it is among the first.
+    pub fn add(&mut self, spot: Spot, describe: impl FnOnce() -> Fault) {
+        self.count += 1;
+        if self.first.len() == LISTED_FAULTS {
+            if self.first.last_key_value().is_some_and(|((last, _), _)| *last <= spot) {
+                return;
+            }
+            self.first.pop_last();
+        }
+        let mut fault = describe();
+        if let Some((end, _)) = fault.value.char_indices().nth(LONGEST_VALUE) {
+            fault.value = format!("{}…", &fault.value[..end]);
+        }
+        self.first.insert((spot, self.count), fault);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn into_list(self) -> Vec<Fault> {
+        self.first.into_values().collect()
+    }
+}
+
+/// Rows that have no key, as a table of a file.
+pub(super) fn output<'a>(name: &str, rows: &'a MemoryRows) -> Output<'a> {
+    let (table, fields) = (name.to_owned(), rows.fields.clone());
+    let record =
+        Record { table, fields, key: Vec::new(), key_kind: KeyKind::Natural, origin: None };
+    Output { record, rows }
+}
+
+/// Writes faults as a table, for the submitter to open in a spreadsheet.
+pub fn write_faults(db: &Database, faults: &[Fault], to: &Destination) -> Result<()> {
+    // A workbook's cells have types. In a text file, only the apostrophe says "not a formula".
+    let guard = matches!(Format::of(&to.path)?, Format::Csv | Format::Tsv);
+    let text = |text: &str| {
+        let runs =
+            text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
+        let shown = text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+        match text {
+            "" => Value::Null,
+            _ if guard && runs => Value::Text(format!("'{shown}")),
+            _ => Value::Text(shown),
+        }
+    };
+    let line = |fault: &Fault| fault.line.map_or(Value::Null, |line| Value::Integer(line as i64));
+    let columns: [(_, _, &dyn Fn(&Fault) -> Value); 7] = [
+        ("section", Type::Text, &|fault| text(&fault.section)),
+        ("file", Type::Text, &|fault| text(&fault.file)),
+        ("line", Type::Int64, &line),
+        ("column", Type::Text, &|fault| text(&fault.column)),
+        ("value", Type::Text, &|fault| text(&fault.value)),
+        ("check", Type::Text, &|fault| fault.check.to_string().into()),
+        ("message", Type::Text, &|fault| text(&fault.message)),
+    ];
+    let fields: Vec<Field> = columns.iter().map(|(name, ty, _)| Field::new(*name, *ty)).collect();
+    let arrays = columns
+        .iter()
+        .map(|(_, ty, cell)| Value::array(&faults.iter().map(cell).collect::<Vec<_>>(), *ty));
+    let batch = RecordBatch::try_new(Field::arrow_schema(&fields), arrays.collect::<Result<_>>()?)?;
+    to.write(db, &[output("errors", &MemoryRows { fields, batches: vec![batch] })]).map(drop)
+}
+
+/// Writes each part's rejected rows. Where a file holds one table and there are several, each
+/// goes to a file of its own, such as `rejected.Sample.csv` for `rejected.csv`.
+pub(super) fn write_rejected(
+    db: &Database,
+    parts: &[(String, MemoryRows)],
+    to: &Destination,
+) -> Result<()> {
+    let any = parts.iter().any(|(_, rows)| rows.estimated_rows() > 0);
+    // With none, a bare header takes the place of what an earlier load wrote.
+    let kept = parts
+        .iter()
+        .enumerate()
+        .filter(|(index, (_, rows))| rows.estimated_rows() > 0 || !any && *index == 0);
+    let outputs: Vec<_> = kept.map(|(_, (name, rows))| output(name, rows)).collect();
+    if outputs.len() == 1 || Format::of(&to.path)?.has_layers() {
+        return to.write(db, &outputs).map(drop);
+    }
+    outputs.chunks(1).try_for_each(|output| {
+        let name = output[0].record.table.replace(['/', '\\'], "_");
+        let extension = to.path.extension().unwrap_or_default().display();
+        let path = to.path.with_extension(format!("{name}.{extension}"));
+        Destination { path, ..to.clone() }.write(db, output).map(drop)
+    })
+}

@@ -1,0 +1,330 @@
+//! Loading files that have no format into the tables of their names.
+//!
+//! Their rows stream into the store, which enforces the tables' constraints. Only once that has
+//! failed are they read again, to list every error.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::filter_record_batch;
+use geostrata_core::{
+    BatchOutcome, OnExisting, OnNew, Schema, Snapshot, TableView, Workspace, key_text,
+};
+use geostrata_formats::Layer;
+use geostrata_formats::package::Part;
+use geostrata_model::rows::MemoryRows;
+use geostrata_model::{Constraint, Error, Field, KeyKind, Result, Rows, Table, Type};
+
+use super::cells::trimmed;
+use super::check::{Checker, Planned};
+use super::recognize::section_named;
+use super::sheet::{Sheet, label};
+use super::{Check, CommitType, Fault, Job, RECORDED_FAULTS, line_numbers};
+use crate::format::{PackageFormat, Parent, Section, SectionColumn, Target};
+use crate::input::Input;
+use crate::mapping::{Key, Mapping};
+
+/// A part, matched to its table.
+pub(super) struct Plain<'a> {
+    part: &'a Part,
+    table: Arc<Table>,
+    input: Input<'a>,
+    /// The file's columns that the table lacks.
+    unknown: Vec<String>,
+}
+
+/// Matched parts, and what is needed to explain a failure to write them.
+pub(super) struct Plan<'a> {
+    files: Vec<Plain<'a>>,
+    /// The tables as they will be, without the new rows.
+    stored: Snapshot,
+    commit: (CommitType, (OnExisting, OnNew)),
+}
+
+/// How many tables lie above this one, along its longest chain of references.
+fn depth(schema: &Schema, table: &Table, above: &mut Vec<geostrata_model::TableId>) -> usize {
+    above.push(table.id);
+    let mut most = 0;
+    for constraint in &table.constraints {
+        if let Constraint::References { table: parent, .. } = constraint
+            && let Some(parent) = schema.by_id(*parent).filter(|parent| !above.contains(&parent.id))
+        {
+            most = most.max(1 + depth(schema, parent, above));
+        }
+    }
+    above.pop();
+    most
+}
+
+impl Job<'_> {
+    /// Matches each part to a table, creating and widening tables as needed.
+    pub(super) fn plan<'a>(
+        &mut self,
+        workspace: &mut Workspace,
+        layers: &'a [(&'a Part, Box<dyn Layer + 'a>)],
+        commit: (CommitType, (OnExisting, OnNew)),
+    ) -> Result<Plan<'a>> {
+        let mut files = Vec::new();
+        for (part, layer) in layers {
+            self.cancel.poll()?;
+            self.report.notices.extend(
+                layer.info().notices.iter().map(|notice| format!("{}: {notice}", label(part))),
+            );
+            files.push(
+                self.map(workspace, part, layer.as_ref())
+                    .map_err(|error| error.in_file(part.file()))?,
+            );
+        }
+        for file in &mut files {
+            // A later file may have widened the same table.
+            file.table = workspace.schema().table(&file.table.name)?.clone();
+            for (_, field) in &mut file.input.columns {
+                field.ty = file.table.column(&field.name)?.ty;
+            }
+        }
+        files.sort_by_cached_key(|file| depth(workspace.schema(), &file.table, &mut Vec::new()));
+        let plan = Plan { files, stored: workspace.snapshot().clone(), commit };
+        let shares_a_table = |(index, file): (usize, &Plain<'_>)| {
+            plan.files[..index].iter().any(|other| other.table.is(&file.table))
+        };
+        // The store would notice neither an unknown column nor a key that is in two files.
+        if plan.files.iter().any(|file| !file.unknown.is_empty())
+            || plan.files.iter().enumerate().any(shares_a_table)
+        {
+            self.check_plain(&plan)?;
+            self.require_no_faults()?;
+        }
+        Ok(plan)
+    }
+
+    fn map<'a>(
+        &mut self,
+        workspace: &mut Workspace,
+        part: &'a Part,
+        layer: &'a dyn Layer,
+    ) -> Result<Plain<'a>> {
+        let name = self.options.table.as_ref().unwrap_or(&layer.info().name);
+        let named = self.options.key.clone().map(|columns| Key { columns, kind: KeyKind::Natural });
+        let known = workspace.schema().find(name).cloned();
+        let ignored = known.as_ref().map_or(&[][..], |table| &table.ignored);
+        let mut mapping = Mapping {
+            layer,
+            ignored,
+            crs: self.options.crs.as_ref(),
+            notices: &mut self.alterations,
+        };
+        let Some(known) = known.clone() else {
+            let Some(key) = named.or_else(|| Key::declared(layer.info())) else {
+                return Err(self.no_table(name, part)?);
+            };
+            let (table, input) = mapping.create(workspace, name, &key)?;
+            self.alterations.push(format!("created table {name}"));
+            return Ok(Plain { part, table, input, unknown: Vec::new() });
+        };
+        let ours = known.key_columns();
+        if let Some(key) =
+            named.filter(|key| key.columns.len() != ours.len() || !ours.iter().all(|c| key.has(c)))
+        {
+            self.blame = BatchOutcome::Failed;
+            let message = format!(
+                "its key is {}, not {}",
+                Key::of(&known).columns.join(","),
+                key.columns.join(",")
+            );
+            return Err(Error::invalid(message).in_table(name).with_hint("leave --key out"));
+        }
+        let (table, input) = mapping.extend(workspace, known.clone())?;
+        let names = input.columns.iter().map(|(_, field)| field.name.clone());
+        let stored = workspace.base().schema().find(name).unwrap_or(&known);
+        let unknown = names.filter(|name| stored.column(name).is_err()).collect();
+        Ok(Plain { part, table, input, unknown })
+    }
+
+    fn no_table(&mut self, name: &str, part: &Part) -> Result<Error> {
+        if self.options.table.is_some() {
+            self.blame = BatchOutcome::Failed;
+        }
+        let formats = PackageFormat::all_built_in()?;
+        let hint = match formats.iter().find(|format| section_named(format, part.name()).is_some()) {
+            Some(format) => format!("add --format {} if it is in that format, or --key to create the table", format.name),
+            None => "name a table with --table or a format with --format, or add --key to create the table".into(),
+        };
+        Ok(Error::not_found(format!("there is no table {name:?} to load it into")).with_hint(hint))
+    }
+
+    /// Writes the files' rows to their tables.
+    pub(super) fn plain(&mut self, workspace: &mut Workspace, plan: &Plan<'_>) -> Result<()> {
+        for (order, file) in plan.files.iter().enumerate() {
+            let load =
+                self.deliver(workspace, &file.table.name, &file.input.rows()?, plan.commit)?;
+            self.batch.rows += load.rows;
+            let fields = file.input.columns.iter().map(|(_, field)| field.clone()).collect();
+            let mut rejected = MemoryRows { fields, batches: Vec::new() };
+            if load.rejected > 0 {
+                self.find_rejected(
+                    order,
+                    file,
+                    &plan.stored.table(&file.table.name)?,
+                    &mut rejected,
+                )?;
+            }
+            self.rejected_parts.push((file.part.name().to_owned(), rejected));
+        }
+        Ok(())
+    }
+
+    /// Notes the first rows whose keys are stored, and keeps them all if they are to be written.
+    fn find_rejected(
+        &mut self,
+        order: usize,
+        file: &Plain<'_>,
+        stored: &TableView,
+        kept: &mut MemoryRows,
+    ) -> Result<()> {
+        let Some(keys) = file.input.key(&file.table) else { return Ok(()) };
+        let keeps = self.options.rejected_to.is_some();
+        let (input, mut listed) = (if keeps { &file.input } else { &keys }, Vec::new());
+        let most =
+            if self.options.errors_to.is_some() { super::LISTED_FAULTS } else { RECORDED_FAULTS };
+        let place = |(index, _): &(usize, Field)| {
+            input.columns.iter().position(|(other, _)| other == index)
+        };
+        let places: Vec<usize> = keys.columns.iter().filter_map(place).collect();
+        input.visit(|first, batch| {
+            self.cancel.poll()?;
+            let key = batch.project(&places)?;
+            let exists = stored.has_keys(key.columns())?;
+            let rows = (0..exists.len()).filter(|&row| exists[row]).take(most - listed.len());
+            listed
+                .extend(rows.map(|row| (first as usize + row, key_text(&keys.values(&key, row)))));
+            if keeps {
+                kept.batches.push(filter_record_batch(batch, &BooleanArray::from(exists))?);
+            }
+            Ok(if keeps || listed.len() < most {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        let lines = line_numbers(input.layer, listed.last().map_or(0, |(row, _)| row + 1));
+        for (row, key) in listed {
+            self.rejected.add((order, lines[row], 0), || Fault {
+                section: file.table.name.clone(),
+                file: label(file.part),
+                line: Some(lines[row]),
+                column: Key::of(&file.table).columns.join(","),
+                check: Check::Exists,
+                message: super::exists(&file.table.name, &key),
+                value: key,
+            });
+        }
+        Ok(())
+    }
+
+    /// Lists every fault that lies behind the store's first complaint. Where the checks find
+    /// none, that complaint is given its place in the file.
+    pub(super) fn explain(&mut self, error: Error, plan: &Plan<'_>) -> Error {
+        if self.outcome_of(&error) != BatchOutcome::Rejected {
+            return error;
+        }
+        // What stops the checks would only hide the first error.
+        let _ = self.check_plain(plan);
+        self.require_no_faults().err().unwrap_or_else(|| {
+            plan.files
+                .iter()
+                .fold(error, |error, file| file.input.locate(error, &file.table, file.part.file()))
+        })
+    }
+
+    fn check_plain(&mut self, plan: &Plan<'_>) -> Result<()> {
+        let rules: Vec<_> =
+            plan.files.iter().map(|file| rules_of(&file.table, plan.stored.schema())).collect();
+        let mut planned = Vec::new();
+        for (order, (file, (section, unique))) in plan.files.iter().zip(&rules).enumerate() {
+            let mut sheet = Sheet::new(order, file.part, section);
+            for name in &file.unknown {
+                sheet.misshapen(&mut self.faults, None, (name, ""), "the table has no such column");
+            }
+            self.read_plain(file, &mut sheet)?;
+            planned.push(Planned { sheet, actions: vec![plan.commit.1], unique: unique.clone() });
+        }
+        Checker {
+            stored: &plan.stored,
+            facility: None,
+            cancel: self.cancel,
+            faults: &mut self.faults,
+        }
+        .run(&planned)
+    }
+
+    /// Reads the columns that have a rule to obey, or a value that does not fit.
+    fn read_plain(&mut self, file: &Plain<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
+        let (layer, table, cancel) = (file.input.layer, &file.table, self.cancel);
+        let fits = |columns: Vec<(usize, Field)>| {
+            Input { layer, columns }.visit(|_, _| cancel.poll().map(ControlFlow::Continue)).is_ok()
+        };
+        let all_fit = fits(file.input.columns.clone());
+        let mut raw: Vec<Option<(ArrayRef, Type)>> = vec![None; table.columns.len()];
+        for (index, field) in &file.input.columns {
+            let id = table.column(&field.name)?.id;
+            let ty = match all_fit || fits(vec![(*index, field.clone())]) {
+                true if !table.key.contains(&id)
+                    && !table.constraints.iter().any(|c| c.columns().contains(&id)) =>
+                {
+                    continue;
+                }
+                true => field.ty,
+                false if file.part.has_raw_cells() => Type::Text,
+                false => layer.info().fields[*index].ty,
+            };
+            let rows = Input { layer, columns: vec![(*index, Field::new("", ty))] }.rows()?;
+            let array = cancel.watch(&rows).collect()?.column(0).clone();
+            let array = if ty == Type::Text && field.ty != ty { trimmed(&array) } else { array };
+            raw[table.index_of(id)] = Some((array, ty));
+        }
+        let rows = file.input.rows()?;
+        let count = match raw.iter().flatten().next() {
+            Some((array, _)) => array.len(),
+            None => (0..rows.parts()).map(|part| rows.count(part)).sum::<Result<_>>()?,
+        };
+        sheet.lines = line_numbers(layer, count);
+        let separator = file.part.raw(0).ok().and_then(|rows| rows.separator());
+        sheet.fill(raw, (separator, self.options.date_order), &mut self.faults)
+    }
+}
+
+/// A table's constraints as the rules of a section, and its sets of unique columns.
+fn rules_of(table: &Table, schema: &Schema) -> (Section, Vec<Vec<String>>) {
+    let names =
+        |ids: &[_]| Vec::from_iter(table.columns_by_id(ids).into_iter().map(|c| c.name.clone()));
+    let mut columns: Vec<_> =
+        table.columns.iter().map(|c| SectionColumn::new(&c.name, c.ty)).collect();
+    let (mut parents, mut unique) = (Vec::new(), Vec::new());
+    for constraint in &table.constraints {
+        let first = &mut columns[table.index_of(constraint.columns()[0])];
+        match constraint {
+            Constraint::NotNull { .. } => first.required = true,
+            Constraint::ValidValues { values, .. } => first.values = Some(values.clone()),
+            Constraint::Range { min, max, .. } => {
+                (first.min, first.max) = (min.clone(), max.clone())
+            }
+            Constraint::Unique { columns } => unique.push(names(columns)),
+            Constraint::References { columns, table, .. } => parents.extend(
+                schema
+                    .by_id(*table)
+                    .map(|parent| Parent { table: parent.name.clone(), columns: names(columns) }),
+            ),
+        }
+    }
+    let (name, key) = (table.name.clone(), names(&table.key));
+    let taken = columns.iter().map(|column| column.name.clone()).collect();
+    let target = Target {
+        name: name.clone(),
+        key: key.clone(),
+        columns: taken,
+        parents,
+        ..Target::default()
+    };
+    (Section { name, key, columns, tables: vec![target], ..Section::default() }, unique)
+}

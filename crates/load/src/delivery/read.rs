@@ -1,0 +1,286 @@
+//! Reading a part as a section: finding its header, if it has one, and its rows.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, StringBuilder};
+use geostrata_core::BATCH_COLUMN;
+use geostrata_formats::package::{Part, RawBatch};
+use geostrata_model::{Error, Result, Rows, Type};
+
+use super::cells::trimmed;
+use super::faults::Faults;
+use super::sheet::Sheet;
+use super::{Job, line_numbers};
+use crate::format::{Section, same};
+use crate::input::Input;
+
+/// How far down a header is looked for.
+const HEADER_ROWS: usize = 50;
+/// The most text that one column of a section may hold.
+const COLUMN_BYTES: usize = 1 << 30;
+
+/// A cell of a header without the mark that makes its row a comment.
+fn bare(cell: &str) -> &str {
+    cell.trim().trim_start_matches('#').trim_start()
+}
+
+fn filled<'a>(batch: &'a RawBatch, row: usize) -> impl Iterator<Item = &'a str> + use<'a> {
+    batch.row(row).into_iter().map(bare).filter(|cell| !cell.is_empty())
+}
+
+fn is_comment(batch: &RawBatch, row: usize) -> bool {
+    let first = batch.columns.first().filter(|first| first.is_valid(row));
+    first.is_some_and(|first| first.value(row).trim_start().starts_with('#'))
+        && !batch.errors.contains(&(row, 0))
+}
+
+/// The row that names the section's columns, among the comments and titles at the top.
+fn find_header(batch: &RawBatch, section: &Section) -> Option<usize> {
+    let mut best: Option<(usize, usize)> = None;
+    for row in 0..batch.len().min(HEADER_ROWS) {
+        let cells = filled(batch, row).count();
+        let named = filled(batch, row).filter(|cell| section.index_of(cell).is_some()).count();
+        let has_key = section.key.iter().all(|key| filled(batch, row).any(|cell| same(cell, key)));
+        let is_header = has_key || named >= 2 && named * 2 >= cells;
+        if is_header && best.is_none_or(|(_, most)| named > most) {
+            best = Some((row, named));
+        }
+        let is_title = best.is_none() && cells <= (section.columns.len() / 2).clamp(1, 4);
+        if !is_comment(batch, row) && !is_title {
+            break;
+        }
+    }
+    best.map(|(row, _)| row)
+}
+
+/// The first rows of a text file or sheet.
+fn first_batch(part: &Part, expected: usize) -> Result<RawBatch> {
+    let rows = part.raw(expected)?;
+    let first = (0..rows.parts()).flat_map(|stretch| rows.read(stretch)).next();
+    first.transpose().map(Option::unwrap_or_default)
+}
+
+/// Whether a part has rows of several cells, unlike a note or an empty template.
+pub(super) fn looks_like_a_table(part: &Part) -> bool {
+    !part.has_raw_cells()
+        || first_batch(part, 0).is_ok_and(|batch| {
+            let rows: Vec<usize> =
+                (0..batch.len()).filter(|&row| !is_comment(&batch, row)).collect();
+            let wide = rows
+                .iter()
+                .filter(|&&row| batch.widths[row] > 1 && filled(&batch, row).count() > 1);
+            wide.count() * 2 > rows.len()
+        })
+}
+
+/// How many of the section's columns a part's header names, if it names its key and no others.
+pub(super) fn header_fit(part: &Part, section: &Section) -> Option<usize> {
+    let names: Vec<String> = if part.has_raw_cells() {
+        let batch = first_batch(part, section.columns.len()).ok()?;
+        filled(&batch, find_header(&batch, section)?).map(str::to_owned).collect()
+    } else {
+        part.layer(&Default::default()).ok()?.info().fields.iter().map(|f| f.name.clone()).collect()
+    };
+    let has_key = section.key.iter().all(|key| names.iter().any(|name| same(name, key)));
+    (has_key && section.indices(&names).len() == names.len()).then_some(names.len())
+}
+
+/// What a place in a file's rows is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Slot {
+    Column(usize),
+    /// It has been reported already, or is no data.
+    Passed,
+    Unnamed,
+}
+
+impl Sheet<'_> {
+    /// Matches the names of a header to the section's columns.
+    fn slots(&self, names: &[&str], line: Option<u64>, faults: &mut Faults) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        for name in names {
+            let mut refuse = |message| {
+                self.misshapen(faults, line, (name, ""), message);
+                Slot::Passed
+            };
+            slots.push(match self.section.index_of(name).map(Slot::Column) {
+                _ if name.is_empty() => Slot::Unnamed,
+                Some(slot) if slots.contains(&slot) => refuse("the header names this column twice"),
+                Some(slot) => slot,
+                None if same(name, BATCH_COLUMN) => Slot::Passed,
+                None => refuse("the section has no such column"),
+            });
+        }
+        slots
+    }
+}
+
+impl Job<'_> {
+    /// Reads a part, and checks each of its cells.
+    pub(super) fn read<'s>(
+        &mut self,
+        order: usize,
+        part: &Part,
+        section: &'s Section,
+    ) -> Result<Sheet<'s>> {
+        let mut sheet = Sheet { any_case: true, ..Sheet::new(order, part, section) };
+        match part.has_raw_cells() {
+            true => self.read_text(part, &mut sheet)?,
+            false => self.read_layer(part, &mut sheet)?,
+        }
+        Ok(sheet)
+    }
+
+    fn read_text(&mut self, part: &Part, sheet: &mut Sheet<'_>) -> Result<()> {
+        let (section, rows) = (sheet.section, part.raw(sheet.section.columns.len())?);
+        let mut batches = (0..rows.parts()).flat_map(|stretch| rows.read(stretch));
+        let first = batches.next().transpose()?.unwrap_or_default();
+        let header = find_header(&first, section);
+        let names: Option<Vec<String>> =
+            header.map(|row| first.row(row).into_iter().map(|c| bare(c).to_owned()).collect());
+        let slots = match header.zip(names.as_ref()) {
+            Some((row, names)) => {
+                if (0..row).any(|above| !is_comment(&first, above)) {
+                    let (file, line) = (&sheet.file, first.numbers[row]);
+                    self.report.notices.push(format!(
+                        "{file}: the titles above the header in line {line} were skipped"
+                    ));
+                }
+                let names: Vec<&str> = names.iter().map(String::as_str).collect();
+                sheet.slots(&names, Some(first.numbers[row]), &mut self.faults)
+            }
+            None => (0..section.columns.len()).map(Slot::Column).collect(),
+        };
+        let mut builders: Vec<StringBuilder> = slots.iter().map(|_| StringBuilder::new()).collect();
+        let (mut start, mut widths, mut comments) =
+            (header.map_or(0, |row| row + 1), Vec::new(), Vec::new());
+        for batch in std::iter::once(Ok(first)).chain(batches) {
+            self.cancel.poll()?;
+            let batch = batch?;
+            for row in std::mem::take(&mut start)..batch.len() {
+                let (cells, line) = (batch.row(row), batch.numbers[row]);
+                if is_comment(&batch, row) {
+                    comments.extend(
+                        (!widths.is_empty() && filled(&batch, row).count() > 1).then_some(line),
+                    );
+                    continue;
+                }
+                if names.as_ref().is_some_and(|names| cells.iter().map(|cell| bare(cell)).eq(names))
+                {
+                    continue;
+                }
+                for (place, builder) in builders.iter_mut().enumerate() {
+                    builder.append_option(
+                        cells.get(place).map(|cell| cell.trim()).filter(|cell| !cell.is_empty()),
+                    );
+                }
+                let is_stray = |(place, cell): &(usize, &&str)| {
+                    !cell.trim().is_empty()
+                        && slots.get(*place).is_none_or(|slot| *slot == Slot::Unnamed)
+                };
+                if let Some((place, cell)) = cells.iter().enumerate().find(is_stray) {
+                    let message =
+                        format!("cell {} has a value, and there is no column for it", place + 1);
+                    sheet.misshapen(&mut self.faults, Some(line), ("", cell), &message);
+                }
+                sheet.lines.push(line);
+                widths.push(cells.len());
+            }
+            for &(row, place) in &batch.errors {
+                // In a column of any other type, the type check finds it.
+                if let Some(&Slot::Column(index)) =
+                    slots.get(place).filter(|_| !is_comment(&batch, row))
+                    && section.columns[index].ty == Type::Text
+                {
+                    let cell =
+                        (section.columns[index].name.as_str(), batch.columns[place].value(row));
+                    sheet.misshapen(
+                        &mut self.faults,
+                        Some(batch.numbers[row]),
+                        cell,
+                        "the cell shows a spreadsheet error",
+                    );
+                }
+            }
+            if builders.iter().any(|builder| builder.values_slice().len() > COLUMN_BYTES) {
+                let error = Error::invalid("a column of a section can hold at most 1 GiB of text");
+                return Err(error.in_file(part.file()).with_hint("deliver it as several packages"));
+            }
+        }
+        if let Some(line) = comments.first() {
+            let (file, count) = (&sheet.file, comments.len());
+            self.report.notices.push(format!(
+                "{file}: rows that start with # were skipped as comments: {count}, from line {line}"
+            ));
+        }
+        let width = self.width(sheet, &slots, &widths, header.is_some());
+        let mut raw = vec![None; section.columns.len()];
+        for (slot, mut builder) in slots.into_iter().zip(builders).take(width) {
+            if let Slot::Column(index) = slot {
+                raw[index] = Some((Arc::new(builder.finish()) as ArrayRef, Type::Text));
+            }
+        }
+        sheet.fill(raw, (rows.separator(), self.options.date_order), &mut self.faults)
+    }
+
+    /// How many cells a row should have. In one with fewer, values may have slipped to the left.
+    fn width(
+        &mut self,
+        sheet: &Sheet<'_>,
+        slots: &[Slot],
+        widths: &[usize],
+        has_header: bool,
+    ) -> usize {
+        let named =
+            slots.iter().rposition(|slot| *slot != Slot::Unnamed).map_or(0, |last| last + 1);
+        let width =
+            widths.iter().max().filter(|_| !has_header).map_or(named, |&most| most.min(named));
+        if width < named {
+            let (file, last) = (&sheet.file, &sheet.section.columns[width - 1].name);
+            self.report.notices.push(format!(
+                "{file}: its rows end at column {last}, so the later columns are left alone"
+            ));
+        }
+        for (&line, cells) in sheet.lines.iter().zip(widths).filter(|(_, cells)| **cells < width) {
+            let message = format!("the row has only {cells} of its {width} cells");
+            sheet.misshapen(&mut self.faults, Some(line), ("", ""), &message);
+        }
+        width
+    }
+
+    fn read_layer(&mut self, part: &Part, sheet: &mut Sheet<'_>) -> Result<()> {
+        let (layer, section) = (part.layer(&self.read_options())?, sheet.section);
+        let info = layer.info();
+        let shape = section.columns.iter().find(|column| column.ty == Type::Geometry);
+        let names = info.fields.iter().map(|field| match shape {
+            _ if section.index_of(&field.name).is_some() => field.name.as_str(),
+            Some(shape) if field.ty == Type::Geometry => &shape.name,
+            _ if info.row_number.as_ref() == Some(&field.name) => "",
+            _ => &field.name,
+        });
+        let slots = sheet.slots(&names.collect::<Vec<_>>(), None, &mut self.faults);
+        let all = Input {
+            layer: layer.as_ref(),
+            columns: info.fields.iter().cloned().enumerate().collect(),
+        }
+        .rows()?;
+        let batch = self.cancel.watch(&all).collect()?;
+        let mut raw = vec![None; section.columns.len()];
+        for ((slot, field), array) in slots.into_iter().zip(&info.fields).zip(batch.columns()) {
+            let Slot::Column(index) = slot else { continue };
+            let declared = section.columns[index].fields()?.remove(0);
+            if let Some((theirs, ours)) =
+                field.crs().zip(declared.crs()).filter(|(a, b)| !a.is_equivalent(b))
+            {
+                let message = format!("the file is in {theirs}, and the format asks for {ours}");
+                sheet.misshapen(&mut self.faults, None, (&field.name, ""), &message);
+            }
+            raw[index] = Some((
+                if field.ty == Type::Text { trimmed(array) } else { array.clone() },
+                field.ty,
+            ));
+        }
+        sheet.lines = line_numbers(layer.as_ref(), batch.num_rows());
+        sheet.fill(raw, (None, self.options.date_order), &mut self.faults)
+    }
+}

@@ -1,0 +1,73 @@
+//! Finding a package's format and facility, and the section of each part.
+
+use std::path::Path;
+
+use geostrata_core::{Database, Schema};
+use geostrata_formats::package::Part;
+use geostrata_model::{Error, Result};
+
+use super::read::header_fit;
+use crate::format::{PackageFormat, Section, same};
+
+/// The facility and the format in a name like `17.NORTH.nysdec-v3.zip`.
+pub(super) fn name_parts(path: &Path) -> Option<(&str, &str)> {
+    let is_archive =
+        path.extension().is_some_and(|e| ["zip", "xlsx"].iter().any(|x| e.eq_ignore_ascii_case(x)));
+    let name =
+        if is_archive { path.file_stem() } else { path.file_name().filter(|_| path.is_dir()) };
+    let mut words = name?.to_str()?.rsplitn(3, '.');
+    let (format, facility, _id) = (words.next()?, words.next()?, words.next()?);
+    Some((facility, format)).filter(|_| !facility.trim().is_empty())
+}
+
+/// Whether a word of a package's name is the format's name, or that less its last words.
+pub(super) fn stands_for(word: &str, format: &PackageFormat) -> bool {
+    let [word, name] = [word, &format.name].map(|text| text.to_lowercase().replace('_', "-") + "-");
+    name.starts_with(&word)
+}
+
+/// The section that a name is of, such as `Sample_v3` or `R17.Sample_v3`.
+pub(super) fn section_named<'a>(format: &'a PackageFormat, name: &str) -> Option<&'a Section> {
+    let find = |name: &str| {
+        let is_it =
+            |s: &&Section| std::iter::once(&s.name).chain(&s.aliases).any(|n| same(n, name.trim()));
+        format.sections.iter().find(is_it)
+    };
+    find(name).or_else(|| find(name.rsplit_once('.')?.1))
+}
+
+/// The section of a part that is known to be in this format: by its name, else by its header.
+pub(super) fn section_of<'a>(format: &'a PackageFormat, part: &Part) -> Option<&'a Section> {
+    section_named(format, part.name()).or_else(|| {
+        let name = part.name().to_lowercase();
+        let ends = |s: &&Section| {
+            name.strip_suffix(&s.name.to_lowercase())
+                .is_some_and(|rest| rest.ends_with(['_', '-', ' ']))
+        };
+        format.sections.iter().filter(ends).max_by_key(|section| section.name.len()).or_else(|| {
+            let mut fitting =
+                format.sections.iter().filter(|section| header_fit(part, section).is_some());
+            fitting.next().filter(|_| fitting.next().is_none())
+        })
+    })
+}
+
+/// The one added format that has sections for the parts. A part that is named after a table
+/// instead makes them all plain files.
+pub(super) fn by_sections(
+    db: &Database,
+    parts: &[Part],
+    schema: &Schema,
+) -> Result<Option<PackageFormat>> {
+    let mut formats = PackageFormat::all_added(db)?;
+    formats.retain(|format| {
+        let (ours, others): (Vec<_>, Vec<_>) =
+            parts.iter().partition(|part| section_named(format, part.name()).is_some());
+        !ours.is_empty() && others.iter().all(|part| schema.find(part.name()).is_none())
+    });
+    if let [first, second, ..] = &formats[..] {
+        let message = format!("the package could be in format {} or {}", first.name, second.name);
+        return Err(Error::invalid(message).with_hint("say which with --format"));
+    }
+    Ok(formats.pop())
+}

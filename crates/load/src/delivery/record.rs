@@ -1,0 +1,212 @@
+//! Beginning a load's batch, and ending it with a commit or without one.
+
+use std::path::PathBuf;
+
+use geostrata_core::{Batch, BatchFile, BatchOutcome, Database, Draft, OpenBatch, Outcome};
+use geostrata_formats::package::{Package, PackageFile};
+use geostrata_model::{Error, ErrorKind, Result};
+
+use super::cancel::Cancel;
+use super::faults::{Faults, write_faults, write_rejected};
+use super::{Check, Fault, Job, LoadOptions, LoadReport, Loaded, number};
+use crate::Progress;
+
+fn batch_file(PackageFile { name, size, sha256 }: PackageFile) -> BatchFile {
+    BatchFile { name, size, sha256 }
+}
+
+impl<'a> Job<'a> {
+    /// Records that the load has begun, unless it is a dry run.
+    pub(super) fn begin(
+        db: &'a Database,
+        paths: &'a [PathBuf],
+        options: &'a LoadOptions,
+        progress: &'a dyn Progress,
+    ) -> Result<(Self, Option<OpenBatch>)> {
+        let names =
+            paths.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
+        let report =
+            LoadReport { package: Vec::from_iter(names).join(", "), ..LoadReport::default() };
+        let record = Batch {
+            submitter: options.submitter.clone().unwrap_or_default(),
+            version: options.version.clone().unwrap_or_else(|| "default".into()),
+            commit_type: options.commit_type.map(String::from).unwrap_or_default(),
+            format: options.format.clone(),
+            arrival: options.arrival.clone(),
+            report: report.recorded(),
+            ..Batch::default()
+        };
+        let (batch, open) = match options.dry_run {
+            true => (Batch { id: db.next_batch_id()?, started: db.now(), ..record }, None),
+            false => db.begin_batch(record).map(|open| (open.clone(), Some(open)))?,
+        };
+        let job = Self {
+            db,
+            paths,
+            options,
+            progress,
+            cancel: Cancel(&options.cancel),
+            batch,
+            report,
+            blame: BatchOutcome::Failed,
+            faults: Faults::default(),
+            rejected: Faults::default(),
+            rejected_parts: Vec::new(),
+            alterations: Vec::new(),
+        };
+        Ok((job, open))
+    }
+
+    /// Notes the package's files, and the batches that committed the same ones.
+    pub(super) fn identify(&mut self, package: &Package) -> Result<()> {
+        if !self.batch.fingerprint.is_empty() {
+            return Ok(());
+        }
+        self.batch.files = package.files()?.iter().cloned().map(batch_file).collect();
+        self.batch.fingerprint = package.fingerprint()?;
+        let mut earlier = self.db.batches_with_fingerprint(&self.batch.fingerprint)?;
+        earlier.retain(|batch| batch.outcome == BatchOutcome::Committed);
+        self.report.loaded_before = earlier.iter().map(|batch| batch.id).collect();
+        if let Some(last) = earlier.last() {
+            let reverted = if last.reverted_by.is_empty() { "" } else { ", since reverted" };
+            self.report.notices.push(format!(
+                "this package was loaded before, as batch {} in {}{reverted}",
+                last.id, last.version
+            ));
+        }
+        Ok(())
+    }
+
+    /// Notes what can be known of a package that could not be opened.
+    pub(super) fn identify_unopened(&mut self, error: &Error) {
+        let files =
+            self.paths.iter().filter(|path| path.is_file()).flat_map(|path| PackageFile::of(path));
+        self.batch.files = files.map(batch_file).collect();
+        if error.kind() != ErrorKind::NotFound {
+            self.blame = BatchOutcome::Rejected;
+        }
+    }
+
+    pub(super) fn commit(
+        &mut self,
+        package: &Package,
+        draft: Draft,
+        open: Option<&mut OpenBatch>,
+    ) -> Result<()> {
+        self.cancel.poll()?;
+        let Some(open) = open else {
+            self.finish(package, &draft.dry_run()?)?;
+            self.batch.outcome = BatchOutcome::Committed;
+            return Ok(());
+        };
+        let message = self.options.message.clone();
+        let message =
+            message.unwrap_or_else(|| format!("Load {} as batch {}", self.report.package, open.id));
+        draft.commit_batch(&message, open, |record, outcome| {
+            self.finish(package, outcome).map(|()| *record = self.batch.clone())
+        })?;
+        self.batch = Batch::clone(open);
+        Ok(())
+    }
+
+    /// Completes the record of a load that has passed every check. It is the last chance to stop.
+    fn finish(&mut self, package: &Package, outcome: &Outcome) -> Result<()> {
+        self.blame = BatchOutcome::Failed;
+        self.identify(package)?;
+        self.report.counts = outcome.counts();
+        for load in &mut self.report.tables {
+            let change = outcome.changes.iter().find(|change| change.table == load.table);
+            load.counts = change.map(|change| change.counts).unwrap_or_default();
+        }
+        self.report.rejected_rows = std::mem::take(&mut self.rejected).into_list();
+        if let Some(to) = &self.options.errors_to {
+            write_faults(self.db, &self.report.rejected_rows, to)?;
+        }
+        if let Some(to) = &self.options.rejected_to {
+            write_rejected(self.db, &self.rejected_parts, to)?;
+        }
+        self.report.rejected_rows.truncate(super::RECORDED_FAULTS);
+        self.cancel.poll()?;
+        self.report.notices.append(&mut self.alterations);
+        self.batch.report = self.report.recorded();
+        Ok(())
+    }
+
+    /// What the batch ends as, if this error stops it now.
+    pub(super) fn outcome_of(&self, error: &Error) -> BatchOutcome {
+        match error.kind() {
+            _ if self.cancel.poll().is_err() => BatchOutcome::Cancelled,
+            ErrorKind::Io | ErrorKind::Damaged | ErrorKind::Busy | ErrorKind::Pruned => {
+                BatchOutcome::Failed
+            }
+            _ => self.blame,
+        }
+    }
+
+    pub(super) fn end(mut self, open: Option<OpenBatch>, failure: Option<Error>) -> Result<Loaded> {
+        let Some(error) = failure else {
+            return Ok(Loaded { batch: self.batch, report: self.report, failure: None });
+        };
+        let outcome = self.outcome_of(&error);
+        let error = self.cancel.poll().err().unwrap_or(error);
+        let LoadReport { package, loaded_before, notices, .. } = self.report;
+        let causes =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let (failure, hint) = (
+            Vec::from_iter(causes.map(ToString::to_string)).join(": "),
+            error.hint().map(str::to_owned),
+        );
+        let mut report = LoadReport {
+            package,
+            loaded_before,
+            notices,
+            failure: Some(failure),
+            hint,
+            ..LoadReport::default()
+        };
+        if outcome == BatchOutcome::Rejected {
+            if self.faults.count() == 0 || error.place().file.is_some() {
+                self.faults.add((0, 0, 0), || fault_of(&error, &report.package));
+            }
+            (report.error_count, report.errors) = (self.faults.count(), self.faults.into_list());
+            let unwritten = self
+                .options
+                .errors_to
+                .iter()
+                .filter_map(|to| write_faults(self.db, &report.errors, to).err());
+            report
+                .notices
+                .extend(unwritten.map(|error| format!("the errors were not written: {error}")));
+        }
+        let mut batch = Batch { outcome, rows: 0, report: report.recorded(), ..self.batch };
+        if let Some(mut open) = open {
+            *open = batch;
+            batch = open.end(outcome)?;
+        }
+        Ok(match batch.outcome {
+            BatchOutcome::Committed => {
+                Loaded { report: LoadReport::of(&batch), batch, failure: None }
+            }
+            _ => Loaded { batch, report, failure: Some(error) },
+        })
+    }
+}
+
+/// An error that stopped the checks, as one of theirs.
+fn fault_of(error: &Error, package: &str) -> Fault {
+    let place = error.place();
+    let file = place.file.as_ref().and_then(|file| file.file_name());
+    Fault {
+        section: place.table.clone().unwrap_or_default(),
+        file: file.map_or(package.into(), |name| name.to_string_lossy()).into_owned(),
+        line: place.position.map(number),
+        column: place.column.clone().unwrap_or_default(),
+        value: String::new(),
+        // The checks see every other constraint that a row can break.
+        check: match error.kind() {
+            ErrorKind::DuplicateKey | ErrorKind::Constraint => Check::Duplicate,
+            _ => Check::Layout,
+        },
+        message: error.message().to_owned(),
+    }
+}

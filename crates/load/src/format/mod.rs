@@ -1,0 +1,83 @@
+//! Package formats: how they are declared, and how a database keeps them.
+
+mod declaration;
+pub(crate) mod pattern;
+mod tables;
+mod validate;
+
+use std::io::Read;
+use std::path::Path;
+
+use geostrata_core::{Database, Outcome};
+use geostrata_model::{Error, Result};
+
+pub(crate) use self::declaration::same;
+pub use self::declaration::{
+    CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target,
+};
+
+/// What formats are called among the catalog's entries.
+const KIND: &str = "format";
+const LARGEST_FILE: u64 = 4 << 20;
+const BUILT_IN: [(&str, &str); 2] = [
+    ("nysdec-v3", include_str!("../../formats/nysdec-v3.toml")),
+    ("wells", include_str!("../../formats/wells.toml")),
+];
+
+impl PackageFormat {
+    /// Reads a format from a TOML file.
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut source = String::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut source))
+            .map_err(|cause| Error::io("read", path, cause))?;
+        if source.len() as u64 > LARGEST_FILE {
+            return Err(Error::invalid("a format's file can have at most 4 MiB").in_file(path));
+        }
+        Self::parse(&source).map_err(|error| error.in_file(path))
+    }
+
+    /// The formats that come with Geostrata.
+    pub fn all_built_in() -> Result<Vec<Self>> {
+        BUILT_IN.iter().map(|(_, source)| Self::parse(source)).collect()
+    }
+
+    /// The format of this name that comes with Geostrata.
+    pub fn built_in(name: &str) -> Result<Option<Self>> {
+        let found = BUILT_IN.iter().find(|(known, _)| same(known, name));
+        found.map(|(_, source)| Self::parse(source)).transpose()
+    }
+
+    /// The formats that have been added to a database.
+    pub fn all_added(db: &Database) -> Result<Vec<Self>> {
+        db.entries(KIND)?.iter().map(|(_, source)| Self::parse(source)).collect()
+    }
+
+    /// The format of this name that has been added to a database.
+    pub fn added(db: &Database, name: &str) -> Result<Option<Self>> {
+        db.entry(KIND, &name.to_lowercase())?.map(|source| Self::parse(&source)).transpose()
+    }
+
+    /// The added format of this name, or else the built-in one.
+    pub fn find(db: &Database, name: &str) -> Result<Self> {
+        let found = Self::added(db, name)?.map_or_else(|| Self::built_in(name), |f| Ok(Some(f)))?;
+        found.ok_or_else(|| {
+            Error::not_found(format!("there is no format {name:?}"))
+                .with_hint("`strata format list` shows them, and `strata format add` adds one")
+        })
+    }
+
+    /// Keeps the format in the database, and gives a version its tables and constraints as one
+    /// state. Adding it again changes nothing, and adding a changed one alters the tables to match.
+    pub fn add(&self, db: &Database, version: &str) -> Result<Outcome> {
+        let mut draft = db.edit(version)?;
+        self.install(&mut draft, Self::added(db, &self.name)?.as_ref())?;
+        // A crash between the two steps leaves tables that adding it again takes as they are.
+        let outcome = draft.commit(&format!("Add format {}", self.name))?;
+        self.keep(db).map(|()| outcome)
+    }
+
+    pub(crate) fn keep(&self, db: &Database) -> Result<()> {
+        db.set_entry(KIND, &self.name.to_lowercase(), Some(&self.source))
+    }
+}

@@ -1,0 +1,239 @@
+//! Reading a format, filling in what it leaves out, and refusing one that contradicts itself.
+
+use arrow::compute::kernels::cmp;
+use geostrata_model::{Error, Position, Result, Type, Value};
+
+use super::pattern;
+use super::{PackageFormat, Section, SectionColumn, Target, same};
+use crate::CommitType;
+
+impl PackageFormat {
+    /// Reads a format from its TOML.
+    pub fn parse(source: &str) -> Result<Self> {
+        let mut format: Self = toml::from_str(source).map_err(|cause| {
+            let error = Error::invalid(cause.message().trim());
+            let before = cause.span().and_then(|span| source.get(..span.start));
+            match before.map(|before| before.matches('\n').count() as u64 + 1) {
+                Some(line) => error.at(Position::Line(line)),
+                None => error,
+            }
+        })?;
+        format.source = source.to_owned();
+        format.sections.iter_mut().for_each(|section| complete(section, &format.date_patterns));
+        format.validate().map(|()| format)
+    }
+
+    fn validate(&self) -> Result<()> {
+        let fits = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
+        require(!self.name.is_empty() && self.name.chars().all(fits), || {
+            "`name` must be made of letters, digits, hyphens and underscores".into()
+        })?;
+        require(!self.sections.is_empty(), || "a format needs a section".into())?;
+        let names = self.sections.iter().flat_map(|s| std::iter::once(&s.name).chain(&s.aliases));
+        distinct("section", names)?;
+        distinct("table", self.tables().map(|(_, target)| &target.name))?;
+        within(
+            "date_patterns",
+            self.date_patterns.iter().try_for_each(|p| pattern::verify(p, Type::Date)),
+        )?;
+        if let Some(facility) = &self.facility {
+            let texts = std::iter::once(&facility.column).chain(&facility.default);
+            within("facility", texts.into_iter().try_for_each(|text| distinct("name", [text])))?;
+        }
+        for section in &self.sections {
+            within(&format!("section {}", section.name), self.validate_section(section))?;
+        }
+        within("commit", self.validate_commit())
+    }
+
+    fn validate_commit(&self) -> Result<()> {
+        let rules = &self.commit;
+        require(rules.allowed.as_ref().is_none_or(|allowed| !allowed.is_empty()), || {
+            "`allowed` must name a commit type".into()
+        })?;
+        let untyped = self.tables().find(|(_, target)| target.commit_type.is_none());
+        let named = rules.allowed.iter().flatten().chain(&rules.default).chain(rules.names.keys());
+        for &ty in named {
+            if let Some((_, target)) = untyped.filter(|_| ty == CommitType::FormatSpecific) {
+                let message = format!("{ty} needs a `commit_type` for table {}", target.name);
+                return Err(Error::invalid(message));
+            }
+            require(self.allows(ty), || format!("{ty} is not among the `allowed` types"))?;
+        }
+        distinct("display name", rules.names.values())
+    }
+
+    fn validate_section(&self, section: &Section) -> Result<()> {
+        distinct("column", section.columns.iter().map(|column| &column.name))?;
+        within("key", known(section, &section.key))?;
+        for column in &section.columns {
+            let taken = |target: &Target| among(&target.columns, &column.name);
+            let checked = validate_column(column).and_then(|()| {
+                require(section.tables.iter().any(taken), || "no table takes it".into())
+            });
+            within(&format!("column {}", column.name), checked)?;
+        }
+        for target in &section.tables {
+            within(&format!("table {}", target.name), self.validate_target(section, target))?;
+        }
+        Ok(())
+    }
+
+    fn validate_target(&self, section: &Section, target: &Target) -> Result<()> {
+        within("key", known(section, &target.key))?;
+        within("columns", known(section, &target.columns))?;
+        let unfit = |column: &&SectionColumn| matches!(column.ty, Type::Json | Type::Geometry);
+        if let Some(column) =
+            section.named(&target.key).chain(section.named(&section.key)).find(unfit)
+        {
+            return Err(Error::invalid(format!(
+                "{} ({}) cannot be in a key",
+                column.name, column.ty
+            )));
+        }
+        require(target.commit_type != Some(CommitType::FormatSpecific), || {
+            "`commit_type` cannot itself be format-specific".into()
+        })?;
+        let stored = section.named(&target.columns).flat_map(|column| {
+            std::iter::once(column.stored_name()).chain(column.as_reported.as_deref())
+        });
+        distinct("stored column", stored.chain(self.facility_column(target)))?;
+        for (table, columns) in section.references(target) {
+            within(
+                &format!("reference to {table}"),
+                self.validate_parent(section, target, table, &columns),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// A parent outside the format can only be judged once there is a database.
+    fn validate_parent(
+        &self,
+        section: &Section,
+        target: &Target,
+        table: &str,
+        columns: &[String],
+    ) -> Result<()> {
+        known(section, columns)?;
+        if let Some(name) = columns.iter().find(|name| !among(&target.columns, name)) {
+            return Err(Error::invalid(format!("the table does not take column {name}")));
+        }
+        let place = |name: &str| self.tables().position(|(_, other)| same(&other.name, name));
+        let Some((theirs, parent)) = place(table).and_then(|index| self.tables().nth(index)) else {
+            return Ok(());
+        };
+        require(place(table) <= place(&target.name), || "declare the parent first".into())?;
+        require(self.facility.is_none() || parent.shared || !target.shared, || {
+            "a shared table cannot refer to one that has a facility".into()
+        })?;
+        let key: Vec<_> = theirs.named(&parent.key).collect();
+        require(section.named(columns).map(|c| c.ty).eq(key.iter().map(|c| c.ty)), || {
+            let key: Vec<_> = key.iter().map(|c| format!("{} ({})", c.name, c.ty)).collect();
+            format!("the columns must match its key: {}", key.join(", "))
+        })
+    }
+}
+
+impl Section {
+    /// The tables that a target refers to, parents and then reference tables, with the columns.
+    pub(crate) fn references<'a>(&'a self, target: &'a Target) -> Vec<(&'a str, Vec<String>)> {
+        let parents = target.parents.iter().map(|p| (p.table.as_str(), p.columns.clone()));
+        let lists = self
+            .named(&target.columns)
+            .filter_map(|column| Some((column.reference.as_deref()?, vec![column.name.clone()])));
+        parents.chain(lists).collect()
+    }
+}
+
+fn among(names: &[String], name: &str) -> bool {
+    names.iter().any(|other| same(other, name))
+}
+
+fn complete(section: &mut Section, date_patterns: &[String]) {
+    for column in &mut section.columns {
+        if column.date_patterns.is_empty() && column.is_temporal() && column.ty != Type::Time {
+            column.date_patterns = date_patterns.to_vec();
+        }
+    }
+    if section.tables.is_empty() {
+        section.tables.push(Target { name: section.name.clone(), ..Target::default() });
+    }
+    let listed: Vec<String> = section.tables.iter().flat_map(|t| t.columns.clone()).collect();
+    for target in &mut section.tables {
+        if target.key.is_empty() {
+            target.key = section.key.clone();
+        }
+        if target.columns.is_empty() {
+            let names = section.columns.iter().map(|column| column.name.clone());
+            let refers = |name: &str| target.parents.iter().any(|p| among(&p.columns, name));
+            target.columns = names.filter(|name| !among(&listed, name) || refers(name)).collect();
+        }
+        let others = target.columns.iter().filter(|name| !among(&target.key, name));
+        target.columns = target.key.iter().chain(others).cloned().collect();
+    }
+}
+
+fn validate_column(column: &SectionColumn) -> Result<()> {
+    let ty = column.ty;
+    column.fields()?;
+    require(ty != Type::Empty, || "it needs a type that holds values".into())?;
+    require(column.length.is_none_or(|length| length > 0 && ty == Type::Text), || {
+        "`length` is for text, and is at least 1".into()
+    })?;
+    require(column.values.is_none() || column.reference.is_none(), || {
+        "it has both `values` and a `reference`".into()
+    })?;
+    require(column.date_patterns.is_empty() || column.is_temporal(), || {
+        format!("a column of type {ty} has no `date_patterns`")
+    })?;
+    column.date_patterns.iter().try_for_each(|text| pattern::verify(text, ty))?;
+    let parse = |text: &String| Value::array(&[text.as_str().into()], ty);
+    if let Some(values) = &column.values {
+        require(!values.is_empty(), || "`values` is empty".into())?;
+        distinct("valid value", values)?;
+        for value in values {
+            within("values", parse(value))?;
+            require(column.length.is_none_or(|most| value.chars().count() <= most), || {
+                format!("the valid value {value:?} is longer than its `length`")
+            })?;
+        }
+    }
+    let min = within("min", column.min.as_ref().map(parse).transpose())?;
+    let max = within("max", column.max.as_ref().map(parse).transpose())?;
+    require(min.is_none() && max.is_none() || !matches!(ty, Type::Json | Type::Geometry), || {
+        format!("a column of type {ty} has no range")
+    })?;
+    match min.zip(max) {
+        Some((min, max)) => {
+            require(cmp::gt(&min, &max)?.true_count() == 0, || "`min` is above `max`".into())
+        }
+        None => Ok(()),
+    }
+}
+
+fn known(section: &Section, names: &[String]) -> Result<()> {
+    require(!names.is_empty(), || "it names no column".into())?;
+    match names.iter().find(|name| section.index_of(name).is_none()) {
+        Some(name) => Err(Error::invalid(format!("the section has no column {name:?}"))),
+        None => distinct("column", names),
+    }
+}
+
+fn distinct(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    names.into_iter().try_for_each(|name| {
+        let name = name.as_ref();
+        require(!name.trim().is_empty(), || format!("a {what} is blank"))?;
+        require(seen.insert(name.to_lowercase()), || format!("{what} {name:?} is there twice"))
+    })
+}
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::invalid(otherwise())) }
+}
+
+/// Says where in the declaration an error lies.
+fn within<T>(place: &str, result: Result<T>) -> Result<T> {
+    result.map_err(|error| Error::invalid(format!("{place}: {}", error.message())))
+}
