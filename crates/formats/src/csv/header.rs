@@ -26,6 +26,8 @@ struct Record {
     all_quoted: bool,
     /// Whether a cell that is not quoted has a quote in it, as when the wrong separator cuts one.
     has_stray_quote: bool,
+    /// Whether a space follows every separator.
+    is_spaced: bool,
 }
 
 /// The top of the file as one separator would cut it.
@@ -60,6 +62,8 @@ impl Sample {
                 && cells.iter().any(|cell| cell.is_quoted() && !needs_quotes(&cell.text(text)));
             let has_stray_quote =
                 cells.iter().any(|cell| !cell.is_quoted() && cell.text(text).contains('"'));
+            let is_spaced =
+                cells[1..].iter().all(|cell| !cell.is_quoted() && cell.text(text).starts_with(' '));
             // Quotes that only some cells have are there to keep something, such as spaces.
             let cells = cells.iter().map(|cell| match cell.is_quoted() && !all_quoted {
                 true => cell.text(text).into_owned(),
@@ -69,7 +73,7 @@ impl Sample {
             follows_blank = line.filled() == 0;
             if !follows_blank {
                 self.lines.push(line);
-                self.records.push(Record { start, end, all_quoted, has_stray_quote });
+                self.records.push(Record { start, end, all_quoted, has_stray_quote, is_spaced });
             }
             start = end;
         }
@@ -156,6 +160,8 @@ pub(super) fn read(bytes: &[u8], usual: u8) -> Result<Header, Fault> {
         width: names.len(),
         padded_width: header.cells.len().max(narrowest_row),
         quotes_names: record.all_quoted,
+        is_spaced: record.is_spaced,
+        quotes_nulls: false,
     };
     Ok(Header {
         dialect,

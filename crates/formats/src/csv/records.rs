@@ -204,6 +204,10 @@ pub(super) struct Dialect {
     pub(super) padded_width: usize,
     /// Whether the header quotes every name, needed or not.
     pub(super) quotes_names: bool,
+    /// Whether a space follows each separator of the header, and so is no part of a cell.
+    pub(super) is_spaced: bool,
+    /// Whether `""` is null, as it is in a file that quotes even its empty cells.
+    pub(super) quotes_nulls: bool,
 }
 
 impl Dialect {
@@ -215,6 +219,17 @@ impl Dialect {
             true => counts_quoted && cell.range().is_empty(),
             false => bytes[cell.range()].iter().all(|&byte| byte == b' '),
         })
+    }
+
+    /// Takes from the cells of a row what the file's writer adds to every cell.
+    fn tidy(self, cells: &mut [Cell], bytes: &[u8]) {
+        for (index, cell) in cells.iter_mut().enumerate() {
+            if cell.is_quoted() && self.quotes_nulls && cell.range().is_empty() {
+                cell.quoting = Quoting::Bare;
+            } else if !cell.is_quoted() && self.is_spaced && index > 0 {
+                cell.start += u32::from(bytes[cell.range()].starts_with(b" "));
+            }
+        }
     }
 
     fn check_width(self, cells: &[Cell], bytes: &[u8]) -> Result<(), Error> {
@@ -282,6 +297,9 @@ impl<'a> Block<'a> {
                 if cells.len() != dialect.width {
                     dialect.check_width(cells, bytes).map_err(|error| (at, error))?;
                     self.cells.truncate(first + dialect.width);
+                }
+                if dialect.is_spaced || dialect.quotes_nulls {
+                    dialect.tidy(&mut self.cells[first..], bytes);
                 }
                 self.starts.push(base + at);
             }

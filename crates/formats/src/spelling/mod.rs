@@ -102,8 +102,8 @@ fn is_digits(text: &str) -> bool {
 }
 
 fn respell_number(text: &str, point: char, grouper: char, out: &mut String) -> Option<()> {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
-    out.push_str(&text[..text.len() - unsigned.len()]);
+    let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
+    out.extend((unsigned.len() < text.len()).then_some('-'));
     let (whole, fraction) =
         unsigned.split_once(point).map_or((unsigned, None), |(w, f)| (w, Some(f)));
     let mut groups = whole.split([grouper, '\u{a0}', '\u{202f}']);
@@ -275,7 +275,10 @@ pub(crate) fn looks_typed(text: &str, scratch: &mut String) -> bool {
         Some([b'0'..=b'9'] | [b'0'..=b'9', _]) => is_year(words.nth(1)),
         _ => words.next().is_some_and(|day| day.len() <= 2) && is_year(words.next()),
     };
+    let could_be_number =
+        text.ends_with(|last: char| last.is_ascii_digit()) && text.contains([',', '\u{2212}']);
     plain.ty() != Type::Text
         || plain.is_blank()
+        || (could_be_number && NUMBERS.iter().any(|mark| !mark.read(text, scratch).is_text()))
         || (could_be_date && DATES.iter().any(|order| !order.read(text, scratch).is_text()))
 }

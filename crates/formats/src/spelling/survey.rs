@@ -1,10 +1,13 @@
 //! What one pass over a whole table learns of each column.
 
 use geostrata_model::Type;
-use geostrata_model::convert::Inference;
+use geostrata_model::convert::{Inference, quote};
 
 use super::{Convention, DATES, DateOrder, NUMBERS, Reading, doubt};
 use crate::text::Shapes;
+
+/// How many cells of a text column are looked at to see whether most of them are values.
+const WEIGHED_CELLS: u64 = 100;
 
 /// How a column's cells fare under two rival conventions.
 #[derive(Clone)]
@@ -108,6 +111,12 @@ pub struct Survey {
     pub(crate) has_bare: bool,
     /// Whether a cell is a plain number with a decimal point.
     has_point: bool,
+    /// How many cells are plain numbers or dates, and how many are words.
+    values: u64,
+    words: u64,
+    first_word: Option<String>,
+    /// Whether a cell is empty without being quoted.
+    pub(crate) has_null: bool,
     scratch: [String; 2],
 }
 
@@ -127,6 +136,10 @@ impl Survey {
             shapes: Shapes::new(name),
             has_bare: false,
             has_point: false,
+            values: 0,
+            words: 0,
+            first_word: None,
+            has_null: false,
             scratch: Default::default(),
         }
     }
@@ -138,6 +151,7 @@ impl Survey {
             && self.numbers.has_stranger
             && self.dates.has_stranger
             && self.shapes.is_ruled_out()
+            && self.values + self.words >= WEIGHED_CELLS
     }
 
     /// Takes in a cell that is not null.
@@ -152,6 +166,7 @@ impl Survey {
         self.neutral.merge(kind);
         self.shapes.has_other = true;
         self.has_bare = true;
+        self.values += u64::from(!kind.is_text());
     }
 
     /// Like `add`, for a cell whose row is found again by `start`.
@@ -164,7 +179,13 @@ impl Survey {
         if !self.shapes.is_ruled_out() && !kind.is_blank() {
             self.shapes.add(text, start);
         }
+        self.values += u64::from(!kind.is_text() && !kind.is_blank());
         if kind.is_text() {
+            self.words += 1;
+            // Digits alone are a code, such as 0042.
+            if self.first_word.is_none() && !text.bytes().all(|byte| byte.is_ascii_digit()) {
+                self.first_word = Some(quote(text));
+            }
             self.numbers.is_needed |= self.numbers.add(text, scratch);
             self.dates.is_needed |= self.dates.add(text, scratch);
         } else if kind != Inference::FLOAT || !text.bytes().any(|byte| byte == b'.') {
@@ -188,6 +209,10 @@ impl Survey {
         self.shapes.merge(&later.shapes);
         self.has_bare |= later.has_bare;
         self.has_point |= later.has_point;
+        self.has_null |= later.has_null;
+        self.values += later.values;
+        self.words += later.words;
+        self.first_word = self.first_word.take().or(later.first_word);
     }
 
     /// Whether no cell holds anything.
@@ -244,7 +269,7 @@ impl Survey {
         }
         let (ty, doubt) = if self.dates.is_needed {
             self.respelled(&self.dates, self.date_reading(habits))
-        } else if habits.is_continental {
+        } else if habits.is_continental || self.has_clear_numbers(habits) {
             self.respelled(&self.numbers, self.number_reading(habits))
         } else {
             (self.plain.ty(), None)
@@ -258,11 +283,39 @@ impl Survey {
                 Type::Int64 => habits.has_bare_integers,
                 Type::Float64 => !self.numbers.is_needed,
                 _ if self.dates.is_needed && habits.date_order.is_some() => false,
-                _ => !habits.quotes_names,
+                _ => !habits.quotes_names && habits.separator.is_some(),
             };
         // Digits in groups with no decimals may well be a code.
         let is_grouped = ty == Type::Int64 && self.numbers.is_needed;
-        if is_grouped || (quotes_tell && !self.has_bare) { (Type::Text, None) } else { (ty, doubt) }
+        if is_grouped || (quotes_tell && !self.has_bare) {
+            let is_in_sheet = habits.separator.is_none() && !self.has_bare;
+            return (Type::Text, is_in_sheet.then(|| "its numbers are stored as text".into()));
+        }
+        (ty, doubt.or_else(|| self.why_text(habits).filter(|_| ty == Type::Text)))
+    }
+
+    /// Whether a file without semicolons leaves no doubt that cells like `1,5` are numbers.
+    /// Where commas separate, or in a sheet, such a cell is as likely to be a list.
+    fn has_clear_numbers(&self, habits: Habits) -> bool {
+        self.numbers.is_needed
+            && self.has_bare
+            && match self.number_reading(habits) {
+                Reading::Settled(Convention::DecimalComma) => {
+                    habits.decimal_mark == Some(Convention::DecimalComma)
+                        && habits.separator.is_some_and(|separator| separator != b',')
+                }
+                Reading::Settled(_) => true,
+                _ => false,
+            }
+    }
+
+    /// What keeps a column from being numbers or dates, if it looks meant to be.
+    fn why_text(&self, habits: Habits) -> Option<String> {
+        let cell = self.first_word.as_ref()?;
+        if self.numbers.is_needed && !self.numbers.has_stranger && !habits.is_continental {
+            return Some(format!("{cell} may be a number, but is not written like 1234.5"));
+        }
+        (self.values > self.words).then(|| format!("{cell} is unlike most of its values"))
     }
 
     fn respelled(&self, rivals: &Rivals, reading: Reading) -> (Type, Option<String>) {
@@ -299,6 +352,8 @@ impl Survey {
 /// What the file as a whole says of the program that wrote it.
 #[derive(Clone, Copy)]
 pub struct Habits {
+    /// None in a sheet.
+    separator: Option<u8>,
     /// Whether it separates by semicolons, as is done where the comma is the decimal mark.
     is_continental: bool,
     /// The decimal mark, if the columns that settle it agree.
@@ -328,6 +383,7 @@ impl Habits {
         let decimal_mark = marks.next().filter(|&first| marks.all(|other| other == first));
         Self {
             is_continental: separator == Some(b';'),
+            separator,
             date_order,
             decimal_mark: decimal_mark.map(|index| NUMBERS[index]),
             has_bare: is_sheet || columns.iter().any(|column| column.has_bare),

@@ -45,6 +45,10 @@ pub(crate) fn point_cells(names: &[String], (x, y): &(String, String)) -> Result
     }
 }
 
+pub(crate) fn text_notice(column: &str, reason: &str) -> String {
+    format!("column {column} is read as text: {reason}")
+}
+
 impl Table {
     /// Makes the fields. `locate` finds a row from the place that its survey was given.
     pub(crate) fn add_fields(
@@ -74,9 +78,7 @@ impl Table {
                 .push(format!("column {} has no name, and is read as {name}", index + 1));
         }
         let (ty, doubt) = column.ty(self.habits);
-        self.info
-            .notices
-            .extend(doubt.map(|doubt| format!("column {name} is read as text: {doubt}")));
+        self.info.notices.extend(doubt.map(|doubt| text_notice(&name, &doubt)));
         let mut field = inferred(&name, ty);
         if let (Some(geometry), Some(srid)) = (&mut field.geometry, column.shapes.srid) {
             if let Some((other, at)) = column.shapes.other_srid {

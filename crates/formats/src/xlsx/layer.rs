@@ -1,5 +1,6 @@
 //! A sheet as a table with a header and types.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use super::sheet::{Run, Sheet};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
     Cells, Line, SAMPLE_LINES, Table, batch, count_titles, inferred, point_cells, requested,
-    titles_skipped,
+    text_notice, titles_skipped,
 };
 use crate::{Layer, LayerInfo, ReadOptions};
 
@@ -34,7 +35,7 @@ impl SheetLayer {
         mut info: LayerInfo,
         options: &ReadOptions,
     ) -> Result<Self> {
-        let (titles, names) = header(&sheet, &info)?;
+        let (titles, names) = header(&sheet, &mut info)?;
         info.notices
             .extend((titles > 0).then(|| titles_skipped(Position::Row(sheet.rows[titles].number))));
         let point = options.xy.as_ref().map(|xy| point_cells(&names, xy)).transpose()?;
@@ -72,6 +73,8 @@ impl SheetLayer {
         for (field, refined) in info.fields.iter_mut().zip(refined) {
             if let Some(refined) = refined {
                 info.crs_assumed &= !(is_primary && refined.crs().is_some());
+                let doubt = text_notice(&field.name, "");
+                info.notices.retain(|notice| !notice.starts_with(&doubt));
                 *field = refined;
             }
             is_primary &= field.ty != Type::Geometry;
@@ -93,7 +96,7 @@ impl SheetLayer {
 }
 
 /// The number of rows above the header, and a name for each column of the sheet.
-fn header(sheet: &Sheet, info: &LayerInfo) -> Result<(usize, Vec<String>)> {
+fn header(sheet: &Sheet, info: &mut LayerInfo) -> Result<(usize, Vec<String>)> {
     let top = &sheet.rows[..sheet.rows.len().min(SAMPLE_LINES)];
     // A table need not start in column A.
     let firsts = top.iter().filter_map(|row| sheet.cells(row).first());
@@ -117,13 +120,32 @@ fn header(sheet: &Sheet, info: &LayerInfo) -> Result<(usize, Vec<String>)> {
         above = row.number;
     }
     let titles = count_titles(&lines);
-    let header = lines.get(titles).ok_or_else(|| {
+    let header = lines.get_mut(titles).ok_or_else(|| {
         Error::invalid("the sheet is empty").with_hint("its first row must name the columns")
     })?;
     let mut names = vec![String::new(); margin];
-    names.extend(header.names().map_err(|error| error.at(Position::Row(top[titles].number)))?);
-    names.resize(sheet.width, String::new());
+    names.append(&mut header.cells);
+    info.notices.extend(number_repeats(&mut names));
     Ok((titles, names))
+}
+
+/// Sheets that are laid out for the eye repeat names, such as a `Date` after each result.
+fn number_repeats(names: &mut [String]) -> Option<String> {
+    let mut taken: HashSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+    let (mut counts, mut renamed) = (HashMap::new(), Vec::new());
+    for name in names.iter_mut().filter(|name| !name.is_empty()) {
+        let count = counts.entry(name.to_lowercase()).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            while !taken.insert(format!("{name}_{count}").to_lowercase()) {
+                *count += 1;
+            }
+            *name = format!("{name}_{count}");
+            renamed.push(name.as_str());
+        }
+    }
+    let more =
+        if renamed.len() > 1 { format!(" and {} more", renamed.len() - 1) } else { String::new() };
+    renamed.first().map(|first| format!("columns that repeat a name are numbered: {first}{more}"))
 }
 
 fn survey(sheet: &Sheet, first: usize, names: &[String]) -> Vec<Survey> {

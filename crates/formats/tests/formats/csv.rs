@@ -329,3 +329,41 @@ fn a_stated_date_order_settles_dates_and_is_held_to() {
     assert!(layer.info().notices[0].contains("--date-order"));
     assert!(read(&*layer, &[Type::Date]).unwrap_err().hint().unwrap().contains("--date-order"));
 }
+
+#[test]
+fn what_a_writer_adds_to_every_cell_is_no_part_of_it() {
+    check(&[
+        ("a, b, c\n1, x,  y\n2, , z\n", "a:integer b:text c:text / <1> <x> < y> / <2> ~ <z>"),
+        ("a,b\n1, x\n", "a:integer b:text / <1> < x>"),
+        ("\"a\",\"b\"\n\"1\",\"\"\n\"2\",\"x\"\n", "a:integer b:text / <1> ~ / <2> <x>"),
+        ("\"a\",\"b\"\n\"1\",\"\"\n\"2\",\n", "a:integer b:text / <1> <> / <2> ~"),
+    ]);
+}
+
+#[test]
+fn local_numbers_need_no_semicolons_where_they_are_beyond_doubt() {
+    check(&[
+        ("a\tb\n1,5\tx\n1.234,5\ty\n", "a:number b:text / <1.5> <x> / <1234.5> <y>"),
+        ("a\tb\n1,5\t2.5\n", "a:text b:number / <1,5> <2.5>"),
+        (
+            "a,b\n\"1,234.5\",\u{2212}2.5\n7,1.5\n",
+            "a:number b:number / <1234.5> <-2.5> / <7> <1.5>",
+        ),
+        ("a,b\n\"1,2\",x\n3,y\n", "a:text b:text / <1,2> <x> / <3> <y>"),
+    ]);
+    let lists = table(&[("a", Type::Text, &["1,2"]), ("id", Type::Int64, &["1"])]);
+    let file = File::export("out.tsv", &lists, &options(Loss::Refuse)).unwrap();
+    assert_eq!(file.show(), "a:text id:integer / <1,2> <1>");
+}
+
+#[test]
+fn a_notice_names_the_cell_that_makes_text_of_numbers() {
+    let file = csv("a,b,code,name\n(2.5),\"1,2\",0042,x\n1,3,1200,y\n2,4,1300,5\n");
+    assert_eq!(
+        file.open().info().notices,
+        [
+            "column a is read as text: \"(2.5)\" is unlike most of its values",
+            "column b is read as text: \"1,2\" may be a number, but is not written like 1234.5",
+        ]
+    );
+}

@@ -56,6 +56,10 @@ fn types_come_from_the_cells_and_text_stays_text() {
          / <0042> <12> <3> <4> <true> <1> <POINT (1 2)> ~ / ~ ~ <5> <1e17> ~ <<0.5> ~ ~"
     );
     assert!(file.open().info().fields[2].provisional);
+    assert_eq!(
+        file.open().info().notices,
+        ["column digits is read as text: its numbers are stored as text"]
+    );
 }
 
 #[test]
@@ -93,6 +97,8 @@ fn dates_follow_the_workbooks_date_system() {
 
 #[test]
 fn dates_typed_as_text_need_an_order_when_they_are_ambiguous() {
+    let settled = sheet(|sheet| sheet.write_column(0, 0, ["a", "25/12/2020"]));
+    assert_eq!(settled.show(), "a:date / <2020-12-25>");
     let file = sheet(|sheet| sheet.write_column(0, 0, ["a", "03/04/2020"]));
     assert!(file.show_as(&[Type::Date]).contains("is ambiguous"));
     let day_first = ReadOptions { date_order: Some(DateOrder::DayFirst), ..Default::default() };
@@ -187,6 +193,7 @@ fn every_type_comes_back_with_its_record() {
         let file = export(&rows, Loss::Refuse).unwrap();
         let layer = file.open();
         assert_eq!(layer.info().fields, rows.fields);
+        assert_eq!(layer.info().notices, [""; 0]);
         assert_eq!(layer.info().record.as_ref().unwrap().table, "things");
         assert_eq!(layer.info().crs_assumed, rows.fields[2].crs().is_none());
         assert_eq!(read(&*layer, &types(&rows.fields)).unwrap(), rows.collect().unwrap());
@@ -275,4 +282,14 @@ fn tables_become_sheets_if_their_names_can() {
     assert_eq!(write(["a/b", &long], Loss::Accept).unwrap(), 2);
     let layers = geostrata_formats::open(&file.path, &ReadOptions::default()).unwrap();
     assert_eq!(Vec::from_iter(layers.iter().map(|layer| &layer.info().name)), ["a_b", &long[1..]]);
+}
+
+#[test]
+fn repeated_names_are_numbered() {
+    let file = sheet(|sheet| sheet.write_row(0, 0, ["Date", "date", "Date_2", "Date"]));
+    assert_eq!(file.show(), "Date:empty date_3:empty Date_2:empty Date_4:empty");
+    assert_eq!(
+        file.open().info().notices,
+        ["columns that repeat a name are numbered: date_3 and 1 more"]
+    );
 }
