@@ -63,13 +63,13 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    /// A state that has the schema of `after` and makes the changes `diff`, still without its rows.
-    pub fn new(version: &Version, kind: StateKind, after: &Snapshot, diff: &Diff) -> Self {
-        let counts = |diff: &TableDiff| TableCounts {
-            id: diff.table().id,
-            table: diff.table().name.clone(),
-            counts: diff.counts(),
-        };
+    /// A state that has the schema of `after` and makes `changes`, still without its rows.
+    pub fn new(
+        version: &Version,
+        kind: StateKind,
+        after: &Snapshot,
+        changes: Vec<TableCounts>,
+    ) -> Self {
         Self {
             version: version.clone(),
             kind,
@@ -77,7 +77,7 @@ impl Pending {
             retires: false,
             schema: after.schema.clone(),
             runs: Vec::new(),
-            changes: diff.tables.iter().map(counts).collect(),
+            changes,
             renumbered: Vec::new(),
             message: String::new(),
             batch: None,

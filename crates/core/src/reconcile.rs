@@ -3,8 +3,9 @@
 use geostrata_model::{Error, ErrorKind, Result};
 
 use crate::commit::{Base, Pending, commit, net_runs};
+use crate::diff::incoming;
 use crate::merge::{Merge, Merged, Purpose};
-use crate::{By, Conflict, Database, Diff, MergeOptions, Outcome, Snapshot, StateKind, Version};
+use crate::{By, Conflict, Database, MergeOptions, Outcome, Snapshot, StateKind, Version};
 
 /// A version, its base, and its parent, as of one moment.
 pub(crate) struct Family {
@@ -31,16 +32,16 @@ impl Family {
     /// The version's state that shows the result of a merge, still without any rows.
     pub fn moved_base(&self, merged: &Merged) -> Result<Pending> {
         // Where the parent has not moved, the version already shows the result.
-        let diff = if self.ancestor.id() == self.target.id() {
-            Diff::default()
+        let changes = if self.ancestor.id() == self.target.id() {
+            Vec::new()
         } else {
-            self.edit.diff(&merged.work)?
+            incoming([&self.ancestor, &self.edit, &self.target], &merged.work)?
         };
         Ok(Pending {
             base: Base::At(self.target.id()),
             renumbered: merged.renumbered.clone(),
             message: format!("Reconcile with {}", self.parent.name),
-            ..Pending::new(&self.version, StateKind::Reconcile, &merged.work, &diff)
+            ..Pending::new(&self.version, StateKind::Reconcile, &merged.work, changes)
         })
     }
 

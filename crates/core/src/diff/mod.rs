@@ -1,6 +1,7 @@
 //! The exact differences between two states.
 
 mod rows;
+mod totals;
 
 use std::ops::{Add, Sub};
 use std::sync::{Arc, OnceLock};
@@ -9,6 +10,7 @@ use geostrata_model::{Result, Table};
 use serde::{Deserialize, Serialize};
 
 pub use self::rows::{Before, DiffRows, OPERATION_COLUMN, Operation, RowChange};
+pub(crate) use self::totals::{KnownTotals, incoming};
 use crate::view::{Changed, Pair, TableView};
 use crate::{SchemaChange, Snapshot};
 

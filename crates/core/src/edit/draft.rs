@@ -124,7 +124,7 @@ impl Draft {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),
             runs: net_runs(work, Some((base, &diff)))?,
-            ..Pending::new(&self.version, StateKind::Edit, work, &diff)
+            ..Pending::new(&self.version, StateKind::Edit, work, diff.totals())
         };
         let outcome = Outcome {
             changes: pending.changes.clone(),

@@ -13,6 +13,7 @@ use geostrata_model::{ErrorKind, Result, StateId, Table, TableId};
 use self::catalog::{Catalog, Listing, Tx, VersionId};
 use self::files::Files;
 use self::segment::{Bytes, Interval, Segment, damaged};
+use crate::diff::KnownTotals;
 use crate::environment::Environment;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
@@ -28,6 +29,7 @@ pub(crate) struct Store {
     pub catalog: Catalog,
     pub files: Arc<Files>,
     pub environment: Arc<dyn Environment>,
+    pub totals: KnownTotals,
     open: Mutex<OpenSegments>,
 }
 
@@ -42,7 +44,13 @@ impl Store {
     pub fn open(root: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
         let catalog = Catalog::open(root, environment.clone())?;
         let files = Arc::new(Files::new(root, environment.clone()));
-        Ok(Self { catalog, files, environment, open: Mutex::default() })
+        Ok(Self {
+            catalog,
+            files,
+            environment,
+            totals: KnownTotals::default(),
+            open: Mutex::default(),
+        })
     }
 
     /// A new id for a table, column or segment. It fits a JSON number, and is never zero.
