@@ -15,7 +15,7 @@ const FEW_ROWS: usize = 20_000;
 
 /// Totals between committed states, which never change. Many versions share one base and parent.
 #[derive(Default)]
-pub(crate) struct KnownTotals(Mutex<HashMap<(StateId, StateId), Arc<Vec<TableCounts>>>>);
+pub(crate) struct KnownTotals(Mutex<HashMap<[StateId; 2], Arc<[TableCounts]>>>);
 
 impl Diff {
     pub(crate) fn totals(&self) -> Vec<TableCounts> {
@@ -83,12 +83,12 @@ pub(crate) fn incoming(
     Ok(totals)
 }
 
-fn known(from: &Snapshot, to: &Snapshot) -> Result<Arc<Vec<TableCounts>>> {
-    let (KnownTotals(known), pair) = (&from.store.totals, (from.id(), to.id()));
+fn known(from: &Snapshot, to: &Snapshot) -> Result<Arc<[TableCounts]>> {
+    let (KnownTotals(known), pair) = (&from.store.totals, [from.id(), to.id()]);
     if let Some(totals) = held(known).get(&pair) {
         return Ok(totals.clone());
     }
-    let (totals, mut known) = (Arc::new(from.diff(to)?.totals()), held(known));
+    let (totals, mut known) = (from.diff(to)?.totals().into(), held(known));
     if known.len() >= 1024 {
         known.clear();
     }
