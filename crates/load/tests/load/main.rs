@@ -1,6 +1,9 @@
 //! Files going into and out of a database.
 
 mod apply;
+mod delivery;
+mod delivery_checks;
+mod delivery_formats;
 mod export;
 mod import;
 mod site;
