@@ -24,6 +24,7 @@ pub enum Status {
     Failed = 1,
     Usage = 2,
     Conflicts = 3,
+    RowsRejected = 4,
 }
 
 /// The result of a command, in both forms.

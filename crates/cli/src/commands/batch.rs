@@ -52,7 +52,8 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         Args::Show { batch } => Ok(show(&db.batch(batch)?)),
         Args::Revert { batch, version, merging } => {
             let _progress = Meter::new("Reverting");
-            let (version, outcome) = db.revert_batch(batch, version.as_deref(), merging.options())?;
+            let (version, outcome) =
+                db.revert_batch(batch, version.as_deref(), merging.options())?;
             let next = "add --favor edit to undo these too, --favor target to keep the later work, \
                         or --by attribute to undo the cells that nobody has edited";
             Ok(merge_report(&version.name, &outcome, next).with(json!({ "batch": batch })))
@@ -68,7 +69,8 @@ fn outcome(batch: &Batch) -> String {
 fn list(batches: &[Batch]) -> Report {
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for batch in batches {
-        let report = LoadReport { errors: Vec::new(), rejected_rows: Vec::new(), ..LoadReport::of(batch) };
+        let report =
+            LoadReport { errors: Vec::new(), rejected_rows: Vec::new(), ..LoadReport::of(batch) };
         objects.push(load_json(batch, &report));
         let cells = [
             batch.id.to_string(),
@@ -82,7 +84,8 @@ fn list(batches: &[Batch]) -> Report {
         ];
         rows.push(cells.map(Line::from).to_vec());
     }
-    let headings = ["BATCH", "STARTED", "SUBMITTER", "VERSION", "COMMIT TYPE", "OUTCOME", "ROWS", "PACKAGE"];
+    let headings =
+        ["BATCH", "STARTED", "SUBMITTER", "VERSION", "COMMIT TYPE", "OUTCOME", "ROWS", "PACKAGE"];
     Report::new(json!({ "batches": objects })).lines(columns(&headings, rows))
 }
 

@@ -66,7 +66,9 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             }
             let (mut objects, mut rows) = (Vec::<Json>::new(), Vec::new());
             for (index, PackageFormat { name, description, .. }) in formats.iter().enumerate() {
-                objects.push(json!({ "name": name, "description": description, "added": index < added }));
+                objects.push(
+                    json!({ "name": name, "description": description, "added": index < added }),
+                );
                 let status = if index < added { "added" } else { "built in" };
                 rows.push([name, status, description].map(Line::from).to_vec());
             }
@@ -77,28 +79,36 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             let format = PackageFormat::find(&db, &name)?;
             let report = Report::new(merged(json!(format), json!({ "toml": format.source })));
             Ok(match toml {
-                true => report.lines(format.source.lines().map(|line| line.replace('\t', " ").into())),
+                true => {
+                    report.lines(format.source.lines().map(|line| line.replace('\t', " ").into()))
+                }
                 false => report.lines(describe(&format)),
             })
         }
         Args::Default { commit_type } => {
             commit_type.map(|ty| ty.make_database_default(&db)).transpose()?;
             let ty = CommitType::database_default(&db)?;
-            Ok(Report::new(json!({ "commit_type": ty })).line(format!("The default commit type is {ty}")))
+            Ok(Report::new(json!({ "commit_type": ty }))
+                .line(format!("The default commit type is {ty}")))
         }
     }
 }
 
 fn describe(format: &PackageFormat) -> Vec<Line> {
-    let mut lines = vec![Line::styled(STRONG, &format.name).then(format!("  {}", format.description).trim_end())];
+    let mut lines = vec![
+        Line::styled(STRONG, &format.name).then(format!("  {}", format.description).trim_end()),
+    ];
     lines.extend(format.facility.iter().map(|facility| {
         let default = facility.default.as_ref().map(|code| format!(", by default {code:?}"));
         format!("Facility: {}{}", facility.column, default.unwrap_or_default()).into()
     }));
     let tables = format.tables().map(|(section, target)| {
-        let parents: Vec<&str> = target.parents.iter().map(|parent| parent.table.as_str()).collect();
+        let parents: Vec<&str> =
+            target.parents.iter().map(|parent| parent.table.as_str()).collect();
         let ty = target.commit_type.map_or("", CommitType::name);
-        [&section.name, &target.name, ty, &parents.join(","), &target.key.join(",")].map(Line::from).to_vec()
+        [&section.name, &target.name, ty, &parents.join(","), &target.key.join(",")]
+            .map(Line::from)
+            .to_vec()
     });
     lines.extend(columns(&["SECTION", "TABLE", "FORMAT-SPECIFIC", "PARENTS", "KEY"], tables));
     let types = CommitType::ALL.into_iter().filter(|&ty| format.allows(ty)).map(|ty| {

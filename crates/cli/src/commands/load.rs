@@ -96,6 +96,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         cancel: cancel_on_interrupt()?,
         key: args.key.as_deref().map(list),
         crs: args.reading.crs()?,
+        date_order: args.reading.date_order(),
         xy: args.reading.xy,
         loss,
         message: args.to.message.message,
@@ -108,7 +109,9 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let headline = match (options.dry_run, &failure, batch.state) {
         (true, None, _) => format!("Dry run of {ty} in {version}; nothing was written"),
         (true, Some(_), _) => format!("Dry run: the batch would end as {}", batch.outcome),
-        (false, None, Some(state)) => format!("Batch {id} made state {state} in {version}, with {ty}"),
+        (false, None, Some(state)) => {
+            format!("Batch {id} made state {state} in {version}, with {ty}")
+        }
         (false, None, None) => format!("Batch {id} changed nothing in {version}, with {ty}"),
         (false, Some(_), _) => format!("Batch {id} {}; nothing changed", batch.outcome),
     };

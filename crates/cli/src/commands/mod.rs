@@ -2,14 +2,17 @@
 
 mod apply;
 mod backup;
+mod batch;
 mod check;
 mod compress;
 mod conflicts;
 mod demo;
 mod diff;
 mod export;
+mod format;
 mod import;
 mod init;
+mod load;
 mod log;
 mod marker;
 mod pin;
@@ -33,7 +36,7 @@ use crate::report::Report;
 
 const AFTER_HELP: &str = "\
 A REF is a version's NAME, or NAME@X for a state id, a marker or a moment.
-Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 open conflicts.
+Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 open conflicts, 4 rows rejected.
 To see the whole workflow, run `strata demo`.";
 
 /// A versioned database for geographic and tabular data
@@ -60,6 +63,11 @@ pub enum Command {
     Import(import::Args),
     Export(export::Args),
     Apply(apply::Args),
+    Load(load::Args),
+    #[command(subcommand)]
+    Format(format::Args),
+    #[command(subcommand)]
+    Batch(batch::Args),
     #[command(subcommand)]
     Table(table::Args),
     #[command(subcommand)]
@@ -91,6 +99,9 @@ impl Command {
             Self::Import(args) => import::run(context, args),
             Self::Export(args) => export::run(context, args),
             Self::Apply(args) => apply::run(context, args),
+            Self::Load(args) => load::run(context, args),
+            Self::Format(args) => format::run(context, args),
+            Self::Batch(args) => batch::run(context, args),
             Self::Table(args) => table::run(context, args),
             Self::Row(args) => row::run(context, args),
             Self::Version(args) => version::run(context, args),

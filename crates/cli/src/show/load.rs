@@ -37,10 +37,13 @@ pub fn load_lines(report: &LoadReport) -> Vec<Line> {
     let mixed = report.tables.windows(2).any(|two| two[0].commit_type != two[1].commit_type);
     let tables = report.tables.iter().map(|table| {
         let unchanged = table.rows.saturating_sub(table.counts.total());
-        let others = [(unchanged, "unchanged"), (table.skipped, "skipped"), (table.rejected, "rejected")];
+        let others =
+            [(unchanged, "unchanged"), (table.skipped, "skipped"), (table.rejected, "rejected")];
         let others = others.into_iter().filter(|(rows, _)| *rows > 0);
         let changed = (table.counts.total() > 0).then(|| counts_line(table.counts, ""));
-        let parts = changed.into_iter().chain(others.map(|(rows, what)| format!("{} {what}", number(rows)).into()));
+        let parts = changed
+            .into_iter()
+            .chain(others.map(|(rows, what)| format!("{} {what}", number(rows)).into()));
         vec![
             Line::from(table.table.as_str()).indented(2),
             parts.reduce(|line, part| line.then(", ").then(part)).unwrap_or("no rows".into()),
@@ -49,9 +52,15 @@ pub fn load_lines(report: &LoadReport) -> Vec<Line> {
     });
     let mut lines = columns(&[], tables);
     if !report.tables.is_empty() {
-        let shares = report.overwritten.iter().map(|o| format!("{} of batch {}", count(o.rows, "row"), o.batch));
+        let shares = report
+            .overwritten
+            .iter()
+            .map(|o| format!("{} of batch {}", count(o.rows, "row"), o.batch));
         let shares = shares.reduce(|all, share| format!("{all}, {share}"));
-        lines.push(format!("Rows of earlier batches overwritten: {}", shares.as_deref().unwrap_or("none")).into());
+        lines.push(
+            format!("Rows of earlier batches overwritten: {}", shares.as_deref().unwrap_or("none"))
+                .into(),
+        );
     }
     if report.error_count > 0 {
         lines.push(Line::styled(RED, format!("{}:", count(report.error_count, "check error"))));
@@ -72,7 +81,9 @@ fn fault_lines(faults: &[Fault], total: u64) -> Vec<Line> {
             Some((first, rest)) if rest.contains(',') => format!("{first},…"),
             _ => fault.column.clone(),
         };
-        [fault.file.clone(), line, column, fault.check.to_string(), fault.message.clone()].map(Line::from).to_vec()
+        [fault.file.clone(), line, column, fault.check.to_string(), fault.message.clone()]
+            .map(Line::from)
+            .to_vec()
     });
     let mut lines = columns(&["FILE", "LINE", "COLUMN", "CHECK", "PROBLEM"], rows);
     let more = total - shown.len() as u64;
