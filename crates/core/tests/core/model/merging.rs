@@ -148,7 +148,9 @@ impl World {
         result: Result<Outcome>,
     ) {
         let error = result.unwrap_err();
-        let refused = matches!(error.kind(), ErrorKind::Refused | ErrorKind::NotFound);
+        // After the merge, the name may stand for no table, or for one with another key.
+        let refused =
+            matches!(error.kind(), ErrorKind::Refused | ErrorKind::NotFound | ErrorKind::Invalid);
         assert!(refused && *scope != Scope::All, "{error}");
         let family = self.family(name);
         if let Some((merged, _)) =
