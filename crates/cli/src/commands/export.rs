@@ -17,7 +17,7 @@ use crate::text::count;
 pub struct Args {
     /// The table
     table: String,
-    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv or .sqlite file
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx or .sqlite file
     out: PathBuf,
     #[command(flatten)]
     at: At,

@@ -24,7 +24,7 @@ fn a_missing_file_or_an_unknown_format() {
     [exit 1]
     $ strata export poles poles.xyz
     ! error: poles.xyz: the extension names no format that Geostrata knows
-    ! hint: use one of .csv, .tsv, .geojson, .geojsonl, .gpkg, .sqlite, .parquet
+    ! hint: use one of .csv, .tsv, .geojson, .geojsonl, .gpkg, .sqlite, .parquet, .xlsx
     [exit 1]
     ");
 }

@@ -111,6 +111,8 @@ pub struct Survey {
     pub(crate) has_bare: bool,
     /// Whether a cell is a plain number with a decimal point.
     has_point: bool,
+    /// Whether a cell is a number with both marks, as in `1.234,5`.
+    has_both_marks: bool,
     /// How many cells are plain numbers or dates, and how many are words.
     values: u64,
     words: u64,
@@ -136,6 +138,7 @@ impl Survey {
             shapes: Shapes::new(name),
             has_bare: false,
             has_point: false,
+            has_both_marks: false,
             values: 0,
             words: 0,
             first_word: None,
@@ -186,7 +189,10 @@ impl Survey {
             if self.first_word.is_none() && !text.bytes().all(|byte| byte.is_ascii_digit()) {
                 self.first_word = Some(quote(text));
             }
-            self.numbers.is_needed |= self.numbers.add(text, scratch);
+            if self.numbers.add(text, scratch) {
+                self.numbers.is_needed = true;
+                self.has_both_marks |= text.contains('.') && text.contains(',');
+            }
             self.dates.is_needed |= self.dates.add(text, scratch);
         } else if kind != Inference::FLOAT || !text.bytes().any(|byte| byte == b'.') {
             self.neutral.merge(kind);
@@ -209,6 +215,7 @@ impl Survey {
         self.shapes.merge(&later.shapes);
         self.has_bare |= later.has_bare;
         self.has_point |= later.has_point;
+        self.has_both_marks |= later.has_both_marks;
         self.has_null |= later.has_null;
         self.values += later.values;
         self.words += later.words;
@@ -250,7 +257,11 @@ impl Survey {
         match mark {
             _ if !habits.is_continental && !numbers.is_needed => Reading::Plain,
             // Here a decimal comma among points is a slip, and must not turn 1.234 into 1234.
-            _ if !habits.is_continental && self.has_point && numbers.seen[0].is_text() => {
+            _ if !habits.is_continental
+                && self.has_point
+                && !self.has_both_marks
+                && numbers.seen[0].is_text() =>
+            {
                 Reading::Plain
             }
             Some(mark) if is_open && is_one_mark && habits.decimal_mark == Some(mark) => {

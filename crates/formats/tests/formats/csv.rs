@@ -344,6 +344,7 @@ fn what_a_writer_adds_to_every_cell_is_no_part_of_it() {
 fn local_numbers_need_no_semicolons_where_they_are_beyond_doubt() {
     check(&[
         ("a\tb\n1,5\tx\n1.234,5\ty\n", "a:number b:text / <1.5> <x> / <1234.5> <y>"),
+        ("a\tb\n25.000\tx\n1.234,5\ty\n", "a:number b:text / <25000> <x> / <1234.5> <y>"),
         ("a\tb\n1,5\t2.5\n", "a:text b:number / <1,5> <2.5>"),
         (
             "a,b\n\"1,234.5\",\u{2212}2.5\n7,1.5\n",
