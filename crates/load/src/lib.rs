@@ -1,6 +1,7 @@
 //! Moves rows between files and a Geostrata database.
 
 mod apply;
+mod archive;
 mod conflicts;
 mod delivery;
 mod differences;
@@ -12,6 +13,7 @@ mod mapping;
 mod progress;
 
 pub use apply::{ApplyOptions, apply};
+pub use archive::{ImportedHistory, import_archive};
 pub use conflicts::write_conflicts;
 pub use delivery::{
     Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten, RECORDED_FAULTS,

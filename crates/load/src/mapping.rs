@@ -84,9 +84,10 @@ impl<'a> Mapping<'a, '_> {
     fn data(&self, key: &Key, table: Option<&Table>) -> Result<Vec<(usize, Field)>> {
         let info = self.layer.info();
         let in_table = |field: &Field| table.is_some_and(|table| table.column(&field.name).is_ok());
-        // The file's own row number and an exported batch number are bookkeeping.
+        // The file's own row number is bookkeeping, and so is the batch number of an export that
+        // comes back. For a new table that is all there is to say where its rows came from.
         let is_number = |field: &Field| {
-            field.is_named(BATCH_COLUMN)
+            field.is_named(BATCH_COLUMN) && table.is_some()
                 || info.row_number.as_ref().is_some_and(|name| field.is_named(name))
         };
         let mut data = Vec::new();

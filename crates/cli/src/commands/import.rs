@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use geostrata_core::parse_moment;
-use geostrata_load::{Base, Constraints, Guard, ImportOptions, import};
+use geostrata_load::{
+    Base, Constraints, Guard, ImportOptions, ImportedHistory, import, import_archive,
+};
 use geostrata_model::Result;
+use serde_json::json;
 
 use crate::args::{self, Destination, Merging, Reading, list};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
-use crate::show::outcome::merge_report;
+use crate::show::outcome::{merge_report, write_report};
+use crate::text::count;
 
 /// Make a table equal to a file: create it, or store only what differs
 #[derive(clap::Args, Debug)]
@@ -18,8 +22,14 @@ use crate::show::outcome::merge_report;
     after_help = "A file that `strata export` wrote is merged with what has changed since, where it has room to record its state."
 )]
 pub struct Args {
-    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv or .sqlite file
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx or .sqlite file
     file: PathBuf,
+    /// More archive classes, to be interleaved with the first
+    #[arg(value_name = "FILE", requires = "archive")]
+    more: Vec<PathBuf>,
+    /// Replay exported Esri archive classes, with a state for each edit moment
+    #[arg(long, conflicts_with_all = ["moment", "base", "whole"])]
+    archive: bool,
     /// The table [default: the layer's name]
     #[arg(long, value_name = "T")]
     table: Option<String>,
@@ -75,7 +85,27 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         guard: if args.force { Guard::Confirmed } else { Guard::Stop },
         constraints: if args.no_constraints { Constraints::Leave } else { Constraints::Take },
     };
+    if args.archive {
+        let files = [vec![args.file], args.more].concat();
+        return Ok(history_report(
+            &version,
+            import_archive(&db, &files, &options, &Meter::new("Sorting"))?,
+        ));
+    }
     let imported = import(&db, &args.file, &options, &Meter::new("Importing"))?;
     let next = "add --favor edit to keep the file's side, or --favor target to keep the database's";
     Ok(merge_report(&version, &imported.outcome, next).notices(imported.notices))
+}
+
+fn history_report(version: &str, imported: ImportedHistory) -> Report {
+    let ImportedHistory { outcome, states, known, notices } = imported;
+    let mut report =
+        write_report(version, &outcome).with(json!({ "states": states, "known_moments": known }));
+    if let Some(last) = outcome.state {
+        report.lines[0] =
+            format!("Made {} in {version}, up to state {last}", count(states, "state")).into();
+    }
+    let known = (known > 0)
+        .then(|| format!("passed over {} that the database has already", count(known, "moment")));
+    report.notices(notices).notices(known)
 }

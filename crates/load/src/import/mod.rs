@@ -72,6 +72,12 @@ pub struct ImportOptions {
     pub loss: Loss,
 }
 
+impl ImportOptions {
+    pub(crate) fn reading(&self) -> ReadOptions {
+        ReadOptions { layer: self.layer.clone(), xy: self.xy.clone(), date_order: self.date_order, loss: self.loss }
+    }
+}
+
 /// What taking in a file did.
 #[derive(Clone, Debug, Default)]
 pub struct Imported {
@@ -90,15 +96,9 @@ pub fn import(
     options: &ImportOptions,
     progress: &dyn Progress,
 ) -> Result<Imported> {
-    let read = ReadOptions {
-        layer: options.layer.clone(),
-        xy: options.xy.clone(),
-        date_order: options.date_order,
-        loss: options.loss,
-    };
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
     options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
-    let layers = geostrata_formats::open(path, &read)?;
+    let layers = geostrata_formats::open(path, &options.reading())?;
     let layers = choose(&layers, options).map_err(|error| error.in_file(path))?;
     let job = Job { db, path, options, progress, several: layers.len() > 1 };
     let mut imported = Imported::default();

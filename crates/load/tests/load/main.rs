@@ -1,6 +1,7 @@
 //! Files going into and out of a database.
 
 mod apply;
+mod archive;
 mod delivery;
 mod delivery_checks;
 mod delivery_formats;
