@@ -59,6 +59,11 @@ impl Job<'_> {
             planned.push((part, Planned { sheet, actions, unique: Vec::new() }));
         }
         let (parts, planned): (Vec<_>, Vec<_>) = planned.into_iter().unzip();
+        let is_empty = |part: &Planned<'_>| part.sheet.columns.iter().all(Option::is_none);
+        if self.faults.count() == 0 && planned.iter().all(is_empty) {
+            return Err(Error::invalid("the package has neither a row nor a header")
+                .with_hint("check that its files were written completely"));
+        }
         self.blame = BatchOutcome::Failed;
         let (stored, cancel) = (workspace.snapshot(), self.cancel);
         Checker {

@@ -14,7 +14,7 @@ use geostrata_core::{
 use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Constraint, Error, Field, KeyKind, Result, Rows, Table, Type};
+use geostrata_model::{Constraint, Error, ErrorKind, Field, KeyKind, Result, Rows, Table, Type};
 
 use super::cells::trimmed;
 use super::check::{Checker, Planned};
@@ -230,11 +230,23 @@ impl Job<'_> {
         }
         // What stops the checks would only hide the first error.
         let _ = self.check_plain(plan);
-        self.require_no_faults().err().unwrap_or_else(|| {
-            plan.files
-                .iter()
-                .fold(error, |error, file| file.input.locate(error, &file.table, file.part.file()))
-        })
+        if let Err(checked) = self.require_no_faults() {
+            return checked;
+        }
+        let locate =
+            |error, file: &Plain<'_>| file.input.locate(error, &file.table, file.part.file());
+        let error = plan.files.iter().fold(error, locate);
+        let place = error.place();
+        let table = place.table.as_ref().and_then(|name| plan.stored.schema().find(name));
+        let Some(table) = table.filter(|_| error.kind() == ErrorKind::Constraint) else {
+            return error;
+        };
+        // Only the store sees a clash with a stored row, or a reference that the file gives half of.
+        let (_, unique) = rules_of(table, plan.stored.schema());
+        let is_unique = unique.iter().any(|names| place.column == Some(names.join(",")));
+        let check = if is_unique { Check::Duplicate } else { Check::Orphan };
+        self.faults.add((0, 0, 0), || Fault::of(&error, check, &self.report.package));
+        self.require_no_faults().err().unwrap_or(error)
     }
 
     fn check_plain(&mut self, plan: &Plan<'_>) -> Result<()> {

@@ -24,6 +24,15 @@ fn bare(cell: &str) -> &str {
     cell.trim().trim_start_matches('#').trim_start()
 }
 
+/// The column that a cell of a header names, also as words: `Total Depth` for `total_depth`.
+fn column_named(section: &Section, cell: &str) -> Option<usize> {
+    section.index_of(cell).or_else(|| section.index_of(&cell.replace([' ', '-'], "_")))
+}
+
+fn has_key(section: &Section, named: &[usize]) -> bool {
+    section.indices(&section.key).iter().all(|key| named.contains(key))
+}
+
 fn filled<'a>(batch: &'a RawBatch, row: usize) -> impl Iterator<Item = &'a str> + use<'a> {
     batch.row(row).into_iter().map(bare).filter(|cell| !cell.is_empty())
 }
@@ -39,8 +48,8 @@ fn find_header(batch: &RawBatch, section: &Section) -> Option<usize> {
     let mut best: Option<(usize, usize)> = None;
     for row in 0..batch.len().min(HEADER_ROWS) {
         let cells = filled(batch, row).count();
-        let named = filled(batch, row).filter(|cell| section.index_of(cell).is_some()).count();
-        let has_key = section.key.iter().all(|key| filled(batch, row).any(|cell| same(cell, key)));
+        let named: Vec<_> = filled(batch, row).filter_map(|c| column_named(section, c)).collect();
+        let (has_key, named) = (has_key(section, &named), named.len());
         let is_header = has_key || named >= 2 && named * 2 >= cells;
         if is_header && best.is_none_or(|(_, most)| named > most) {
             best = Some((row, named));
@@ -73,16 +82,17 @@ pub(super) fn looks_like_a_table(part: &Part) -> bool {
         })
 }
 
-/// How many of the section's columns a part's header names, if it names its key and no others.
-pub(super) fn header_fit(part: &Part, section: &Section) -> Option<usize> {
-    let names: Vec<String> = if part.has_raw_cells() {
+/// Whether a part's header names the section's key, and no column that the section lacks.
+pub(super) fn header_fits(part: &Part, section: &Section) -> bool {
+    let named = || -> Option<Vec<usize>> {
+        if !part.has_raw_cells() {
+            let layer = part.layer(&Default::default()).ok()?;
+            return layer.info().fields.iter().map(|f| column_named(section, &f.name)).collect();
+        }
         let batch = first_batch(part, section.columns.len()).ok()?;
-        filled(&batch, find_header(&batch, section)?).map(str::to_owned).collect()
-    } else {
-        part.layer(&Default::default()).ok()?.info().fields.iter().map(|f| f.name.clone()).collect()
+        filled(&batch, find_header(&batch, section)?).map(|c| column_named(section, c)).collect()
     };
-    let has_key = section.key.iter().all(|key| names.iter().any(|name| same(name, key)));
-    (has_key && section.indices(&names).len() == names.len()).then_some(names.len())
+    named().is_some_and(|named| has_key(section, &named))
 }
 
 /// What a place in a file's rows is for.
@@ -103,7 +113,7 @@ impl Sheet<'_> {
                 self.misshapen(faults, line, (name, ""), message);
                 Slot::Passed
             };
-            slots.push(match self.section.index_of(name).map(Slot::Column) {
+            slots.push(match column_named(self.section, name).map(Slot::Column) {
                 _ if name.is_empty() => Slot::Unnamed,
                 Some(slot) if slots.contains(&slot) => refuse("the header names this column twice"),
                 Some(slot) => slot,
@@ -112,6 +122,20 @@ impl Sheet<'_> {
             });
         }
         slots
+    }
+
+    /// In a row with too few cells, values may have slipped to the left.
+    fn check_widths(&self, width: usize, widths: &[usize], faults: &mut Faults) {
+        if let Some(most) = widths.iter().max().filter(|&&most| most < width) {
+            let message = format!(
+                "its rows have only {most} of {width} cells; to leave columns out, name the others in a header"
+            );
+            return self.misshapen(faults, None, ("", ""), &message);
+        }
+        for (&line, cells) in self.lines.iter().zip(widths).filter(|(_, cells)| **cells < width) {
+            let message = format!("the row has only {cells} of its {width} cells");
+            self.misshapen(faults, Some(line), ("", ""), &message);
+        }
     }
 }
 
@@ -128,6 +152,9 @@ impl Job<'_> {
             true => self.read_text(part, &mut sheet)?,
             false => self.read_layer(part, &mut sheet)?,
         }
+        if sheet.len() == 0 {
+            self.report.notices.push(format!("{} has no rows", sheet.file));
+        }
         Ok(sheet)
     }
 
@@ -138,22 +165,25 @@ impl Job<'_> {
         let header = find_header(&first, section);
         let names: Option<Vec<String>> =
             header.map(|row| first.row(row).into_iter().map(|c| bare(c).to_owned()).collect());
-        let slots = match header.zip(names.as_ref()) {
-            Some((row, names)) => {
-                if (0..row).any(|above| !is_comment(&first, above)) {
-                    let (file, line) = (&sheet.file, first.numbers[row]);
-                    self.report.notices.push(format!(
-                        "{file}: the titles above the header in line {line} were skipped"
-                    ));
-                }
+        // Without a header, a title is a lone cell above rows of several.
+        let is_above = |&row: &usize| {
+            is_comment(&first, row) || first.widths[row] == 1 && section.columns.len() > 2
+        };
+        let top = header.or((0..first.len()).find(|row| !is_above(row))).unwrap_or(0);
+        if (0..top).any(|above| !is_comment(&first, above)) {
+            let (file, line) = (&sheet.file, first.numbers[top]);
+            self.report.notices.push(format!("{file}: the titles above line {line} were skipped"));
+        }
+        let slots = match &names {
+            Some(names) => {
                 let names: Vec<&str> = names.iter().map(String::as_str).collect();
-                sheet.slots(&names, Some(first.numbers[row]), &mut self.faults)
+                sheet.slots(&names, Some(first.numbers[top]), &mut self.faults)
             }
             None => (0..section.columns.len()).map(Slot::Column).collect(),
         };
         let mut builders: Vec<StringBuilder> = slots.iter().map(|_| StringBuilder::new()).collect();
         let (mut start, mut widths, mut comments) =
-            (header.map_or(0, |row| row + 1), Vec::new(), Vec::new());
+            (top + usize::from(header.is_some()), Vec::new(), Vec::new());
         for batch in std::iter::once(Ok(first)).chain(batches) {
             self.cancel.poll()?;
             let batch = batch?;
@@ -213,39 +243,17 @@ impl Job<'_> {
                 "{file}: rows that start with # were skipped as comments: {count}, from line {line}"
             ));
         }
-        let width = self.width(sheet, &slots, &widths, header.is_some());
+        let width =
+            slots.iter().rposition(|slot| *slot != Slot::Unnamed).map_or(0, |last| last + 1);
+        sheet.check_widths(width, &widths, &mut self.faults);
+        let is_empty = header.is_none() && widths.is_empty();
         let mut raw = vec![None; section.columns.len()];
-        for (slot, mut builder) in slots.into_iter().zip(builders).take(width) {
+        for (slot, mut builder) in slots.into_iter().zip(builders).filter(|_| !is_empty) {
             if let Slot::Column(index) = slot {
                 raw[index] = Some((Arc::new(builder.finish()) as ArrayRef, Type::Text));
             }
         }
         sheet.fill(raw, (rows.separator(), self.options.date_order), &mut self.faults)
-    }
-
-    /// How many cells a row should have. In one with fewer, values may have slipped to the left.
-    fn width(
-        &mut self,
-        sheet: &Sheet<'_>,
-        slots: &[Slot],
-        widths: &[usize],
-        has_header: bool,
-    ) -> usize {
-        let named =
-            slots.iter().rposition(|slot| *slot != Slot::Unnamed).map_or(0, |last| last + 1);
-        let width =
-            widths.iter().max().filter(|_| !has_header).map_or(named, |&most| most.min(named));
-        if width < named {
-            let (file, last) = (&sheet.file, &sheet.section.columns[width - 1].name);
-            self.report.notices.push(format!(
-                "{file}: its rows end at column {last}, so the later columns are left alone"
-            ));
-        }
-        for (&line, cells) in sheet.lines.iter().zip(widths).filter(|(_, cells)| **cells < width) {
-            let message = format!("the row has only {cells} of its {width} cells");
-            sheet.misshapen(&mut self.faults, Some(line), ("", ""), &message);
-        }
-        width
     }
 
     fn read_layer(&mut self, part: &Part, sheet: &mut Sheet<'_>) -> Result<()> {

@@ -6,7 +6,7 @@ use geostrata_core::{Database, Schema};
 use geostrata_formats::package::Part;
 use geostrata_model::{Error, Result};
 
-use super::read::header_fit;
+use super::read::header_fits;
 use crate::format::{PackageFormat, Section, same};
 
 /// The facility and the format in a name like `17.NORTH.nysdec-v3.zip`.
@@ -45,8 +45,7 @@ pub(super) fn section_of<'a>(format: &'a PackageFormat, part: &Part) -> Option<&
                 .is_some_and(|rest| rest.ends_with(['_', '-', ' ']))
         };
         format.sections.iter().filter(ends).max_by_key(|section| section.name.len()).or_else(|| {
-            let mut fitting =
-                format.sections.iter().filter(|section| header_fit(part, section).is_some());
+            let mut fitting = format.sections.iter().filter(|section| header_fits(part, section));
             fitting.next().filter(|_| fitting.next().is_none())
         })
     })

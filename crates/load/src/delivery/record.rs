@@ -8,7 +8,7 @@ use geostrata_model::{Error, ErrorKind, Result};
 
 use super::cancel::Cancel;
 use super::faults::{Faults, write_faults, write_rejected};
-use super::{Check, Fault, Job, LoadOptions, LoadReport, Loaded, number};
+use super::{Check, Fault, Job, LoadOptions, LoadReport, Loaded};
 use crate::Progress;
 
 fn batch_file(PackageFile { name, size, sha256 }: PackageFile) -> BatchFile {
@@ -166,7 +166,7 @@ impl<'a> Job<'a> {
         };
         if outcome == BatchOutcome::Rejected {
             if self.faults.count() == 0 || error.place().file.is_some() {
-                self.faults.add((0, 0, 0), || fault_of(&error, &report.package));
+                self.faults.add((0, 0, 0), || Fault::of(&error, Check::Layout, &report.package));
             }
             (report.error_count, report.errors) = (self.faults.count(), self.faults.into_list());
             let unwritten = self
@@ -189,24 +189,5 @@ impl<'a> Job<'a> {
             }
             _ => Loaded { batch, report, failure: Some(error) },
         })
-    }
-}
-
-/// An error that stopped the checks, as one of theirs.
-fn fault_of(error: &Error, package: &str) -> Fault {
-    let place = error.place();
-    let file = place.file.as_ref().and_then(|file| file.file_name());
-    Fault {
-        section: place.table.clone().unwrap_or_default(),
-        file: file.map_or(package.into(), |name| name.to_string_lossy()).into_owned(),
-        line: place.position.map(number),
-        column: place.column.clone().unwrap_or_default(),
-        value: String::new(),
-        // The checks see every other constraint that a row can break.
-        check: match error.kind() {
-            ErrorKind::DuplicateKey | ErrorKind::Constraint => Check::Duplicate,
-            _ => Check::Layout,
-        },
-        message: error.message().to_owned(),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use geostrata_core::{Batch, BatchId, Counts};
+use geostrata_model::Error;
 use serde::{Deserialize, Serialize};
 
 use super::CommitType;
@@ -71,6 +72,23 @@ pub struct Fault {
     pub check: Check,
     /// What is wrong, in words.
     pub message: String,
+}
+
+impl Fault {
+    /// An error from outside the checks, as one of theirs.
+    pub(super) fn of(error: &Error, check: Check, package: &str) -> Self {
+        let place = error.place();
+        let file = place.file.as_ref().and_then(|file| file.file_name());
+        Self {
+            section: place.table.clone().unwrap_or_default(),
+            file: file.map_or(package.into(), |name| name.to_string_lossy()).into_owned(),
+            line: place.position.map(super::number),
+            column: place.column.clone().unwrap_or_default(),
+            value: String::new(),
+            check,
+            message: error.message().to_owned(),
+        }
+    }
 }
 
 impl fmt::Display for Fault {

@@ -158,6 +158,7 @@ fn a_required_value_is_asked_only_of_rows_that_would_lack_it() {
 fn files_as_people_save_them_load_like_clean_ones() {
     for text in [
         "S2,12/31/2020,NA,6.5\n",
+        "December\nS2,31.12.2020,NA,6.5\n",
         "\"#sample\",\"#Taken\",\"MATRIX\",\"pH\"\r\n\"S2\",\"12/31/2020\",\"NA\",\"6.5\"\r\n",
         "#sample,taken,matrix,ph\n#Text(4),Date,Text,Numeric\n# a remark\nS2,12/31/2020,NA,6.5\n",
         "Samples of December\n\nph;Matrix;sample;taken\n6,5;na;S2;2020-12-31\n;;;\n",
@@ -232,7 +233,7 @@ fn a_plain_file_is_checked_against_its_tables_constraints() {
         ]
     );
     assert_eq!(load("id,n\n2,10\n3,11\n"), ["t 2 n [10] range", "t 3 n [11] range"]);
-    assert_eq!(load("id,n,code\n2,1,a\n").len(), 1);
+    assert_eq!(load("id,n,code\n2,1,a\n"), ["t 2 code [] duplicate"]);
     let options = LoadOptions { table: Some("t".into()), ..any() };
     let twice = site.deliver(&[("a.csv", "id,n\n2,1\n"), ("b.csv", "id,n\n2,2\n")], &options);
     assert_eq!(errors(twice), ["t 2 id [2] duplicate"]);
@@ -259,4 +260,29 @@ fn errors_past_the_limit_are_counted_and_the_first_are_listed() {
     assert_eq!(loaded.report.errors.len(), LISTED_FAULTS);
     assert_eq!(LoadReport::of(&loaded.batch).errors, loaded.report.errors[..RECORDED_FAULTS]);
     assert_eq!(loaded.report.errors.last().unwrap().line, Some(LISTED_FAULTS as u64 / 4 + 1));
+}
+
+#[test]
+fn short_rows_and_empty_files_are_errors() {
+    let site = lab();
+    let load = |text| errors(site.deliver(&[("Samples.csv", text)], &any()));
+    assert_eq!(load("S2,01/01/2020,WG,7\nS3,01/01/2020,WG\n"), ["Samples 2  [] layout"]);
+    assert_eq!(load("S2,01/01/2020,WG\nS3,01/01/2020,WG\n"), ["Samples 0  [] layout"]);
+    assert_eq!(load(""), [" 0  [] layout"]);
+}
+
+#[test]
+fn rejected_rows_of_several_sections_load_again_from_a_workbook_or_loose_files() {
+    let files =
+        [("Samples.csv", "S1,03/04/2020,WG,7\n"), ("Results.csv", "S1,M,Ann,Zn,0.010,mg/l\n")];
+    for (out, written) in
+        [("fix.xlsx", &["fix.xlsx"][..]), ("fix.csv", &["fix.Samples.csv", "fix.Results.csv"])]
+    {
+        let site = lab();
+        committed(site.deliver(&files, &any()));
+        let options = LoadOptions { rejected_to: Some(site.to(out)), ..under(InsertOnly) };
+        assert_eq!(committed(site.deliver(&files, &options)).report.rejected, 3);
+        let again = committed(site.load(written, &under(ReplaceOnly)));
+        assert_eq!((again.batch.rows, again.report.counts.total()), (2, 0), "{out}");
+    }
 }

@@ -97,7 +97,7 @@ fn format_specific_takes_each_tables_own_type() {
     let site = Site::new();
     let options = LoadOptions { format: Some("wells".into()), ..under(FormatSpecific) };
     for (driller, remark) in [("Ann", "windy"), ("Bob", "")] {
-        let wells = format!("sys_loc_code,driller\nA,{driller}\n");
+        let wells = format!("Sys Loc Code,Driller\nA,{driller}\n");
         let levels = format!("A,2020-01-01 10:00,3,M,no,{remark}\n");
         committed(site.deliver(&[("water_levels.csv", &levels), ("wells.csv", &wells)], &options));
     }
