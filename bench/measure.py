@@ -39,7 +39,7 @@ def best(results: Sequence[Result]) -> Result:
     return least.against(min(baselines)) if baselines else least
 
 
-def run(command: Sequence[str | Path]) -> tuple[Result, str]:
+def run(command: Sequence[str | Path], expected_status: int = 0) -> tuple[Result, str]:
     """Times a process from start to exit, and returns what it printed."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
@@ -50,7 +50,7 @@ def run(command: Sequence[str | Path]) -> tuple[Result, str]:
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         errors.seek(0)
-        if process.returncode != 0:
+        if process.returncode != expected_status:
             line = shlex.join(map(str, command))
             raise BenchmarkError(f"{line} ended with {process.returncode}\n{errors.read()}")
         cpu = usage.ru_utime + usage.ru_stime

@@ -97,7 +97,7 @@ def run_all(chosen: Sequence[Job], args: argparse.Namespace) -> list[Row]:
     work, binaries = args.work.resolve(), (args.binaries or build()).resolve()
     work.mkdir(parents=True, exist_ok=True)
     workload = Workload(work / "data", args.rows, args.changed)
-    wanted = {job.name for job in chosen}
+    wanted, asked = {job.name for job in chosen}, {job.peers_name for job in chosen}
     ours: dict[str, list[Result]] = defaultdict(list)
     theirs: dict[str, dict[str, float]] = defaultdict(dict)
     for index in range(args.repeat):
@@ -110,12 +110,12 @@ def run_all(chosen: Sequence[Job], args: argparse.Namespace) -> list[Row]:
                 for name, result in run_suite(suite, context).items():
                     ours[name].append(result)
         for peer in PEERS:
-            if args.no_peers or not wanted & peer.jobs:
+            if args.no_peers or not asked & peer.jobs:
                 continue
             with turn(f"{peer.title}, round {index + 1}", work) as scratch:
-                for name, value in run_peer(peer, workload, scratch, wanted & peer.jobs).items():
+                for name, value in run_peer(peer, workload, scratch, asked & peer.jobs).items():
                     theirs[name][peer.title] = min(value, theirs[name].get(peer.title, value))
-    return [Row(job, measure.best(ours[job.name]), theirs[job.name]) for job in chosen]
+    return [Row(job, measure.best(ours[job.name]), theirs[job.peers_name]) for job in chosen]
 
 
 def main() -> None:

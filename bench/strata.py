@@ -30,8 +30,8 @@ class Strata:
         self.db = db
         self.created, _ = self.command("init")
 
-    def command(self, *words: str | Path) -> tuple[Result, dict[str, Any]]:
-        result, printed = run([self.binaries / "strata", *words, "--db", self.db, "--json"])
+    def command(self, *words: str | Path, status: int = 0) -> tuple[Result, dict[str, Any]]:
+        result, printed = run([self.binaries / "strata", *words, "--db", self.db, "--json"], status)
         return result, json.loads(printed)
 
     def library(self, task: str, **numbers: int) -> tuple[Result, float]:
@@ -46,9 +46,9 @@ class Strata:
         return Written(result, report["state"])
 
     def load_edits(self, edits: Edits, *options: str) -> Written:
-        """The one way in which edit sets go in."""
-        result, report = self.command("apply", edits.path, *options)
-        _expect_counts(f"apply {edits.path.name}", report, edits.inserted, edits.updated)
+        """Loads under the default commit type, insert-and-update."""
+        result, report = self.command("load", edits.path, *options)
+        _expect_counts(f"load {edits.path.name}", report, edits.inserted, edits.updated)
         return Written(result, report["state"])
 
     def post(self, version: str, edits: Edits) -> Result:

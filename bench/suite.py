@@ -38,6 +38,12 @@ class Job:
     name: str
     title: str
     goal: Faster | AtMost | Under | None = None
+    compared_with: str | None = None
+    """The job whose peers' figures serve for this one too."""
+
+    @property
+    def peers_name(self) -> str:
+        return self.compared_with or self.name
 
 
 @dataclass(frozen=True)

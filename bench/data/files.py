@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 from data.parcels import EPSG
 
@@ -38,6 +39,16 @@ def write_geoparquet(path: Path, pieces: Iterator[pa.Table], geometry_type: str)
     with pq.ParquetWriter(path, first.schema.with_metadata({"geo": geo})) as writer:
         for piece in itertools.chain([first], pieces):
             writer.write_table(piece)
+
+
+def write_csv(path: Path, parquet: Path) -> None:
+    """Leaves out the geometry, and quotes nothing, since no value needs it."""
+    rows = stream(parquet)
+    schema = rows.schema.remove(rows.schema.get_field_index("geometry"))
+    options = csv.WriteOptions(quoting_style="none")
+    with csv.CSVWriter(path, schema, write_options=options) as writer:
+        for batch in rows:
+            writer.write_batch(batch.drop_columns("geometry"))
 
 
 def add_layer(path: Path, name: str, rows: pa.Table | pa.RecordBatchReader) -> None:

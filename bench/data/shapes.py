@@ -9,7 +9,7 @@ import shapely
 
 from data import files
 from data.parcels import Grid, Integers, parcels, permute, polygons
-from data.workload import Edits, Shape, marked
+from data.workload import Edits, Shape
 
 SMALL_TABLE_ROWS = 1_000
 
@@ -76,7 +76,7 @@ def small_tables(cache: Path, count: int) -> tuple[Path, Edits]:
         for index in range(count):
             old = parcels(rng, 1 + rng.choice(SMALL_TABLE_ROWS, updated, replace=False), grid)
             new = parcels(rng, np.array([SMALL_TABLE_ROWS + 1]), grid)
-            rows = pa.concat_tables([marked(old, "UPDATE"), marked(new, "INSERT")])
+            rows = pa.concat_tables([old, new])
             files.add_layer(path, f"table_{index}", rows)
 
     folder = cache / f"tables-{count}"

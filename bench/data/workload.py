@@ -12,7 +12,6 @@ from data import files
 from data.parcels import Grid, Integers, parcels, permute
 
 FULL_ROWS = 2_700_000
-OPERATION = "fme_db_operation"
 EditSet = Literal["a", "b", "big"]
 
 
@@ -31,7 +30,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Edits:
-    """A file of whole rows, each marked as an insert or an update."""
+    """A file of whole rows, some with new keys."""
 
     path: Path
     inserted: int
@@ -39,7 +38,7 @@ class Edits:
 
     def row_bytes(self) -> int:
         """The size of the rows' values in Arrow's layout."""
-        return sum(batch.drop_columns(OPERATION).nbytes for batch in files.stream(self.path))
+        return sum(batch.nbytes for batch in files.stream(self.path))
 
 
 @dataclass(frozen=True)
@@ -83,6 +82,12 @@ class Workload:
             lambda path: files.add_layer(path, "parcels", files.stream(self.parquet())),
         )
 
+    def csv(self) -> Path:
+        """The table without its geometry."""
+        return files.cached(
+            self.folder / "table.csv", lambda path: files.write_csv(path, self.parquet())
+        )
+
     def edits(self, name: EditSet) -> Edits:
         updates = self._updates()
         earlier = list(updates.values())[: list(updates).index(name)]
@@ -93,9 +98,9 @@ class Workload:
         def pieces() -> Iterator[pa.Table]:
             for positions in self._pieces(skipped, updated):
                 keys = 1 + permute(positions, self.rows, seed=1)
-                yield marked(self.shape.make(rng, keys, self.grid), "UPDATE")
+                yield self.shape.make(rng, keys, self.grid)
             for keys in self._pieces(first_new, inserted):
-                yield marked(self.shape.make(rng, keys, self.grid), "INSERT")
+                yield self.shape.make(rng, keys, self.grid)
 
         return Edits(self._write(f"edits_{name}", pieces()), inserted, updated)
 
@@ -116,7 +121,3 @@ class Workload:
             self.folder / f"{name}.parquet",
             lambda path: files.write_geoparquet(path, pieces, self.shape.geometry_type),
         )
-
-
-def marked(rows: pa.Table, operation: Literal["INSERT", "UPDATE"]) -> pa.Table:
-    return rows.append_column(OPERATION, pa.repeat(operation, len(rows)))

@@ -4,7 +4,7 @@ from data.workload import Workload
 from suite import Context, Job, Results, Suite, Under
 
 COMMANDS = [
-    *("init", "import", "version create", "apply", "diff", "reconcile", "post", "export"),
+    *("init", "import", "version create", "load", "diff", "reconcile", "post", "export"),
     *("version list", "table list", "log", "compress", "check"),
 ]
 
@@ -22,7 +22,7 @@ def _run(context: Context) -> Results:
     yield "small_import", imported.result
     yield "small_version_create", strata.command("version", "create", "b")[0]
     loaded = strata.load_edits(a, *table)
-    yield "small_apply", loaded.result
+    yield "small_load", loaded.result
     yield "small_diff", strata.diff(imported, loaded, a, context.scratch / "diff.parquet")
     strata.load_edits(b, *table, "--version", "b")
     yield "small_reconcile", strata.command("reconcile", "b")[0]

@@ -22,6 +22,7 @@ _WRITES = "import_parquet", "disk_import", "load_1pct", "load_20pct", "edit_one"
 
 PEERS = [
     _peer("ducklake", "DuckLake", *_WRITES, "diff_1pct", "past_parquet", "past_extent"),
+    _peer("duckdb_table", "DuckDB", "load_csv"),
     _peer("archive", "DuckDB over archive files", "past_parquet", "past_extent"),
     _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
     _peer("geodiff", "geodiff", "diff_1pct", "reconcile_post"),
