@@ -46,7 +46,8 @@ def edd(strata, public):
 @pytest.mark.parametrize("name", PACKAGES)
 def test_a_package_loads_with_its_results_as_reported(strata, edd, name):
     report = strata("load", edd(name))
-    assert [(t["table"], t["inserted"]) for t in report["tables"]] == [*zip(TABLES, PACKAGES[name])]
+    assert tuple(t["table"] for t in report["tables"]) == TABLES
+    assert tuple(t["inserted"] for t in report["tables"]) == PACKAGES[name]
     expected = {
         (row[0], row[1], datetime.strptime(row[2], "%m/%d/%Y %H:%M:%S"), *row[3:6], row[27]): (
             row[29] or None,

@@ -1,6 +1,7 @@
 //! Runs the real `strata` binary, and compares what users see.
 
 mod bad_input;
+mod deliveries;
 mod docs;
 mod files;
 mod general;
