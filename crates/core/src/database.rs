@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, Token};
 use jiff::Timestamp;
 
 use crate::store::Store;
@@ -78,6 +78,11 @@ impl Database {
     /// The database's folder.
     pub fn path(&self) -> &Path {
         self.store.files.root()
+    }
+
+    /// The random value that tells this database, and its backups, from any other.
+    pub fn token(&self) -> Result<Token> {
+        self.store.catalog.read(|tx| tx.database_token())
     }
 
     /// The time by the database's clock.

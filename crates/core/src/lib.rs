@@ -54,7 +54,10 @@ mod window;
 pub use batches::OpenBatch;
 pub use commit::Outcome;
 pub use database::Database;
-pub use diff::{Before, Counts, Diff, DiffRows, OPERATION_COLUMN, Operation, RowChange, TableDiff};
+pub use diff::{
+    Before, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN, Operation, RowChange,
+    TableDiff,
+};
 pub use edit::{
     Alteration, Delivered, Draft, Expect, NewTable, OnExisting, OnNew, Replaced, Rule, Scope,
     Workspace,

@@ -24,4 +24,4 @@ pub use export::{Destination, ExportOptions, Exported, export};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
 pub use geostrata_formats::{DateOrder, Loss};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import};
-pub use progress::{Progress, Silent};
+pub use progress::{Metered, Progress, Silent};

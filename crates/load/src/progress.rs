@@ -23,12 +23,13 @@ impl Progress for Silent {
 }
 
 /// Rows that report each batch as it is read.
-pub(crate) struct Metered<'a> {
+pub struct Metered<'a> {
     rows: &'a dyn Rows,
     progress: &'a dyn Progress,
 }
 
 impl<'a> Metered<'a> {
+    /// Announces the rows, and wraps them.
     pub fn start(table: &str, rows: &'a dyn Rows, progress: &'a dyn Progress) -> Self {
         progress.start(table, rows.estimated_rows());
         Self { rows, progress }

@@ -1,5 +1,6 @@
 //! The exact differences between two states.
 
+mod copy;
 mod rows;
 mod totals;
 
@@ -9,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use geostrata_model::{Result, Table};
 use serde::{Deserialize, Serialize};
 
+pub use self::copy::{CopyChanges, Likeness};
 pub use self::rows::{Before, DiffRows, OPERATION_COLUMN, Operation, RowChange};
 pub(crate) use self::totals::{KnownTotals, incoming};
 use crate::view::{Changed, Pair, TableView};

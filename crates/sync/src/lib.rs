@@ -1,0 +1,20 @@
+//! Keeps replicas of a Geostrata database up to date.
+//!
+//! [`sync`] decides what a replica needs, and a [`Target`] carries it out in one transaction.
+
+mod drift;
+mod engine;
+mod follow;
+mod layout;
+mod pins;
+mod plan;
+mod record;
+mod settings;
+mod target;
+
+pub use drift::{Drift, Verified, verify};
+pub use engine::{Dropping, Foreign, Method, SyncOptions, Synced, TableSynced, sync};
+pub use follow::{Event, follow};
+pub use layout::{Alter, Layout, Rule, TableName};
+pub use settings::Choices;
+pub use target::{Access, Presence, Target};
