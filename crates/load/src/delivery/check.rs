@@ -200,7 +200,7 @@ impl Checker<'_> {
     ) -> Result<()> {
         let section = sheet.section;
         // Two tables may take the same reference, which is still one fault.
-        let mut references: Vec<(&str, Vec<usize>, Vec<&[Fate]>)> = Vec::new();
+        let mut references: Vec<(&str, _, Vec<_>)> = Vec::new();
         for (target, fates) in section.tables.iter().zip(fates) {
             for (table, names) in section.references(target) {
                 let columns = section.indices(&names);

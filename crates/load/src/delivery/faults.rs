@@ -55,10 +55,19 @@ impl Faults {
 /// Rows that have no key, as a table of a file.
 pub(super) fn output<'a>(name: &str, rows: &'a MemoryRows) -> Output<'a> {
     let (table, fields) = (name.to_owned(), rows.fields.clone());
-    let record =
-        Record { table, fields, key: Vec::new(), key_kind: KeyKind::Natural, origin: None };
+    let record = Record {
+        table,
+        fields,
+        key: Vec::new(),
+        key_kind: KeyKind::Natural,
+        origin: None,
+        redefinition: None,
+    };
     Output { record, rows }
 }
+
+/// What one column of the file shows of a fault.
+type Cell<'a> = &'a dyn Fn(&Fault) -> Value;
 
 /// Writes faults as a table, for the submitter to open in a spreadsheet.
 pub fn write_faults(db: &Database, faults: &[Fault], to: &Destination) -> Result<()> {
@@ -75,7 +84,7 @@ pub fn write_faults(db: &Database, faults: &[Fault], to: &Destination) -> Result
         }
     };
     let line = |fault: &Fault| fault.line.map_or(Value::Null, |line| Value::Integer(line as i64));
-    let columns: [(_, _, &dyn Fn(&Fault) -> Value); 7] = [
+    let columns: [(_, _, Cell<'_>); 7] = [
         ("section", Type::Text, &|fault| text(&fault.section)),
         ("file", Type::Text, &|fault| text(&fault.file)),
         ("line", Type::Int64, &line),
