@@ -319,7 +319,9 @@ def test_tls_checks_the_certificate_and_logs_in(site, tls, security, monkeypatch
         return AuthResult(success=right, handled=False)
 
     starttls = {"tls_context": tls, "require_starttls": True}
-    options = starttls if security == "starttls" else {"ssl_context": tls, "auth_require_tls": False}
+    options = (
+        starttls if security == "starttls" else {"ssl_context": tls, "auth_require_tls": False}
+    )
     site.mail.start(authenticator=authenticator, auth_required=True, **options)
     site.hook.start(tls)
     site.deliver("good.zip", GOOD)

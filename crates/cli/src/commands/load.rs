@@ -71,7 +71,7 @@ pub struct Args {
 }
 
 /// A flag that the first Ctrl-C sets. The second ends the process, which is just as safe.
-fn cancel_on_interrupt() -> Result<Arc<AtomicBool>> {
+pub fn cancel_on_interrupt() -> Result<Arc<AtomicBool>> {
     let cancel = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, cancel.clone())

@@ -11,6 +11,7 @@ mod diff;
 mod export;
 mod format;
 mod import;
+mod inbox;
 mod init;
 mod load;
 mod log;
@@ -78,6 +79,7 @@ pub enum Command {
     Marker(marker::Args),
     #[command(subcommand)]
     Pin(pin::Args),
+    Inbox(inbox::Args),
     Log(log::Args),
     Diff(diff::Args),
     Reconcile(reconcile::Args),
@@ -107,6 +109,7 @@ impl Command {
             Self::Version(args) => version::run(context, args),
             Self::Marker(args) => marker::run(context, args),
             Self::Pin(args) => pin::run(context, args),
+            Self::Inbox(args) => inbox::run(context, args),
             Self::Log(args) => log::run(context, args),
             Self::Diff(args) => diff::run(context, args),
             Self::Reconcile(args) => reconcile::run(context, args),
