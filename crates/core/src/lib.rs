@@ -49,6 +49,7 @@ mod stage;
 mod store;
 mod versions;
 mod view;
+mod wider_key;
 mod window;
 
 pub use batches::OpenBatch;

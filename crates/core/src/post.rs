@@ -67,7 +67,7 @@ impl Database {
         let theirs = Pending {
             message: message.map_or_else(|| format!("Post {}", version.name), str::to_owned),
             runs: net_runs(&posted, Some((target, &diff)))?,
-            ..Pending::new(parent, StateKind::Post, &posted, diff.totals())
+            ..Pending::new(parent, StateKind::Post, &posted, target.totals(&posted, &diff)?)
         };
         if theirs.is_empty() {
             if version.base != target.id() {

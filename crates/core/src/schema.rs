@@ -45,6 +45,30 @@ impl Schema {
         other.ids().find_map(|id| self.by_id(id))
     }
 
+    /// Like [`counterpart`](Self::counterpart), and also across a widening of the key, which gives
+    /// the table another id and leaves those of its columns.
+    pub fn across_widening(&self, other: &Table) -> Option<&Arc<Table>> {
+        self.counterpart(other).or_else(|| self.tables.iter().find(|table| table.key == other.key))
+    }
+
+    /// Puts `new` in the place of `old`, in references too.
+    pub(crate) fn supersede(&mut self, old: &Table, new: &Table) {
+        for slot in &mut self.tables {
+            let mut changed = if slot.is(old) { new.clone() } else { (**slot).clone() };
+            for constraint in &mut changed.constraints {
+                match constraint {
+                    Constraint::References { table, .. } if old.answers_to(*table) => {
+                        *table = new.id
+                    }
+                    _ => {}
+                }
+            }
+            if changed != **slot {
+                *slot = Arc::new(changed);
+            }
+        }
+    }
+
     /// The references to `parent`: the referring table, its columns, and what a delete does.
     pub(crate) fn references_to<'a>(
         &'a self,

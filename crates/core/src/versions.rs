@@ -99,7 +99,7 @@ impl Database {
             if from == to {
                 return Ok(Default::default());
             }
-            let diff = self.snapshot_of(from)?.diff(&self.snapshot_of(to)?)?;
+            let diff = self.snapshot_of(from)?.compare(&self.snapshot_of(to)?, None)?;
             Ok((
                 diff.counts(),
                 diff.tables.iter().map(|table| table.schema_changes().len()).sum::<usize>(),

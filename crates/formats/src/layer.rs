@@ -55,6 +55,24 @@ pub struct Record {
     pub key_kind: KeyKind,
     /// Where the rows came from, when they are a table at one state.
     pub origin: Option<Origin>,
+    /// What became of the table's definition, when the rows are differences and that changed too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redefinition: Option<Redefinition>,
+}
+
+/// What differences do to a table that its rows cannot say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Redefinition {
+    /// The table is dropped.
+    Dropped,
+    /// The table is renamed, or its columns are renamed, widened or dropped.
+    Altered {
+        /// The table's earlier name.
+        table: String,
+        /// Each earlier column's name, and what it becomes unless it is dropped.
+        columns: Vec<(String, Option<Field>)>,
+    },
 }
 
 /// What a file says of one of its tables.

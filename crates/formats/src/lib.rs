@@ -13,5 +13,7 @@ mod text;
 mod xlsx;
 
 pub use format::{Format, Output, open, write};
-pub use layer::{ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, WriteOptions};
+pub use layer::{
+    ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,
+};
 pub use spelling::DateOrder;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use geostrata_core::{Database, Expect, OPERATION_COLUMN, Operation, Workspace};
-use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions};
+use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions, Redefinition};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Crs, Error, Field, Result, Rows, Table, Type};
 
@@ -15,7 +15,7 @@ use crate::import::describe;
 use crate::input::{Input, InputRows};
 use crate::mapping::{Key, Mapping};
 use crate::progress::Metered;
-use crate::{Imported, Progress};
+use crate::{Imported, Progress, redefinition};
 
 const OPERATIONS: [Operation; 3] = [Operation::Delete, Operation::Insert, Operation::Update];
 
@@ -65,10 +65,22 @@ pub fn apply(
         }
     }
     let (mut imported, mut inputs) = (Imported::default(), Vec::new());
+    let mut dropped = Vec::new();
     for layer in &layers {
         let name = options.table.as_ref().unwrap_or(&layer.info().name);
         imported.notices.extend(layer.info().notices.iter().cloned());
+        let record = layer.info().record.as_ref();
+        if record.is_some_and(|record| record.redefinition == Some(Redefinition::Dropped)) {
+            if draft.schema().find(name).is_none() {
+                imported.notices.push(format!("{name}: there is no such table to drop"));
+                continue;
+            }
+            dropped.push(name.clone());
+        }
         let mut apply = || {
+            if let Some(record) = record {
+                redefinition::alter(&mut draft, record, name, &mut imported.notices)?;
+            }
             let Some((table, input, marks)) =
                 map(&mut draft, layer.as_ref(), name, options, &mut imported.notices)?
             else {
@@ -81,6 +93,7 @@ pub fn apply(
         };
         inputs.extend(apply().map_err(|error: Error| error.in_file(path).in_table(name))?);
     }
+    redefinition::drop_emptied(&mut draft, dropped, &mut imported.notices)?;
     imported.tables = inputs.iter().map(|(table, _)| table.name.clone()).collect();
     let committed =
         draft.commit(&options.message.clone().unwrap_or_else(|| describe("Apply", path)));

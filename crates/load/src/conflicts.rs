@@ -44,6 +44,7 @@ pub fn write_conflicts(db: &Database, conflicts: &[Conflict], to: &Destination) 
                 key: Vec::new(),
                 key_kind: KeyKind::Natural,
                 origin: None,
+                redefinition: None,
             },
             rows,
         }

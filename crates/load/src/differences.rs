@@ -1,13 +1,13 @@
 //! Extracting the differences between two references.
 
-use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, Version};
-use geostrata_formats::{Output, Record};
+use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, TableDiff, Version};
+use geostrata_formats::{Format, Output, Record};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Field, KeyKind, Result, Rows, StateId, Type};
+use geostrata_model::{Error, Field, KeyKind, Result, Rows, StateId, TableId, Type};
 
 use crate::export::record;
 use crate::progress::Metered;
-use crate::{Destination, Progress};
+use crate::{Destination, Progress, redefinition};
 
 /// Where differences start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub struct Differences {
     pub to: StateId,
     /// The version that was created at that state.
     pub child: Option<Version>,
+    /// What the user should know about the file.
+    pub notices: Vec<String>,
 }
 
 /// Compares two references, writes the file if there is one, and then creates the child version.
@@ -69,46 +71,75 @@ pub fn differences(
         }
         _ => None,
     });
-    let diff =
-        only.map_or_else(|| from.diff(&to.snapshot), |table| from.diff_table(&to.snapshot, table))?;
+    let diff = from.compare(&to.snapshot, only.map(String::as_str))?;
+    let mut notices = Vec::new();
     if let Some(out) = &options.out {
-        write(db, &diff, out, options.before, progress)?;
+        let records = matches!(
+            Format::of(&out.path)?,
+            Format::GeoPackage | Format::Sqlite | Format::Parquet | Format::GeoJson
+        );
+        let written = write(db, &diff, out, options.before, progress)?;
+        let unsaid = |table: &&TableDiff| {
+            let said = records && written.contains(&table.table().id);
+            !said && redefinition::of(table).is_some()
+        };
+        notices.extend(diff.tables.iter().filter(unsaid).map(|table| {
+            format!(
+                "{}: the file cannot say how the definition changed; alter the table before applying it, or write a .gpkg",
+                table.table().name
+            )
+        }));
     }
     let child = options
         .child_version
         .as_ref()
         .map(|name| db.create_version_at(name, &to, ""))
         .transpose()?;
-    Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child })
+    Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child, notices })
 }
 
+/// Returns the tables that the file has.
 fn write(
     db: &Database,
     diff: &Diff,
     out: &Destination,
     before: Before,
     progress: &dyn Progress,
-) -> Result<u64> {
-    // A table whose definition alone differs has no rows to write.
-    let changed: Vec<_> = diff
-        .tables
-        .iter()
-        .filter(|table| table.counts().total() > 0 || diff.tables.len() == 1)
-        .collect();
+) -> Result<Vec<TableId>> {
+    // Where there is room for only one table, one whose definition alone differs gives way.
+    let room = diff.tables.len() == 1
+        || matches!(Format::of(&out.path)?, Format::GeoPackage | Format::Sqlite);
+    let changed: Vec<_> =
+        diff.tables.iter().filter(|table| table.counts().total() > 0 || room).collect();
+    let replaced = |gone: &&&TableDiff| {
+        let name = &gone.table().name;
+        gone.is_dropped()
+            && changed.iter().any(|new| !new.is_dropped() && new.table().is_named(name))
+    };
+    if let Some(gone) = changed.iter().find(replaced) {
+        return Err(Error::refused(
+            "it was replaced by a table with another key, so their rows cannot be matched",
+        )
+        .in_table(&gone.table().name)
+        .with_hint("send the new table whole, with `strata export`"));
+    }
     let rows = changed.iter().map(|table| table.rows(before)).collect::<Result<Vec<_>>>()?;
     let metered: Vec<_> = changed
         .iter()
         .zip(&rows)
         .map(|(table, rows)| Metered::start(&table.table().name, rows, progress))
         .collect();
-    let output = |(table, rows): (&&geostrata_core::TableDiff, _)| {
+    let output = |(table, rows): (&&TableDiff, _)| {
         let rows: &dyn Rows = rows;
-        Output { record: record(table.table(), rows.fields(), None), rows }
+        let record = record(table.table(), rows.fields(), None);
+        Output { record: Record { redefinition: redefinition::of(table), ..record }, rows }
     };
     let outputs: Vec<Output<'_>> =
         changed.iter().zip(metered.iter().map(|rows| rows as &dyn Rows)).map(output).collect();
     if !outputs.is_empty() {
-        return out.write(db, &outputs);
+        return out
+            .write(db, &outputs)
+            .map(|_| changed.iter().map(|diff| diff.table().id).collect());
     }
     let nothing =
         MemoryRows { fields: vec![Field::new(OPERATION_COLUMN, Type::Text)], batches: Vec::new() };
@@ -122,8 +153,10 @@ fn write(
                 key: Vec::new(),
                 key_kind: KeyKind::Natural,
                 origin: None,
+                redefinition: None,
             },
             rows: &nothing,
         }],
     )
+    .map(|_| Vec::new())
 }

@@ -47,6 +47,7 @@ pub(crate) fn record(table: &Table, fields: &[Field], origin: Option<Origin>) ->
         key: key.unwrap_or_default(),
         key_kind: table.key_kind,
         origin,
+        redefinition: None,
     }
 }
 

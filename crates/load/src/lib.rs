@@ -11,6 +11,7 @@ mod import;
 mod input;
 mod mapping;
 mod progress;
+mod redefinition;
 
 pub use apply::{ApplyOptions, apply};
 pub use archive::{ImportedHistory, import_archive};

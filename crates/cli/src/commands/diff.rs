@@ -61,7 +61,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         before: if args.before { Before::Include } else { Before::Omit },
         child_version: args.child_version,
     };
-    let Differences { diff, from, to, child } =
+    let Differences { diff, from, to, child, notices } =
         differences(&db, &args.from, &args.to, &options, &progress)?;
     let tables =
         diff.tables.iter().map(|table| describe(table, limit)).collect::<Result<Vec<_>>>()?;
@@ -71,7 +71,8 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let mut report = Report::new(json!(diff.counts()))
         .with(json!({ "from": from, "to": to, "tables": objects }))
         .lines(lines.into_iter().flatten())
-        .line(totals);
+        .line(totals)
+        .notices(notices);
     if let Some(out) = &options.out {
         let (rows, file) = (count(diff.counts().total(), "row"), out.path.to_string_lossy());
         report = report.with(json!({ "file": file })).line(format!("Wrote {rows} to {file}"));

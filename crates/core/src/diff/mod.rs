@@ -1,6 +1,7 @@
 //! The exact differences between two states.
 
 mod copy;
+mod namesakes;
 mod rows;
 mod totals;
 
@@ -124,6 +125,16 @@ impl TableDiff {
     /// How many of its rows differ.
     pub fn counts(&self) -> Counts {
         self.counts
+    }
+
+    /// The table in the first state, or in the second if it was created.
+    pub fn table_before(&self) -> &Arc<Table> {
+        &self.old.table
+    }
+
+    /// Whether the second state lacks the table.
+    pub fn is_dropped(&self) -> bool {
+        self.schema_changes == [SchemaChange::DropTable]
     }
 
     pub(crate) fn is_empty(&self) -> bool {

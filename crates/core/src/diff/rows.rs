@@ -84,7 +84,7 @@ impl Pair<'_> {
         {
             differs.push((index, self.cells_differ(column, &old, &new)?));
         }
-        let position = |now| self.old.table.columns.iter().position(|then| then.is(now));
+        let position = |now| self.then(now).map(|then| self.old.table.index_of(then.id));
         let positions: Vec<Option<usize>> = table.columns.iter().map(position).collect();
         let align = |row: Vec<Value>| {
             positions.iter().map(|at| at.map_or(Value::Null, |at| row[at].clone())).collect()
@@ -133,9 +133,8 @@ impl TableDiff {
         // Going back to a narrower type, the old values still have to fit.
         let widest = |now: &Column| {
             let ty = self
-                .old
-                .table
-                .counterpart(now)
+                .pair()
+                .then(now)
                 .map_or(now.ty, |then| then.ty.common(now.ty).unwrap_or(Type::Text));
             if ty == now.ty { now.field.clone() } else { Field::new(&now.name, ty) }
         };
@@ -174,13 +173,11 @@ impl DiffRows<'_> {
             let pick = |(&pick, &operation)| if operation == wanted { pick } else { Pick::NONE };
             old.reader(&changed.old.iter().zip(&operations).map(pick).collect::<Vec<_>>())
         };
-        let old_cells = |reader: &crate::view::Reader<'_>, now: &Column, ty: Type| match old
-            .table
-            .counterpart(now)
-        {
-            Some(then) => reader.cells(then, ty),
-            None => Ok(new_null_array(&ty.arrow(), changed.len())),
-        };
+        let old_cells =
+            |reader: &crate::view::Reader<'_>, now: &Column, ty: Type| match self.pair.then(now) {
+                Some(then) => reader.cells(then, ty),
+                None => Ok(new_null_array(&ty.arrow(), changed.len())),
+            };
         let (deleted, current) = (old_rows(Operation::Delete)?, new.reader(&changed.new)?);
         let is_deleted: BooleanArray =
             operations.iter().map(|&operation| operation == Operation::Delete).collect();

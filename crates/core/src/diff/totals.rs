@@ -45,7 +45,7 @@ pub(crate) fn incoming(
     merged: &Snapshot,
 ) -> Result<Vec<TableCounts>> {
     if [edit, target, merged].iter().any(|other| other.schema != ancestor.schema) {
-        return Ok(edit.diff(merged)?.totals());
+        return edit.totals(merged, &edit.diff(merged)?);
     }
     let mut touched = ancestor.tables_touched(edit)?;
     touched.extend(target.tables_touched(merged)?);

@@ -321,8 +321,10 @@ fn check_expectation(stored: &TableView, given: &TableView, expect: Expect) -> R
             Expect::Absent => Error::new(
                 ErrorKind::Constraint,
                 "the row to insert exists already, with other values",
-            ),
-            _ => Error::not_found("the row to update does not exist"),
+            )
+            .with_hint("to change that row, update it; otherwise give the new one another key"),
+            _ => Error::not_found("the row to update does not exist")
+                .with_hint("check the key and the version, or insert the row"),
         };
         Err(error.at_key(key::show(&stored.table, changed.keys.get(row))))
     };

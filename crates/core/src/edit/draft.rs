@@ -124,7 +124,7 @@ impl Draft {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),
             runs: net_runs(work, Some((base, &diff)))?,
-            ..Pending::new(&self.version, StateKind::Edit, work, diff.totals())
+            ..Pending::new(&self.version, StateKind::Edit, work, base.totals(work, &diff)?)
         };
         let outcome = Outcome {
             changes: pending.changes.clone(),

@@ -10,7 +10,7 @@ use geostrata_model::{
 
 use super::{Expect, Workspace};
 use crate::key::{self, can_be_key};
-use crate::{Filter, constraints};
+use crate::{Filter, constraints, wider_key};
 
 const MOST_COLUMNS: usize = 2000;
 
@@ -178,7 +178,7 @@ impl Workspace {
         if table == *old {
             return Ok(old);
         }
-        let sorts_alike = |(a, b): (Type, Type)| a == b || a.is_integer() && b.is_integer();
+        let sorts_alike = |(a, b)| wider_key::sorts_alike(a, b);
         if !key::key_types(&old).into_iter().zip(key::key_types(&table)).all(sorts_alike) {
             return self.rebuild(&old, table);
         }
@@ -288,22 +288,7 @@ impl Workspace {
         let rows = stored.scan(&Filter::default())?;
         let (name, id) = (table.name.clone(), TableId(self.work.store.random_id() as u64));
         let mut rebuilt = Self::new(self.work.clone());
-        for slot in &mut rebuilt.work.schema_mut().tables {
-            let mut changed = if slot.is(old) {
-                Table { id, aliases: Vec::new(), ..table.clone() }
-            } else {
-                (**slot).clone()
-            };
-            for constraint in &mut changed.constraints {
-                match constraint {
-                    Constraint::References { table, .. } if old.answers_to(*table) => *table = id,
-                    _ => {}
-                }
-            }
-            if changed != **slot {
-                *slot = Arc::new(changed);
-            }
-        }
+        rebuilt.work.schema_mut().supersede(old, &Table { id, aliases: Vec::new(), ..table });
         let view = rebuilt.work.table(&name)?;
         rebuilt.write_to(
             &if stored.has_batches() { view.with_batch() } else { view },

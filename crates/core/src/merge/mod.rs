@@ -16,7 +16,7 @@ use self::conflict::Judge;
 pub use self::conflict::{Conflict, ConflictKind, Decision, Side};
 use self::renumber::Renumberer;
 use crate::store::segment::Interval;
-use crate::{Renumbering, Snapshot, VersionId};
+use crate::{Renumbering, Snapshot, VersionId, wider_key};
 
 /// What counts as one thing that two sides can both change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,6 +86,7 @@ impl Merge {
     }
 
     pub fn run(mut self, purpose: Purpose) -> Result<Merged> {
+        wider_key::align(&mut self.sides)?;
         loop {
             let mut renumberer = Renumberer::new(self.sides.clone())?;
             let merged = loop {

@@ -31,7 +31,7 @@ pub(crate) fn with_batch(table: &Arc<Table>) -> Arc<Table> {
 impl TableView {
     /// The same rows with one more column, `ebatch`: the batch that each came from, if any.
     pub fn with_batch(&self) -> Self {
-        Self { table: with_batch(&self.table), sources: self.sources.clone() }
+        Self { table: with_batch(&self.table), ..self.clone() }
     }
 
     /// Whether any row might have a batch number.

@@ -65,6 +65,15 @@ impl<'a> Pair<'a> {
         if self.old.row_bytes() > self.new.row_bytes() { self.old } else { self.new }
     }
 
+    /// The column of `old` that a column of `new` is compared with.
+    pub fn then(self, now: &Column) -> Option<&'a Column> {
+        let namesake = self.old.namesakes.iter().find(|(id, _)| *id == now.id);
+        namesake.map_or_else(
+            || self.old.table.counterpart(now),
+            |&(_, id)| self.old.table.column_by_id(id),
+        )
+    }
+
     /// The keys whose rows may differ: those of rows that only one view sees, and of shared rows
     /// with cells that only one view's columns reach.
     pub fn candidates(self) -> Result<KeySet> {
@@ -84,7 +93,7 @@ impl<'a> Pair<'a> {
         }
         let mut unshared: Vec<ColumnId> = Vec::new();
         for column in &new.columns {
-            let then = old.counterpart(column);
+            let then = self.then(column);
             unshared
                 .extend(column.ids().filter(|&id| then.is_none_or(|then| !then.answers_to(id))));
             unshared.extend(
@@ -145,8 +154,7 @@ impl<'a> Pair<'a> {
                 column.ty == Type::Geometry,
             )
         });
-        let reach_alike =
-            |now: &&Column| self.old.table.counterpart(now).is_some_and(|then| same_ids(then, now));
+        let reach_alike = |now: &&Column| self.then(now).is_some_and(|then| same_ids(then, now));
         let alike = columns.iter().all(reach_alike);
         let open = |&i: &usize| {
             all.old[i].is_some()
@@ -181,7 +189,7 @@ impl<'a> Pair<'a> {
         old: &Reader<'_>,
         new: &Reader<'_>,
     ) -> Result<BooleanBuffer> {
-        let then = self.old.table.counterpart(column);
+        let then = self.then(column);
         let mut types = new
             .stored_types(column)
             .chain(then.into_iter().flat_map(|then| old.stored_types(then)));

@@ -10,7 +10,7 @@ mod tiles;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use geostrata_model::{Result, StateId, Table};
+use geostrata_model::{ColumnId, Result, StateId, Table};
 
 pub use self::batch_column::BATCH_COLUMN;
 pub(crate) use self::batch_column::{BATCH_ID, with_batch};
@@ -36,6 +36,9 @@ pub struct TableView {
     pub(crate) table: Arc<Table>,
     /// In the order in which they are likely to win.
     pub(crate) sources: Vec<Source>,
+    /// As the old side of a comparison: a column of the new side that it does not have by id, and
+    /// the column of its own to compare with that.
+    pub(crate) namesakes: Vec<(ColumnId, ColumnId)>,
 }
 
 /// Keys in order, each with its row.
@@ -73,7 +76,7 @@ pub(crate) struct Entry<'a> {
 impl TableView {
     pub(crate) fn new(table: Arc<Table>, mut sources: Vec<Source>) -> Self {
         sources.sort_by_key(|source| (source.rank, Reverse(source.segment.span.last)));
-        Self { table, sources }
+        Self { table, sources, namesakes: Vec::new() }
     }
 
     /// A view of segments that hide nothing of each other but by their rows' states.

@@ -107,6 +107,7 @@ pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a>
             key,
             key_kind: KeyKind::Natural,
             origin: None,
+            redefinition: None,
         },
         rows,
     }

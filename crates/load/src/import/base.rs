@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Draft, Snapshot};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, KeyKind, Result, Table, Value};
+use geostrata_model::{Error, KeyKind, Origin, Result, Table, Value};
 
 use super::layer::{Job, origin_of};
 use crate::input::Input;
@@ -44,7 +44,7 @@ impl Job<'_> {
             _ => return Ok(None),
         };
         let recorded = origin_of(layer)
-            .filter(|origin| table.answers_to(origin.table))
+            .filter(|origin| table.answers_to(origin.table) || self.widened_since(origin, table))
             .map(|origin| self.db.origin(origin));
         let base = match recorded.transpose().map(Option::flatten) {
             Ok(None) => self.before_renumbering(layer, draft, table),
@@ -53,12 +53,20 @@ impl Job<'_> {
         let base = base.map_err(|error| error.with_hint(WAY_OUT))?;
         if let Some(base) = base.as_ref().filter(|base| base.id() != draft.base().id()) {
             notices.push(format!(
-                "{}: the file was made from state {}, so only its own changes since were taken",
+                "{}: the file was made from state {}, so only its own changes since were taken; --whole makes the table equal to it",
                 table.name,
                 base.id()
             ));
         }
         Ok(base)
+    }
+
+    /// Whether the file is of this table from before its key was widened.
+    fn widened_since(&self, origin: &Origin, table: &Table) -> bool {
+        let then = self.db.origin(origin).ok().flatten();
+        then.is_some_and(|then| {
+            then.schema().across_widening(table).is_some_and(|old| old.answers_to(origin.table))
+        })
     }
 
     /// A file from before a row was renumbered has that row under a key that is now another's.

@@ -66,8 +66,10 @@ impl Job<'_> {
                 }
                 _ => draft,
             };
-            let known =
-                present.as_ref().and_then(|table| workspace.schema().counterpart(table)).cloned();
+            let known = present
+                .as_ref()
+                .and_then(|table| workspace.schema().across_widening(table))
+                .cloned();
             let (table, input) = match known {
                 Some(table) => self.update(workspace, layer, table, notices)?,
                 None => self.create(workspace, layer, &name, present.as_deref(), notices)?,
@@ -166,9 +168,15 @@ impl Job<'_> {
         let lacking = lacking(layer, &table, &input, &ignored);
         if !lacking.is_empty() {
             let names = lacking.join(", ");
+            let alternative = if table.geometry().is_some_and(|shape| lacking.contains(&shape.name))
+            {
+                "if two of its columns make a point, name them with --xy X,Y"
+            } else {
+                "if it was renamed, use `strata table alter --rename-column`"
+            };
             self.confirm(
                 format!("the file lacks column {names}, which would be dropped"),
-                "if it was renamed, use `strata table alter --rename-column`",
+                alternative,
             )?;
             notices.push(format!("{}: dropped column {names}", table.name));
             alterations.extend(lacking.into_iter().map(Alteration::DropColumn));

@@ -1,8 +1,8 @@
 //! Differences going out to a file, and being applied from one.
 
-use geostrata_core::Before;
+use geostrata_core::{Alteration, Before};
 use geostrata_load::{ApplyOptions, DiffOptions, Imported, Silent, Since, differences};
-use geostrata_model::{ErrorKind, Position, Result};
+use geostrata_model::{ErrorKind, Field, Position, Result, Type};
 
 use crate::site::{Site, in_version, keyed, totals};
 
@@ -109,4 +109,82 @@ fn rows_that_do_not_fit_the_table_name_their_line() {
         );
     }
     assert_eq!(site.rows("default", "t")[0], "1|a|POINT (1 1)");
+}
+
+fn alter(site: &Site, version: &str, alterations: Vec<Alteration>) {
+    let mut draft = site.db.edit(version).unwrap();
+    for alteration in alterations {
+        draft.alter_table("t", alteration).unwrap();
+    }
+    draft.commit("Alter").unwrap();
+}
+
+fn extract(site: &Site, from: &str, to: &str, name: &str) -> Vec<String> {
+    let options = DiffOptions { out: Some(site.to(name)), ..DiffOptions::default() };
+    differences(&site.db, from, to, &options, &Silent).unwrap().notices
+}
+
+fn differ(site: &Site, from: &str, to: &str) -> bool {
+    !differences(&site.db, from, to, &DiffOptions::default(), &Silent).unwrap().diff.is_empty()
+}
+
+#[test]
+fn differences_carry_renamed_and_dropped_columns_both_ways() {
+    let rename = |old: &str, new: &str| Alteration::RenameColumn(old.into(), new.into());
+    for name in ["d.gpkg", "d.sqlite", "d.parquet", "d.geojson"] {
+        for alterations in [
+            vec![rename("a", "z"), Alteration::DropColumn("b".into())],
+            vec![rename("a", "z"), rename("b", "a"), rename("z", "b")],
+            vec![
+                Alteration::DropColumn("b".into()),
+                Alteration::AddColumn(Field::new("b", Type::Text)),
+            ],
+        ] {
+            let site = Site::new();
+            site.csv("id,a,b,c\n1,p,q,r\n2,s,t,u\n", &keyed("id")).unwrap();
+            site.db.create_version("v", "default", "").unwrap();
+            alter(&site, "v", alterations);
+            site.set("v", 2, "c", "edited");
+            for (from, to) in [("default@1", "v"), ("v", "default@1")] {
+                assert!(extract(&site, from, to, name).is_empty());
+                apply(&site, name).unwrap();
+                assert!(!differ(&site, "default", to), "{name} to {to}");
+                assert_eq!(apply(&site, name).unwrap().outcome.state, None, "{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn differences_create_and_drop_tables() {
+    let site = Site::new();
+    site.db.create_version("v", "default", "").unwrap();
+    site.csv(FIRST, &geostrata_load::ImportOptions { version: Some("v".into()), ..keyed("id") })
+        .unwrap();
+    for (from, to) in [("default@0", "v"), ("v", "default@0")] {
+        extract(&site, from, to, "d.gpkg");
+        apply(&site, "d.gpkg").unwrap();
+        assert!(!differ(&site, "default", to), "to {to}");
+    }
+}
+
+#[test]
+fn a_file_with_no_room_for_a_rename_says_so() {
+    let site = Site::new();
+    site.csv(FIRST, &keyed("id")).unwrap();
+    alter(&site, "default", vec![Alteration::RenameColumn("name".into(), "label".into())]);
+    assert!(extract(&site, "default@1", "default", "d.csv")[0].contains("alter the table"));
+}
+
+#[test]
+fn a_table_replaced_under_another_key_has_no_file_of_differences() {
+    let site = Site::new();
+    site.csv(FIRST, &keyed("id")).unwrap();
+    let mut draft = site.db.edit("default").unwrap();
+    draft.drop_table("t").unwrap();
+    draft.commit("Drop").unwrap();
+    site.csv(FIRST, &keyed("name")).unwrap();
+    let options = DiffOptions { out: Some(site.to("d.gpkg")), ..DiffOptions::default() };
+    let error = differences(&site.db, "default@1", "default", &options, &Silent).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Refused);
 }

@@ -214,3 +214,43 @@ fn a_snapshot_is_dated_between_the_newest_state_and_now() {
     assert_eq!(site.rows("default@2014-12-31", "t"), ["1|old"]);
     assert_eq!(site.rows("default@2015-01-01", "t"), ["1|new"]);
 }
+
+#[test]
+fn versions_merge_row_by_row_across_a_widened_key() {
+    let (ours, theirs) = ("id,name\n9,b\n10,a\nA1,c\n11,k\n", "id,name\n7,n\n9,B\n10,a\n");
+    for (first, second) in [("wide", "narrow"), ("narrow", "wide")] {
+        for reconcile in [false, true] {
+            let site = Site::new();
+            site.csv("id,name\n8,x\n9,b\n10,a\n11,k\n", &keyed("id")).unwrap();
+            for (version, text, counts) in
+                [("wide", ours, [1, 0, 1]), ("narrow", theirs, [1, 1, 2])]
+            {
+                site.db.create_version(version, "default", "").unwrap();
+                let imported = site.csv(text, &crate::site::in_version(version)).unwrap();
+                assert_eq!(totals(&imported.outcome), counts);
+            }
+            let post =
+                |version| site.db.post(version, &Default::default(), Default::default()).unwrap();
+            post(first);
+            if reconcile {
+                site.db.reconcile(second, Default::default()).unwrap();
+            }
+            let expected = if second == "wide" { [1, 0, 0] } else { [1, 1, 1] };
+            assert_eq!(totals(&post(second)), expected);
+            for version in ["default", second] {
+                assert_eq!(site.rows(version, "t"), ["10|a", "7|n", "9|B", "A1|c"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn an_export_from_before_a_key_widened_undoes_no_later_work() {
+    let site = Site::new();
+    site.csv("id,name\n9,b\n10,a\n", &keyed("id")).unwrap();
+    site.export("monday.gpkg", &Default::default());
+    site.csv("id,name\n9,B\n10,a\nA1,c\n", &plain()).unwrap();
+    site.sql("monday.gpkg", "UPDATE t SET name = 'A' WHERE id = 10");
+    site.import("monday.gpkg", &plain()).unwrap();
+    assert_eq!(site.rows("default", "t"), ["10|A", "9|B", "A1|c"]);
+}

@@ -24,8 +24,14 @@ fn geometry(crs: Crs) -> Field {
 
 fn write(rows: &MemoryRows, loss: Loss) -> Result<Sample> {
     let (fields, key) = (rows.fields.clone(), vec!["id".to_owned()]);
-    let record =
-        Record { table: "wells".into(), fields, key, key_kind: KeyKind::Natural, origin: None };
+    let record = Record {
+        table: "wells".into(),
+        fields,
+        key,
+        key_kind: KeyKind::Natural,
+        origin: None,
+        redefinition: None,
+    };
     let options =
         WriteOptions { moment: jiff::Timestamp::UNIX_EPOCH, overwrite: false, loss, xy: None };
     let sample = Sample::new();
