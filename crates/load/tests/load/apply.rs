@@ -1,5 +1,7 @@
 //! Differences going out to a file, and being applied from one.
 
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
 use geostrata_core::{Alteration, Before};
 use geostrata_load::{ApplyOptions, DiffOptions, Imported, Silent, Since, differences};
 use geostrata_model::{ErrorKind, Field, Position, Result, Type};
