@@ -60,6 +60,8 @@ pub(crate) struct Pending {
     pub renumbered: Vec<Renumbering>,
     pub message: String,
     pub batch: Option<Note>,
+    /// The kind, name and value of catalog entries to store with it.
+    pub entries: Vec<[String; 3]>,
 }
 
 impl Pending {
@@ -81,7 +83,16 @@ impl Pending {
             renumbered: Vec::new(),
             message: String::new(),
             batch: None,
+            entries: Vec::new(),
         }
+    }
+
+    /// Stores what goes with it, whether or not it has become a state.
+    pub fn put_notes(&self, tx: &Tx<'_>, state: Option<StateId>) -> Result<()> {
+        self.batch.iter().try_for_each(|note| tx.put_batch(&note.record(state)))?;
+        self.entries
+            .iter()
+            .try_for_each(|[kind, name, value]| tx.set_entry(kind, name, Some(value)))
     }
 
     /// Whether it would show the same as the state before it, batch numbers included.
@@ -105,36 +116,37 @@ pub(crate) fn net_runs(
 }
 
 fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff)>) -> Result<Run> {
-    let (mut beneath, mut view) = (after.committed().view(table)?, after.view(table)?);
-    // A new batch number is no difference, and still has to be stored.
-    let known = known.filter(|_| !view.has_batches());
-    if view.has_batches() {
-        (beneath, view) = (beneath.with_batch(), view.with_batch());
-    }
+    let (beneath, view) = (after.committed().view(table)?, after.view(table)?);
+    let staged = after.staged.iter().filter(|(id, _)| table.answers_to(*id));
+    let staged: Run = staged.flat_map(|(_, run)| run.clone()).collect();
+    let rows: usize = staged.iter().map(|segment| segment.rows()).sum();
     let starts_beneath = |before: &Snapshot, diff: &Diff| {
         let old =
             diff.of(table).map_or_else(|| before.counterpart(table), |own| Ok(own.old.clone()))?;
         Pair { old: &old, new: &beneath }.candidates().map(|keys| keys.is_empty())
     };
+    // A new batch number is no difference, and still has to be stored.
+    let tells_all = |diff: &Diff| {
+        !view.has_batches() || diff.of(table).is_some_and(|own| own.counts().total() == rows as u64)
+    };
     let compared_afresh;
     let diff = match known {
-        Some((before, diff)) if starts_beneath(before, diff)? => {
+        Some((before, diff)) if tells_all(diff) && starts_beneath(before, diff)? => {
             let Some(diff) = diff.of(table) else { return Ok(Run::new()) };
             diff
         }
         _ => {
-            compared_afresh = TableDiff::new(beneath, view, Vec::new())?;
+            let (old, new) = if view.has_batches() {
+                (beneath.with_batch(), view.with_batch())
+            } else {
+                (beneath, view)
+            };
+            compared_afresh = TableDiff::new(old, new, Vec::new())?;
             &compared_afresh
         }
     };
-    let staged: Run = after
-        .staged
-        .iter()
-        .filter(|(id, _)| table.answers_to(*id))
-        .flat_map(|(_, run)| run.clone())
-        .collect();
     let total = diff.counts().total() as usize;
-    if staged.iter().map(|segment| segment.rows()).sum::<usize>() == total {
+    if rows == total {
         return Ok(staged);
     }
     let parts = (diff.changed()?, total * diff.new.row_bytes());
@@ -204,7 +216,7 @@ fn insert(
         pruned: false,
     };
     tx.insert_state(&state)?;
-    pending.batch.iter().try_for_each(|note| tx.put_batch(&note.record(Some(id))))?;
+    pending.put_notes(tx, Some(id))?;
     for (table, run) in &pending.runs {
         run.iter().try_for_each(|segment| {
             tx.insert_segment((version.id, table.id), segment, Span::of(id), None)

@@ -13,10 +13,12 @@ use crate::store::segment::{Block, Fate, Layout, Pick, SEGMENT_BYTES, Segment, W
 use crate::view::{Grain, KeySet, Selection, TableView};
 use crate::{Snapshot, parallel};
 
-/// Rows that come out of order are sorted in memory this much at a time, on each core.
-const SORT_BYTES: usize = 96 << 20;
-/// Runs that overlap more deeply than this are merged before they are used.
-const MOST_OVERLAP: usize = 4;
+/// How much is sorted in memory at a time on each core, and how deeply the sorted runs may overlap
+/// before they are merged. Rows that are only read once are not worth the memory or the merging.
+fn sorting(fate: Fate) -> (usize, usize) {
+    if fate == Fate::Scratch { (24 << 20, 16) } else { (96 << 20, 4) }
+}
+
 /// Beyond this many runs of one table, the later ones are folded into one.
 const MOST_RUNS: usize = 16;
 
@@ -119,6 +121,7 @@ pub(crate) struct Sorter<'a> {
     direct: Writer<'a>,
     waiting: Vec<Block>,
     waiting_bytes: usize,
+    most_bytes: usize,
     done: Vec<Arc<Segment>>,
 }
 
@@ -132,6 +135,7 @@ impl<'a> Sorter<'a> {
             direct,
             waiting: Vec::new(),
             waiting_bytes: 0,
+            most_bytes: sorting(fate).0,
             done: Vec::new(),
         }
     }
@@ -149,7 +153,7 @@ impl<'a> Sorter<'a> {
         let bytes = block.columns.iter().map(|column| column.get_array_memory_size());
         self.waiting_bytes += bytes.sum::<usize>() + block.keys.bytes.len() + block.keys.len() * 32;
         self.waiting.push(block);
-        if self.waiting_bytes >= SORT_BYTES { self.sort() } else { Ok(()) }
+        if self.waiting_bytes >= self.most_bytes { self.sort() } else { Ok(()) }
     }
 
     fn sort(&mut self) -> Result<()> {
@@ -194,8 +198,13 @@ impl<'a> Sorter<'a> {
 }
 
 /// Joins sorted segments into one run, refusing a key that two of them have.
-pub(crate) fn join(store: &Store, table: &Arc<Table>, segments: Vec<Arc<Segment>>) -> Result<Run> {
-    let depth = overlap_depth(&segments);
+pub(crate) fn join(
+    store: &Store,
+    table: &Arc<Table>,
+    segments: Vec<Arc<Segment>>,
+    fate: Fate,
+) -> Result<Run> {
+    let (depth, deepest) = (overlap_depth(&segments), sorting(fate).1);
     if depth <= 1 {
         return Ok(segments);
     }
@@ -208,7 +217,7 @@ pub(crate) fn join(store: &Store, table: &Arc<Table>, segments: Vec<Arc<Segment>
             if let Some(pair) = entries.windows(2).find(|pair| pair[0].key == pair[1].key) {
                 return Err(duplicate(table, pair[0].key));
             }
-            if depth <= MOST_OVERLAP {
+            if depth <= deepest {
                 return Ok(());
             }
             let rows = Selection {
@@ -217,7 +226,7 @@ pub(crate) fn join(store: &Store, table: &Arc<Table>, segments: Vec<Arc<Segment>
             };
             view.copy(&rows.keys, &rows.picks, writer)
         })?;
-    Ok(if depth <= MOST_OVERLAP { segments } else { merged })
+    Ok(if depth <= deepest { segments } else { merged })
 }
 
 /// The most segments whose key ranges share one key.

@@ -9,6 +9,9 @@ use crate::store::catalog::Tx;
 use crate::store::files::Lock;
 use crate::{Counts, Database, Reference, Version, VersionId};
 
+/// A thousand versions that are far behind would each have to compare the same rows again.
+const COMPARED_ROWS: u64 = 2000;
+
 /// What deleting a version does about changes that it has not posted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unposted {
@@ -41,7 +44,8 @@ pub struct VersionStatus {
     pub ahead: Counts,
     /// How many changes it has made to table definitions since its base.
     pub ahead_schema: usize,
-    /// The rows that its parent has changed since its base.
+    /// The rows that its parent has changed since its base. Beyond 2,000 these are the totals of
+    /// the parent's states, so that a row changed twice counts twice.
     pub behind: Counts,
     /// How many changes its parent has made to table definitions since its base.
     pub behind_schema: usize,
@@ -110,8 +114,24 @@ impl Database {
             tree.iter().map(|(version, _)| (version.base, target(version))).collect();
         spans.sort_unstable();
         spans.dedup();
+        let written = if spans.iter().all(|(from, to)| from == to) {
+            Vec::new()
+        } else {
+            self.store.catalog.read(|tx| tx.running_totals())?
+        };
+        let measure_parent = |span @ &(from, to): &(StateId, StateId)| {
+            let upto = |state: StateId| written.get(state.0 as usize).copied().unwrap_or_default();
+            let recorded = upto(to) - upto(from);
+            if recorded.total() <= COMPARED_ROWS {
+                return measure(span);
+            }
+            Ok((
+                recorded,
+                usize::from(self.snapshot_of(from)?.schema != self.snapshot_of(to)?.schema),
+            ))
+        };
         let behinds: HashMap<_, _> =
-            spans.iter().zip(crate::parallel::map(&spans, measure)?).collect();
+            spans.iter().zip(crate::parallel::map(&spans, measure_parent)?).collect();
         crate::parallel::map(&tree, |(version, depth)| {
             let own = if version.parent.is_some() { version.head } else { version.base };
             let (ahead, behind) =

@@ -275,7 +275,7 @@ impl Workspace {
             sorter.finish().map(Some)
         })?;
         let runs: Option<Vec<Run>> = runs.into_iter().collect();
-        runs.map(|runs| join(store, table, runs.concat())).transpose()
+        runs.map(|runs| join(store, table, runs.concat(), fate)).transpose()
     }
 
     /// The given rows, with their stored values in the columns that they lack.

@@ -109,6 +109,23 @@ impl Workspace {
         Ok(())
     }
 
+    /// Gives rows new keys all at once, so that two may swap. References to them follow.
+    pub fn change_keys(&mut self, table: &str, moves: &[(Vec<Value>, Vec<Value>)]) -> Result<()> {
+        let view = self.work.table(table)?;
+        let encode = |(old, new): &(Vec<Value>, Vec<Value>)| {
+            view.require(old)?;
+            Ok((Keys::of_values(view.table(), old)?, Keys::of_values(view.table(), new)?))
+        };
+        let mut moves = moves.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        moves.sort_by(|a, b| a.0.bytes.cmp(&b.0.bytes));
+        let old: Keys = moves.iter().map(|(old, _)| old.get(0)).collect();
+        let new: Keys = moves.iter().map(|(_, new)| new.get(0)).collect();
+        let mut work = self.work.clone();
+        work.rekey(view.table(), &old, &new)?;
+        self.work = work;
+        Ok(())
+    }
+
     /// Deletes a row.
     pub fn delete(&mut self, table: &str, key: &[Value]) -> Result<()> {
         let view = self.work.table(table)?;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use arrow::compute::is_not_null;
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_not_null, is_null};
 use arrow::datatypes::Int64Type;
 use geostrata_model::{Column, Result, Rows, Value};
 
@@ -128,8 +129,31 @@ impl Meeting<'_> {
             report.skipped += skipped.len() as u64;
             rejected_keys.push(all.keys.take(&rejected));
         }
+        let taken =
+            if self.on_existing == OnExisting::Merge { self.filling(&all, taken)? } else { taken };
         let mut batches = Pair { old: self.stored, new: self.given }.larger().batches(taken.len());
         batches.try_for_each(|rows| writer.push(&self.block(all.take(&taken[rows]))?))
+    }
+
+    /// Those of the `taken` rows that are new, or have a value where the stored row has none.
+    fn filling(&self, all: &Changed, taken: Vec<usize>) -> Result<Vec<usize>> {
+        let mut fills = Vec::new();
+        for rows in self.stored.batches(taken.len()).map(|rows| &taken[rows]) {
+            let picked = all.take(rows);
+            let (old, new) = (self.stored.reader(&picked.old)?, self.given.reader(&picked.new)?);
+            let mut filled: BooleanBuffer = picked.old.iter().map(|pick| !pick.is_some()).collect();
+            for column in
+                self.given.table.value_columns().filter(|column| !old.plan().is_filled(column))
+            {
+                let (empty, given) = (
+                    is_null(&old.cells(column, column.ty)?)?,
+                    is_not_null(&new.cells(column, column.ty)?)?,
+                );
+                filled = &filled | &(empty.values() & given.values());
+            }
+            fills.extend(filled.set_indices().map(|row| rows[row]));
+        }
+        Ok(fills)
     }
 
     fn block(&self, rows: Changed) -> Result<Block> {

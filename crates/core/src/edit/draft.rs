@@ -26,6 +26,7 @@ pub struct Draft {
     /// Other states that the changes were worked out from.
     pub(super) read: Vec<StateId>,
     renumbered: Vec<Renumbering>,
+    entries: Vec<[String; 3]>,
     _lock: Lock,
 }
 
@@ -40,8 +41,17 @@ impl Database {
             moment: None,
             read: Vec::new(),
             renumbered: Vec::new(),
+            entries: Vec::new(),
             _lock,
         })
+    }
+}
+
+impl Workspace {
+    /// Fails if the changes, on their own, break a constraint.
+    pub fn check(mut self) -> Result<()> {
+        self.work.cascade(&self.base)?;
+        constraints::enforce(&self.base, &self.work, &self.base.diff(&self.work)?)
     }
 }
 
@@ -84,6 +94,25 @@ impl Draft {
         self.merge_states(changes.base, changes.work, options)
     }
 
+    /// Like [`merge`](Self::merge), when the changes in `taken`, over the same state, have been
+    /// merged in before. Only what differs from those counts as an edit.
+    pub fn merge_since(
+        &mut self,
+        mut taken: Workspace,
+        mut changes: Workspace,
+        options: MergeOptions,
+    ) -> Result<Vec<Conflict>> {
+        taken.work.cascade(&taken.base)?;
+        changes.work.cascade(&changes.base)?;
+        self.merge_states(taken.work, changes.work, options)
+    }
+
+    /// Has the commit store an [entry](Database::entry) in the same transaction as the state, or
+    /// alone if the changes come to nothing.
+    pub fn set_entry(&mut self, kind: &str, name: &str, value: &str) {
+        self.entries.push([kind, name, value].map(str::to_owned));
+    }
+
     pub(super) fn merge_states(
         &mut self,
         ancestor: Snapshot,
@@ -123,6 +152,7 @@ impl Draft {
         let pending = Pending {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),
+            entries: std::mem::take(&mut self.entries),
             runs: net_runs(work, Some((base, &diff)))?,
             ..Pending::new(&self.version, StateKind::Edit, work, base.totals(work, &diff)?)
         };
@@ -150,14 +180,14 @@ impl Prepared {
     pub fn commit(self, batch: Option<Note>) -> Result<Outcome> {
         let Self { draft, pending, outcome } = self;
         let store = &draft.base.store;
+        let pending = Pending { batch, ..pending };
         if pending.is_empty() {
-            batch
-                .map(|note| store.catalog.write(|tx| tx.put_batch(&note.record(None))))
-                .transpose()?;
+            if pending.batch.is_some() || !pending.entries.is_empty() {
+                store.catalog.write(|tx| pending.put_notes(tx, None))?;
+            }
             return Ok(Outcome::default());
         }
-        let state =
-            commit(store, vec![Pending { batch, ..pending }], draft.moment, &draft.read)?.pop();
+        let state = commit(store, vec![pending], draft.moment, &draft.read)?.pop();
         Ok(Outcome { state, ..outcome })
     }
 }

@@ -15,7 +15,7 @@ use crate::{Scan, TableView, parallel};
 
 impl TableView {
     /// The highest surrogate key that any stored row has had.
-    pub(crate) fn highest_key(&self) -> i64 {
+    pub fn highest_key(&self) -> i64 {
         self.sources.iter().map(|source| Key(&source.segment.last_key).integer()).fold(0, i64::max)
     }
 
@@ -26,6 +26,13 @@ impl TableView {
             tx.raise_surrogate(&self.table, keys_after(last, count)?)?;
             Ok(last + 1)
         })
+    }
+}
+
+impl Workspace {
+    /// Takes `count` surrogate keys for new rows of a table, and returns the first.
+    pub fn reserve_keys(&self, table: &str, count: usize) -> Result<i64> {
+        self.work.table(table)?.reserve_keys(&self.work.store, 0, count)
     }
 }
 

@@ -48,12 +48,7 @@ impl Database {
             checked.states = states.len();
             check_catalog(tx, &states, &listings, &mut checked.problems)?;
             checked.problems.extend(store.check_segments(tx, &listings)?);
-            let mut totals = vec![0];
-            states.iter().for_each(|state| {
-                totals
-                    .push(totals.get(state.previous.0 as usize).unwrap_or(&0) + net(state.counts()))
-            });
-            Ok((tx.all_versions()?, totals))
+            Ok((tx.all_versions()?, tx.running_totals()?))
         })?;
         let versions: Vec<Version> =
             versions.into_iter().filter(|version| !version.deleted).collect();
@@ -69,15 +64,15 @@ impl Database {
         Ok(checked)
     }
 
-    /// `totals` has the number of rows at each state, by id.
-    fn check_version(&self, version: &Version, totals: &[i128]) -> Result<()> {
+    /// `totals` has the running totals at each state, by id.
+    fn check_version(&self, version: &Version, totals: &[Counts]) -> Result<()> {
         let (base, head) = (self.snapshot_of(version.base)?, self.snapshot_of(version.head)?);
         let diff = base.diff(&head)?;
         if let Some(violation) = violations(&base, &head, &diff, 1)?.first() {
             return Err(violation.error(&head)?);
         }
         // The states' own totals are a record that is independent of the segments.
-        let rows_at = |state: StateId| totals.get(state.0 as usize).copied().unwrap_or(0);
+        let rows_at = |state: StateId| totals.get(state.0 as usize).copied().map_or(0, net);
         let recorded = rows_at(head.id()) - rows_at(base.id());
         if recorded != net(diff.counts()) {
             let message = format!(

@@ -65,9 +65,9 @@ impl Store {
 
     /// Opens a listed segment afresh.
     pub fn load(&self, tx: &Tx<'_>, listing: &Listing) -> Result<Segment> {
-        let bytes: Bytes = match &listing.file {
-            Some(name) => Box::new(self.files.map(name)?),
-            None => Box::new(tx.inline_bytes(listing.id)?),
+        let bytes = match &listing.file {
+            Some(name) => Bytes::Mapped(self.files.map(name)?),
+            None => Bytes::Inline(tx.inline_bytes(listing.id)?),
         };
         let path = self.path_of(listing.file.as_deref());
         Segment::open(listing.id, listing.file.clone(), listing.span, listing.checksum, bytes, path)

@@ -8,6 +8,7 @@ mod segments;
 mod states;
 mod versions;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -36,7 +37,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Catalog {
     path: PathBuf,
     environment: Arc<dyn Environment>,
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<(Connection, Cell<Option<Durability>>)>>,
     /// Threads queue here, since SQLite would make them sleep and poll.
     writing: Mutex<()>,
     documents: Documents,
@@ -51,6 +52,8 @@ enum Durability {
 /// A transaction.
 pub(crate) struct Tx<'a> {
     connection: &'a Connection,
+    /// What the connection has last been set to.
+    durability: &'a Cell<Option<Durability>>,
     catalog: &'a Catalog,
 }
 
@@ -103,11 +106,12 @@ impl Catalog {
 
     fn with_connection<T>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         let idle = held(&self.idle).pop();
-        let connection =
-            idle.map_or_else(|| connect(&self.path), Ok).map_err(|e| failure(&self.path, e))?;
-        let result = work(&Tx { connection: &connection, catalog: self });
+        let connect = || connect(&self.path).map(|connection| (connection, Cell::default()));
+        let (connection, durability) =
+            idle.map_or_else(connect, Ok).map_err(|e| failure(&self.path, e))?;
+        let result = work(&Tx { connection: &connection, durability: &durability, catalog: self });
         if connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok() {
-            held(&self.idle).push(connection);
+            held(&self.idle).push((connection, durability));
         }
         result
     }
@@ -143,10 +147,12 @@ impl Catalog {
             self.environment.before(step).map_err(|cause| Error::io("write", &self.path, cause))
         };
         self.with_connection(|tx| {
-            let level = if durability == Durability::Now { "FULL" } else { "NORMAL" };
-            tx.connection
-                .pragma_update(None, "synchronous", level)
-                .map_err(|cause| failure(&self.path, cause))?;
+            if tx.durability.replace(None) != Some(durability) {
+                let level = if durability == Durability::Now { "FULL" } else { "NORMAL" };
+                let set = tx.connection.pragma_update(None, "synchronous", level);
+                set.map_err(|cause| failure(&self.path, cause))?;
+            }
+            tx.durability.set(Some(durability));
             tx.run("BEGIN IMMEDIATE", [])?;
             let result = work(tx)?;
             step(Step::Commit)?;
@@ -179,6 +185,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(64);
+    // Otherwise a statement is planned again whenever its parameters change.
+    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     Ok(connection)
 }

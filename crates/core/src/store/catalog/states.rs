@@ -199,6 +199,17 @@ impl Tx<'_> {
         self.all(select!("ORDER BY id"), [], read)
     }
 
+    /// For each state id, the totals of that state and all those before it in its line.
+    pub fn running_totals(&self) -> Result<Vec<Counts>> {
+        let mut totals = vec![Counts::default()];
+        self.all("SELECT previous, changes FROM states ORDER BY id", [], |row| {
+            let own = json::<Vec<Counts>>(row, 1)?.into_iter().sum();
+            totals.push(totals.get(row.get::<_, usize>(0)?).copied().unwrap_or_default() + own);
+            Ok(())
+        })?;
+        Ok(totals)
+    }
+
     pub fn insert_state(&self, state: &State) -> Result<()> {
         let values = (
             state.id.0,

@@ -7,6 +7,7 @@ use geostrata_model::{ColumnId, Result, Type};
 
 use super::Segment;
 use super::chunk::{Builder, Chunk};
+use super::pages::PAGE;
 use crate::key::gallop;
 
 /// A row of one of a list of segments, or no row.
@@ -37,18 +38,24 @@ struct Place {
     offset: usize,
 }
 
-/// Consecutive rows of one block. Without a source, that many nulls.
-struct Stretch {
+/// How many visits are warmed before they are copied.
+const WARMED: usize = 64;
+
+/// Picks that follow each other and lie in one block. Without a source, they are nulls.
+struct Visit {
     source: Option<usize>,
     block: Place,
-    rows: Range<usize>,
+    stretches: Range<usize>,
+    rows: usize,
 }
 
 /// Where picked rows lie, worked out once for all their columns.
 pub(crate) struct Plan<'a> {
     /// The segments that something was picked from.
     segments: Vec<&'a Segment>,
-    stretches: Vec<Stretch>,
+    visits: Vec<Visit>,
+    /// Consecutive rows, counted from the start of their block.
+    stretches: Vec<Range<usize>>,
     rows: usize,
 }
 
@@ -84,18 +91,19 @@ impl Segment {
 
 impl<'a> Plan<'a> {
     pub fn new(source: impl Fn(usize) -> &'a Segment, picks: &[Pick]) -> Result<Self> {
-        let mut plan = Self { segments: Vec::new(), stretches: Vec::new(), rows: picks.len() };
+        let mut plan = Self {
+            segments: Vec::new(),
+            visits: Vec::new(),
+            stretches: Vec::new(),
+            rows: picks.len(),
+        };
         // For each source: its place in `segments`, and the block last picked from.
         let mut recent: Vec<Option<(usize, Place)>> = Vec::new();
         let follows =
             |a: &Pick, b: &Pick| a.source == b.source && (!a.is_some() || a.row + 1 == b.row);
         for run in picks.chunk_by(follows) {
             if !run[0].is_some() {
-                plan.stretches.push(Stretch {
-                    source: None,
-                    block: Place::default(),
-                    rows: 0..run.len(),
-                });
+                plan.add(None, Place::default(), 0..run.len());
                 continue;
             }
             let (index, mut row) = (run[0].source as usize, run[0].row as usize);
@@ -111,10 +119,29 @@ impl<'a> Plan<'a> {
                 }
                 let rows = row - block.first_row..block.rows.min(end - block.first_row);
                 row += rows.len();
-                plan.stretches.push(Stretch { source: Some(*slot), block: *block, rows });
+                plan.add(Some(*slot), *block, rows);
             }
         }
         Ok(plan)
+    }
+
+    #[inline]
+    fn add(&mut self, source: Option<usize>, block: Place, rows: Range<usize>) {
+        let next = self.stretches.len();
+        match self
+            .visits
+            .last_mut()
+            .filter(|visit| (visit.source, visit.block.index) == (source, block.index))
+        {
+            Some(visit) => (visit.stretches.end, visit.rows) = (next + 1, visit.rows + rows.len()),
+            None => self.visits.push(Visit {
+                source,
+                block,
+                stretches: next..next + 1,
+                rows: rows.len(),
+            }),
+        }
+        self.stretches.push(rows);
     }
 
     pub fn len(&self) -> usize {
@@ -132,6 +159,11 @@ impl<'a> Plan<'a> {
         found
     }
 
+    /// Whether every picked row is known to have a value in a column, without reading it.
+    pub fn is_filled(&self, column: &geostrata_model::Column) -> bool {
+        self.segments.iter().all(|segment| segment.is_filled(column))
+    }
+
     /// The cells stored under exactly this id and type; null for rows that have none.
     pub fn gather(&self, stored: (ColumnId, Type)) -> Result<ArrayRef> {
         let position =
@@ -140,35 +172,63 @@ impl<'a> Plan<'a> {
         let mut builder = Builder::new(stored.1, self.rows, self.estimate(&columns)?);
         let mut unpacked: Vec<(usize, Vec<u8>)> =
             vec![(usize::MAX, Vec::new()); self.segments.len()];
-        for Stretch { source, block, rows } in &self.stretches {
-            let Some((source, column)) = source.and_then(|source| Some((source, columns[source]?)))
-            else {
-                builder.push_nulls(rows.len());
-                continue;
-            };
-            let segment = self.segments[source];
-            let bytes = segment.chunk_of(*block, column)?;
-            let chunk = if bytes.is_empty() {
-                builder.push_nulls(rows.len());
-                continue;
-            } else if segment.footer.compressed {
-                if unpacked[source].0 != block.index {
-                    unpacked[source] = (block.index, unpack(segment, bytes)?);
-                }
-                Chunk::Unpacked(&segment.pages, &unpacked[source].1)
-            } else {
-                Chunk::Stored(&segment.pages, bytes.start)
-            };
-            builder.push(chunk, block.rows, rows.clone())?;
+        let mut chunks = Vec::with_capacity(WARMED.min(self.visits.len()));
+        for visits in self.visits.chunks(WARMED) {
+            chunks.clear();
+            for visit in visits {
+                let stored =
+                    visit.source.and_then(|source| Some((self.segments[source], columns[source]?)));
+                chunks.push(
+                    stored.map_or(Ok(0..0), |(segment, column)| {
+                        segment.chunk_of(visit.block, column)
+                    })?,
+                );
+            }
+            if self.stretches.len() * 8 > self.rows {
+                self.warm(&builder, visits, &chunks);
+            }
+            for (visit, bytes) in visits.iter().zip(chunks.drain(..)) {
+                let Some(source) = visit.source.filter(|_| !bytes.is_empty()) else {
+                    builder.push_nulls(visit.rows);
+                    continue;
+                };
+                let Segment { pages, footer, .. } = self.segments[source];
+                let chunk = if footer.compressed {
+                    if unpacked[source].0 != visit.block.index {
+                        unpacked[source] =
+                            (visit.block.index, unpack(self.segments[source], bytes)?);
+                    }
+                    Chunk::Ready(pages, &unpacked[source].1)
+                } else if bytes.len() <= visit.rows * PAGE {
+                    // Most of its pages are needed anyway.
+                    Chunk::Ready(pages, pages.get(bytes)?)
+                } else {
+                    Chunk::Stored(pages, bytes.start)
+                };
+                builder.push(chunk, visit.block.rows, &self.stretches[visit.stretches.clone()])?;
+            }
         }
         builder.finish()
     }
 
+    fn warm(&self, builder: &Builder, visits: &[Visit], chunks: &[Range<usize>]) {
+        let stored = visits.iter().zip(chunks).filter_map(|(visit, bytes)| {
+            let segment = self.segments[visit.source?];
+            let chunk =
+                segment.bytes().get(bytes.clone()).filter(|_| !segment.footer.compressed)?;
+            Some((chunk, visit.block.rows, &self.stretches[visit.stretches.clone()]))
+        });
+        let front =
+            stored.clone().fold(0, |sum, (chunk, _, rows)| sum ^ builder.warm_front(chunk, rows));
+        std::hint::black_box(stored.fold(front, |sum, (chunk, total, rows)| {
+            sum ^ builder.warm_values(chunk, total, rows)
+        }));
+    }
+
     /// About how many bytes a column's values take, judging by the first block.
     fn estimate(&self, columns: &[Option<usize>]) -> Result<usize> {
-        let stored =
-            |stretch: &Stretch| Some((stretch.source?, columns[stretch.source?]?, stretch.block));
-        let Some((source, column, block)) = self.stretches.iter().find_map(stored) else {
+        let stored = |visit: &Visit| Some((visit.source?, columns[visit.source?]?, visit.block));
+        let Some((source, column, block)) = self.visits.iter().find_map(stored) else {
             return Ok(0);
         };
         let each = self.segments[source].chunk_of(block, column)?.len() / block.rows;

@@ -45,6 +45,8 @@ struct Footer {
     content: u32,
     rows: usize,
     layout: Layout,
+    /// The places in the layout of the columns that have a null.
+    with_nulls: std::collections::BTreeSet<usize>,
     /// The size of the blocks before compression.
     plain: usize,
     compressed: bool,
@@ -166,6 +168,14 @@ impl Segment {
 
     pub fn layout(&self) -> &Layout {
         &self.footer.layout
+    }
+
+    /// Whether every row is known to have a value in a column.
+    pub fn is_filled(&self, column: &geostrata_model::Column) -> bool {
+        let mut places = self.layout().iter().enumerate();
+        places.any(|(place, (id, _))| {
+            column.answers_to(*id) && !self.footer.with_nulls.contains(&place)
+        })
     }
 
     /// Whether some key has several rows.

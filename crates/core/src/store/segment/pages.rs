@@ -8,7 +8,23 @@ use geostrata_model::{Error, ErrorKind, Result};
 
 pub(super) const PAGE: usize = 4096;
 
-pub(crate) type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
+/// A whole segment.
+pub(crate) enum Bytes {
+    Mapped(memmap2::Mmap),
+    Inline(Vec<u8>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Inline(bytes) => bytes,
+        }
+    }
+}
 
 /// A body of pages, followed by one checksum for each.
 pub(super) struct Pages {
@@ -29,6 +45,7 @@ impl Pages {
     }
 
     /// Every byte, unchecked.
+    #[inline]
     pub fn raw(&self) -> &[u8] {
         &self.owner
     }

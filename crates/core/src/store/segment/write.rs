@@ -1,5 +1,6 @@
 //! Writing sorted rows as a series of segments.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,7 +20,8 @@ const INLINE_BYTES: usize = 256 << 10;
 pub(crate) const SEGMENT_BYTES: usize = 128 << 20;
 const SEGMENT_ROWS: usize = 1 << 20;
 const BLOCK_BYTES: usize = 96 << 10;
-const FLUSH_BYTES: usize = 512 << 10;
+/// Files grow by the size of a huge page, so that the kernel can cache and map them as such.
+const FLUSH_BYTES: usize = 2 << 20;
 const WRITEBACK_BYTES: usize = 4 << 20;
 
 /// What will become of the segments, which decides how they are written.
@@ -64,6 +66,7 @@ struct Open {
     checksums: Vec<u8>,
     directory: Vec<u8>,
     plain: usize,
+    with_nulls: BTreeSet<usize>,
     keys: Keys,
     tombstones: BooleanBufferBuilder,
     states: Vec<StateId>,
@@ -81,6 +84,7 @@ impl Open {
             checksums: Vec::new(),
             directory: Vec::new(),
             plain: 0,
+            with_nulls: BTreeSet::new(),
             keys: Keys::default(),
             tombstones: BooleanBufferBuilder::new(0),
             states: Vec::new(),
@@ -194,7 +198,9 @@ impl<'a> Writer<'a> {
         open.pending.resize(header + data.len() * 4, 0);
         for (column, data) in data.iter().enumerate() {
             let start = open.pending.len();
-            chunk::write(data, rows.clone(), &mut open.pending);
+            if chunk::write(data, rows.clone(), &mut open.pending) > 0 {
+                open.with_nulls.insert(column);
+            }
             open.plain += open.pending.len() - start;
             if self.fate == Fate::History && open.pending.len() > start {
                 let packed = pack(&open.pending[start..])?;
@@ -228,6 +234,7 @@ impl<'a> Writer<'a> {
             rows: keys.len(),
             layout: self.layout.clone(),
             plain: open.plain,
+            with_nulls: std::mem::take(&mut open.with_nulls),
             compressed: self.fate == Fate::History,
             blocks: directory.len() / 12,
             directory: open.section(&directory),
@@ -276,9 +283,9 @@ impl<'a> Writer<'a> {
         }
         let claim = open.file.map(|file| file.claim);
         let name = claim.as_ref().map(|claim| claim.name.clone());
-        let bytes: Bytes = match &name {
-            Some(name) => Box::new(self.store.files.map(name)?),
-            None => Box::new(open.pending),
+        let bytes = match &name {
+            Some(name) => Bytes::Mapped(self.store.files.map(name)?),
+            None => Bytes::Inline(open.pending),
         };
         let path = self.store.path_of(name.as_deref());
         let mut segment =
