@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
 use geostrata_core::{Counts, Expect, Filter, NewTable, Scope, Side};
-use geostrata_model::{ErrorKind, Extent, StateId, Type, Value};
+use geostrata_model::{ErrorKind, Extent, Rows, StateId, Type, Value};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -172,4 +174,59 @@ fn an_extent_finds_rows_where_they_are_now() {
         }
         db.compress(None).unwrap();
     }
+}
+
+#[test]
+fn grouping_by_place_gives_every_row_once_in_parts_that_do_not_overlap() {
+    let columns = fields(&[("id", Type::Int64), ("shape", Type::Geometry), ("note", Type::Text)]);
+    let (db, count) = (TestDb::new(9), 6000);
+    let place = |id: i64| ((id * 7919 % 80) as f64, (id * 104_729 % 75) as f64);
+    let row = |id| {
+        let shape = if id % 1000 == 0 { Value::Null } else { point(place(id).0, place(id).1) };
+        vec![Value::Integer(id), shape, "long".repeat(4000).into()]
+    };
+    db.change("default", |draft| {
+        draft.create_table(NewTable::natural("grid", columns.clone(), &["id"]))?;
+        draft.write(
+            "grid",
+            &rows(columns.clone(), &Vec::from_iter((0..count).map(row))),
+            Expect::Any,
+        )
+    });
+    db.change("default", |draft| draft.delete("grid", &[7.into()]));
+    let filter = Filter { columns: Some(vec!["id".into(), "shape".into()]), ..Filter::default() };
+    let view = db.snapshot("default").unwrap().table("grid").unwrap();
+    let scan = view.scan(&filter).unwrap().by_place().unwrap();
+    let (mut ids, mut areas) = (Vec::new(), Vec::<Extent>::new());
+    for part in 0..scan.parts() {
+        let first = ids.len();
+        for batch in scan.read(part).unwrap() {
+            ids.extend(batch.unwrap().column(0).as_primitive::<Int64Type>().values());
+        }
+        let places = ids[first..].iter().filter(|&&id| id % 1000 != 0).map(|&id| place(id));
+        let area = places
+            .map(|(x, y)| Extent { x0: x, y0: y, x1: x, y1: y })
+            .reduce(|a, b| a.union(&b))
+            .unwrap();
+        assert!(
+            !areas.iter().any(|other| other.intersects(&area)),
+            "{area} meets one of {areas:?}"
+        );
+        areas.push(area);
+    }
+    ids.sort_unstable();
+    assert!(areas.len() > 2 && ids.into_iter().eq((0..count).filter(|&id| id != 7)));
+}
+
+#[test]
+fn a_version_far_behind_is_measured_by_its_parents_totals() {
+    let mut table = Mirrored::new(8);
+    table.write(0..3000);
+    table.db.create_version("stale", "default", "").unwrap();
+    table.write(2990..3010);
+    table.write(2990..3010);
+    let behind = |table: &Mirrored| table.db.version_statuses().unwrap()[1].behind;
+    assert_eq!(behind(&table), Counts { inserted: 10, updated: 10, deleted: 0 });
+    table.write(0..2500);
+    assert_eq!(behind(&table), Counts { inserted: 10, updated: 2530, deleted: 0 });
 }
