@@ -16,7 +16,7 @@ pub enum Loss {
 }
 
 /// How to read a file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOptions {
     /// The only layer to open.
     pub layer: Option<String>,

@@ -176,7 +176,7 @@ impl Gathered {
             }
         } else if format.has_layers() {
             for layer in crate::open(&file.path, &ReadOptions::default())? {
-                add(&layer.info().name, Holder::File(format));
+                add(&layer.info().name.clone(), Holder::Layer(format, layer.into()));
             }
         } else {
             add(

@@ -15,6 +15,9 @@ use crate::{Format, Layer, ReadOptions};
 
 pub(super) enum Holder {
     File(Format),
+    /// A file's layer, as it was opened to list it. Opening each of 500 again would read the
+    /// file's schema 500 times.
+    Layer(Format, Arc<dyn Layer>),
     Sheet(Arc<Workbook>),
 }
 
@@ -43,7 +46,7 @@ impl Part {
     /// The format of its file.
     pub fn format(&self) -> Format {
         match self.holder {
-            Holder::File(format) => format,
+            Holder::File(format) | Holder::Layer(format, _) => format,
             Holder::Sheet(_) => Format::Xlsx,
         }
     }
@@ -56,11 +59,17 @@ impl Part {
     /// Opens it as a table with a header and types. `options.layer` has no say.
     pub fn layer(&self, options: &ReadOptions) -> Result<Box<dyn Layer + '_>> {
         let layer = match &self.holder {
-            Holder::Sheet(workbook) => workbook.layer(&self.name, options),
-            Holder::File(format) => {
+            Holder::Sheet(workbook) => workbook.layer(&self.name, options).map(Arc::from),
+            Holder::Layer(_, layer) if *options == ReadOptions::default() => Ok(layer.clone()),
+            Holder::File(format) | Holder::Layer(format, _) => {
                 let layer = format.has_layers().then(|| self.name.clone());
                 crate::open(&self.file.path, &ReadOptions { layer, ..options.clone() }).and_then(
-                    |mut layers| layers.pop().ok_or_else(|| Error::invalid("it holds no table")),
+                    |mut layers| {
+                        layers
+                            .pop()
+                            .map(Arc::from)
+                            .ok_or_else(|| Error::invalid("it holds no table"))
+                    },
                 )
             }
         };
@@ -82,7 +91,7 @@ impl Part {
                 &Holder::File(format) if self.has_raw_cells() => {
                     Ok(Box::new(RawText::open(&self.file.path, self.file(), format, expected)?))
                 }
-                Holder::File(_) => Err(Error::invalid("it is neither a text file nor a sheet")
+                _ => Err(Error::invalid("it is neither a text file nor a sheet")
                     .with_hint("save the table as .csv or .xlsx")),
             }
         };

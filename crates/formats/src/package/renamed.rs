@@ -1,24 +1,25 @@
 //! Making the errors of an unpacked copy name the file that the user knows.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use geostrata_model::rows::Batches;
 use geostrata_model::{Field, Position, Result, Rows, Type};
 
 use crate::{Layer, LayerInfo};
 
-pub(super) struct Renamed<'a, T: ?Sized> {
-    pub(super) inner: Box<T>,
+pub(super) struct Renamed<'a, T> {
+    pub(super) inner: T,
     pub(super) shown: &'a Path,
 }
 
-impl<T: ?Sized> Renamed<'_, T> {
+impl<T> Renamed<'_, T> {
     fn renamed<V>(&self, result: Result<V>) -> Result<V> {
         result.map_err(|error| error.in_original(self.shown))
     }
 }
 
-impl Layer for Renamed<'_, dyn Layer> {
+impl Layer for Renamed<'_, Arc<dyn Layer>> {
     fn info(&self) -> &LayerInfo {
         self.inner.info()
     }
@@ -37,7 +38,7 @@ impl Layer for Renamed<'_, dyn Layer> {
     }
 }
 
-impl Rows for Renamed<'_, dyn Rows + '_> {
+impl Rows for Renamed<'_, Box<dyn Rows + '_>> {
     fn fields(&self) -> &[Field] {
         self.inner.fields()
     }
