@@ -120,7 +120,8 @@ impl Database {
     }
 
     /// Takes a batch's changes back out of a version, as a new state. Without a version, that is
-    /// the highest one that they have been posted to.
+    /// the highest one that they have been posted to. Tables that the batch created stay, since
+    /// later deliveries go to them too.
     pub fn revert_batch(
         &self,
         id: BatchId,
@@ -136,7 +137,8 @@ impl Database {
             None => self.store.catalog.read(|tx| tx.posted_to(state))?.name,
         };
         let mut draft = self.edit(&name)?;
-        let (version, conflicts) = (draft.version().clone(), draft.revert(state, options)?);
+        let version = draft.version().clone();
+        let conflicts = draft.revert_keeping_tables(state, options)?;
         if !conflicts.is_empty() {
             return Ok((version, Outcome { conflicts, ..Outcome::default() }));
         }

@@ -2,11 +2,12 @@
 
 use arrow::array::RecordBatch;
 use geostrata_core::{Conflict, Database, Side, key_text};
-use geostrata_formats::{Format, Output, Record};
+use geostrata_formats::Format;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Field, KeyKind, Result, Type, Value};
+use geostrata_model::{Field, Result, Type, Value};
 
 use crate::Destination;
+use crate::export::keyless_output;
 
 const OWN_COLUMNS: [&str; 8] = [
     "conflict",
@@ -35,20 +36,7 @@ pub fn write_conflicts(db: &Database, conflicts: &[Conflict], to: &Destination) 
         layers.push(("conflicts".to_owned(), Vec::new()));
     }
     let rows = layers.iter().map(|(_, members)| rows(members)).collect::<Result<Vec<_>>>()?;
-    let outputs = layers.iter().zip(&rows).map(|((name, _), rows)| {
-        let (table, fields) = (name.clone(), rows.fields.clone());
-        Output {
-            record: Record {
-                table,
-                fields,
-                key: Vec::new(),
-                key_kind: KeyKind::Natural,
-                origin: None,
-                redefinition: None,
-            },
-            rows,
-        }
-    });
+    let outputs = layers.iter().zip(&rows).map(|((name, _), rows)| keyless_output(name, rows));
     to.write(db, &outputs.collect::<Vec<_>>())
 }
 

@@ -3,9 +3,9 @@
 use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, TableDiff, Version};
 use geostrata_formats::{Format, Output, Record};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, Field, KeyKind, Result, Rows, StateId, TableId, Type};
+use geostrata_model::{Error, Field, Result, Rows, StateId, TableId, Type};
 
-use crate::export::record;
+use crate::export::{keyless_output, record};
 use crate::progress::Metered;
 use crate::{Destination, Progress, redefinition};
 
@@ -143,20 +143,5 @@ fn write(
     }
     let nothing =
         MemoryRows { fields: vec![Field::new(OPERATION_COLUMN, Type::Text)], batches: Vec::new() };
-    let (table, fields) = ("differences".to_owned(), nothing.fields.clone());
-    out.write(
-        db,
-        &[Output {
-            record: Record {
-                table,
-                fields,
-                key: Vec::new(),
-                key_kind: KeyKind::Natural,
-                origin: None,
-                redefinition: None,
-            },
-            rows: &nothing,
-        }],
-    )
-    .map(|_| Vec::new())
+    out.write(db, &[keyless_output("differences", &nothing)]).map(|_| Vec::new())
 }

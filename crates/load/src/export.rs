@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use geostrata_core::{Database, Filter};
 use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
-use geostrata_model::{Field, Origin, Result, Rows, StateId, Table};
+use geostrata_model::{Field, KeyKind, Origin, Result, Rows, StateId, Table};
 
 use crate::Progress;
 use crate::progress::Metered;
@@ -102,4 +102,17 @@ pub fn export(
     let rows = Metered::start(&view.table().name, &scan, progress);
     let output = Output { record: record(view.table(), scan.fields(), Some(origin)), rows: &rows };
     Ok(Exported { rows: to.write(db, &[output])?, at: snapshot.id() })
+}
+
+/// Rows that have no key, as a table of a file.
+pub(crate) fn keyless_output<'a>(name: &str, rows: &'a dyn Rows) -> Output<'a> {
+    let record = Record {
+        table: name.to_owned(),
+        fields: rows.fields().to_vec(),
+        key: Vec::new(),
+        key_kind: KeyKind::Natural,
+        origin: None,
+        redefinition: None,
+    };
+    Output { record, rows }
 }

@@ -9,6 +9,7 @@ use geostrata_formats::{Layer, LayerInfo};
 use geostrata_model::convert::{convert_or_null, infer};
 use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type};
 
+use crate::format::same;
 use crate::input::Input;
 
 /// Integer columns with these names are row numbers, wherever they come from.
@@ -63,6 +64,35 @@ impl Key {
     pub fn has(&self, field: &Field) -> bool {
         self.columns.iter().any(|name| field.is_named(name))
     }
+
+    /// Fails unless a table has the same key columns, in any order.
+    pub fn require_of(&self, table: &Table) -> Result<()> {
+        let ours = table.key_columns();
+        if self.columns.len() == ours.len() && ours.iter().all(|column| self.has(column)) {
+            return Ok(());
+        }
+        let (ours, named) = (Self::of(table).columns.join(","), self.columns.join(","));
+        Err(Error::invalid(format!("its key is {ours}, not {named}"))
+            .in_table(&table.name)
+            .with_hint("leave --key out, or name another table with --table"))
+    }
+}
+
+/// The layers of one file that go to `--table`: its only one, or else the one of that name.
+pub(crate) fn layers_for<T>(
+    table: Option<&str>,
+    mut layers: Vec<T>,
+    name: impl Fn(&T) -> &str,
+) -> Result<Vec<T>> {
+    let Some(table) = table.filter(|_| layers.len() > 1) else { return Ok(layers) };
+    let names = Vec::from_iter(layers.iter().map(&name)).join(", ");
+    layers.retain(|layer| same(name(layer), table));
+    if layers.len() != 1 {
+        return Err(Error::invalid(format!(
+            "--table names one table, and the file has several layers: {names}"
+        )));
+    }
+    Ok(layers)
 }
 
 pub(crate) fn has_field(info: &LayerInfo, name: &str) -> bool {

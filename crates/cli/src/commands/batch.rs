@@ -67,6 +67,17 @@ fn outcome(batch: &Batch) -> String {
 }
 
 fn list(batches: &[Batch]) -> Report {
+    let mut headings = vec![
+        "BATCH",
+        "STARTED",
+        "SUBMITTER",
+        "VERSION",
+        "COMMIT TYPE",
+        "OUTCOME",
+        "ROWS",
+        "PACKAGE",
+    ];
+    headings.extend(batches.iter().any(|batch| batch.arrival.is_some()).then_some("ARRIVAL"));
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for batch in batches {
         let report =
@@ -81,11 +92,10 @@ fn list(batches: &[Batch]) -> Report {
             outcome(batch),
             number(batch.rows),
             report.package,
+            batch.arrival.clone().unwrap_or_default(),
         ];
-        rows.push(cells.map(Line::from).to_vec());
+        rows.push(cells.map(Line::from)[..headings.len()].to_vec());
     }
-    let headings =
-        ["BATCH", "STARTED", "SUBMITTER", "VERSION", "COMMIT TYPE", "OUTCOME", "ROWS", "PACKAGE"];
     Report::new(json!({ "batches": objects })).lines(columns(&headings, rows))
 }
 
@@ -96,6 +106,7 @@ fn show(batch: &Batch) -> Report {
         ("Package", Some(report.package.clone())),
         ("Started", Some(moment(batch.started))),
         ("Submitter", Some(batch.submitter.clone())),
+        ("Arrival", batch.arrival.clone()),
         ("Version", Some(batch.version.clone())),
         ("Commit type", Some(batch.commit_type.clone())),
         ("Format", batch.format.clone()),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use geostrata_load::{CommitType, LoadOptions, Loaded, RECORDED_FAULTS, load};
+use geostrata_load::{CommitType, Constraints, LoadOptions, Loaded, RECORDED_FAULTS, load};
 use geostrata_model::{Error, ErrorKind, Result};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -49,6 +49,9 @@ pub struct Args {
     /// The key of the table to create, when a plain file has none to go to
     #[arg(long, value_name = "COLS", value_parser = args::key, conflicts_with = "format")]
     key: Option<String>,
+    /// Leave out the constraints that the file declares for such a table
+    #[arg(long, conflicts_with = "format")]
+    no_constraints: bool,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -95,6 +98,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         arrival: None,
         cancel: cancel_on_interrupt()?,
         key: args.key.as_deref().map(list),
+        constraints: if args.no_constraints { Constraints::Leave } else { Constraints::Take },
         crs: args.reading.crs()?,
         date_order: args.reading.date_order(),
         xy: args.reading.xy,

@@ -19,6 +19,7 @@ pub fn load_json(batch: &Batch, report: &LoadReport) -> Json {
             "facility": batch.facility,
             "version": batch.version,
             "submitter": batch.submitter,
+            "arrival": batch.arrival,
             "started": batch.started,
             "rows": batch.rows,
             "files": batch.files,

@@ -33,6 +33,21 @@ fn revert_compares_by_object_unless_told_otherwise() {
     assert_eq!(totals(&sandbox.json("batch revert 2 --by attribute", 0)), [0, 1, 1]);
 }
 
+#[test]
+fn a_batch_from_the_inbox_names_its_arrival() {
+    let sandbox = with_wells();
+    std::fs::create_dir(sandbox.path("in")).unwrap();
+    sandbox.write("in/wells.csv", "sys_loc_code\nMW-03\n");
+    sandbox.setup(&["inbox in --once --settle 0s"]);
+    let batch = sandbox.json("batch show 2", 0);
+    let arrival = batch["arrival"].as_str().unwrap();
+    assert!(sandbox.path("in/accepted").join(arrival).is_dir());
+    for command in ["batch list", "batch show 2"] {
+        let output = sandbox.strata(command).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(arrival), "{command}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn an_interrupt_cancels_the_batch() {

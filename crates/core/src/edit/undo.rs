@@ -27,6 +27,22 @@ impl Draft {
         self.merge_states(after, before, options)
     }
 
+    /// Like [`revert`](Self::revert), but the tables that the state created stay, less its rows.
+    pub(crate) fn revert_keeping_tables(
+        &mut self,
+        state: StateId,
+        options: MergeOptions,
+    ) -> Result<Vec<Conflict>> {
+        let after = self.base.at(state)?;
+        let mut before = self.base.at(after.state.previous)?;
+        for table in &after.schema.tables {
+            if before.schema.across_widening(table).is_none() {
+                before.schema_mut().put(table.clone());
+            }
+        }
+        self.merge_states(after, before, options)
+    }
+
     /// Makes everything in `scope` as it is in `source`.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {
         self.read.push(source.id());

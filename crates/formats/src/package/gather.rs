@@ -200,7 +200,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// Whether a file is a checker's summary, or holds a submitter's password.
-fn is_passed_over(path: &Path) -> bool {
+pub fn is_passed_over(path: &Path) -> bool {
     has_extension(path, &["htm", "html", "usr"])
 }
 

@@ -29,6 +29,8 @@ use geostrata_model::{Error, Result};
 use tempfile::TempDir;
 
 pub use crate::archive::Limits;
+pub use crate::text::totals_notice;
+pub use gather::is_passed_over;
 use hash::Hashes;
 pub use part::Part;
 pub use raw::{RawBatch, RawBatches, RawRows};

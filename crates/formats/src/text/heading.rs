@@ -63,3 +63,13 @@ pub(crate) fn count_titles(lines: &[Line]) -> usize {
 pub(crate) fn titles_skipped(header: Position) -> String {
     format!("the header is on {header}; the titles above it were skipped")
 }
+
+/// A notice if the first cell of a table's last row says that it sums the others up.
+///
+/// The row is kept, because `Total` can be a value too.
+pub fn totals_notice(first_cell: &str, place: impl FnOnce() -> Position) -> Option<String> {
+    let word = first_cell.trim().trim_end_matches(':');
+    let is_it =
+        ["total", "totals", "grand total", "sum"].iter().any(|w| word.eq_ignore_ascii_case(w));
+    is_it.then(|| format!("{} looks like a row of totals, and was read as data", place()))
+}

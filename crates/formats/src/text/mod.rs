@@ -16,6 +16,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use geostrata_model::convert::{Builder, Formatter};
 use geostrata_model::{Error, Field, Result, Type};
 
+pub use heading::totals_notice;
 pub(crate) use heading::{Line, SAMPLE_LINES, count_titles, titles_skipped};
 pub(crate) use points::{coordinates, header_names};
 pub(crate) use shapes::Shapes;

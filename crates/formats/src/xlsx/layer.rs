@@ -15,7 +15,7 @@ use super::sheet::{Run, Sheet};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
     Cells, Line, SAMPLE_LINES, Table, batch, count_titles, inferred, point_cells, requested,
-    text_notice, titles_skipped,
+    text_notice, titles_skipped, totals_notice,
 };
 use crate::{Layer, LayerInfo, ReadOptions};
 
@@ -40,6 +40,9 @@ impl SheetLayer {
             .extend((titles > 0).then(|| titles_skipped(Position::Row(sheet.rows[titles].number))));
         let point = options.xy.as_ref().map(|xy| point_cells(&names, xy)).transpose()?;
         let first = titles + 1;
+        info.notices.extend(sheet.rows[first..].last().and_then(|row| {
+            totals_notice(sheet.text(sheet.cells(row).first()?), || Position::Row(row.number))
+        }));
         let (runs, columns) = (sheet.runs(first), survey(&sheet, first, &names));
         let habits = Habits::of(&columns, None, options.date_order);
         let mut table =

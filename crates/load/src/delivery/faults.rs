@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use geostrata_core::Database;
-use geostrata_formats::{Format, Output, Record};
+use geostrata_formats::Format;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Field, KeyKind, Result, Rows, Type, Value};
+use geostrata_model::{Field, Result, Rows, Type, Value};
 
 use super::Fault;
 use crate::Destination;
+use crate::export::keyless_output;
 
 /// How many check errors a load lists. It counts all of them.
 pub const LISTED_FAULTS: usize = 100_000;
@@ -52,20 +53,6 @@ impl Faults {
     }
 }
 
-/// Rows that have no key, as a table of a file.
-pub(super) fn output<'a>(name: &str, rows: &'a MemoryRows) -> Output<'a> {
-    let (table, fields) = (name.to_owned(), rows.fields.clone());
-    let record = Record {
-        table,
-        fields,
-        key: Vec::new(),
-        key_kind: KeyKind::Natural,
-        origin: None,
-        redefinition: None,
-    };
-    Output { record, rows }
-}
-
 /// What one column of the file shows of a fault.
 type Cell<'a> = &'a dyn Fn(&Fault) -> Value;
 
@@ -98,7 +85,8 @@ pub fn write_faults(db: &Database, faults: &[Fault], to: &Destination) -> Result
         .iter()
         .map(|(_, ty, cell)| Value::array(&faults.iter().map(cell).collect::<Vec<_>>(), *ty));
     let batch = RecordBatch::try_new(Field::arrow_schema(&fields), arrays.collect::<Result<_>>()?)?;
-    to.write(db, &[output("errors", &MemoryRows { fields, batches: vec![batch] })]).map(drop)
+    to.write(db, &[keyless_output("errors", &MemoryRows { fields, batches: vec![batch] })])
+        .map(drop)
 }
 
 /// Writes each part's rejected rows. Where a file holds one table and there are several, each
@@ -114,7 +102,7 @@ pub(super) fn write_rejected(
         .iter()
         .enumerate()
         .filter(|(index, (_, rows))| rows.estimated_rows() > 0 || !any && *index == 0);
-    let outputs: Vec<_> = kept.map(|(_, (name, rows))| output(name, rows)).collect();
+    let outputs: Vec<_> = kept.map(|(_, (name, rows))| keyless_output(name, rows)).collect();
     if outputs.len() == 1 || Format::of(&to.path)?.has_layers() {
         return to.write(db, &outputs).map(drop);
     }

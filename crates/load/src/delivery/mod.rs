@@ -31,6 +31,7 @@ use self::faults::Faults;
 pub use self::faults::{LISTED_FAULTS, write_faults};
 pub use self::options::{LoadOptions, Loaded};
 pub use self::report::{Check, Fault, LoadReport, Overwritten, RECORDED_FAULTS, TableLoad};
+use crate::mapping::layers_for;
 use crate::progress::Metered;
 use crate::{PackageFormat, Progress};
 
@@ -167,20 +168,13 @@ impl Job<'_> {
         if self.options.facility.is_some() {
             return Err(needs_format("a facility"));
         }
-        let mut parts: Vec<_> = package.parts().iter().collect();
-        // As in an import, a table's name picks one of a file's layers.
-        if let Some(name) = self
-            .options
-            .table
-            .as_ref()
-            .filter(|_| parts.len() > 1 && parts.iter().any(|p| p.format().has_layers()))
-        {
-            parts.retain(|part| crate::format::same(part.name(), name));
-            if parts.is_empty() {
-                return Err(Error::not_found(format!(
-                    "there are several layers, and none is called {name}"
-                )));
-            }
+        let mut parts = Vec::new();
+        for of_file in package.parts().chunk_by(|a, b| a.file() == b.file()) {
+            let (table, all) = (self.options.table.as_deref(), Vec::from_iter(of_file));
+            parts.extend(layers_for(table, all, |part| part.name()).map_err(|error| {
+                let hint = "name one of them, or leave --table out to load each into its own";
+                error.in_file(of_file[0].file()).with_hint(hint)
+            })?);
         }
         self.blame = BatchOutcome::Rejected;
         let read = self.read_options();
@@ -257,8 +251,17 @@ impl Job<'_> {
         };
         let named = self.name_parts().filter(|(_, word)| recognize::stands_for(word, format));
         let code = given.or(named.map(|(code, _)| code)).or(facility.default.as_deref());
+        let unused = self.name_parts().filter(|_| given.is_none() && named.is_none());
+        let doubt = unused.zip(code).map(|((word, other), code)| {
+            format!(
+                "the facility is {code}, since the package's name ends in {other}, not {}; \
+                 if it is {word}, add --facility",
+                format.name
+            )
+        });
         self.batch.facility =
             code.map(str::trim).filter(|code| !code.is_empty()).map(str::to_owned);
+        self.report.notices.extend(doubt);
         if self.batch.facility.is_none() {
             self.blame = BatchOutcome::Rejected;
             return Err(Error::invalid("the package names no facility")

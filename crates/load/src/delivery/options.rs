@@ -8,7 +8,7 @@ use geostrata_formats::{DateOrder, Loss};
 use geostrata_model::{Crs, Error};
 
 use super::{CommitType, LoadReport};
-use crate::Destination;
+use crate::{Constraints, Destination};
 
 /// How to load a package.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +33,8 @@ pub struct LoadOptions {
     pub cancel: Arc<AtomicBool>,
     /// The key of a table that a plain file creates.
     pub key: Option<Vec<String>>,
+    /// Whether such a table gets the constraints that the file declares.
+    pub constraints: Constraints,
     /// What a plain file's coordinates are in, where it does not say.
     pub crs: Option<Crs>,
     /// The two columns of a plain text file that make a point.

@@ -22,6 +22,7 @@ use super::recognize::section_named;
 use super::sheet::{Sheet, label};
 use super::{Check, CommitType, Fault, Job, RECORDED_FAULTS, line_numbers};
 use crate::format::{PackageFormat, Parent, Section, SectionColumn, Target};
+use crate::import::{Constraints, declared};
 use crate::input::Input;
 use crate::mapping::{Key, Mapping};
 
@@ -32,6 +33,8 @@ pub(super) struct Plain<'a> {
     input: Input<'a>,
     /// The file's columns that the table lacks.
     unknown: Vec<String>,
+    /// Whether the table was made for it.
+    created: bool,
 }
 
 /// Matched parts, and what is needed to explain a failure to write them.
@@ -76,8 +79,13 @@ impl Job<'_> {
                     .map_err(|error| error.in_file(part.file()))?,
             );
         }
+        if self.options.constraints == Constraints::Take {
+            let tables =
+                files.iter().map(|file| (&*file.table, file.input.layer.info(), file.created));
+            declared::constrain(workspace, &Vec::from_iter(tables), &mut self.alterations)?;
+        }
         for file in &mut files {
-            // A later file may have widened the same table.
+            // The table may have been constrained since, or widened by a later file.
             file.table = workspace.schema().table(&file.table.name)?.clone();
             for (_, field) in &mut file.input.columns {
                 field.ty = file.table.column(&field.name)?.ty;
@@ -120,25 +128,16 @@ impl Job<'_> {
             };
             let (table, input) = mapping.create(workspace, name, &key)?;
             self.alterations.push(format!("created table {name}"));
-            return Ok(Plain { part, table, input, unknown: Vec::new() });
+            return Ok(Plain { part, table, input, unknown: Vec::new(), created: true });
         };
-        let ours = known.key_columns();
-        if let Some(key) =
-            named.filter(|key| key.columns.len() != ours.len() || !ours.iter().all(|c| key.has(c)))
-        {
-            self.blame = BatchOutcome::Failed;
-            let message = format!(
-                "its key is {}, not {}",
-                Key::of(&known).columns.join(","),
-                key.columns.join(",")
-            );
-            return Err(Error::invalid(message).in_table(name).with_hint("leave --key out"));
+        if let Some(key) = named {
+            key.require_of(&known).inspect_err(|_| self.blame = BatchOutcome::Failed)?;
         }
         let (table, input) = mapping.extend(workspace, known.clone())?;
         let names = input.columns.iter().map(|(_, field)| field.name.clone());
         let stored = workspace.base().schema().find(name).unwrap_or(&known);
         let unknown = names.filter(|name| stored.column(name).is_err()).collect();
-        Ok(Plain { part, table, input, unknown })
+        Ok(Plain { part, table, input, unknown, created: false })
     }
 
     fn no_table(&mut self, name: &str, part: &Part) -> Result<Error> {

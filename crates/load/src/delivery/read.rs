@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringBuilder};
 use geostrata_core::BATCH_COLUMN;
-use geostrata_formats::package::{Part, RawBatch};
-use geostrata_model::{Error, Result, Rows, Type};
+use geostrata_formats::package::{Part, RawBatch, totals_notice};
+use geostrata_model::{Error, Position, Result, Rows, Type};
 
 use super::cells::trimmed;
 use super::faults::Faults;
@@ -41,6 +41,12 @@ fn is_comment(batch: &RawBatch, row: usize) -> bool {
     let first = batch.columns.first().filter(|first| first.is_valid(row));
     first.is_some_and(|first| first.value(row).trim_start().starts_with('#'))
         && !batch.errors.contains(&(row, 0))
+}
+
+/// Whether a comment may be a row whose key starts with `#`. A template's row of types is not.
+fn could_be_data(batch: &RawBatch, row: usize) -> bool {
+    let is_type = |cell: &str| cell.to_lowercase().starts_with("text(");
+    filled(batch, row).count() > 1 && !filled(batch, row).any(is_type)
 }
 
 /// The row that names the section's columns, among the comments and titles at the top.
@@ -84,13 +90,17 @@ pub(super) fn looks_like_a_table(part: &Part) -> bool {
 
 /// Whether a part's header names the section's key, and no column that the section lacks.
 pub(super) fn header_fits(part: &Part, section: &Section) -> bool {
+    let columns = |names: Vec<&str>| -> Option<Vec<usize>> {
+        let data = names.into_iter().filter(|name| !same(name, BATCH_COLUMN));
+        data.map(|name| column_named(section, name)).collect()
+    };
     let named = || -> Option<Vec<usize>> {
         if !part.has_raw_cells() {
             let layer = part.layer(&Default::default()).ok()?;
-            return layer.info().fields.iter().map(|f| column_named(section, &f.name)).collect();
+            return columns(layer.info().fields.iter().map(|f| f.name.as_str()).collect());
         }
         let batch = first_batch(part, section.columns.len()).ok()?;
-        filled(&batch, find_header(&batch, section)?).map(|c| column_named(section, c)).collect()
+        columns(filled(&batch, find_header(&batch, section)?).collect())
     };
     named().is_some_and(|named| has_key(section, &named))
 }
@@ -182,17 +192,17 @@ impl Job<'_> {
             None => (0..section.columns.len()).map(Slot::Column).collect(),
         };
         let mut builders: Vec<StringBuilder> = slots.iter().map(|_| StringBuilder::new()).collect();
-        let (mut start, mut widths, mut comments) =
-            (top + usize::from(header.is_some()), Vec::new(), Vec::new());
+        let (mut start, mut widths) = (top + usize::from(header.is_some()), Vec::new());
+        let above = (0..top).filter(|&row| header.is_none() && could_be_data(&first, row));
+        let mut comments: Vec<u64> = above.map(|row| first.numbers[row]).collect();
+        let mut totals = None;
         for batch in std::iter::once(Ok(first)).chain(batches) {
             self.cancel.poll()?;
             let batch = batch?;
             for row in std::mem::take(&mut start)..batch.len() {
                 let (cells, line) = (batch.row(row), batch.numbers[row]);
                 if is_comment(&batch, row) {
-                    comments.extend(
-                        (!widths.is_empty() && filled(&batch, row).count() > 1).then_some(line),
-                    );
+                    comments.extend(could_be_data(&batch, row).then_some(line));
                     continue;
                 }
                 if names.as_ref().is_some_and(|names| cells.iter().map(|cell| bare(cell)).eq(names))
@@ -213,6 +223,8 @@ impl Job<'_> {
                         format!("cell {} has a value, and there is no column for it", place + 1);
                     sheet.misshapen(&mut self.faults, Some(line), ("", cell), &message);
                 }
+                totals =
+                    cells.first().and_then(|cell| totals_notice(cell, || Position::Line(line)));
                 sheet.lines.push(line);
                 widths.push(cells.len());
             }
@@ -237,6 +249,7 @@ impl Job<'_> {
                 return Err(error.in_file(part.file()).with_hint("deliver it as several packages"));
             }
         }
+        self.report.notices.extend(totals.map(|notice| format!("{}: {notice}", sheet.file)));
         if let Some(line) = comments.first() {
             let (file, count) = (&sheet.file, comments.len());
             self.report.notices.push(format!(

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use geostrata_core::{Batch, BatchFile, BatchOutcome, Database, Draft, OpenBatch, Outcome};
-use geostrata_formats::package::{Package, PackageFile};
+use geostrata_formats::package::{Package, PackageFile, is_passed_over};
 use geostrata_model::{Error, ErrorKind, Result};
 
 use super::cancel::Cancel;
@@ -79,9 +79,8 @@ impl<'a> Job<'a> {
 
     /// Notes what can be known of a package that could not be opened.
     pub(super) fn identify_unopened(&mut self, error: &Error) {
-        let files =
-            self.paths.iter().filter(|path| path.is_file()).flat_map(|path| PackageFile::of(path));
-        self.batch.files = files.map(batch_file).collect();
+        let files = self.paths.iter().filter(|path| path.is_file() && !is_passed_over(path));
+        self.batch.files = files.flat_map(|path| PackageFile::of(path)).map(batch_file).collect();
         if error.kind() != ErrorKind::NotFound {
             self.blame = BatchOutcome::Rejected;
         }

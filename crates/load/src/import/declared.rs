@@ -1,18 +1,16 @@
 //! Giving new tables the constraints that their file declares.
 
 use geostrata_core::{Alteration, Rule, Workspace};
-use geostrata_formats::ForeignKey;
+use geostrata_formats::{ForeignKey, LayerInfo};
 use geostrata_model::{Result, Table};
 
-use super::layer::Taken;
-
-pub(super) fn constrain(
+/// `taken` has each table, the layer that went to it, and whether it is new.
+pub(crate) fn constrain(
     workspace: &mut Workspace,
-    taken: &[Taken<'_>],
+    taken: &[(&Table, &LayerInfo, bool)],
     notices: &mut Vec<String>,
 ) -> Result<()> {
-    for Taken { table, input, .. } in taken.iter().filter(|taken| taken.created) {
-        let info = input.layer.info();
+    for (table, info, _) in taken.iter().filter(|(.., created)| *created) {
         let kept = |names: &[String]| names.iter().all(|name| table.column(name).is_ok());
         let in_key = |name: &String| table.key_columns().iter().any(|column| column.is_named(name));
         let is_key = |names: &[String]| names.len() == table.key.len() && names.iter().all(in_key);
@@ -29,9 +27,9 @@ pub(super) fn constrain(
         for reference in info.foreign_keys.iter().filter(|reference| kept(&reference.columns)) {
             let from_file = taken
                 .iter()
-                .find(|other| other.input.layer.info().name.eq_ignore_ascii_case(&reference.layer));
-            let parent =
-                from_file.map(|other| &other.table).or(workspace.schema().find(&reference.layer));
+                .find(|(_, other, _)| other.name.eq_ignore_ascii_case(&reference.layer));
+            let stored = workspace.schema().find(&reference.layer).map(AsRef::as_ref);
+            let parent = from_file.map(|(table, ..)| *table).or(stored);
             match parent.and_then(|parent| in_key_order(reference, parent).map(|columns| (columns, parent))) {
                 Some((columns, parent)) => rules.push(Rule::References(columns, parent.name.clone(), reference.on_delete)),
                 None => notices.push(format!(

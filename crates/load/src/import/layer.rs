@@ -202,19 +202,7 @@ impl Job<'_> {
             return Err(Error::refused("the file holds differences, not a whole table")
                 .with_hint("use `strata apply`"));
         }
-        let ours = table.key_columns();
-        let same = |key: &Key| {
-            key.columns.len() == ours.len() && ours.iter().all(|column| key.has(column))
-        };
-        match self.named_key(layer).filter(|key| !same(key)) {
-            Some(key) => Err(Error::invalid(format!(
-                "its key is {}, not {}",
-                Key::of(table).columns.join(","),
-                key.columns.join(",")
-            ))
-            .with_hint("leave --key out, or import the file as another table with --table")),
-            None => Ok(()),
-        }
+        self.named_key(layer).map_or(Ok(()), |key| key.require_of(table))
     }
 
     fn confirm(&self, doubt: String, alternative: &str) -> Result<()> {

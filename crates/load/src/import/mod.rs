@@ -1,7 +1,7 @@
 //! Making tables equal to a file.
 
 mod base;
-mod declared;
+pub(crate) mod declared;
 mod layer;
 
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 pub use self::base::Base;
 use self::layer::{Job, Taken};
 use crate::Progress;
-use crate::mapping::has_field;
+use crate::mapping::{has_field, layers_for};
 
 /// Whether an import that looks like the wrong file goes ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,7 +106,8 @@ pub fn import(
     let (mut earlier, mut taken): (BTreeMap<StateId, Workspace>, Vec<Taken<'_>>) =
         Default::default();
     for layer in layers {
-        imported.notices.extend(layer.info().notices.iter().cloned());
+        let about = if job.several { format!("{}: ", layer.info().name) } else { String::new() };
+        imported.notices.extend(layer.info().notices.iter().map(|text| format!("{about}{text}")));
         taken.push(job.take(layer, &mut draft, &mut earlier, &mut imported.notices)?);
     }
     imported.tables = taken.iter().map(|taken| taken.table.name.clone()).collect();
@@ -117,7 +118,9 @@ pub fn import(
         }
     }
     if options.constraints == Constraints::Take {
-        declared::constrain(&mut draft, &taken, &mut imported.notices)
+        let tables =
+            taken.iter().map(|taken| (&*taken.table, taken.input.layer.info(), taken.created));
+        declared::constrain(&mut draft, &Vec::from_iter(tables), &mut imported.notices)
             .map_err(|error| error.in_file(path))?;
     }
     let message = options.message.clone().unwrap_or_else(|| describe("Import", path));
@@ -148,19 +151,14 @@ fn commit(draft: Draft, message: &str, taken: &[Taken<'_>], path: &Path) -> Resu
 
 /// The layers to take, once the options are known to fit them.
 fn choose<'a>(layers: &'a [Box<dyn Layer>], options: &ImportOptions) -> Result<Vec<&'a dyn Layer>> {
-    let mut layers: Vec<&dyn Layer> = layers.iter().map(AsRef::as_ref).collect();
+    let layers: Vec<&dyn Layer> = layers.iter().map(AsRef::as_ref).collect();
     let names =
         layers.iter().map(|layer| layer.info().name.as_str()).collect::<Vec<_>>().join(", ");
     if layers.is_empty() {
         return Err(Error::invalid("the file has no tables"));
     }
-    if let Some(table) = options.table.as_ref().filter(|_| layers.len() > 1) {
-        layers.retain(|layer| layer.info().name.eq_ignore_ascii_case(table));
-        if layers.len() != 1 {
-            return Err(Error::invalid("--table names one table, and the file has several layers")
-                .with_hint(format!("choose one with --layer: {names}")));
-        }
-    }
+    let layers = layers_for(options.table.as_deref(), layers, |layer| &layer.info().name)
+        .map_err(|error| error.with_hint("choose one with --layer"))?;
     let some_layer_has = |names: &[String]| {
         layers.iter().any(|layer| names.iter().all(|name| has_field(layer.info(), name)))
     };

@@ -154,7 +154,7 @@ fn another_crs_is_refused() {
     assert_eq!(site.import("t.geojson", &in_crs("EPSG:28992")).unwrap().outcome.state, None);
 }
 
-const NETWORK: &str = "
+pub const NETWORK: &str = "
     CREATE TABLE transformers (id INTEGER PRIMARY KEY, pole INTEGER NOT NULL REFERENCES poles (id));
     CREATE TABLE poles (id INTEGER PRIMARY KEY, tag TEXT UNIQUE);
     INSERT INTO poles VALUES (1, 'P1'), (2, 'P2');

@@ -5,6 +5,7 @@ mod archive;
 mod delivery;
 mod delivery_checks;
 mod delivery_formats;
+mod delivery_plain;
 mod export;
 mod import;
 mod site;

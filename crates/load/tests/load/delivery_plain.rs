@@ -1,0 +1,116 @@
+//! Loads that create tables or pick layers, and what a load says of rows and names that it doubts.
+
+use geostrata_core::BatchOutcome;
+use geostrata_load::{Check, Constraints, ImportOptions, LoadOptions};
+
+use crate::delivery::committed;
+use crate::import::NETWORK;
+use crate::site::Site;
+
+#[test]
+fn a_created_table_gets_the_constraints_of_its_file() {
+    let site = Site::new();
+    site.sql("network.sqlite", NETWORK);
+    committed(site.load(&["network.sqlite"], &LoadOptions::default()));
+    let orphan = site.deliver(&[("transformers.csv", "id,pole\n5,9\n")], &LoadOptions::default());
+    assert_eq!(orphan.report.errors[0].check, Check::Orphan);
+}
+
+#[test]
+fn a_file_that_breaks_its_own_constraints_loads_only_without_them() {
+    let site = Site::new();
+    let sql =
+        format!("PRAGMA foreign_keys = OFF; {NETWORK} INSERT INTO transformers VALUES (5, 9)");
+    site.sql("network.sqlite", &sql);
+    let refused = site.load(&["network.sqlite"], &LoadOptions::default());
+    assert_eq!((refused.report.errors[0].check, refused.report.error_count), (Check::Orphan, 1));
+    let leave = LoadOptions { constraints: Constraints::Leave, ..LoadOptions::default() };
+    committed(site.load(&["network.sqlite"], &leave));
+    assert_eq!(site.rows("default", "transformers"), ["1|2", "5|9"]);
+}
+
+#[test]
+fn naming_a_table_picks_a_layer_of_each_file_and_drops_no_file() {
+    let site = Site::new();
+    site.sql("network.sqlite", NETWORK);
+    site.file("more.csv", "id,tag\n3,P3\n");
+    let to = |table: &str| LoadOptions { table: Some(table.into()), ..LoadOptions::default() };
+    committed(site.load(&["network.sqlite", "more.csv"], &to("poles")));
+    assert_eq!(site.rows("default", "poles"), ["1|P1", "2|P2", "3|P3"]);
+    assert!(site.load(&["network.sqlite"], &to("masts")).failure.is_some());
+}
+
+#[test]
+fn a_password_file_is_not_recorded_even_when_nothing_can_be_opened() {
+    let files = [("cut.zip", "PK"), ("lab.usr", "secret")];
+    let batch = Site::new().deliver(&files, &LoadOptions::default()).batch;
+    assert_eq!(batch.outcome, BatchOutcome::Rejected);
+    assert_eq!(Vec::from_iter(batch.files.iter().map(|file| file.name.as_str())), ["cut.zip"]);
+}
+
+#[test]
+fn an_export_with_batch_numbers_finds_its_section() {
+    let options = LoadOptions { format: Some("wells".into()), ..LoadOptions::default() };
+    let files = [("out.csv", "sys_loc_code,driller,ebatch\nMW-01,Lee,7\n")];
+    assert_eq!(committed(Site::new().deliver(&files, &options)).report.counts.inserted, 1);
+}
+
+#[test]
+fn a_facility_in_a_name_of_another_format_is_not_dropped_silently() {
+    let site = Site::new();
+    std::fs::create_dir(site.path("1.SOUTH.other")).unwrap();
+    site.file("1.SOUTH.other/Sample_v3.csv", "sys_sample_code\n");
+    let options = LoadOptions { format: Some("nysdec-v3".into()), ..LoadOptions::default() };
+    let loaded = committed(site.load(&["1.SOUTH.other"], &options));
+    assert_eq!(loaded.batch.facility.as_deref(), Some("default"));
+    assert!(loaded.report.notices.iter().any(|notice| notice.contains("if it is SOUTH")));
+}
+
+#[test]
+fn a_last_row_of_totals_is_loaded_with_a_notice() {
+    let files = [("wells.csv", "sys_loc_code,total_depth\nMW-01,3\n\"Total\",3\n\n")];
+    let formatted = LoadOptions { format: Some("wells".into()), ..LoadOptions::default() };
+    let plain = LoadOptions { key: Some(vec!["sys_loc_code".into()]), ..LoadOptions::default() };
+    for options in [formatted, plain] {
+        let report = committed(Site::new().deliver(&files, &options)).report;
+        assert_eq!(report.counts.inserted, 2);
+        assert!(
+            report
+                .notices
+                .iter()
+                .any(|notice| notice.contains("line 3 looks like a row of totals"))
+        );
+    }
+}
+
+#[test]
+fn a_notice_of_an_import_names_one_layer_of_several() {
+    let site = Site::new();
+    site.sql("network.sqlite", &format!("{NETWORK} CREATE UNIQUE INDEX low ON poles (lower(tag))"));
+    let notices = site.import("network.sqlite", &ImportOptions::default()).unwrap().notices;
+    assert!(notices[0].starts_with("poles: left out the unique index"), "{notices:?}");
+}
+
+#[test]
+fn a_first_row_that_starts_like_a_comment_is_not_skipped_silently() {
+    let options = LoadOptions { format: Some("wells".into()), ..LoadOptions::default() };
+    let noticed = |text| {
+        let report = committed(Site::new().deliver(&[("wells.csv", text)], &options)).report;
+        report.notices.iter().any(|notice| notice.contains("skipped as comments"))
+    };
+    assert!(noticed("sys_loc_code,driller\n#1,Lee\nB,Lee\n"));
+    assert!(noticed("#1,3,Lee,MW,,,\nB,3,Lee,MW,,,\n"));
+    assert!(!noticed("#sys_loc_code,total_depth\n#Text(20),Numeric\nB,3\n"));
+}
+
+#[test]
+fn reverting_the_batch_that_created_a_table_keeps_the_table_and_later_rows() {
+    let site = Site::new();
+    let options = LoadOptions { key: Some(vec!["id".into()]), ..LoadOptions::default() };
+    let first = committed(site.deliver(&[("t.csv", "id,v\n1,a\n")], &options)).batch.id;
+    let second = committed(site.deliver(&[("t.csv", "id,v\n2,b\n")], &options)).batch.id;
+    site.db.revert_batch(first, None, Default::default()).unwrap();
+    assert_eq!(site.rows("default", "t"), ["2|b"]);
+    site.db.revert_batch(second, None, Default::default()).unwrap();
+    assert!(site.rows("default", "t").is_empty());
+}
