@@ -60,8 +60,8 @@ pub use diff::{
     TableDiff,
 };
 pub use edit::{
-    Alteration, Delivered, Draft, Expect, NewTable, OnExisting, OnNew, Replaced, Rule, Scope,
-    Workspace,
+    Alteration, Delivered, Draft, Expect, NewTable, OnExisting, OnNew, Overlap, Replaced, Rule,
+    Scope, Workspace,
 };
 pub use environment::{Environment, Step, System};
 pub use history::RowEvent;

@@ -1,5 +1,6 @@
 //! Changing tables and rows.
 
+mod again;
 mod bulk;
 mod cells;
 mod delivery;
@@ -8,6 +9,7 @@ mod surrogates;
 mod tables;
 mod undo;
 
+pub use self::again::Overlap;
 pub use self::bulk::{Expect, Replaced};
 pub use self::delivery::{Delivered, OnExisting, OnNew};
 pub use self::draft::Draft;

@@ -114,3 +114,38 @@ fn a_file_from_before_a_renumbering_does_not_overwrite_the_other_row() {
     let error = site.csv(&format!("{START}4,who,knows\n"), &in_version("b")).unwrap_err();
     assert!(error.hint().unwrap().contains("--base"), "{error}");
 }
+
+#[test]
+fn a_file_that_is_edited_further_gives_only_its_newer_edits() {
+    let site = exported_on_monday();
+    site.sql("monday.gpkg", "UPDATE t SET size = 'large'; INSERT INTO t VALUES (4, 'new', NULL)");
+    site.import("monday.gpkg", &ImportOptions::default()).unwrap();
+    site.set("default", 3, "name", "tuesday");
+    site.sql("monday.gpkg", "UPDATE t SET size = 'huge' WHERE fid = 1; UPDATE t SET size = 'small' WHERE fid = 2; DELETE FROM t WHERE fid = 4");
+    assert_eq!(
+        totals(&site.import("monday.gpkg", &ImportOptions::default()).unwrap().outcome),
+        [0, 2, 1]
+    );
+    assert_eq!(site.rows("default", "t"), ["1|a|huge", "2|b|small", "3|tuesday|large"]);
+    assert_eq!(site.import("monday.gpkg", &ImportOptions::default()).unwrap().outcome.state, None);
+}
+
+#[test]
+fn a_file_with_none_of_its_imported_edits_may_be_another_copy() {
+    for (favor, first) in [(Side::Edit, "1|a|small"), (Side::Target, "1|a|large")] {
+        let site = exported_on_monday();
+        site.sql("monday.gpkg", "UPDATE t SET size = 'large' WHERE fid = 1");
+        site.import("monday.gpkg", &ImportOptions::default()).unwrap();
+        site.sql(
+            "monday.gpkg",
+            "UPDATE t SET size = 'small'; UPDATE t SET name = 'B' WHERE fid = 2",
+        );
+        assert_eq!(
+            site.import("monday.gpkg", &ImportOptions::default()).unwrap_err().kind(),
+            ErrorKind::Refused
+        );
+        let merge = MergeOptions { favor: Some(favor), ..MergeOptions::default() };
+        site.import("monday.gpkg", &ImportOptions { merge, ..ImportOptions::default() }).unwrap();
+        assert_eq!(site.rows("default", "t")[..2], [first, "2|B|small"]);
+    }
+}
