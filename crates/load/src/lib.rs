@@ -24,5 +24,5 @@ pub use differences::{DiffOptions, Differences, Since, differences};
 pub use export::{Destination, ExportOptions, Exported, export};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
 pub use geostrata_formats::{DateOrder, Loss};
-pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import};
+pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, import_layers};
 pub use progress::{Metered, Progress, Silent};

@@ -1,5 +1,6 @@
 //! Making tables equal to a file.
 
+mod again;
 mod base;
 pub(crate) mod declared;
 mod layer;
@@ -12,6 +13,7 @@ use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions};
 use geostrata_model::{Crs, Error, Result, StateId};
 use jiff::Timestamp;
 
+use self::again::EarlierImports;
 pub use self::base::Base;
 use self::layer::{Job, Taken};
 use crate::Progress;
@@ -74,7 +76,12 @@ pub struct ImportOptions {
 
 impl ImportOptions {
     pub(crate) fn reading(&self) -> ReadOptions {
-        ReadOptions { layer: self.layer.clone(), xy: self.xy.clone(), date_order: self.date_order, loss: self.loss }
+        ReadOptions {
+            layer: self.layer.clone(),
+            xy: self.xy.clone(),
+            date_order: self.date_order,
+            loss: self.loss,
+        }
     }
 }
 
@@ -96,12 +103,24 @@ pub fn import(
     options: &ImportOptions,
     progress: &dyn Progress,
 ) -> Result<Imported> {
+    import_layers(db, path, &geostrata_formats::open(path, &options.reading())?, options, progress)
+}
+
+/// Like [`import`], for layers that are already open. `path` names their source in messages.
+pub fn import_layers(
+    db: &Database,
+    path: &Path,
+    layers: &[Box<dyn Layer>],
+    options: &ImportOptions,
+    progress: &dyn Progress,
+) -> Result<Imported> {
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
     options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
-    let layers = geostrata_formats::open(path, &options.reading())?;
-    let layers = choose(&layers, options).map_err(|error| error.in_file(path))?;
+    let layers = choose(layers, options).map_err(|error| error.in_file(path))?;
     let job = Job { db, path, options, progress, several: layers.len() > 1 };
     let mut imported = Imported::default();
+    let mut before =
+        EarlierImports::of(db, &draft, path, &layers)?.filter(|_| options.base == Base::Recorded);
     // Layers that were made from an earlier state are laid over that state, and merged afterwards.
     let (mut earlier, mut taken): (BTreeMap<StateId, Workspace>, Vec<Taken<'_>>) =
         Default::default();
@@ -112,7 +131,12 @@ pub fn import(
     }
     imported.tables = taken.iter().map(|taken| taken.table.name.clone()).collect();
     for workspace in earlier.into_values() {
-        imported.outcome.conflicts = draft.merge(workspace, options.merge)?;
+        imported.outcome.conflicts = match &mut before {
+            Some(before) => before
+                .merge(&mut draft, workspace, options.merge)
+                .map_err(|error| error.in_file(path))?,
+            None => draft.merge(workspace, options.merge)?,
+        };
         if !imported.outcome.conflicts.is_empty() {
             return Ok(imported);
         }
@@ -125,6 +149,9 @@ pub fn import(
     }
     let message = options.message.clone().unwrap_or_else(|| describe("Import", path));
     imported.outcome = commit(draft, &message, &taken, path)?;
+    // The state is made, and without this note the next import only has more to ask about.
+    let noted = before.map(|before| before.add(db, &imported.outcome));
+    imported.notices.extend(noted.and_then(Result::err).map(|error| error.to_string()));
     Ok(imported)
 }
 
