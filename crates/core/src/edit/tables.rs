@@ -187,6 +187,16 @@ impl Workspace {
         Ok(table)
     }
 
+    /// Adds a column that the table has in another state, so that a merge takes the two for one.
+    pub fn adopt_column(&mut self, table: &str, column: &Column) -> Result<()> {
+        let mut table = (**self.schema().table(table)?).clone();
+        self.add_column(&mut table, column.field.clone())?;
+        table.columns.pop();
+        table.columns.push(column.clone());
+        self.work.schema_mut().put(Arc::new(table));
+        Ok(())
+    }
+
     fn alter(&self, table: &mut Table, alteration: Alteration) -> Result<()> {
         match alteration {
             Alteration::Rename(name) => {
