@@ -13,6 +13,7 @@ mod text;
 mod xlsx;
 
 pub use format::{Format, Output, open, write};
+pub use gpkg::Editor;
 pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,
 };

@@ -1,6 +1,6 @@
 //! The header that GeoPackage puts before WKB.
 
-use geostrata_model::{Error, Extent, Result};
+use geostrata_model::{Error, Extent, Result, geometry};
 
 const MAGIC: [u8; 3] = *b"GP\0";
 const LITTLE_ENDIAN: u8 = 1;
@@ -32,6 +32,23 @@ pub(super) fn split(blob: &[u8]) -> Result<(i32, &[u8])> {
         if flags & LITTLE_ENDIAN == 0 { i32::from_be_bytes(srs) } else { i32::from_le_bytes(srs) },
         wkb,
     ))
+}
+
+/// The extent of a geometry, from its header where that has one; none if it is empty.
+pub(super) fn extent(blob: &[u8]) -> Result<Option<Extent>> {
+    let (_, wkb) = split(blob)?;
+    let (envelope, _) = blob[8..blob.len() - wkb.len()].as_chunks::<8>();
+    match envelope.first_chunk().filter(|_| blob[3] & (LITTLE_ENDIAN | EMPTY) == LITTLE_ENDIAN) {
+        Some(edges) => {
+            let [x0, x1, y0, y1] = edges.map(f64::from_le_bytes);
+            Ok(Some(Extent { x0, y0, x1, y1 }))
+        }
+        None => {
+            let mut normal = Vec::new();
+            geometry::normalize_into(wkb, &mut normal)?;
+            geometry::extent(&normal)
+        }
+    }
 }
 
 /// What a header says of its geometry's place.

@@ -1,10 +1,12 @@
 //! GeoPackage and plain SQLite. `docs/formats/geopackage.md` says what is read and written.
 
 mod blob;
+mod edit;
 mod read;
 mod types;
 mod write;
 
+pub use edit::Editor;
 pub(crate) use read::open;
 pub(crate) use write::write;
 
@@ -17,7 +19,7 @@ const RECORD_TABLE: &str = "geostrata_records";
 /// Whether SQLite, GeoPackage or Geostrata keeps this table name for itself.
 fn is_reserved(table: &str) -> bool {
     let table = table.to_ascii_lowercase();
-    table == RECORD_TABLE
+    [RECORD_TABLE, "geostrata_replica"].contains(&table.as_str())
         || ["sqlite_", "gpkg_", "gpkgext_"].iter().any(|prefix| table.starts_with(prefix))
 }
 

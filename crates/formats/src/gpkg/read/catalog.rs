@@ -15,30 +15,30 @@ use crate::gpkg::{RECORD_TABLE, RECORD_URI, is_reserved};
 const HOUSEKEEPING: [&str; 3] = ["layer_styles", "qgis_projects", "ogr_empty_table"];
 
 /// A table or view.
-pub(super) struct Entry {
-    pub(super) name: String,
+pub(crate) struct Entry {
+    pub(crate) name: String,
     /// `table`, `view`, `virtual` or `shadow`.
-    pub(super) kind: String,
-    pub(super) without_rowid: bool,
+    pub(crate) kind: String,
+    pub(crate) without_rowid: bool,
 }
 
 /// A column that the file registers as geometry.
-pub(super) struct GeometryColumn {
-    pub(super) name: String,
-    pub(super) info: GeometryInfo,
-    pub(super) encoding: Encoding,
+pub(crate) struct GeometryColumn {
+    pub(crate) name: String,
+    pub(crate) info: GeometryInfo,
+    pub(crate) encoding: Encoding,
 }
 
-pub(super) struct Catalog<'a> {
-    pub(super) connection: &'a Connection,
-    pub(super) is_geopackage: bool,
+pub(crate) struct Catalog<'a> {
+    pub(crate) connection: &'a Connection,
+    pub(crate) is_geopackage: bool,
     entries: Vec<Entry>,
     /// The JSON of each record, by the table's name in lower case.
     records: HashMap<String, String>,
 }
 
 impl<'a> Catalog<'a> {
-    pub(super) fn read(connection: &'a Connection) -> Result<Self> {
+    pub(crate) fn read(connection: &'a Connection) -> Result<Self> {
         let sql = "SELECT list.name, list.type, list.wr FROM pragma_table_list list
             CROSS JOIN sqlite_schema made ON made.name = list.name AND made.type IN ('table', 'view')
             WHERE list.schema = 'main' ORDER BY made.rowid";
@@ -60,11 +60,11 @@ impl<'a> Catalog<'a> {
         Ok(catalog)
     }
 
-    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
+    pub(crate) fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn record(&self, table: &str) -> Option<&str> {
+    pub(crate) fn record(&self, table: &str) -> Option<&str> {
         self.records.get(&table.to_ascii_lowercase()).map(String::as_str)
     }
 
@@ -74,7 +74,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// The layers to open, and notices about what is left out.
-    pub(super) fn layers(&self, wanted: Option<&str>) -> Result<(Vec<&Entry>, Vec<String>)> {
+    pub(crate) fn layers(&self, wanted: Option<&str>) -> Result<(Vec<&Entry>, Vec<String>)> {
         let mut rasters: Vec<(String,)> = Vec::new();
         if self.is_geopackage {
             let sql = "SELECT table_name FROM gpkg_contents WHERE data_type IN ('tiles', '2d-gridded-coverage', 'vector-tiles')";
@@ -129,7 +129,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// The columns that GeoPackage's schema extension marks as JSON.
-    pub(super) fn json_columns(&self, table: &str) -> Result<Vec<(String,)>> {
+    pub(crate) fn json_columns(&self, table: &str) -> Result<Vec<(String,)>> {
         if self.entry("gpkg_data_columns").is_none() {
             return Ok(Vec::new());
         }
@@ -137,7 +137,7 @@ impl<'a> Catalog<'a> {
         query(self.connection, sql, [table])
     }
 
-    pub(super) fn geometry_columns(&self, table: &str, loss: Loss) -> Result<Vec<GeometryColumn>> {
+    pub(crate) fn geometry_columns(&self, table: &str, loss: Loss) -> Result<Vec<GeometryColumn>> {
         if self.entry("gpkg_geometry_columns").is_some() {
             self.geopackage_geometry(table, loss)
         } else if self.has_column("geometry_columns", "f_geometry_column")? {
@@ -160,7 +160,7 @@ impl<'a> Catalog<'a> {
         query(self.connection, sql, [table])?.into_iter().map(column).collect()
     }
 
-    fn geopackage_crs(&self, srs_id: i32) -> Result<Option<Crs>> {
+    pub(crate) fn geopackage_crs(&self, srs_id: i32) -> Result<Option<Crs>> {
         if matches!(srs_id, -1 | 0) {
             return Ok(None);
         }

@@ -14,7 +14,7 @@ use crate::gpkg::blob;
 
 /// How a column spells geometry.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) enum Encoding {
+pub(crate) enum Encoding {
     /// WKB or WKT.
     #[default]
     Plain,
@@ -23,7 +23,7 @@ pub(super) enum Encoding {
 }
 
 /// Collects the cells of one column.
-pub(super) struct Cells {
+pub(crate) struct Cells {
     collector: Collector,
     /// What the values are read as, and what they are then converted to.
     types: (Type, Type),
@@ -40,7 +40,7 @@ enum Collector {
 
 impl Cells {
     /// Prepares to deliver a column of type `own` as `wanted`.
-    pub(super) fn new(own: Type, wanted: Type, encoding: Encoding, rows: usize) -> Self {
+    pub(crate) fn new(own: Type, wanted: Type, encoding: Encoding, rows: usize) -> Self {
         use Type::*;
         let values = |ty| (Collector::Values(Builder::new(ty, rows)), ty);
         let (collector, read_as) = match (own, wanted) {
@@ -60,7 +60,7 @@ impl Cells {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, value: ValueRef<'_>) -> Result<()> {
+    pub(crate) fn push(&mut self, value: ValueRef<'_>) -> Result<()> {
         match (&mut self.collector, value) {
             (Collector::Values(builder) | Collector::Moments(builder, _), ValueRef::Null) => {
                 builder.push_null();
@@ -90,7 +90,7 @@ impl Cells {
         }
     }
 
-    pub(super) fn finish(self) -> Result<ArrayRef, Misfit> {
+    pub(crate) fn finish(self) -> Result<ArrayRef, Misfit> {
         let (read_as, wanted) = self.types;
         let array: ArrayRef = match self.collector {
             Collector::Values(mut builder) => builder.finish(),
@@ -130,7 +130,7 @@ fn stray(value: &str, ty: Type) -> Error {
 }
 
 /// Whether a date and time ends in a zone or offset.
-pub(super) fn has_zone(moment: &[u8]) -> bool {
+pub(crate) fn has_zone(moment: &[u8]) -> bool {
     moment.iter().skip_while(|&&byte| byte != b':').any(|byte| b"ZzU+-".contains(byte))
 }
 

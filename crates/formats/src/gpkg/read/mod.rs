@@ -1,9 +1,9 @@
 //! The tables of a GeoPackage or SQLite file, as layers.
 
-mod catalog;
-mod cells;
+pub(super) mod catalog;
+pub(super) mod cells;
 mod scan;
-mod source;
+pub(super) mod source;
 mod survey;
 mod table;
 

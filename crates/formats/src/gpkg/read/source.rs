@@ -28,9 +28,9 @@ enum Access {
 type Stamp = Option<(u64, Option<SystemTime>)>;
 
 /// An open file, shared by its layers.
-pub(super) struct Source {
+pub(crate) struct Source {
     /// The path as it was given, for messages.
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     real: PathBuf,
     access: Access,
     stamps: [Stamp; 2],
@@ -40,7 +40,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let real = path.canonicalize().map_err(|cause| Error::io("open", path, cause))?;
         let stamps = stamps(&real);
         let [length, log_length] = stamps.map(|stamp| stamp.map_or(0, |(length, _)| length));
@@ -66,7 +66,7 @@ impl Source {
 
     /// Runs `read` on a connection of its own. Whatever it returns, the file has been as it was
     /// when opened, so that all reads together are of one state and writers are hardly held up.
-    pub(super) fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         let connection =
@@ -158,7 +158,7 @@ fn not_sqlite() -> Error {
 }
 
 /// Explains a failure of SQLite to read.
-pub(super) fn unreadable(cause: rusqlite::Error) -> Error {
+pub(crate) fn unreadable(cause: rusqlite::Error) -> Error {
     let error = match cause.sqlite_error_code() {
         Some(ErrorCode::NotADatabase) => not_sqlite(),
         Some(ErrorCode::DatabaseCorrupt) => {
@@ -179,7 +179,7 @@ pub(super) fn unreadable(cause: rusqlite::Error) -> Error {
 }
 
 /// Every row of a query.
-pub(super) fn query<T>(
+pub(crate) fn query<T>(
     connection: &Connection,
     sql: &str,
     parameters: impl rusqlite::Params,

@@ -19,15 +19,15 @@ const MOST_ROW_BYTES: usize = 1_000_000_000;
 
 /// What the primary geometry column turned out to hold.
 #[derive(Default)]
-pub(super) struct Census {
-    pub(super) extent: Option<Extent>,
-    pub(super) types: BTreeSet<ShapeType>,
+pub(crate) struct Census {
+    pub(crate) extent: Option<Extent>,
+    pub(crate) types: BTreeSet<ShapeType>,
     /// The kinds that collections hold, at any depth.
-    pub(super) nested: BTreeSet<Kind>,
+    pub(crate) nested: BTreeSet<Kind>,
 }
 
 impl Census {
-    pub(super) fn merge(&mut self, mut other: Self) {
+    pub(crate) fn merge(&mut self, mut other: Self) {
         self.cover(other.extent);
         self.types.append(&mut other.types);
         self.nested.append(&mut other.nested);
@@ -50,15 +50,15 @@ impl Census {
 
 /// The rows of one batch.
 #[derive(Default)]
-pub(super) struct Chunk {
-    pub(super) records: Vec<u8>,
+pub(crate) struct Chunk {
+    pub(crate) records: Vec<u8>,
     /// Where each record ends.
-    pub(super) ends: Vec<usize>,
+    pub(crate) ends: Vec<usize>,
     /// The rowids, when the key gives them.
-    pub(super) rowids: Option<Vec<i64>>,
+    pub(crate) rowids: Option<Vec<i64>>,
     /// The bounds of each geometry that has any, with the index of its row.
-    pub(super) boxes: Vec<(usize, [f32; 4])>,
-    pub(super) census: Census,
+    pub(crate) boxes: Vec<(usize, [f32; 4])>,
+    pub(crate) census: Census,
 }
 
 /// A column as the kind of value that SQLite stores.
@@ -74,7 +74,7 @@ enum Stored<'a> {
     Geometry(&'a BinaryArray, i32),
 }
 
-pub(super) fn encode(plan: &Plan<'_>, batch: &RecordBatch, loss: Loss) -> Result<Chunk> {
+pub(crate) fn encode(plan: &Plan<'_>, batch: &RecordBatch, loss: Loss) -> Result<Chunk> {
     let locate = |error: Error, row: usize, column: usize| {
         plan.output.name_row(error.in_column(&plan.fields[column].name), batch, row)
     };

@@ -2,38 +2,48 @@
 
 use std::collections::BTreeSet;
 
-use geostrata_model::Type;
 use geostrata_model::geometry::{Kind, ShapeType};
+use geostrata_model::{Field, Type};
 use rusqlite::{Connection, Result, params};
 
-use super::Filled;
+use super::encode::Census;
 use super::plan::{Plan, Spatial};
 use super::systems::Systems;
-use crate::gpkg::{RECORD_URI, quoted};
+use super::{Filled, put_record};
+use crate::gpkg::quoted;
 
 const STANDARD: &str = "http://www.geopackage.org/spec140/";
 
 /// The tables of the schema extension, which says that a text column holds JSON.
 const SCHEMA_EXTENSION: &str = "
-    CREATE TABLE gpkg_data_columns (table_name TEXT NOT NULL, column_name TEXT NOT NULL, name TEXT, title TEXT, \
+    CREATE TABLE IF NOT EXISTS gpkg_data_columns (table_name TEXT NOT NULL, column_name TEXT NOT NULL, name TEXT, title TEXT, \
         description TEXT, mime_type TEXT, constraint_name TEXT, \
         PRIMARY KEY (table_name, column_name), UNIQUE (table_name, name));
-    CREATE TABLE gpkg_data_column_constraints (constraint_name TEXT NOT NULL, constraint_type TEXT NOT NULL, \
+    CREATE TABLE IF NOT EXISTS gpkg_data_column_constraints (constraint_name TEXT NOT NULL, constraint_type TEXT NOT NULL, \
         value TEXT, min NUMERIC, min_is_inclusive BOOLEAN, max NUMERIC, max_is_inclusive BOOLEAN, description TEXT, \
         UNIQUE (constraint_name, constraint_type, value));";
 
 /// Creates the tables that describe the others.
-pub(super) fn create_catalog(
+pub(crate) fn create_catalog(
     connection: &Connection,
     systems: &Systems,
     plans: &[Plan<'_>],
 ) -> Result<()> {
+    connection.execute_batch("PRAGMA application_id = 0x47504B47; PRAGMA user_version = 10400")?;
+    complete_catalog(connection, plans.iter().flat_map(|plan| plan.fields))?;
+    systems.write(connection)
+}
+
+/// Creates those of the describing tables that these fields need, and the file lacks.
+pub(crate) fn complete_catalog<'a>(
+    connection: &Connection,
+    fields: impl IntoIterator<Item = &'a Field>,
+) -> Result<()> {
     connection.execute_batch(include_str!("geopackage.sql"))?;
-    systems.write(connection)?;
     for table in ["gpkg_metadata", "gpkg_metadata_reference"] {
         register_extension(connection, (table, None), "gpkg_metadata", "extension_metadata")?;
     }
-    if plans.iter().flat_map(|plan| plan.fields).any(|field| field.ty == Type::Json) {
+    if fields.into_iter().any(|field| field.ty == Type::Json) {
         connection.execute_batch(SCHEMA_EXTENSION)?;
         for table in ["gpkg_data_columns", "gpkg_data_column_constraints"] {
             register_extension(connection, (table, None), "gpkg_schema", "extension_schema")?;
@@ -43,7 +53,7 @@ pub(super) fn create_catalog(
 }
 
 /// Says that a table, or a column of it, uses the extension in this section of the standard.
-pub(super) fn register_extension(
+pub(crate) fn register_extension(
     connection: &Connection,
     (table, column): (&str, Option<&str>),
     name: &str,
@@ -52,17 +62,42 @@ pub(super) fn register_extension(
     // Only writers need to know of an index.
     let scope = if name == "gpkg_rtree_index" { "write-only" } else { "read-write" };
     let values = params![table, column, name, format!("{STANDARD}#{section}"), scope];
-    connection.execute("INSERT INTO gpkg_extensions VALUES (?, ?, ?, ?, ?)", values).map(drop)
+    let sql = "INSERT INTO gpkg_extensions SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS
+        (SELECT 1 FROM gpkg_extensions WHERE table_name = ?1 AND column_name IS ?2 AND extension_name = ?3)";
+    connection.execute(sql, values).map(drop)
+}
+
+/// Registers the extensions for the kinds of geometry in a column that the core standard lacks.
+pub(crate) fn register_kinds(
+    connection: &Connection,
+    (table, column): (&str, &str),
+    census: &Census,
+) -> Result<()> {
+    let kinds: BTreeSet<Kind> = census.types.iter().map(|ty| ty.kind).collect();
+    kinds.union(&census.nested).filter(|kind| !kind.is_simple()).try_for_each(|&kind| {
+        let name = format!("gpkg_geom_{}", sql_name(kind));
+        register_extension(connection, (table, Some(column)), &name, "extension_geometry_types")
+    })
+}
+
+fn sql_name(kind: Kind) -> String {
+    kind.name().to_ascii_uppercase()
+}
+
+/// Says that a text column holds JSON.
+pub(crate) fn mark_json(connection: &Connection, table: &str, column: &str) -> Result<()> {
+    let sql = "INSERT INTO gpkg_data_columns (table_name, column_name, mime_type) VALUES (?, ?, 'application/json')";
+    connection.execute(sql, [table, column]).map(drop)
 }
 
 /// Enters a filled table in the catalog, and gives it the triggers that editors rely on.
-pub(super) fn register_table(
+pub(crate) fn register_table(
     connection: &Connection,
     plan: &Plan<'_>,
     filled: &Filled,
     moment: jiff::Timestamp,
 ) -> Result<()> {
-    let (name, moment) = (plan.name, format!("{moment:.3}"));
+    let name = plan.name;
     let data_type = if plan.spatial.is_some() { "features" } else { "attributes" };
     let edges = filled
         .census
@@ -71,19 +106,20 @@ pub(super) fn register_table(
     let srs_id = plan.spatial.as_ref().map(|spatial| spatial.srs_id);
     connection.execute(
         "INSERT INTO gpkg_contents VALUES (?1, ?2, ?1, '', ?3, ?4, ?5, ?6, ?7, ?8)",
-        params![name, data_type, moment, edges[0], edges[1], edges[2], edges[3], srs_id],
+        params![
+            name,
+            data_type,
+            format!("{moment:.3}"),
+            edges[0],
+            edges[1],
+            edges[2],
+            edges[3],
+            srs_id
+        ],
     )?;
-    connection.execute(
-        "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
-        [RECORD_URI, &plan.record],
-    )?;
-    connection.execute(
-        "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)",
-        [name, &moment],
-    )?;
+    put_record(connection, plan, moment)?;
     for field in plan.fields.iter().filter(|field| field.ty == Type::Json) {
-        let sql = "INSERT INTO gpkg_data_columns (table_name, column_name, mime_type) VALUES (?, ?, 'application/json')";
-        connection.execute(sql, [name, &field.name])?;
+        mark_json(connection, name, &field.name)?;
     }
     connection
         .execute("INSERT INTO gpkg_ogr_contents VALUES (?, ?)", params![name, filled.rows])?;
@@ -117,7 +153,6 @@ fn register_geometry(
             field.geometry.as_ref().and_then(|geometry| ShapeType::from_code(geometry.declared)),
         );
     }
-    let sql_name = |kind: Kind| kind.name().to_ascii_uppercase();
     let kinds: BTreeSet<Kind> = types.iter().map(|ty| ty.kind).collect();
     let only = kinds
         .first()
@@ -148,15 +183,9 @@ fn register_geometry(
         [&plan.create_table(&type_name), plan.name],
     )?;
     connection.pragma_update(None, "writable_schema", false)?;
+    let census = Census { types, nested: filled.census.nested.clone(), extent: None };
+    register_kinds(connection, (plan.name, &field.name), &census)?;
     let column = (plan.name, Some(field.name.as_str()));
-    for &kind in kinds.union(&filled.census.nested).filter(|kind| !kind.is_simple()) {
-        register_extension(
-            connection,
-            column,
-            &format!("gpkg_geom_{}", sql_name(kind)),
-            "extension_geometry_types",
-        )?;
-    }
     register_extension(connection, column, "gpkg_rtree_index", "extension_rtree")
 }
 

@@ -1,8 +1,6 @@
 -- The tables of GeoPackage 1.4 that every file gets, and GDAL's table of row counts.
-PRAGMA application_id = 0x47504B47;
-PRAGMA user_version = 10400;
 
-CREATE TABLE gpkg_contents (
+CREATE TABLE IF NOT EXISTS gpkg_contents (
   table_name TEXT NOT NULL PRIMARY KEY,
   data_type TEXT NOT NULL,
   identifier TEXT UNIQUE,
@@ -15,7 +13,7 @@ CREATE TABLE gpkg_contents (
   srs_id INTEGER REFERENCES gpkg_spatial_ref_sys (srs_id)
 );
 
-CREATE TABLE gpkg_geometry_columns (
+CREATE TABLE IF NOT EXISTS gpkg_geometry_columns (
   table_name TEXT NOT NULL UNIQUE REFERENCES gpkg_contents (table_name),
   column_name TEXT NOT NULL,
   geometry_type_name TEXT NOT NULL,
@@ -25,7 +23,7 @@ CREATE TABLE gpkg_geometry_columns (
   PRIMARY KEY (table_name, column_name)
 );
 
-CREATE TABLE gpkg_extensions (
+CREATE TABLE IF NOT EXISTS gpkg_extensions (
   table_name TEXT,
   column_name TEXT,
   extension_name TEXT NOT NULL,
@@ -34,7 +32,7 @@ CREATE TABLE gpkg_extensions (
   UNIQUE (table_name, column_name, extension_name)
 );
 
-CREATE TABLE gpkg_metadata (
+CREATE TABLE IF NOT EXISTS gpkg_metadata (
   id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
   md_scope TEXT NOT NULL DEFAULT 'dataset',
   md_standard_uri TEXT NOT NULL,
@@ -42,7 +40,7 @@ CREATE TABLE gpkg_metadata (
   metadata TEXT NOT NULL DEFAULT ''
 );
 
-CREATE TABLE gpkg_metadata_reference (
+CREATE TABLE IF NOT EXISTS gpkg_metadata_reference (
   reference_scope TEXT NOT NULL,
   table_name TEXT,
   column_name TEXT,
@@ -52,7 +50,7 @@ CREATE TABLE gpkg_metadata_reference (
   md_parent_id INTEGER REFERENCES gpkg_metadata (id)
 );
 
-CREATE TABLE gpkg_ogr_contents (
+CREATE TABLE IF NOT EXISTS gpkg_ogr_contents (
   table_name TEXT NOT NULL PRIMARY KEY,
   feature_count INTEGER DEFAULT NULL
 );

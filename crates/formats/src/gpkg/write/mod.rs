@@ -4,12 +4,12 @@
 //! SQLite then adds what depends on the rows.
 
 mod btree;
-mod encode;
-mod geopackage;
-mod plan;
-mod row;
-mod rtree;
-mod systems;
+pub(super) mod encode;
+pub(super) mod geopackage;
+pub(super) mod plan;
+pub(super) mod row;
+pub(super) mod rtree;
+pub(super) mod systems;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -22,7 +22,7 @@ use self::btree::{Pages, Tree};
 use self::encode::{Census, Chunk, encode};
 use self::plan::Plan;
 use self::systems::Systems;
-use super::{RECORD_TABLE, quoted};
+use super::{RECORD_TABLE, RECORD_URI, quoted};
 use crate::{Format, Loss, Output, WriteOptions};
 
 /// Larger pages waste less and scan faster, but every table and index takes at least one.
@@ -35,8 +35,8 @@ const MOST_ROWS_WITH_KEY_INDEX: i64 = 1_000_000;
 
 /// What filling a table showed.
 #[derive(Default)]
-struct Filled {
-    rows: i64,
+pub(crate) struct Filled {
+    pub(crate) rows: i64,
     last_rowid: Option<i64>,
     census: Census,
 }
@@ -55,7 +55,7 @@ pub(crate) fn write(
     };
     let plans = outputs.iter().map(plan).collect::<Result<Vec<_>>>()?;
     let estimate: u64 = plans.iter().map(|plan| plan.output.rows.estimated_rows()).sum();
-    let page_size = if estimate < ROWS_FOR_LARGE_PAGES { SMALL_PAGE } else { LARGE_PAGE };
+    let page_size = page_size_for(estimate);
     // SQLite would take a relative path that starts with "file:" for a URI.
     let path = &std::path::absolute(path).map_err(unwritten)?;
 
@@ -69,11 +69,38 @@ pub(crate) fn write(
     pages.finish().map_err(unwritten)?;
     transact(path, page_size, |connection| {
         plans.iter().zip(&filled).try_for_each(|(plan, filled)| {
-            complete(connection, plan, filled, format, options)
+            complete(connection, plan, filled, options)
                 .map_err(|cause| refused(cause).in_table(plan.name))
         })
     })?;
     Ok(filled.iter().map(|filled| filled.rows as u64).sum())
+}
+
+fn page_size_for(rows: u64) -> usize {
+    if rows < ROWS_FOR_LARGE_PAGES { SMALL_PAGE } else { LARGE_PAGE }
+}
+
+/// Makes the empty file at `path` one with no tables, which is to hold about this many rows.
+pub(super) fn start(path: &Path, format: Format, rows: u64) -> Result<()> {
+    transact(path, page_size_for(rows), |connection| {
+        match format {
+            Format::GeoPackage => geopackage::create_catalog(connection, &Systems::default(), &[]),
+            // Any write settles the size of pages.
+            _ => connection.pragma_update(None, "user_version", 0),
+        }
+        .map_err(refused)
+    })
+}
+
+/// Fills a table that has just been created, in a file that is thrown away if this fails.
+pub(super) fn append(path: &Path, plan: &Plan<'_>, loss: Loss) -> Result<Filled> {
+    let (roots, page_size) = transact(path, SMALL_PAGE, |connection| {
+        let size = connection.pragma_query_value(None, "page_size", |row| row.get(0));
+        Ok((roots(connection)?, size.map_err(refused)?))
+    })?;
+    let mut pages = Pages::open(path, page_size).map_err(unwritten)?;
+    let filled = fill(&mut pages, plan, &roots, loss)?;
+    pages.finish().map_err(unwritten).map(|()| filled)
 }
 
 /// Runs one transaction, with no journal and no sync: a file that fails is thrown away.
@@ -105,23 +132,18 @@ fn create(
         geopackage::create_catalog(connection, systems, plans).map_err(refused)?;
     }
     for plan in plans {
-        let rtree = plan.rtree_name().map(|name| {
-            format!(
-                "CREATE VIRTUAL TABLE {} USING rtree(id, minx, maxx, miny, maxy)",
-                quoted(&name)
-            )
-        });
-        for sql in std::iter::once(plan.create_table("GEOMETRY")).chain(rtree) {
+        for sql in plan.create() {
             connection.execute(&sql, []).map_err(|cause| refused(cause).in_table(plan.name))?;
         }
     }
     if systems.is_none() {
         // It comes last, as other programs open the first table by default.
-        let columns = "table_name TEXT PRIMARY KEY, record TEXT NOT NULL";
-        connection
-            .execute(&format!("CREATE TABLE {RECORD_TABLE} ({columns})"), [])
-            .map_err(refused)?;
+        create_record_table(connection).map_err(refused)?;
     }
+    roots(connection)
+}
+
+fn roots(connection: &Connection) -> Result<HashMap<String, u32>> {
     let mut roots = connection
         .prepare("SELECT name, rootpage FROM sqlite_schema WHERE type = 'table'")
         .map_err(refused)?;
@@ -175,11 +197,10 @@ fn fill(
 }
 
 /// Adds what inserting the rows would have kept up, and the table's description.
-fn complete(
+pub(super) fn complete(
     connection: &Connection,
     plan: &Plan<'_>,
     filled: &Filled,
-    format: Format,
     options: &WriteOptions,
 ) -> rusqlite::Result<()> {
     if let Some(last) =
@@ -190,21 +211,45 @@ fn complete(
             params![plan.name, last.max(0)],
         )?;
     }
-    if format == Format::GeoPackage {
+    if plan.is_geopackage {
         if let Some(key) = plan.indexed_key().filter(|_| filled.rows <= MOST_ROWS_WITH_KEY_INDEX) {
-            let index = quoted(&format!("geostrata_key_{}", plan.name));
-            connection.execute(
-                &format!("CREATE UNIQUE INDEX {index} ON {} ({key})", quoted(plan.name)),
-                [],
-            )?;
+            connection.execute(&plan.index_key(&key), [])?;
         }
         return geopackage::register_table(connection, plan, filled, options.moment);
     }
     // With the schema named, a table called "binary" is not taken for the collation.
     connection.execute(&format!("REINDEX main.{}", quoted(plan.name)), [])?;
-    connection
-        .execute(&format!("INSERT INTO {RECORD_TABLE} VALUES (?, ?)"), [plan.name, &plan.record])
-        .map(drop)
+    put_record(connection, plan, options.moment)
+}
+
+pub(super) fn create_record_table(connection: &Connection) -> rusqlite::Result<()> {
+    let columns = "table_name TEXT PRIMARY KEY, record TEXT NOT NULL";
+    connection.execute_batch(&format!("CREATE TABLE IF NOT EXISTS {RECORD_TABLE} ({columns})"))
+}
+
+/// Stores a table's record, in place of any that it has.
+pub(super) fn put_record(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    moment: jiff::Timestamp,
+) -> rusqlite::Result<()> {
+    if !plan.is_geopackage {
+        let sql = format!("INSERT OR REPLACE INTO {RECORD_TABLE} VALUES (?, ?)");
+        return connection.execute(&sql, [plan.name, &plan.record]).map(drop);
+    }
+    let sql = "UPDATE gpkg_metadata SET metadata = ? WHERE md_standard_uri = ? AND id IN
+        (SELECT md_file_id FROM gpkg_metadata_reference WHERE table_name = ? COLLATE NOCASE)";
+    if connection.execute(sql, [&plan.record, RECORD_URI, plan.name])? == 0 {
+        connection.execute(
+            "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
+            [RECORD_URI, &plan.record],
+        )?;
+        connection.execute(
+            "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)",
+            [plan.name, &format!("{moment:.3}")],
+        )?;
+    }
+    Ok(())
 }
 
 /// The caller names the file, as the one written here is temporary.

@@ -11,28 +11,28 @@ use crate::{Loss, Output, Record};
 const MOST_COLUMNS: usize = 2000;
 
 /// The column that GeoPackage knows as the table's geometry.
-pub(super) struct Spatial {
-    pub(super) column: usize,
-    pub(super) srs_id: i32,
+pub(crate) struct Spatial {
+    pub(crate) column: usize,
+    pub(crate) srs_id: i32,
 }
 
-pub(super) struct Plan<'a> {
-    pub(super) name: &'a str,
-    pub(super) output: &'a Output<'a>,
-    pub(super) fields: &'a [Field],
+pub(crate) struct Plan<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) output: &'a Output<'a>,
+    pub(crate) fields: &'a [Field],
     /// Indices into `fields`.
-    pub(super) key: Vec<usize>,
+    pub(crate) key: Vec<usize>,
     /// The name of a first column for the rowid. GeoPackage needs one if the key cannot serve.
-    pub(super) added_rowid: Option<String>,
-    pub(super) spatial: Option<Spatial>,
-    is_geopackage: bool,
+    pub(crate) added_rowid: Option<String>,
+    pub(crate) spatial: Option<Spatial>,
+    pub(crate) is_geopackage: bool,
     /// The [`Record`], as JSON.
-    pub(super) record: String,
+    pub(crate) record: String,
 }
 
 impl<'a> Plan<'a> {
     /// Plans a table of a GeoPackage that has these coordinate systems, or else of plain SQLite.
-    pub(super) fn new(
+    pub(crate) fn new(
         output: &'a Output<'a>,
         systems: Option<&mut Systems>,
         loss: Loss,
@@ -89,7 +89,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The key's column, if it is one integer and so can be the rowid.
-    pub(super) fn rowid_column(&self) -> Option<usize> {
+    pub(crate) fn rowid_column(&self) -> Option<usize> {
         match self.key[..] {
             [column] if self.fields[column].ty.is_integer() => Some(column),
             _ => None,
@@ -97,25 +97,42 @@ impl<'a> Plan<'a> {
     }
 
     /// The name by which SQL reaches the rowid.
-    pub(super) fn rowid_name(&self) -> &str {
+    pub(crate) fn rowid_name(&self) -> &str {
         let key = self.rowid_column().map(|column| self.fields[column].name.as_str());
         key.or(self.added_rowid.as_deref()).unwrap_or("rowid")
     }
 
     /// The key's columns as SQL, if they need an index to be unique.
-    pub(super) fn indexed_key(&self) -> Option<String> {
+    pub(crate) fn indexed_key(&self) -> Option<String> {
         (!self.key.is_empty() && self.rowid_column().is_none())
             .then(|| quoted_list(self.key.iter().map(|&column| &self.fields[column].name)))
     }
 
-    pub(super) fn rtree_name(&self) -> Option<String> {
+    pub(crate) fn rtree_name(&self) -> Option<String> {
         self.spatial
             .as_ref()
             .map(|spatial| format!("rtree_{}_{}", self.name, self.fields[spatial.column].name))
     }
 
+    /// The statement that makes the [indexed key](Self::indexed_key) unique in a GeoPackage.
+    pub(crate) fn index_key(&self, key: &str) -> String {
+        let index = quoted(&format!("geostrata_key_{}", self.name));
+        format!("CREATE UNIQUE INDEX IF NOT EXISTS {index} ON {} ({key})", quoted(self.name))
+    }
+
+    /// The statements that create the empty table and its R-tree.
+    pub(crate) fn create(&self) -> impl Iterator<Item = String> {
+        let rtree = self.rtree_name().map(|name| {
+            format!(
+                "CREATE VIRTUAL TABLE {} USING rtree(id, minx, maxx, miny, maxy)",
+                quoted(&name)
+            )
+        });
+        std::iter::once(self.create_table("GEOMETRY")).chain(rtree)
+    }
+
     /// The statement that creates the table, with this type for its primary geometry.
-    pub(super) fn create_table(&self, geometry_type: &str) -> String {
+    pub(crate) fn create_table(&self, geometry_type: &str) -> String {
         const ROWID: &str = "INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL";
         let column = |(index, field): (usize, &Field)| {
             let sql_type = match &self.spatial {

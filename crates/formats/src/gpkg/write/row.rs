@@ -1,5 +1,7 @@
 //! One row in SQLite's record format: the type of each value, then the values.
 
+use rusqlite::types::ValueRef;
+
 use super::btree::put_varint;
 
 #[derive(Default)]
@@ -57,4 +59,36 @@ impl Row {
         out.append(&mut self.types);
         out.append(&mut self.values);
     }
+}
+
+/// The values of a record that a [`Row`] has made.
+pub(crate) fn values(record: &[u8]) -> Vec<ValueRef<'_>> {
+    // No number here needs the ninth byte, which has no flag.
+    let varint = |at: &mut usize| {
+        let length = 1 + record[*at..].iter().take_while(|&&byte| byte >= 0x80).count();
+        *at += length;
+        record[*at - length..*at].iter().fold(0, |n, &byte| n << 7 | usize::from(byte & 0x7f))
+    };
+    let (mut at, mut values) = (0, Vec::new());
+    let header = varint(&mut at);
+    let mut rest = &record[header..];
+    while at < header {
+        let serial = varint(&mut at);
+        let width =
+            [0, 1, 2, 3, 4, 6, 8, 8].get(serial).copied().unwrap_or_else(|| (serial - 12) / 2);
+        let bytes;
+        (bytes, rest) = rest.split_at(width);
+        let number = || {
+            let sign = i64::from(bytes[0].cast_signed() >> 7);
+            bytes.iter().fold(sign, |n, &byte| n << 8 | i64::from(byte))
+        };
+        values.push(match serial {
+            0 => ValueRef::Null,
+            1..=6 => ValueRef::Integer(number()),
+            7 => ValueRef::Real(f64::from_bits(number().cast_unsigned())),
+            _ if serial % 2 == 1 => ValueRef::Text(bytes),
+            _ => ValueRef::Blob(bytes),
+        });
+    }
+    values
 }

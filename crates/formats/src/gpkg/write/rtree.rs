@@ -84,6 +84,20 @@ fn enclose(boxes: &[[f32; 4]]) -> Vec<[f32; 4]> {
     boxes.chunks(FANOUT).map(|node| node.iter().fold(node[0], union)).collect()
 }
 
+/// The `[x0, y0, x1, y1]` around the cells of a stored node; none if it has none.
+pub(crate) fn bounds(node: &[u8]) -> Option<[f32; 4]> {
+    let (&[_, _, high, low], cells) = node.split_first_chunk()?;
+    let cells = cells.as_chunks::<24>().0.iter().take(u16::from_be_bytes([high, low]).into());
+    let mut boxes = Vec::from_iter(cells.map(|cell| {
+        let (words, _) = cell.as_chunks::<4>();
+        [2, 4, 3, 5].map(|word| f32::from_be_bytes(words[word]))
+    }));
+    while boxes.len() > 1 {
+        boxes = enclose(&boxes);
+    }
+    boxes.pop()
+}
+
 fn put_node(
     depth: usize,
     cells: impl ExactSizeIterator<Item = (i64, [f32; 4])>,

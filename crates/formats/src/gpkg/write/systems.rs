@@ -22,11 +22,11 @@ struct System {
 
 /// The coordinate systems of one file, beyond the three that every GeoPackage has.
 #[derive(Default)]
-pub(super) struct Systems(Vec<(Crs, System)>);
+pub(crate) struct Systems(Vec<(Crs, System)>);
 
 impl Systems {
     /// The `srs_id` of a system.
-    pub(super) fn register(&mut self, crs: Option<&Crs>, loss: Loss) -> Result<i32> {
+    pub(crate) fn register(&mut self, crs: Option<&Crs>, loss: Loss) -> Result<i32> {
         let Some(crs) = crs else { return Ok(UNKNOWN_ID) };
         if crs.is_equivalent(&Crs::crs84()) {
             return Ok(WGS84_ID);
@@ -67,8 +67,8 @@ impl Systems {
         Ok(id)
     }
 
-    /// Creates and fills the table. WKT 2 has a column of its own, which is an extension.
-    pub(super) fn write(&self, connection: &Connection) -> rusqlite::Result<()> {
+    /// Creates and fills the table.
+    pub(crate) fn write(&self, connection: &Connection) -> rusqlite::Result<()> {
         let extended = self.0.iter().any(|(_, system)| system.wkt2.is_some());
         connection.execute_batch(&format!(
             "CREATE TABLE gpkg_spatial_ref_sys (srs_name TEXT NOT NULL, srs_id INTEGER NOT NULL PRIMARY KEY, \
@@ -77,8 +77,7 @@ impl Systems {
             if extended { ", definition_12_063 TEXT NOT NULL" } else { "" }
         ))?;
         if extended {
-            let column = ("gpkg_spatial_ref_sys", Some("definition_12_063"));
-            register_extension(connection, column, "gpkg_crs_wkt", "extension_crs_wkt")?;
+            register_wkt2(connection)?;
         }
         let undefined = |id, name: &str| System {
             id,
@@ -87,29 +86,56 @@ impl Systems {
             wkt1: None,
             wkt2: None,
         };
-        let wgs84 = Crs::parse("EPSG:4326").expect("EPSG:4326 is built in");
         let required = [
             undefined(UNKNOWN_ID, "Undefined Cartesian SRS"),
             undefined(0, "Undefined geographic SRS"),
-            System {
-                id: WGS84_ID,
-                name: "WGS 84".into(),
-                code: ("EPSG".into(), WGS84_ID),
-                wkt1: wgs84.wkt1(),
-                wkt2: extended.then(|| wgs84.wkt2()).flatten(),
-            },
+            System::wgs84(),
         ];
-        let sql = format!(
-            "INSERT INTO gpkg_spatial_ref_sys VALUES (?, ?, ?, ?, ?, NULL{})",
-            if extended { ", ?" } else { "" }
-        );
-        for System { id, name, code, wkt1, wkt2 } in
-            required.iter().chain(self.0.iter().map(|(_, system)| system))
-        {
-            let [wkt1, wkt2] = [wkt1, wkt2].map(|wkt| wkt.as_deref().unwrap_or(UNDEFINED));
-            let values = params![name, id, code.0, code.1, wkt1, wkt2];
-            connection.execute(&sql, &values[..5 + usize::from(extended)])?;
+        let mut all = required.iter().chain(self.0.iter().map(|(_, system)| system));
+        all.try_for_each(|system| system.insert(connection, system.id, extended))
+    }
+
+    /// Adds the one system that has been registered to a file that lacks it, and returns its id there.
+    pub(crate) fn add_to(mut self, connection: &Connection) -> rusqlite::Result<i32> {
+        let system = self.0.pop().map_or_else(System::wgs84, |(_, system)| system);
+        let sql =
+            "SELECT iif(max(srs_id = ?1), max(max(srs_id) + 1, ?2), ?1) FROM gpkg_spatial_ref_sys";
+        let id = connection.query_row(sql, [system.id, FIRST_OWN_ID], |row| row.get(0))?;
+        let had_wkt2 = connection
+            .prepare("SELECT 1 FROM pragma_table_info('gpkg_spatial_ref_sys') WHERE name = 'definition_12_063'")?
+            .exists([])?;
+        if system.wkt2.is_some() && !had_wkt2 {
+            connection.execute_batch(
+                "ALTER TABLE gpkg_spatial_ref_sys ADD COLUMN definition_12_063 TEXT NOT NULL DEFAULT 'undefined'",
+            )?;
+            register_wkt2(connection)?;
         }
-        Ok(())
+        system.insert(connection, id, had_wkt2 || system.wkt2.is_some()).map(|()| id)
+    }
+}
+
+/// WKT 2 has a column of its own, which is an extension.
+fn register_wkt2(connection: &Connection) -> rusqlite::Result<()> {
+    let column = ("gpkg_spatial_ref_sys", Some("definition_12_063"));
+    register_extension(connection, column, "gpkg_crs_wkt", "extension_crs_wkt")
+}
+
+impl System {
+    fn wgs84() -> Self {
+        let wgs84 = Crs::parse("EPSG:4326").expect("EPSG:4326 is built in");
+        let code = ("EPSG".into(), WGS84_ID);
+        Self { id: WGS84_ID, name: "WGS 84".into(), code, wkt1: wgs84.wkt1(), wkt2: wgs84.wkt2() }
+    }
+
+    /// Adds its row under `id`, to a table that is `extended` with a column for WKT 2 or not.
+    fn insert(&self, connection: &Connection, id: i32, extended: bool) -> rusqlite::Result<()> {
+        let (column, value) = if extended { (", definition_12_063", ", ?") } else { ("", "") };
+        let sql = format!(
+            "INSERT INTO gpkg_spatial_ref_sys (srs_name, srs_id, organization, organization_coordsys_id, \
+            definition{column}) VALUES (?, ?, ?, ?, ?{value})"
+        );
+        let [wkt1, wkt2] = [&self.wkt1, &self.wkt2].map(|wkt| wkt.as_deref().unwrap_or(UNDEFINED));
+        let values = params![self.name, id, self.code.0, self.code.1, wkt1, wkt2];
+        connection.execute(&sql, &values[..5 + usize::from(extended)]).map(drop)
     }
 }
