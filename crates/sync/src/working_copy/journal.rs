@@ -1,0 +1,266 @@
+//! The journal: a table to which triggers add the key of each row that is written.
+//!
+//! It says where to look, and which row became which. Values always come from the rows themselves.
+//! The triggers are plain SQL, and name no column but the key's, so that others can be dropped.
+
+use std::collections::HashMap;
+
+use geostrata_core::key_text;
+use geostrata_formats::Editor;
+use geostrata_model::{Result, Type, Value};
+use rusqlite::types::{Value as Sql, ValueRef};
+use rusqlite::{OptionalExtension, params_from_iter};
+
+use super::layer::Layer;
+use crate::file::create_own_table;
+
+const JOURNAL: &str = "gpkgext_geostrata_edits";
+const TRIGGERS: [&str; 5] = ["insert", "delete", "update", "rekey", "replace"];
+
+/// What happened under a key. `Left` is followed by the `Arrived` of the same row.
+#[derive(Clone, Copy)]
+enum Event {
+    Touched,
+    Inserted,
+    Deleted,
+    Left,
+    Arrived,
+}
+
+const EVENTS: [Event; 5] =
+    [Event::Touched, Event::Inserted, Event::Deleted, Event::Left, Event::Arrived];
+
+/// One event's number and random token. Copies of a file share the marks from before they parted.
+pub(super) type Mark = (i64, i64);
+
+/// Where a row of the file came from.
+#[derive(Clone, Default)]
+pub(super) struct Lineage {
+    /// The token of its first event.
+    pub token: i64,
+    /// The key that it had when it was first seen, unless it was inserted.
+    pub origin: Option<Vec<Value>>,
+}
+
+/// What the journal comes to for one layer. Maps are by the text of a key.
+#[derive(Default)]
+pub(super) struct Replay {
+    /// Every key that has been written.
+    pub keys: HashMap<String, Vec<Value>>,
+    /// The row that has each key now.
+    pub holders: HashMap<String, Lineage>,
+}
+
+fn run(editor: &Editor, sql: &str) -> Result<()> {
+    editor.connection().execute_batch(sql).map_err(Editor::failure)
+}
+
+fn trigger_name(number: usize, event: &str) -> String {
+    format!("gpkgext_geostrata_{number}_{event}")
+}
+
+fn key_columns(width: usize) -> Vec<String> {
+    (1..=width).map(|index| format!("key_{index}")).collect()
+}
+
+/// The start of a statement that adds an event. The rowid and the key follow.
+fn adding(number: usize, width: usize, event: Event) -> String {
+    let keys = key_columns(width).join(", ");
+    format!(
+        "INSERT INTO {JOURNAL} (token, layer, event, row, {keys}) SELECT random(), {number}, {},",
+        event as u8
+    )
+}
+
+/// The rowid and the key of the row that SQL calls `row`.
+fn identity(row: &str, rowid: &str, key: &[String]) -> String {
+    let names = std::iter::once(rowid).chain(key.iter().map(String::as_str));
+    Vec::from_iter(names.map(|name| format!("{row}.{}", Editor::quoted(name)))).join(", ")
+}
+
+pub(super) fn exists(editor: &Editor) -> Result<bool> {
+    editor.has_table(JOURNAL)
+}
+
+/// Makes an empty journal for keys of up to `width` columns. They keep the types that they come in.
+pub(super) fn start(editor: &Editor, width: usize) -> Result<()> {
+    run(editor, &format!("DROP TABLE IF EXISTS {JOURNAL}"))?;
+    let own =
+        "number INTEGER PRIMARY KEY, token INTEGER, layer INTEGER, event INTEGER, row INTEGER";
+    create_own_table(editor, JOURNAL, &format!("{own}, {}", key_columns(width.max(1)).join(", ")))
+}
+
+/// Starts recording the edits of a table, and returns its definition.
+pub(super) fn watch(editor: &Editor, number: usize, table: &str, key: &[String]) -> Result<String> {
+    unwatch(editor, number)?;
+    let (name, rowid) = (Editor::quoted(table), editor.rowid_name(table)?);
+    let add = |event, row: &str| {
+        format!("{} {}", adding(number, key.len(), event), identity(row, &rowid, key))
+    };
+    let same = key.iter().map(|name| format!("OLD.{0} IS NEW.{0}", Editor::quoted(name)));
+    let (same, id) = (Vec::from_iter(same).join(" AND "), Editor::quoted(&rowid));
+    let triggers = [
+        ("AFTER INSERT", "1".to_owned(), add(Event::Inserted, "NEW")),
+        ("AFTER DELETE", "1".to_owned(), add(Event::Deleted, "OLD")),
+        ("AFTER UPDATE", same.clone(), add(Event::Touched, "NEW")),
+        (
+            "AFTER UPDATE",
+            format!("NOT ({same})"),
+            format!("{}; {}", add(Event::Left, "OLD"), add(Event::Arrived, "NEW")),
+        ),
+        // INSERT OR REPLACE deletes the row that is in its way, and fires no trigger for that.
+        (
+            "BEFORE INSERT",
+            "1".to_owned(),
+            format!(
+                "{} FROM {name} AS other WHERE other.{id} = NEW.{id}",
+                add(Event::Touched, "other")
+            ),
+        ),
+    ];
+    for (suffix, (event, condition, action)) in TRIGGERS.into_iter().zip(triggers) {
+        let trigger = trigger_name(number, suffix);
+        run(
+            editor,
+            &format!(
+                "CREATE TRIGGER {trigger} {event} ON {name} WHEN {condition} BEGIN {action}; END"
+            ),
+        )?;
+    }
+    Ok(definition(editor, table)?.unwrap_or_default())
+}
+
+pub(super) fn unwatch(editor: &Editor, number: usize) -> Result<()> {
+    let names = TRIGGERS.map(|event| trigger_name(number, event));
+    run(editor, &names.map(|name| format!("DROP TRIGGER IF EXISTS {name};")).concat())
+}
+
+/// Whether a table still has all its triggers.
+pub(super) fn is_watched(editor: &Editor, number: usize, table: &str) -> Result<bool> {
+    let sql = "SELECT count(*) FROM sqlite_schema WHERE type = 'trigger' AND name GLOB ? AND tbl_name = ? COLLATE NOCASE";
+    let found =
+        editor.connection().query_row(sql, [&trigger_name(number, "*"), table], |row| row.get(0));
+    found.map(|count: usize| count == TRIGGERS.len()).map_err(Editor::failure)
+}
+
+pub(super) fn definition(editor: &Editor, table: &str) -> Result<Option<String>> {
+    let sql = "SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ? COLLATE NOCASE";
+    editor
+        .connection()
+        .query_row(sql, [table], |row| row.get(0))
+        .optional()
+        .map_err(Editor::failure)
+}
+
+/// The newest event, if there is any.
+pub(super) fn last_mark(editor: &Editor) -> Result<Option<Mark>> {
+    let sql = format!("SELECT number, token FROM {JOURNAL} ORDER BY number DESC LIMIT 1");
+    editor
+        .connection()
+        .query_row(&sql, [], |row| row.try_into())
+        .optional()
+        .map_err(Editor::failure)
+}
+
+pub(super) fn has_mark(editor: &Editor, mark: Mark) -> Result<bool> {
+    let sql = format!("SELECT 1 FROM {JOURNAL} WHERE number = ? AND token = ?");
+    let found = editor.connection().prepare(&sql).and_then(|mut statement| statement.exists(mark));
+    found.map_err(Editor::failure)
+}
+
+/// Records a row that differs, though no trigger saw it written.
+pub(super) fn note_row(editor: &Editor, layer: &Layer, rowid: i64) -> Result<()> {
+    let sql = format!(
+        "{} {} FROM {} AS it WHERE it.{} = ?",
+        adding(layer.number, layer.key.len(), Event::Touched),
+        identity("it", &layer.rowid, &layer.key),
+        Editor::quoted(&layer.name),
+        Editor::quoted(&layer.rowid)
+    );
+    let added = editor.connection().prepare_cached(&sql).and_then(|mut sql| sql.execute([rowid]));
+    added.map(drop).map_err(Editor::failure)
+}
+
+/// Records a key whose row is gone, though no trigger saw it go.
+pub(super) fn note_absence(editor: &Editor, layer: &Layer, key: &[Value]) -> Result<()> {
+    let start = adding(layer.number, key.len(), Event::Deleted);
+    let sql = format!("{start} NULL{}", ", ?".repeat(key.len()));
+    let cells = params_from_iter(key.iter().map(|value| match value {
+        Value::Integer(number) => Sql::Integer(*number),
+        other => Sql::Text(other.to_string()),
+    }));
+    let added = editor.connection().prepare_cached(&sql).and_then(|mut sql| sql.execute(cells));
+    added.map(drop).map_err(Editor::failure)
+}
+
+/// An SQL condition for the rows that the journal names. Both ways are needed: a row may have no
+/// key yet, and rewriting a table may have changed its rowids.
+pub(super) fn named_rows(layer: &Layer) -> String {
+    let (table, id, number) =
+        (Editor::quoted(&layer.name), Editor::quoted(&layer.rowid), layer.number);
+    let pairs = layer.key.iter().zip(key_columns(layer.key.len()));
+    let same = pairs.map(|(ours, theirs)| format!("it.{} = event.{theirs}", Editor::quoted(ours)));
+    format!(
+        "{id} IN (SELECT row FROM {JOURNAL} WHERE layer = {number} UNION ALL SELECT it.{id} \
+        FROM {JOURNAL} AS event CROSS JOIN {table} AS it ON {} WHERE event.layer = {number})",
+        Vec::from_iter(same).join(" AND ")
+    )
+}
+
+/// A cell of a key in its column's type; none if it is null or does not fit.
+fn typed(cell: ValueRef<'_>, ty: Type) -> Option<Value> {
+    let value = match cell {
+        ValueRef::Null => return None,
+        ValueRef::Integer(number) if ty == Type::Int64 => return Some(Value::Integer(number)),
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Float(number),
+        ValueRef::Text(text) => Value::from(str::from_utf8(text).ok()?),
+        ValueRef::Blob(bytes) => Value::Binary(bytes.to_vec()),
+    };
+    Some(Value::at(&Value::array(&[value], ty).ok()?, ty, 0)).filter(|value| *value != Value::Null)
+}
+
+pub(super) fn replay(editor: &Editor, layer: &Layer) -> Result<Replay> {
+    let types = Vec::from_iter(layer.table.key_columns().iter().map(|column| column.ty));
+    let keys = key_columns(types.len()).join(", ");
+    let sql =
+        format!("SELECT token, event, row, {keys} FROM {JOURNAL} WHERE layer = ? ORDER BY number");
+    let read = || {
+        let mut statement = editor.connection().prepare(&sql)?;
+        let mut events = statement.query([layer.number])?;
+        let (mut replay, mut moving) = (Replay::default(), None);
+        // Rows that have no key for the time being, by rowid.
+        let mut keyless: HashMap<Option<i64>, Lineage> = HashMap::new();
+        while let Some(row) = events.next()? {
+            let (token, event, rowid) = (row.get(0)?, row.get::<_, usize>(1)?, row.get(2)?);
+            let cell = |(index, &ty)| typed(row.get_ref(index).ok()?, ty);
+            let key: Option<Vec<Value>> = (3_usize..).zip(&types).map(cell).collect();
+            let text = key.as_deref().map(key_text);
+            let before = match key.zip(text.clone()) {
+                Some((key, text)) => match replay.keys.insert(text.clone(), key.clone()) {
+                    Some(_) => replay.holders.remove(&text),
+                    None => Some(Lineage { token, origin: Some(key) }),
+                },
+                None => keyless.remove(&rowid),
+            };
+            let after = match EVENTS.get(event).unwrap_or(&Event::Touched) {
+                Event::Touched => before,
+                // A row that replaces another under the same key takes its place.
+                Event::Inserted => before.filter(|lineage| lineage.token != token),
+                Event::Arrived => moving.take(),
+                Event::Deleted => continue,
+                Event::Left => {
+                    moving = before;
+                    continue;
+                }
+            };
+            let after = after.unwrap_or(Lineage { token, origin: None });
+            match text {
+                Some(text) => replay.holders.insert(text, after),
+                None => keyless.insert(rowid, after),
+            };
+        }
+        Ok(replay)
+    };
+    read().map_err(Editor::failure)
+}
