@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("harness", "readers")
+pytest.register_assert_rewrite("harness", "postgis", "readers")
 
 from harness import BINARY, PUBLIC, Strata, missing  # noqa: E402
 

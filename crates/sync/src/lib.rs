@@ -4,17 +4,25 @@
 
 mod drift;
 mod engine;
+mod file;
 mod follow;
 mod layout;
 mod pins;
 mod plan;
+mod postgres;
 mod record;
 mod settings;
 mod target;
+mod working_copy;
 
 pub use drift::{Drift, Verified, verify};
 pub use engine::{Dropping, Foreign, Method, SyncOptions, Synced, TableSynced, sync};
+pub use file::FileTarget;
 pub use follow::{Event, follow};
 pub use layout::{Alter, Layout, Rule, TableName};
+pub use postgres::{Address, Postgres, import_postgres};
 pub use settings::Choices;
 pub use target::{Access, Presence, Target};
+pub use working_copy::{
+    CheckedIn, CheckedOut, CheckinOptions, CheckoutOptions, Search, checkin, checkout,
+};

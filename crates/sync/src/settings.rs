@@ -1,7 +1,7 @@
 //! Which tables, columns and rows a replica has, and under what names.
 
 use geostrata_core::Schema;
-use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table};
+use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::{Layout, Rule, TableName};
@@ -175,8 +175,18 @@ fn rule(constraint: &Constraint, table: &Layout, schema: &Schema, all: &[Layout]
         Constraint::References { table: parent, .. } => {
             let id = schema.by_id(*parent)?.id;
             let parent = all.iter().find(|other| other.id == id && other.extent.is_none())?;
-            let parent_columns = parent.key_fields().into_iter().map(|field| field.name).collect();
-            Some(Rule::References { columns, parent: parent.name.clone(), parent_columns })
+            let key = parent.key_fields();
+            // Geostrata converts a reference to its parent's type, which SQL does not.
+            let comparable = columns.iter().zip(&key).all(|(name, key)| {
+                let alike = |ty: Type| ty == key.ty || (ty.is_integer() && key.ty.is_integer());
+                table.columns.iter().any(|column| column.name == *name && alike(column.ty))
+            });
+            let parent_columns = key.into_iter().map(|field| field.name).collect();
+            comparable.then(|| Rule::References {
+                columns,
+                parent: parent.name.clone(),
+                parent_columns,
+            })
         }
         _ => None,
     }

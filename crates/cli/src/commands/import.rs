@@ -6,7 +6,8 @@ use geostrata_core::parse_moment;
 use geostrata_load::{
     Base, Constraints, Guard, ImportOptions, ImportedHistory, import, import_archive,
 };
-use geostrata_model::Result;
+use geostrata_model::{Error, Result};
+use geostrata_sync::{Address, import_postgres};
 use serde_json::json;
 
 use crate::args::{self, Destination, Merging, Reading, list};
@@ -22,7 +23,7 @@ use crate::text::count;
     after_help = "A file that `strata export` wrote is merged with what has changed since, where it has room to record its state."
 )]
 pub struct Args {
-    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx or .sqlite file
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx or .sqlite file, or a postgresql:// URL
     file: PathBuf,
     /// More archive classes, to be interleaved with the first
     #[arg(value_name = "FILE", requires = "archive")]
@@ -85,6 +86,11 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         guard: if args.force { Guard::Confirmed } else { Guard::Stop },
         constraints: if args.no_constraints { Constraints::Leave } else { Constraints::Take },
     };
+    let text = args.file.to_string_lossy();
+    let server = Address::is_meant(&text).then(|| Address::parse(&text)).transpose()?;
+    if args.archive && server.is_some() {
+        return Err(Error::invalid("--archive reads files, not PostgreSQL"));
+    }
     if args.archive {
         let files = [vec![args.file], args.more].concat();
         return Ok(history_report(
@@ -92,7 +98,11 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             import_archive(&db, &files, &options, &Meter::new("Sorting"))?,
         ));
     }
-    let imported = import(&db, &args.file, &options, &Meter::new("Importing"))?;
+    let progress = Meter::new("Importing");
+    let imported = match server {
+        Some(address) => import_postgres(&db, &address, &options, &progress)?,
+        None => import(&db, &args.file, &options, &progress)?,
+    };
     let next = "add --favor edit to keep the file's side, or --favor target to keep the database's";
     Ok(merge_report(&version, &imported.outcome, next).notices(imported.notices))
 }

@@ -4,6 +4,8 @@ mod apply;
 mod backup;
 mod batch;
 mod check;
+mod checkin;
+mod checkout;
 mod compress;
 mod conflicts;
 mod demo;
@@ -23,6 +25,7 @@ mod resolve;
 mod restore;
 mod revert;
 mod row;
+mod sync;
 mod table;
 mod version;
 
@@ -80,6 +83,9 @@ pub enum Command {
     #[command(subcommand)]
     Pin(pin::Args),
     Inbox(inbox::Args),
+    Sync(sync::Args),
+    Checkout(checkout::Args),
+    Checkin(checkin::Args),
     Log(log::Args),
     Diff(diff::Args),
     Reconcile(reconcile::Args),
@@ -110,6 +116,9 @@ impl Command {
             Self::Marker(args) => marker::run(context, args),
             Self::Pin(args) => pin::run(context, args),
             Self::Inbox(args) => inbox::run(context, args),
+            Self::Sync(args) => sync::run(context, args),
+            Self::Checkout(args) => checkout::run(context, args),
+            Self::Checkin(args) => checkin::run(context, args),
             Self::Log(args) => log::run(context, args),
             Self::Diff(args) => diff::run(context, args),
             Self::Reconcile(args) => reconcile::run(context, args),
