@@ -1,6 +1,9 @@
 """What is timed on `strata`. Each module defines a `Suite`."""
 
-from jobs import aged, geopackage, lifecycle, loads, shapes, small
+import postgres
+from jobs import aged, geopackage, lifecycle, loads, postgis, shapes, small
 
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, small.SUITE, aged.SUITE]
+if postgres.URL:
+    STANDARD.append(postgis.SUITE)
 SHAPES = shapes.SUITES

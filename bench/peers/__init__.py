@@ -27,4 +27,5 @@ PEERS = [
     _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
     _peer("geodiff", "geodiff", "diff_1pct", "reconcile_post"),
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg"),
+    _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
