@@ -228,7 +228,7 @@ impl Writing {
 /// How an input file is read.
 #[derive(clap::Args, Debug)]
 pub struct Reading {
-    /// What the coordinates are in, where the file does not say, such as EPSG:28992
+    /// What the coordinates are in, such as EPSG:28992; import and apply reproject a file that says otherwise
     #[arg(long, value_name = "C")]
     crs: Option<String>,
     /// In CSV and XLSX, the two columns that make a point

@@ -26,6 +26,14 @@ pub enum Format {
     Parquet,
     /// An Excel workbook.
     Xlsx,
+    /// FlatGeobuf.
+    FlatGeobuf,
+    /// A Shapefile, or its dBASE table alone.
+    Shapefile,
+    /// A zip of Shapefiles or other map files.
+    Zip,
+    /// One that GDAL's `ogr2ogr` converts, such as GML or a File Geodatabase.
+    Gdal,
 }
 
 const EXTENSIONS: &[(Format, &[&str])] = &[
@@ -37,6 +45,9 @@ const EXTENSIONS: &[(Format, &[&str])] = &[
     (Format::Sqlite, &["sqlite", "sqlite3", "db"]),
     (Format::Parquet, &["parquet", "geoparquet"]),
     (Format::Xlsx, &["xlsx"]),
+    (Format::FlatGeobuf, &["fgb"]),
+    (Format::Shapefile, &["shp", "dbf"]),
+    (Format::Zip, &["zip", "shz"]),
 ];
 
 impl Format {
@@ -44,17 +55,26 @@ impl Format {
     pub fn of(path: &Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let found = EXTENSIONS.iter().find(|(_, names)| names.contains(&extension.as_str()));
-        found.map(|(format, _)| *format).ok_or_else(|| {
+        let converted = || crate::ogr::knows(path).then_some(Self::Gdal);
+        found.map(|(format, _)| *format).or_else(converted).ok_or_else(|| {
             let known: Vec<&str> = EXTENSIONS.iter().map(|(_, names)| names[0]).collect();
             Error::invalid("the extension names no format that Geostrata knows")
                 .in_file(path)
-                .with_hint(format!("use one of .{}", known.join(", .")))
+                .with_hint(format!(
+                    "use one of .{}; or with GDAL installed, .gml, .gdb and others",
+                    known.join(", .")
+                ))
         })
     }
 
     /// Whether one file can hold several tables.
     pub fn has_layers(self) -> bool {
-        matches!(self, Self::GeoPackage | Self::Sqlite | Self::Xlsx)
+        matches!(self, Self::GeoPackage | Self::Sqlite | Self::Xlsx | Self::Zip | Self::Gdal)
+    }
+
+    /// Whether a table is read from one file alone, so that the file's hash stands for it.
+    pub(crate) fn is_one_file(self) -> bool {
+        !matches!(self, Self::Shapefile | Self::Zip | Self::Gdal)
     }
 }
 
@@ -69,6 +89,10 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         Format::GeoPackage | Format::Sqlite => crate::gpkg::open(path, options),
         Format::Parquet => crate::parquet::open(path, options),
         Format::Xlsx => crate::xlsx::open(path, options),
+        Format::FlatGeobuf => crate::flatgeobuf::open(path, options),
+        Format::Shapefile => crate::shapefile::open(path, options),
+        Format::Zip => crate::zipped::open(path, options),
+        Format::Gdal => crate::ogr::open(path, options),
     };
     layers.map_err(|error| error.in_file(path))
 }
@@ -107,9 +131,7 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
             .with_hint("choose one with --table, or write a .gpkg"));
     }
     if !options.overwrite && path.exists() {
-        return Err(Error::refused("the file exists")
-            .in_file(path)
-            .with_hint("add --overwrite to replace it"));
+        return Err(crate::staging::exists(path));
     }
     let failed = |cause| Error::io("write", path, cause);
     let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -128,6 +150,16 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
         }
         Format::Parquet => crate::parquet::write(partial.path(), &outputs[0], options),
         Format::Xlsx => crate::xlsx::write(partial.path(), outputs, options),
+        Format::FlatGeobuf => crate::flatgeobuf::write(partial.path(), &outputs[0], options),
+        Format::Zip => crate::zipped::write(partial.path(), path, outputs, options),
+        // These make several files, and put them in place themselves.
+        Format::Shapefile => {
+            return crate::shapefile::write(path, &outputs[0], options)
+                .map_err(|e| e.in_file(path));
+        }
+        Format::Gdal => {
+            return crate::ogr::write(path, outputs, options).map_err(|e| e.in_file(path));
+        }
     };
     let rows = rows.map_err(|error: Error| error.in_file(path))?;
     // Synced before it takes the name, so that a power cut cannot leave half a file there.

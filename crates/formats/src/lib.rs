@@ -1,16 +1,24 @@
 //! Readers and writers of files, as Arrow batches. Nothing here knows of versions.
 
 mod archive;
+mod binary;
+mod copied;
 mod csv;
+mod flatgeobuf;
 mod format;
 mod geojson;
 mod gpkg;
 mod layer;
+mod ogr;
 pub mod package;
 mod parquet;
+pub mod reproject;
+mod shapefile;
 pub mod spelling;
+mod staging;
 mod text;
 mod xlsx;
+mod zipped;
 
 pub use format::{Format, Output, open, write};
 pub use gpkg::Editor;

@@ -15,6 +15,7 @@ use crate::import::describe;
 use crate::input::{Input, InputRows};
 use crate::mapping::{Key, Mapping};
 use crate::progress::Metered;
+use crate::reproject::{Reprojection, or_own};
 use crate::{Imported, Progress, redefinition};
 
 const OPERATIONS: [Operation; 3] = [Operation::Delete, Operation::Insert, Operation::Update];
@@ -26,7 +27,7 @@ pub struct ApplyOptions {
     pub version: Option<String>,
     /// The table to change. Without one, each layer changes the table of its name.
     pub table: Option<String>,
-    /// What the coordinates are in, where the file does not say.
+    /// What the coordinates are in if the file does not say, and else what to reproject them into.
     pub crs: Option<Crs>,
     /// The two columns of a text file that make a point.
     pub xy: Option<(String, String)>,
@@ -64,6 +65,12 @@ pub fn apply(
             .in_file(path));
         }
     }
+    let (table, crs) = (options.table.as_deref(), options.crs.as_ref());
+    let reprojection =
+        Reprojection { db, head: draft.base(), base: None, table, crs, loss: options.loss };
+    let layers: Vec<&dyn Layer> = layers.iter().map(AsRef::as_ref).collect();
+    let moved = reprojection.apply(&layers).map_err(|error| error.in_file(path))?;
+    let layers = or_own(&moved, layers);
     let (mut imported, mut inputs) = (Imported::default(), Vec::new());
     let mut dropped = Vec::new();
     for layer in &layers {
@@ -82,7 +89,7 @@ pub fn apply(
                 redefinition::alter(&mut draft, record, name, &mut imported.notices)?;
             }
             let Some((table, input, marks)) =
-                map(&mut draft, layer.as_ref(), name, options, &mut imported.notices)?
+                map(&mut draft, *layer, name, options, &mut imported.notices)?
             else {
                 return Ok(None);
             };

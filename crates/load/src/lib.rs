@@ -11,6 +11,7 @@ mod import;
 mod input;
 mod mapping;
 mod progress;
+mod reproject;
 mod redefinition;
 
 pub use apply::{ApplyOptions, apply};

@@ -146,7 +146,7 @@ impl<'a> Mapping<'a, '_> {
                 ));
                 return Err(error
                     .in_column(&field.name)
-                    .with_hint("leave --crs out, or reproject the file first"));
+                    .with_hint("leave --crs out; only a plain `import` or `apply` reprojects"));
             }
             Some(_) => {}
             None => geometry.crs = Some(said.clone()),
@@ -272,11 +272,18 @@ impl<'a> Mapping<'a, '_> {
         else {
             return Ok(());
         };
-        let hint = match self.layer.info().crs_assumed && self.crs.is_none() {
-            true => format!(
+        let info = self.layer.info();
+        let is_silent = info.crs_assumed || info.fields.iter().all(|field| field.crs().is_none());
+        let hint = match (is_silent, self.crs) {
+            (true, None) => format!(
                 "the file names no CRS; if its coordinates are in {ours}, say so with --crs"
             ),
-            false => format!("reproject the file to {ours}, or import it as another table"),
+            (true, Some(_)) => {
+                format!("import it as another table, and export that with --crs {ours}")
+            }
+            (false, _) => {
+                format!("import it with --crs {ours} to reproject it, or as another table")
+            }
         };
         Err(Error::invalid(format!("the file is in {theirs}, and the table is in {ours}"))
             .in_column(&field.name)

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use geostrata_load::{ExportOptions, Exported, export};
-use geostrata_model::Result;
+use geostrata_model::{Crs, Result};
 use serde_json::json;
 
 use crate::args::{At, Bbox, Writing, list};
@@ -17,7 +17,7 @@ use crate::text::count;
 pub struct Args {
     /// The table
     table: String,
-    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx or .sqlite file
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx, .sqlite, .fgb, .shp or .zip file; with GDAL, also .gml, .gdb and others
     out: PathBuf,
     #[command(flatten)]
     at: At,
@@ -26,6 +26,9 @@ pub struct Args {
     /// Only these columns, in this order
     #[arg(long, value_name = "COLS")]
     columns: Option<String>,
+    /// Reproject into this coordinate system, such as EPSG:4326
+    #[arg(long, value_name = "C")]
+    crs: Option<String>,
     /// Add the column ebatch: the batch that each row came from
     #[arg(long)]
     with_batch: bool,
@@ -40,6 +43,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         columns: args.columns.as_deref().map(list),
         extent: args.within.bbox,
         with_batch: args.with_batch,
+        crs: args.crs.as_deref().map(Crs::parse).transpose()?,
     };
     let Exported { rows, at } = export(&db, &args.table, &to, &options, &Meter::new("Exporting"))?;
     let file = to.path.to_string_lossy();

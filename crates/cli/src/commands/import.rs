@@ -23,7 +23,7 @@ use crate::text::count;
     after_help = "A file that `strata export` wrote is merged with what has changed since, where it has room to record its state."
 )]
 pub struct Args {
-    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx or .sqlite file, or a postgresql:// URL
+    /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx, .sqlite, .fgb, .shp or .zip file, or a postgresql:// URL; with GDAL, also .gml, .gdb and others
     file: PathBuf,
     /// More archive classes, to be interleaved with the first
     #[arg(value_name = "FILE", requires = "archive")]

@@ -24,7 +24,7 @@ fn a_missing_file_or_an_unknown_format() {
     [exit 1]
     $ strata export poles poles.xyz
     ! error: poles.xyz: the extension names no format that Geostrata knows
-    ! hint: use one of .csv, .tsv, .geojson, .geojsonl, .gpkg, .sqlite, .parquet, .xlsx
+    ! hint: use one of .csv, .tsv, .geojson, .geojsonl, .gpkg, .sqlite, .parquet, .xlsx, .fgb, .shp, .zip; or with GDAL installed, .gml, .gdb and others
     [exit 1]
     ");
 }
@@ -106,7 +106,7 @@ fn another_crs_than_the_tables() {
     assert_snapshot!(refused(&sandbox, &["import poles.csv --crs EPSG:4326"]), @r"
     $ strata import poles.csv --crs EPSG:4326
     ! error: poles.csv, table poles, column geometry: the file is in EPSG:4326, and the table is in EPSG:28992
-    ! hint: reproject the file to EPSG:28992, or import it as another table
+    ! hint: import it as another table, and export that with --crs EPSG:28992
     [exit 1]
     ");
 }

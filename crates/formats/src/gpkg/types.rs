@@ -52,7 +52,8 @@ impl Expectation {
             "BLOB" => standard(Type::Binary),
             "DATETIME" | "TIMESTAMP" | "TIMESTAMPTZ" => hoped(Type::Instant),
             "TIME" => hoped(Type::Time),
-            "JSON" => hoped(Type::Json),
+            // GDAL declares lists as JSONREALLIST and the like.
+            word if word.starts_with("JSON") => hoped(Type::Json),
             "DECIMAL" | "NUMERIC" => {
                 Self { hoped: name.replace("NUMERIC", "DECIMAL").parse().ok(), binding: None }
             }

@@ -64,6 +64,9 @@ pub(super) fn gather<'a>(
         let first = paths.take(1).collect::<PathBuf>();
         if all.unread.contains(&first) {
             Format::of(&first)?;
+            return Err(Error::invalid("a package cannot hold a file of this format")
+                .in_file(&first)
+                .with_hint("use `strata import`, or convert it to a .gpkg"));
         }
         return Err(Error::invalid("the package holds no table")
             .in_file(&first)
@@ -127,7 +130,9 @@ impl Gathered {
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         for entry in entries {
             let mut found = zip.child(&entry.path, PathBuf::new());
-            if Format::of(&entry.path).is_ok() || has_extension(&entry.path, &["zip"]) {
+            if Format::of(&entry.path).is_ok_and(Format::is_one_file)
+                || has_extension(&entry.path, &["zip"])
+            {
                 let failed = |cause| Error::io("unpack", &found.shown, cause);
                 found.path = self.new_folder().map_err(failed)?;
                 found.path.push(entry.path.file_name().unwrap_or_default());
@@ -155,7 +160,7 @@ impl Gathered {
         if has_extension(&file.shown, &["zip"]) {
             return self.add_zip(&file, nesting + 1);
         }
-        let Ok(format) = Format::of(&file.shown) else {
+        let Some(format) = Format::of(&file.shown).ok().filter(|it| it.is_one_file()) else {
             self.unread.push(file.shown);
             return Ok(());
         };

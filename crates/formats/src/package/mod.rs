@@ -34,6 +34,7 @@ pub use gather::is_passed_over;
 use hash::Hashes;
 pub use part::Part;
 pub use raw::{RawBatch, RawBatches, RawRows};
+pub(crate) use renamed::Renamed;
 
 /// A file of a package that holds tables.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,9 +8,9 @@ use geostrata_model::{Field, Position, Result, Rows, Type};
 
 use crate::{Layer, LayerInfo};
 
-pub(super) struct Renamed<'a, T> {
-    pub(super) inner: T,
-    pub(super) shown: &'a Path,
+pub(crate) struct Renamed<'a, T> {
+    pub(crate) inner: T,
+    pub(crate) shown: &'a Path,
 }
 
 impl<T> Renamed<'_, T> {

@@ -3,9 +3,12 @@
 #![cfg(test)]
 
 mod csv;
+mod flatgeobuf;
 mod geojson;
 mod gpkg;
 mod package;
 mod parquet;
+mod reproject;
+mod shapefile;
 mod support;
 mod xlsx;

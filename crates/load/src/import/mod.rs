@@ -18,6 +18,7 @@ pub use self::base::Base;
 use self::layer::{Job, Taken};
 use crate::Progress;
 use crate::mapping::{has_field, layers_for};
+use crate::reproject::{Reprojection, or_own};
 
 /// Whether an import that looks like the wrong file goes ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,7 +53,7 @@ pub struct ImportOptions {
     pub key: Option<Vec<String>>,
     /// The columns to leave out, in place of those that the table remembers.
     pub ignore: Option<Vec<String>>,
-    /// What the coordinates are in, where the file does not say.
+    /// What the coordinates are in if the file does not say, and else what to reproject them into.
     pub crs: Option<Crs>,
     /// The two columns of a text file that make a point.
     pub xy: Option<(String, String)>,
@@ -117,6 +118,16 @@ pub fn import_layers(
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
     options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
     let layers = choose(layers, options).map_err(|error| error.in_file(path))?;
+    let reprojection = Reprojection {
+        db,
+        head: draft.base(),
+        base: if let Base::At(reference) = &options.base { Some(reference) } else { None },
+        table: options.table.as_deref(),
+        crs: options.crs.as_ref(),
+        loss: options.loss,
+    };
+    let moved = reprojection.apply(&layers).map_err(|error| error.in_file(path))?;
+    let layers = or_own(&moved, layers);
     let job = Job { db, path, options, progress, several: layers.len() > 1 };
     let mut imported = Imported::default();
     let mut before =

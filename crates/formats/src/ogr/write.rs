@@ -1,0 +1,154 @@
+//! Writing through `ogr2ogr`, and reading the result back to see what GDAL changed.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+
+use arrow::array::Array;
+use geostrata_model::convert::Formatter;
+use geostrata_model::rows::in_order;
+use geostrata_model::{Error, Field, Result, Rows, Type};
+use tempfile::TempDir;
+
+use super::run::Gdal;
+use super::{NAMESPACE, driver_of};
+use crate::binary::lose;
+use crate::staging::{Staging, names_in};
+use crate::{Format, Layer, Loss, Output, ReadOptions, Record, WriteOptions};
+
+const STEM: &str = "geostrata_output";
+
+pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<u64> {
+    let failed = |cause| Error::io("write", path, cause);
+    let driver = driver_of(path).filter(|driver| driver.is_written).ok_or_else(|| {
+        Error::invalid("files with this extension are read, but not written")
+            .with_hint("write a .gpkg")
+    })?;
+    let staging = Staging::beside(path).map_err(failed)?;
+    let main = staging.path();
+    let folder = TempDir::new_in(main.parent().unwrap_or(&main)).map_err(failed)?;
+    let gdal = Gdal::new(folder.path(), driver)?;
+
+    // Without a key, every column is an attribute, and none becomes GDAL's row number.
+    let keyless = outputs.iter().map(|output| Output {
+        record: Record { key: Vec::new(), origin: None, ..output.record.clone() },
+        rows: output.rows,
+    });
+    let copy = folder.path().join("copy.gpkg");
+    File::create_new(&copy).map_err(failed)?;
+    let rows = crate::gpkg::write(&copy, Format::GeoPackage, &Vec::from_iter(keyless), options)?;
+    let name = format!("{STEM}.{}", path.extension().unwrap_or_default().display()).to_lowercase();
+    let mut arguments = vec!["-f", gdal.driver, "-unsetFid", "-nomd", &name, "copy.gpkg"];
+    let namespace = format!("TARGET_NAMESPACE={NAMESPACE}");
+    let mut fields = outputs.iter().flat_map(|output| output.rows.fields());
+    if driver.is("gml") {
+        // GDAL would name the schema by the working name. Readers find it beside the file.
+        arguments.extend(["-dsco", "FORMAT=GML3.2", "-dsco", "XSISCHEMAURI=urn:geostrata:schema"]);
+        if !fields.any(|field| field.is_named("gml_id")) {
+            arguments.extend(["-dsco", &namespace]);
+        }
+    } else if driver.is("gdb") {
+        arguments.extend(["-lco", "FID=OBJECTID"]);
+    } else if driver.is("gpx") {
+        arguments.extend(["-dsco", "GPX_USE_EXTENSIONS=YES"]);
+    }
+    gdal.run("ogr2ogr", &arguments)?;
+    for name in names_in(folder.path()).map_err(failed)? {
+        if let Some(end) = name.to_str().and_then(|name| name.strip_prefix(STEM)?.strip_prefix('.'))
+        {
+            let is_main = path.extension().is_some_and(|own| own.eq_ignore_ascii_case(end));
+            let to = if is_main { main.clone() } else { main.with_extension(end) };
+            fs::rename(folder.path().join(&name), to).map_err(failed)?;
+        }
+    }
+    folder.close().map_err(failed)?;
+    if options.loss == Loss::Refuse {
+        verify(&main, outputs).map_err(|error| error.in_original(path))?;
+    }
+    staging.place(if driver.is("gml") { &["gfs"] } else { &[] }, options.overwrite)?;
+    Ok(rows)
+}
+
+fn refuse(problem: impl std::fmt::Display) -> Result<()> {
+    lose(Loss::Refuse, problem, "write it as GDAL does")
+}
+
+fn verify(path: &Path, outputs: &[Output<'_>]) -> Result<()> {
+    let layers = match super::open(path, &ReadOptions::default()) {
+        Ok(layers) => layers,
+        Err(error) => return refuse(format!("it cannot be read back ({})", error.message())),
+    };
+    for output in outputs {
+        let table = &output.record.table;
+        let named = layers.iter().find(|layer| layer.info().name.eq_ignore_ascii_case(table));
+        match named.or(layers.first().filter(|_| layers.len() == 1 && outputs.len() == 1)) {
+            Some(layer) => compare(output.rows, layer.as_ref()),
+            None => refuse("GDAL would not write it as one layer of that name"),
+        }
+        .map_err(|error| error.in_table(table))?;
+    }
+    Ok(())
+}
+
+fn compare(rows: &dyn Rows, layer: &dyn Layer) -> Result<()> {
+    let (fields, theirs) = (rows.fields(), &layer.info().fields);
+    let primary = |fields: &[Field]| fields.iter().position(|field| field.ty == Type::Geometry);
+    let mut columns = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let refuse = |problem: &str| refuse(problem).map_err(|error| error.in_column(&field.name));
+        let found = match primary(fields) == Some(index) {
+            true => primary(theirs),
+            false => theirs.iter().position(|other| other.is_named(&field.name)),
+        };
+        let Some(found) = found else { return refuse("GDAL would rename it or leave it out") };
+        if field
+            .crs()
+            .is_some_and(|crs| theirs[found].crs().is_none_or(|it| !it.is_equivalent(crs)))
+        {
+            return refuse("GDAL would change its coordinate system or leave that out");
+        }
+        columns.push((found, field.ty));
+    }
+    let given = digests(rows)?;
+    let changed = match digests(layer.rows(&columns)?.as_ref()) {
+        Ok(found) => {
+            (0..fields.len()).find(|&it| given[it] != found[it]).map(|it| fields[it].name.clone())
+        }
+        // A value that no longer fits its type has changed too.
+        Err(error) => Some(error.place().column.clone().ok_or(error)?),
+    };
+    changed.map_or(Ok(()), |name| {
+        refuse("GDAL would change some of its values").map_err(|error| error.in_column(&name))
+    })
+}
+
+/// A hash of each column's values in order.
+fn digests(rows: &dyn Rows) -> Result<Vec<u64>> {
+    let fields = rows.fields();
+    let hash_part = |part| {
+        let (mut hashes, mut text) = (vec![Vec::new(); fields.len()], String::new());
+        for batch in rows.read(part)? {
+            for (index, array) in batch?.columns().iter().enumerate() {
+                let formatter = Formatter::new(array, fields[index].ty);
+                for row in 0..array.len() {
+                    text.clear();
+                    if array.is_valid(row) {
+                        formatter.write(row, &mut text);
+                    }
+                    let mut hasher = DefaultHasher::new();
+                    (array.is_valid(row), &text).hash(&mut hasher);
+                    hashes[index].push(hasher.finish());
+                }
+            }
+        }
+        Ok(hashes)
+    };
+    let mut hashers = vec![DefaultHasher::new(); fields.len()];
+    in_order(rows.parts(), hash_part, |hashes| {
+        for (hasher, hashes) in hashers.iter_mut().zip(hashes) {
+            hashes.into_iter().for_each(|hash| hasher.write_u64(hash));
+        }
+        Ok(())
+    })?;
+    Ok(hashers.iter().map(Hasher::finish).collect())
+}

@@ -1,0 +1,257 @@
+//! Rows and layers in another coordinate system. See `docs/reprojection.md`.
+
+mod projection;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BinaryArray, BinaryBuilder, RecordBatch};
+use geostrata_model::rows::{Batches, in_order};
+use geostrata_model::{Crs, Error, Field, Position, Result, Rows, Type, Value};
+use twox_hash::XxHash3_128;
+
+use self::projection::Projection;
+use crate::text::Fault;
+use crate::{Layer, LayerInfo, Loss};
+
+/// How one column is moved.
+struct Move {
+    projection: Projection,
+    /// Geometries in the target system, by the hash of what they would be in the source's.
+    known: HashMap<u128, Box<[u8]>>,
+}
+
+impl Move {
+    /// The move that a field needs, if any. The field is left describing the result.
+    fn of(field: &mut Field, to: &Crs, loss: Loss) -> Result<Option<Self>> {
+        let Some(from) = field.geometry.as_mut().and_then(|info| info.crs.as_mut()) else {
+            return Ok(None);
+        };
+        if from.is_equivalent(to) {
+            return Ok(None);
+        }
+        let projection = Projection::new(&std::mem::replace(from, to.clone()), to, loss);
+        let projection = projection.map_err(|error| error.in_column(&field.name))?;
+        Ok(Some(Self { projection, known: HashMap::new() }))
+    }
+
+    fn apply(&self, array: &BinaryArray) -> Result<BinaryArray, Fault> {
+        let mut moved = BinaryBuilder::with_capacity(array.len(), 0);
+        let mut scratch = Vec::new();
+        for (row, wkb) in array.iter().enumerate() {
+            let Some(wkb) = wkb else {
+                moved.append_null();
+                continue;
+            };
+            let hash = (!self.known.is_empty()).then(|| XxHash3_128::oneshot(wkb));
+            if let Some(known) = hash.and_then(|hash| self.known.get(&hash)) {
+                moved.append_value(known);
+                continue;
+            }
+            scratch.clear();
+            self.projection.apply(wkb, &mut scratch).map_err(|error| (row, error))?;
+            moved.append_value(&scratch);
+        }
+        Ok(moved.finish())
+    }
+}
+
+/// Rows whose geometry is moved as it is read, on the thread that reads it.
+pub struct ReprojectedRows<'a> {
+    rows: Box<dyn Rows + 'a>,
+    fields: Vec<Field>,
+    /// One for each field.
+    moves: Vec<Option<Arc<Move>>>,
+    /// The layer that the rows are from, which can say where a row stands.
+    layer: Option<&'a dyn Layer>,
+    /// Else the columns that name a row.
+    key: Vec<usize>,
+}
+
+impl<'a> ReprojectedRows<'a> {
+    /// Moves every geometry column of `rows` into `to`. Errors name a row by its `key`.
+    pub fn new(rows: Box<dyn Rows + 'a>, key: &[String], to: &Crs, loss: Loss) -> Result<Self> {
+        let mut fields = rows.fields().to_vec();
+        if fields.iter().all(|field| field.ty != Type::Geometry) {
+            return Err(
+                Error::invalid("there is no geometry to reproject").with_hint("leave --crs out")
+            );
+        }
+        if let Some(field) = fields.iter().find(|it| it.ty == Type::Geometry && it.crs().is_none())
+        {
+            return Err(Error::invalid(
+                "its coordinate system is not known, so it cannot be reprojected",
+            )
+            .in_column(&field.name)
+            .with_hint("import it again with --crs, to say what it is in"));
+        }
+        let moves = fields.iter_mut().map(|field| Ok(Move::of(field, to, loss)?.map(Arc::new)));
+        let moves = moves.collect::<Result<_>>()?;
+        let key =
+            key.iter().filter_map(|name| fields.iter().position(|it| it.is_named(name))).collect();
+        Ok(Self { rows, fields, moves, layer: None, key })
+    }
+
+    /// Whether any column was in another system.
+    pub fn moves_any(&self) -> bool {
+        self.moves.iter().any(Option::is_some)
+    }
+
+    /// `first` is the batch's first row within its part.
+    fn batch(&self, batch: RecordBatch, part: usize, first: usize) -> Result<RecordBatch> {
+        let mut arrays = batch.columns().to_vec();
+        for (index, step) in self.moves.iter().enumerate() {
+            let Some(step) = step else { continue };
+            let moved = step.apply(arrays[index].as_binary()).map_err(|(row, error)| {
+                let cell = |&key: &usize| Value::at(batch.column(key), self.fields[key].ty, row);
+                let key = Vec::from_iter(self.key.iter().map(|key| cell(key).to_string()));
+                let error = error.in_column(&self.fields[index].name);
+                if !key.is_empty() {
+                    return error.at_key(key.join(","));
+                }
+                let before: usize = (0..part).filter_map(|part| self.count(part).ok()).sum();
+                let row = (before + first + row) as u64;
+                error.at(self.layer.map_or(Position::Row(row + 1), |layer| layer.position(row)))
+            })?;
+            arrays[index] = Arc::new(moved);
+        }
+        Ok(RecordBatch::try_new(batch.schema(), arrays)?)
+    }
+}
+
+impl Rows for ReprojectedRows<'_> {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn parts(&self) -> usize {
+        self.rows.parts()
+    }
+
+    fn read(&self, part: usize) -> Result<Batches<'_>> {
+        let (batches, mut end) = (self.rows.read(part)?, 0);
+        if !self.moves_any() {
+            return Ok(batches);
+        }
+        Ok(Box::new(batches.map(move |batch| {
+            let (batch, first) = (batch?, end);
+            end += batch.num_rows();
+            self.batch(batch, part, first)
+        })))
+    }
+
+    fn estimated_rows(&self) -> u64 {
+        self.rows.estimated_rows()
+    }
+
+    fn count(&self, part: usize) -> Result<usize> {
+        self.rows.count(part)
+    }
+}
+
+/// A layer whose geometry is moved as it is read.
+pub struct ReprojectedLayer<'a> {
+    layer: &'a dyn Layer,
+    info: LayerInfo,
+    /// One for each field.
+    moves: Vec<Option<Arc<Move>>>,
+}
+
+impl<'a> ReprojectedLayer<'a> {
+    /// Moves into `to` every column that the file says is in another system.
+    pub fn new(layer: &'a dyn Layer, to: &Crs, loss: Loss) -> Result<Self> {
+        let mut info = layer.info().clone();
+        // A format's default is no longer a guess when Geostrata wrote the file in it.
+        let recorded = info.record.iter().flat_map(|record| &record.fields).find_map(Field::crs);
+        let own = info.fields.iter().find_map(Field::crs);
+        info.crs_assumed &= !recorded.zip(own).is_some_and(|(a, b)| a.is_equivalent(b));
+        let mut moves = Vec::new();
+        for field in &mut info.fields {
+            let from = field.crs().map(Crs::to_string).unwrap_or_default();
+            let step = if info.crs_assumed { None } else { Move::of(field, to, loss)? };
+            if step.is_some() {
+                info.notices.push(format!("{}: reprojected from {from} to {to}", info.name));
+            }
+            moves.push(step.map(Arc::new));
+        }
+        Ok(Self { layer, info, moves })
+    }
+
+    /// Whether any column is in another system.
+    pub fn moves_any(&self) -> bool {
+        self.moves.iter().any(Option::is_some)
+    }
+
+    /// Notes the geometries of `stored`. Where the file has exactly what an export would have made
+    /// of one, it is read as that very geometry; reprojecting it would change its last digits.
+    pub fn recognize(&mut self, stored: &dyn Rows) -> Result<()> {
+        for (index, step) in self.moves.iter_mut().enumerate() {
+            let (from, to) = (self.layer.info().fields[index].crs(), self.info.fields[index].crs());
+            let (Some(step), Some(from), Some(to)) =
+                (step.as_mut().and_then(Arc::get_mut), from, to)
+            else {
+                continue;
+            };
+            let Ok(export) = Projection::new(to, from, Loss::Accept) else { continue };
+            let is_comparable =
+                |it: &usize| stored.fields()[*it].crs().is_some_and(|it| it.is_equivalent(to));
+            let columns: Vec<usize> = (0..stored.fields().len()).filter(is_comparable).collect();
+            let export_part = |part| {
+                let (mut pairs, mut exported) = (Vec::new(), Vec::new());
+                for batch in stored.read(part)? {
+                    let batch = batch?;
+                    let shapes = columns.iter().flat_map(|&it| batch.column(it).as_binary::<i32>());
+                    for wkb in shapes.flatten() {
+                        exported.clear();
+                        if export.apply(wkb, &mut exported).is_ok() {
+                            pairs.push((XxHash3_128::oneshot(&exported), Box::from(wkb)));
+                        }
+                    }
+                }
+                Ok(pairs)
+            };
+            in_order(stored.parts(), export_part, |pairs| {
+                step.known.extend(pairs);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Layer for ReprojectedLayer<'_> {
+    fn info(&self) -> &LayerInfo {
+        &self.info
+    }
+
+    fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
+        let rows = self.layer.rows(columns)?;
+        let (mut fields, mut moves) = (rows.fields().to_vec(), Vec::new());
+        for (field, &(index, ty)) in fields.iter_mut().zip(columns) {
+            moves.push(self.moves[index].clone());
+            match (&self.moves[index], ty) {
+                (None, _) => {}
+                (Some(_), Type::Geometry) => {
+                    field.geometry = self.info.fields[index].geometry.clone()
+                }
+                (Some(_), _) => {
+                    return Err(Error::invalid(format!(
+                        "the column is {ty}, so it cannot be reprojected"
+                    ))
+                    .in_column(&field.name)
+                    .with_hint("leave --crs out"));
+                }
+            }
+        }
+        let layer = Some(self.layer);
+        Ok(Box::new(ReprojectedRows { rows, fields, moves, layer, key: Vec::new() }))
+    }
+
+    fn position(&self, row: u64) -> Position {
+        self.layer.position(row)
+    }
+
+    fn positions(&self, rows: u64) -> Vec<Position> {
+        self.layer.positions(rows)
+    }
+}

@@ -1,0 +1,103 @@
+//! Sorting a record's rings into polygons.
+
+/// A point as the file has it: x, then y.
+pub(super) type Xy = [u8; 16];
+
+#[inline]
+pub(super) fn xy(point: &Xy) -> [f64; 2] {
+    let halves = point.as_chunks::<8>().0;
+    [f64::from_le_bytes(halves[0]), f64::from_le_bytes(halves[1])]
+}
+
+/// Twice the area inside a ring; negative when it runs clockwise.
+pub(super) fn signed_area(mut points: impl Iterator<Item = [f64; 2]>) -> f64 {
+    let Some([x0, y0]) = points.next() else { return 0.0 };
+    let step = |(sum, [px, py]): (f64, [f64; 2]), [x, y]: [f64; 2]| {
+        let (x, y) = (x - x0, y - y0);
+        (sum + (px * y - x * py), [x, y])
+    };
+    points.fold((0.0, [0.0; 2]), step).0
+}
+
+struct Ring<'a> {
+    points: &'a [Xy],
+    area: f64,
+    bounds: [f64; 4],
+}
+
+impl<'a> Ring<'a> {
+    fn new(points: &'a [Xy]) -> Self {
+        let nothing = [f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY];
+        let bounds = points
+            .iter()
+            .map(xy)
+            .fold(nothing, |[x0, y0, x1, y1], [x, y]| [x0.min(x), y0.min(y), x1.max(x), y1.max(y)]);
+        Self { points, area: signed_area(points.iter().map(xy)), bounds }
+    }
+
+    fn spans(&self, other: &Self) -> bool {
+        let (a, b) = (self.bounds, other.bounds);
+        a[0] <= b[0] && a[1] <= b[1] && a[2] >= b[2] && a[3] >= b[3]
+    }
+
+    /// Whether a point is inside; none if it lies on the ring.
+    fn holds(&self, [x, y]: [f64; 2]) -> Option<bool> {
+        let (mut is_inside, mut from) = (false, xy(self.points.last()?));
+        for to in self.points.iter().map(xy) {
+            let ([ax, ay], [bx, by]) = ([from[0] - x, from[1] - y], [to[0] - x, to[1] - y]);
+            let side = ax * by - bx * ay;
+            if side == 0.0 && ax * bx <= 0.0 && ay * by <= 0.0 {
+                return None;
+            }
+            is_inside ^= (ay > 0.0) != (by > 0.0) && (side > 0.0) == (by > 0.0);
+            from = to;
+        }
+        Some(is_inside)
+    }
+
+    /// Whether it lies at least partly inside `outer`, going by some of its points.
+    fn touches(&self, outer: &Self) -> bool {
+        let sample = self.points.iter().step_by(self.points.len() / 16 + 1);
+        let mut verdicts = sample.filter_map(|point| outer.holds(xy(point))).peekable();
+        verdicts.peek().is_none() || verdicts.any(|is_inside| is_inside)
+    }
+}
+
+/// The polygons in file order, each as the indices of its outer ring and its holes.
+///
+/// A clockwise ring is an outer one, and any other a hole in the smallest outer ring around it.
+/// Where there is no such ring its writer had the direction wrong, and it is an outer one too.
+pub(super) fn polygons<'a>(rings: impl Iterator<Item = &'a [Xy]>) -> Vec<Vec<usize>> {
+    let rings: Vec<Ring<'_>> = rings.map(Ring::new).collect();
+    let clockwise = rings.iter().filter(|ring| ring.area < 0.0).count();
+    let mut largest_first: Vec<usize> = (0..rings.len()).collect();
+    largest_first.sort_by(|&a, &b| rings[b].area.abs().total_cmp(&rings[a].area.abs()));
+    let (mut owners, mut candidates) = (Vec::from_iter(0..rings.len()), Vec::<usize>::new());
+    if clockwise == 1 {
+        largest_first.sort_by_key(|&index| rings[index].area >= 0.0);
+    }
+    for index in largest_first {
+        let ring = &rings[index];
+        let encloses = |&other: &usize| {
+            let outer = &rings[other];
+            match clockwise {
+                // As in GDAL, a hole that strays over the edge, even all round, is still a hole.
+                1 => ring.touches(outer) || ring.spans(outer) && outer.touches(ring),
+                _ if !outer.spans(ring) => false,
+                2.. if other == candidates[0] && outer.area < 0.0 => true,
+                _ => ring.points.iter().find_map(|point| outer.holds(xy(point))).unwrap_or(true),
+            }
+        };
+        let around = (ring.area >= 0.0).then(|| candidates.iter().copied().rfind(encloses));
+        // Without directions to go by, what lies in a hole is an island.
+        if let Some(outer) = around.flatten().filter(|&outer| owners[outer] == outer) {
+            owners[index] = outer;
+        }
+        if ring.area < 0.0 || clockwise == 0 {
+            candidates.push(index);
+        }
+    }
+    let mut order: Vec<usize> = (0..rings.len()).collect();
+    order.sort_by_key(|&index| (owners[index], owners[index] != index));
+    order.chunk_by(|&a, &b| owners[a] == owners[b]).map(<[usize]>::to_vec).collect()
+}

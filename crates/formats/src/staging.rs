@@ -1,0 +1,101 @@
+//! Putting several files in place together.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use geostrata_model::{Error, Result};
+use tempfile::TempDir;
+
+/// A hidden folder beside the destination, in which its files are made.
+pub(crate) struct Staging {
+    root: TempDir,
+    destination: PathBuf,
+    name: OsString,
+}
+
+impl Staging {
+    pub(crate) fn beside(path: &Path) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let destination = path.parent().unwrap_or(&path).to_owned();
+        let root = TempDir::with_prefix_in(".strata-", &destination)?;
+        ["new", "old"].iter().try_for_each(|name| fs::create_dir(root.path().join(name)))?;
+        Ok(Self { root, destination, name: path.file_name().unwrap_or_default().to_owned() })
+    }
+
+    /// Where to write the main file. The others go beside it.
+    pub(crate) fn path(&self) -> PathBuf {
+        self.root.path().join("new").join(&self.name)
+    }
+
+    /// Moves every file into place. Those with a `stale` extension describe the old file, and go.
+    ///
+    /// The old main file leaves first and the new one arrives last, so that no reader finds one
+    /// among the other's companions.
+    pub(crate) fn place(self, stale: &[&str], overwrite: bool) -> Result<()> {
+        let main = self.destination.join(&self.name);
+        let failed = |cause| Error::io("write", &main, cause);
+        let (new, old) = (self.root.path().join("new"), self.root.path().join("old"));
+        sync(&new).map_err(failed)?;
+        let mut arriving = names_in(&new).map_err(failed)?;
+        arriving.sort_by_key(|name| *name == self.name);
+        let spellings = stale.iter().flat_map(|end| [end.to_lowercase(), end.to_uppercase()]);
+        let stale = spellings.map(|end| Path::new(&self.name).with_extension(end).into_os_string());
+        let leaving: Vec<OsString> = arriving.iter().rev().cloned().chain(stale).collect();
+        let is_there = |name: &&OsString| self.destination.join(name).symlink_metadata().is_ok();
+        for name in leaving.iter().filter(is_there) {
+            let path = self.destination.join(name);
+            if !overwrite {
+                return Err(exists(&path));
+            }
+            // Only a File Geodatabase, which has a file named `gdb`, is a folder that may go.
+            if path.is_dir() && !(new.join(name).is_dir() && path.join("gdb").is_file()) {
+                return Err(Error::refused("it is a folder with other things in it")
+                    .in_file(&path)
+                    .with_hint("choose another name"));
+            }
+        }
+        let mut done = Vec::new();
+        let mut shift = |from: &Path, to: &Path, name: &OsString| {
+            let (from, to) = (from.join(name), to.join(name));
+            fs::rename(&from, &to).map(|()| done.push((from, to)))
+        };
+        let moved = (leaving.iter().filter(is_there))
+            .try_for_each(|name| shift(&self.destination, &old, name))
+            .and_then(|()| {
+                arriving.iter().try_for_each(|name| shift(&new, &self.destination, name))
+            });
+        if let Err(cause) = moved {
+            if done.iter().rev().try_for_each(|(from, to)| fs::rename(to, from)).is_err() {
+                let _ = self.root.keep();
+                return Err(
+                    failed(cause).with_hint(format!("the old files are in {}", old.display()))
+                );
+            }
+            return Err(failed(cause));
+        }
+        #[cfg(unix)]
+        File::open(&self.destination).and_then(|folder| folder.sync_all()).map_err(failed)?;
+        Ok(())
+    }
+}
+
+pub(crate) fn exists(path: &Path) -> Error {
+    Error::refused("the file exists").in_file(path).with_hint("add --overwrite to replace it")
+}
+
+/// What a folder holds, in order of name.
+pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        return File::options().write(true).open(path)?.sync_all();
+    }
+    names_in(path)?.iter().try_for_each(|name| sync(&path.join(name)))
+}
