@@ -1,4 +1,13 @@
+import os
+
 import pytest
+
+# GML files name schemas on the internet, and no test may fetch them.
+os.environ.update(GML_DOWNLOAD_WFS_SCHEMA="NO", GML_DOWNLOAD_SCHEMA="NO", PROJ_NETWORK="OFF")
+os.environ.update(GDAL_HTTP_PROXY="offline://", GDAL_HTTPS_PROXY="offline://")
+os.environ.update(GML_SKIP_RESOLVE_ELEMS="ALL")
+# The fast path of GDAL 3.12 makes invalid arrays of null geometries, whoever wrote the file.
+os.environ.update(OGR_FLATGEOBUF_STREAM_BASE_IMPL="YES")
 
 pytest.register_assert_rewrite("harness", "postgis", "readers")
 

@@ -4,12 +4,13 @@ import json
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from zipfile import ZipFile
 
 import pyogrio
 import pytest
 import shapely
 
-from harness import PUBLIC, REFUSED, counts
+from harness import PUBLIC, REFUSED, counts, tool
 from readers import read, read_gdal, same_crs, wkb
 
 EXTENSIONS = {".gpkg", ".parquet", ".geojson", ".csv"}
@@ -19,8 +20,27 @@ FILES = sorted(
     if path.suffix in EXTENSIONS
 )
 
+
+def is_map_file(path):
+    if path.suffix == ".dbf":
+        return not path.with_suffix(".shp").exists()
+    if path.suffix == ".xml":
+        return path.parent.name == "gml"
+    if path.suffix == ".zip":
+        return any(name.endswith((".shp", ".gpkg")) for name in ZipFile(path).namelist())
+    return path.suffix in {".shp", ".fgb", ".gml"}
+
+
+MAP_FILES = sorted(
+    path.relative_to(PUBLIC).as_posix()
+    for path in (PUBLIC.rglob("*") if PUBLIC else [])
+    if is_map_file(path)
+)
+
 # Each file that is refused, with what the message says is wrong with it.
 REFUSALS = {
+    "flatgeobuf/topp_states.fgb": "not FlatGeobuf of version 3",
+    "gdal-autotest/gml/empty.gml": "the file has no tables",
     "gdal-autotest/csv/csv_with_utf8_bom.csv": "the row has 4 cells, but the header names 3",
     "gdal-autotest/geojson/ogr_geojson_14.geojson": "not valid GeoJSON",
     "gdal-autotest/geojson/srs_name.geojson": "two coordinate systems",
@@ -97,3 +117,50 @@ def test_a_file_imports_as_others_read_it(strata, public, name):
         assert found.bag(expected.columns, plain) == expected.bag(plain=plain)
         assert same_crs(found.crs, expected.crs)
     assert counts(strata("import", path, *options)) == (0, 0, 0)
+
+
+def converted(path, *options):
+    """A GeoPackage that declares no geometry type, since pyogrio refuses the rarer ones."""
+    copy = path.with_suffix(".copy.gpkg")
+    if "Geometry: None" not in tool("ogrinfo", "-ro", "-so", "-al", path):
+        options = (*options, "-nlt", "GEOMETRY")
+    tool("ogr2ogr", "-forceNullable", *options, copy, path)
+    return copy
+
+
+def as_gdal_reads(path, folder):
+    """A file's layers. GML is read by the same GDAL that Geostrata runs, in a folder of ours."""
+    if path.suffix in (".gml", ".xml"):
+        for companion in path.parent.glob(f"{path.stem}.*"):
+            (folder / companion.name).symlink_to(companion)
+        path = converted(folder / path.name, "-unsetFid", "-lco", "FID=row_number")
+    return {name: read_gdal(path, layer=name) for name, _ in pyogrio.list_layers(path)}
+
+
+@pytest.mark.parametrize("name", MAP_FILES or ["no files"])
+def test_a_map_file_imports_as_gdal_reads_it(strata, public, name):
+    path = public / name
+    if name in REFUSALS:
+        assert REFUSALS[name] in strata("import", path, status=REFUSED)["error"]["message"]
+        return
+    beside = set(path.parent.iterdir())
+    report, expected_layers = strata("import", path), as_gdal_reads(path, strata.folder)
+    assert set(path.parent.iterdir()) == beside
+    assert counts(report) == (sum(len(layer.rows) for layer in expected_layers.values()), 0, 0)
+    for table, expected in expected_layers.items():
+        table = path.stem if table == "unknown" else table
+        export = strata.export(table, "gpkg")
+        found = read_gdal(converted(export) if path.suffix == ".xml" else export, return_fids=True)
+        assert found.bag(expected.columns, trimmed) == expected.bag(plain=trimmed)
+        assert same_crs(found.crs, expected.crs)
+    assert counts(strata("import", path)) == (0, 0, 0)
+
+
+def trimmed(value):
+    """GDAL drops the spaces that start a dBASE text, and the zone of a FlatGeobuf time."""
+    if isinstance(value, str) and value.startswith("[ "):
+        # This is how GDAL 3.6 spells a list in a GeoPackage.
+        items = [f"{it:.16g}" if isinstance(it, float) else str(it) for it in json.loads(value)]
+        return f"({len(items)}:{','.join(items)})"
+    value = plain(value.strip(" ") if isinstance(value, str) else value)
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value

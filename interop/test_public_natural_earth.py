@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import REFUSED, counts
 from readers import read, read_gdal
 
@@ -50,3 +52,35 @@ def test_unchanged_keyless_rows_keep_their_ids_when_the_file_is_reordered(strata
     reordered.write_text(json.dumps(document))
     assert counts(strata("import", reordered)) == (0, 0, 3)
     assert read(strata.export("t", "parquet")).bag() < before
+
+
+LOWRES = "natural-earth-history/lowres"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key", "expected"),
+    [
+        # Compared as text, 171 and 176 rows differ, but some only in how a number is spelled.
+        (f"{LOWRES}/r1_*.shp", f"{LOWRES}/r2_*.shp", "name", (6, 169, 6)),
+        (f"{LOWRES}/r2_*.shp", f"{LOWRES}/r3_*.shp", "name", (1, 175, 1)),
+        (f"{LOWRES}/r3_*.shp", f"{LOWRES}/r4_*.shp", "name", (0, 2, 0)),
+        (f"{LOWRES}/r4_*.shp", f"{LOWRES}/r5_*.shp", "name", (0, 2, 0)),
+        ("*/countries_110m/*0.2.2.shp", "*/countries_110m/*0.25.0.shp", "ADM0_A3", (0, 177, 0)),
+        ("*/countries_50m/*0.2.2.shp", "*/countries_50m/*0.25.0.shp", "ADM0_A3", (1, 241, 0)),
+    ],
+)
+def test_shapefile_releases_differ_in_the_known_rows(strata, public, old, new, key, expected):
+    [old], [new] = public.glob(old), public.glob(new)
+    strata("import", old, "--table", "t", "--key", key)
+    assert counts(strata("import", new, "--table", "t", "--force")) == expected
+
+
+def test_the_keyless_roads_follow_a_new_release(strata, public):
+    old, new = (
+        public / f"natural-earth-roads/ne_10m_roads_cartopy-{release}.zip"
+        for release in ("0.2.2", "0.25.0")
+    )
+    assert counts(strata("import", old)) == (56601, 0, 0)
+    inserted, _, deleted = counts(strata("import", new, "--force"))
+    assert inserted - deleted == -1
+    assert counts(strata("import", new)) == (0, 0, 0)
