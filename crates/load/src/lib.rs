@@ -11,15 +11,15 @@ mod import;
 mod input;
 mod mapping;
 mod progress;
-mod reproject;
 mod redefinition;
+mod reproject;
 
 pub use apply::{ApplyOptions, apply};
 pub use archive::{ImportedHistory, import_archive};
 pub use conflicts::write_conflicts;
 pub use delivery::{
-    Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten, RECORDED_FAULTS,
-    TableLoad, load, write_faults,
+    Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten,
+    RECORDED_FAULTS, TableLoad, load, write_faults,
 };
 pub use differences::{DiffOptions, Differences, Since, differences};
 pub use export::{Destination, ExportOptions, Exported, export};
