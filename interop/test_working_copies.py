@@ -243,3 +243,22 @@ def test_a_checkin_killed_between_the_two_commits_is_repeated_safely(strata):
     assert "interrupted" in report["notices"][0]
     rows = read(strata.export("signs", "parquet")).by("fid")
     assert [row["owner"] for row in rows.values()] == ["old", "newer"]
+
+
+def test_gdal_overwrites_a_layer_with_its_spatial_index(strata, copy):
+    source = strata.export("poles", "gpkg")
+    edit(source, "DELETE FROM poles WHERE id = 3")
+    tool("ogr2ogr", "-overwrite", "-preserve_fid", copy, source, "poles")
+    assert counts(strata("checkin", copy)) == (0, 0, 1)
+
+
+def test_an_upsert_moves_a_feature_in_the_spatial_index(strata, copy):
+    shape = pyogrio.read_info(copy)["geometry_name"]
+    edit(
+        copy,
+        f"INSERT INTO poles SELECT * FROM poles WHERE id = 3 ON CONFLICT (id) DO UPDATE "
+        f"SET {shape} = (SELECT {shape} FROM poles WHERE id = 4)",
+    )
+    boxes = f"SELECT DISTINCT minx, miny FROM rtree_poles_{shape}"
+    assert len(sqlite3.connect(copy).execute(boxes).fetchall()) == 9
+    assert counts(strata("checkin", copy)) == (0, 1, 0)

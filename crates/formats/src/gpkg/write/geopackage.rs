@@ -29,7 +29,7 @@ pub(crate) fn create_catalog(
     systems: &Systems,
     plans: &[Plan<'_>],
 ) -> Result<()> {
-    connection.execute_batch("PRAGMA application_id = 0x47504B47; PRAGMA user_version = 10400")?;
+    connection.execute_batch("PRAGMA application_id = 0x47504B47; PRAGMA user_version = 10300")?;
     complete_catalog(connection, plans.iter().flat_map(|plan| plan.fields))?;
     systems.write(connection)
 }
@@ -189,7 +189,9 @@ fn register_geometry(
     register_extension(connection, column, "gpkg_rtree_index", "extension_rtree")
 }
 
-/// The seven triggers that the standard names.
+/// The six triggers that GeoPackage 1.3 names. Older GDAL cannot drop an R-tree with those of 1.4.
+///
+/// `update1` deletes before it inserts, since an upsert overrides a trigger's `OR REPLACE`.
 fn create_rtree_triggers(
     connection: &Connection,
     plan: &Plan<'_>,
@@ -199,42 +201,24 @@ fn create_rtree_triggers(
     let [table, id, shape, index] = [plan.name, plan.rowid_name(), column, rtree].map(quoted);
     let present = |row: &str| format!("({row}.{shape} NOT NULL AND NOT ST_IsEmpty({row}.{shape}))");
     let absent = |row: &str| format!("({row}.{shape} IS NULL OR ST_IsEmpty({row}.{shape}))");
-    let (has, had, has_none, had_none) =
-        (present("NEW"), present("OLD"), absent("NEW"), absent("OLD"));
+    let (has, has_none) = (present("NEW"), absent("NEW"));
     let (same_id, other_id) = (format!("OLD.{id} = NEW.{id}"), format!("OLD.{id} != NEW.{id}"));
     let [x0, x1, y0, y1] =
         ["MinX", "MaxX", "MinY", "MaxY"].map(|edge| format!("ST_{edge}(NEW.{shape})"));
     let entry = format!("INTO {index} VALUES (NEW.{id}, {x0}, {x1}, {y0}, {y1});");
     let remove = format!("DELETE FROM {index} WHERE id = OLD.{id};");
+    let replace = format!("{remove} INSERT OR REPLACE {entry}");
     let reshape = format!("UPDATE OF {shape}");
     for (suffix, event, condition, action) in [
         ("insert", "INSERT", has.clone(), format!("INSERT OR REPLACE {entry}")),
+        ("update1", &reshape, format!("{same_id} AND {has}"), replace.clone()),
         ("update2", &reshape, format!("{same_id} AND {has_none}"), remove.clone()),
+        ("update3", "UPDATE", format!("{other_id} AND {has}"), replace),
         (
             "update4",
             "UPDATE",
             format!("{other_id} AND {has_none}"),
             format!("DELETE FROM {index} WHERE id IN (OLD.{id}, NEW.{id});"),
-        ),
-        (
-            "update5",
-            "UPDATE",
-            format!("{other_id} AND {has}"),
-            format!("{remove} INSERT OR REPLACE {entry}"),
-        ),
-        (
-            "update6",
-            &reshape,
-            format!("{same_id} AND {has} AND {had}"),
-            format!(
-                "UPDATE {index} SET minx = {x0}, maxx = {x1}, miny = {y0}, maxy = {y1} WHERE id = NEW.{id};"
-            ),
-        ),
-        (
-            "update7",
-            &reshape,
-            format!("{same_id} AND {has} AND {had_none}"),
-            format!("INSERT {entry}"),
         ),
         ("delete", "DELETE", format!("OLD.{shape} NOT NULL"), remove.clone()),
     ] {

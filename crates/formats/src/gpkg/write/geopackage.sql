@@ -1,4 +1,4 @@
--- The tables of GeoPackage 1.4 that every file gets, and GDAL's table of row counts.
+-- The tables of GeoPackage 1.3 that every file gets, and GDAL's table of row counts.
 
 CREATE TABLE IF NOT EXISTS gpkg_contents (
   table_name TEXT NOT NULL PRIMARY KEY,
