@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod progress;
 mod report;
+mod secrets;
 mod show;
 mod text;
 
@@ -29,6 +30,9 @@ fn main() -> ExitCode {
             let mut options = words.iter().take_while(|word| *word != "--");
             if misuse.use_stderr() && options.any(|word| word == "--json") {
                 return Report::from(misuse).print(Form::Json);
+            }
+            if secrets::concealed(&misuse.to_string()) != misuse.to_string() {
+                return Report::from(misuse).print(Form::Text);
             }
             misuse.exit()
         }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use geostrata_model::{Error, Position};
 use serde_json::{Map, Value as Json, json};
 
+use crate::secrets::concealed;
 use crate::text::{CYAN, Line, PLAIN, RED, YELLOW};
 
 /// Who the output is for.
@@ -85,10 +86,11 @@ impl Report {
 
     /// Fails the command, keeping what it has said so far.
     pub fn failed(mut self, error: &Error) -> Self {
-        self.asides.push(Line::styled(RED.bold(), "error: ").add(PLAIN, error));
+        self.asides
+            .push(Line::styled(RED.bold(), "error: ").add(PLAIN, concealed(&error.to_string())));
         self.asides.extend(causes(error).map(|cause| Line::from(format!("  caused by: {cause}"))));
         let report = self.with(json!({ "error": error_json(error) })).status(Status::Failed);
-        error.hint().into_iter().fold(report, Self::hint)
+        error.hint().map(concealed).into_iter().fold(report, Self::hint)
     }
 
     pub fn print(self, form: Form) -> ExitCode {
@@ -127,7 +129,8 @@ pub fn merged(mut first: Json, second: Json) -> Json {
 }
 
 fn causes(error: &Error) -> impl Iterator<Item = String> {
-    std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string)
+    std::iter::successors(error.source(), |&cause| cause.source())
+        .map(|cause| concealed(&cause.to_string()))
 }
 
 /// Only what is known of the place is present.
@@ -139,12 +142,12 @@ pub fn error_json(error: &Error) -> Json {
         None => (None, None),
     };
     let message: Vec<String> =
-        std::iter::once(error.message().to_owned()).chain(causes(error)).collect();
+        std::iter::once(concealed(error.message())).chain(causes(error)).collect();
     let mut object = json!({
         "kind": error.kind(),
         "message": message.join(": "),
-        "hint": error.hint(),
-        "file": place.file.as_ref().map(|file| file.to_string_lossy()),
+        "hint": error.hint().map(concealed),
+        "file": place.file.as_ref().map(|file| concealed(&file.to_string_lossy())),
         "table": place.table,
         "row": row,
         "line": line,
@@ -165,7 +168,7 @@ impl From<Error> for Report {
 
 impl From<clap::Error> for Report {
     fn from(misuse: clap::Error) -> Self {
-        let text = misuse.to_string();
+        let text = concealed(&misuse.to_string());
         let first = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         let message = first.split_whitespace().collect::<Vec<_>>().join(" ");
         let error =

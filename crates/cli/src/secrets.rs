@@ -1,0 +1,18 @@
+//! Keeps the passwords of URLs on the command line out of errors, which often end up in logs.
+
+/// The text without those passwords. An error may quote any argument, such as a misplaced URL.
+pub fn concealed(text: &str) -> String {
+    let mut text = text.to_owned();
+    for word in std::env::args_os() {
+        let word = word.to_string_lossy();
+        let Some((_, rest)) = word.split_once("://") else { continue };
+        let login = rest.rsplit_once('@').and_then(|(login, _)| login.split_once(':'));
+        if let Some((_, password)) = login {
+            text = text.replace(&format!(":{password}@"), ":***@");
+        }
+        for parameter in rest.split(['?', '&']).filter(|part| part.starts_with("password=")) {
+            text = text.replace(parameter, "password=***");
+        }
+    }
+    text
+}
