@@ -146,6 +146,7 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
             crate::geojson::write(partial.path(), format, &outputs[0], options)
         }
         Format::GeoPackage | Format::Sqlite => {
+            crate::staging::require_no_log(path)?;
             crate::gpkg::write(partial.path(), format, outputs, options)
         }
         Format::Parquet => crate::parquet::write(partial.path(), &outputs[0], options),

@@ -99,3 +99,17 @@ fn sync(path: &Path) -> io::Result<()> {
     }
     names_in(path)?.iter().try_for_each(|name| sync(&path.join(name)))
 }
+
+/// Refuses a name that has an SQLite log beside it, since SQLite would apply that to a new file.
+pub(crate) fn require_no_log(path: &Path) -> Result<()> {
+    for suffix in ["-wal", "-journal"] {
+        let mut log = path.as_os_str().to_owned();
+        log.push(suffix);
+        if Path::new(&log).exists() {
+            return Err(Error::refused("a file of this name is open, or was not closed")
+                .in_file(path)
+                .with_hint(format!("close it in other programs, or delete its {suffix} file")));
+        }
+    }
+    Ok(())
+}

@@ -27,6 +27,9 @@ pub struct Args {
     within: Bbox,
     #[command(flatten)]
     loss: AcceptLoss,
+    /// Replace the file if it exists, and lose the edits that are not checked in
+    #[arg(long)]
+    overwrite: bool,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
@@ -35,6 +38,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         tables: args.table,
         extent: args.within.bbox,
         loss: args.loss.loss(),
+        overwrite: args.overwrite,
     };
     let CheckedOut { version, at, tables, pin } =
         checkout(&context.open()?, &args.file, &options, &Meter::new("Checking out"))?;

@@ -162,3 +162,27 @@ fn the_demo_runs_twice_and_leaves_a_database_to_go_on_with() {
     [exit 1]
     ");
 }
+
+#[test]
+fn an_error_does_not_repeat_the_password_of_a_misplaced_url() {
+    let sandbox = Sandbox::with_poles();
+    for url in ["postgresql://me:SECRET@127.0.0.1:1/gis", "postgresql:///gis?password=SECRET"] {
+        for command in ["checkin", "checkin --json", "sync a.gpkg", "sync a.gpkg --json"] {
+            let text = shown(&sandbox.strata(&format!("{command} {url}")).output().unwrap());
+            assert!(text.contains("***") && !text.contains("SECRET"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_checkout_replaces_a_file_only_when_told_to_and_when_it_is_closed() {
+    let sandbox = Sandbox::with_poles();
+    sandbox.write("copy.gpkg", "old");
+    sandbox.json("checkout copy.gpkg", 1);
+    sandbox.write("copy.gpkg-wal", "");
+    sandbox.json("checkout copy.gpkg --overwrite", 1);
+    sandbox.json("export poles copy.gpkg --overwrite", 1);
+    assert_eq!(sandbox.read("copy.gpkg"), "old");
+    std::fs::remove_file(sandbox.path("copy.gpkg-wal")).unwrap();
+    sandbox.setup(&["checkout copy.gpkg --overwrite", "checkin copy.gpkg"]);
+}

@@ -15,7 +15,7 @@ mod refresh;
 use std::path::Path;
 
 use geostrata_core::{Database, Keeps};
-use geostrata_formats::{Editor, Format, Loss};
+use geostrata_formats::{Editor, Format, Loss, WriteOptions};
 use geostrata_load::Progress;
 use geostrata_model::{Error, Extent, Result, StateId};
 
@@ -36,6 +36,8 @@ pub struct CheckoutOptions {
     pub extent: Option<Extent>,
     /// Whether values that a GeoPackage cannot hold may be changed to fit.
     pub loss: Loss,
+    /// Whether a file that exists is replaced, with any edits in it, once the new one is complete.
+    pub overwrite: bool,
 }
 
 /// What a checkout wrote.
@@ -63,10 +65,10 @@ pub fn checkout(
             .in_file(path)
             .with_hint("end its name in .gpkg"));
     }
-    if path.exists() {
+    if path.exists() && !options.overwrite {
         return Err(Error::refused("the file exists, and may hold edits")
             .in_file(path)
-            .with_hint("refresh it with `strata checkin`, or delete it first"));
+            .with_hint("refresh it with `strata checkin`, or add --overwrite to replace it"));
     }
     let version = db.version(options.version.as_deref().unwrap_or("default"))?;
     let head = db.snapshot_of(version.head)?;
@@ -94,7 +96,9 @@ pub fn checkout(
         for table in &tables {
             rows += refresh::estimated_rows(&head.table(&table.name)?, options.extent)?;
         }
-        let mut editor = Editor::create(path, rows, &write_options(db, options.loss))?;
+        let writing =
+            WriteOptions { overwrite: options.overwrite, ..write_options(db, options.loss) };
+        let mut editor = Editor::create(path, rows, &writing)?;
         let mut refresh = Refresh::new(&mut editor, &head, options.extent, progress);
         tables.iter().try_for_each(|table| refresh.load(table, "created"))?;
         let tables = refresh.finish(&mut position)?;

@@ -115,7 +115,7 @@ impl Editor {
 
     /// Makes the changes durable. A new file appears under its name, unless that has been taken.
     pub fn commit(self) -> Result<()> {
-        let Self { connection, path, unplaced, .. } = self;
+        let Self { connection, path, options, unplaced, .. } = self;
         connection
             .execute_batch("COMMIT")
             .and_then(|()| connection.close().map_err(|(_, cause)| cause))
@@ -125,7 +125,13 @@ impl Editor {
         let sync = |file: std::fs::File| file.sync_all();
         std::fs::File::options().write(true).open(&partial).and_then(sync).map_err(failed)?;
         let folder = partial.with_file_name("");
-        partial.persist_noclobber(&path).map_err(|refusal| failed(refusal.error))?;
+        crate::staging::require_no_log(&path)?;
+        let placed = if options.overwrite {
+            partial.persist(&path)
+        } else {
+            partial.persist_noclobber(&path)
+        };
+        placed.map_err(|refusal| failed(refusal.error))?;
         if cfg!(unix) {
             std::fs::File::open(folder).and_then(sync).map_err(failed)?;
         }
