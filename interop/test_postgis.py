@@ -196,7 +196,9 @@ def test_drift_is_found_and_repaired(poles, pg):
     synced(poles, pg)
     pg("DELETE FROM poles WHERE id = 1; INSERT INTO poles (id) VALUES (9)")
     pg("UPDATE poles SET geom = ST_Translate(geom, 1e-9, 0) WHERE id = 2")
-    (drift,) = poles("sync", pg.url, "--verify", status=REFUSED)["tables"]
+    report = poles("sync", pg.url, "--verify", status=REFUSED)
+    (drift,) = report["tables"]
+    assert [report[total] for total in ("inserted", "updated", "deleted")] == [1, 1, 1]
     assert [drift[kind] for kind in ("missing", "different", "extra")] == [1, 1, 1]
     assert drift["keys"] == ["1", "2", "9"]
     assert synced(poles, pg, "--repair") == (1, 1, 1)
@@ -244,7 +246,9 @@ def test_it_can_change_to_a_sibling_version(poles, pg):
     synced(poles, pg, "--version", "east")
     synced(poles, pg, "--version", "west")
     assert tags(pg) == {1: "P1", 2: "west", 3: "P3"}
-    assert poles("sync", pg.url)["version"] == "west"
+    assert poles("sync", pg.url, "--repair")["version"] == "west"
+    assert poles("sync", pg.url)["version"] == "default"
+    assert tags(pg) == {1: "P1", 2: "P2", 3: "P3"}
 
 
 def test_an_extent_and_columns_are_remembered(poles, pg):

@@ -38,6 +38,11 @@ pub struct Drift {
 }
 
 impl Drift {
+    /// What a repair would do to the rows.
+    pub fn repair(&self) -> Counts {
+        Counts { inserted: self.missing, updated: self.different, deleted: self.extra }
+    }
+
     /// Whether the table is as it should be.
     pub fn is_none(&self) -> bool {
         !self.redefined && self.missing + self.different + self.extra == 0

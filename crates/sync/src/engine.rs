@@ -109,7 +109,7 @@ fn send(
         old => old.transpose()?,
     };
     let settings = old.as_ref().map(|old| old.settings.clone()).unwrap_or_default();
-    let mut settings = settings.with(&options.choices);
+    let mut settings = settings.with(&options.choices, options.method);
     // Read under the target's lock, so that a sync that had to wait never takes the replica back.
     let to = db.reference(settings.version())?;
     let position = old.as_ref().filter(|_| options.method == Method::Differences);

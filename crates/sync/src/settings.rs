@@ -4,14 +4,14 @@ use geostrata_core::Schema;
 use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table, Type};
 use serde::{Deserialize, Serialize};
 
-use crate::{Layout, Rule, TableName};
+use crate::{Layout, Method, Rule, TableName};
 
 /// What a replica is to hold. It remembers each choice, so none means "as before".
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     /// Whether to forget the tables, columns, extent and qualifiers that were chosen before.
     pub reset: bool,
-    /// The reference to follow; at first, `default`.
+    /// The reference to follow. Without one that is `default`, or for a repair the replica's last.
     pub version: Option<String>,
     /// The only tables.
     pub tables: Option<Vec<String>>,
@@ -62,13 +62,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn with(self, choices: &Choices) -> Self {
-        let kept = match choices.reset {
-            true => Self { version: self.version, ..Self::default() },
-            false => self,
-        };
+    pub fn with(self, choices: &Choices, method: Method) -> Self {
+        let last = self.version.clone().filter(|_| method == Method::Compare);
+        let kept = if choices.reset { Self::default() } else { self };
         Self {
-            version: choices.version.clone().or(kept.version),
+            version: choices.version.clone().or(last),
             tables: choices.tables.as_deref().map(Chosen::all).or(kept.tables),
             columns: choices.columns.as_deref().map(Chosen::all).or(kept.columns),
             extent: choices.extent.or(kept.extent),

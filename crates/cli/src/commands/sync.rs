@@ -23,14 +23,12 @@ use crate::text::{FAINT, GREEN, Line, RED, STRONG, YELLOW, count, number};
 
 /// Bring a replica in PostGIS, a GeoPackage or SQLite up to date
 #[derive(clap::Args, Debug)]
-#[command(
-    after_help = "The replica remembers --version, --table, --columns, --bbox and --qualifier.\n\
-                  PostgreSQL takes the usual PG* variables and ~/.pgpass."
-)]
+#[command(after_help = "The replica remembers --table, --columns, --bbox and --qualifier.\n\
+                  PostgreSQL takes the usual PG* variables and ~/.pgpass.")]
 pub struct Args {
     /// A postgresql:// URL, or a .gpkg or .sqlite file
     target: Location,
-    /// The version or other reference to follow [default: as before, else default]
+    /// The version or other reference to follow [default: default; with --repair, as before]
     #[arg(long, value_name = "REF")]
     version: Option<String>,
     /// Only these tables
@@ -206,6 +204,7 @@ fn verified_report(Verified { state, version, head, tables }: Verified) -> Repor
     let ok = tables.iter().all(Drift::is_none);
     let behind = head.filter(|&head| head != state);
     let report = Report::new(json!({ "ok": ok, "version": version, "at": state, "head": head }))
+        .with(json!(tables.iter().map(Drift::repair).sum::<Counts>()))
         .with(json!({ "tables": tables }))
         .lines(tables.iter().map(drift_line))
         .notices(behind.map(|head| format!("{version} has moved on to state {head}")));
