@@ -67,10 +67,14 @@ def build() -> Path:
 
 
 @contextmanager
-def turn(name: str, work: Path) -> Iterator[Path]:
-    """An empty folder, with no earlier writes still on their way to the disk."""
+def turn(name: str, work: Path, workload: Workload) -> Iterator[Path]:
+    """An empty folder, with the input cached and no earlier writes on their way to the disk."""
     print(f"running {name}", file=sys.stderr)
     os.sync()
+    for path in workload.folder.glob("*"):
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=work) as scratch:
         yield Path(scratch)
 
@@ -105,14 +109,14 @@ def run_all(chosen: Sequence[Job], args: argparse.Namespace) -> list[Row]:
             names = wanted & {job.name for job in suite.jobs}
             if not names or (index > 0 and suite.repeats_itself):
                 continue
-            with turn(f"{suite.name}, round {index + 1}", work) as scratch:
+            with turn(f"{suite.name}, round {index + 1}", work, workload) as scratch:
                 context = Context(workload, binaries, scratch, frozenset(names), args.repeat)
                 for name, result in run_suite(suite, context).items():
                     ours[name].append(result)
         for peer in PEERS:
             if args.no_peers or not asked & peer.jobs:
                 continue
-            with turn(f"{peer.title}, round {index + 1}", work) as scratch:
+            with turn(f"{peer.title}, round {index + 1}", work, workload) as scratch:
                 for name, value in run_peer(peer, workload, scratch, asked & peer.jobs).items():
                     theirs[name][peer.title] = min(value, theirs[name].get(peer.title, value))
     return [Row(job, measure.best(ours[job.name]), theirs[job.peers_name]) for job in chosen]

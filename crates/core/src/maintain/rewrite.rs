@@ -5,7 +5,7 @@ use std::sync::Arc;
 use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, TableId};
 
 use crate::store::Store;
-use crate::store::catalog::Listing;
+use crate::store::catalog::{Listing, Tx};
 use crate::store::segment::{Block, Fate, Interval, Layout, SEGMENT_BYTES, Segment, Writer};
 use crate::view::{Entry, KeyRange};
 use crate::{TableView, VersionId, parallel};
@@ -145,7 +145,7 @@ impl Store {
     /// Lists `new` in place of `old`, which all belong to one layer, in one transaction.
     pub(super) fn swap(&self, old: &[&Listed], new: &[Written]) -> Result<()> {
         let Some((first, _)) = old.first() else { return Ok(()) };
-        self.commit(&new.iter().map(|(segment, _)| &**segment).collect::<Vec<_>>(), |tx| {
+        let replace = |tx: &Tx<'_>| {
             for (listing, _) in old {
                 if !tx.delete_segment(listing.id)? {
                     return Err(Error::new(
@@ -157,7 +157,18 @@ impl Store {
             new.iter().try_for_each(|(segment, until)| {
                 tx.insert_segment((first.version, first.table), segment, segment.span, *until)
             })
-        })?;
+        };
+        let segments: Vec<&Segment> = new.iter().map(|(segment, _)| &**segment).collect();
+        if old
+            .iter()
+            .map(|(_, segment)| &**segment)
+            .chain(segments.iter().copied())
+            .all(|segment| segment.file.is_none())
+        {
+            // No file comes or goes, so a crash that undoes this leaves the same rows as before.
+            return self.catalog.write_lazily(replace);
+        }
+        self.commit(&segments, replace)?;
         self.discard(old.iter().filter_map(|(listing, _)| listing.file.clone()))
     }
 }
