@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use geostrata_core::{Database, Filter};
 use geostrata_formats::reproject::ReprojectedRows;
 use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
-use geostrata_model::{Crs, Error, Field, KeyKind, Origin, Result, Rows, StateId, Table};
+use geostrata_model::{Crs, Field, KeyKind, Origin, Result, Rows, StateId, Table};
 
 use crate::Progress;
 use crate::progress::Metered;
@@ -103,8 +103,11 @@ pub fn export(
         .map(|_| scan.fields().iter().map(|field| field.name.clone()).collect());
     let origin = Origin { extent: options.extent, columns, ..snapshot.origin(view.table())? };
     let scan: Box<dyn Rows> = match &options.crs {
-        Some(crs) => reprojected(Box::new(scan), view.table(), crs, to)
-            .map_err(|error| error.in_table(&view.table().name))?,
+        Some(crs) => {
+            let key = record(view.table(), scan.fields(), None).key;
+            let rows = ReprojectedRows::new(Box::new(scan), &key, crs, to.loss);
+            Box::new(rows.map_err(|error| error.in_table(&view.table().name))?)
+        }
         None => Box::new(scan),
     };
     let rows = Metered::start(&view.table().name, scan.as_ref(), progress);
@@ -123,25 +126,4 @@ pub(crate) fn keyless_output<'a>(name: &str, rows: &'a dyn Rows) -> Output<'a> {
         redefinition: None,
     };
     Output { record, rows }
-}
-
-fn reprojected(
-    rows: Box<dyn Rows>,
-    table: &Table,
-    crs: &Crs,
-    to: &Destination,
-) -> Result<Box<dyn Rows>> {
-    let key = record(table, rows.fields(), None).key;
-    let rows = ReprojectedRows::new(rows, &key, crs, to.loss)?;
-    let is_table_only = to.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("dbf"));
-    let is_silent = is_table_only || matches!(Format::of(&to.path)?, Format::Csv | Format::Tsv);
-    if is_silent && rows.moves_any() && to.loss == Loss::Refuse {
-        let problem = format!(
-            "this format cannot say that it is in {crs}, so importing the file would move every geometry"
-        );
-        return Err(Error::refused(problem)
-            .in_file(&to.path)
-            .with_hint("add --accept-loss if it will not be imported again, or write a .gpkg"));
-    }
-    Ok(Box::new(rows))
 }
