@@ -70,3 +70,11 @@ def test_a_reprojected_export_is_no_edit(strata, extension):
     refusal = strata("import", path, "--table", "t", status=REFUSED)["error"]
     assert "--crs" in refusal["hint"]
     assert counts(strata("import", path, "--table", "t", "--crs", "EPSG:28992")) == (0, 0, 0)
+
+
+def test_a_csv_can_have_longitude_and_latitude(strata):
+    points(strata, "EPSG:28992", [(155000, 463000)], "POINT ({} {})")
+    path = strata.export("t", "csv", "--crs", "EPSG:4326", "--xy", "lon,lat")
+    _, *place = path.read_text().splitlines()[1].split(",")
+    expected = pyproj.Transformer.from_crs(28992, 4326, always_xy=True).transform(155000, 463000)
+    assert list(map(float, place)) == pytest.approx(expected, abs=1e-7)
