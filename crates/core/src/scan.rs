@@ -184,8 +184,7 @@ impl Rows for Scan {
         };
         let columns: Vec<&Column> = self.columns.iter().collect();
         Ok(Box::new(self.view.batches(all.picks.len()).map(move |rows| {
-            let selection =
-                Selection { keys: all.keys.slice(rows.clone()), picks: all.picks[rows].to_vec() };
+            let selection = all.slice(rows);
             batch_of(&self.fields, self.view.arrays(&selection, &columns)?, selection.picks.len())
         })))
     }

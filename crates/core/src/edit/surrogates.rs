@@ -10,7 +10,7 @@ use super::Workspace;
 use super::bulk::{Incoming, changed_meanwhile};
 use crate::key::{Key, Keys};
 use crate::store::Store;
-use crate::view::{Selection, cells};
+use crate::view::cells;
 use crate::{Scan, TableView, parallel};
 
 impl TableView {
@@ -139,8 +139,7 @@ fn stored_digests(
     let parts = parallel::map(&scan.ranges, |range| {
         let (all, mut found) = (scan.select(range)?, Vec::new());
         for rows in view.batches(all.picks.len()) {
-            let rows =
-                Selection { keys: all.keys.slice(rows.clone()), picks: all.picks[rows].to_vec() };
+            let rows = all.slice(rows);
             let typed: Vec<_> = view
                 .arrays(&rows, columns)?
                 .into_iter()

@@ -119,7 +119,7 @@ impl Merge {
         for plan in &plans {
             let rows = rows::merge(plan, &work, carried, &self.judge)?;
             collided |= !rows.collisions.is_empty();
-            renumberer.separate(plan, &rows.collisions)?;
+            renumberer.move_aside(&plan.table, &rows.collisions)?;
             work.stage(&plan.table, rows.run)?;
             for (key, conflict) in rows.conflicts {
                 open_rows.extend(conflict.is_open().then_some((plan.table.id, key)));

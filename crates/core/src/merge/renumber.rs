@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use geostrata_model::{KeyKind, Result, StateId, Table, TableId};
 
-use super::schema::TablePlan;
 use crate::edit::keys_after;
 use crate::key::{Key, Keys};
 use crate::store::catalog::{PastRenumbering, Tx};
@@ -159,11 +158,7 @@ impl Renumberer {
     }
 
     /// Gives the edit's rows other keys where they collide with the target's.
-    pub fn separate(&mut self, plan: &TablePlan, collisions: &[i64]) -> Result<()> {
-        self.move_aside(&plan.table, collisions)
-    }
-
-    fn move_aside(&mut self, table: &Arc<Table>, keys: &[i64]) -> Result<()> {
+    pub fn move_aside(&mut self, table: &Arc<Table>, keys: &[i64]) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }

@@ -56,6 +56,10 @@ impl Selection {
         }
     }
 
+    pub fn slice(&self, rows: std::ops::Range<usize>) -> Self {
+        Self { keys: self.keys.slice(rows.clone()), picks: self.picks[rows].to_vec() }
+    }
+
     /// Leaves out the keys that have no row.
     pub fn present(self) -> Self {
         let present: Vec<usize> =
