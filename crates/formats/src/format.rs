@@ -168,7 +168,6 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     let placed =
         if options.overwrite { partial.persist(path) } else { partial.persist_noclobber(path) };
     placed.map_err(|refusal| failed(refusal.error))?;
-    #[cfg(unix)]
-    std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
+    geostrata_model::disk::sync_folder(folder).map_err(failed)?;
     Ok(rows)
 }

@@ -75,9 +75,7 @@ impl Staging {
             }
             return Err(failed(cause));
         }
-        #[cfg(unix)]
-        File::open(&self.destination).and_then(|folder| folder.sync_all()).map_err(failed)?;
-        Ok(())
+        geostrata_model::disk::sync_folder(&self.destination).map_err(failed)
     }
 }
 

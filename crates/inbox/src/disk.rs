@@ -62,9 +62,9 @@ pub fn list(path: &Path) -> Result<Vec<fs::DirEntry>> {
 }
 
 fn sync_parent(path: &Path) -> Result<()> {
-    // Windows and some network file systems have no way to sync a folder.
-    let Some(parent) = path.parent().filter(|_| cfg!(unix)) else { return Ok(()) };
-    match File::open(parent).and_then(|folder| folder.sync_all()) {
+    let Some(parent) = path.parent() else { return Ok(()) };
+    // Some network file systems have no way to sync a folder.
+    match geostrata_model::disk::sync_folder(parent) {
         Err(cause) if !matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
             Err(Error::io("sync", parent, cause))
         }

@@ -1,6 +1,12 @@
-//! Hints to the operating system about files.
+//! Getting files onto the disk.
 
 use std::fs::File;
+use std::path::Path;
+
+/// Makes the names in a folder durable. Windows has no way to, and there it does nothing.
+pub fn sync_folder(folder: &Path) -> std::io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
 
 /// Asks the disk to start on what has been written, so that a later sync is short.
 pub fn start_writeback(file: &File) {

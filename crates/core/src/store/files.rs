@@ -176,12 +176,7 @@ impl Drop for Files {
 
 /// Makes the names in a folder durable.
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    if cfg!(unix) {
-        File::open(folder)
-            .and_then(|file| file.sync_all())
-            .map_err(|e| Error::io("sync", folder, e))?;
-    }
-    Ok(())
+    geostrata_model::disk::sync_folder(folder).map_err(|cause| Error::io("sync", folder, cause))
 }
 
 /// Owns a file that the catalog does not list yet, and deletes it unless told to keep it.

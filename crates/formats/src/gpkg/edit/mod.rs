@@ -132,10 +132,7 @@ impl Editor {
             partial.persist_noclobber(&path)
         };
         placed.map_err(|refusal| failed(refusal.error))?;
-        if cfg!(unix) {
-            std::fs::File::open(folder).and_then(sync).map_err(failed)?;
-        }
-        Ok(())
+        geostrata_model::disk::sync_folder(&folder).map_err(failed)
     }
 
     /// A name as an SQL identifier.
