@@ -1,6 +1,6 @@
 //! What every format's reader offers and every writer is given.
 
-use geostrata_model::{Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type};
+use geostrata_model::{Error, Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::DateOrder;
@@ -98,6 +98,18 @@ pub struct LayerInfo {
     pub record: Option<Record>,
     /// Things that the user should be told about how the file was read.
     pub notices: Vec<String>,
+}
+
+impl LayerInfo {
+    /// The fields of the batches that [`Layer::rows`] gives for these columns.
+    pub fn requested(&self, columns: &[(usize, Type)]) -> Result<Vec<Field>> {
+        let field = |&(index, ty): &(usize, Type)| match self.fields.get(index) {
+            Some(field) if field.ty == ty => Ok(field.clone()),
+            Some(field) => Ok(Field::new(&field.name, ty)),
+            None => Err(Error::not_found(format!("there is no column number {}", index + 1))),
+        };
+        columns.iter().map(field).collect()
+    }
 }
 
 /// One table of an open file.

@@ -81,11 +81,7 @@ impl Layer for Table {
     }
 
     fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
-        let field = |&(index, ty): &(usize, Type)| match &self.info.fields[index] {
-            own if own.ty == ty => own.clone(),
-            own => Field::new(&own.name, ty),
-        };
-        let fields = columns.iter().map(field).collect();
+        let fields = self.info.requested(columns)?;
         Ok(Box::new(Selection { table: self, columns: columns.to_vec(), fields }))
     }
 

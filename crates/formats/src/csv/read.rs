@@ -6,7 +6,7 @@ use geostrata_model::{Field, Result, Rows, Type};
 
 use super::layer::CsvLayer;
 use super::records::Block;
-use crate::text::{Cells, Entry, Grid, batch, requested};
+use crate::text::{Cells, Entry, Grid, batch};
 
 pub(super) struct CsvRows<'a> {
     layer: &'a CsvLayer,
@@ -17,7 +17,7 @@ pub(super) struct CsvRows<'a> {
 
 impl<'a> CsvRows<'a> {
     pub(super) fn new(layer: &'a CsvLayer, columns: &[(usize, Type)]) -> Result<Self> {
-        let fields = requested(&layer.table.info, columns)?;
+        let fields = layer.table.info.requested(columns)?;
         Ok(Self {
             layer,
             fields,

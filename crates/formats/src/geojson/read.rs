@@ -11,7 +11,7 @@ use super::document::Features;
 use super::layer::{GeoJsonLayer, Member};
 use super::object::Object;
 use super::shape::{self, Coordinates};
-use crate::text::{BATCH_BYTES, batch, batch_rows, requested};
+use crate::text::{BATCH_BYTES, batch, batch_rows};
 
 pub(super) struct GeoJsonRows<'a> {
     layer: &'a GeoJsonLayer,
@@ -22,7 +22,7 @@ pub(super) struct GeoJsonRows<'a> {
 
 impl<'a> GeoJsonRows<'a> {
     pub(super) fn new(layer: &'a GeoJsonLayer, columns: &[(usize, Type)]) -> Result<Self> {
-        let fields = requested(&layer.info, columns)?;
+        let fields = layer.info.requested(columns)?;
         Ok(Self {
             layer,
             fields,

@@ -93,7 +93,7 @@ impl<'a> ReprojectedRows<'a> {
     }
 
     /// Whether any column was in another system.
-    pub fn moves_any(&self) -> bool {
+    fn moves_any(&self) -> bool {
         self.moves.iter().any(Option::is_some)
     }
 

@@ -26,7 +26,7 @@ pub(crate) use split::{Part, Scan, split};
 pub(crate) use table::{Cells, Table, point_cells, text_notice};
 pub(crate) use values::{Entry, Grid};
 
-use crate::{LayerInfo, Loss, ReadOptions};
+use crate::{Loss, ReadOptions};
 
 /// The most columns that a text file may have.
 pub(crate) const MAX_COLUMNS: usize = 10_000;
@@ -59,16 +59,6 @@ pub(crate) fn layer_name(path: &Path, own: Option<&str>, options: &ReadOptions) 
 /// A field whose type was found from its values.
 pub(crate) fn inferred(name: &str, ty: Type) -> Field {
     Field { provisional: ty != Type::Geometry, ..Field::new(name, ty) }
-}
-
-/// The fields of [`Layer::rows`](crate::Layer::rows).
-pub(crate) fn requested(info: &LayerInfo, columns: &[(usize, Type)]) -> Result<Vec<Field>> {
-    let field = |&(index, ty): &(usize, Type)| match info.fields.get(index) {
-        Some(field) if field.ty == ty => Ok(field.clone()),
-        Some(field) => Ok(Field::new(&field.name, ty)),
-        None => Err(Error::not_found(format!("there is no column number {}", index + 1))),
-    };
-    columns.iter().map(field).collect()
 }
 
 /// A batch, which may have rows but no columns.

@@ -14,8 +14,8 @@ use super::cell::Kind;
 use super::sheet::{Run, Sheet};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
-    Cells, Line, SAMPLE_LINES, Table, batch, count_titles, inferred, point_cells, requested,
-    text_notice, titles_skipped, totals_notice,
+    Cells, Line, SAMPLE_LINES, Table, batch, count_titles, inferred, point_cells, text_notice,
+    titles_skipped, totals_notice,
 };
 use crate::{Layer, LayerInfo, ReadOptions};
 
@@ -181,7 +181,7 @@ impl Layer for SheetLayer {
     }
 
     fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
-        let fields = requested(&self.table.info, columns)?;
+        let fields = self.table.info.requested(columns)?;
         let cells = columns.iter().map(|&(index, _)| self.table.cells[index]).collect();
         Ok(Box::new(SheetRows { layer: self, fields, cells }))
     }

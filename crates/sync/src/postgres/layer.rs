@@ -273,11 +273,8 @@ impl Layer for PostgresLayer {
     }
 
     fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
-        let field = |&(index, ty): &(usize, Type)| match &self.info.fields[index] {
-            field if field.ty == ty => field.clone(),
-            field => Field::new(&field.name, ty),
-        };
-        let (fields, indices) = columns.iter().map(|column| (field(column), column.0)).unzip();
+        let fields = self.info.requested(columns)?;
+        let indices = columns.iter().map(|&(index, _)| index).collect();
         Ok(Box::new(Spooled { layer: self, indices, fields }))
     }
 

@@ -58,11 +58,7 @@ impl Layer for Table {
     }
 
     fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
-        let field = |&(index, ty): &(usize, Type)| match &self.info.fields[index] {
-            own if own.ty == ty => own.clone(),
-            own => Field::new(&own.name, ty),
-        };
-        let fields: Vec<Field> = columns.iter().map(field).collect();
+        let fields = self.info.requested(columns)?;
         let select = self.scan.select(fields.iter().map(|field| field.name.as_str()));
         let schema = Field::arrow_schema(&fields);
         Ok(Box::new(Selection { table: self, columns: columns.to_vec(), fields, schema, select }))

@@ -59,12 +59,10 @@ impl Layer for ParquetLayer {
     }
 
     fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
-        let mut fields = Vec::new();
-        for &(index, ty) in columns {
-            let field = &self.info.fields[index];
+        let fields = self.info.requested(columns)?;
+        for (&(index, _), field) in columns.iter().zip(&fields) {
             let readable = self.columns[index].check_readable(self.loss);
             readable.map_err(|error| error.in_column(&field.name).in_file(&self.path))?;
-            fields.push(if field.ty == ty { field.clone() } else { Field::new(&field.name, ty) });
         }
         let columns: Vec<&Column> =
             columns.iter().map(|&(index, _)| &self.columns[index]).collect();
