@@ -1,0 +1,1 @@
+//! Accounts, and what each may see and do in a Geostrata database.

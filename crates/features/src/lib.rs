@@ -1,0 +1,1 @@
+//! Tables as OGC features and vector tiles.

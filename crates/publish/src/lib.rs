@@ -1,0 +1,1 @@
+//! Publishes the history of a table as GeoParquet, and extracts from it.
