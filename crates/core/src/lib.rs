@@ -42,6 +42,7 @@ mod reconcile;
 mod reference;
 mod references;
 mod resolve;
+mod row_states;
 mod scan;
 mod schema;
 mod snapshot;

@@ -1,0 +1,1 @@
+//! Every state that the rows of a table have been in.
