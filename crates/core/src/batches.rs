@@ -60,7 +60,7 @@ impl Database {
     pub fn begin_batch(&self, mut record: Batch) -> Result<OpenBatch> {
         (record.started, record.outcome) = (self.now(), BatchOutcome::Running);
         if record.submitter.is_empty() {
-            record.submitter = self.store.environment.author();
+            record.submitter = self.author();
         }
         let _alive = self.store.catalog.write_lazily(|tx| {
             record.id = tx.next_batch_id()?;
@@ -144,21 +144,6 @@ impl Database {
         }
         batch.reverted_by = self.batch(id)?.reverted_by;
         Ok((version, draft.commit_with(&format!("Revert batch {id}"), Some(Note::Reverts(batch)))?))
-    }
-
-    /// Something that a feature keeps in the catalog, such as a format or a setting.
-    pub fn entry(&self, kind: &str, name: &str) -> Result<Option<String>> {
-        self.store.catalog.read(|tx| tx.entry(kind, name))
-    }
-
-    /// The names and values of all the entries of one kind.
-    pub fn entries(&self, kind: &str) -> Result<Vec<(String, String)>> {
-        self.store.catalog.read(|tx| tx.entries(kind))
-    }
-
-    /// Stores an entry durably, or with no value deletes it. This makes no state.
-    pub fn set_entry(&self, kind: &str, name: &str, value: Option<&str>) -> Result<()> {
-        self.store.catalog.write(|tx| tx.set_entry(kind, name, value))
     }
 }
 

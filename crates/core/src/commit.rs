@@ -6,6 +6,7 @@ use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::batches::Note;
+use crate::identity::Move;
 use crate::key::Key;
 use crate::snapshot::Run;
 use crate::stage::write_parts;
@@ -50,6 +51,9 @@ pub(crate) enum Base {
 pub(crate) struct Pending {
     /// The version as it was when the write read it.
     pub version: Version,
+    /// Whether it comes after another state of its version in the same transaction.
+    pub follows: bool,
+    pub author: String,
     pub kind: StateKind,
     pub base: Base,
     /// Whether the version's earlier rows have all been posted, and stop counting.
@@ -58,6 +62,7 @@ pub(crate) struct Pending {
     pub runs: Vec<(Arc<Table>, Run)>,
     pub changes: Vec<TableCounts>,
     pub renumbered: Vec<Renumbering>,
+    pub moves: Vec<Move>,
     pub message: String,
     pub batch: Option<Note>,
     /// The kind, name and value of catalog entries to store with it.
@@ -67,13 +72,16 @@ pub(crate) struct Pending {
 impl Pending {
     /// A state that has the schema of `after` and makes `changes`, still without its rows.
     pub fn new(
-        version: &Version,
+        (version, author): (&Version, &str),
         kind: StateKind,
         after: &Snapshot,
         changes: Vec<TableCounts>,
     ) -> Self {
         Self {
             version: version.clone(),
+            follows: false,
+            author: author.to_owned(),
+            moves: Vec::new(),
             kind,
             base: Base::At(version.base),
             retires: false,
@@ -107,18 +115,13 @@ pub(crate) fn net_runs(
     after: &Snapshot,
     known: Option<(&Snapshot, &Diff)>,
 ) -> Result<Vec<(Arc<Table>, Run)>> {
-    let staged = after
-        .schema
-        .tables
-        .iter()
-        .filter(|table| after.staged.iter().any(|(id, _)| table.answers_to(*id)));
+    let staged = after.schema.tables.iter().filter(|table| after.unsettled(table).next().is_some());
     staged.map(|table| Ok((table.clone(), net_run(table, after, known)?))).collect()
 }
 
 fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff)>) -> Result<Run> {
     let (beneath, view) = (after.committed().view(table)?, after.view(table)?);
-    let staged = after.staged.iter().filter(|(id, _)| table.answers_to(*id));
-    let staged: Run = staged.flat_map(|(_, run)| run.clone()).collect();
+    let staged: Run = after.unsettled(table).flat_map(|(_, run)| run.clone()).collect();
     let rows: usize = staged.iter().map(|segment| segment.rows()).sum();
     let starts_beneath = |before: &Snapshot, diff: &Diff| {
         let old =
@@ -171,10 +174,13 @@ pub(crate) fn commit(
             .map(|pending| insert(store, tx, pending, moment))
             .collect::<Result<Vec<_>>>()
     })?;
-    for (Pending { runs, .. }, state) in pendings.iter().zip(&states) {
+    let mut tidied = std::collections::HashSet::new();
+    for (Pending { runs, .. }, state) in pendings.iter().zip(&states).rev() {
         for (table, run) in runs.iter().filter(|(_, run)| !run.is_empty()) {
-            // The state is durable. If tidying fails, the next commit or compress does it.
-            let _ = store.tidy(state, table.id, run);
+            if tidied.insert((state.version, table.id)) {
+                // The state is durable. If tidying fails, the next commit or compress does it.
+                let _ = store.tidy(state, table.id, run);
+            }
         }
     }
     Ok(states.iter().map(|state| state.id).collect())
@@ -187,9 +193,8 @@ fn insert(
     moment: Option<Timestamp>,
 ) -> Result<State> {
     let version = tx.version(pending.version.id)?;
-    if version.deleted
-        || (version.head, version.parent) != (pending.version.head, pending.version.parent)
-    {
+    let moved = (version.head, version.parent) != (pending.version.head, pending.version.parent);
+    if version.deleted || (moved && !pending.follows) {
         let message = format!("version {} changed while this was being prepared", version.name);
         return Err(
             Error::new(ErrorKind::Busy, message).with_hint("nothing was written; try again")
@@ -210,13 +215,14 @@ fn insert(
         token: Token(store.environment.random()),
         moment: next_moment(&newest, store.environment.now(), moment)?,
         kind: pending.kind,
-        author: store.environment.author(),
+        author: pending.author.clone(),
         message: pending.message.clone(),
         changes: pending.changes.clone(),
         pruned: false,
     };
     tx.insert_state(&state)?;
     pending.put_notes(tx, Some(id))?;
+    tx.insert_moves(version.id, id, &pending.moves)?;
     for (table, run) in &pending.runs {
         run.iter().try_for_each(|segment| {
             tx.insert_segment((version.id, table.id), segment, Span::of(id), None)

@@ -75,7 +75,9 @@ impl Violation {
             }
             _ => "correct the row, or change the constraint with `strata table alter`",
         };
-        let error = Error::new(ErrorKind::Constraint, self.describe(at)?).with_hint(hint);
+        let error = Error::new(ErrorKind::Constraint, self.describe(at)?)
+            .with_hint(hint)
+            .breaking(&self.constraint);
         let columns = column_names(&self.row.table, self.constraint.columns()).join(",");
         Ok(error.in_table(&self.row.table.name).at_key(self.row.show()).in_column(&columns))
     }
@@ -241,7 +243,9 @@ impl Check<'_> {
             written = Some(HashSet::<u128>::from_iter(digests));
         }
         let view = self.after.view(self.table)?;
-        let parts = view.map_all(|rows| {
+        let near =
+            written.as_ref().map(|all| view.with_digests(&self.columns, all.iter().copied()));
+        let parts = view.map_among(near.transpose()?.flatten(), |rows| {
             let digests = self
                 .digests(&view, &rows)?
                 .into_iter()

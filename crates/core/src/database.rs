@@ -15,6 +15,7 @@ use crate::{Environment, System};
 #[derive(Clone)]
 pub struct Database {
     pub(crate) store: Arc<Store>,
+    pub(crate) actor: Option<Arc<crate::Actor>>,
 }
 
 impl std::fmt::Debug for Database {
@@ -72,7 +73,7 @@ impl Database {
             let error = Error::not_found("there is no database here").in_file(path);
             return Err(error.with_hint("create one with `strata init`, or name another with --db"));
         }
-        Ok(Self { store: Arc::new(Store::open(path, environment)?) })
+        Ok(Self { store: Arc::new(Store::open(path, environment)?), actor: None })
     }
 
     /// The database's folder.

@@ -39,12 +39,14 @@ impl Snapshot {
                     Interval { after: StateId::EMPTY, upto: next },
                     256,
                 )?;
-                next = page
-                    .last()
-                    .map_or(StateId::EMPTY, |oldest| oldest.previous.min(StateId(oldest.id.0 - 1)));
-                log.extend(page.into_iter().filter(wanted));
+                next = page.last().map_or(StateId::EMPTY, State::before);
+                for state in page.into_iter().filter(wanted) {
+                    if log.len() < limit {
+                        log.extend(self.seen_of(state)?.filter(wanted));
+                    }
+                }
             }
-            log.truncate(limit);
+
             Ok(log)
         })
     }
@@ -146,6 +148,7 @@ impl Snapshot {
             Err(error) if error.kind() == ErrorKind::Pruned => TableView::of_segments(table, &[]),
             other => other?,
         };
+        let (old, new) = (self.in_sight(old)?, self.in_sight(new)?);
         let pair = Pair { old: &old, new: &new };
         let change = pair.row_changes(&pair.changed(Keys::from_iter([key]))?)?.pop();
         Ok(change.map(|change| RowEvent { state, table: table.clone(), change }))

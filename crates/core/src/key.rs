@@ -137,11 +137,19 @@ impl Keys {
             let message = format!("a key needs one value for each of {}", names.join(", "));
             return Err(Error::invalid(message).in_table(&table.name));
         }
-        let arrays = columns.iter().zip(values).map(|(column, value)| {
-            let array = Value::array(std::slice::from_ref(value), column.ty);
-            array.map_err(|error| error.in_table(&table.name).in_column(&column.name))
-        });
-        Self::encode(&arrays.collect::<Result<Vec<_>>>()?)
+        let bytes = Self::prefix(table, values)?;
+        Ok(Self { ends: vec![bytes.len() as u32], bytes })
+    }
+
+    /// What the keys of `table` start with whose first columns have these values.
+    pub fn prefix(table: &Table, values: &[Value]) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for (index, (column, value)) in table.key_columns().into_iter().zip(values).enumerate() {
+            let array = Value::array(std::slice::from_ref(value), column.ty)
+                .map_err(|error| error.in_table(&table.name).in_column(&column.name))?;
+            Part::of(&array)?.write(0, index + 1 == table.key.len(), &mut bytes);
+        }
+        Ok(bytes)
     }
 
     /// The values of one of the key's columns, whose types are `types`.

@@ -24,18 +24,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod actor;
 mod batches;
 mod commit;
 mod constraints;
 mod database;
 mod diff;
 mod edit;
+mod entries;
 mod environment;
 mod history;
+mod identity;
 mod key;
 mod maintain;
 mod markers;
 mod merge;
+mod page;
 mod parallel;
 mod post;
 mod reconcile;
@@ -45,6 +49,7 @@ mod resolve;
 mod row_states;
 mod scan;
 mod schema;
+mod sight;
 mod snapshot;
 mod stage;
 mod store;
@@ -53,31 +58,36 @@ mod view;
 mod wider_key;
 mod window;
 
+pub use actor::Actor;
 pub use batches::OpenBatch;
 pub use commit::Outcome;
 pub use database::Database;
 pub use diff::{
-    Before, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN, Operation, RowChange,
-    TableDiff,
+    Affected, Before, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN, Operation,
+    RowChange, TableDiff,
 };
 pub use edit::{
-    Alteration, Delivered, Draft, Expect, NewTable, OnExisting, OnNew, Overlap, Replaced, Rule,
-    Scope, Workspace,
+    Action, Alteration, Applied, Cells, Delivered, Draft, Edited, Expect, NewTable, OnExisting,
+    OnNew, Overlap, Replaced, RowEdit, Rule, Scope, Which, Workspace,
 };
 pub use environment::{Environment, Step, System};
 pub use history::RowEvent;
+pub use identity::{RowId, RowIds};
 pub use key::{key_text, parse_key};
 pub use maintain::{Backup, Checked, Compressed, Held, Holder, Pruned};
+pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
-pub use reference::{Reference, parse_moment};
+pub use page::{Page, Pages, Start};
+pub use reference::{Reference, check_name, parse_moment};
 pub use resolve::{ConflictFilter, Resolved};
 pub use scan::{Filter, Scan};
 pub use schema::{Schema, SchemaChange};
+pub use sight::{Condition, OneOf, Seen, Sight};
 pub use snapshot::Snapshot;
 pub use store::catalog::{
     Batch, BatchFile, BatchId, BatchOutcome, Keeps, Marker, Pin, Renumbering, State, StateKind,
-    TableCounts, Version, VersionId,
+    TableCounts, Version, VersionId, Visibility, no_version,
 };
 pub use versions::{Unposted, VersionEdit, VersionStatus};
 pub use view::{BATCH_COLUMN, TableView};
-pub use window::Window;
+pub use window::{Deleted, KeyChange, Window};

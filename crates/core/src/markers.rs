@@ -5,9 +5,20 @@ use geostrata_model::{Error, Result, StateId};
 use crate::reference::check_name;
 use crate::{Database, Keeps, Marker, Pin, parse_moment};
 
+/// The error for a name that no marker has.
+pub fn no_marker(name: &str) -> Error {
+    Error::not_found(format!("there is no marker {name:?}"))
+        .with_hint("`strata marker list` shows them")
+}
+
 impl Database {
     /// Names the state at a reference. A marked state is never pruned.
     pub fn create_marker(&self, name: &str, at: &str) -> Result<Marker> {
+        self.create_marker_at(name, self.snapshot(at)?.id())
+    }
+
+    /// Names a state.
+    pub fn create_marker_at(&self, name: &str, state: StateId) -> Result<Marker> {
         check_name("marker", name)?;
         if name.parse::<u64>().is_ok() || parse_moment(name).is_ok() {
             return Err(Error::invalid(format!(
@@ -15,13 +26,9 @@ impl Database {
             ))
             .with_hint("put a letter in the marker's name"));
         }
-        let (state, environment) = (self.snapshot(at)?.id(), &self.store.environment);
-        let marker = Marker {
-            name: name.to_owned(),
-            state,
-            created: environment.now(),
-            author: environment.author(),
-        };
+
+        let marker =
+            Marker { name: name.to_owned(), state, created: self.now(), author: self.author() };
         self.store.catalog.write(|tx| {
             if let Some(other) = tx.find_marker(name)? {
                 return Err(Error::refused(format!(
@@ -44,11 +51,7 @@ impl Database {
     /// Deletes a marker. Its state stays until it is pruned.
     pub fn delete_marker(&self, name: &str) -> Result<Marker> {
         self.store.catalog.write(|tx| {
-            let missing = || {
-                Error::not_found(format!("there is no marker {name:?}"))
-                    .with_hint("`strata marker list` shows them")
-            };
-            let marker = tx.find_marker(name)?.ok_or_else(missing)?;
+            let marker = tx.find_marker(name)?.ok_or_else(|| no_marker(name))?;
             tx.delete_marker(name).map(|()| marker)
         })
     }

@@ -9,7 +9,9 @@ use crate::constraints::violations;
 use crate::key::Keys;
 use crate::merge::{Merged, Purpose};
 use crate::reconcile::{Family, retrying};
-use crate::{Database, Diff, MergeOptions, Outcome, Scope, Snapshot, StateKind, key_text};
+use crate::{
+    Database, Diff, MergeOptions, Outcome, Scope, Snapshot, StateKind, Visibility, key_text,
+};
 
 /// How many of the rows that a selection lacks are named.
 const NAMED: usize = 10;
@@ -57,6 +59,7 @@ impl Database {
         let Family { version, parent, target, .. } = family;
         let posted = select(target, merged, scope)?;
         let diff = target.diff(&posted)?;
+        self.require_allowed(target, &posted, &diff)?;
         let mut own = if *scope == Scope::All {
             Pending { retires: true, ..family.moved_base(merged)? }
         } else {
@@ -64,10 +67,23 @@ impl Database {
             family.reconciled(merged)?
         };
         let mut outcome = Outcome { renumbered: merged.renumbered.clone(), ..Outcome::default() };
+        let name = if version.visibility == Visibility::Private {
+            "a private version"
+        } else {
+            &version.name
+        };
         let theirs = Pending {
-            message: message.map_or_else(|| format!("Post {}", version.name), str::to_owned),
+            message: message.map_or_else(|| format!("Post {name}"), str::to_owned),
+            moves: family
+                .edit
+                .posted_moves((version.id, version.own(&family.edit.state)), &diff)?,
             runs: net_runs(&posted, Some((target, &diff)))?,
-            ..Pending::new(parent, StateKind::Post, &posted, target.totals(&posted, &diff)?)
+            ..Pending::new(
+                (parent, &family.author),
+                StateKind::Post,
+                &posted,
+                target.totals(&posted, &diff)?,
+            )
         };
         if theirs.is_empty() {
             if version.base != target.id() {

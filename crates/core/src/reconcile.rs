@@ -9,6 +9,7 @@ use crate::{By, Conflict, Database, MergeOptions, Outcome, Snapshot, StateKind, 
 
 /// A version, its base, and its parent, as of one moment.
 pub(crate) struct Family {
+    pub author: String,
     pub version: Version,
     pub parent: Version,
     pub ancestor: Snapshot,
@@ -41,7 +42,12 @@ impl Family {
             base: Base::At(self.target.id()),
             renumbered: merged.renumbered.clone(),
             message: format!("Reconcile with {}", self.parent.name),
-            ..Pending::new(&self.version, StateKind::Reconcile, &merged.work, changes)
+            ..Pending::new(
+                (&self.version, &self.author),
+                StateKind::Reconcile,
+                &merged.work,
+                changes,
+            )
         })
     }
 
@@ -71,7 +77,8 @@ impl Database {
             let load = |state| Snapshot::load(&self.store, tx, state);
             let (ancestor, edit, target) =
                 (load(version.base)?, load(version.head)?, load(parent.head)?);
-            Ok(Family { resolutions: tx.resolutions(id)?, version, parent, ancestor, edit, target })
+            let (author, resolutions) = (self.author(), tx.resolutions(id)?);
+            Ok(Family { author, resolutions, version, parent, ancestor, edit, target })
         })
     }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::store::catalog::Tx;
-use crate::{Database, Snapshot, State, Version, VersionId};
+use crate::{Database, Snapshot, State, Version, VersionId, no_version};
 
 /// What a reference names.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub fn parse_moment(text: &str) -> Result<Timestamp> {
 }
 
 /// Refuses a name that a reference could not tell from something else.
-pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+pub fn check_name(what: &str, name: &str) -> Result<()> {
     let fault = if name.is_empty() || name.trim() != name {
         "be empty, or start or end with a space"
     } else if name.chars().count() > 200 {
@@ -43,6 +43,9 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     };
     Err(Error::invalid(format!("the name of a {what} cannot {fault}")))
 }
+
+/// Whether a version may be found.
+type Visible<'a> = &'a dyn Fn(VersionId) -> Result<bool>;
 
 impl Tx<'_> {
     /// The state that a version showed at change version `at`. Before it was created, that is
@@ -75,27 +78,34 @@ impl Tx<'_> {
     }
 
     /// The state with this id or marker.
-    fn named_state(&self, text: &str) -> Result<Option<State>> {
-        match text.parse() {
-            Ok(id) => self.state(StateId(id)).map(Some),
-            Err(_) => self.find_marker(text)?.map(|marker| self.state(marker.state)).transpose(),
+    fn named_state(&self, text: &str, visible: Visible<'_>) -> Result<Option<State>> {
+        if let Ok(id) = text.parse() {
+            return self.state(StateId(id)).map(Some);
         }
+        let Some(marker) = self.find_marker(text)? else { return Ok(None) };
+        let state = self.state(marker.state)?;
+        Ok(visible(state.version)?.then_some(state))
     }
 
-    fn resolve(&self, text: &str) -> Result<(Version, StateId)> {
+    fn resolve(&self, text: &str, visible: Visible<'_>) -> Result<(Version, StateId)> {
         let (name, point) =
             text.split_once('@').map_or((text, None), |(name, point)| (name, Some(point)));
         let bare = if name.is_empty() { point } else { point.is_none().then_some(name) };
-        let version = match (self.find_version(name)?, bare) {
+        let named = match self.find_version(name)? {
+            Some(version) if visible(version.id)? => Some(version),
+            _ => None,
+        };
+        let version = match (named, bare) {
             (Some(version), _) => version,
-            (None, Some(bare)) => match self.named_state(bare)? {
+            (None, Some(bare)) => match self.named_state(bare, visible)? {
                 Some(state) => return Ok((self.version(state.version)?, state.id)),
-                None => self.version_named(if name.is_empty() { "default" } else { name })?,
+                None if name.is_empty() => self.version(VersionId::DEFAULT)?,
+                None => return Err(no_version(name)),
             },
-            (None, None) => self.version_named(name)?,
+            (None, None) => return Err(no_version(name)),
         };
         let Some(point) = point else { return Ok((version.clone(), version.head)) };
-        let at = match self.named_state(point)? {
+        let at = match self.named_state(point, visible)? {
             Some(state)
                 if point.parse::<u64>().is_err() && self.as_of(&version, state.id)? != state.id =>
             {
@@ -144,8 +154,22 @@ impl Tx<'_> {
 impl Database {
     /// Finds what a reference names.
     pub fn reference(&self, text: &str) -> Result<Reference> {
+        self.reference_among(text, &|_| Ok(true))
+    }
+
+    /// Like [`reference`](Self::reference), as if only the `visible` versions existed.
+    pub fn reference_among(
+        &self,
+        text: &str,
+        visible: &dyn Fn(VersionId) -> Result<bool>,
+    ) -> Result<Reference> {
         self.store.catalog.read(|tx| {
-            let (version, state) = tx.resolve(text)?;
+            let (version, state) = tx.resolve(text, visible)?;
+            // A version's head can be a state of a parent that has since been deleted.
+            let shown = state == version.head || visible(tx.state(state)?.version)?;
+            if !shown || !visible(version.id)? {
+                return Err(Error::not_found(format!("there is no state {state}")));
+            }
             Ok(Reference { version, snapshot: Snapshot::load(&self.store, tx, state)? })
         })
     }
@@ -163,6 +187,23 @@ impl Database {
     /// A state, pruned or not.
     pub fn state(&self, id: StateId) -> Result<State> {
         self.store.catalog.read(|tx| tx.state(id))
+    }
+
+    /// The moments of some states.
+    pub fn moments(&self, states: &[StateId]) -> Result<Vec<Timestamp>> {
+        let mut known = std::collections::HashMap::new();
+        self.store.catalog.read(|tx| {
+            let moment = |id: &StateId| match known.get(id) {
+                Some(moment) => Ok(*moment),
+                None => tx.moment_of(*id).inspect(|&moment| _ = known.insert(*id, moment)),
+            };
+            states.iter().map(moment).collect()
+        })
+    }
+
+    /// Every change version from this one on can be read.
+    pub fn horizon(&self) -> Result<StateId> {
+        self.store.catalog.read(|tx| tx.horizon())
     }
 
     /// The newest state of any version.

@@ -11,7 +11,7 @@ use geostrata_model::{Column, ColumnId, OnDelete, Result, Table};
 use crate::key::{Key, Keys, key_types};
 use crate::stage::{Sorter, duplicate};
 use crate::store::segment::{Block, Fate, layout_of};
-use crate::view::{Selection, TableView};
+use crate::view::{Selection, TableView, index_name};
 use crate::{Snapshot, TableDiff};
 
 /// The keys that some rows refer to.
@@ -56,7 +56,13 @@ pub(crate) fn referrers(
     parent: &Table,
     wanted: &HashSet<Key<'_>>,
 ) -> Result<Vec<(Keys, Keys)>> {
-    let mut parts = view.map_all(|rows| {
+    let hash = |key: Key<'_>| twox_hash::XxHash64::oneshot(0, key.0) as u32;
+    let hashes = |view: &TableView, rows: &Selection| {
+        Ok(Targets::of(view, rows, columns, parent)?.keys.iter().map(hash).collect())
+    };
+    let name = index_name(index_name("references", &parent.key_columns()), columns);
+    let near = view.indexed(name, &wanted.iter().copied().map(hash).collect::<Vec<_>>(), hashes)?;
+    let mut parts = view.map_among(near, |rows| {
         let targets = Targets::of(view, &rows, columns, parent)?;
         let refers = |&row: &usize| targets.key(row).is_some_and(|key| wanted.contains(&key));
         let found: Vec<usize> = (0..rows.picks.len()).filter(refers).collect();
@@ -112,8 +118,15 @@ impl Snapshot {
         }
     }
 
-    /// Gives the rows with the sorted keys `old` the keys `new`, and carries references along.
+    /// Like [`move_rows`](Self::move_rows), for rows that give up their ids, since another
+    /// version's rows have the same.
     pub(crate) fn rekey(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
+        let before = self.moves.len();
+        self.move_rows(table, old, new).map(|()| self.moves.truncate(before))
+    }
+
+    /// Gives the rows with the sorted keys `old` the keys `new`, and carries references along.
+    pub(crate) fn move_rows(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
         let types = key_types(table);
         let cells =
             (0..types.len()).map(|index| new.decode(&types, index)).collect::<Result<Vec<_>>>()?;
@@ -155,6 +168,7 @@ impl Snapshot {
         if map.is_empty() {
             return Ok(());
         }
+        self.note_moves(table, keys.iter().zip(moved.iter()).filter(|(old, new)| old != new))?;
         let (schema, old_keys) = (self.schema.clone(), map.keys().copied().collect());
         for (child, ids, _) in schema.references_to(table) {
             let columns = child.columns_by_id(ids);

@@ -1,12 +1,15 @@
 //! Reading a table as Arrow batches.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Column, Error, Extent, Field, Result, Rows, Value, geometry};
 
+use crate::OneOf;
 use crate::key::Keys;
 use crate::store::segment::Pick;
-use crate::view::{Grain, KeyRange, KeySet, Selection, TableView};
+use crate::view::{Grain, KeyRange, KeySet, Selection, Source, TableView};
 
 /// The most that a part grouped by place is meant to hold.
 const TILE_ROWS: usize = 120_000;
@@ -21,15 +24,21 @@ pub struct Filter {
     pub extent: Option<Extent>,
     /// Only rows with these keys.
     pub keys: Option<Vec<Vec<Value>>>,
+    /// Only rows in which each of these columns has its value.
+    pub equal: Vec<(String, Value)>,
+    /// Only rows in which the key's first column is at least this.
+    pub key_from: Option<Value>,
+    /// Only rows in which the key's first column is at most this.
+    pub key_upto: Option<Value>,
 }
 
 /// The rows of a table, in key order unless [grouped by place](Self::by_place).
 pub struct Scan {
-    view: TableView,
+    pub(crate) view: TableView,
     columns: Vec<Column>,
     fields: Vec<Field>,
-    /// The keys worth looking up, when that is not all of them.
-    candidates: Option<KeySet>,
+    /// A key is worth looking up only if it is in all of these. The smallest comes first.
+    candidates: Vec<Arc<KeySet>>,
     extent: Option<Extent>,
     pub(crate) ranges: Vec<KeyRange>,
     /// The rows of each part, when they have been grouped by place.
@@ -48,22 +57,56 @@ pub(crate) fn batch_of(
 impl TableView {
     /// Reads the rows that pass `filter`.
     pub fn scan(&self, filter: &Filter) -> Result<Scan> {
-        let candidates = match (&filter.keys, filter.extent) {
-            (Some(keys), _) => Some(self.key_set(keys)?),
-            (None, Some(extent)) => {
-                let near = crate::parallel::map(&self.sources, |source| {
-                    source.segment.near(extent.outward_f32())
-                })?;
-                let mut keys = KeySet::default();
-                self.sources
-                    .iter()
-                    .zip(near)
-                    .for_each(|(source, rows)| keys.add(&source.segment, Some(rows)));
-                Some(keys)
-            }
-            (None, None) => None,
+        self.scan_among(None, filter)
+    }
+
+    /// The keys of at least the rows that touch an extent.
+    fn near(&self, extent: Extent) -> Result<KeySet> {
+        let search = |source: &Source| source.segment.near(extent.outward_f32());
+        let mut keys = KeySet::default();
+        for (source, rows) in self.sources.iter().zip(crate::parallel::map(&self.sources, search)?)
+        {
+            keys.add(&source.segment, Some(rows));
+        }
+        Ok(keys)
+    }
+
+    /// The keys whose leading columns lie between some values, both included.
+    fn key_range(&self, from: &[Value], upto: &[Value]) -> Result<KeyRange> {
+        let end = match Keys::prefix(&self.table, upto)? {
+            _ if upto.is_empty() => None,
+            whole if upto.len() == self.table.key.len() => Some([&whole[..], &[0]].concat()),
+            prefix => prefix
+                .iter()
+                .rposition(|&byte| byte < u8::MAX)
+                .map(|last| [&prefix[..last], &[prefix[last] + 1]].concat()),
         };
-        self.scan_keys(candidates, filter)
+        Ok(KeyRange { start: Keys::prefix(&self.table, from)?, end })
+    }
+
+    /// The view and the keys that are left by a filter's `equal`, and its range of keys.
+    fn narrowed(&self, filter: &Filter) -> Result<(Self, Option<KeySet>, Option<KeyRange>)> {
+        let (mut view, mut keys) = (self.clone(), None);
+        let value_of = |column: &Column| {
+            let given = filter.equal.iter().find(|(name, _)| column.is_named(name));
+            given.map(|(_, value)| value.clone()).filter(|value| *value != Value::Null)
+        };
+        let leading: Vec<Value> =
+            self.table.key_columns().into_iter().map_while(value_of).collect();
+        if leading.len() == self.table.key.len() {
+            keys = Some(self.key_set(std::slice::from_ref(&leading))?);
+        }
+        for (name, value) in &filter.equal {
+            let column = self.table.column(name)?;
+            let condition = OneOf::new(column, std::slice::from_ref(value))?;
+            if leading.is_empty() && filter.keys.is_none() {
+                let found = self.with_digests(&[column], condition.digests())?;
+                keys = keys.into_iter().chain(found).min_by_key(KeySet::rows);
+            }
+            view = view.only(Arc::new(condition));
+        }
+        let bounds = self.key_range(filter.key_from.as_slice(), filter.key_upto.as_slice())?;
+        Ok((view, keys, bounds.meet(&self.key_range(&leading, &leading)?)))
     }
 
     pub(crate) fn key_set(&self, keys: &[Vec<Value>]) -> Result<KeySet> {
@@ -74,7 +117,8 @@ impl TableView {
         Ok(set)
     }
 
-    pub(crate) fn scan_keys(&self, candidates: Option<KeySet>, filter: &Filter) -> Result<Scan> {
+    /// Like [`scan`](Self::scan), for only some keys if those are given.
+    pub(crate) fn scan_among(&self, keys: Option<Arc<KeySet>>, filter: &Filter) -> Result<Scan> {
         let table = &self.table;
         if filter.extent.is_some() && table.geometry().is_none() {
             return Err(
@@ -92,28 +136,28 @@ impl TableView {
         {
             return Err(Error::invalid("it is named twice").in_column(&columns[index].name));
         }
-        let ranges = match &candidates {
+        let (view, equal, bounds) = self.narrowed(filter)?;
+        let listed = filter.keys.as_ref().map(|keys| self.key_set(keys)).transpose()?;
+        let near = filter.extent.filter(|_| listed.is_none()).map(|extent| self.near(extent));
+        let found = [listed, equal, near.transpose()?].into_iter().flatten().map(Arc::new);
+        let mut candidates: Vec<Arc<KeySet>> = found.chain(keys).collect();
+        candidates.sort_by_key(|keys| keys.rows());
+        let ranges = match candidates.first() {
             Some(keys) => keys.ranges(Grain::Probe)?,
             None => self.all_keys().ranges(Grain::Scan)?,
         };
+        let ranges = ranges.iter().filter_map(|range| range.meet(bounds.as_ref()?)).collect();
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        Ok(Scan {
-            view: self.clone(),
-            columns,
-            fields,
-            candidates,
-            extent: filter.extent,
-            ranges,
-            tiles: None,
-        })
+        Ok(Scan { view, columns, fields, candidates, extent: filter.extent, ranges, tiles: None })
     }
 }
 
 impl Scan {
     pub(crate) fn select(&self, range: &KeyRange) -> Result<Selection> {
-        let Some(candidates) = &self.candidates else { return self.view.select(range) };
+        let [first, others @ ..] = &self.candidates[..] else { return self.view.select(range) };
+        let keys = others.iter().try_fold(first.keys(range)?, |keys, other| other.among(&keys))?;
         // The index also finds rows that have since moved or gone, so the newest row is tested.
-        let selection = self.view.lookup(candidates.keys(range)?)?.present();
+        let selection = self.view.lookup(keys)?.present();
         let Some((extent, column)) = self.extent.zip(self.view.table.geometry()) else {
             return Ok(selection);
         };
@@ -125,6 +169,12 @@ impl Scan {
             }
         }
         Ok(selection.take(&inside))
+    }
+
+    /// Some of its rows, in its columns.
+    pub(crate) fn batch(&self, rows: &Selection) -> Result<RecordBatch> {
+        let columns: Vec<&Column> = self.columns.iter().collect();
+        batch_of(&self.fields, self.view.arrays(rows, &columns)?, rows.picks.len())
     }
 
     /// Makes each part a compact area, with its rows in key order. That lets readers of a file
@@ -175,21 +225,22 @@ impl Rows for Scan {
 
     fn read(&self, part: usize) -> Result<Batches<'_>> {
         let all = match &self.tiles {
-            Some(tiles) => {
-                let keys =
-                    tiles[part].iter().map(|&pick| self.view.segment(pick).key(pick.row as usize));
-                Selection { keys: keys.collect::<Result<_>>()?, picks: tiles[part].clone() }
-            }
+            Some(tiles) => self.view.keyed(tiles[part].clone())?,
             None => self.select(&self.ranges[part])?,
         };
-        let columns: Vec<&Column> = self.columns.iter().collect();
-        Ok(Box::new(self.view.batches(all.picks.len()).map(move |rows| {
-            let selection = all.slice(rows);
-            batch_of(&self.fields, self.view.arrays(&selection, &columns)?, selection.picks.len())
-        })))
+        let batches = self.view.batches(all.picks.len());
+        Ok(Box::new(batches.map(move |rows| self.batch(&all.slice(rows)))))
+    }
+
+    fn count(&self, part: usize) -> Result<usize> {
+        match &self.tiles {
+            Some(tiles) => Ok(tiles[part].len()),
+            None => Ok(self.select(&self.ranges[part])?.picks.len()),
+        }
     }
 
     fn estimated_rows(&self) -> u64 {
-        self.candidates.as_ref().map_or_else(|| self.view.all_keys().rows(), KeySet::rows) as u64
+        self.candidates.first().map_or_else(|| self.view.all_keys().rows(), |keys| keys.rows())
+            as u64
     }
 }

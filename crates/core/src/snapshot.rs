@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use geostrata_model::{Origin, Result, StateId, Table, TableId, Token};
 
+use crate::identity::Move;
 use crate::store::catalog::{Tx, VersionId};
 use crate::store::segment::{Interval, Segment};
 use crate::store::{Store, held};
 use crate::view::{Source, TableView};
-use crate::{Schema, State};
+use crate::{Schema, Sight, State};
 
 /// One version's share of what a state shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,11 @@ pub struct Snapshot {
     pub(crate) layers: Arc<[Layer]>,
     /// Rows that are not committed, over all the layers. Later runs hide earlier ones.
     pub(crate) staged: Vec<(TableId, Run)>,
+    /// How many of the staged runs belong to earlier states of the same transaction.
+    pub(crate) settled: usize,
+    /// The key changes that are not committed.
+    pub(crate) moves: Vec<Move>,
+    pub(crate) sights: Vec<Arc<dyn Sight>>,
     /// The layers' segments, by the ids of the tables that have been read.
     opened: Arc<Mutex<HashMap<Vec<TableId>, Vec<Source>>>>,
 }
@@ -60,6 +66,9 @@ impl Snapshot {
             schema,
             layers,
             staged: Vec::new(),
+            settled: 0,
+            moves: Vec::new(),
+            sights: Vec::new(),
             opened: Arc::default(),
         })
     }
@@ -72,6 +81,11 @@ impl Snapshot {
     /// The state's id.
     pub fn id(&self) -> StateId {
         self.state.id
+    }
+
+    /// The state itself.
+    pub fn state(&self) -> &State {
+        &self.state
     }
 
     /// The state's token.
@@ -131,7 +145,7 @@ impl Snapshot {
                 visible: Interval::ALL,
             }));
         }
-        Ok(TableView::new(table.clone(), sources))
+        self.in_sight(TableView::new(table.clone(), sources))
     }
 
     fn open(&self, ids: &[TableId]) -> Result<Vec<Source>> {
@@ -187,7 +201,7 @@ impl Snapshot {
     pub fn common_ancestor(&self, other: &Self) -> Result<Self> {
         let shared =
             |layer: &Layer| Some(layer.visible.upto.min(other.visible(layer.version)?.upto));
-        self.at(self.layers.iter().find_map(shared).unwrap_or(StateId::EMPTY))
+        self.sibling(self.layers.iter().find_map(shared).unwrap_or(StateId::EMPTY))
     }
 
     /// The rows of `version` in `own`, over this state: what the version shows once its base is here.
@@ -197,9 +211,15 @@ impl Snapshot {
         Self { layers: layers.collect(), opened: Arc::default(), ..self.clone() }
     }
 
-    /// The same without the rows that are not committed.
+    /// The same without the rows that belong to no state yet.
     pub(crate) fn committed(&self) -> Self {
-        Self { staged: Vec::new(), ..self.clone() }
+        Self { staged: self.staged[..self.settled].to_vec(), ..self.clone() }
+    }
+
+    /// The runs of a table that belong to no state yet.
+    pub(crate) fn unsettled(&self, table: &Table) -> impl Iterator<Item = (usize, &Run)> {
+        let all = self.staged.iter().enumerate().skip(self.settled);
+        all.filter(|(_, (id, _))| table.answers_to(*id)).map(|(index, (_, run))| (index, run))
     }
 
     pub(crate) fn schema_mut(&mut self) -> &mut Schema {

@@ -81,9 +81,7 @@ impl Snapshot {
             return Ok(());
         }
         self.staged.push((table.id, run));
-        let own: Vec<usize> = (0..self.staged.len())
-            .filter(|&index| table.answers_to(self.staged[index].0))
-            .collect();
+        let own: Vec<usize> = self.unsettled(table).map(|(index, _)| index).collect();
         if own.len() > MOST_RUNS {
             // The first run is often a bulk load, which is left alone.
             let keys: KeySet = own[1..].iter().flat_map(|&index| &self.staged[index].1).collect();

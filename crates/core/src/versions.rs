@@ -7,7 +7,7 @@ use geostrata_model::{Error, ErrorKind, Result, StateId};
 use crate::reference::check_name;
 use crate::store::catalog::Tx;
 use crate::store::files::Lock;
-use crate::{Counts, Database, Reference, Version, VersionId};
+use crate::{Counts, Database, Reference, Version, VersionId, Visibility};
 
 /// A thousand versions that are far behind would each have to compare the same rows again.
 const COMPARED_ROWS: u64 = 2000;
@@ -31,6 +31,8 @@ pub struct VersionEdit {
     pub description: Option<String>,
     /// A new owner.
     pub owner: Option<String>,
+    /// What others may do with it from now on.
+    pub visibility: Option<Visibility>,
 }
 
 /// Where a version stands against its parent.
@@ -157,7 +159,7 @@ impl Database {
 
     /// Creates a version from a reference, whose version becomes its parent.
     pub fn create_version(&self, name: &str, from: &str, description: &str) -> Result<Version> {
-        self.create_version_at(name, &self.reference(from)?, description)
+        self.create_version_at(name, &self.reference(from)?, description, Visibility::Public)
     }
 
     /// Creates a version at exactly the state that a reference was found to name.
@@ -166,6 +168,7 @@ impl Database {
         name: &str,
         from: &Reference,
         description: &str,
+        visibility: Visibility,
     ) -> Result<Version> {
         self.store.catalog.write(|tx| {
             require_free(tx, name, None)?;
@@ -178,7 +181,8 @@ impl Database {
                 return Err(Error::refused(message)
                     .with_hint("create a version, and `strata restore` that state into it"));
             }
-            tx.insert_version(name, from.version.id, from.snapshot.id(), description)
+            let owner = (&*self.author(), visibility);
+            tx.insert_version(name, from.version.id, from.snapshot.id(), owner, description)
         })
     }
 
@@ -195,6 +199,12 @@ impl Database {
             }
             version.description = edit.description.unwrap_or(version.description);
             version.owner = edit.owner.unwrap_or(version.owner);
+            version.visibility = edit.visibility.unwrap_or(version.visibility);
+            if version.parent.is_none() && version.visibility == Visibility::Private {
+                return Err(
+                    Error::refused("default cannot be private").with_hint("make it protected")
+                );
+            }
             tx.update_version(&version).map(|()| version)
         })
     }

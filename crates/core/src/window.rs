@@ -1,91 +1,251 @@
 //! Change windows: every key written between two change versions.
 
+use std::sync::{Arc, OnceLock};
+
 use geostrata_model::{Column, Error, ErrorKind, Result, StateId, Value};
 
-use crate::store::segment::Interval;
-use crate::view::{Changed, Grain, KeySet, Pair};
-use crate::{Database, Filter, Scan, TableView, parallel};
+use crate::key::{Key, Keys};
+use crate::store::segment::{Interval, Pick};
+use crate::view::{Changed, Grain, KeySet, Pair, Source};
+use crate::{Filter, RowId, Scan, Snapshot, State, StateKind, TableView, parallel};
 
 /// The keys of one table that were written in a window, as they stand at its end.
 ///
 /// Unlike a difference, it has a key that was changed and changed back, so a follower whose
 /// windows overlap still ends up right.
 pub struct Window {
-    /// The written rows that exist at the end.
-    pub rows: Scan,
-    /// The written keys that have no row at the end.
-    pub deleted: Vec<Vec<Value>>,
-    /// The table at the end.
-    pub view: TableView,
+    end: Snapshot,
+    view: TableView,
+    after: StateId,
+    written: OnceLock<Written>,
 }
 
-impl Database {
-    /// What a version wrote to a table after change version `after`, up to and including `upto`.
-    /// From zero, that is the whole table, which works after any prune.
-    pub fn window(
-        &self,
-        version: &str,
-        table: &str,
-        after: StateId,
-        upto: StateId,
-    ) -> Result<Window> {
-        let (line, end) = self.store.catalog.read(|tx| {
-            let end = tx.as_of(&tx.version_named(version)?, tx.state(upto)?.id)?;
-            let (mut line, mut next) = (Vec::new(), end);
-            while after != StateId::EMPTY && next > after {
-                let own = tx.own_states(
-                    tx.state(next)?.version,
-                    Interval { after, upto: next },
-                    usize::MAX,
-                )?;
-                next = own
-                    .last()
-                    .map_or(StateId::EMPTY, |oldest| oldest.previous.min(StateId(oldest.id.0 - 1)));
-                line.push(own);
-            }
-            Ok((line, end))
-        })?;
-        let view = self.snapshot_of(end)?.table(table)?;
-        if after == StateId::EMPTY {
-            return Ok(Window { rows: view.scan(&Filter::default())?, deleted: Vec::new(), view });
+/// A written key that has no row at the window's end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deleted {
+    /// The id that the row had.
+    pub id: RowId,
+    /// Its key.
+    pub key: Vec<Value>,
+    /// The last state that wrote it.
+    pub state: StateId,
+}
+
+/// A row that has another key at the window's end than at its start.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyChange {
+    /// The id that it has kept.
+    pub id: RowId,
+    /// Its key at the start, or else its first.
+    pub old: Vec<Value>,
+    /// Its key at the end.
+    pub new: Vec<Value>,
+    /// The last state that wrote its old key.
+    pub state: StateId,
+}
+
+/// What the window's states wrote, in sight or not.
+struct Written {
+    /// The state shown just before the window.
+    start: StateId,
+    keys: Arc<KeySet>,
+    /// The rows that the states stored.
+    stored: Vec<Source>,
+    /// The keys that came from the parent or with a table: by which state, and what it showed.
+    brought: Vec<(StateId, Keys, TableView)>,
+}
+
+impl Snapshot {
+    /// What was written to a table after change version `after`, on the way to this state.
+    /// From zero, its rows are the whole table, which works after any prune.
+    pub fn window(&self, table: &str, after: StateId) -> Result<Window> {
+        let view = self.table(table)?;
+        let window = Window { end: self.clone(), view, after, written: OnceLock::new() };
+        if after != StateId::EMPTY {
+            window.written()?;
         }
-        let keys = self.written_keys(&view, &line);
-        // Last, so that a prune which ran meanwhile is noticed.
-        let horizon = self.store.catalog.read(|tx| tx.horizon())?;
-        if after < horizon {
-            return Err(Error::new(
-                ErrorKind::Pruned,
-                format!("changes up to change version {horizon} have been pruned"),
-            )
-            .with_hint("start again from zero"));
-        }
-        let keys = keys?;
-        let deleted = parallel::map(&keys.ranges(Grain::Probe)?, |range| {
-            let found = view.lookup(keys.keys(range)?)?;
-            let gone: Vec<usize> =
-                (0..found.picks.len()).filter(|&index| !found.picks[index].is_some()).collect();
-            found.keys.take(&gone).values(&view.table)
-        })?;
-        Ok(Window {
-            rows: view.scan_keys(Some(keys), &Filter::default())?,
-            deleted: deleted.concat(),
-            view,
-        })
+        Ok(window)
     }
 
-    /// `line` holds the window's states, version by version, each newest first.
-    fn written_keys(&self, view: &TableView, line: &[Vec<crate::State>]) -> Result<KeySet> {
-        let mut keys = KeySet::default();
+    /// The states after `after` that led here, version by version, each newest first.
+    fn line_after(&self, after: StateId) -> Result<Vec<Vec<State>>> {
+        self.store.catalog.read(|tx| {
+            let (mut line, mut next) = (Vec::new(), self.id());
+            while next > after {
+                let interval = Interval { after, upto: next };
+                let own = tx.own_states(tx.state(next)?.version, interval, usize::MAX)?;
+                next = own.last().map_or(StateId::EMPTY, State::before);
+                line.push(own);
+            }
+            Ok(line)
+        })
+    }
+}
+
+impl Window {
+    /// The table at the end.
+    pub fn view(&self) -> &TableView {
+        &self.view
+    }
+
+    /// The written rows that exist at the end and pass `filter`.
+    pub fn rows(&self, filter: &Filter) -> Result<Scan> {
+        let written = (self.after != StateId::EMPTY).then(|| self.written()).transpose()?;
+        self.view.scan_among(written.map(|written| written.keys.clone()), filter)
+    }
+
+    /// The deleted rows, in the order of their states. A row that only changed its key is not
+    /// among them. From zero, these are all that history still has.
+    pub fn deleted(&self) -> Result<Vec<Deleted>> {
+        let (written, table) = (self.written()?, &self.view.table);
+        let start = self.end.at(written.start)?;
+        let (then, now) = (start.row_ids(table)?, self.end.row_ids(table)?);
+        let before = self.end.in_sight(start.counterpart(table)?)?;
+        let moved = self.moved()?;
+        let mut deleted = parallel::map(&written.keys.ranges(Grain::Probe)?, |range| {
+            let found = self.view.lookup(written.keys.keys(range)?)?;
+            let gone = (0..found.picks.len()).filter(|&index| !found.picks[index].is_some());
+            let gone = found.keys.take(&gone.collect::<Vec<_>>());
+            let (had, writes) = (before.find(&gone)?, self.writes(&gone)?);
+            let mut deleted = Vec::new();
+            for (index, key) in gone.values(table)?.into_iter().enumerate() {
+                let ((state, seen), at) = (writes[index], gone.get(index));
+                let vacated = moved.binary_search_by_key(&at, |(old, _)| Key(old)).is_ok();
+                if (seen || had[index].is_some()) && !vacated {
+                    // Its id may have passed to a row that lives, which a follower must not delete.
+                    let heir = now.holder(then.origin(at));
+                    let passed =
+                        heir != at && self.view.find(&Keys::from_iter([heir]))?[0].is_some();
+                    let id = if passed { now.of_key(at) } else { then.of_key(at) };
+                    deleted.push(Deleted { id, key, state });
+                }
+            }
+            Ok(deleted)
+        })?
+        .concat();
+        // A row can have been replaced by one that moved onto its key; only its id tells so.
+        for (old, new) in &moved {
+            let at = Keys::from_iter([Key(new)]);
+            let replaced = before.find(&at)?[0].is_some()
+                && now.holder(then.origin(Key(new))) == Key(old)
+                && !self.view.find(&Keys::from_iter([Key(old)]))?[0].is_some();
+            if replaced {
+                let old = Keys::from_iter([Key(old)]);
+                let (key, state) = (old.values(table)?.remove(0), self.writes(&old)?[0].0);
+                deleted.push(Deleted { id: then.of_key(Key(new)), key, state });
+            }
+        }
+        deleted.sort_by_key(|deleted| deleted.state);
+        Ok(deleted)
+    }
+
+    /// The rows that changed their key, in the order of their states.
+    pub fn key_changes(&self) -> Result<Vec<KeyChange>> {
+        let (table, moved) = (&self.view.table, self.moved()?);
+        let ids = self.end.row_ids(table)?;
+        let old: Keys = moved.iter().map(|(old, _)| Key(old)).collect();
+        let new: Keys = moved.iter().map(|(_, new)| Key(new)).collect();
+        let values = old.values(table)?.into_iter().zip(new.values(table)?);
+        let mut changes: Vec<KeyChange> = (values.zip(self.writes(&old)?).zip(new.iter()))
+            .map(|(((old, new), (state, _)), at)| KeyChange { id: ids.of_key(at), old, new, state })
+            .collect();
+        changes.sort_by_key(|change| change.state);
+        Ok(changes)
+    }
+
+    /// The old and new keys of the rows that moved and are in sight at both ends, by old key.
+    fn moved(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let (table, start) = (&self.view.table, self.end.at(self.written()?.start)?);
+        let mut moves = Vec::new();
+        for layer in self.end.layers.iter() {
+            for interval in layer.visible.without(start.visible(layer.version)) {
+                moves.extend(self.end.moves_in(table, layer.version, interval)?);
+            }
+        }
+        let (then, now) = (start.row_ids(table)?, self.end.row_ids(table)?);
+        let before = self.end.in_sight(start.counterpart(table)?)?;
+        let mut moved = Vec::new();
+        for origin in Keys::sorted(moves.iter().map(|moved| Key(&moved.origin))).iter() {
+            let (old, new) = (then.holder(origin), now.holder(origin));
+            let at = Keys::from_iter([old]);
+            if old != new
+                && self.view.find(&Keys::from_iter([new]))?[0].is_some()
+                && (before.find(&at)?[0].is_some() || self.writes(&at)?[0].1)
+            {
+                moved.push((old.0.to_vec(), new.0.to_vec()));
+            }
+        }
+        moved.sort();
+        Ok(moved)
+    }
+
+    /// For each of some sorted keys, the last state that wrote it, and whether any state of the
+    /// window wrote a row for it that is in sight.
+    fn writes(&self, keys: &Keys) -> Result<Vec<(StateId, bool)>> {
+        let mut found = vec![(StateId::EMPTY, false); keys.len()];
+        let Written { stored, brought, .. } = self.written()?;
+        for source @ Source { segment, visible, .. } in stored {
+            let (mut owners, mut picks, mut row) = (Vec::new(), Vec::new(), 0);
+            for (index, key) in keys.iter().enumerate() {
+                row = segment.seek(row, key)?;
+                while row < segment.rows() && segment.key(row)? == key {
+                    if visible.contains(segment.state(row)?) {
+                        found[index].0 = found[index].0.max(segment.state(row)?);
+                        if !segment.is_tombstone(row)? {
+                            owners.push(index);
+                            picks.push(Pick::new(0, row));
+                        }
+                    }
+                    row += 1;
+                }
+            }
+            let view = TableView { sources: vec![source.clone()], ..self.view.clone() };
+            view.admit(&keys.take(&owners), &mut picks)?;
+            owners.iter().zip(picks).for_each(|(&index, pick)| found[index].1 |= pick.is_some());
+        }
+        for (state, changed, view) in brought {
+            let has = |key| {
+                let at = changed.seek(0, key);
+                at < changed.len() && changed.get(at) == key
+            };
+            let owners: Vec<usize> = (0..keys.len()).filter(|&at| has(keys.get(at))).collect();
+            for (&index, pick) in owners.iter().zip(view.find(&keys.take(&owners))?) {
+                found[index] = (found[index].0.max(*state), found[index].1 || pick.is_some());
+            }
+        }
+        Ok(found)
+    }
+
+    fn written(&self) -> Result<&Written> {
+        if let Some(written) = self.written.get() {
+            return Ok(written);
+        }
+        let horizon = || self.end.store.catalog.read(|tx| tx.horizon());
+        let after = if self.after == StateId::EMPTY { horizon()? } else { self.after };
+        let written = self.gather(after);
+        // Last, so that a prune which ran meanwhile is noticed.
+        let horizon = horizon()?;
+        if after < horizon {
+            let message = format!("changes up to change version {horizon} have been pruned");
+            return Err(Error::new(ErrorKind::Pruned, message).with_hint("start again from zero"));
+        }
+        let written = written?;
+        Ok(self.written.get_or_init(|| written))
+    }
+
+    fn gather(&self, after: StateId) -> Result<Written> {
+        let (end, view, line) = (&self.end, &self.view, self.end.line_after(after)?);
+        let (mut keys, mut stored, mut brought) = (KeySet::default(), Vec::new(), Vec::new());
         // Gathers every id that the table has had, since a restore can take one away.
         let mut table = (*view.table).clone();
-        for own in line {
+        for own in &line {
             let mut plain: Vec<Interval> = Vec::new();
             for (index, state) in own.iter().enumerate() {
                 let previous = match own.get(index + 1) {
                     Some(previous) => previous.schema,
-                    None => self.state(state.previous)?.schema,
+                    None => end.store.catalog.read(|tx| tx.state(state.previous))?.schema,
                 };
-                if matches!(state.kind, crate::StateKind::Edit | crate::StateKind::Post)
+                if matches!(state.kind, StateKind::Edit | StateKind::Post)
                     && state.schema == previous
                 {
                     match plain.last_mut().filter(|newer| newer.after == state.id) {
@@ -95,7 +255,7 @@ impl Database {
                     continue;
                 }
                 // Rows that came from the parent, or with a table, were written by this state too.
-                let (old, new) = (self.snapshot_of(state.previous)?, self.snapshot_of(state.id)?);
+                let (old, new) = (end.at(state.previous)?, end.at(state.id)?);
                 let (old, new) = (old.counterpart(&view.table)?, new.counterpart(&view.table)?);
                 let lost: Vec<_> = old.table.ids().filter(|&id| !table.answers_to(id)).collect();
                 table.aliases.extend(lost);
@@ -108,16 +268,19 @@ impl Database {
                     old.table.columns.iter().any(returns).then_some(Pair { old: &new, new: &old });
                 for pair in std::iter::once(Pair { old: &old, new: &new }).chain(back) {
                     for Changed { keys: changed, .. } in pair.map(Ok)? {
-                        keys.add_keys(changed, view.row_bytes());
+                        keys.add_keys(changed.clone(), view.row_bytes());
+                        brought.push((state.id, changed, end.in_sight(new.clone())?));
                     }
                 }
             }
-            for interval in plain {
-                for segment in self.store.written(own[0].version, &table, interval)? {
-                    keys.add(&segment, segment.written_in(interval)?);
+            for visible in plain {
+                for segment in end.store.written(own[0].version, &table, visible)? {
+                    keys.add(&segment, segment.written_in(visible)?);
+                    stored.push(Source { segment, rank: 0, visible });
                 }
             }
         }
-        Ok(keys)
+        let start = line.last().and_then(|own| own.last()).map_or(end.id(), State::before);
+        Ok(Written { start, keys: Arc::new(keys), stored, brought })
     }
 }

@@ -93,7 +93,7 @@ pub fn differences(
     let child = options
         .child_version
         .as_ref()
-        .map(|name| db.create_version_at(name, &to, ""))
+        .map(|name| db.create_version_at(name, &to, "", Default::default()))
         .transpose()?;
     Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child, notices })
 }

@@ -93,7 +93,7 @@ pub fn export(
             names.push(batch.name.clone());
         }
     }
-    let mut scan = view.scan(&Filter { columns, extent: options.extent, keys: None })?;
+    let mut scan = view.scan(&Filter { columns, extent: options.extent, ..Filter::default() })?;
     if Format::of(&to.path)? == Format::Parquet {
         scan = scan.by_place()?;
     }

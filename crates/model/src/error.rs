@@ -20,6 +20,10 @@ pub enum ErrorKind {
     Constraint,
     /// The request is understood but would lose something; confirm it or do otherwise.
     Refused,
+    /// The caller may not do this.
+    Forbidden,
+    /// The row has changed since the caller read it; read it again.
+    Stale,
     /// Another writer got in between; try again.
     Busy,
     /// The history that was asked for has been pruned.
@@ -64,6 +68,8 @@ pub struct Place {
     pub key: Option<String>,
     /// The column.
     pub column: Option<String>,
+    /// The constraint that is broken.
+    pub rule: Option<crate::Constraint>,
 }
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -158,6 +164,20 @@ impl Error {
     pub fn at_key(mut self, key: impl Into<String>) -> Self {
         self.0.place.key.get_or_insert_with(|| key.into());
         self
+    }
+
+    /// Names the constraint that is broken.
+    pub fn breaking(mut self, rule: &crate::Constraint) -> Self {
+        self.0.place.rule = Some(rule.clone());
+        self
+    }
+
+    /// The same failure for another caller. Of its cause, only the text is kept.
+    pub fn copy(&self) -> Self {
+        let Details { kind, message, hint, place, cause } = &*self.0;
+        let (message, hint, place) = (message.clone(), hint.clone(), place.clone());
+        let cause = cause.as_ref().map(|cause| cause.to_string().into());
+        Self(Box::new(Details { kind: *kind, message, hint, place, cause }))
     }
 
     /// The kind of failure.

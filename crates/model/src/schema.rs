@@ -131,7 +131,7 @@ pub enum OnDelete {
 }
 
 /// A rule that every row of a table obeys. A null passes all but `NotNull`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "each variant's summary covers its fields")]
 pub enum Constraint {

@@ -94,7 +94,10 @@ pub fn sync(
     let sent = send(db, target, options, progress);
     target.rollback();
     let (synced, to) = sent?;
-    let child = options.child_version.as_ref().map(|name| db.create_version_at(name, &to, ""));
+    let child = options
+        .child_version
+        .as_ref()
+        .map(|name| db.create_version_at(name, &to, "", Default::default()));
     Ok(Synced { child: child.transpose()?, ..synced })
 }
 

@@ -145,7 +145,7 @@ impl Layout {
     /// The rows and columns that belong in the replica.
     pub(crate) fn filter(&self) -> Filter {
         let names = self.columns.iter().map(|column| column.name.clone()).collect();
-        Filter { columns: Some(names), extent: self.window(), keys: None }
+        Filter { columns: Some(names), extent: self.window(), ..Filter::default() }
     }
 
     /// The keys of the rows of `view` that belong in the replica.

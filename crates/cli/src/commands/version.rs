@@ -68,8 +68,10 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         }
         Args::List => list(&db),
         Args::Alter { name, changes: Changes { rename, description, owner } } => {
-            let version =
-                db.alter_version(&name, VersionEdit { name: rename, description, owner })?;
+            let version = db.alter_version(
+                &name,
+                VersionEdit { name: rename, description, owner, visibility: None },
+            )?;
             let parent = version.parent.map(|parent| db.version_by_id(parent)).transpose()?;
             let report = Report::new(json!({ "version": version_json(&version, parent.as_ref()) }));
             Ok(report.line(format!("Altered version {}", version.name)))

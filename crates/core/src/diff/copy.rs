@@ -107,6 +107,9 @@ impl TableView {
         let mut set = KeySet::default();
         set.add_keys(keys, self.row_bytes());
         let names = columns.iter().map(|column| column.name.clone()).collect();
-        self.scan_keys(Some(set), &Filter { columns: Some(names), ..Filter::default() })
+        self.scan_among(
+            Some(std::sync::Arc::new(set)),
+            &Filter { columns: Some(names), ..Filter::default() },
+        )
     }
 }

@@ -12,7 +12,7 @@ use geostrata_model::{Result, Table};
 use serde::{Deserialize, Serialize};
 
 pub use self::copy::{CopyChanges, Likeness};
-pub use self::rows::{Before, DiffRows, OPERATION_COLUMN, Operation, RowChange};
+pub use self::rows::{Affected, Before, DiffRows, OPERATION_COLUMN, Operation, RowChange};
 pub(crate) use self::totals::{KnownTotals, incoming};
 use crate::view::{Changed, Pair, TableView};
 use crate::{SchemaChange, Snapshot};

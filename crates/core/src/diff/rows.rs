@@ -12,7 +12,8 @@ use serde::Serialize;
 use super::TableDiff;
 use crate::scan::batch_of;
 use crate::store::segment::Pick;
-use crate::view::{Changed, Pair};
+use crate::view::{Changed, KeySet, Pair};
+use crate::{Filter, Scan, TableView};
 
 /// The column that says what happened to a row, under the name that FME gives it.
 pub const OPERATION_COLUMN: &str = "fme_db_operation";
@@ -116,15 +117,30 @@ impl Pair<'_> {
 impl TableDiff {
     /// The first `limit` changed rows, in key order.
     pub fn row_changes(&self, limit: usize) -> Result<Vec<RowChange>> {
+        self.row_changes_from(0, limit)
+    }
+
+    /// Up to `limit` changed rows, in key order, after the first `skip`.
+    pub fn row_changes_from(&self, mut skip: usize, limit: usize) -> Result<Vec<RowChange>> {
         let mut rows = Vec::new();
         for changed in self.changed()? {
-            let room = limit - rows.len();
-            if room == 0 {
-                break;
+            let wanted: Vec<usize> = (skip..changed.len()).take(limit - rows.len()).collect();
+            skip = skip.saturating_sub(changed.len());
+            if !wanted.is_empty() {
+                rows.extend(self.pair().row_changes(&changed.take(&wanted))?);
             }
-            rows.extend(self.pair().row_changes(&changed.filter(|index| index < room))?);
         }
         Ok(rows)
+    }
+
+    /// The rows that one operation happened to, before and after it.
+    pub fn of_operation(&self, operation: Operation) -> Result<Affected> {
+        let mut keys = KeySet::default();
+        for changed in self.changed()? {
+            let happened = |at: usize| Operation::of(changed.old[at], changed.new[at]) == operation;
+            keys.add_keys(changed.filter(happened).keys, self.pair().larger().row_bytes());
+        }
+        Ok(Affected { old: self.old.clone(), new: self.new.clone(), keys: Arc::new(keys) })
     }
 
     /// The changed rows, each marked in [`OPERATION_COLUMN`]. Deleted rows have their last values.
@@ -153,6 +169,26 @@ impl TableDiff {
         }
         fields.extend(extra);
         Ok(DiffRows { pair: self.pair(), changed: self.changed()?, fields, before })
+    }
+}
+
+/// The rows of a difference that one operation happened to.
+#[derive(Clone)]
+pub struct Affected {
+    old: TableView,
+    new: TableView,
+    keys: Arc<KeySet>,
+}
+
+impl Affected {
+    /// Those that pass `filter`, as they were.
+    pub fn before(&self, filter: &Filter) -> Result<Scan> {
+        self.old.scan_among(Some(self.keys.clone()), filter)
+    }
+
+    /// Those that pass `filter`, as they are.
+    pub fn after(&self, filter: &Filter) -> Result<Scan> {
+        self.new.scan_among(Some(self.keys.clone()), filter)
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, KeyKind, Result, Table, Type, Value};
+use geostrata_model::{Error, Result, Table, Type, Value};
 
 use super::Workspace;
+use super::rows::{Action, Cells, RowEdit, RowEditor, Which};
 use crate::key::Keys;
-use crate::stage::duplicate;
+
 use crate::store::segment::{Block, Fate, Writer, layout_of};
 use crate::view::BATCH_ID;
-use crate::{Snapshot, TableView, key_text};
+use crate::{Seen, Snapshot, TableView, key_text};
 
 impl Snapshot {
     /// Stages one whole row under its key, or with no row a tombstone. The row takes the batch
@@ -65,48 +66,26 @@ impl TableView {
     }
 }
 
-fn set_cells(table: &Table, row: &mut [Value], cells: &[(&str, Value)]) -> Result<()> {
-    for (name, value) in cells {
-        row[table.index_of(table.column(name)?.id)] = value.clone();
-    }
-    Ok(())
+fn owned(cells: &[(&str, Value)]) -> Cells {
+    cells.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect()
 }
 
 impl Workspace {
+    fn apply(&mut self, table: &str, action: Action) -> Result<Vec<Value>> {
+        let (edit, mut editor) = (RowEdit::new(table, action), RowEditor::new(&mut self.work));
+        let at = editor.locate(&edit)?;
+        let edited = editor.apply(&edit, at, Seen::Rows(Vec::new()))?;
+        editor.flush().map(|()| edited.key)
+    }
+
     /// Adds a row, and returns its key. Columns left out are null; a surrogate key left out is drawn.
     pub fn insert(&mut self, table: &str, cells: &[(&str, Value)]) -> Result<Vec<Value>> {
-        let view = self.work.table(table)?;
-        let table = view.table();
-        let mut row = vec![Value::Null; table.columns.len()];
-        set_cells(table, &mut row, cells)?;
-        if table.key_kind == KeyKind::Surrogate && table.key_of(&row) == [Value::Null] {
-            row[table.index_of(table.key[0])] =
-                Value::Integer(view.reserve_keys(&self.work.store, 0, 1)?);
-        }
-        let key = Keys::of_values(table, &table.key_of(&row))?;
-        if view.find(&key)?[0].is_some() {
-            return Err(duplicate(table, key.get(0)));
-        }
-        let values = key.values(table)?.remove(0);
-        self.work.put_row(table, key, Some(&row), &view).map(|()| values)
+        self.apply(table, Action::Insert(owned(cells)))
     }
 
     /// Changes some cells of a row. If they change its key, references to it follow.
     pub fn update(&mut self, table: &str, key: &[Value], cells: &[(&str, Value)]) -> Result<()> {
-        let view = self.work.table(table)?;
-        let (table, mut row) = (view.table(), view.require(key)?);
-        set_cells(table, &mut row, cells)?;
-        let (old, new) =
-            (Keys::of_values(table, key)?, Keys::of_values(table, &table.key_of(&row))?);
-        if old == new {
-            return self.work.put_row(table, old, Some(&row), &view);
-        }
-        // On a copy, so that a failure halfway leaves nothing behind.
-        let mut work = self.work.clone();
-        work.put_row(table, old.clone(), Some(&row), &view)?;
-        work.rekey(table, &old, &new)?;
-        self.work = work;
-        Ok(())
+        self.apply(table, Action::Update(Which::Key(key.to_vec()), owned(cells))).map(drop)
     }
 
     /// Gives rows new keys all at once, so that two may swap. References to them follow.
@@ -121,15 +100,13 @@ impl Workspace {
         let old: Keys = moves.iter().map(|(old, _)| old.get(0)).collect();
         let new: Keys = moves.iter().map(|(_, new)| new.get(0)).collect();
         let mut work = self.work.clone();
-        work.rekey(view.table(), &old, &new)?;
+        work.move_rows(view.table(), &old, &new)?;
         self.work = work;
         Ok(())
     }
 
     /// Deletes a row.
     pub fn delete(&mut self, table: &str, key: &[Value]) -> Result<()> {
-        let view = self.work.table(table)?;
-        view.require(key)?;
-        self.work.put_row(view.table(), Keys::of_values(view.table(), key)?, None, &view)
+        self.apply(table, Action::Delete(Which::Key(key.to_vec()))).map(drop)
     }
 }

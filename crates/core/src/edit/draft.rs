@@ -21,6 +21,7 @@ use crate::{
 /// and writers of other versions, carry on.
 pub struct Draft {
     workspace: Workspace,
+    pub(super) db: Database,
     version: Version,
     moment: Option<Timestamp>,
     /// Other states that the changes were worked out from.
@@ -33,10 +34,15 @@ pub struct Draft {
 impl Database {
     /// Starts changing a version, once no other draft of it is open in any thread or process.
     pub fn edit(&self, version: &str) -> Result<Draft> {
-        let (version, _lock) = self.lock_version(self.version(version)?.id)?;
+        self.edit_by_id(self.version(version)?.id)
+    }
+
+    pub(super) fn edit_by_id(&self, version: crate::VersionId) -> Result<Draft> {
+        let (version, _lock) = self.lock_version(version)?;
         let workspace = Workspace::new(self.snapshot_of(version.head)?);
         Ok(Draft {
             workspace,
+            db: self.clone(),
             version,
             moment: None,
             read: Vec::new(),
@@ -144,18 +150,30 @@ impl Draft {
         self.prepare(message)?.commit(note)
     }
 
-    pub(crate) fn prepare(mut self, message: &str) -> Result<Prepared> {
+    /// Checks the changes and makes them a state that is ready to be committed. Further changes
+    /// lie over it.
+    pub(super) fn settle(&mut self, message: &str) -> Result<Pending> {
         let Workspace { base, work } = &mut self.workspace;
         work.cascade(base)?;
         let diff = base.diff(work)?;
-        constraints::enforce(base, work, &diff)?;
+        self.db.require_allowed(base, work, &diff)?;
+        self.db.enforce(base, work, &diff)?;
+        let (totals, author) = (base.totals(work, &diff)?, self.db.author());
         let pending = Pending {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),
+            moves: work.moves[base.moves.len()..].to_vec(),
             entries: std::mem::take(&mut self.entries),
             runs: net_runs(work, Some((base, &diff)))?,
-            ..Pending::new(&self.version, StateKind::Edit, work, base.totals(work, &diff)?)
+            ..Pending::new((&self.version, &author), StateKind::Edit, work, totals)
         };
+        work.settled = work.staged.len();
+        *base = work.clone();
+        Ok(pending)
+    }
+
+    pub(crate) fn prepare(mut self, message: &str) -> Result<Prepared> {
+        let pending = self.settle(message)?;
         let outcome = Outcome {
             changes: pending.changes.clone(),
             renumbered: self.renumbered.clone(),

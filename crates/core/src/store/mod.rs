@@ -14,7 +14,9 @@ use self::catalog::{Catalog, Listing, Tx, VersionId};
 use self::files::Files;
 use self::segment::{Bytes, Interval, Segment, damaged};
 use crate::diff::KnownTotals;
+use crate::edit::Queues;
 use crate::environment::Environment;
+use crate::identity::KnownIds;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
 pub(crate) const SWEEP_LOCK: &str = "sweep";
@@ -30,6 +32,8 @@ pub(crate) struct Store {
     pub files: Arc<Files>,
     pub environment: Arc<dyn Environment>,
     pub totals: KnownTotals,
+    pub ids: KnownIds,
+    pub queues: Queues,
     open: Mutex<OpenSegments>,
 }
 
@@ -49,6 +53,8 @@ impl Store {
             files,
             environment,
             totals: KnownTotals::default(),
+            ids: KnownIds::default(),
+            queues: Queues::default(),
             open: Mutex::default(),
         })
     }

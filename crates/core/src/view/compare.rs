@@ -91,6 +91,10 @@ impl<'a> Pair<'a> {
         if std::sync::Arc::ptr_eq(old, new) {
             return Ok(keys);
         }
+        // A condition can come out otherwise under another definition, for any row.
+        if self.old.conditions.len() + self.new.conditions.len() > 0 && old != new {
+            keys.extend(self.old.all_keys());
+        }
         let mut unshared: Vec<ColumnId> = Vec::new();
         for column in &new.columns {
             let then = self.then(column);

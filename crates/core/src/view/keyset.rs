@@ -19,6 +19,13 @@ pub(crate) struct KeyRange {
 }
 
 impl KeyRange {
+    /// The keys that both have, if there can be any.
+    pub fn meet(&self, other: &Self) -> Option<Self> {
+        let start = self.start.clone().max(other.start.clone());
+        let end = self.end.iter().chain(&other.end).min().cloned();
+        end.as_ref().is_none_or(|end| start < *end).then_some(Self { start, end })
+    }
+
     /// The rows of a segment that lie in the range.
     pub fn rows_of(&self, segment: &Segment) -> Result<Range<usize>> {
         if self.end.as_ref().is_some_and(|end| *end <= segment.first_key) {
@@ -171,6 +178,22 @@ impl KeySet {
         }
         ranges.push(KeyRange { start, end: None });
         Ok(ranges)
+    }
+
+    /// Those of some sorted keys that are in the set.
+    pub fn among(&self, keys: &Keys) -> Result<Keys> {
+        let mut has = vec![false; keys.len()];
+        for part in &self.parts {
+            let mut at = 0;
+            for (key, has) in keys.iter().zip(&mut has).filter(|(_, has)| !**has) {
+                at = crate::key::gallop(at..part.len(), |index| part.key(index).map(|k| k < key))?;
+                if at == part.len() {
+                    break;
+                }
+                *has = part.key(at)? == key;
+            }
+        }
+        Ok(keys.iter().zip(has).filter_map(|(key, has)| has.then_some(key)).collect())
     }
 
     /// The keys in a range, in order.

@@ -3,6 +3,7 @@
 mod batch_column;
 pub(crate) mod cells;
 mod compare;
+mod index;
 mod keyset;
 mod read;
 mod tiles;
@@ -15,6 +16,7 @@ use geostrata_model::{ColumnId, Result, StateId, Table};
 pub use self::batch_column::BATCH_COLUMN;
 pub(crate) use self::batch_column::{BATCH_ID, with_batch};
 pub(crate) use self::compare::{Changed, Pair};
+pub(crate) use self::index::{Indexes, index_name};
 pub(crate) use self::keyset::{Grain, KeyRange, KeySet};
 pub(crate) use self::read::Reader;
 use crate::key::{Key, Keys};
@@ -39,6 +41,8 @@ pub struct TableView {
     /// As the old side of a comparison: a column of the new side that it does not have by id, and
     /// the column of its own to compare with that.
     pub(crate) namesakes: Vec<(ColumnId, ColumnId)>,
+    /// A row that fails one of these counts as absent.
+    pub(crate) conditions: Vec<Arc<dyn crate::Condition>>,
 }
 
 /// Keys in order, each with its row.
@@ -80,7 +84,7 @@ pub(crate) struct Entry<'a> {
 impl TableView {
     pub(crate) fn new(table: Arc<Table>, mut sources: Vec<Source>) -> Self {
         sources.sort_by_key(|source| (source.rank, Reverse(source.segment.span.last)));
-        Self { table, sources, namesakes: Vec::new() }
+        Self { table, sources, namesakes: Vec::new(), conditions: Vec::new() }
     }
 
     /// A view of segments that hide nothing of each other but by their rows' states.
@@ -121,7 +125,8 @@ impl TableView {
         let mut segments: Vec<&Segment> =
             self.sources.iter().map(|source| &*source.segment).collect();
         segments.sort_by_key(|segment| &segment.first_key);
-        let plain = self.sources.iter().all(Source::is_plain)
+        let plain = self.conditions.is_empty()
+            && self.sources.iter().all(Source::is_plain)
             && segments.windows(2).all(|two| !two[0].overlaps(two[1]));
         plain.then(|| segments.iter().map(|segment| segment.rows() as u64).sum())
     }
@@ -180,7 +185,8 @@ impl TableView {
                 row += 1;
             }
         }
-        Ok(found.into_iter().map(|(.., pick)| pick).collect())
+        let mut picks: Vec<Pick> = found.into_iter().map(|(.., pick)| pick).collect();
+        self.admit(keys, &mut picks).map(|()| picks)
     }
 
     /// Sorted, distinct keys with their rows, present or not.
@@ -230,7 +236,17 @@ impl TableView {
                 selection.picks.push(pick);
             }
         }
-        Ok(selection)
+        if self.conditions.is_empty() {
+            return Ok(selection);
+        }
+        self.admit(&selection.keys, &mut selection.picks)?;
+        Ok(selection.present())
+    }
+
+    /// Picked rows with their keys.
+    pub(crate) fn keyed(&self, picks: Vec<Pick>) -> Result<Selection> {
+        let keys = picks.iter().map(|&pick| self.segment(pick).key(pick.row as usize));
+        Ok(Selection { keys: keys.collect::<Result<_>>()?, picks })
     }
 }
 

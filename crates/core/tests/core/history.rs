@@ -11,8 +11,9 @@ fn set_height(db: &TestDb, version: &str, height: u32) -> StateId {
 
 /// The written rows and the deleted keys of a window that ends at the present.
 fn window(db: &TestDb, version: &str, after: StateId) -> (String, String) {
-    let window = db.window(version, "poles", after, db.newest_state().unwrap()).unwrap();
-    (show(&window.rows.values().unwrap()), show(&window.deleted))
+    let window = db.snapshot(version).unwrap().window("poles", after).unwrap();
+    let deleted: Vec<_> = window.deleted().unwrap().into_iter().map(|gone| gone.key).collect();
+    (show(&window.rows(&Default::default()).unwrap().values().unwrap()), show(&deleted))
 }
 
 #[test]
@@ -115,7 +116,10 @@ fn prune_keeps_what_versions_markers_and_pins_need_and_says_so() {
         assert_eq!(db.show(reference, "poles"), format!("P1,{height},wood,1 P2,20,steel,2"));
     }
     assert_eq!(failure(db.snapshot("default@4")), ErrorKind::Pruned);
-    assert_eq!(failure(db.window("default", "poles", states[2], states[5])), ErrorKind::Pruned);
+    assert_eq!(
+        failure(db.snapshot_of(states[5]).unwrap().window("poles", states[2])),
+        ErrorKind::Pruned
+    );
     assert_eq!(window(&db, "default", StateId::EMPTY).0, db.show("default", "poles"));
     db.release_pin("replica").unwrap();
     assert_eq!(db.prune_all().states, 1);

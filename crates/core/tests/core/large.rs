@@ -94,8 +94,8 @@ fn a_database_that_nobody_maintains_keeps_few_segments_and_every_state() {
     (0..20).for_each(|round| table.write(round * 20..round * 20 + 300));
     assert!(table.db.check().unwrap().segments <= 10);
     table.assert_all_states();
-    let window = table.db.window("default", "wide", StateId(3), StateId(12)).unwrap();
-    assert_eq!(window.rows.values().unwrap().len(), 8 * 20 + 300);
+    let window = table.db.snapshot_of(StateId(12)).unwrap().window("wide", StateId(3)).unwrap();
+    assert_eq!(window.rows(&Filter::default()).unwrap().values().unwrap().len(), 8 * 20 + 300);
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn an_extent_finds_rows_where_they_are_now() {
     for _ in 0..2 {
         for (state, moved) in [("default@1", false), ("default@2", true)] {
             let extent = Some(Extent { x0: 50.0, y0: 10.0, x1: 70.0, y1: 120.0 });
-            let filter = Filter { extent, columns: Some(vec!["id".into()]), keys: None };
+            let filter = Filter { extent, columns: Some(vec!["id".into()]), ..Filter::default() };
             let found = db.snapshot(state).unwrap().table("grid").unwrap().scan(&filter).unwrap();
             let inside = |&id: &i64| matches!(place(id, moved), (50.0..=70.0, 10.0..=120.0));
             assert!(

@@ -57,7 +57,7 @@ impl Edits {
         }
         let keys = Vec::from_iter(keys.into_values());
         let view = base.table(&table.name)?;
-        let filter = Filter { keys: Some(keys.clone()), extent: layer.extent, columns: None };
+        let filter = Filter { keys: Some(keys.clone()), extent: layer.extent, ..Filter::default() };
         let by_key = |row: Vec<Value>| (key_text(&table.key_of(&row)), row);
         let mut unclaimed: HashMap<_, _> =
             view.scan(&filter)?.values()?.into_iter().map(by_key).collect();
@@ -111,7 +111,8 @@ impl Row {
 /// Whether the base has a row with this key, and the file was not given it.
 fn is_outside(layer: &Layer, base: &Snapshot, key: &[Value]) -> Result<bool> {
     let view = base.table(&layer.table.name)?;
-    let filter = Filter { keys: Some(vec![key.to_vec()]), extent: layer.extent, columns: None };
+    let filter =
+        Filter { keys: Some(vec![key.to_vec()]), extent: layer.extent, ..Filter::default() };
     Ok(view.get(key)?.is_some() && view.scan(&filter)?.first(1)?.is_empty())
 }
 

@@ -104,7 +104,7 @@ impl Layer {
         let key = Vec::from_iter(self.key.iter().filter_map(index));
         let names = self.table.key_columns().iter().map(|column| column.name.clone()).collect();
         let expected =
-            view.scan(&Filter { columns: Some(names), extent: self.extent, keys: None })?;
+            view.scan(&Filter { columns: Some(names), extent: self.extent, ..Filter::default() })?;
         let digest = |keys: &RecordBatch, row| {
             XxHash3_128::oneshot(key_text(&values(keys, expected.fields(), row)).as_bytes())
         };

@@ -150,7 +150,7 @@ impl<'a> Refresh<'a> {
         let upsert = |rows: &dyn Rows| editor.upsert(&Output { record: record.clone(), rows });
         let view = self.head.table(&table.name)?;
         if !keys.is_empty() {
-            let filter = Filter { keys: Some(keys.clone()), extent, columns: None };
+            let filter = Filter { keys: Some(keys.clone()), extent, ..Filter::default() };
             let staying =
                 view.scan(&Filter { columns: Some(record.key.clone()), ..filter.clone() })?;
             let staying =

@@ -3,6 +3,7 @@
 mod batches;
 mod documents;
 mod merges;
+mod moves;
 mod names;
 mod segments;
 mod states;
@@ -24,7 +25,7 @@ pub use self::merges::Renumbering;
 pub use self::names::{Keeps, Marker, Pin};
 pub(crate) use self::segments::Listing;
 pub use self::states::{State, StateKind, TableCounts};
-pub use self::versions::{Version, VersionId};
+pub use self::versions::{Version, VersionId, Visibility, no_version};
 use super::held;
 use crate::environment::{Environment, Step};
 
@@ -72,7 +73,7 @@ impl Catalog {
             connection
                 .execute("INSERT INTO database VALUES (?, 0)", [environment.random() as i64])?;
             connection.execute(
-                "INSERT INTO versions VALUES (1, 'default', 'default', NULL, 0, ?, ?, '', 0)",
+                "INSERT INTO versions VALUES (1, 'default', 'default', NULL, 0, ?, ?, '', 0, '\"public\"')",
                 (environment.now().as_microsecond(), environment.author()),
             )?;
             connection.execute_batch("COMMIT; PRAGMA journal_mode = WAL")

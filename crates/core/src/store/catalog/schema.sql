@@ -12,7 +12,8 @@ CREATE TABLE versions (
     created     INTEGER NOT NULL,
     owner       TEXT NOT NULL,
     description TEXT NOT NULL,
-    by_object   INTEGER NOT NULL DEFAULT 0
+    by_object   INTEGER NOT NULL,
+    visibility  TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE states (
@@ -66,6 +67,17 @@ CREATE TABLE renumberings (
     own      INTEGER NOT NULL,
     PRIMARY KEY (table_id, state, old)
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE moves (
+    table_id INTEGER NOT NULL,
+    state    INTEGER NOT NULL,
+    step     INTEGER NOT NULL,
+    version  INTEGER NOT NULL,
+    key      BLOB NOT NULL,
+    origin   BLOB NOT NULL,
+    PRIMARY KEY (table_id, state, step)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX moves_by_layer ON moves (table_id, version, step, state);
 
 CREATE TABLE resolutions (
     version INTEGER NOT NULL,

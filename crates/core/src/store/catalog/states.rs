@@ -94,6 +94,11 @@ impl State {
         self.changes.iter().map(|change| change.counts).sum()
     }
 
+    /// The state before it. That is always older, so even a damaged catalog cannot make a loop.
+    pub(crate) fn before(&self) -> StateId {
+        self.previous.min(StateId(self.id.0.saturating_sub(1)))
+    }
+
     /// The states whose rows make up the version's own changes.
     pub(crate) fn own(&self) -> Interval {
         Interval { after: self.floor, upto: self.id }
@@ -155,6 +160,12 @@ impl Tx<'_> {
         Err(Error::new(ErrorKind::Pruned, format!("state {id} has been pruned")).with_hint(
             format!("history is complete from state {} ({})", horizon.id, horizon.moment),
         ))
+    }
+
+    pub fn moment_of(&self, id: StateId) -> Result<Timestamp> {
+        let found =
+            self.one("SELECT moment FROM states WHERE id = ?", [id.0], |row| moment(row, 0))?;
+        found.ok_or_else(|| Error::not_found(format!("there is no state {id}")))
     }
 
     pub fn newest_id(&self) -> Result<StateId> {

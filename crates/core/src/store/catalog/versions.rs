@@ -4,7 +4,7 @@ use geostrata_model::{Error, Result, StateId};
 use jiff::Timestamp;
 use rusqlite::Row;
 
-use super::{State, Tx, moment};
+use super::{State, Tx, json, moment, to_json};
 use crate::By;
 use crate::store::segment::Interval;
 
@@ -15,6 +15,19 @@ pub struct VersionId(pub u64);
 impl VersionId {
     /// The root version, `default`.
     pub const DEFAULT: Self = Self(1);
+}
+
+/// What a server lets others than a version's owner and the admins do with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Visibility {
+    /// Read it and write to it.
+    #[default]
+    Public,
+    /// Read it.
+    Protected,
+    /// Nothing: they do not see that it exists.
+    Private,
 }
 
 /// A named, isolated line of states.
@@ -36,6 +49,8 @@ pub struct Version {
     pub created: Timestamp,
     /// Who created it.
     pub owner: String,
+    /// What others may do with it.
+    pub visibility: Visibility,
     /// What it is for.
     pub description: String,
     /// How the reconcile that found its open conflicts compared rows.
@@ -59,7 +74,7 @@ macro_rules! select {
     ($rest:literal) => {
         concat!(
             "SELECT v.id, name, parent, origin, coalesce(s.id, origin), coalesce(s.base, origin), created, owner, \
-             description, by_object, folded IS NULL FROM versions v \
+             description, by_object, folded IS NULL, visibility FROM versions v \
              LEFT JOIN states s ON s.id = (SELECT max(id) FROM states WHERE version = v.id) ",
             $rest
         )
@@ -79,7 +94,14 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Version> {
         description: row.get(8)?,
         by: if row.get(9)? { By::Object } else { By::Attribute },
         deleted: row.get(10)?,
+        visibility: json(row, 11)?,
     })
+}
+
+/// The error for a name that no version has.
+pub fn no_version(name: &str) -> Error {
+    Error::not_found(format!("there is no version {name:?}"))
+        .with_hint("`strata version list` shows them")
 }
 
 /// The spelling that names are compared in.
@@ -98,10 +120,7 @@ impl Tx<'_> {
     }
 
     pub fn version_named(&self, name: &str) -> Result<Version> {
-        self.find_version(name)?.ok_or_else(|| {
-            Error::not_found(format!("there is no version {name:?}"))
-                .with_hint("`strata version list` shows them")
-        })
+        self.find_version(name)?.ok_or_else(|| no_version(name))
     }
 
     /// A version, deleted or not.
@@ -120,13 +139,14 @@ impl Tx<'_> {
         name: &str,
         parent: VersionId,
         origin: StateId,
+        (owner, visibility): (&str, Visibility),
         description: &str,
     ) -> Result<Version> {
-        let environment = &self.catalog.environment;
-        let created = environment.now().as_microsecond();
+        let (created, visibility) =
+            (self.catalog.environment.now().as_microsecond(), to_json(&visibility)?);
         let values =
-            (name, fold(name), parent.0, origin.0, created, environment.author(), description);
-        self.run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0)", values)?;
+            (name, fold(name), parent.0, origin.0, created, owner, description, visibility);
+        self.run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?)", values)?;
         self.version_named(name)
     }
 
@@ -139,10 +159,11 @@ impl Tx<'_> {
             &version.owner,
             &version.description,
             version.by == By::Object,
+            to_json(&version.visibility)?,
             version.id.0,
         );
-        let sql = "UPDATE versions SET name = ?, folded = ?, parent = ?, owner = ?, description = ?, by_object = ? \
-                   WHERE id = ?";
+        let sql = "UPDATE versions SET name = ?, folded = ?, parent = ?, owner = ?, description = ?, by_object = ?, \
+                   visibility = ? WHERE id = ?";
         self.run(sql, values).map(drop)
     }
 }

@@ -120,6 +120,7 @@ pub(crate) struct Segment {
     pub claim: Option<Claim>,
     pub first_key: Vec<u8>,
     pub last_key: Vec<u8>,
+    pub indexes: crate::view::Indexes,
     footer: Footer,
     pages: Pages,
 }
@@ -145,9 +146,19 @@ impl Segment {
         let footer = footer
             .ok_or_else(|| damaged(&path, "a segment is cut short, or its footer is wrong"))?;
         let pages = Pages::new(bytes, footer.body, path)?;
-        let (first_key, last_key) = Default::default();
-        let mut segment =
-            Self { id, file, span, checksum, claim: None, first_key, last_key, footer, pages };
+        let (first_key, last_key, indexes) = Default::default();
+        let mut segment = Self {
+            id,
+            file,
+            span,
+            checksum,
+            claim: None,
+            first_key,
+            last_key,
+            indexes,
+            footer,
+            pages,
+        };
         segment.first_key = segment.key(0)?.0.to_vec();
         segment.last_key = segment.key(segment.rows() - 1)?.0.to_vec();
         Ok(segment)

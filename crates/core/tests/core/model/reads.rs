@@ -142,14 +142,20 @@ impl World {
             return;
         };
         let what = format!("window {after} to {upto} of {} in {name}", table.label.name);
-        let window = self.db.window(&name, &table.label.name, id(after), id(upto));
+        let window = self
+            .db
+            .snapshot(&format!("{name}@{upto}"))
+            .and_then(|end| end.window(&table.label.name, id(after)));
         if after != 0 && after < self.horizon {
             return assert_eq!(failure(window), ErrorKind::Pruned, "{what}");
         }
         let window = window.unwrap_or_else(|error| panic!("{what}: {error}"));
-        let written = window.rows.values().unwrap().into_iter();
-        let written: BTreeMap<_, _> = written.map(|row| split(window.view.table(), row)).collect();
-        let deleted: BTreeSet<Key> = window.deleted.iter().map(|key| key_of(key)).collect();
+        let written = window.rows(&Filter::default()).unwrap().values().unwrap().into_iter();
+        let written: BTreeMap<_, _> =
+            written.map(|row| split(window.view().table(), row)).collect();
+        let vacated = window.key_changes().unwrap().into_iter().map(|change| key_of(&change.old));
+        let mut deleted: BTreeSet<Key> = vacated.filter(|key| !written.contains_key(key)).collect();
+        deleted.extend(window.deleted().unwrap().iter().map(|gone| key_of(&gone.key)));
         for position in (after..=upto).take(if after == 0 { 1 } else { usize::MAX }) {
             let held = &self.states[version.at(position)];
             if ambiguous(held, &self.states[version.at(upto)]) {
@@ -164,7 +170,7 @@ impl World {
                 "{what}, from {position}"
             );
         }
-        if version.at(after) == version.at(upto) {
+        if after != 0 && version.at(after) == version.at(upto) {
             assert_eq!(written.len() + deleted.len(), 0, "{what}");
         }
     }

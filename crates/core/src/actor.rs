@@ -1,0 +1,84 @@
+//! Who is writing, and how much they may change.
+
+use std::sync::Arc;
+
+use geostrata_model::{Error, ErrorKind, Result, Table};
+
+use crate::constraints::{Violation, violations};
+use crate::{Database, Diff, Seen, Sight, Snapshot};
+
+/// Someone other than the owner of the process, such as a server's user.
+#[derive(Clone)]
+pub struct Actor {
+    /// The name recorded on their states, versions, markers and batches.
+    pub name: String,
+    /// The tables and rows that they may change, if not all. Then they may change no definition.
+    pub limit: Option<Arc<dyn Sight>>,
+}
+
+impl Database {
+    /// The same database, on which every edit and post is made by `actor`. Reading is not limited.
+    pub fn acting_as(&self, actor: Actor) -> Self {
+        Self { store: self.store.clone(), actor: Some(Arc::new(actor)) }
+    }
+
+    /// The name that is recorded on what this handle writes.
+    pub fn author(&self) -> String {
+        let own = || self.store.environment.author();
+        self.actor.as_ref().map_or_else(own, |actor| actor.name.clone())
+    }
+
+    fn limit(&self) -> Option<&Arc<dyn Sight>> {
+        self.actor.as_ref()?.limit.as_ref()
+    }
+
+    /// How much of a table the actor may change.
+    pub fn changeable(&self, table: &Table) -> Result<Seen> {
+        self.limit().map_or(Ok(Seen::Rows(Vec::new())), |limit| limit.of(table))
+    }
+
+    /// Fails unless the actor may make every change of `diff`, which leads from `before` to `after`.
+    pub fn require_allowed(&self, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Result<()> {
+        let Some(limit) = self.limit() else { return Ok(()) };
+        let refuse = |what| Err(forbidden(format!("{} may not change {what}", self.author())));
+        if diff.tables.iter().any(|table| !table.schema_changes().is_empty()) {
+            return refuse("the definitions of tables");
+        }
+        let mut whole = true;
+        for table in &diff.tables {
+            whole &= limit.of(table.table())?.is_everything();
+        }
+        // A row that is out of sight on either side is missing there, which changes the totals.
+        let seen = || before.through(limit.clone())?.diff(&after.through(limit.clone())?);
+        if whole || seen()?.totals() == diff.totals() {
+            return Ok(());
+        }
+        refuse("some of the rows that this would change")
+    }
+
+    /// Fails on the first broken constraint, naming no row that is beyond the actor's limit.
+    pub(crate) fn enforce(&self, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Result<()> {
+        let Some(violation) = violations(before, after, diff, 1)?.into_iter().next() else {
+            return Ok(());
+        };
+        Err(self.concealed(&violation, after)?.map_or_else(|| violation.error(after), Ok)?)
+    }
+
+    fn concealed(&self, violation: &Violation, at: &Snapshot) -> Result<Option<Error>> {
+        for row in std::iter::once(&violation.row).chain(&violation.other) {
+            let (view, key) = (at.view(&row.table)?, row.keys());
+            if view.find(&key)?[0].is_some()
+                && !view.seen(self.changeable(&row.table)?).find(&key)?[0].is_some()
+            {
+                let message = "it breaks a constraint together with a row that is not yours";
+                let error = Error::new(ErrorKind::Constraint, message);
+                return Ok(Some(error.breaking(&violation.constraint)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(crate) fn forbidden(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Forbidden, message).with_hint("an admin can widen the account's grants")
+}

@@ -1,0 +1,215 @@
+//! Ids that stay with a row when its key changes.
+//!
+//! A row's id is a hash of its *origin*: the key that it first had. Only rows that have changed
+//! their key have one stored. A row that takes an origin swaps with the key that held it, so no two
+//! keys ever have one id.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use geostrata_model::{Error, Result, StateId, Table, TableId, Value};
+use twox_hash::{XxHash3_128, XxHash64};
+
+use crate::key::{Key, Keys};
+use crate::store::held;
+use crate::store::segment::Interval;
+use crate::view::{Selection, index_name};
+use crate::{Diff, Snapshot, TableView, VersionId};
+
+/// A row's identity, written as 32 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RowId(pub u128);
+
+impl fmt::Display for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// Also reads a GUID with its dashes.
+impl std::str::FromStr for RowId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let digits = text.replace('-', "");
+        let whole = digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let id = u128::from_str_radix(&digits, 16).ok().filter(|_| whole);
+        id.map(Self).ok_or_else(|| Error::invalid("an id has 32 hexadecimal digits"))
+    }
+}
+
+/// A row that took a new key.
+#[derive(Clone, Debug)]
+pub(crate) struct Move {
+    pub table: TableId,
+    pub key: Vec<u8>,
+    pub origin: Vec<u8>,
+}
+
+/// The keys that do not hold their own origin.
+#[derive(Clone, Default)]
+struct Moved {
+    origins: HashMap<Vec<u8>, Vec<u8>>,
+    holders: HashMap<Vec<u8>, Vec<u8>>,
+    /// The origins again, by their ids.
+    by_id: HashMap<RowId, Vec<u8>>,
+}
+
+/// The last ids worked out for each table, with the states whose moves they follow from.
+#[derive(Default)]
+pub(crate) struct KnownIds(Mutex<HashMap<TableId, (Vec<StateId>, RowIds)>>);
+
+/// The ids of one table's rows at one state.
+#[derive(Clone)]
+pub struct RowIds {
+    table: TableId,
+    moved: Arc<Moved>,
+}
+
+impl RowIds {
+    pub(crate) fn origin<'a>(&'a self, key: Key<'a>) -> Key<'a> {
+        self.moved.origins.get(key.0).map_or(key, |origin| Key(origin))
+    }
+
+    pub(crate) fn holder<'a>(&'a self, origin: Key<'a>) -> Key<'a> {
+        self.moved.holders.get(origin.0).map_or(origin, |key| Key(key))
+    }
+
+    fn apply(&mut self, Move { key, origin, .. }: &Move) {
+        let displaced = (self.holder(Key(origin)).0.to_vec(), self.origin(Key(key)).0.to_vec());
+        for (key, origin) in [displaced, (key.clone(), origin.clone())] {
+            let (id, moved) = (self.of_origin(Key(&origin)), Arc::make_mut(&mut self.moved));
+            moved.by_id.insert(id, origin.clone());
+            moved.holders.insert(origin.clone(), key.clone());
+            moved.origins.insert(key, origin);
+        }
+    }
+
+    /// The id of an eight-byte key, the usual kind, can be turned back into it without a search.
+    pub(crate) fn of_origin(&self, origin: Key<'_>) -> RowId {
+        let hash = XxHash3_128::oneshot_with_seed(self.table.0, origin.0);
+        let Ok(short) = <[u8; 8]>::try_from(origin.0) else { return RowId(hash) };
+        RowId(hash >> 64 << 64 | u128::from(u64::from_be_bytes(short) ^ mask(hash)))
+    }
+
+    pub(crate) fn of_key(&self, key: Key<'_>) -> RowId {
+        self.of_origin(self.origin(key))
+    }
+
+    /// The id of the row with this key, whether or not there is one.
+    pub fn of(&self, table: &Table, key: &[Value]) -> Result<RowId> {
+        Ok(self.of_key(Keys::of_values(table, key)?.get(0)))
+    }
+
+    /// The key of the row of `view` that has this id.
+    pub fn find(&self, view: &TableView, id: RowId) -> Result<Option<Vec<Value>>> {
+        let short = (id.0 as u64 ^ mask(id.0)).to_be_bytes();
+        let known = self.moved.by_id.get(&id).map(|origin| Key(origin));
+        let found = match known.or(Some(Key(&short)).filter(|&key| self.of_origin(key) == id)) {
+            Some(origin) => view.lookup(Keys::from_iter([self.holder(origin)]))?.present().keys,
+            None => self.search(view, id)?,
+        };
+        Ok(found.values(&view.table)?.pop())
+    }
+
+    fn search(&self, view: &TableView, id: RowId) -> Result<Keys> {
+        if matches!(view.table.key_columns()[..], [only] if only.ty.arrow().is_integer()) {
+            return Ok(Keys::default());
+        }
+        let hashes = |_: &TableView, rows: &Selection| {
+            Ok(rows.keys.iter().map(|key| self.of_origin(key).0 as u32).collect())
+        };
+        let near = view.indexed(index_name(("ids", self.table), &[]), &[id.0 as u32], hashes)?;
+        let found: Vec<Keys> = view.map_among(near, |rows| {
+            Ok(rows.keys.iter().filter(|&key| self.of_key(key) == id).collect())
+        })?;
+        Ok(found.iter().flat_map(Keys::iter).collect())
+    }
+}
+
+fn mask(id: u128) -> u64 {
+    XxHash64::oneshot(0, &((id >> 64) as u64).to_be_bytes())
+}
+
+impl Snapshot {
+    /// The ids of a table's rows.
+    pub fn row_ids(&self, table: &Table) -> Result<RowIds> {
+        let known = &self.store.ids.0;
+        let mut ids = self.store.catalog.read(|tx| {
+            let mut states = Vec::new();
+            for layer in self.layers.iter().rev() {
+                states.extend(tx.states_with_moves(table, layer.version, layer.visible)?);
+            }
+            let earlier = held(known).get(&table.id).cloned();
+            let (done, mut ids) = match earlier.filter(|(done, _)| states.starts_with(done)) {
+                Some((done, ids)) if done.len() == states.len() => return Ok(ids),
+                Some((done, ids)) => (done.len(), ids),
+                None => (0, RowIds { table: table.id, moved: Arc::default() }),
+            };
+            for &state in &states[done..] {
+                tx.moves(table, state)?.iter().for_each(|moved| ids.apply(moved));
+            }
+            held(known).insert(table.id, (states, ids.clone()));
+            Ok(ids)
+        })?;
+        self.moves.iter().filter(|moved| table.answers_to(moved.table)).for_each(|m| ids.apply(m));
+        Ok(ids)
+    }
+
+    /// The stored moves of a table's rows that one version made in an interval, oldest first.
+    pub(crate) fn moves_in(
+        &self,
+        table: &Table,
+        version: VersionId,
+        interval: Interval,
+    ) -> Result<Vec<Move>> {
+        self.store.catalog.read(|tx| {
+            let states = tx.states_with_moves(table, version, interval)?;
+            let moves = states.into_iter().map(|state| tx.moves(table, state));
+            Ok(moves.collect::<Result<Vec<_>>>()?.concat())
+        })
+    }
+
+    /// Notes that rows have taken new keys, all at once.
+    pub(crate) fn note_moves<'a>(
+        &mut self,
+        table: &Table,
+        moves: impl Iterator<Item = (Key<'a>, Key<'a>)>,
+    ) -> Result<()> {
+        let ids = self.row_ids(table)?;
+        self.moves.extend(moves.map(|(old, new)| Move {
+            table: table.id,
+            key: new.0.to_vec(),
+            origin: ids.origin(old).0.to_vec(),
+        }));
+        Ok(())
+    }
+
+    /// Of the moves that a version made in `own`, those that `diff` takes along to its parent.
+    pub(crate) fn posted_moves(
+        &self,
+        (version, own): (VersionId, Interval),
+        diff: &Diff,
+    ) -> Result<Vec<Move>> {
+        let mut posted = Vec::new();
+        for diff in &diff.tables {
+            let table = diff.table();
+            let Some(ours) = self.schema.counterpart(table) else { continue };
+            let moves = self.moves_in(ours, version, own)?;
+            if moves.is_empty() {
+                continue;
+            }
+            let ids = self.row_ids(ours)?;
+            let origins = Keys::sorted(moves.iter().map(|moved| Key(&moved.origin)));
+            let keys = Keys::sorted(origins.iter().map(|origin| ids.holder(origin)));
+            let changed = diff.pair().changed(keys)?.new_rows().present();
+            posted.extend(changed.keys.iter().map(|key| Move {
+                table: table.id,
+                key: key.0.to_vec(),
+                origin: ids.origin(key).0.to_vec(),
+            }));
+        }
+        Ok(posted)
+    }
+}
