@@ -1,1 +1,20 @@
 //! Accounts, and what each may see and do in a Geostrata database.
+//!
+//! A server holds a [`Gate`], and turns each request's token into a [`Session`]. Every snapshot
+//! that a session gives out shows only what its account may see, and every write is checked as it
+//! commits, so code that works through a session needs no checks of its own.
+
+mod account;
+mod gate;
+mod grant;
+mod memory;
+mod merging;
+mod secret;
+mod session;
+mod versions;
+
+pub use account::{Account, AccountEdit, Accounts, Credentials, Role};
+pub use gate::{Gate, Issued};
+pub use grant::{Grant, RowLimit};
+pub use secret::Secret;
+pub use session::Session;

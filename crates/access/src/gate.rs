@@ -1,0 +1,143 @@
+//! From credentials to tokens, and from tokens to sessions.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use geostrata_core::Database;
+use geostrata_model::Result;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::account::{self, ANONYMOUS, read, write};
+use crate::memory::Memory;
+use crate::secret::hash;
+use crate::{Account, Accounts, Grant, Role, Secret, Session};
+
+const KIND: &str = "token";
+const LINK_LIFE: SignedDuration = SignedDuration::from_hours(24);
+const FIRST_ADMIN: &str = "admin";
+/// How often expired tokens are cleared away.
+const PURGE_SECONDS: i64 = 600;
+
+/// Lets callers into a database.
+pub struct Gate {
+    db: Database,
+    memory: Arc<Memory>,
+    /// Each account's session, with the stored account that it was made from.
+    sessions: Mutex<HashMap<String, (String, Session)>>,
+    purged: AtomicI64,
+}
+
+/// A token, or a sign-in code.
+#[derive(Clone, Debug)]
+pub struct Issued {
+    /// What the caller presents.
+    pub token: Secret,
+    /// When it stops working.
+    pub expires: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    name: String,
+    /// The account's key then. Rotating the key ends the token.
+    key: String,
+    expires: Timestamp,
+    /// Whether it is a sign-in code, which is good only for one token.
+    once: bool,
+}
+
+impl Gate {
+    /// A gate to `db`.
+    pub fn new(db: Database) -> Self {
+        Self { db, memory: Arc::default(), sessions: Mutex::default(), purged: AtomicI64::new(0) }
+    }
+
+    /// A token for a key and its secret; none if they are wrong or revoked.
+    pub fn issue(&self, key: &str, secret: &str, life: SignedDuration) -> Result<Option<Issued>> {
+        let account = Accounts(&self.db).list()?.into_iter().find(|account| account.key == key);
+        let account = account.filter(|a| !a.revoked && a.secret == Some(hash(secret)));
+        account.map(|account| self.store(&account, life, false)).transpose()
+    }
+
+    /// A code that signs in as an account once, within a day.
+    pub fn sign_in_code(&self, name: &str) -> Result<Issued> {
+        self.store(&Accounts(&self.db).get(name)?, LINK_LIFE, true)
+    }
+
+    /// While no account has a secret, a sign-in code for an admin, who is added if need be.
+    pub fn first_sign_in(&self) -> Result<Option<Issued>> {
+        let accounts = Accounts(&self.db);
+        let admin = match &accounts.list()?[..] {
+            [] => accounts.insert(FIRST_ADMIN, Role::Admin, None, None)?,
+            [only] if only.secret.is_none() && !only.revoked => only.clone(),
+            _ => return Ok(None),
+        };
+        self.store(&admin, LINK_LIFE, true).map(Some)
+    }
+
+    /// Uses up a sign-in code, and gives a token for it.
+    pub fn redeem(&self, code: &str, life: SignedDuration) -> Result<Option<Issued>> {
+        let Some((account, _)) = self.holder(code, true)? else { return Ok(None) };
+        let mut unused = false;
+        self.db.update_entry(KIND, &hash(code), |stored| {
+            unused = stored.is_some();
+            Ok(None)
+        })?;
+        unused.then(|| self.store(&account, life, false)).transpose()
+    }
+
+    /// Ends a token.
+    pub fn sign_out(&self, token: &str) -> Result<()> {
+        self.db.set_entry(KIND, &hash(token), None)
+    }
+
+    /// The session of a token; none if that is unknown, expired or revoked.
+    pub fn session(&self, token: &str) -> Result<Option<Session>> {
+        let Some((account, json)) = self.holder(token, false)? else { return Ok(None) };
+        let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, session)) = sessions.get(&account.name).filter(|(then, _)| *then == json) {
+            return Ok(Some(session.clone()));
+        }
+        let Account { name, role, grants, .. } = account;
+        let session = Session::new(&self.db, &name, role, grants, self.memory.clone());
+        sessions.insert(name, (json, session.clone()));
+        Ok(Some(session))
+    }
+
+    /// The session of callers without credentials, for a server that has been told to have one.
+    pub fn anonymous(&self, role: Role, grants: Option<Vec<Grant>>) -> Result<Session> {
+        let grants = Accounts(&self.db).bound(grants)?;
+        Ok(Session::new(&self.db, ANONYMOUS, role, grants, self.memory.clone()))
+    }
+
+    /// Drops all that sessions [remember](Session::remember), and with it their hold on files
+    /// that a compress has deleted.
+    pub fn forget(&self) {
+        self.memory.clear();
+    }
+
+    fn holder(&self, token: &str, once: bool) -> Result<Option<(Account, String)>> {
+        let Some(stored) = self.db.entry(KIND, &hash(token))? else { return Ok(None) };
+        let stored: Stored = read(&stored)?;
+        let Some(json) = self.db.entry(account::KIND, &stored.name)? else { return Ok(None) };
+        let account: Account = read(&json)?;
+        let current = stored.once == once && stored.expires > self.db.now();
+        Ok((current && !account.revoked && account.key == stored.key).then_some((account, json)))
+    }
+
+    fn store(&self, account: &Account, life: SignedDuration, once: bool) -> Result<Issued> {
+        let (now, token) = (self.db.now(), Secret::new()?);
+        if now.as_second() - self.purged.load(Ordering::Relaxed) > PURGE_SECONDS {
+            self.purged.store(now.as_second(), Ordering::Relaxed);
+            let current = |json: &str| read::<Stored>(json).is_ok_and(|token| token.expires > now);
+            self.db.retain_entries(KIND, current)?;
+        }
+        let expires = now.checked_add(life).unwrap_or(Timestamp::MAX);
+        let (name, key) = (account.name.to_lowercase(), account.key.clone());
+        let stored = write(&Stored { name, key, expires, once })?;
+        self.db.set_entry(KIND, &hash(token.reveal()), Some(&stored))?;
+        Ok(Issued { token, expires })
+    }
+}

@@ -1,0 +1,101 @@
+//! Grants: which tables an account has, and which of their rows.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
+use geostrata_core::{Condition, OneOf, Schema, Seen, Sight};
+use geostrata_model::{ColumnId, Error, Result, Table, TableId, Value};
+use serde::{Deserialize, Serialize};
+
+/// Access to one table. It follows the table when that is renamed, and also covers any table that
+/// takes the name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    /// The table's name when the grant was made.
+    pub table: String,
+    /// Whether even an editor only reads it.
+    pub read_only: bool,
+    /// Only the rows that meet all of these.
+    pub rows: Vec<RowLimit>,
+    id: Option<TableId>,
+}
+
+/// The rows in which a column has one of some values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowLimit {
+    /// The column's name when the grant was made.
+    pub column: String,
+    /// The values, as CSV shows them.
+    pub values: Vec<String>,
+    id: Option<ColumnId>,
+}
+
+impl RowLimit {
+    /// The rows in which `column` has one of `values`.
+    pub fn new(column: &str, values: Vec<String>) -> Self {
+        Self { column: column.to_owned(), values, id: None }
+    }
+
+    fn condition(&self, table: &Table) -> Result<OneOf> {
+        let known = self.id.and_then(|id| table.column_by_id(id));
+        let column = known.map_or_else(|| table.column(&self.column), Ok)?;
+        let values: Vec<Value> = self.values.iter().cloned().map(Value::Text).collect();
+        OneOf::new(column, &values).map_err(|error| error.in_table(&table.name))
+    }
+}
+
+impl Grant {
+    /// Access to every row of a table.
+    pub fn new(table: &str) -> Self {
+        Self { table: table.to_owned(), read_only: false, rows: Vec::new(), id: None }
+    }
+
+    /// Ties it to the table that has its name, if there is one yet, and checks its limits on that.
+    pub(crate) fn bind(&mut self, schema: &Schema) -> Result<()> {
+        if self.rows.iter().any(|limit| limit.values.is_empty()) {
+            return Err(Error::invalid("a limit on rows needs a value").in_table(&self.table));
+        }
+        let Some(table) = schema.find(&self.table) else { return Ok(()) };
+        self.id = Some(table.id);
+        for limit in &mut self.rows {
+            limit.id = Some(table.column(&limit.column)?.id);
+            limit.condition(table)?;
+        }
+        Ok(())
+    }
+}
+
+/// What some grants give to read, or to change.
+pub(crate) struct Granted {
+    pub grants: Vec<Grant>,
+    pub writing: bool,
+}
+
+impl Sight for Granted {
+    fn of(&self, table: &Table) -> Result<Seen> {
+        let own = self.grants.iter().find(|grant| grant.id.is_some_and(|id| table.answers_to(id)));
+        let grant = own.or_else(|| self.grants.iter().find(|grant| table.is_named(&grant.table)));
+        let Some(grant) = grant.filter(|grant| !(self.writing && grant.read_only)) else {
+            return Ok(Seen::Nothing);
+        };
+        // At a state where the column is missing or of another kind, no row meets the limit.
+        let condition = |limit: &RowLimit| match limit.condition(table) {
+            Ok(condition) => Arc::new(condition) as Arc<dyn Condition>,
+            Err(_) => Arc::new(NoRows),
+        };
+        Ok(Seen::Rows(grant.rows.iter().map(condition).collect()))
+    }
+}
+
+struct NoRows;
+
+impl Condition for NoRows {
+    fn columns(&self) -> &[String] {
+        &[]
+    }
+
+    fn test(&self, _: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
+        Ok(BooleanBuffer::new_unset(rows))
+    }
+}

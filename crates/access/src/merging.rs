@@ -1,0 +1,128 @@
+//! Who reconciles, resolves and posts, and how much of the result they are told.
+
+use geostrata_core::{
+    By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Resolved, Scope, Seen, Side,
+    Version,
+};
+use geostrata_model::Result;
+
+use crate::session::forbidden;
+use crate::{Role, Session};
+
+impl Session {
+    /// Brings the parent's changes into a version.
+    pub fn reconcile(&self, version: &str, options: MergeOptions) -> Result<Outcome> {
+        let version = self.writable(version)?;
+        if options.favor.is_some() {
+            self.require_own_changes(&version)?;
+        }
+        self.told(self.db().reconcile(&version.name, options)?)
+    }
+
+    /// Reconciles every version that the account may write to, parents first.
+    pub fn reconcile_all(&self, options: MergeOptions) -> Result<Vec<(Version, Result<Outcome>)>> {
+        self.require(Role::Editor)?;
+        let mine =
+            |version: &Version| version.parent.is_some() && self.require_writable(version).is_ok();
+        let versions = self.versions()?.into_iter().map(|(version, _)| version).filter(mine);
+        Ok(versions
+            .map(|version| (version.clone(), self.reconcile(&version.name, options)))
+            .collect())
+    }
+
+    /// The conflicts between a version and its parent, open and resolved.
+    pub fn conflicts(&self, version: &str, by: Option<By>) -> Result<Vec<Conflict>> {
+        self.seen_conflicts(self.db().conflicts(&self.version(version)?.name, by)?)
+    }
+
+    /// Decides conflicts.
+    pub fn resolve(
+        &self,
+        version: &str,
+        filter: &ConflictFilter,
+        keep: Side,
+        by: Option<By>,
+    ) -> Result<Resolved> {
+        let version = self.writable(version)?;
+        self.require_own_changes(&version)?;
+        let Resolved { resolved, open } = self.db().resolve(&version.name, filter, keep, by)?;
+        Ok(Resolved { resolved, open: self.seen_conflicts(open)? })
+    }
+
+    /// Writes a version's changes to its parent. The account has to be able to write to both.
+    pub fn post(
+        &self,
+        version: &str,
+        scope: &Scope,
+        options: MergeOptions,
+        message: Option<&str>,
+    ) -> Result<Outcome> {
+        let version = self.writable(version)?;
+        if let Some(parent) = version.parent {
+            self.require_writable(&self.db().version_by_id(parent)?)?;
+        }
+        // Even a partial post reconciles everything, and its errors name other rows.
+        self.require_own_changes(&version)?;
+        if let (Some(_), Scope::Rows(table, keys)) = (self.grants(), scope) {
+            let head = self.snapshot(&version.name)?;
+            let (now, then) = (head.table(table)?, head.sibling(version.base)?.table(table)?);
+            for key in keys {
+                if now.get(key)?.or(then.get(key)?).is_none() {
+                    return Err(forbidden("the selection has a row that is not yours"));
+                }
+            }
+        }
+        self.told(self.db().post_with_message(&version.name, scope, options, message)?)
+    }
+
+    /// An outcome with only what the account sees.
+    fn told(&self, outcome: Outcome) -> Result<Outcome> {
+        if self.grants().is_none() {
+            return Ok(outcome);
+        }
+        let stopped = !outcome.conflicts.is_empty();
+        let conflicts = self.seen_conflicts(outcome.conflicts)?;
+        if stopped && conflicts.is_empty() {
+            return Err(forbidden("the version has conflicts in rows that are not yours"));
+        }
+        let Some(id) = outcome.state else {
+            return Ok(Outcome { conflicts, ..Outcome::default() });
+        };
+        let after = self.in_sight(self.db().snapshot_of(id)?)?;
+        let changes = after.seen_of(after.state().clone())?.map(|state| state.changes);
+        let mut renumbered = Vec::new();
+        for moved in outcome.renumbered {
+            let Some(table) = after.schema().by_id(moved.table) else { continue };
+            let row = after.table(&table.name)?.get(&[moved.new.into()])?;
+            renumbered.extend(row.map(|_| moved));
+        }
+        Ok(Outcome { state: Some(id), changes: changes.unwrap_or_default(), conflicts, renumbered })
+    }
+
+    fn seen_conflicts(&self, all: Vec<Conflict>) -> Result<Vec<Conflict>> {
+        if self.grants().is_none() {
+            return Ok(all);
+        }
+        let mut conflicts = Vec::new();
+        for mut conflict in all {
+            let seen = self.sees(&conflict.table)?;
+            let Conflict { table, ancestor, edit, target, .. } = &mut conflict;
+            let (mut shown, mut hidden) = (false, false);
+            for side in [ancestor, edit, target] {
+                match side.as_ref().map(|row| seen.includes(table, row)).transpose()? {
+                    Some(true) => shown = true,
+                    Some(false) => (hidden, *side) = (true, None),
+                    None => {}
+                }
+            }
+            // The words may quote another row, or name another table.
+            if hidden || matches!(conflict.kind, ConflictKind::Constraint | ConflictKind::Schema) {
+                conflict.detail = "it may involve rows or tables that are not yours".to_owned();
+            }
+            if shown || (conflict.key.is_none() && matches!(seen, Seen::Rows(_))) {
+                conflicts.push(conflict);
+            }
+        }
+        Ok(conflicts)
+    }
+}
