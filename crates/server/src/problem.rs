@@ -1,0 +1,95 @@
+//! Errors as problem details (RFC 9457).
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use geostrata_model::{Constraint, Error, ErrorKind};
+use serde_json::{Map, Value as Json, json};
+
+/// What a handler answers.
+pub(crate) type Reply = Result<Response, Problem>;
+
+/// A refusal or failure.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem {
+    pub status: StatusCode,
+    members: Map<String, Json>,
+    /// What only the log is told.
+    pub cause: Option<String>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, members: Map::new(), cause: None }
+            .with("type", "about:blank")
+            .with("title", status.canonical_reason())
+            .with("status", status.as_u16())
+            .with("detail", detail.into())
+    }
+
+    pub fn bad(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    /// Sets a member, unless the value is null.
+    pub fn with(mut self, name: &str, value: impl serde::Serialize) -> Self {
+        let value = json!(value);
+        if !value.is_null() {
+            self.members.insert(name.to_owned(), value);
+        }
+        self
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let place = error.place();
+        let status = match (error.kind(), &place.rule) {
+            (ErrorKind::Invalid, _) => StatusCode::BAD_REQUEST,
+            (_, Some(Constraint::Unique { .. } | Constraint::References { .. })) => {
+                StatusCode::CONFLICT
+            }
+            (_, Some(_)) => StatusCode::BAD_REQUEST,
+            (ErrorKind::NotFound, _) => StatusCode::NOT_FOUND,
+            (ErrorKind::Forbidden, _) => StatusCode::FORBIDDEN,
+            (ErrorKind::Stale, _) => StatusCode::PRECONDITION_FAILED,
+            (ErrorKind::DuplicateKey | ErrorKind::Constraint | ErrorKind::Refused, _) => {
+                StatusCode::CONFLICT
+            }
+            (ErrorKind::Pruned, _) => StatusCode::GONE,
+            (ErrorKind::Busy, _) => StatusCode::SERVICE_UNAVAILABLE,
+            (ErrorKind::Damaged | ErrorKind::Io, _) => {
+                // The message names the server's files.
+                let problem = Self::new(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "the server failed; its log says why",
+                );
+                let causes =
+                    std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+                let cause = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                return Self { cause: Some(cause), ..problem.with("kind", error.kind()) };
+            }
+        };
+        let at = place.column.as_ref().map(|column| format!("{column}: ")).unwrap_or_default();
+        Self::new(status, format!("{at}{}", error.message()))
+            .with("kind", error.kind())
+            .with("hint", error.hint())
+            .with("table", &place.table)
+            .with("key", &place.key)
+            .with("column", &place.column)
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let kind = [(header::CONTENT_TYPE, "application/problem+json")];
+        let mut response = (self.status, kind, json!(self.members).to_string()).into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        // For the layers that log it, or put it in a protocol's own terms.
+        response.extensions_mut().insert(self);
+        response
+    }
+}

@@ -1,0 +1,9 @@
+//! Read-only SQL.
+
+use axum::Router;
+
+use crate::App;
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new()
+}

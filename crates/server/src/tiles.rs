@@ -1,0 +1,9 @@
+//! Vector tiles.
+
+use axum::Router;
+
+use crate::App;
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new()
+}
