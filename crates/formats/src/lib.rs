@@ -21,6 +21,7 @@ mod xlsx;
 mod zipped;
 
 pub use format::{Format, Output, open, write};
+pub use geojson::json;
 pub use gpkg::Editor;
 pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,

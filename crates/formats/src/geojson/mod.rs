@@ -6,6 +6,7 @@
 mod cell;
 mod crs;
 mod document;
+pub mod json;
 mod layer;
 mod object;
 mod read;

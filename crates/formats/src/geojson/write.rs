@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{Float32Type, Float64Type};
-use geostrata_model::convert::Formatter;
+use arrow::array::{AsArray, RecordBatch};
 use geostrata_model::{Error, Field, Result, Type};
 use serde_json::json;
 
-use super::cell::compact;
+use super::json::{Cells, write_string};
 use super::object::{RECORD, VERBATIM};
 use super::{crs, shape};
-use crate::text::{Fault, write_float_cell, write_rows};
+use crate::text::{Fault, write_rows};
 use crate::{Format, Loss, Output, Record, WriteOptions};
 
 struct Encoder<'a> {
@@ -96,13 +94,7 @@ fn can_be_id(ty: Type) -> bool {
 impl Encoder<'_> {
     fn encode(&self, batch: &RecordBatch, out: &mut String) -> Result<(), Fault> {
         let columns = self.fields.iter().zip(batch.columns());
-        let columns: Vec<_> = columns
-            .map(|(field, array)| Column {
-                array,
-                ty: field.ty,
-                formatter: Formatter::new(array, field.ty),
-            })
-            .collect();
+        let columns: Vec<_> = columns.map(|(field, array)| Cells::new(array, field.ty)).collect();
         let mut verbatim = String::new();
         for row in 0..batch.num_rows() {
             out.extend([self.around[0], "{\"type\":\"Feature\","]);
@@ -110,7 +102,7 @@ impl Encoder<'_> {
                 self.id.map(|index| &columns[index]).filter(|id| id.array.is_valid(row))
             {
                 out.push_str("\"id\":");
-                id.write(row, out);
+                id.write_property(row, out);
                 out.push(',');
             }
             out.push_str("\"properties\":{");
@@ -118,7 +110,7 @@ impl Encoder<'_> {
             for (index, (column, label)) in columns.iter().zip(&self.labels).enumerate() {
                 if self.geometry != Some(index) {
                     out.extend([std::mem::replace(&mut comma, ","), label]);
-                    if let Some(json) = column.write(row, out) {
+                    if let Some(json) = column.write_property(row, out) {
                         verbatim.extend([",", label]);
                         write_string(json, &mut verbatim);
                     }
@@ -139,58 +131,5 @@ impl Encoder<'_> {
             out.extend(["}", self.around[1]]);
         }
         Ok(())
-    }
-}
-
-struct Column<'a> {
-    array: &'a dyn Array,
-    ty: Type,
-    formatter: Formatter<'a>,
-}
-
-impl<'a> Column<'a> {
-    /// Appends a cell. Returns a JSON cell's text if what was written does not spell it exactly.
-    #[inline]
-    fn write(&self, row: usize, out: &mut String) -> Option<&'a str> {
-        let Self { array, ty, formatter } = self;
-        match ty {
-            _ if array.is_null(row) => out.push_str("null"),
-            Type::Boolean | Type::Int16 | Type::Int32 | Type::Int64 | Type::Decimal(..) => {
-                formatter.write(row, out)
-            }
-            Type::Float32 if array.as_primitive::<Float32Type>().value(row).is_finite() => {
-                write_float_cell(formatter, row, out);
-            }
-            Type::Float64 if array.as_primitive::<Float64Type>().value(row).is_finite() => {
-                write_float_cell(formatter, row, out);
-            }
-            Type::Text => write_string(array.as_string::<i32>().value(row), out),
-            Type::Json => {
-                let json = array.as_string::<i32>().value(row);
-                if json == "null" || json.contains(['\n', '\r']) || json.trim_ascii() != json {
-                    out.push_str(&compact(json));
-                    return Some(json);
-                }
-                out.push_str(json);
-            }
-            _ => {
-                // Of these texts only the `\x` of binary data needs an escape.
-                out.push_str(if *ty == Type::Binary { "\"\\" } else { "\"" });
-                formatter.write(row, out);
-                out.push('"');
-            }
-        }
-        None
-    }
-}
-
-fn write_string(text: &str, out: &mut String) {
-    if text
-        .bytes()
-        .fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\'))
-    {
-        out.push_str(&json!(text).to_string());
-    } else {
-        out.extend(["\"", text, "\""]);
     }
 }

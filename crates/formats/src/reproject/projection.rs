@@ -28,7 +28,8 @@ impl Way {
     }
 }
 
-pub(super) struct Projection {
+/// The way from one coordinate system to another. It is slow to make, so keep it.
+pub struct Projection {
     usual: Way,
     /// The datum shifts that hold in some area only, the most accurate first.
     regional: Vec<(AreaOfUse, Way)>,
@@ -70,7 +71,8 @@ fn covers(area: &AreaOfUse, (longitude, latitude): (f64, f64)) -> bool {
 }
 
 impl Projection {
-    pub(super) fn new(source: &Crs, target: &Crs, loss: Loss) -> Result<Self> {
+    /// With [`Loss::Accept`], arcs become straight segments; otherwise they are refused.
+    pub fn new(source: &Crs, target: &Crs, loss: Loss) -> Result<Self> {
         let (from, to) = (definition(source)?, definition(target)?);
         if from
             .vertical_crs()
@@ -126,8 +128,9 @@ impl Projection {
         Some(found.map_or(&self.usual, |(_, way)| way))
     }
 
-    /// Outside its domain a projection may give a number all the same, but not one that leads back.
-    fn point(&self, (x, y): (f64, f64)) -> Option<(f64, f64)> {
+    /// Moves one point; none if it lies outside the projection's domain.
+    pub fn point(&self, (x, y): (f64, f64)) -> Option<(f64, f64)> {
+        // Outside its domain a projection may give a number all the same, but not one that leads back.
         let way = self.way((x, y))?;
         let moved =
             way.there.convert((x, y)).ok().filter(|it| it.0.is_finite() && it.1.is_finite())?;
@@ -145,7 +148,7 @@ impl Projection {
     }
 
     /// Appends the moved geometry. Z and M stay as they are.
-    pub(super) fn apply(&self, wkb: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub fn apply(&self, wkb: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let shape = Shape::parse(wkb)?;
         if shape.is_empty() || !shape.has_kind(|kind| kind == Kind::CircularString) {
             return self.put(&shape, out);
