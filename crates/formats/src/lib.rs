@@ -26,4 +26,5 @@ pub use gpkg::Editor;
 pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,
 };
+pub use parquet::{RangedParquet, Ranges, Seal, write_sealed};
 pub use spelling::DateOrder;

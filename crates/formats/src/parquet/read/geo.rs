@@ -55,6 +55,17 @@ impl<'a> Geo<'a> {
         self.document["primary_column"] == name
     }
 
+    /// The primary column's name, and the leaves that hold the bounds of its shapes.
+    pub fn covering(&self) -> Option<(String, [usize; 4])> {
+        let name = self.document["primary_column"].as_str()?;
+        let leaves = self.footer.parquet_schema().columns();
+        let [x0, y0, x1, y1] = CORNERS.map(|corner| {
+            let path = &self.document["columns"][name]["covering"]["bbox"][corner];
+            leaves.iter().position(|leaf| json!(leaf.path().parts()) == *path)
+        });
+        Some((name.to_owned(), [x0?, y0?, x1?, y1?]))
+    }
+
     /// Whether the column holds nothing but the bounds of a geometry column that is there.
     pub fn is_covering(&self, field: &Field) -> bool {
         let DataType::Struct(members) = field.data_type() else { return false };

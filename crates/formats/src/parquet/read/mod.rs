@@ -5,6 +5,7 @@ mod describe;
 mod geo;
 mod native;
 mod nested;
+mod ranged;
 mod source;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use crate::{Layer, LayerInfo, Loss, ReadOptions};
 use column::Column;
+pub use ranged::{RangedParquet, Ranges};
 use source::{Part, Source};
 
 /// The size of a part, beyond which a row group is split.
@@ -31,13 +33,7 @@ const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 2 << 20;
 
 pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
-    let source = Source::open(path)?;
-    let footer = source.footer()?;
-    let (info, columns) = describe::describe(path, &source, &footer, options.loss)?;
-    let [first, second] = column::readings(&footer, &columns)?;
-    let parts = split(footer.metadata().row_groups());
-    let (path, loss) = (path.to_owned(), options.loss);
-    Ok(vec![Box::new(ParquetLayer { path, source, first, second, info, columns, parts, loss })])
+    Ok(vec![Box::new(ParquetLayer::new(path, Source::open(path)?, options.loss)?)])
 }
 
 struct ParquetLayer {
@@ -53,12 +49,16 @@ struct ParquetLayer {
     loss: Loss,
 }
 
-impl Layer for ParquetLayer {
-    fn info(&self) -> &LayerInfo {
-        &self.info
+impl ParquetLayer {
+    fn new(path: &Path, source: Source, loss: Loss) -> Result<Self> {
+        let footer = source.footer()?;
+        let (info, columns) = describe::describe(path, &source, &footer, loss)?;
+        let [first, second] = column::readings(&footer, &columns)?;
+        let parts = split(footer.metadata().row_groups());
+        Ok(Self { path: path.to_owned(), source, first, second, info, columns, parts, loss })
     }
 
-    fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
+    fn project(&self, columns: &[(usize, Type)]) -> Result<Projection<'_>> {
         let fields = self.info.requested(columns)?;
         for (&(index, _), field) in columns.iter().zip(&fields) {
             let readable = self.columns[index].check_readable(self.loss);
@@ -75,7 +75,17 @@ impl Layer for ParquetLayer {
         };
         let (roots, twice) = (roots(|_| true), roots(Column::is_read_twice));
         let schema = Field::arrow_schema(&fields);
-        Ok(Box::new(Projection { layer: self, fields, schema, columns, roots, twice }))
+        Ok(Projection { layer: self, fields, schema, columns, roots, twice })
+    }
+}
+
+impl Layer for ParquetLayer {
+    fn info(&self) -> &LayerInfo {
+        &self.info
+    }
+
+    fn rows(&self, columns: &[(usize, Type)]) -> Result<Box<dyn Rows + '_>> {
+        Ok(Box::new(self.project(columns)?))
     }
 
     fn position(&self, row: u64) -> Position {
@@ -126,6 +136,21 @@ struct Projection<'a> {
 }
 
 impl Projection<'_> {
+    fn decode(&self, source: &Source, part: &Part) -> Result<Batches<'_>> {
+        let ParquetLayer { path, first, second, .. } = self.layer;
+        let in_file = |error: Error| error.in_file(path);
+        let batches = source.read(first, &self.roots, part).map_err(in_file)?;
+        let again = (!self.twice.is_empty()).then(|| source.read(second, &self.twice, part));
+        let (mut again, mut row) = (again.transpose().map_err(in_file)?, part.first_row);
+        let delivered = batches.map(move |batch| {
+            let (batch, again) = (batch?, again.as_mut().and_then(Iterator::next).transpose()?);
+            let delivered = self.deliver(&batch, again.as_ref(), row);
+            row += batch.num_rows() as u64;
+            delivered
+        });
+        Ok(Box::new(delivered.map(move |batch| batch.map_err(in_file))))
+    }
+
     fn deliver(
         &self,
         first: &RecordBatch,
@@ -158,18 +183,7 @@ impl Rows for Projection<'_> {
     }
 
     fn read(&self, part: usize) -> Result<Batches<'_>> {
-        let ParquetLayer { path, source, first, second, parts, .. } = self.layer;
-        let (part, in_file) = (&parts[part], |error: Error| error.in_file(path));
-        let batches = source.read(first, &self.roots, part).map_err(in_file)?;
-        let again = (!self.twice.is_empty()).then(|| source.read(second, &self.twice, part));
-        let (mut again, mut row) = (again.transpose().map_err(in_file)?, part.first_row);
-        let delivered = batches.map(move |batch| {
-            let (batch, again) = (batch?, again.as_mut().and_then(Iterator::next).transpose()?);
-            let delivered = self.deliver(&batch, again.as_ref(), row);
-            row += batch.num_rows() as u64;
-            delivered
-        });
-        Ok(Box::new(delivered.map(move |batch| batch.map_err(in_file))))
+        self.decode(&self.layer.source, &self.layer.parts[part])
     }
 
     fn estimated_rows(&self) -> u64 {

@@ -18,6 +18,8 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::Ranges;
+
 /// Some consecutive rows of one row group.
 pub(super) struct Part {
     pub group: usize,
@@ -31,9 +33,17 @@ pub(super) struct Part {
 /// An open file that many threads read at once. Clones of a [`File`] would share one position.
 #[derive(Clone)]
 pub(super) struct Source {
-    file: Arc<File>,
+    backing: Backing,
+    /// Pieces of the file that are in memory, each with its offset.
+    pieces: Arc<[(u64, Bytes)]>,
     length: u64,
     position: u64,
+}
+
+#[derive(Clone)]
+enum Backing {
+    File(Arc<File>),
+    Far(Arc<dyn Ranges>),
 }
 
 impl Source {
@@ -41,7 +51,34 @@ impl Source {
         let failed = |cause| Error::io("open", path, cause);
         let file = File::open(path).map_err(failed)?;
         let length = file.metadata().map_err(failed)?.len();
-        Ok(Self { file: Arc::new(file), length, position: 0 })
+        Ok(Self {
+            backing: Backing::File(Arc::new(file)),
+            pieces: Arc::default(),
+            length,
+            position: 0,
+        })
+    }
+
+    pub fn far(bytes: Arc<dyn Ranges>) -> Self {
+        let length = bytes.length();
+        Self { backing: Backing::Far(bytes), pieces: Arc::default(), length, position: 0 }
+    }
+
+    /// The same file with these ranges in memory, if it is far away.
+    pub fn holding(&self, ranges: &[Range<u64>]) -> Result<Self> {
+        let Backing::Far(far) = &self.backing else { return Ok(self.clone()) };
+        let mut missing = ranges.to_vec();
+        missing.retain(|range| !range.is_empty() && self.held(range).is_none());
+        let fetched = missing.iter().map(|range| range.start).zip(far.fetch(&missing)?);
+        Ok(Self { pieces: fetched.chain(self.pieces.iter().cloned()).collect(), ..self.clone() })
+    }
+
+    /// The bytes of a range, if they are in memory.
+    pub fn held(&self, range: &Range<u64>) -> Option<Bytes> {
+        self.pieces.iter().find_map(|(offset, bytes)| {
+            let (start, end) = (range.start.checked_sub(*offset)?, range.end.checked_sub(*offset)?);
+            (end <= bytes.len() as u64).then(|| bytes.slice(start as usize..end as usize))
+        })
     }
 
     /// Reads the footer, and checks it against itself and the file's length.
@@ -138,10 +175,27 @@ fn guard<T, E: Into<Cause>>(step: impl FnOnce() -> Result<T, E>) -> Result<T, Ca
 
 impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, self.position)?;
-        #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, self.position)?;
+        let position = self.position;
+        let held = self.pieces.iter().find_map(|(offset, bytes)| {
+            bytes.get(position.checked_sub(*offset)? as usize..).filter(|rest| !rest.is_empty())
+        });
+        let count = match (held, &self.backing) {
+            (Some(mut held), _) => held.read(buffer)?,
+            #[cfg(unix)]
+            (None, Backing::File(file)) => {
+                std::os::unix::fs::FileExt::read_at(&**file, buffer, position)?
+            }
+            #[cfg(windows)]
+            (None, Backing::File(file)) => {
+                std::os::windows::fs::FileExt::seek_read(&**file, buffer, position)?
+            }
+            (None, Backing::Far(_)) if position >= self.length => 0,
+            (None, Backing::Far(far)) => {
+                let range = position..self.length.min(position + buffer.len() as u64);
+                let fetched = far.fetch(&[range]).map_err(io::Error::other)?;
+                fetched.first().map_or(&[][..], |bytes| bytes).read(buffer)?
+            }
+        };
         self.position += count as u64;
         Ok(count)
     }
@@ -164,6 +218,9 @@ impl ChunkReader for Source {
     fn get_bytes(&self, position: u64, length: usize) -> Result<Bytes, ParquetError> {
         if position.saturating_add(length as u64) > self.length {
             return Err(ParquetError::EOF("the file ends inside a page".to_owned()));
+        }
+        if let Some(bytes) = self.held(&(position..position + length as u64)) {
+            return Ok(bytes);
         }
         let mut bytes = vec![0; length];
         Self { position, ..self.clone() }.read_exact(&mut bytes)?;

@@ -5,7 +5,7 @@ mod group;
 mod plan;
 
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use geostrata_model::convert::Misfit;
@@ -16,8 +16,8 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{GEO_KEY, RECORD_KEY};
-use crate::{Output, Record, WriteOptions};
+use super::{CHECKSUMS_KEY, GEO_KEY, NOTE_KEY, RECORD_KEY, Seal};
+use crate::{Loss, Output, Record, WriteOptions};
 use geo::Summary;
 use group::{Encoded, Groups, MIN_ROWS, Prepared};
 use plan::Plan;
@@ -26,17 +26,70 @@ use plan::Plan;
 const MAX_PARTS_JOINED: u64 = 16;
 
 pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) -> Result<u64> {
-    let plan = Plan::new(output.rows.fields(), options.loss)?;
     let file = File::options().write(true).open(path).map_err(|cause| failed(cause.into()))?;
-    let buffered = BufWriter::with_capacity(256 << 10, &file);
+    let (writer, rows) = write_rows(&file, output, options.loss, Grouping::BySize)?;
+    writer.close().map_err(failed)?;
+    Ok(rows)
+}
+
+/// Writes a file for reading by ranges into `file`, which is empty and open for reading too.
+///
+/// Each part of the rows, which must be one batch, becomes one row group. `note` is called once
+/// they have all been read.
+pub fn write_sealed(
+    file: &File,
+    output: &Output<'_>,
+    loss: Loss,
+    note: impl FnOnce() -> String,
+) -> Result<Seal> {
+    let (mut writer, _) = write_rows(file, output, loss, Grouping::ByPart)?;
+    let io = |cause: std::io::Error| failed(cause.into());
+    writer.flush().map_err(io)?;
+    let (body, mut bytes) = (writer.bytes_written() as u64, Vec::new());
+    let mut checksum = |(start, length): (u64, u64)| {
+        let mut file = file;
+        bytes.resize(length as usize, 0);
+        let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut bytes));
+        read.map(|()| crc32fast::hash(&bytes)).map_err(io)
+    };
+    let chunks = writer.flushed_row_groups().iter().flat_map(|group| group.columns());
+    let checksums = chunks.map(|chunk| Ok(format!("{:08x}", checksum(chunk.byte_range())?)));
+    let checksums = checksums.collect::<Result<String>>()?;
+    writer.append_key_value_metadata(KeyValue::new(CHECKSUMS_KEY.to_owned(), checksums));
+    writer.append_key_value_metadata(KeyValue::new(NOTE_KEY.to_owned(), note()));
+    let mut end = file;
+    end.seek(SeekFrom::End(0)).map_err(io)?;
+    writer.close().map_err(failed)?;
+    let bytes = end.stream_position().map_err(io)?;
+    Ok(Seal { bytes, footer: bytes - body, checksum: checksum((body, bytes - body))? })
+}
+
+/// Where row groups end.
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    BySize,
+    ByPart,
+}
+
+/// Writes all but the footer, and counts the rows.
+fn write_rows<'a>(
+    file: &'a File,
+    output: &Output<'_>,
+    loss: Loss,
+    grouping: Grouping,
+) -> Result<(SerializedFileWriter<BufWriter<&'a File>>, u64)> {
+    let plan = Plan::new(output.rows.fields(), loss)?;
+    let buffered = BufWriter::with_capacity(256 << 10, file);
     let mut writer = SerializedFileWriter::new(buffered, plan.stored.clone(), plan.properties(&[]))
         .map_err(failed)?;
 
     let parts = output.rows.parts();
     let joined = (MIN_ROWS as u64 * parts as u64).div_ceil(output.rows.estimated_rows().max(1));
-    let joined = joined.clamp(1, MAX_PARTS_JOINED) as usize;
-    let produce =
-        |task: usize| encode(&plan, output, task * joined..parts.min((task + 1) * joined));
+    let most = if grouping == Grouping::ByPart { 1 } else { MAX_PARTS_JOINED };
+    let joined = joined.clamp(1, most) as usize;
+    let produce = |task: usize| {
+        encode(&plan, output, grouping, task * joined..parts.min((task + 1) * joined))
+    };
     let (mut rows, mut summaries, mut leftovers) = (0, plan.summaries(), Groups::new(&plan));
     in_order(parts.div_ceil(joined), produce, |piece| {
         let piece = piece.map_err(|Misfit { index, error }| match error.place().key {
@@ -48,7 +101,7 @@ pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) ->
         if !piece.groups.is_empty() {
             append(&mut writer, leftovers.close()?)?;
             append(&mut writer, piece.groups)?;
-            start_writeback(&file);
+            start_writeback(file);
         }
         piece.rest.into_iter().try_for_each(|batch| leftovers.push(batch))?;
         append(&mut writer, leftovers.take_full())
@@ -61,8 +114,7 @@ pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) ->
     let record = Record { fields: output.rows.fields().to_vec(), ..output.record.clone() };
     let record = serde_json::to_string(&record).expect("a record has only text for keys");
     writer.append_key_value_metadata(KeyValue::new(RECORD_KEY.to_owned(), record));
-    writer.close().map_err(failed)?;
-    Ok(rows)
+    Ok((writer, rows))
 }
 
 /// What one core made of some consecutive parts.
@@ -79,6 +131,7 @@ struct Piece {
 fn encode(
     plan: &Plan<'_>,
     output: &Output<'_>,
+    grouping: Grouping,
     parts: std::ops::Range<usize>,
 ) -> Result<Result<Piece, Misfit>> {
     let (mut rows, mut summaries, mut groups) = (0, plan.summaries(), Groups::new(plan));
@@ -97,7 +150,7 @@ fn encode(
             rows += batch.num_rows();
         }
     }
-    let rest = groups.take_waiting();
+    let rest = if grouping == Grouping::BySize { groups.take_waiting() } else { Vec::new() };
     Ok(Ok(Piece { rows, summaries, groups: groups.close()?, rest }))
 }
 
