@@ -22,6 +22,8 @@ pub struct Filter {
     pub columns: Option<Vec<String>>,
     /// Only rows whose geometry touches this extent, in the table's CRS.
     pub extent: Option<Extent>,
+    /// Whether rows with a null geometry pass `extent` too.
+    pub or_shapeless: bool,
     /// Only rows with these keys.
     pub keys: Option<Vec<Vec<Value>>>,
     /// Only rows in which each of these columns has its value.
@@ -40,6 +42,7 @@ pub struct Scan {
     /// A key is worth looking up only if it is in all of these. The smallest comes first.
     candidates: Vec<Arc<KeySet>>,
     extent: Option<Extent>,
+    or_shapeless: bool,
     pub(crate) ranges: Vec<KeyRange>,
     /// The rows of each part, when they have been grouped by place.
     tiles: Option<Vec<Vec<Pick>>>,
@@ -61,12 +64,15 @@ impl TableView {
     }
 
     /// The keys of at least the rows that touch an extent.
-    fn near(&self, extent: Extent) -> Result<KeySet> {
+    fn near(&self, extent: Extent, or_shapeless: bool) -> Result<KeySet> {
         let search = |source: &Source| source.segment.near(extent.outward_f32());
         let mut keys = KeySet::default();
         for (source, rows) in self.sources.iter().zip(crate::parallel::map(&self.sources, search)?)
         {
             keys.add(&source.segment, Some(rows));
+            if let Some(column) = self.table.geometry().filter(|_| or_shapeless) {
+                keys.add(&source.segment, source.segment.shapeless(column)?.map(<[u32]>::to_vec));
+            }
         }
         Ok(keys)
     }
@@ -138,7 +144,8 @@ impl TableView {
         }
         let (view, equal, bounds) = self.narrowed(filter)?;
         let listed = filter.keys.as_ref().map(|keys| self.key_set(keys)).transpose()?;
-        let near = filter.extent.filter(|_| listed.is_none()).map(|extent| self.near(extent));
+        let Filter { extent, or_shapeless, .. } = *filter;
+        let near = extent.filter(|_| listed.is_none()).map(|it| self.near(it, or_shapeless));
         let found = [listed, equal, near.transpose()?].into_iter().flatten().map(Arc::new);
         let mut candidates: Vec<Arc<KeySet>> = found.chain(keys).collect();
         candidates.sort_by_key(|keys| keys.rows());
@@ -148,7 +155,7 @@ impl TableView {
         };
         let ranges = ranges.iter().filter_map(|range| range.meet(bounds.as_ref()?)).collect();
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        Ok(Scan { view, columns, fields, candidates, extent: filter.extent, ranges, tiles: None })
+        Ok(Scan { view, columns, fields, candidates, extent, or_shapeless, ranges, tiles: None })
     }
 }
 
@@ -163,8 +170,9 @@ impl Scan {
         };
         let shapes = self.view.reader(&selection.picks)?.cells(column, column.ty)?;
         let mut inside = Vec::new();
-        for row in (0..shapes.len()).filter(|&row| shapes.is_valid(row)) {
-            if geometry::intersects(shapes.as_binary::<i32>().value(row), &extent)? {
+        for row in 0..shapes.len() {
+            let shape = shapes.is_valid(row).then(|| shapes.as_binary::<i32>().value(row));
+            if shape.map_or(Ok(self.or_shapeless), |wkb| geometry::intersects(wkb, &extent))? {
                 inside.push(row);
             }
         }

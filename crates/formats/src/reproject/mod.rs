@@ -10,7 +10,7 @@ use geostrata_model::rows::{Batches, in_order};
 use geostrata_model::{Crs, Error, Field, Position, Result, Rows, Type, Value};
 use twox_hash::XxHash3_128;
 
-pub use self::projection::Projection;
+pub use self::projection::{Projection, move_points};
 use crate::text::Fault;
 use crate::{Layer, LayerInfo, Loss};
 

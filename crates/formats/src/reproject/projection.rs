@@ -163,41 +163,50 @@ impl Projection {
     }
 
     fn put(&self, shape: &Shape<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let ty = shape.ty();
-        ty.write_header(out);
-        match shape.body() {
-            Body::Points(points) if ty.kind == Kind::Point => {
-                if points.len() == 0 {
-                    out.extend(f64::NAN.to_le_bytes().repeat(ty.dimensions()));
-                }
-                self.put_points(points, out)
-            }
-            Body::Points(points) => self.put_run(points, out),
-            Body::Rings(mut rings) => {
-                put_count(rings.len(), out);
-                rings.try_for_each(|ring| self.put_run(ring, out))
-            }
-            Body::Members(mut members) => {
-                put_count(members.len(), out);
-                members.try_for_each(|member| self.put(&member, out))
-            }
-        }
-    }
-
-    fn put_run(&self, points: Points<'_>, out: &mut Vec<u8>) -> Result<()> {
-        put_count(points.len(), out);
-        self.put_points(points, out)
-    }
-
-    fn put_points(&self, points: Points<'_>, out: &mut Vec<u8>) -> Result<()> {
-        for mut point in points {
-            let (x, y) = (point.x, point.y);
-            (point.x, point.y) = self.point((x, y)).ok_or_else(|| {
+        let step = |(x, y)| {
+            self.point((x, y)).ok_or_else(|| {
                 Error::invalid(format!("the point ({x} {y}) has no place in {}", self.target))
                     .with_hint("check its coordinate system, or choose one that covers it")
-            })?;
+            })
+        };
+        move_points(shape, &step, out)
+    }
+}
+
+/// Appends a shape as WKB, with each point's x and y replaced. Z and M stay as they are.
+pub fn move_points(
+    shape: &Shape<'_>,
+    step: &impl Fn((f64, f64)) -> Result<(f64, f64)>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let put_points = |points: Points<'_>, out: &mut Vec<u8>| {
+        for mut point in points {
+            (point.x, point.y) = step((point.x, point.y))?;
             point.numbers().for_each(|number| out.extend_from_slice(&number.to_le_bytes()));
         }
         Ok(())
+    };
+    let put_run = |points: Points<'_>, out: &mut Vec<u8>| {
+        put_count(points.len(), out);
+        put_points(points, out)
+    };
+    let ty = shape.ty();
+    ty.write_header(out);
+    match shape.body() {
+        Body::Points(points) if ty.kind == Kind::Point => {
+            if points.len() == 0 {
+                out.extend(f64::NAN.to_le_bytes().repeat(ty.dimensions()));
+            }
+            put_points(points, out)
+        }
+        Body::Points(points) => put_run(points, out),
+        Body::Rings(mut rings) => {
+            put_count(rings.len(), out);
+            rings.try_for_each(|ring| put_run(ring, out))
+        }
+        Body::Members(mut members) => {
+            put_count(members.len(), out);
+            members.try_for_each(|member| move_points(&member, step, out))
+        }
     }
 }

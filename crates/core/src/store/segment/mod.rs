@@ -10,6 +10,7 @@ mod write;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use geostrata_model::{ColumnId, Result, StateId, Table, Type};
 use serde::{Deserialize, Serialize};
@@ -121,6 +122,8 @@ pub(crate) struct Segment {
     pub first_key: Vec<u8>,
     pub last_key: Vec<u8>,
     pub indexes: crate::view::Indexes,
+    /// The rows that are neither tombstones nor in the spatial index.
+    unplaced: OnceLock<Vec<u32>>,
     footer: Footer,
     pages: Pages,
 }
@@ -156,6 +159,7 @@ impl Segment {
             first_key,
             last_key,
             indexes,
+            unplaced: OnceLock::new(),
             footer,
             pages,
         };
@@ -278,6 +282,27 @@ impl Segment {
     /// The rows, in order, with a geometry whose bounds may meet `window`.
     pub fn near(&self, window: rtree::Rect) -> Result<Vec<u32>> {
         rtree::search(&self.pages, self.footer.tree, self.footer.leaves, window)
+    }
+
+    /// At least the rows, in order, that have no shape in a geometry column; `None` for all rows.
+    pub fn shapeless(&self, column: &geostrata_model::Column) -> Result<Option<&[u32]>> {
+        if self.is_filled(column) {
+            return Ok(Some(&[]));
+        }
+        // The index covers every geometry column, so it cannot tell of one among several.
+        if self.layout().iter().any(|&(id, ty)| ty == Type::Geometry && !column.answers_to(id)) {
+            return Ok(None);
+        }
+        if let Some(rows) = self.unplaced.get() {
+            return Ok(Some(rows));
+        }
+        let mut rows = Vec::new();
+        for (row, centre) in self.centres()?.into_iter().enumerate() {
+            if centre[0].is_nan() && !self.is_tombstone(row)? {
+                rows.push(row as u32);
+            }
+        }
+        Ok(Some(self.unplaced.get_or_init(|| rows)))
     }
 
     /// Where each row lies; NaN for one without a shape.
