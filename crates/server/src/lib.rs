@@ -18,5 +18,5 @@ mod web;
 pub(crate) use app::App;
 pub(crate) use call::{Call, Visit};
 pub use config::{Config, Limits};
-pub use listen::Server;
+pub use listen::{Server, sign_in_link};
 pub(crate) use problem::{Problem, Reply};

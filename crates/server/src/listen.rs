@@ -48,3 +48,8 @@ impl Drop for Server {
         drop(self.runtime.block_on(&mut self.serving));
     }
 }
+
+/// The link that signs a browser in with a code, for the server at `url`.
+pub fn sign_in_link(url: &str, code: &geostrata_access::Issued) -> String {
+    format!("{}/sign-in?code={}", url.trim_end_matches('/'), code.token.reveal())
+}

@@ -25,8 +25,10 @@ mod resolve;
 mod restore;
 mod revert;
 mod row;
+mod serve;
 mod sync;
 mod table;
+mod user;
 mod version;
 
 use std::ffi::OsString;
@@ -97,6 +99,9 @@ pub enum Command {
     Compress(compress::Args),
     Check(check::Args),
     Backup(backup::Args),
+    Serve(serve::Args),
+    #[command(subcommand)]
+    User(user::Args),
 }
 
 impl Command {
@@ -130,6 +135,8 @@ impl Command {
             Self::Compress(args) => compress::run(context, args),
             Self::Check(args) => check::run(context, args),
             Self::Backup(args) => backup::run(context, args),
+            Self::Serve(args) => serve::run(context, args),
+            Self::User(args) => user::run(context, args),
         }
     }
 }

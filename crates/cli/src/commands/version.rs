@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use geostrata_core::{Counts, Database, Unposted, Version, VersionEdit, VersionStatus};
+use geostrata_core::{Counts, Database, Unposted, Version, VersionEdit, VersionStatus, Visibility};
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
 
@@ -25,11 +25,18 @@ pub enum Args {
         /// What it is for
         #[arg(long, value_name = "TEXT")]
         description: Option<String>,
+        /// What a server lets others than its owner and the admins do
+        #[arg(long, default_value = "public")]
+        visibility: VisibilityArg,
     },
     /// Draw the tree of versions, with changes ahead of and behind each parent
     #[command(after_help = "Changes are rows inserted (+), updated (~) and deleted (-).")]
-    List,
-    /// Change a version's name, description or owner
+    List {
+        /// Only the versions with this visibility
+        #[arg(long)]
+        visibility: Option<VisibilityArg>,
+    },
+    /// Change a version's name, description, owner or visibility
     Alter {
         /// The version
         name: String,
@@ -58,19 +65,41 @@ pub struct Changes {
     /// A new owner
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
+    /// What a server lets others than its owner and the admins do from now on
+    #[arg(long)]
+    visibility: Option<VisibilityArg>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+pub enum VisibilityArg {
+    Public,
+    Protected,
+    Private,
+}
+
+impl From<VisibilityArg> for Visibility {
+    fn from(visibility: VisibilityArg) -> Self {
+        match visibility {
+            VisibilityArg::Public => Self::Public,
+            VisibilityArg::Protected => Self::Protected,
+            VisibilityArg::Private => Self::Private,
+        }
+    }
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     match args {
-        Args::Create { name, from, description } => {
-            created(&db, &db.create_version(&name, &from, &description.unwrap_or_default())?)
+        Args::Create { name, from, description, visibility } => {
+            let (from, description) = (db.reference(&from)?, description.unwrap_or_default());
+            created(&db, &db.create_version_at(&name, &from, &description, visibility.into())?)
         }
-        Args::List => list(&db),
-        Args::Alter { name, changes: Changes { rename, description, owner } } => {
+        Args::List { visibility } => list(&db, visibility.map(Into::into)),
+        Args::Alter { name, changes: Changes { rename, description, owner, visibility } } => {
+            let visibility = visibility.map(Into::into);
             let version = db.alter_version(
                 &name,
-                VersionEdit { name: rename, description, owner, visibility: None },
+                VersionEdit { name: rename, description, owner, visibility },
             )?;
             let parent = version.parent.map(|parent| db.version_by_id(parent)).transpose()?;
             let report = Report::new(json!({ "version": version_json(&version, parent.as_ref()) }));
@@ -104,16 +133,18 @@ fn version_json(version: &Version, parent: Option<&Version>) -> Json {
         "base": parent.map(|_| version.base),
         "created": version.created,
         "owner": version.owner,
+        "visibility": version.visibility,
         "description": version.description,
     })
 }
 
-fn list(db: &Database) -> Result<Report> {
+fn list(db: &Database, only: Option<Visibility>) -> Result<Report> {
     let _progress = Meter::new("Comparing versions");
     let (statuses, now) = (db.version_statuses()?, db.now());
     let by_id: HashMap<_, _> =
         statuses.iter().map(|status| (status.version.id, &status.version)).collect();
-    let objects = statuses.iter().map(|status| {
+    let wanted = |status: &VersionStatus| only.is_none_or(|only| status.version.visibility == only);
+    let objects = statuses.iter().filter(|status| wanted(status)).map(|status| {
         let parent = status.version.parent.and_then(|parent| by_id.get(&parent).copied());
         let changes = |counts, schema| merged(json!(counts), json!({ "schema_changes": schema }));
         let standing = json!({
@@ -123,7 +154,9 @@ fn list(db: &Database) -> Result<Report> {
         });
         merged(version_json(&status.version, parent), standing)
     });
-    let rows = statuses.iter().zip(branches(&statuses)).map(|(status, branch)| {
+    let drawn = statuses.iter().zip(branches(&statuses)).filter(|(status, _)| wanted(status));
+    let rows = drawn.map(|(status, branch)| {
+        let branch = if only.is_none() { branch } else { String::new() };
         let version = &status.version;
         let standing = [
             changes_cell(status.ahead, status.ahead_schema),
@@ -134,7 +167,14 @@ fn list(db: &Database) -> Result<Report> {
             Line::styled(FAINT, branch).add(PLAIN, &version.name),
             version.head.to_string().into(),
             age(version.created, now).into(),
-            version.owner.as_str().into(),
+            Line::from(version.owner.as_str()).add(
+                FAINT,
+                match version.visibility {
+                    Visibility::Public => "",
+                    Visibility::Protected => " (protected)",
+                    Visibility::Private => " (private)",
+                },
+            ),
         ];
         row.extend(if version.parent.is_some() { standing } else { Default::default() });
         row.push(version.description.as_str().into());
