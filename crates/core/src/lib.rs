@@ -33,6 +33,7 @@ mod diff;
 mod edit;
 mod entries;
 mod environment;
+mod footprints;
 mod history;
 mod identity;
 mod key;
@@ -71,6 +72,7 @@ pub use edit::{
     OnNew, Overlap, Replaced, RowEdit, Rule, Scope, Which, Workspace,
 };
 pub use environment::{Environment, Step, System};
+pub use footprints::Footprints;
 pub use history::RowEvent;
 pub use identity::{RowId, RowIds};
 pub use key::{key_text, parse_key};

@@ -1,1 +1,6 @@
 //! Tables as OGC features and vector tiles.
+
+mod map_space;
+pub mod tiles;
+
+pub use map_space::MapSpace;

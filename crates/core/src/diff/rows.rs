@@ -181,6 +181,16 @@ pub struct Affected {
 }
 
 impl Affected {
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    /// The whole table, before and after.
+    pub fn views(&self) -> (&TableView, &TableView) {
+        (&self.old, &self.new)
+    }
+
     /// Those that pass `filter`, as they were.
     pub fn before(&self, filter: &Filter) -> Result<Scan> {
         self.old.scan_among(Some(self.keys.clone()), filter)

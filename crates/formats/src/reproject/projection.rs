@@ -163,25 +163,25 @@ impl Projection {
     }
 
     fn put(&self, shape: &Shape<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let step = |(x, y)| {
+        let place = |(x, y)| {
             self.point((x, y)).ok_or_else(|| {
                 Error::invalid(format!("the point ({x} {y}) has no place in {}", self.target))
                     .with_hint("check its coordinate system, or choose one that covers it")
             })
         };
-        move_points(shape, &step, out)
+        move_points(shape, &place, out)
     }
 }
 
-/// Appends a shape as WKB, with each point's x and y replaced. Z and M stay as they are.
+/// Appends a shape with each x and y replaced by what `place` makes of them.
 pub fn move_points(
     shape: &Shape<'_>,
-    step: &impl Fn((f64, f64)) -> Result<(f64, f64)>,
+    place: &impl Fn((f64, f64)) -> Result<(f64, f64)>,
     out: &mut Vec<u8>,
 ) -> Result<()> {
     let put_points = |points: Points<'_>, out: &mut Vec<u8>| {
         for mut point in points {
-            (point.x, point.y) = step((point.x, point.y))?;
+            (point.x, point.y) = place((point.x, point.y))?;
             point.numbers().for_each(|number| out.extend_from_slice(&number.to_le_bytes()));
         }
         Ok(())
@@ -206,7 +206,7 @@ pub fn move_points(
         }
         Body::Members(mut members) => {
             put_count(members.len(), out);
-            members.try_for_each(|member| move_points(&member, step, out))
+            members.try_for_each(|member| move_points(&member, place, out))
         }
     }
 }

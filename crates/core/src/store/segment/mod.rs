@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::gather::{Pick, Plan};
 use self::pages::Pages;
 pub(crate) use self::pages::{Bytes, damaged};
+use self::rtree::Tree;
+pub(crate) use self::rtree::{Rect, union};
 pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
 use super::files::Claim;
 use crate::key::{Key, gallop};
@@ -280,8 +282,24 @@ impl Segment {
     }
 
     /// The rows, in order, with a geometry whose bounds may meet `window`.
-    pub fn near(&self, window: rtree::Rect) -> Result<Vec<u32>> {
-        rtree::search(&self.pages, self.footer.tree, self.footer.leaves, window)
+    pub fn near(&self, window: Rect) -> Result<Vec<u32>> {
+        let mut rows = Vec::new();
+        self.each_near(window, |row, _| {
+            rows.push(row);
+            true
+        })?;
+        rows.sort_unstable();
+        Ok(rows)
+    }
+
+    /// Visits the rows whose bounds meet `window`, in no order, until `visit` returns false.
+    pub fn each_near(&self, window: Rect, visit: impl FnMut(u32, Rect) -> bool) -> Result<()> {
+        Tree::new(&self.pages, self.footer.tree, self.footer.leaves).search(window, visit)
+    }
+
+    /// The bounds of all its shapes.
+    pub fn bounds(&self) -> Result<Option<Rect>> {
+        Tree::new(&self.pages, self.footer.tree, self.footer.leaves).bounds()
     }
 
     /// At least the rows, in order, that have no shape in a geometry column; `None` for all rows.

@@ -10,7 +10,7 @@ const FANOUT: usize = 16;
 /// West, south, east and north.
 pub(crate) type Rect = [f32; 4];
 
-pub(super) fn union(a: Rect, b: Rect) -> Rect {
+pub(crate) fn union(a: Rect, b: Rect) -> Rect {
     [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
 }
 
@@ -31,29 +31,53 @@ pub(super) fn write(rects: &[Rect], rows: &[u32], out: &mut Vec<u8>) {
     }
 }
 
-/// The rows, in order, whose rectangles meet `window`, in a tree of `leaves` at offset `at`.
-pub(super) fn search(pages: &Pages, at: usize, leaves: usize, window: Rect) -> Result<Vec<u32>> {
-    let mut levels = vec![(at + leaves * 4, leaves)];
-    while let Some(&(start, count)) = levels.last().filter(|(_, count)| *count > FANOUT) {
-        levels.push((start + count * 16, count.div_ceil(FANOUT)));
+/// A tree of `leaves` at offset `at`.
+pub(super) struct Tree<'a> {
+    pages: &'a Pages,
+    at: usize,
+    /// The offset and size of each level, from the leaves up.
+    levels: Vec<(usize, usize)>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(pages: &'a Pages, at: usize, leaves: usize) -> Self {
+        let mut levels = vec![(at + leaves * 4, leaves)];
+        while let Some(&(start, count)) = levels.last().filter(|(_, count)| *count > FANOUT) {
+            levels.push((start + count * 16, count.div_ceil(FANOUT)));
+        }
+        Self { pages, at, levels }
     }
-    let mut hits = vec![0];
-    for &(start, count) in levels.iter().rev() {
-        for parent in std::mem::take(&mut hits) {
-            let children = parent * FANOUT..count.min((parent + 1) * FANOUT);
-            let rects = pages.get(start + children.start * 16..start + children.end * 16)?;
-            for (child, rect) in children.zip(rects.as_chunks::<4>().0.as_chunks::<4>().0) {
-                let [x0, y0, x1, y1] = rect.map(f32::from_le_bytes);
-                if x0 <= window[2] && x1 >= window[0] && y0 <= window[3] && y1 >= window[1] {
-                    hits.push(child);
+
+    /// The nodes of a level that lie below node `parent` of the next, with their rectangles.
+    fn children(&self, level: usize, parent: usize) -> Result<impl Iterator<Item = (usize, Rect)>> {
+        let (start, count) = self.levels[level];
+        let children = parent * FANOUT..count.min((parent + 1) * FANOUT);
+        let rects = self.pages.get(start + children.start * 16..start + children.end * 16)?;
+        let rects = rects.as_chunks::<4>().0.as_chunks::<4>().0.iter();
+        Ok(children.zip(rects.map(|rect| rect.map(f32::from_le_bytes))))
+    }
+
+    pub fn bounds(&self) -> Result<Option<Rect>> {
+        Ok(self.children(self.levels.len() - 1, 0)?.map(|(_, rect)| rect).reduce(union))
+    }
+
+    /// Visits the rows whose rectangles meet `window`, for as long as `visit` returns true.
+    pub fn search(&self, window: Rect, mut visit: impl FnMut(u32, Rect) -> bool) -> Result<()> {
+        let mut waiting = vec![(self.levels.len() - 1, 0)];
+        while let Some((level, parent)) = waiting.pop() {
+            for (child, rect @ [x0, y0, x1, y1]) in self.children(level, parent)? {
+                if !(x0 <= window[2] && x1 >= window[0] && y0 <= window[3] && y1 >= window[1]) {
+                    continue;
+                }
+                if level > 0 {
+                    waiting.push((level - 1, child));
+                } else if !visit(self.pages.u32(self.at + child * 4)? as u32, rect) {
+                    return Ok(());
                 }
             }
         }
+        Ok(())
     }
-    let rows = hits.iter().map(|leaf| Ok(pages.u32(at + leaf * 4)? as u32));
-    let mut rows = rows.collect::<Result<Vec<_>>>()?;
-    rows.sort_unstable();
-    Ok(rows)
 }
 
 /// The centre of the rectangle of each of `rows` rows; NaN for one that is not in the tree.
