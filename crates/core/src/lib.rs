@@ -82,6 +82,7 @@ pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
 pub use page::{Page, Pages, Start};
 pub use reference::{Reference, check_name, parse_moment};
 pub use resolve::{ConflictFilter, Resolved};
+pub use row_states::{Period, RowStateFilter, RowStates, rows_per_part};
 pub use scan::{Filter, Scan};
 pub use schema::{Schema, SchemaChange};
 pub use sight::{Condition, OneOf, Seen, Sight};

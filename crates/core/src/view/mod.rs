@@ -19,6 +19,7 @@ pub(crate) use self::compare::{Changed, Pair};
 pub(crate) use self::index::{Indexes, index_name};
 pub(crate) use self::keyset::{Grain, KeyRange, KeySet};
 pub(crate) use self::read::Reader;
+pub(crate) use self::tiles::{Node, SAMPLES};
 use crate::key::{Key, Keys};
 use crate::store::segment::{Interval, Pick, Segment};
 

@@ -7,17 +7,17 @@ use crate::parallel;
 use crate::store::segment::Pick;
 
 /// How many rows are looked at for each tile, to decide where tiles meet.
-const SAMPLES: usize = 256;
+pub(crate) const SAMPLES: usize = 256;
 
 /// A k-d tree whose leaves are tiles.
-enum Node {
+pub(crate) enum Node {
     Tile(usize),
     Split { axis: usize, at: f32, sides: Box<[Node; 2]> },
 }
 
 impl Node {
     /// Cuts the area of some points into `tiles` that hold about equally many.
-    fn build(points: &mut [[f32; 2]], tiles: std::ops::Range<usize>) -> Self {
+    pub fn build(points: &mut [[f32; 2]], tiles: std::ops::Range<usize>) -> Self {
         if tiles.len() <= 1 || points.is_empty() {
             return Self::Tile(tiles.start);
         }
@@ -36,7 +36,7 @@ impl Node {
         Self::Split { axis, at, sides: Box::new(sides) }
     }
 
-    fn tile(&self, point: [f32; 2]) -> usize {
+    pub fn tile(&self, point: [f32; 2]) -> usize {
         let mut node = self;
         loop {
             match node {
