@@ -1,0 +1,368 @@
+//! Bringing a publication up to date.
+//!
+//! A reader of the glob sees a file as soon as it has its name, before any manifest lists it. So a
+//! publisher first claims, in the manifest, the state that it is going to reach. Whoever finds a
+//! claim does exactly that job before any other. Every file that is ever visible therefore holds
+//! the right rows under the right column names, and at worst repeats another.
+
+mod file;
+mod follow;
+mod pins;
+mod readme;
+mod source;
+mod upkeep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use geostrata_core::{Counts, Database, RowStateFilter, Snapshot, Version};
+use geostrata_formats::Loss;
+use geostrata_load::{Progress, Silent};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Table};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use self::file::{Contents, Made, NewRows};
+pub use self::follow::{Event, follow};
+use self::pins::Pins;
+use crate::columns::Columns;
+use crate::location::{Access, Location, require_size};
+use crate::manifest::{self, Current, FORMAT, Manifest, Position, Source};
+
+/// How often a publisher starts again because another has got ahead of it.
+const ATTEMPTS: usize = 20;
+
+/// What to publish. The location remembers `columns`, `since` and `loss`.
+#[derive(Clone, Debug)]
+pub struct PublishOptions {
+    /// The version, if not `default`.
+    pub version: Option<String>,
+    /// The only columns to publish, beside the key.
+    pub columns: Option<Vec<String>>,
+    /// Leave out earlier history: the rows of that time all start at this moment.
+    pub since: Option<Timestamp>,
+    /// Whether curves may be straightened and M values dropped.
+    pub loss: Loss,
+    /// Merge the small files now, however few they are.
+    pub roll_up: bool,
+    /// How long a file that has been replaced stays, for readers that are still at it.
+    pub grace: Duration,
+    /// Write nothing, and only say what would be published.
+    pub dry_run: bool,
+}
+
+impl Default for PublishOptions {
+    fn default() -> Self {
+        Self {
+            version: None,
+            columns: None,
+            since: None,
+            loss: Loss::Refuse,
+            roll_up: false,
+            grace: Duration::from_secs(3600),
+            dry_run: false,
+        }
+    }
+}
+
+/// What one run did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Published {
+    /// The location, in full.
+    pub location: String,
+    /// The table's name.
+    pub table: String,
+    /// The version's name.
+    pub version: String,
+    /// The state that the publication is complete up to.
+    pub to: StateId,
+    /// Whether this run began the publication.
+    pub first: bool,
+    /// The table's present columns that are published.
+    pub columns: Vec<String>,
+    /// The table's present columns that are not.
+    pub withheld: Vec<String>,
+    /// The columns that this run released for the first time, dropped ones included.
+    pub released: Vec<String>,
+    /// The row states that were written.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// How many edit moments they have.
+    pub moments: u64,
+    /// The oldest of those.
+    pub oldest: Option<Timestamp>,
+    /// The newest of those.
+    pub newest: Option<Timestamp>,
+    /// The data files that were written, roll-ups included.
+    pub files: Vec<String>,
+    /// Their size.
+    pub bytes: u64,
+    /// How many files were replaced by roll-ups.
+    pub rolled_up: usize,
+    /// How many replaced files were deleted, their grace period being over.
+    pub removed: usize,
+    /// What the owner should know.
+    #[serde(skip)]
+    pub notices: Vec<String>,
+}
+
+/// Publishes the row states of a table that `url` lacks. `url` is a folder or `s3://BUCKET/PATH`.
+///
+/// It blocks, so an asynchronous caller needs a thread that may.
+pub fn publish(
+    db: &Database,
+    table: &str,
+    url: &str,
+    options: &PublishOptions,
+) -> Result<Published> {
+    publish_with_progress(db, table, url, options, &Silent)
+}
+
+/// Like [`publish`], and reports the rows as they are written.
+pub fn publish_with_progress(
+    db: &Database,
+    table: &str,
+    url: &str,
+    options: &PublishOptions,
+    progress: &dyn Progress,
+) -> Result<Published> {
+    publish_to(db, table, &Location::open(url, Access::Signed)?, options, progress)
+}
+
+pub(crate) fn publish_to(
+    db: &Database,
+    table: &str,
+    location: &Location,
+    options: &PublishOptions,
+    progress: &dyn Progress,
+) -> Result<Published> {
+    let (mut done, mut attempts) = (Published::default(), 1..ATTEMPTS);
+    loop {
+        // The manifest is read first, so that it cannot be ahead of the head.
+        let current = Manifest::read(location)?;
+        let version = db.version(options.version.as_deref().unwrap_or("default"))?;
+        let head = db.snapshot_of(version.head)?;
+        let table = head.schema().table(table)?.clone();
+        let (pins, done) = (Pins::of(db, location), &mut done);
+        let mut run = Run { db, location, options, progress, version, head, table, pins, done };
+        match run.attempt(current.as_ref()) {
+            Ok(()) => return Ok(std::mem::take(run.done)),
+            Err(error) => {
+                // Whatever failed, it may have been for acting on a manifest that has gone.
+                let bytes = |current: Option<Current>| current.map(|it| it.document.bytes);
+                let is_stale = matches!(error.kind(), ErrorKind::Pruned | ErrorKind::Damaged)
+                    && Manifest::read(location).is_ok_and(|now| bytes(now) != bytes(current));
+                if !(is_stale || error.kind() == ErrorKind::Busy) || attempts.next().is_none() {
+                    return Err(error);
+                }
+            }
+        }
+    }
+}
+
+struct Run<'a> {
+    db: &'a Database,
+    location: &'a Location,
+    options: &'a PublishOptions,
+    progress: &'a dyn Progress,
+    version: Version,
+    head: Snapshot,
+    table: Arc<Table>,
+    pins: Pins<'a>,
+    done: &'a mut Published,
+}
+
+impl Run<'_> {
+    fn attempt(&mut self, found: Option<&Current>) -> Result<()> {
+        let listed = self.location.list()?.unwrap_or_default();
+        let mut current = found.cloned();
+        let mut manifest = match found {
+            Some(found) => self.resume(&found.manifest, &listed)?,
+            None => self.begin(&listed)?,
+        };
+        if let Some(pending) = manifest.pending.filter(|_| !self.options.dry_run) {
+            manifest =
+                self.advance(&mut current, manifest, &self.db.snapshot_of(pending.state)?)?;
+        }
+        let manifest = self.advance(&mut current, manifest, &self.head.clone())?;
+        self.describe(&manifest);
+        match current.filter(|_| !self.options.dry_run) {
+            Some(current) => self.keep_up(current, &listed),
+            None => Ok(()),
+        }
+    }
+
+    fn begin(&self, listed: &[(String, u64)]) -> Result<Manifest> {
+        let is_in_the_way = |name: &str| name.ends_with(".parquet") || name == readme::README;
+        if let Some((name, _)) = listed.iter().find(|(name, _)| is_in_the_way(name)) {
+            if Manifest::read(self.location)?.is_some() {
+                return Err(manifest::overtaken(self.location));
+            }
+            return Err(Error::refused(format!("it holds {name}, and no {}", manifest::MANIFEST))
+                .in_file(self.location.address().as_ref())
+                .with_hint("publish to an empty location, or restore the manifest"));
+        }
+        Ok(Manifest {
+            geostrata_publication: FORMAT,
+            source: Source::new(self.db, &self.version, &self.table, self.options)?,
+            position: Position::default(),
+            pending: None,
+            gaps: Vec::new(),
+            columns: Columns::default(),
+            sequence: 0,
+            files: Vec::new(),
+            retired: Vec::new(),
+        })
+    }
+
+    fn resume(&self, manifest: &Manifest, listed: &[(String, u64)]) -> Result<Manifest> {
+        let same = manifest.require_same(self.db, &self.version, &self.table, self.options);
+        same.map_err(|error| error.in_file(self.location.address().as_ref()))?;
+        for file in &manifest.files {
+            let size = listed.iter().find(|(name, _)| *name == file.name).map(|(_, size)| *size);
+            require_size(&self.location.path(&file.name), size, file.seal.bytes)?;
+        }
+        let mut manifest = manifest.clone();
+        manifest.source.accept_loss |= self.options.loss == Loss::Accept;
+        Ok(manifest)
+    }
+
+    /// Publishes what lies between `manifest` and `upto`, and returns the new manifest.
+    fn advance(
+        &mut self,
+        current: &mut Option<Current>,
+        manifest: Manifest,
+        upto: &Snapshot,
+    ) -> Result<Manifest> {
+        let table = upto.schema().across_widening(&self.table).unwrap_or(&self.table).clone();
+        let after = if manifest.pending.is_some() { StateId(upto.id().0 - 1) } else { upto.id() };
+        let reached = self.pins.reached(&manifest)?;
+        if reached > after.max(manifest.position.state) {
+            return Err(manifest::overtaken(self.location));
+        }
+        // A snapshot that is imported with an early date must still come after what is published.
+        let next =
+            manifest.newest().and_then(|it| it.checked_add(SignedDuration::from_micros(1)).ok());
+        let since = manifest.source.since.max(next);
+        let filter = RowStateFilter { after: reached, since, columns: manifest.chosen_ids() };
+        let states = upto.row_states(&table, &filter).map_err(|error| match error.kind() {
+            ErrorKind::Pruned => error
+                .with_hint("the publication's pin has been released; publish to an empty location"),
+            _ => error,
+        })?;
+
+        let position = Position { state: upto.id(), token: upto.token() };
+        let mut new = Manifest { position, pending: None, ..manifest.clone() };
+        (new.source.table, new.source.table_id) = (table.name.clone(), table.id);
+        (new.source.key_ids, new.source.version) = (table.key.clone(), self.version.name.clone());
+        new.gaps.extend(states.gaps);
+        let places =
+            new.columns.extend(&states.periods).map_err(|error| error.in_table(&table.name))?;
+        let counts: Counts = states.periods.iter().map(|period| period.counts).sum();
+        let edited = || states.periods.iter().flat_map(|period| &period.edited).copied();
+        let is_news =
+            counts.total() > 0 || new.columns != manifest.columns || new.gaps != manifest.gaps;
+        if !self.options.dry_run && !is_news && manifest.pending.is_none() {
+            self.pins.advance(&manifest, upto.id())?;
+            return Ok(manifest);
+        }
+        if !self.options.dry_run {
+            if counts.total() > 0 || new.columns.fields() != manifest.columns.fields() {
+                let rows = NewRows::new(&states.periods, &places, &new.columns)?;
+                let contents = Contents {
+                    groups: rows.groups.len(),
+                    group: &|group| rows.group(group),
+                    rows: counts.total(),
+                    moments: edited().next().zip(edited().next_back()),
+                };
+                let made = file::make(self.location, &new, contents, self.progress)?;
+                if manifest.pending.is_none() {
+                    self.claim(
+                        current,
+                        Manifest { pending: Some(position), ..manifest.clone() },
+                        states.oldest,
+                    )?;
+                }
+                self.place(made, &mut new)?;
+            }
+            *current = Some(new.clone().write(self.location, current.as_ref())?);
+        }
+
+        let done = &mut *self.done;
+        done.first |= manifest.files.is_empty();
+        done.counts = done.counts + counts;
+        done.moments += edited().count() as u64;
+        (done.oldest, done.newest) =
+            (done.oldest.or(edited().next()), edited().next_back().or(done.newest));
+        let released = &new.columns.stored[manifest.columns.stored.len()..];
+        done.released.extend(released.iter().map(|column| column.field.name.clone()));
+        done.notices.extend(notices(&manifest, &new));
+        if let Some(current) = current.as_ref().filter(|_| !self.options.dry_run) {
+            self.wrote(&manifest, &current.manifest);
+            self.pins.advance(&new, upto.id())?;
+        }
+        Ok(new)
+    }
+
+    fn claim(&self, current: &mut Option<Current>, claim: Manifest, oldest: StateId) -> Result<()> {
+        // A pin that has been released, or was made for another spelling of the location, is back
+        // before anything depends on it.
+        self.pins.hold(&claim, oldest)?;
+        *current = Some(claim.write(self.location, current.as_ref())?);
+        Ok(())
+    }
+
+    /// Makes a file visible, and lists it in a manifest that is not written yet.
+    fn place(&self, Made { partial, file }: Made, manifest: &mut Manifest) -> Result<()> {
+        self.location.finish(partial, &file.name)?;
+        manifest.sequence += 1;
+        manifest.files.push(file);
+        Ok(())
+    }
+
+    fn wrote(&mut self, old: &Manifest, new: &Manifest) {
+        for file in new.files.iter().filter(|file| !old.files.contains(file)) {
+            self.done.files.push(file.name.clone());
+            self.done.bytes += file.seal.bytes;
+        }
+    }
+
+    fn describe(&mut self, manifest: &Manifest) {
+        let shown = manifest.columns.at(Timestamp::MAX).columns.iter();
+        let columns: Vec<String> = shown.map(|column| column.field.name.clone()).collect();
+        let names = self.table.columns.iter().map(|column| column.name.clone());
+        let done = &mut *self.done;
+        done.withheld = names.filter(|name| !columns.contains(name)).collect();
+        (done.location, done.columns) = (self.location.address().to_owned(), columns);
+        (done.table, done.version) = (self.table.name.clone(), self.version.name.clone());
+        done.to = self.head.id();
+    }
+}
+
+/// What the owner may not expect of the step from `old` to `new`.
+fn notices(old: &Manifest, new: &Manifest) -> Vec<String> {
+    let (mut notices, now) = (Vec::new(), new.columns.at(Timestamp::MAX));
+    for (place, stored) in new.columns.stored.iter().enumerate().skip(old.columns.stored.len()) {
+        let name = &stored.field.name;
+        let unasked = new.source.chosen.as_ref().is_some_and(|chosen| {
+            new.columns.key.contains(name)
+                && !chosen.names.iter().any(|it| stored.field.is_named(it))
+        });
+        match now.columns.iter().find(|column| column.stored == place) {
+            None => notices.push(format!(
+                "column {name} has been dropped, but its earlier values are published"
+            )),
+            Some(column) if column.field.name != *name => {
+                notices.push(format!("column {} is named {name} in the files", column.field.name));
+            }
+            Some(_) if unasked => {
+                notices.push(format!("column {name} is published too, as the key"))
+            }
+            Some(_) => {}
+        }
+    }
+    let gaps = new.gaps[old.gaps.len()..].iter();
+    notices
+        .extend(gaps.map(|gap| format!("history before {:.6} has been pruned in part", gap.end)));
+    notices
+}
