@@ -5,15 +5,18 @@
 //! commits, so code that works through a session needs no checks of its own.
 
 mod account;
+mod feed;
 mod gate;
 mod grant;
 mod memory;
 mod merging;
 mod secret;
 mod session;
+mod undoing;
 mod versions;
 
 pub use account::{Account, AccountEdit, Accounts, Credentials, Role};
+pub use feed::{Feed, FeedStart, Position, Step};
 pub use gate::{Gate, Issued};
 pub use grant::{Grant, RowLimit};
 pub use secret::Secret;

@@ -63,7 +63,8 @@ impl Session {
         }
         // Even a partial post reconciles everything, and its errors name other rows.
         self.require_own_changes(&version)?;
-        if let (Some(_), Scope::Rows(table, keys)) = (self.grants(), scope) {
+        for part in scope.parts() {
+            let (Some(_), Scope::Rows(table, keys)) = (self.grants(), part) else { continue };
             let head = self.snapshot(&version.name)?;
             let (now, then) = (head.table(table)?, head.sibling(version.base)?.table(table)?);
             for key in keys {

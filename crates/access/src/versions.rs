@@ -60,6 +60,16 @@ impl Session {
             .with_hint("create a version from it, and edit that"))
     }
 
+    /// Whether the account may alter or delete a version.
+    pub fn may_alter(&self, version: &Version) -> bool {
+        self.role() >= Role::Editor && self.owns(&version.owner)
+    }
+
+    /// Whether the account may write to a version.
+    pub fn may_write(&self, version: &Version) -> bool {
+        self.require_writable(version).is_ok()
+    }
+
     fn owned(&self, name: &str) -> Result<Version> {
         let version = self.version(name)?;
         self.require(Role::Editor)?;

@@ -119,6 +119,11 @@ impl Database {
         })
     }
 
+    /// The highest version that a batch's changes have been posted to.
+    pub fn reached_by(&self, batch: &Batch) -> Result<crate::Version> {
+        self.store.catalog.read(|tx| tx.posted_to(state_to_revert(batch)?))
+    }
+
     /// Takes a batch's changes back out of a version, as a new state. Without a version, that is
     /// the highest one that they have been posted to. Tables that the batch created stay, since
     /// later deliveries go to them too.
@@ -129,12 +134,10 @@ impl Database {
         options: MergeOptions,
     ) -> Result<(crate::Version, Outcome)> {
         let mut batch = self.batch(id)?;
-        let state = batch.state.ok_or_else(|| {
-            Error::refused(format!("batch {id} changed nothing, so there is nothing to revert"))
-        })?;
+        let state = state_to_revert(&batch)?;
         let name = match version {
             Some(name) => name.to_owned(),
-            None => self.store.catalog.read(|tx| tx.posted_to(state))?.name,
+            None => self.reached_by(&batch)?.name,
         };
         let mut draft = self.edit(&name)?;
         let version = draft.version().clone();
@@ -145,6 +148,11 @@ impl Database {
         batch.reverted_by = self.batch(id)?.reverted_by;
         Ok((version, draft.commit_with(&format!("Revert batch {id}"), Some(Note::Reverts(batch)))?))
     }
+}
+
+fn state_to_revert(batch: &Batch) -> Result<geostrata_model::StateId> {
+    let message = || format!("batch {} changed nothing, so there is nothing to revert", batch.id);
+    batch.state.ok_or_else(|| Error::refused(message()))
 }
 
 /// What a state has to do with a batch, which is recorded in the same transaction.

@@ -37,6 +37,7 @@ mod footprints;
 mod history;
 mod identity;
 mod key;
+mod line;
 mod maintain;
 mod markers;
 mod merge;
@@ -76,7 +77,10 @@ pub use footprints::Footprints;
 pub use history::RowEvent;
 pub use identity::{RowId, RowIds};
 pub use key::{key_text, parse_key};
-pub use maintain::{Backup, Checked, Compressed, Held, Holder, Pruned};
+pub use maintain::{
+    Backup, Checked, Compressed, Follower, FollowerKind, Health, Held, HeldRows, Holder, Pruned,
+    Storage, Stored, TableStorage,
+};
 pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
 pub use page::{Page, Pages, Start};

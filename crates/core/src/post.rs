@@ -125,6 +125,9 @@ fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot>
             }
         }
         Scope::Rows(name, keys) => select_rows(&mut posted, merged, name, keys)?,
+        Scope::Several(scopes) => {
+            return scopes.iter().try_fold(posted, |posted, scope| select(&posted, merged, scope));
+        }
     }
     Ok(posted)
 }

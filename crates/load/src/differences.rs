@@ -4,6 +4,7 @@ use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, TableDiff, Versio
 use geostrata_formats::{Format, Output, Record};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, Rows, StateId, TableId, Type};
+use jiff::Timestamp;
 
 use crate::export::{keyless_output, record};
 use crate::progress::Metered;
@@ -78,7 +79,7 @@ pub fn differences(
             Format::of(&out.path)?,
             Format::GeoPackage | Format::Sqlite | Format::Parquet | Format::GeoJson
         );
-        let written = write(db, &diff, out, options.before, progress)?;
+        let written = write_differences(&diff, out, options.before, db.now(), progress)?;
         let unsaid = |table: &&TableDiff| {
             let said = records && written.contains(&table.table().id);
             !said && redefinition::of(table).is_some()
@@ -98,12 +99,12 @@ pub fn differences(
     Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child, notices })
 }
 
-/// Returns the tables that the file has.
-fn write(
-    db: &Database,
+/// Writes the changed rows to a file dated `now`. Returns the tables that the file has.
+pub fn write_differences(
     diff: &Diff,
     out: &Destination,
     before: Before,
+    now: Timestamp,
     progress: &dyn Progress,
 ) -> Result<Vec<TableId>> {
     // Where there is room for only one table, one whose definition alone differs gives way.
@@ -138,10 +139,10 @@ fn write(
         changed.iter().zip(metered.iter().map(|rows| rows as &dyn Rows)).map(output).collect();
     if !outputs.is_empty() {
         return out
-            .write(db, &outputs)
+            .write_at(now, &outputs)
             .map(|_| changed.iter().map(|diff| diff.table().id).collect());
     }
     let nothing =
         MemoryRows { fields: vec![Field::new(OPERATION_COLUMN, Type::Text)], batches: Vec::new() };
-    out.write(db, &[keyless_output("differences", &nothing)]).map(|_| Vec::new())
+    out.write_at(now, &[keyless_output("differences", &nothing)]).map(|_| Vec::new())
 }

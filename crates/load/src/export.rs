@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use geostrata_core::{Database, Filter};
+use geostrata_core::{Database, Filter, Snapshot, TableView};
 use geostrata_formats::reproject::ReprojectedRows;
 use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
 use geostrata_model::{Crs, Field, KeyKind, Origin, Result, Rows, StateId, Table};
+use jiff::Timestamp;
 
 use crate::Progress;
 use crate::progress::Metered;
@@ -26,8 +27,12 @@ pub struct Destination {
 impl Destination {
     /// Writes tables, and returns how many rows that was.
     pub(crate) fn write(&self, db: &Database, outputs: &[Output<'_>]) -> Result<u64> {
+        self.write_at(db.now(), outputs)
+    }
+
+    pub(crate) fn write_at(&self, moment: Timestamp, outputs: &[Output<'_>]) -> Result<u64> {
         let options = WriteOptions {
-            moment: db.now(),
+            moment,
             overwrite: self.overwrite,
             loss: self.loss,
             xy: self.xy.clone(),
@@ -85,7 +90,21 @@ pub fn export(
     progress: &dyn Progress,
 ) -> Result<Exported> {
     let snapshot = db.snapshot(options.at.as_deref().unwrap_or("default"))?;
-    let (mut view, mut columns) = (snapshot.table(table)?, options.columns.clone());
+    let rows = (snapshot.table(table)?, Filter::default());
+    export_view(&snapshot, rows, to, options, db.now(), progress)
+}
+
+/// Like [`export`], for the rows of a view of `snapshot` that pass a filter. The options'
+/// reference is not looked at, and `now` dates the file.
+pub fn export_view(
+    snapshot: &Snapshot,
+    (mut view, filter): (TableView, Filter),
+    to: &Destination,
+    options: &ExportOptions,
+    now: Timestamp,
+    progress: &dyn Progress,
+) -> Result<Exported> {
+    let mut columns = options.columns.clone();
     if options.with_batch {
         view = view.with_batch();
         if let Some((names, batch)) = columns.as_mut().zip(view.table().columns.last()) {
@@ -93,7 +112,8 @@ pub fn export(
             names.push(batch.name.clone());
         }
     }
-    let mut scan = view.scan(&Filter { columns, extent: options.extent, ..Filter::default() })?;
+    let mut scan =
+        view.scan(&Filter { columns, extent: options.extent.or(filter.extent), ..filter })?;
     if Format::of(&to.path)? == Format::Parquet {
         scan = scan.by_place()?;
     }
@@ -112,7 +132,7 @@ pub fn export(
     };
     let rows = Metered::start(&view.table().name, scan.as_ref(), progress);
     let output = Output { record: record(view.table(), scan.fields(), Some(origin)), rows: &rows };
-    Ok(Exported { rows: to.write(db, &[output])?, at: snapshot.id() })
+    Ok(Exported { rows: to.write_at(now, &[output])?, at: snapshot.id() })
 }
 
 /// Rows that have no key, as a table of a file.

@@ -9,6 +9,7 @@ mod export;
 mod format;
 mod import;
 mod input;
+pub mod json;
 mod mapping;
 mod progress;
 mod redefinition;
@@ -19,10 +20,10 @@ pub use archive::{ImportedHistory, import_archive};
 pub use conflicts::write_conflicts;
 pub use delivery::{
     Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten,
-    RECORDED_FAULTS, TableLoad, load, write_faults,
+    Previews, RECORDED_FAULTS, TableLoad, load, preview, write_faults,
 };
-pub use differences::{DiffOptions, Differences, Since, differences};
-pub use export::{Destination, ExportOptions, Exported, export};
+pub use differences::{DiffOptions, Differences, Since, differences, write_differences};
+pub use export::{Destination, ExportOptions, Exported, export, export_view};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
 pub use geostrata_formats::{DateOrder, Loss};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, import_layers};

@@ -137,7 +137,13 @@ impl TableDiff {
         self.schema_changes == [SchemaChange::DropTable]
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// About the most memory that it will hold, in bytes.
+    pub fn weight(&self) -> u64 {
+        self.counts.total() * 40
+    }
+
+    /// Whether neither its rows nor its definition differ.
+    pub fn is_empty(&self) -> bool {
         self.schema_changes.is_empty() && self.counts.total() == 0
     }
 

@@ -10,6 +10,7 @@ use geostrata_model::{Column, Error, Field, Result, Rows, Type, Value};
 use serde::Serialize;
 
 use super::TableDiff;
+use crate::key::Keys;
 use crate::scan::batch_of;
 use crate::store::segment::Pick;
 use crate::view::{Changed, KeySet, Pair};
@@ -131,6 +132,37 @@ impl TableDiff {
             }
         }
         Ok(rows)
+    }
+
+    /// Like [`row_changes_from`](Self::row_changes_from), among the rows of one operation.
+    pub fn row_changes_of(
+        &self,
+        operation: Operation,
+        mut skip: usize,
+        limit: usize,
+    ) -> Result<Vec<RowChange>> {
+        let mut rows = Vec::new();
+        for changed in self.changed()? {
+            if rows.len() == limit {
+                break;
+            }
+            let happened =
+                |&at: &usize| Operation::of(changed.old[at], changed.new[at]) == operation;
+            let all: Vec<usize> = (0..changed.len()).filter(happened).collect();
+            let wanted = &all[skip.min(all.len())..];
+            let wanted = &wanted[..wanted.len().min(limit - rows.len())];
+            skip = skip.saturating_sub(all.len());
+            if !wanted.is_empty() {
+                rows.extend(self.pair().row_changes(&changed.take(wanted))?);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The change to the row with this key, if it differs.
+    pub fn row_change(&self, key: &[Value]) -> Result<Option<RowChange>> {
+        let changed = self.pair().changed(Keys::of_values(self.table(), key)?)?;
+        Ok(self.pair().row_changes(&changed)?.pop())
     }
 
     /// The rows that one operation happened to, before and after it.

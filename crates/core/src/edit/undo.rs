@@ -16,6 +16,18 @@ pub enum Scope {
     Tables(Vec<String>),
     /// The rows of one table that have these keys.
     Rows(String, Vec<Vec<Value>>),
+    /// All that any of these covers.
+    Several(Vec<Scope>),
+}
+
+impl Scope {
+    /// The scopes that it is made of, none of which is [`Several`](Self::Several).
+    pub fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Several(scopes) => scopes.iter().flat_map(Self::parts).collect(),
+            single => vec![single],
+        }
+    }
 }
 
 impl Draft {
@@ -75,6 +87,9 @@ impl Draft {
             }
             Scope::Rows(name, keys) => {
                 keys.iter().try_for_each(|key| self.restore_row(source, name, key))?
+            }
+            Scope::Several(scopes) => {
+                scopes.iter().try_for_each(|scope| self.restore(source, scope))?
             }
         }
         Ok(())

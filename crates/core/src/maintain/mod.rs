@@ -3,6 +3,7 @@
 mod backup;
 mod check;
 mod compress;
+mod health;
 mod prune;
 mod rewrite;
 mod tidy;
@@ -10,6 +11,7 @@ mod tidy;
 pub use self::backup::Backup;
 pub use self::check::Checked;
 pub use self::compress::{Compressed, Held};
+pub use self::health::{Follower, FollowerKind, Health, HeldRows, Storage, Stored, TableStorage};
 pub use self::prune::{Holder, Pruned};
 
 /// Held by whoever replaces segments. Writers never wait for it.

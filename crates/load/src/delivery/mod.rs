@@ -8,6 +8,7 @@ mod faults;
 mod formatted;
 mod options;
 mod plain;
+mod preview;
 mod read;
 mod recognize;
 mod record;
@@ -30,6 +31,7 @@ pub use self::commit_type::CommitType;
 use self::faults::Faults;
 pub use self::faults::{LISTED_FAULTS, write_faults};
 pub use self::options::{LoadOptions, Loaded};
+pub use self::preview::{Previews, preview};
 pub use self::report::{Check, Fault, LoadReport, Overwritten, RECORDED_FAULTS, TableLoad};
 use crate::mapping::layers_for;
 use crate::progress::Metered;
@@ -125,7 +127,9 @@ impl Job<'_> {
             }
         }
         let unread = package.unread().iter().map(|path| format!("{} was not read", path.display()));
-        self.report.notices.extend(unread);
+        self.report
+            .notices
+            .extend(unread.map(|text| record::without_folders(db, self.paths, &text)));
         let mut draft = db.edit(&self.batch.version)?;
         self.batch.version = draft.version().name.clone();
         let format = self.format(package, &draft)?;

@@ -15,6 +15,14 @@ fn batch_file(PackageFile { name, size, sha256 }: PackageFile) -> BatchFile {
     BatchFile { name, size, sha256 }
 }
 
+/// Submitters read reports, and where a package or the database lies is not their business.
+pub(super) fn without_folders(db: &Database, paths: &[PathBuf], text: &str) -> String {
+    let folders = paths.iter().filter_map(|path| path.parent()).chain([db.path()]);
+    let folders = folders.filter(|folder| folder.is_absolute() && folder.parent().is_some());
+    folders
+        .fold(text.to_owned(), |text, folder| text.replace(&*folder.join("").to_string_lossy(), ""))
+}
+
 impl<'a> Job<'a> {
     /// Records that the load has begun, unless it is a dry run.
     pub(super) fn begin(
@@ -155,6 +163,7 @@ impl<'a> Job<'a> {
             Vec::from_iter(causes.map(ToString::to_string)).join(": "),
             error.hint().map(str::to_owned),
         );
+        let failure = without_folders(self.db, self.paths, &failure);
         let mut report = LoadReport {
             package,
             loaded_before,

@@ -70,6 +70,10 @@ impl Tx<'_> {
         self.all(select!("ORDER BY version, table_id, last_state"), [], read)
     }
 
+    pub fn catalog_bytes(&self) -> Result<u64> {
+        self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])
+    }
+
     pub fn inline_bytes(&self, id: i64) -> Result<Vec<u8>> {
         self.value("SELECT inline FROM segments WHERE id = ?", [id])
     }

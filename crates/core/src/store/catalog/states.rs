@@ -205,6 +205,19 @@ impl Tx<'_> {
         )
     }
 
+    /// The ids of a version's first `limit` own states in an interval.
+    pub fn own_state_ids(
+        &self,
+        version: VersionId,
+        interval: Interval,
+        limit: usize,
+    ) -> Result<Vec<StateId>> {
+        let sql =
+            "SELECT id FROM states WHERE version = ? AND id > ? AND id <= ? ORDER BY id LIMIT ?";
+        let values = (version.0, interval.after.0, interval.upto.0, limit.min(i64::MAX as usize));
+        self.all(sql, values, |row| row.get(0).map(StateId))
+    }
+
     /// Every state, oldest first.
     pub fn all_states(&self) -> Result<Vec<State>> {
         self.all(select!("ORDER BY id"), [], read)

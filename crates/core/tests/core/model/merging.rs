@@ -213,6 +213,9 @@ impl World {
 fn select(mut parent: Content, merged: &Content, scope: &Scope) -> Option<Content> {
     match scope {
         Scope::All => return Some(merged.clone()),
+        Scope::Several(scopes) => {
+            return scopes.iter().try_fold(parent, |parent, scope| select(parent, merged, scope));
+        }
         Scope::Tables(names) => {
             let table = merged.get(&names[0])?;
             parent.retain(|_, other| !other.label.is(&table.label));

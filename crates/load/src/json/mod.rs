@@ -1,0 +1,167 @@
+//! The JSON that the command line prints and the server answers, so that the two agree.
+
+mod rows;
+
+use geostrata_core::{
+    Batch, Conflict, Outcome, Schema, State, TableCounts, Version, VersionStatus, key_text,
+};
+use geostrata_model::{Column, Table};
+use serde_json::{Value as Json, json};
+
+pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
+use crate::LoadReport;
+
+/// The members of two JSON objects.
+pub fn merged(mut first: Json, second: Json) -> Json {
+    if let (Json::Object(first), Json::Object(second)) = (&mut first, second) {
+        first.extend(second);
+    }
+    first
+}
+
+/// A table in brief, given its number of rows.
+pub fn table_summary(table: &Table, rows: u64) -> Json {
+    let key: Vec<&str> = table.key_columns().iter().map(|column| column.name.as_str()).collect();
+    let crs = table.geometry().and_then(|column| column.crs()).map(ToString::to_string);
+    json!({ "name": table.name, "rows": rows, "key": key, "key_kind": table.key_kind, "crs": crs })
+}
+
+/// A table's columns.
+pub fn columns(table: &Table) -> Json {
+    let column = |column: &Column| {
+        let (name, crs) = (&column.name, column.crs().map(ToString::to_string));
+        json!({ "name": name, "type": column.ty, "provisional": column.provisional, "crs": crs })
+    };
+    table.columns.iter().map(column).collect()
+}
+
+/// A table with its whole definition.
+pub fn table(schema: &Schema, table: &Table, rows: u64) -> Json {
+    let rules = Json::from_iter(table.constraints.iter().map(|rule| schema.describe(table, rule)));
+    let rest = json!({ "columns": columns(table), "constraints": rules, "ignored": table.ignored });
+    merged(table_summary(table, rows), rest)
+}
+
+/// A version, given the name of its parent.
+pub fn version(version: &Version, parent: Option<&str>) -> Json {
+    json!({
+        "name": version.name,
+        "parent": parent,
+        "head": version.head,
+        "base": version.parent.map(|_| version.base),
+        "created": version.created,
+        "owner": version.owner,
+        "description": version.description,
+        "visibility": version.visibility,
+    })
+}
+
+/// Where a version stands against its parent.
+pub fn standing(status: &VersionStatus) -> Json {
+    let changes = |counts, schema| merged(json!(counts), json!({ "schema_changes": schema }));
+    json!({
+        "ahead": changes(status.ahead, status.ahead_schema),
+        "behind": changes(status.behind, status.behind_schema),
+        "conflicts": status.conflicts,
+    })
+}
+
+/// The totals of each table.
+pub fn tables(changes: &[TableCounts]) -> Json {
+    let table =
+        |change: &TableCounts| merged(json!({ "table": change.table }), json!(change.counts));
+    changes.iter().map(table).collect()
+}
+
+/// A state, given the name of its version.
+pub fn state(state: &State, version: &str) -> Json {
+    let object = json!({
+        "id": state.id,
+        "moment": format!("{:.6}", state.moment),
+        "author": state.author,
+        "message": state.message,
+        "version": version,
+        "kind": state.kind,
+        "tables": tables(&state.changes),
+    });
+    merged(object, json!(state.counts()))
+}
+
+/// What a write to `version` did: the totals, `state` if one was made, and the number of open
+/// conflicts, of which the first `listed` are described.
+pub fn outcome(version: &str, outcome: &Outcome, listed: usize, spelling: Spelling) -> Json {
+    let (conflicts, tables) = (outcome.conflicts.len(), tables(&outcome.changes));
+    let rest = json!({ "conflicts": conflicts, "version": version, "tables": tables });
+    let mut object = merged(json!(outcome.counts()), rest);
+    if let Some(state) = outcome.state {
+        object["state"] = json!(state);
+    }
+    if conflicts > 0 {
+        object["conflict_details"] =
+            outcome.conflicts.iter().take(listed).map(conflict_summary).collect();
+    }
+    if !outcome.renumbered.is_empty() {
+        let table =
+            |id| outcome.changes.iter().find(|change| change.id == id).map(|change| &change.table);
+        let moves = outcome.renumbered.iter().map(|row| {
+            let [old, new] = [row.old, row.new].map(|key| spelling.integer(key));
+            json!({ "table": table(row.table), "old": old, "new": new })
+        });
+        object["renumbered"] = moves.collect();
+    }
+    object
+}
+
+/// A conflict without its rows.
+pub fn conflict_summary(conflict: &Conflict) -> Json {
+    json!({
+        "kind": conflict.kind,
+        "table": conflict.table.name,
+        "key": conflict.key.as_deref().map(key_text),
+        "columns": conflict.columns,
+        "detail": conflict.detail,
+    })
+}
+
+/// A conflict with its three rows, and what has been decided.
+pub fn conflict(conflict: &Conflict, spelling: Spelling) -> Json {
+    let decisions = conflict.decisions.iter();
+    let decisions = decisions.map(|made| json!({ "column": made.column, "kept": made.kept }));
+    let rest = json!({
+        "open": conflict.is_open(),
+        "decisions": Json::from_iter(decisions),
+        "ancestor": spelling.row(&conflict.table, conflict.ancestor.as_deref()),
+        "edit": spelling.row(&conflict.table, conflict.edit.as_deref()),
+        "target": spelling.row(&conflict.table, conflict.target.as_deref()),
+    });
+    merged(conflict_summary(conflict), rest)
+}
+
+/// A load's report, and what the batch's record adds to it.
+pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
+    let record = json!({
+        "batch": batch.id,
+        "outcome": batch.outcome,
+        "commit_type": batch.commit_type,
+        "format": batch.format,
+        "facility": batch.facility,
+        "version": batch.version,
+        "submitter": batch.submitter,
+        "arrival": batch.arrival,
+        "started": batch.started,
+        "rows": batch.rows,
+        "files": batch.files,
+        "reverted_by": batch.reverted_by,
+    });
+    let mut object = merged(record, json!(report));
+    if let Some(state) = batch.state {
+        object["state"] = json!(state);
+    }
+    object
+}
+
+/// A batch for a list: without its check errors and rejected rows.
+pub fn batch_summary(record: &Batch) -> Json {
+    let report = LoadReport::of(record);
+    batch(record, &LoadReport { errors: Vec::new(), rejected_rows: Vec::new(), ..report })
+}
