@@ -11,6 +11,7 @@ mod conflicts;
 mod demo;
 mod diff;
 mod export;
+mod extract;
 mod format;
 mod import;
 mod inbox;
@@ -20,6 +21,7 @@ mod log;
 mod marker;
 mod pin;
 mod post;
+mod publish;
 mod reconcile;
 mod resolve;
 mod restore;
@@ -86,6 +88,8 @@ pub enum Command {
     Pin(pin::Args),
     Inbox(inbox::Args),
     Sync(sync::Args),
+    Publish(publish::Args),
+    Extract(extract::Args),
     Checkout(checkout::Args),
     Checkin(checkin::Args),
     Log(log::Args),
@@ -122,6 +126,8 @@ impl Command {
             Self::Pin(args) => pin::run(context, args),
             Self::Inbox(args) => inbox::run(context, args),
             Self::Sync(args) => sync::run(context, args),
+            Self::Publish(args) => publish::run(context, args),
+            Self::Extract(args) => extract::run(context, args),
             Self::Checkout(args) => checkout::run(context, args),
             Self::Checkin(args) => checkin::run(context, args),
             Self::Log(args) => log::run(context, args),

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_
 use arrow::compute::FilterBuilder;
 use geostrata_model::convert::convert;
 use geostrata_model::rows::Batches;
-use geostrata_model::{Error, Field, Result, Rows};
+use geostrata_model::{Error, Field, Result, Rows, Type};
 use jiff::Timestamp;
 
 use super::archive::{Archive, Group, Window};
@@ -127,7 +127,13 @@ impl<'a> Selection<'a> {
         {
             return Ok(RecordBatch::new_empty(schema));
         }
-        let states = archive.states(group, Need::Life, &self.stored)?;
+        // Going by way of the widest type could fail, since a float does not hold every integer.
+        let mut stored = self.stored.clone();
+        for field in stored.iter_mut().filter(|field| !archive.columns.key.contains(&field.name)) {
+            let own = archive.files[group.file].column(&field.name).map(|(_, own)| own.ty);
+            field.ty = own.filter(|_| field.ty != Type::Geometry).unwrap_or(field.ty);
+        }
+        let states = archive.states(group, Need::Life, &stored)?;
         let mut keep = vec![false; states.ids.len()];
         for row in states.rows() {
             let id = &states.ids[row];
@@ -142,7 +148,7 @@ impl<'a> Selection<'a> {
         // Later rows may not fit the type of the time, so they go first.
         let cells = |(source, field): (&Option<usize>, &Field)| match *source {
             None => Ok(new_null_array(&field.ty.arrow(), filter.count())),
-            Some(at) => convert(&filter.filter(&states.cells[at])?, self.stored[at].ty, field.ty)
+            Some(at) => convert(&filter.filter(&states.cells[at])?, stored[at].ty, field.ty)
                 .map_err(|misfit| in_file(misfit.error.in_column(&field.name))),
         };
         let arrays: Vec<ArrayRef> =

@@ -127,12 +127,14 @@ fn run(seed: u64, version: &str) {
                     assert_eq!((error.kind(), extracted.lines().count()), (ErrorKind::NotFound, 1))
                 }
             }
-            seen.push((state.moment, extracted));
+            // Digits are quoted once their column has become text.
+            seen.push((state.moment, extracted.replace('"', "")));
         }
         for _ in 0..15 {
             let [(from, old), (to, new)] = [(); 2].map(|()| seen.choose(rng).unwrap());
             let found =
                 site.extract(&ExtractOptions { extent, from: Some(*from), ..at(*to) }).unwrap();
+            let found = found.replace('"', "");
             let mut found: Vec<&str> = found.lines().skip(1).collect();
             found.sort_unstable();
             if parsed(old).0 == parsed(new).0 {
