@@ -76,6 +76,15 @@ impl RowIds {
         self.moved.holders.get(origin.0).map_or(origin, |key| Key(key))
     }
 
+    /// The keys, in order, that have another id in `other`.
+    pub(crate) fn differences(&self, other: &Self) -> Keys {
+        if Arc::ptr_eq(&self.moved, &other.moved) {
+            return Keys::default();
+        }
+        let moved = self.moved.origins.keys().chain(other.moved.origins.keys()).map(|key| Key(key));
+        Keys::sorted(moved.filter(|&key| self.origin(key) != other.origin(key)))
+    }
+
     fn apply(&mut self, Move { key, origin, .. }: &Move) {
         let displaced = (self.holder(Key(origin)).0.to_vec(), self.origin(Key(key)).0.to_vec());
         for (key, origin) in [displaced, (key.clone(), origin.clone())] {

@@ -7,7 +7,7 @@ use geostrata_model::{Column, Error, ErrorKind, Result, StateId, Value};
 use crate::key::{Key, Keys};
 use crate::store::segment::{Interval, Pick};
 use crate::view::{Changed, Grain, KeySet, Pair, Source};
-use crate::{Filter, RowId, Scan, Snapshot, State, StateKind, TableView, parallel};
+use crate::{Filter, RowId, RowIds, Scan, Snapshot, State, StateKind, TableView, parallel};
 
 /// The keys of one table that were written in a window, as they stand at its end.
 ///
@@ -47,7 +47,11 @@ pub struct KeyChange {
 /// What the window's states wrote, in sight or not.
 struct Written {
     /// The state shown just before the window.
-    start: StateId,
+    start: Snapshot,
+    /// What was in sight of the table then.
+    before: TableView,
+    /// The ids at the start and at the end.
+    ids: [RowIds; 2],
     keys: Arc<KeySet>,
     /// The rows that the states stored.
     stored: Vec<Source>,
@@ -96,58 +100,73 @@ impl Window {
 
     /// The deleted rows, in the order of their states. A row that only changed its key is not
     /// among them. From zero, these are all that history still has.
+    ///
+    /// Where a key is in use again under another id, the old id comes with the free key that has
+    /// it now, or is left out if that key was never in sight.
     pub fn deleted(&self) -> Result<Vec<Deleted>> {
-        let (written, table) = (self.written()?, &self.view.table);
-        let start = self.end.at(written.start)?;
-        let (then, now) = (start.row_ids(table)?, self.end.row_ids(table)?);
-        let before = self.end.in_sight(start.counterpart(table)?)?;
-        let moved = self.moved()?;
-        let mut deleted = parallel::map(&written.keys.ranges(Grain::Probe)?, |range| {
-            let found = self.view.lookup(written.keys.keys(range)?)?;
-            let gone = (0..found.picks.len()).filter(|&index| !found.picks[index].is_some());
-            let gone = found.keys.take(&gone.collect::<Vec<_>>());
-            let (had, writes) = (before.find(&gone)?, self.writes(&gone)?);
-            let mut deleted = Vec::new();
-            for (index, key) in gone.values(table)?.into_iter().enumerate() {
-                let ((state, seen), at) = (writes[index], gone.get(index));
-                let vacated = moved.binary_search_by_key(&at, |(old, _)| Key(old)).is_ok();
-                if (seen || had[index].is_some()) && !vacated {
-                    // Its id may have passed to a row that lives, which a follower must not delete.
-                    let heir = now.holder(then.origin(at));
-                    let passed =
-                        heir != at && self.view.find(&Keys::from_iter([heir]))?[0].is_some();
-                    let id = if passed { now.of_key(at) } else { then.of_key(at) };
-                    deleted.push(Deleted { id, key, state });
+        let Written { keys, before, ids: [then, now], .. } = self.written()?;
+        let (table, moved) = (&self.view.table, self.moved()?);
+        let lives =
+            |key: Key<'_>| Ok::<_, Error>(self.view.find(&Keys::from_iter([key]))?[0].is_some());
+        let mut deleted = parallel::map(&keys.ranges(Grain::Probe)?, |range| {
+            let found = self.view.lookup(keys.keys(range)?)?;
+            let suspect = |&index: &usize| {
+                let key = found.keys.get(index);
+                !found.picks[index].is_some() || then.origin(key) != now.origin(key)
+            };
+            let found = found.take(&Vec::from_iter((0..found.picks.len()).filter(suspect)));
+            let (had, writes) = (before.find(&found.keys)?, self.writes(&found.keys)?);
+            let (mut named, mut gone) = (Keys::default(), Vec::new());
+            for (index, key) in found.keys.iter().enumerate() {
+                let ((state, seen), had) = (writes[index], had[index].is_some());
+                let (heir, is_free) = (now.holder(then.origin(key)), !found.picks[index].is_some());
+                let vacated = moved.binary_search_by_key(&key, |(old, _)| Key(old)).is_ok();
+                // Followers go by the key or by the id, so neither may be that of a row that lives.
+                let entry = match had && heir != key && !lives(heir)? {
+                    true if is_free => Some((then.of_key(key), key)),
+                    true => self.was_seen(heir)?.then(|| (then.of_key(key), heir)),
+                    false => (is_free && !vacated && (had || seen)).then(|| (now.of_key(key), key)),
+                };
+                if let Some((id, key)) = entry {
+                    named.push(key);
+                    gone.push((id, self.dated(state)));
                 }
             }
-            Ok(deleted)
+            let entry = |(key, (id, state))| Deleted { id, key, state };
+            Ok(Vec::from_iter(named.values(table)?.into_iter().zip(gone).map(entry)))
         })?
         .concat();
-        // A row can have been replaced by one that moved onto its key; only its id tells so.
-        for (old, new) in &moved {
-            let at = Keys::from_iter([Key(new)]);
-            let replaced = before.find(&at)?[0].is_some()
-                && now.holder(then.origin(Key(new))) == Key(old)
-                && !self.view.find(&Keys::from_iter([Key(old)]))?[0].is_some();
-            if replaced {
-                let old = Keys::from_iter([Key(old)]);
-                let (key, state) = (old.values(table)?.remove(0), self.writes(&old)?[0].0);
-                deleted.push(Deleted { id: then.of_key(Key(new)), key, state });
-            }
-        }
         deleted.sort_by_key(|deleted| deleted.state);
         Ok(deleted)
+    }
+
+    /// An id can pass from key to key without any row being written.
+    fn dated(&self, written: StateId) -> StateId {
+        if written == StateId::EMPTY { self.end.id() } else { written }
+    }
+
+    /// Whether naming a key tells nothing that is out of sight.
+    fn was_seen(&self, key: Key<'_>) -> Result<bool> {
+        let key = Keys::from_iter([key]);
+        Ok(self.view.conditions.is_empty()
+            || self.written()?.before.find(&key)?[0].is_some()
+            || self.writes(&key)?[0].1)
     }
 
     /// The rows that changed their key, in the order of their states.
     pub fn key_changes(&self) -> Result<Vec<KeyChange>> {
         let (table, moved) = (&self.view.table, self.moved()?);
-        let ids = self.end.row_ids(table)?;
+        let [_, ids] = &self.written()?.ids;
         let old: Keys = moved.iter().map(|(old, _)| Key(old)).collect();
         let new: Keys = moved.iter().map(|(_, new)| Key(new)).collect();
         let values = old.values(table)?.into_iter().zip(new.values(table)?);
         let mut changes: Vec<KeyChange> = (values.zip(self.writes(&old)?).zip(new.iter()))
-            .map(|(((old, new), (state, _)), at)| KeyChange { id: ids.of_key(at), old, new, state })
+            .map(|(((old, new), (state, _)), at)| KeyChange {
+                id: ids.of_key(at),
+                old,
+                new,
+                state: self.dated(state),
+            })
             .collect();
         changes.sort_by_key(|change| change.state);
         Ok(changes)
@@ -155,22 +174,20 @@ impl Window {
 
     /// The old and new keys of the rows that moved and are in sight at both ends, by old key.
     fn moved(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        let (table, start) = (&self.view.table, self.end.at(self.written()?.start)?);
+        let (table, Written { start, ids: [then, now], .. }) = (&self.view.table, self.written()?);
         let mut moves = Vec::new();
         for layer in self.end.layers.iter() {
             for interval in layer.visible.without(start.visible(layer.version)) {
                 moves.extend(self.end.moves_in(table, layer.version, interval)?);
             }
         }
-        let (then, now) = (start.row_ids(table)?, self.end.row_ids(table)?);
-        let before = self.end.in_sight(start.counterpart(table)?)?;
         let mut moved = Vec::new();
         for origin in Keys::sorted(moves.iter().map(|moved| Key(&moved.origin))).iter() {
             let (old, new) = (then.holder(origin), now.holder(origin));
-            let at = Keys::from_iter([old]);
+
             if old != new
                 && self.view.find(&Keys::from_iter([new]))?[0].is_some()
-                && (before.find(&at)?[0].is_some() || self.writes(&at)?[0].1)
+                && self.was_seen(old)?
             {
                 moved.push((old.0.to_vec(), new.0.to_vec()));
             }
@@ -281,6 +298,10 @@ impl Window {
             }
         }
         let start = line.last().and_then(|own| own.last()).map_or(end.id(), State::before);
-        Ok(Written { start, keys: Arc::new(keys), stored, brought })
+        let start = end.at(start)?;
+        let before = end.in_sight(start.counterpart(&view.table)?)?;
+        let ids = [start.row_ids(&view.table)?, end.row_ids(&view.table)?];
+        keys.add_keys(ids[0].differences(&ids[1]), view.row_bytes());
+        Ok(Written { start, before, ids, keys: Arc::new(keys), stored, brought })
     }
 }

@@ -5,11 +5,14 @@
 
 mod conflicts;
 mod faults;
+mod followers;
+mod groups;
 mod history;
 mod integrity;
 mod keys;
 mod large;
 mod model;
+mod pages;
 mod processes;
 mod support;
 mod values;

@@ -1,0 +1,122 @@
+//! Small writes of many threads, committed in groups.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier};
+
+use geostrata_core::{Action, Actor, Database, Filter, RowEdit, Start, Step, VersionId, Which};
+use geostrata_model::{ErrorKind, StateId, Value};
+
+use crate::followers::{Zone, sites};
+use crate::support::*;
+
+const DEFAULT: VersionId = VersionId::DEFAULT;
+
+fn cells(cells: &[(&str, Value)]) -> Vec<(String, Value)> {
+    cells.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect()
+}
+
+fn site(code: &str, zone: i64) -> RowEdit {
+    RowEdit::new("sites", Action::Upsert(cells(&[("code", code.into()), ("zone", zone.into())])))
+}
+
+fn set(code: &str, column: &str, value: i64) -> RowEdit {
+    RowEdit::new(
+        "sites",
+        Action::Update(Which::Key(vec![code.into()]), cells(&[(column, value.into())])),
+    )
+}
+
+/// Runs `work` on threads that all queue up behind one open draft.
+fn queued<T: Send>(db: &Database, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (draft, started) = (db.edit("default").unwrap(), Barrier::new(threads + 1));
+    std::thread::scope(|scope| {
+        let (work, started) = (&work, &started);
+        let spawn = |index| scope.spawn(move || (started.wait(), work(index)).1);
+        let threads = Vec::from_iter((0..threads).map(spawn));
+        started.wait();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        drop(draft);
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+#[test]
+fn writes_that_wait_share_a_commit_and_each_keeps_its_author_and_its_own_verdict() {
+    let (db, commits) = (poles(), Arc::new(AtomicUsize::new(0)));
+    let counter = commits.clone();
+    let count =
+        move |step| Ok(_ = counter.fetch_add(usize::from(step == Step::Commit), Ordering::Relaxed));
+    *db.environment.hook.lock().unwrap() = Some(Box::new(count));
+    let crews =
+        ["north", "south"].map(|name| db.acting_as(Actor { name: name.into(), limit: None }));
+    let answers = queued(&db, 24, |n| {
+        // Two threads want each serial, and one is no number.
+        let serial = if n == 0 { "many".into() } else { Value::Integer(100 + n as i64 / 2) };
+        let pole = cells(&[("tag", format!("N{n}").into()), ("serial", serial)]);
+        crews[n / 12].edit_row(DEFAULT, RowEdit::new("poles", Action::Insert(pole)), "Survey")
+    });
+    assert!(commits.load(Ordering::Relaxed) < 8, "{commits:?}");
+    assert_eq!(answers.iter().filter(|answer| answer.is_ok()).count(), 12);
+    let view = db.snapshot("default").unwrap().table("poles").unwrap();
+    for (n, answer) in answers.into_iter().enumerate() {
+        assert_eq!(view.get(&[format!("N{n}").into()]).unwrap().is_some(), answer.is_ok());
+        match answer {
+            Ok(row) => {
+                assert_eq!(db.state(row.stamp.unwrap()).unwrap().author, crews[n / 12].author())
+            }
+            Err(error) if n == 0 => assert_eq!(error.kind(), ErrorKind::Invalid),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Constraint),
+        }
+    }
+    db.assert_sound();
+}
+
+#[test]
+fn increments_under_expected_stamps_are_never_lost() {
+    let db = sites(1);
+    db.change("default", |d| d.add("sites", "code,n", "A,0"));
+    let increment = || {
+        let view = db.snapshot("default").unwrap().table("sites").unwrap();
+        let page =
+            view.scan(&Filter::default()).unwrap().pages().page(&Start::Offset(0), 1).unwrap();
+        let Value::Integer(n) = view.get(&["A".into()]).unwrap().unwrap()[2] else { panic!() };
+        let edit = RowEdit { expect: Some(page.stamps[0]), ..set("A", "n", n + 1) };
+        db.edit_row(DEFAULT, edit, "Count")
+            .inspect_err(|e| assert_eq!(e.kind(), ErrorKind::Stale))
+            .is_ok()
+    };
+    queued(&db, 6, |_| (0..5).for_each(|_| while !increment() {}));
+    assert_eq!(db.show("default", "sites"), "A,,30");
+}
+
+#[test]
+fn when_the_commit_fails_no_write_of_the_group_is_acknowledged() {
+    let db = sites(1);
+    let full =
+        |step| if step == Step::Commit { Err(std::io::Error::other("full")) } else { Ok(()) };
+    *db.environment.hook.lock().unwrap() = Some(Box::new(full));
+    let answers =
+        queued(&db, 8, |n| failure(db.edit_row(DEFAULT, site(&format!("S{n}"), 1), "Add")));
+    assert_eq!((answers, db.show("default", "sites")), (vec![ErrorKind::Io; 8], String::new()));
+    *db.environment.hook.lock().unwrap() = None;
+    assert_eq!(db.edit_row(DEFAULT, site("A", 1), "Add").unwrap().stamp, Some(StateId(2)));
+    assert_eq!(db.edit_row(DEFAULT, site("A", 1), "Add").unwrap().stamp, Some(StateId(2)));
+}
+
+#[test]
+fn a_limited_actor_changes_only_rows_that_are_its_own_before_and_after() {
+    let db = sites(1);
+    db.edit_rows(DEFAULT, vec![site("A", 1), site("B", 2)], "Add").unwrap();
+    let vendor = db.acting_as(Actor { name: "vendor".into(), limit: Some(Arc::new(Zone(1))) });
+    let refusal = |edit| failure(vendor.edit_rows(DEFAULT, vec![site("C", 1), edit], "Edit"));
+    assert_eq!(refusal(set("B", "n", 1)), ErrorKind::NotFound);
+    for edit in [site("B", 1), site("D", 2), set("A", "zone", 2)] {
+        assert_eq!(refusal(edit), ErrorKind::Forbidden);
+    }
+    db.branch("work", "default");
+    db.change("work", |d| d.remove("sites", "B"));
+    let posted = vendor.post("work", &geostrata_core::Scope::All, Default::default());
+    assert_eq!(failure(posted), ErrorKind::Forbidden);
+    vendor.edit_row(DEFAULT, set("A", "n", 5), "Edit").unwrap();
+    assert_eq!(db.show("default", "sites"), "A,1,5 B,2,");
+}
