@@ -1,15 +1,21 @@
 //! Spreading work over the cores, without waking them for a single piece.
 
+mod interrupt;
+
 use std::ops::Range;
 
 use geostrata_model::Result;
 use rayon::prelude::*;
+
+pub(crate) use self::interrupt::Interrupt;
 
 /// Maps `items` in order. Of several errors, the first item's is returned.
 pub(crate) fn map<I: Sync, T: Send>(
     items: &[I],
     work: impl Fn(&I) -> Result<T> + Sync + Send,
 ) -> Result<Vec<T>> {
+    let interrupt = Interrupt::of_this_thread();
+    let work = |item: &I| interrupt.check().and_then(|()| work(item));
     if items.len() <= 1 {
         return items.iter().map(work).collect();
     }

@@ -161,6 +161,7 @@ impl TableView {
 
 impl Scan {
     pub(crate) fn select(&self, range: &KeyRange) -> Result<Selection> {
+        crate::parallel::Interrupt::of_this_thread().check()?;
         let [first, others @ ..] = &self.candidates[..] else { return self.view.select(range) };
         let keys = others.iter().try_fold(first.keys(range)?, |keys, other| other.among(&keys))?;
         // The index also finds rows that have since moved or gone, so the newest row is tested.

@@ -1,0 +1,46 @@
+//! Stopping a read whose answer nobody waits for any more.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use geostrata_model::{Error, ErrorKind, Result};
+
+thread_local! {
+    static CURRENT: RefCell<Interrupt> = RefCell::default();
+}
+
+impl crate::Database {
+    /// Runs a read that fails with [`ErrorKind::Busy`] soon after `stop` is set.
+    ///
+    /// It holds for this thread and what that hands out to other cores. Do not call it on one of
+    /// rayon's threads, which run other callers' work in between.
+    pub fn interruptible<T>(stop: Arc<AtomicBool>, read: impl FnOnce() -> T) -> T {
+        struct Restore(Interrupt);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.clone());
+            }
+        }
+        let _outer = Restore(CURRENT.replace(Interrupt(Some(stop))));
+        read()
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Interrupt(Option<Arc<AtomicBool>>);
+
+impl Interrupt {
+    pub fn of_this_thread() -> Self {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match &self.0 {
+            Some(stop) if stop.load(Ordering::Relaxed) => {
+                Err(Error::new(ErrorKind::Busy, "the read was interrupted"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
