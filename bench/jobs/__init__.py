@@ -1,9 +1,9 @@
 """What is timed on `strata`. Each module defines a `Suite`."""
 
 import postgres
-from jobs import aged, geopackage, lifecycle, loads, postgis, shapes, small
+from jobs import aged, geopackage, lifecycle, loads, postgis, publish, shapes, small
 
-STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, small.SUITE, aged.SUITE]
+STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, small.SUITE, aged.SUITE, publish.SUITE]
 if postgres.URL:
     STANDARD.append(postgis.SUITE)
 SHAPES = shapes.SUITES

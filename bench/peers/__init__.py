@@ -19,11 +19,12 @@ def _peer(module: str, title: str, *jobs: str) -> Peer:
 
 
 _WRITES = "import_parquet", "disk_import", "load_1pct", "load_20pct", "edit_one"
+_EXTRACTS = "extract_whole", "extract_extent", "published_sql"
 
 PEERS = [
     _peer("ducklake", "DuckLake", *_WRITES, "diff_1pct", "past_parquet", "past_extent"),
     _peer("duckdb_table", "DuckDB", "load_csv"),
-    _peer("archive", "DuckDB over archive files", "past_parquet", "past_extent"),
+    _peer("archive", "DuckDB over archive files", "past_parquet", "past_extent", *_EXTRACTS),
     _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
     _peer("geodiff", "geodiff", "diff_1pct", "reconcile_post"),
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg"),

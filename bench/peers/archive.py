@@ -24,7 +24,8 @@ def run(workload: Workload, scratch: Path) -> Figures:
         QUALIFY row_number() OVER (PARTITION BY parcel_id ORDER BY written DESC) = 1 AND NOT deleted
     """
     out = literal(scratch / "out.parquet")
-    yield "past_parquet", seconds(db.execute, f"COPY (SELECT {COLUMNS} FROM ({past})) TO {out}")
+    took = seconds(db.execute, f"COPY (SELECT {COLUMNS} FROM ({past})) TO {out}")
+    yield from dict.fromkeys(["past_parquet", "extract_whole"], took).items()
 
     west, south, east, north = workload.grid.window
     touches = f"x0 <= {east} AND x1 >= {west} AND y0 <= {north} AND y1 >= {south}"
@@ -32,4 +33,4 @@ def run(workload: Workload, scratch: Path) -> Figures:
     found: list[object] = []
     took = seconds(lambda: found.extend(db.execute(window).fetchall()))
     expect("the archive's window", len(found), workload.window_rows(workload.rows + a.inserted))
-    yield "past_extent", took
+    yield from dict.fromkeys(["past_extent", "extract_extent", "published_sql"], took).items()
