@@ -133,8 +133,11 @@ impl Manifest {
             serde_json::from_slice(bytes).map_err(|cause| damaged().because(cause))?;
         let files = manifest.files.iter().map(|file| &file.name);
         let mut names = files.chain(manifest.retired.iter().map(|file| &file.name));
+        let is_first_claim = manifest.files.is_empty()
+            && manifest.position == Position::default()
+            && manifest.columns == Columns::default();
         let sound = names.all(|name| sequence_of(name).is_some())
-            && (manifest.files.is_empty() || manifest.columns.is_sound());
+            && (is_first_claim || !manifest.files.is_empty() && manifest.columns.is_sound());
         if sound { Ok(manifest) } else { Err(damaged()) }
     }
 

@@ -214,15 +214,14 @@ impl Files for Remote {
                 self.store.get_opts(&key, GetOptions { range, ..GetOptions::default() }).await?;
             Ok::<_, Failure>((found.meta.size, found.bytes().await?))
         };
-        let found =
-            match self.runtime.block_on(try_join_all(ranges.iter().map(fetch))) {
-                Ok(found) => found,
-                Err(cause) => {
-                    // A file that has been cut short shows only as a range that cannot be had.
-                    self.size(name).map_or(Ok(()), |found| require_size(&path, found, size))?;
-                    return Err(self.failed("read", name, cause));
-                }
-            };
+        let found = match self.runtime.block_on(try_join_all(ranges.iter().map(fetch))) {
+            Ok(found) => found,
+            Err(cause) => {
+                // A file that has been cut short shows only as a range that cannot be had.
+                self.size(name).map_or(Ok(()), |found| require_size(&path, found, size))?;
+                return Err(self.failed("read", name, cause));
+            }
+        };
         let checked = |(range, (whole, bytes)): (&Range<u64>, (u64, Bytes))| {
             require_size(&path, Some(whole), size)?;
             if bytes.len() as u64 != range.end - range.start {

@@ -158,6 +158,10 @@ impl Archive {
                     .chain(&options.from)
                     .try_for_each(|&at| manifest.require_moment(at))
                     .map_err(here)?;
+                let start = manifest.columns.at(Timestamp::MIN).from;
+                if upto < start {
+                    notices.push(format!("the table did not exist until {start:.6}"));
+                }
                 let mut files = manifest.files.clone();
                 files.retain(|file| file.moments.is_some_and(|(first, _)| first <= upto));
                 let files = location.map(&files, |file| File::listed(&location, file))?;
@@ -208,7 +212,8 @@ impl Archive {
     }
 
     pub fn key_fields(&self) -> Vec<Field> {
-        let stored = |name: &String| self.columns.stored.iter().find(|column| column.field.name == *name);
+        let stored =
+            |name: &String| self.columns.stored.iter().find(|column| column.field.name == *name);
         self.columns.key.iter().filter_map(stored).map(|column| column.field.clone()).collect()
     }
 

@@ -95,7 +95,8 @@ impl Query<'_> {
         match self.dialect {
             Dialect::DuckDb => {
                 "WITH states AS NOT MATERIALIZED (\n  \
-                 SELECT * FROM read_parquet(getvariable('files'), union_by_name = true, filename = 'GDB_FILE')\n  \
+                 SELECT * FROM read_parquet(getvariable('files'),\n    \
+                 union_by_name = true, hive_partitioning = false, filename = 'GDB_FILE')\n  \
                  WHERE GDB_FROM_DATE <= getvariable('moment')\n)"
             }
             Dialect::Spark => {

@@ -13,8 +13,9 @@ use super::{Run, readme};
 use crate::manifest::{Current, DataFile, Manifest, Retired, sequence_of};
 use crate::read::File;
 
-/// With this many small files, they are rolled up unasked.
+/// With this many files, small ones are rolled up unasked, if at least that many fit in one.
 const MANY_FILES: usize = 64;
+const FEWEST_FILES: usize = 4;
 
 /// A roll-up is sorted in memory, so it takes files of at most this size in all.
 const MOST_BYTES: u64 = 128 << 20;
@@ -26,11 +27,16 @@ const MOST_BYTES: u64 = 128 << 20;
 fn to_merge(files: &[DataFile], all: bool) -> Option<Range<usize>> {
     let size = |files: &[DataFile]| files.iter().map(|file| file.seal.bytes).sum::<u64>();
     let fitting = |end: usize| {
-        (0..end).rev().take_while(|&start| size(&files[start..end]) <= MOST_BYTES).count()
+        let totals = files[..end].iter().rev().scan(0, |total, file| {
+            *total += file.seal.bytes;
+            Some(*total)
+        });
+        totals.take_while(|&total| total <= MOST_BYTES).count()
     };
     // A large file must not shield the small ones before it.
     let runs = (1..=files.len()).map(|end| end - fitting(end)..end);
-    let mut run = runs.max_by_key(Range::len).filter(|run| all || run.len() >= MANY_FILES)?;
+    let is_due = |run: &Range<usize>| all || files.len() >= MANY_FILES && run.len() >= FEWEST_FILES;
+    let mut run = runs.max_by_key(Range::len).filter(is_due)?;
     while !all
         && run.len() > 2
         && files[run.start].seal.bytes > size(&files[run.start + 1..run.end])
