@@ -1,9 +1,11 @@
 """Driving the `strata` binary, and checking what it reports and writes."""
 
+import base64
 import json
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,25 @@ class Strata:
         options = [f"--{name}={number}" for name, number in numbers.items()]
         result, printed = run([self.binaries / "examples/bench", task, self.db, *options])
         return result, float(printed)
+
+    @contextmanager
+    def serving(self) -> Iterator[tuple[str, dict[str, str]]]:
+        """Serves it on loopback. Gives the address, and the headers that sign an editor in."""
+        _, user = self.command("user", "add", "bench", "--role", "editor")
+        credentials = base64.b64encode(f"{user['key']}:{user['secret']}".encode()).decode()
+        command: list[str | Path] = [self.binaries / "strata", "serve", "--db", self.db, "--json"]
+        with (
+            self.db.with_suffix(".log").open("w") as log,
+            subprocess.Popen(
+                [*command, "--listen", "127.0.0.1:0"], stdout=subprocess.PIPE, stderr=log
+            ) as server,
+        ):
+            try:
+                assert server.stdout, "it is a pipe"
+                url = json.loads(server.stdout.readline())["url"].rstrip("/")
+                yield url, {"Authorization": f"Basic {credentials}"}
+            finally:
+                server.terminate()
 
     def import_file(self, path: Path, rows: int, *options: str) -> Written:
         result, report = self.command("import", path, *options)

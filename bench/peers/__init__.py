@@ -4,7 +4,11 @@ Each module has `run(workload, scratch)`, which yields a job's name and its seco
 the peer's own process imports it.
 """
 
+import os
 from dataclasses import dataclass
+
+PYGEOAPI = os.environ.get("STRATA_BENCH_PYGEOAPI")
+"""The Python environment that pygeoapi is installed in."""
 
 
 @dataclass(frozen=True)
@@ -30,3 +34,5 @@ PEERS = [
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg"),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
+if PYGEOAPI:
+    PEERS.append(_peer("pygeoapi_server", "pygeoapi on PostGIS", "ogc_extent", "ogc_extent_crs84"))
