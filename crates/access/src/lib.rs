@@ -10,6 +10,7 @@ mod gate;
 mod grant;
 mod memory;
 mod merging;
+mod notes;
 mod secret;
 mod session;
 mod undoing;

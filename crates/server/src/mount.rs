@@ -34,6 +34,9 @@ pub(crate) async fn mount(mut request: Request) -> Result<Request, Problem> {
         *request.uri_mut() =
             inner.parse::<Uri>().map_err(|_| Problem::bad("the path is malformed"))?;
     }
+    if let Some(spelled) = crate::edfi::respell(request.uri()) {
+        *request.uri_mut() = spelled;
+    }
     request.extensions_mut().insert(mount);
     Ok(request)
 }

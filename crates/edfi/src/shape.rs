@@ -1,0 +1,90 @@
+//! How the documents of a table that came from an OpenAPI document differ from its flat rows.
+
+use geostrata_access::Session;
+use geostrata_core::Draft;
+use geostrata_model::{ColumnId, Error, ErrorKind, Result, Table};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json, json};
+
+/// The layout of a table's documents, with its columns named by `C`. The default is flat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shape<C = ColumnId> {
+    /// The namespace, unless it is `ed-fi`.
+    pub namespace: Option<String>,
+    pub references: Vec<Reference<C>>,
+    /// The JSON columns that hold arrays.
+    pub collections: Vec<C>,
+}
+
+/// An object in a document that holds the key of another, such as `schoolReference`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reference<C> {
+    /// The property.
+    pub name: String,
+    /// The name of its schema, such as `edFi_schoolReference`.
+    pub schema: String,
+    /// Its properties and their columns. References may share a column.
+    pub leaves: Vec<(String, C)>,
+}
+
+/// What an OpenAPI document said of a table beyond its definition. Only metadata needs it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Notes {
+    pub description: Option<String>,
+    /// The schemas of properties, by their names.
+    pub properties: Map<String, Json>,
+    /// The schemas that those refer to.
+    pub schemas: Map<String, Json>,
+}
+
+impl<C> Default for Shape<C> {
+    fn default() -> Self {
+        Self { namespace: None, references: Vec::new(), collections: Vec::new() }
+    }
+}
+
+impl<C> Shape<C> {
+    /// The same with its columns named in another way. A reference that has lost a column is left
+    /// out, so its other columns become plain properties.
+    pub fn map<D>(&self, column: impl Fn(&C) -> Option<D>) -> Shape<D> {
+        let reference = |Reference { name, schema, leaves }: &Reference<C>| {
+            let leaves = leaves.iter().map(|(leaf, id)| Some((leaf.clone(), column(id)?)));
+            let leaves = leaves.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
+            Some(Reference { name: name.clone(), schema: schema.clone(), leaves })
+        };
+        Shape {
+            namespace: self.namespace.clone(),
+            references: self.references.iter().filter_map(reference).collect(),
+            collections: self.collections.iter().filter_map(&column).collect(),
+        }
+    }
+}
+
+/// Something that is kept in the catalog beside a table.
+pub(crate) trait Kept: Default + Serialize + DeserializeOwned {
+    const KIND: &str;
+
+    fn load(session: &Session, table: &Table) -> Result<Self> {
+        session.table_note(Self::KIND, table)?.map_or(Ok(Self::default()), |json| stored(&json))
+    }
+
+    fn store(&self, draft: &mut Draft, table: &Table) {
+        draft.set_entry(Self::KIND, &table.key[0].0.to_string(), &json!(self).to_string());
+    }
+}
+
+impl Kept for Shape {
+    const KIND: &str = "edfi-shape";
+}
+
+impl Kept for Notes {
+    const KIND: &str = "edfi-notes";
+}
+
+/// Reads an entry of the catalog.
+pub(crate) fn stored<T: DeserializeOwned>(json: &str) -> Result<T> {
+    let damaged = "an Ed-Fi entry of the catalog cannot be read";
+    serde_json::from_str(json)
+        .map_err(|cause| Error::new(ErrorKind::Damaged, damaged).because(cause))
+}

@@ -1,0 +1,53 @@
+//! Discovery and metadata, which Ed-Fi's clients fetch before they have a token.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use geostrata_access::Role;
+use geostrata_edfi::{Component, Metadata};
+
+use super::settings;
+use crate::{Call, Problem, Reply, Visit};
+
+/// It is the same whether or not the version exists, so it gives no private one away.
+pub(crate) fn discovery(visit: Visit) -> Reply {
+    Ok(Json(geostrata_edfi::discovery(&visit.base, settings(&visit))).into_response())
+}
+
+pub(super) async fn index(visit: Visit) -> Reply {
+    Ok(Json(geostrata_edfi::metadata_index(&visit.base)).into_response())
+}
+
+/// Without a token, the definitions are those that any reader sees.
+async fn describe(
+    visit: Visit,
+    answer: impl FnOnce(&Visit, Metadata) -> Reply + Send + 'static,
+) -> Reply {
+    let reader = || visit.app.gate.anonymous(Role::Reader, None);
+    let call = Call { session: visit.session()?.map_or_else(reader, Ok)?, visit };
+    call.run(|call| answer(call, Metadata::new(call.session.clone(), &call.reference)?)).await
+}
+
+pub(super) async fn dependencies(visit: Visit) -> Reply {
+    const GRAPHML: &str = "application/graphml";
+    describe(visit, |visit, metadata| {
+        Ok(match visit.header(header::ACCEPT).is_some_and(|accept| accept.contains(GRAPHML)) {
+            true => ([(header::CONTENT_TYPE, GRAPHML)], metadata.graphml()).into_response(),
+            false => Json(metadata.dependencies()).into_response(),
+        })
+    })
+    .await
+}
+
+pub(super) async fn openapi(visit: Visit, Path(component): Path<String>) -> Reply {
+    let component = match &*component {
+        "resources" => Component::Resources,
+        "descriptors" => Component::Descriptors,
+        _ => return Err(Problem::new(StatusCode::NOT_FOUND, "/metadata lists the documents")),
+    };
+    describe(visit, move |visit, metadata| {
+        Ok(Json(metadata.openapi(component, &visit.base, settings(visit))?).into_response())
+    })
+    .await
+}
