@@ -30,6 +30,8 @@ pub enum ErrorKind {
     Pruned,
     /// Stored data is damaged; restore a backup.
     Damaged,
+    /// A service that holds the database cannot be reached; try again later.
+    Unavailable,
     /// The operating system refused.
     Io,
 }

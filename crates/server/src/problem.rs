@@ -56,7 +56,7 @@ impl From<Error> for Problem {
                 StatusCode::CONFLICT
             }
             (ErrorKind::Pruned, _) => StatusCode::GONE,
-            (ErrorKind::Busy, _) => StatusCode::SERVICE_UNAVAILABLE,
+            (ErrorKind::Busy | ErrorKind::Unavailable, _) => StatusCode::SERVICE_UNAVAILABLE,
             (ErrorKind::Damaged | ErrorKind::Io, _) => {
                 // The message names the server's files.
                 let problem = Self::new(
