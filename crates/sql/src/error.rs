@@ -1,0 +1,47 @@
+//! Errors on their way into DataFusion and out again.
+
+use arrow::error::ArrowError;
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+use geostrata_model::Error;
+
+/// Wraps an error so that [`ours`] finds it again.
+pub(crate) fn theirs(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// The error at the root of one of DataFusion's, without the names of its internals.
+pub(crate) fn ours(error: DataFusionError) -> Error {
+    let root = error.find_root();
+    let text = match root {
+        DataFusionError::External(cause) => match cause.downcast_ref::<Error>() {
+            Some(error) => return error.copy(),
+            None => cause.to_string(),
+        },
+        DataFusionError::SchemaError(cause, _) => match cause.as_ref() {
+            SchemaError::FieldNotFound { field, valid_fields } => {
+                let mut names: Vec<&str> = Vec::new();
+                for column in valid_fields {
+                    names.extend((!names.contains(&column.name())).then_some(column.name()));
+                }
+                let error = Error::not_found(format!("there is no column {:?}", field.flat_name()));
+                let quotes = "text goes in single quotes";
+                return error.with_hint(match names.join(", ").as_str() {
+                    "" => quotes.to_owned(),
+                    names => format!("the columns are {names}; {quotes}"),
+                });
+            }
+            other => other.to_string(),
+        },
+        DataFusionError::ResourcesExhausted(_) => {
+            return Error::refused("the query needs more memory than it may have")
+                .with_hint("sort, join or group fewer rows or columns");
+        }
+        DataFusionError::ArrowError(cause, _) => match cause.as_ref() {
+            ArrowError::CastError(text) | ArrowError::ParseError(text) => text.clone(),
+            other => other.to_string(),
+        },
+        other => other.message().into_owned(),
+    };
+    Error::invalid(text.trim())
+}

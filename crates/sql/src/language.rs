@@ -1,0 +1,249 @@
+//! The functions, types and rules that queries and expressions share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::ArrayRef;
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, SchemaRef};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue, TableReference};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result as Outcome;
+use datafusion::execution::SessionStateDefaults as Defaults;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner,
+};
+use datafusion::logical_expr::{
+    AggregateUDF, ColumnarValue, Expr, ExprSchemable, HigherOrderUDF, ScalarUDF, TableSource,
+    Volatility, WindowUDF, create_udf, lit,
+};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
+use geostrata_model::{Error, Result, Type};
+
+use crate::error::theirs;
+use crate::spatial;
+
+/// Everything that is the same for every query. It is made on first use.
+pub(crate) struct Language {
+    scalars: HashMap<String, Arc<ScalarUDF>>,
+    pub aggregates: HashMap<String, Arc<AggregateUDF>>,
+    windows: HashMap<String, Arc<WindowUDF>>,
+    planners: Vec<Arc<dyn ExprPlanner>>,
+    pub options: Arc<ConfigOptions>,
+}
+
+fn by_name<F>(all: Vec<Arc<F>>, names: fn(&F) -> (&str, &[String])) -> HashMap<String, Arc<F>> {
+    let mut found = HashMap::new();
+    for function in &all {
+        let (name, aliases) = names(function);
+        let names = aliases.iter().map(String::as_str).chain([name]);
+        found.extend(names.map(|name| (name.to_owned(), function.clone())));
+    }
+    found
+}
+
+pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
+    let mut options = ConfigOptions::new();
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    let scalars = [Defaults::default_scalar_functions(), spatial::scalars()].concat();
+    let aggregates = [Defaults::default_aggregate_functions(), spatial::aggregates()].concat();
+    let mut planners = Defaults::default_expr_planners();
+    planners.push(Arc::new(Rules));
+    Language {
+        scalars: by_name(scalars, |f| (f.name(), f.aliases())),
+        aggregates: by_name(aggregates, |f| (f.name(), f.aliases())),
+        windows: by_name(Defaults::default_window_functions(), |f| (f.name(), f.aliases())),
+        planners,
+        options: Arc::new(options),
+    }
+});
+
+/// Finds the tables that a statement names.
+pub(crate) trait Tables {
+    fn table(&self, name: &TableReference) -> Result<Arc<dyn TableSource>>;
+    fn function(&self, name: &str, arguments: &[Expr]) -> Result<Arc<dyn TableSource>>;
+}
+
+/// What names mean to the planner. These tables are all that it can reach: it knows of no files.
+pub(crate) struct Names<'a>(pub Option<&'a dyn Tables>);
+
+impl Names<'_> {
+    fn tables(&self) -> Result<&dyn Tables> {
+        self.0.ok_or_else(|| Error::invalid("an expression cannot read a table"))
+    }
+}
+
+impl ContextProvider for Names<'_> {
+    fn get_table_source(&self, name: TableReference) -> Outcome<Arc<dyn TableSource>> {
+        self.tables().and_then(|tables| tables.table(&name)).map_err(theirs)
+    }
+
+    fn get_table_function_source(
+        &self,
+        name: &str,
+        arguments: Vec<Expr>,
+    ) -> Outcome<Arc<dyn TableSource>> {
+        self.tables().and_then(|tables| tables.function(name, &arguments)).map_err(theirs)
+    }
+
+    fn create_cte_work_table(&self, name: &str, of: SchemaRef) -> Outcome<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, of))))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &LANGUAGE.planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Rules))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        LANGUAGE.scalars.get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        LANGUAGE.aggregates.get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        LANGUAGE.windows.get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &LANGUAGE.options
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        LANGUAGE.scalars.keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        LANGUAGE.aggregates.keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        LANGUAGE.windows.keys().cloned().collect()
+    }
+}
+
+/// Where the language differs from DataFusion's own.
+#[derive(Debug)]
+pub(crate) struct Rules;
+
+/// Times are in microseconds, as stored. Nanoseconds would end in the year 2262.
+impl TypePlanner for Rules {
+    fn plan_type_field(&self, named: &ast::DataType) -> Outcome<Option<FieldRef>> {
+        let ty = match named {
+            ast::DataType::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
+                Type::Instant
+            }
+            ast::DataType::Timestamp(..) | ast::DataType::Datetime(_) => Type::Timestamp,
+            ast::DataType::Time(_, TimezoneInfo::None) => Type::Time,
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(ArrowField::new("", ty.arrow(), true))))
+    }
+}
+
+/// Whole numbers are added, subtracted and multiplied in 64 bits, and fail instead of wrapping.
+impl ExprPlanner for Rules {
+    fn plan_binary_op(
+        &self,
+        expr: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Outcome<PlannerResult<RawBinaryExpr>> {
+        static CHECKED: LazyLock<[ScalarUDF; 3]> = LazyLock::new(|| {
+            [
+                checked("add", |a, b| Ok(numeric::add(a, b)?)),
+                checked("subtract", |a, b| Ok(numeric::sub(a, b)?)),
+                checked("multiply", |a, b| Ok(numeric::mul(a, b)?)),
+            ]
+        });
+        let index = match expr.op {
+            BinaryOperator::Plus => 0,
+            BinaryOperator::Minus => 1,
+            BinaryOperator::Multiply => 2,
+            _ => return Ok(PlannerResult::Original(expr)),
+        };
+        let whole = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty.is_signed_integer());
+        Ok(if whole(&expr.left) && whole(&expr.right) {
+            PlannerResult::Planned(CHECKED[index].call(vec![expr.left, expr.right]))
+        } else {
+            PlannerResult::Original(expr)
+        })
+    }
+}
+
+fn checked(name: &str, kernel: fn(&ArrayRef, &ArrayRef) -> Outcome<ArrayRef>) -> ScalarUDF {
+    let run = move |arguments: &[ColumnarValue]| {
+        let arrays = ColumnarValue::values_to_arrays(arguments)?;
+        kernel(&arrays[0], &arrays[1]).map(ColumnarValue::Array)
+    };
+    let types = vec![DataType::Int64; 2];
+    create_udf(name, types, DataType::Int64, Volatility::Immutable, Arc::new(run))
+}
+
+/// A literal takes the type of what it is compared with: text that of a time or a boolean, and a
+/// number that of a 32-bit float, so that a cell shown as `0.1` equals `0.1`.
+impl FunctionRewrite for Rules {
+    fn name(&self) -> &str {
+        "literals"
+    }
+
+    fn rewrite(
+        &self,
+        mut expr: Expr,
+        schema: &DFSchema,
+        _: &ConfigOptions,
+    ) -> Outcome<Transformed<Expr>> {
+        let mut changed = false;
+        let mut adapt = |literal: &mut Expr, to: &Expr| -> Outcome<()> {
+            let Expr::Literal(value @ (ScalarValue::Utf8(_) | ScalarValue::Float64(_)), _) =
+                literal
+            else {
+                return Ok(());
+            };
+            let Ok(ty) = to.get_type(schema) else { return Ok(()) };
+            if match value {
+                ScalarValue::Utf8(_) => ty.is_temporal() || ty == DataType::Boolean,
+                _ => ty == DataType::Float32,
+            } {
+                (*literal, changed) = (lit(value.cast_to(&ty)?), true);
+            }
+            Ok(())
+        };
+        match &mut expr {
+            Expr::BinaryExpr(both) if both.op.negate().is_some() => {
+                adapt(&mut both.left, &both.right)?;
+                adapt(&mut both.right, &both.left)?;
+            }
+            Expr::Between(range) => {
+                adapt(&mut range.low, &range.expr)?;
+                adapt(&mut range.high, &range.expr)?;
+            }
+            Expr::InList(among) => {
+                among.list.iter_mut().try_for_each(|item| adapt(item, &among.expr))?;
+            }
+            _ => {}
+        }
+        Ok(Transformed::new_transformed(expr, changed))
+    }
+}

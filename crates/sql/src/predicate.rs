@@ -1,0 +1,58 @@
+//! An expression as a test of stored rows.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use geostrata_core::Condition;
+use geostrata_model::{Error, Field, Result, Table};
+
+use crate::error::ours;
+use crate::fields;
+
+pub(crate) struct Predicate {
+    names: Vec<String>,
+    schema: SchemaRef,
+    test: Arc<dyn PhysicalExpr>,
+}
+
+impl Predicate {
+    /// The types in `expr` have been made to agree already.
+    pub fn new(expr: &Expr, table: &Table) -> Result<Self> {
+        let expr = unnormalize_col(expr.clone());
+        let named = expr.column_refs();
+        let read = table.columns.iter().map(|column| &column.field);
+        let read: Vec<&Field> =
+            read.filter(|field| named.iter().any(|column| field.is_named(column.name()))).collect();
+        let schema = fields::schema(read.iter().copied());
+        let input = DFSchema::try_from(schema.clone()).map_err(ours)?;
+        let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
+        let test = create_physical_expr(&expr, &input, &props, &context).map_err(ours)?;
+        Ok(Self { names: read.iter().map(|field| field.name.clone()).collect(), schema, test })
+    }
+}
+
+impl Condition for Predicate {
+    fn columns(&self) -> &[String] {
+        &self.names
+    }
+
+    fn test(&self, cells: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), cells.into(), &options)?;
+        let passed = self.test.evaluate(&batch).and_then(|it| it.into_array(rows)).map_err(ours)?;
+        if passed.logical_null_count() == rows {
+            return Ok(BooleanBuffer::new_unset(rows));
+        }
+        let passed = passed.as_boolean_opt();
+        let passed = passed.ok_or_else(|| Error::invalid("a condition has to be true or false"))?;
+        Ok(passed.nulls().map_or_else(|| passed.values().clone(), |n| n.inner() & passed.values()))
+    }
+}

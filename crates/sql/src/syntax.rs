@@ -1,0 +1,135 @@
+//! From text to a syntax tree whose depth is safe to work with.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, FunctionArguments, Ident, ObjectName, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use geostrata_model::{Error, Result};
+
+use crate::fields::folded;
+
+/// How deep an expression may be. A chain of ANDs or ORs counts as a balanced tree.
+pub(crate) const MAX_DEPTH: usize = 100;
+/// How many tokens may follow each other with no comma. The parser makes a level of every two.
+const MAX_RUN: usize = 10_000;
+
+pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
+    tokens.map_err(|error| unreadable(error.into()))
+}
+
+pub(crate) fn is_space(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}
+
+fn too_deep(limit: usize) -> Error {
+    Error::invalid(format!("it is nested too deeply: the limit is {limit} levels"))
+}
+
+pub(crate) fn unreadable(error: ParserError) -> Error {
+    match error {
+        ParserError::RecursionLimitExceeded => Error::invalid("it is nested too deeply"),
+        ParserError::TokenizerError(text) | ParserError::ParserError(text) => {
+            let text = text.replace("Expected:", "expected").replace("found:", "found");
+            let text = text.replace("at Line:", "at line").replace("Column:", "column");
+            Error::invalid(format!("syntax error: {}", text.replace("found EOF", "found the end")))
+        }
+    }
+}
+
+/// A parser of the tokens, with every name in lower case.
+pub(crate) fn parser(mut tokens: Vec<TokenWithSpan>, depth: usize) -> Result<Parser<'static>> {
+    // For each open bracket: the tokens since the last comma, and the longest such run before.
+    let mut runs = vec![(0, 0)];
+    for token in tokens.iter_mut().filter(|token| !is_space(token)) {
+        let mut length = 1;
+        match &mut token.token {
+            Token::Word(word) => word.value = folded(&word.value),
+            Token::LParen | Token::LBracket => runs.push((0, 0)),
+            Token::RParen | Token::RBracket if runs.len() > 1 => {
+                length += runs.pop().map_or(0, |(run, longest)| usize::max(run, longest));
+            }
+            _ => {}
+        }
+        if runs.len() > depth + 1 {
+            return Err(too_deep(depth));
+        }
+        let Some((run, longest)) = runs.last_mut() else { continue };
+        *run += length;
+        if *run > MAX_RUN {
+            return Err(Error::invalid(format!(
+                "an expression has over {MAX_RUN} words and signs"
+            ))
+            .with_hint("write a long list of choices as IN (a, b, c)"));
+        }
+        if token.token == Token::Comma {
+            (*run, *longest) = (0, usize::max(*run, *longest));
+        }
+    }
+    let parser = Parser::new(&GenericDialect).with_recursion_limit(2 * depth + 8);
+    Ok(parser.with_tokens_with_locations(tokens))
+}
+
+/// The operands of a chain of one operator, such as `a OR b OR c`.
+pub(crate) fn operands(expr: Expr, of: &BinaryOperator) -> Vec<Expr> {
+    let (mut waiting, mut found) = (vec![expr], Vec::new());
+    while let Some(expr) = waiting.pop() {
+        match expr {
+            Expr::BinaryOp { left, op, right } if op == *of => waiting.extend([*right, *left]),
+            other => found.push(other),
+        }
+    }
+    found
+}
+
+/// Joins operands, in order, as a balanced tree.
+pub(crate) fn chain(mut operands: Vec<Expr>, op: &BinaryOperator) -> Option<Expr> {
+    if operands.len() < 2 {
+        return operands.pop();
+    }
+    let right = Box::new(chain(operands.split_off(operands.len() / 2), op)?);
+    Some(Expr::BinaryOp { left: Box::new(chain(operands, op)?), op: op.clone(), right })
+}
+
+/// Balances long chains, tells aggregates from functions of the same name, and checks the depth.
+pub(crate) fn tidy(tree: &mut impl VisitMut, depth: usize) -> Result<()> {
+    tree.visit(&mut Tidy { left: depth }).continue_value().ok_or_else(|| too_deep(depth))
+}
+
+struct Tidy {
+    left: usize,
+}
+
+impl VisitorMut for Tidy {
+    type Break = ();
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        match expr {
+            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                let op = op.clone();
+                let whole = std::mem::replace(expr, Expr::Tuple(Vec::new()));
+                *expr = chain(operands(whole, &op), &op).expect("a chain has operands");
+            }
+            Expr::Function(call) => {
+                if matches!(&call.args, FunctionArguments::List(list) if list.args.len() == 1)
+                    && let name @ ("st_union" | "st_collect") = call.name.to_string().as_str()
+                {
+                    call.name = ObjectName::from(vec![Ident::new(format!("{name}_agg"))]);
+                }
+            }
+            _ => {}
+        }
+        let Some(left) = self.left.checked_sub(1) else { return ControlFlow::Break(()) };
+        self.left = left;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
+        self.left += 1;
+        ControlFlow::Continue(())
+    }
+}
