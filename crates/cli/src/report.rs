@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
+pub use geostrata_load::json::merged;
 use geostrata_model::{Error, Position};
 use serde_json::{Map, Value as Json, json};
 
@@ -118,14 +119,6 @@ fn write_lines(stream: impl Write, lines: &[Line]) -> io::Result<()> {
     let mut stream = BufWriter::new(stream);
     lines.iter().try_for_each(|line| writeln!(stream, "{line}"))?;
     stream.flush()
-}
-
-/// The members of two JSON objects.
-pub fn merged(mut first: Json, second: Json) -> Json {
-    if let (Json::Object(first), Json::Object(second)) = (&mut first, second) {
-        first.extend(second);
-    }
-    first
 }
 
 fn causes(error: &Error) -> impl Iterator<Item = String> {

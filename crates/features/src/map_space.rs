@@ -108,6 +108,21 @@ impl MapSpace {
     pub fn lon_lat_bounds(&self, extent: &Extent) -> Option<Extent> {
         bounds(grid(extent, 16).filter_map(|point| self.degrees(point)))
     }
+
+    /// An extent around the part of `reach` that lies within some longitudes and latitudes; none
+    /// if no part does.
+    pub fn part_of(&self, reach: &Extent, degrees: &Extent) -> Option<Extent> {
+        // Far from the table, its projection may give nonsense.
+        let covered = self.lon_lat_bounds(reach).filter(|covered| covered.intersects(degrees))?;
+        let margin = (covered.x1 - covered.x0).max(covered.y1 - covered.y0) / 100.0 + 1e-6;
+        let near = Extent {
+            x0: degrees.x0.max(covered.x0 - margin),
+            y0: degrees.y0.max(covered.y0 - margin),
+            x1: degrees.x1.min(covered.x1 + margin),
+            y1: degrees.y1.min(covered.y1 + margin),
+        };
+        bounds(grid(&near, 16).filter_map(|place| self.native(place)))
+    }
 }
 
 /// The corners of `steps` by `steps` cells that cover an extent, row by row.

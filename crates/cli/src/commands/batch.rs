@@ -80,8 +80,7 @@ fn list(batches: &[Batch]) -> Report {
     headings.extend(batches.iter().any(|batch| batch.arrival.is_some()).then_some("ARRIVAL"));
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for batch in batches {
-        let report =
-            LoadReport { errors: Vec::new(), rejected_rows: Vec::new(), ..LoadReport::of(batch) };
+        let report = LoadReport::of(batch).without_faults();
         objects.push(load_json(batch, &report));
         let cells = [
             batch.id.to_string(),

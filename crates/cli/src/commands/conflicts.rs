@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use geostrata_core::Conflict;
+use geostrata_load::json::{self, Spelling};
 use geostrata_load::write_conflicts;
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
@@ -11,7 +12,7 @@ use crate::args::{ByArg, Writing};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::{Form, Report};
-use crate::show::conflicts::{full_json, full_lines, resolve_hint};
+use crate::show::conflicts::{full_lines, resolve_hint};
 use crate::text::{Line, count};
 
 /// How many conflicts are shown unless the user says otherwise.
@@ -50,7 +51,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         Report::new(json!({ "version": version, "conflicts": open, "resolved": resolved }));
     if context.form == Form::Json {
         let listed = conflicts.iter().take(args.limit.unwrap_or(usize::MAX));
-        report = report.with(json!({ "conflict_details": Json::from_iter(listed.map(full_json)) }));
+        report = report.with(json!({ "conflict_details": Json::from_iter(listed.map(|it| json::conflict(it, Spelling::Plain))) }));
     }
     let limit = args.limit.unwrap_or(if args.out.is_some() { 0 } else { SHOWN });
     for conflict in conflicts.iter().take(limit) {

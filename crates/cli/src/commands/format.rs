@@ -57,19 +57,10 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             Ok(report.with(json!({ "format": format.name })))
         }
         Args::List => {
-            let mut formats = PackageFormat::all_added(&db)?;
-            let added = formats.len();
-            for format in PackageFormat::all_built_in()? {
-                if PackageFormat::added(&db, &format.name)?.is_none() {
-                    formats.push(format);
-                }
-            }
             let (mut objects, mut rows) = (Vec::<Json>::new(), Vec::new());
-            for (index, PackageFormat { name, description, .. }) in formats.iter().enumerate() {
-                objects.push(
-                    json!({ "name": name, "description": description, "added": index < added }),
-                );
-                let status = if index < added { "added" } else { "built in" };
+            for (PackageFormat { name, description, .. }, added) in &PackageFormat::all(&db)? {
+                objects.push(json!({ "name": name, "description": description, "added": added }));
+                let status = if *added { "added" } else { "built in" };
                 rows.push([name, status, description].map(Line::from).to_vec());
             }
             Ok(Report::new(json!({ "formats": objects }))

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use geostrata_core::{Database, RowEvent, State, VersionId, parse_key};
+use geostrata_load::json;
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
 
 use crate::args;
 use crate::context::Context;
 use crate::report::{Report, merged};
-use crate::show::outcome::{counts_cell, tables_json};
+use crate::show::outcome::counts_cell;
 use crate::show::rows::{change_json, change_lines};
 use crate::text::{CYAN, Line, PLAIN, STRONG, columns, moment};
 
@@ -68,7 +69,7 @@ fn states(db: &Database, states: &[State]) -> Result<Report> {
     });
     let objects = states.iter().map(|state| {
         merged(
-            state_json(state, &versions[&state.version]),
+            json::state(state, &versions[&state.version]),
             json!({ "markers": markers_of(state) }),
         )
     });
@@ -79,7 +80,7 @@ fn states(db: &Database, states: &[State]) -> Result<Report> {
 fn row_history(db: &Database, events: &[RowEvent]) -> Result<Report> {
     let versions = version_names(db, events.iter().map(|event| &event.state))?;
     let objects = events.iter().map(|RowEvent { state, table, change }| {
-        merged(state_json(state, &versions[&state.version]), change_json(table, change))
+        merged(json::state(state, &versions[&state.version]), change_json(table, change))
     });
     let lines = events.iter().flat_map(|RowEvent { state, table, change }| {
         let (version, when) = (&versions[&state.version], moment(state.moment));
@@ -103,17 +104,4 @@ fn version_names<'a>(
         }
     }
     Ok(names)
-}
-
-fn state_json(state: &State, version: &str) -> Json {
-    let object = json!({
-        "id": state.id,
-        "moment": moment(state.moment),
-        "author": state.author,
-        "message": state.message,
-        "version": version,
-        "kind": state.kind,
-        "tables": tables_json(&state.changes),
-    });
-    merged(object, json!(state.counts()))
 }

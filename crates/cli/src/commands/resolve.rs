@@ -1,6 +1,7 @@
 //! `strata resolve`
 
 use geostrata_core::{ConflictFilter, Side, parse_key};
+use geostrata_load::json::conflict_summary;
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
 
@@ -8,7 +9,7 @@ use crate::args::{self, ByArg, table_of_either_side};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
-use crate::show::conflicts::{resolve_hint, summary_json};
+use crate::show::conflicts::resolve_hint;
 use crate::text::count;
 
 /// Decide conflicts; cells that merged cleanly stay merged
@@ -59,7 +60,8 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     };
     let filter = ConflictFilter { table: args.table, key, column: args.column };
     let done = db.resolve(version, &filter, side, args.by.map(Into::into))?;
-    let (open, details) = (done.open.len(), Json::from_iter(done.open.iter().map(summary_json)));
+    let (open, details) =
+        (done.open.len(), Json::from_iter(done.open.iter().map(conflict_summary)));
     Ok(Report::new(
         json!({ "resolved": done.resolved, "conflicts": open, "conflict_details": details }),
     )

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use geostrata_core::{Counts, Database, Unposted, Version, VersionEdit, VersionStatus, Visibility};
+use geostrata_load::json;
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
 
@@ -126,16 +127,7 @@ pub fn created(db: &Database, version: &Version) -> Result<Report> {
 }
 
 fn version_json(version: &Version, parent: Option<&Version>) -> Json {
-    json!({
-        "name": version.name,
-        "parent": parent.map(|parent| &parent.name),
-        "head": version.head,
-        "base": parent.map(|_| version.base),
-        "created": version.created,
-        "owner": version.owner,
-        "visibility": version.visibility,
-        "description": version.description,
-    })
+    json::version(version, parent.map(|parent| parent.name.as_str()))
 }
 
 fn list(db: &Database, only: Option<Visibility>) -> Result<Report> {
@@ -146,13 +138,7 @@ fn list(db: &Database, only: Option<Visibility>) -> Result<Report> {
     let wanted = |status: &VersionStatus| only.is_none_or(|only| status.version.visibility == only);
     let objects = statuses.iter().filter(|status| wanted(status)).map(|status| {
         let parent = status.version.parent.and_then(|parent| by_id.get(&parent).copied());
-        let changes = |counts, schema| merged(json!(counts), json!({ "schema_changes": schema }));
-        let standing = json!({
-            "ahead": changes(status.ahead, status.ahead_schema),
-            "behind": changes(status.behind, status.behind_schema),
-            "conflicts": status.conflicts,
-        });
-        merged(version_json(&status.version, parent), standing)
+        merged(version_json(&status.version, parent), json::standing(status))
     });
     let drawn = statuses.iter().zip(branches(&statuses)).filter(|(status, _)| wanted(status));
     let rows = drawn.map(|(status, branch)| {

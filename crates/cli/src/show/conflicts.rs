@@ -2,12 +2,10 @@
 
 use geostrata_core::{Conflict, key_text};
 use geostrata_model::Value;
-use serde_json::{Value as Json, json};
 
-use super::rows::{brief_among, row_json};
+use super::rows::brief_among;
 use crate::args::ByArg;
 use crate::context::Context;
-use crate::report::merged;
 use crate::text::{FAINT, GREEN, Line, RED, STRONG, columns, number};
 
 /// How many conflicts a summary names.
@@ -73,31 +71,6 @@ pub fn full_lines(conflict: &Conflict) -> Vec<Line> {
         .into_iter()
         .chain(columns(headings, cells).into_iter().map(|line| line.indented(2)))
         .collect()
-}
-
-pub fn summary_json(conflict: &Conflict) -> Json {
-    json!({
-        "kind": conflict.kind,
-        "table": conflict.table.name,
-        "key": conflict.key.as_deref().map(key_text),
-        "columns": conflict.columns,
-        "detail": conflict.detail,
-    })
-}
-
-pub fn full_json(conflict: &Conflict) -> Json {
-    let decisions = conflict
-        .decisions
-        .iter()
-        .map(|decision| json!({ "column": decision.column, "kept": decision.kept }));
-    let rest = json!({
-        "open": conflict.is_open(),
-        "decisions": Json::from_iter(decisions),
-        "ancestor": row_json(&conflict.table, conflict.ancestor.as_ref()),
-        "edit": row_json(&conflict.table, conflict.edit.as_ref()),
-        "target": row_json(&conflict.table, conflict.target.as_ref()),
-    });
-    merged(summary_json(conflict), rest)
 }
 
 /// The next step for a version that conflicts have stopped.

@@ -1,37 +1,11 @@
 //! What a load found and did.
 
-use geostrata_core::{Batch, BatchId};
+use geostrata_core::BatchId;
+pub use geostrata_load::json::batch as load_json;
 use geostrata_load::{Fault, LoadReport, RECORDED_FAULTS};
-use serde_json::{Value as Json, json};
 
 use super::outcome::counts_line;
-use crate::report::merged;
 use crate::text::{Line, RED, YELLOW, columns, count, number};
-
-/// The report's members, and what the batch's record adds to them.
-pub fn load_json(batch: &Batch, report: &LoadReport) -> Json {
-    let mut object = merged(
-        json!({
-            "batch": batch.id,
-            "outcome": batch.outcome,
-            "commit_type": batch.commit_type,
-            "format": batch.format,
-            "facility": batch.facility,
-            "version": batch.version,
-            "submitter": batch.submitter,
-            "arrival": batch.arrival,
-            "started": batch.started,
-            "rows": batch.rows,
-            "files": batch.files,
-            "reverted_by": batch.reverted_by,
-        }),
-        json!(report),
-    );
-    if let Some(state) = batch.state {
-        object["state"] = json!(state);
-    }
-    object
-}
 
 /// Each table's share, the rows overwritten, the check errors and the rejected rows.
 pub fn load_lines(report: &LoadReport) -> Vec<Line> {

@@ -1,11 +1,12 @@
 //! What a write did.
 
-use geostrata_core::{Counts, Draft, Outcome, TableCounts};
+use geostrata_core::{Counts, Draft, Outcome};
+use geostrata_load::json::{self, Spelling};
 use geostrata_model::{Result, TableId};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::conflicts;
-use crate::report::{Report, Status, merged};
+use crate::report::{Report, Status};
 use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
 
 /// How many renumbered rows are named in a notice.
@@ -35,35 +36,9 @@ pub fn counts_cell(counts: Counts) -> Line {
     parts.reduce(|line, part| line.then(" ").then(part)).unwrap_or_else(|| "0".into())
 }
 
-pub fn tables_json(changes: &[TableCounts]) -> Json {
-    changes
-        .iter()
-        .map(|change| merged(json!({ "table": change.table }), json!(change.counts)))
-        .collect()
-}
-
-/// The totals, `state` if one was made, and the number of open conflicts.
+/// The totals, `state` if one was made, and the open conflicts.
 pub fn outcome_json(version: &str, outcome: &Outcome) -> Json {
-    let mut object = merged(
-        json!(outcome.counts()),
-        json!({ "conflicts": outcome.conflicts.len(), "version": version, "tables": tables_json(&outcome.changes) }),
-    );
-    if let Some(state) = outcome.state {
-        object["state"] = json!(state);
-    }
-    if !outcome.conflicts.is_empty() {
-        object["conflict_details"] =
-            outcome.conflicts.iter().map(conflicts::summary_json).collect();
-    }
-    if !outcome.renumbered.is_empty() {
-        let table =
-            |id| outcome.changes.iter().find(|change| change.id == id).map(|change| &change.table);
-        let moves = outcome.renumbered.iter();
-        object["renumbered"] = moves
-            .map(|row| json!({ "table": table(row.table), "old": row.old, "new": row.new }))
-            .collect();
-    }
-    object
+    json::outcome(version, outcome, usize::MAX, Spelling::Plain)
 }
 
 /// Reports a write to `version`. If conflicts stopped it, `next` says how to go on.

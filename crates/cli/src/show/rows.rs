@@ -1,24 +1,15 @@
 //! Cells, rows and changes to them.
 
 use geostrata_core::{Operation, RowChange, key_text};
+use geostrata_load::json::{Spelling, as_typed};
 use geostrata_model::geometry::{describe, describe_change};
-use geostrata_model::{Column, Table, Type, Value};
+use geostrata_model::{Column, Table, Value};
 use serde_json::{Value as Json, json};
 
 use crate::text::{FAINT, GREEN, Line, PLAIN, RED, YELLOW, columns, count};
 
 /// How many characters of a value are shown among others.
 const LONGEST: usize = 60;
-
-/// A 32-bit float as the number that it was written as, not as its exact 64-bit expansion.
-fn as_typed(column: &Column, value: &Value) -> Value {
-    match value {
-        Value::Float(wide) if column.ty == Type::Float32 => {
-            Value::Float((*wide as f32).to_string().parse().unwrap_or(*wide))
-        }
-        other => other.clone(),
-    }
-}
 
 /// The whole of a value. Text is quoted only where it could be misread.
 pub fn whole(column: &Column, value: &Value) -> Line {
@@ -108,19 +99,9 @@ pub fn change_lines(table: &Table, change: &RowChange) -> Vec<Line> {
 
 /// An object with a member for each column; null for no row.
 pub fn row_json(table: &Table, row: Option<&Vec<Value>>) -> Json {
-    row.map_or(Json::Null, |row| {
-        let cells = table.columns.iter().zip(row);
-        cells.map(|(column, value)| (column.name.clone(), json!(as_typed(column, value)))).collect()
-    })
+    json!(Spelling::Plain.row(table, row.map(Vec::as_slice)))
 }
 
 pub fn change_json(table: &Table, change: &RowChange) -> Json {
-    let changed: Vec<_> = change.changed.iter().map(|&index| &table.columns[index].name).collect();
-    json!({
-        "operation": change.operation,
-        "key": key_text(&change.key),
-        "columns": changed,
-        "old": row_json(table, change.old.as_ref()),
-        "new": row_json(table, change.new.as_ref()),
-    })
+    json!(Spelling::Plain.change(table, change))
 }

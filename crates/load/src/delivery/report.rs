@@ -171,6 +171,11 @@ impl LoadReport {
         Self::deserialize(&batch.report).unwrap_or_default()
     }
 
+    /// The same without its lists of check errors and rejected rows.
+    pub fn without_faults(self) -> Self {
+        Self { errors: Vec::new(), rejected_rows: Vec::new(), ..self }
+    }
+
     /// As much of it as a batch keeps.
     pub(super) fn recorded(&self) -> serde_json::Value {
         let mut value = serde_json::json!(Self { errors: Vec::new(), ..self.clone() });

@@ -53,6 +53,14 @@ impl PackageFormat {
         db.entries(KIND)?.iter().map(|(_, source)| Self::parse(source)).collect()
     }
 
+    /// The added formats, then the built-in ones that none replaces. Each says whether it is added.
+    pub fn all(db: &Database) -> Result<Vec<(Self, bool)>> {
+        let (added, mut built_in) = (Self::all_added(db)?, Self::all_built_in()?);
+        built_in.retain(|format| !added.iter().any(|other| same(&other.name, &format.name)));
+        let added = added.into_iter().map(|format| (format, true));
+        Ok(added.chain(built_in.into_iter().map(|format| (format, false))).collect())
+    }
+
     /// The format of this name that has been added to a database.
     pub fn added(db: &Database, name: &str) -> Result<Option<Self>> {
         db.entry(KIND, &name.to_lowercase())?.map(|source| Self::parse(&source)).transpose()

@@ -159,9 +159,3 @@ pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
     }
     object
 }
-
-/// A batch for a list: without its check errors and rejected rows.
-pub fn batch_summary(record: &Batch) -> Json {
-    let report = LoadReport::of(record);
-    batch(record, &LoadReport { errors: Vec::new(), rejected_rows: Vec::new(), ..report })
-}

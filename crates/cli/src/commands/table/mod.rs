@@ -3,12 +3,13 @@
 mod define;
 
 use geostrata_core::Snapshot;
+use geostrata_load::json;
 use geostrata_model::{KeyKind, Result, Table};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use crate::args::{At, Destination};
 use crate::context::Context;
-use crate::report::{Report, merged};
+use crate::report::Report;
 use crate::show::outcome::commit;
 use crate::text::{Line, STRONG, columns, count, number};
 
@@ -58,15 +59,11 @@ fn crs(table: &Table) -> Option<String> {
     table.geometry()?.crs().map(ToString::to_string)
 }
 
-fn summary_json(table: &Table, rows: u64) -> Json {
-    json!({ "name": table.name, "rows": rows, "key": key_names(table), "key_kind": table.key_kind, "crs": crs(table) })
-}
-
 fn list(snapshot: &Snapshot) -> Result<Report> {
     let (mut lines, mut objects) = (Vec::new(), Vec::new());
     for table in &snapshot.schema().tables {
         let rows = snapshot.table(&table.name)?.count()?;
-        objects.push(summary_json(table, rows));
+        objects.push(json::table_summary(table, rows));
         let crs = crs(table).or(table.geometry().map(|_| "unknown".to_owned())).unwrap_or_default();
         let cells = [
             table.name.clone(),
@@ -86,10 +83,9 @@ fn show(snapshot: &Snapshot, name: &str) -> Result<Report> {
     let (table, rows) = (view.table(), view.count()?);
     let constraints: Vec<_> =
         table.constraints.iter().map(|rule| snapshot.schema().describe(table, rule)).collect();
-    let (mut lines, mut objects) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
     for column in &table.columns {
         let crs = column.crs().map(ToString::to_string);
-        objects.push(json!({ "name": column.name, "type": column.ty, "provisional": column.provisional, "crs": crs }));
         let note = match crs {
             Some(crs) => crs,
             None if column.geometry.is_some() => "unknown CRS".to_owned(),
@@ -102,10 +98,8 @@ fn show(snapshot: &Snapshot, name: &str) -> Result<Report> {
             note.into(),
         ]);
     }
-    let details =
-        json!({ "columns": objects, "constraints": constraints, "ignored": table.ignored });
     let kind = if table.key_kind == KeyKind::Surrogate { " (surrogate)" } else { "" };
-    Ok(Report::new(merged(summary_json(table, rows), details))
+    Ok(Report::new(json::table(snapshot.schema(), table, rows))
         .line(Line::styled(STRONG, &table.name).then(format!(": {}", count(rows, "row"))))
         .lines(columns(&[], lines))
         .line(format!("Key: {}{kind}", key_names(table).join(", ")))
