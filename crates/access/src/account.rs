@@ -4,6 +4,7 @@ use geostrata_core::Database;
 use geostrata_model::{Error, ErrorKind, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use crate::secret::{hash, random};
 use crate::{Grant, Secret};
@@ -116,9 +117,11 @@ impl Accounts<'_> {
         let grants = self.bound(grants)?;
         let account = Account { name, role, grants, key, created, revoked: false, secret };
         self.0.update_entry(KIND, &account.name.to_lowercase(), |taken| match taken {
-            None => account.encode().map(Some),
-            Some(_) => Err(Error::refused(format!("there is a user {:?} already", account.name))
-                .with_hint("`strata user rotate` gives it a new secret")),
+            Some(json) if !read::<Account>(&json)?.is_provisional() => {
+                Err(Error::refused(format!("there is a user {:?} already", account.name))
+                    .with_hint("`strata user rotate` gives it a new secret"))
+            }
+            _ => account.encode().map(Some),
         })?;
         Ok(account)
     }
@@ -168,7 +171,38 @@ impl Accounts<'_> {
     }
 }
 
+impl Credentials {
+    /// The account as users are shown it, with its secret.
+    pub fn describe(&self) -> Json {
+        let mut object = self.account.describe();
+        object["secret"] = self.secret.reveal().into();
+        object
+    }
+}
+
 impl Account {
+    /// The account as users are shown it.
+    pub fn describe(&self) -> Json {
+        let grant = |grant: &Grant| {
+            let rows = grant.rows.iter().map(|l| json!({ "column": l.column, "values": l.values }));
+            let (table, read_only) = (&grant.table, grant.read_only);
+            json!({ "table": table, "read_only": read_only, "rows": Json::from_iter(rows) })
+        };
+        json!({
+            "name": self.name,
+            "role": self.role,
+            "grants": self.grants.as_ref().map(|grants| Json::from_iter(grants.iter().map(grant))),
+            "key": self.key,
+            "created": self.created,
+            "revoked": self.revoked,
+        })
+    }
+
+    /// Whether it was only made for the first sign-in. Adding a user of its name replaces it.
+    pub(crate) fn is_provisional(&self) -> bool {
+        self.secret.is_none() && !self.revoked
+    }
+
     fn encode(&self) -> Result<String> {
         if self.role == Role::Admin && self.grants.is_some() {
             let error = Error::invalid("an admin has every table, so none can be named");

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use geostrata_core::Database;
-use geostrata_model::Result;
+use geostrata_model::{Error, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -20,12 +20,21 @@ const FIRST_ADMIN: &str = "admin";
 /// How often expired tokens are cleared away.
 const PURGE_SECONDS: i64 = 600;
 
+impl Session {
+    /// Whether it is that of callers without credentials.
+    pub fn is_anonymous(&self) -> bool {
+        self.name() == ANONYMOUS
+    }
+}
+
 /// Lets callers into a database.
 pub struct Gate {
     db: Database,
     memory: Arc<Memory>,
     /// Each account's session, with the stored account that it was made from.
     sessions: Mutex<HashMap<String, (String, Session)>>,
+    /// The accounts whose keys have been presented, by key.
+    names: Mutex<HashMap<String, String>>,
     purged: AtomicI64,
 }
 
@@ -51,19 +60,50 @@ struct Stored {
 impl Gate {
     /// A gate to `db`.
     pub fn new(db: Database) -> Self {
-        Self { db, memory: Arc::default(), sessions: Mutex::default(), purged: AtomicI64::new(0) }
+        Self {
+            db,
+            memory: Arc::default(),
+            sessions: Mutex::default(),
+            names: Mutex::default(),
+            purged: AtomicI64::new(0),
+        }
     }
 
     /// A token for a key and its secret; none if they are wrong or revoked.
     pub fn issue(&self, key: &str, secret: &str, life: SignedDuration) -> Result<Option<Issued>> {
-        let account = Accounts(&self.db).list()?.into_iter().find(|account| account.key == key);
-        let account = account.filter(|a| !a.revoked && a.secret == Some(hash(secret)));
-        account.map(|account| self.store(&account, life, false)).transpose()
+        self.owner(key, secret)?.map(|(account, _)| self.store(&account, life, false)).transpose()
+    }
+
+    /// The session of a key and its secret; none if they are wrong or revoked.
+    pub fn session_of(&self, key: &str, secret: &str) -> Result<Option<Session>> {
+        Ok(self.owner(key, secret)?.map(|(account, json)| self.admit(account, json)))
+    }
+
+    fn owner(&self, key: &str, secret: &str) -> Result<Option<(Account, String)>> {
+        let names = || self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = names().get(key).cloned();
+        let stored = match known {
+            Some(name) => Vec::from_iter(self.db.entry(account::KIND, &name)?),
+            None => self.db.entries(account::KIND)?.into_iter().map(|(_, json)| json).collect(),
+        };
+        for json in stored.into_iter().filter(|json| json.contains(key)) {
+            let account: Account = read(&json)?;
+            if account.key == key && !account.revoked && account.secret == Some(hash(secret)) {
+                names().insert(key.to_owned(), account.name.to_lowercase());
+                return Ok(Some((account, json)));
+            }
+        }
+        Ok(None)
     }
 
     /// A code that signs in as an account once, within a day.
     pub fn sign_in_code(&self, name: &str) -> Result<Issued> {
-        self.store(&Accounts(&self.db).get(name)?, LINK_LIFE, true)
+        let account = Accounts(&self.db).get(name)?;
+        if account.revoked {
+            return Err(Error::refused(format!("user {} has been revoked", account.name))
+                .with_hint("`strata user rotate` lets it in again"));
+        }
+        self.store(&account, LINK_LIFE, true)
     }
 
     /// While no account has a secret, a sign-in code for an admin, who is added if need be.
@@ -71,7 +111,7 @@ impl Gate {
         let accounts = Accounts(&self.db);
         let admin = match &accounts.list()?[..] {
             [] => accounts.insert(FIRST_ADMIN, Role::Admin, None, None)?,
-            [only] if only.secret.is_none() && !only.revoked => only.clone(),
+            [only] if only.is_provisional() => only.clone(),
             _ => return Ok(None),
         };
         self.store(&admin, LINK_LIFE, true).map(Some)
@@ -90,20 +130,25 @@ impl Gate {
 
     /// Ends a token.
     pub fn sign_out(&self, token: &str) -> Result<()> {
-        self.db.set_entry(KIND, &hash(token), None)
+        // Anyone may ask, so a token that does not exist must not cost a write.
+        let name = hash(token);
+        self.db.entry(KIND, &name)?.map_or(Ok(()), |_| self.db.set_entry(KIND, &name, None))
     }
 
     /// The session of a token; none if that is unknown, expired or revoked.
     pub fn session(&self, token: &str) -> Result<Option<Session>> {
-        let Some((account, json)) = self.holder(token, false)? else { return Ok(None) };
+        Ok(self.holder(token, false)?.map(|(account, json)| self.admit(account, json)))
+    }
+
+    fn admit(&self, account: Account, json: String) -> Session {
         let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, session)) = sessions.get(&account.name).filter(|(then, _)| *then == json) {
-            return Ok(Some(session.clone()));
+            return session.clone();
         }
         let Account { name, role, grants, .. } = account;
         let session = Session::new(&self.db, &name, role, grants, self.memory.clone());
         sessions.insert(name, (json, session.clone()));
-        Ok(Some(session))
+        session
     }
 
     /// The session of callers without credentials, for a server that has been told to have one.

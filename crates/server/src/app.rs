@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_request};
+use axum::response::IntoResponse;
 use axum::routing::get;
-use geostrata_access::{Gate, Session};
+use geostrata_access::{Gate, Grant, Session};
 use geostrata_core::Database;
 use geostrata_model::Result;
 use tokio::sync::watch;
+use tower_http::catch_panic::CatchPanicLayer;
 
+use crate::ops::{self, Monitor, Turns};
 use crate::{Config, Problem, Reply, Visit};
 
 /// What all requests share. It has no [`Database`], so handlers reach data only through a session.
@@ -23,6 +27,11 @@ pub(crate) struct Shared {
     pub anonymous: Option<Session>,
     /// Turns true when the server is told to stop. Streams end then.
     pub stopping: watch::Sender<bool>,
+    pub monitor: Monitor,
+    pub turns: Turns,
+    /// The name of the sign-in cookie. Browsers share cookies between the ports of a host, so each
+    /// database has its own.
+    pub cookie: String,
 }
 
 impl std::ops::Deref for App {
@@ -35,38 +44,63 @@ impl std::ops::Deref for App {
 
 impl App {
     pub fn new(db: Database, config: Config) -> Result<Self> {
-        let gate = Gate::new(db);
-        let anonymous = config.anonymous.map(|role| gate.anonymous(role, None)).transpose()?;
-        Ok(Self(Arc::new(Shared { gate, config, anonymous, stopping: watch::Sender::new(false) })))
+        let (gate, config) = (Gate::new(db.clone()), config.checked()?);
+        let tables = config.anonymous_tables.as_ref();
+        let grants = tables.map(|tables| tables.iter().map(|table| Grant::new(table)).collect());
+        Ok(Self(Arc::new(Shared {
+            anonymous: config.anonymous.map(|role| gate.anonymous(role, grants)).transpose()?,
+            stopping: watch::Sender::new(false),
+            turns: Turns::new(&config.limits),
+            cookie: format!("strata-{:.8}", db.token()?.to_string()),
+            monitor: Monitor::new(db),
+            gate,
+            config,
+        })))
     }
 
-    pub fn router(&self) -> Router {
-        let routes = Router::new()
+    /// Every route, as it is below a version's root.
+    pub fn routes() -> Router<Self> {
+        Router::new()
             .route("/", get(root))
+            .merge(crate::accounts::routes())
             .merge(crate::api::routes())
             .merge(crate::edfi::routes())
             .merge(crate::feed::routes())
             .merge(crate::ogc::routes())
+            .merge(crate::ops::routes())
             .merge(crate::sql::routes())
             .merge(crate::tiles::routes())
             .merge(crate::web::routes())
+    }
+
+    pub fn router(&self) -> Router {
+        let routes = Self::routes()
             .fallback(async || {
                 Problem::new(StatusCode::NOT_FOUND, "there is nothing at this address")
             })
+            .layer(map_request(ops::note_route))
             .layer(DefaultBodyLimit::max(self.config.limits.body))
             .with_state(self.clone());
-        // The version is taken off the path before the routes see it.
+        // These see a request before it is routed, the last one first.
         Router::new()
             .fallback_service(routes)
-            .layer(axum::middleware::map_request(crate::mount::mount))
+            .layer(from_fn_with_state(self.clone(), ops::limit_body))
+            .layer(map_request(crate::mount::mount))
+            .layer(CatchPanicLayer::custom(|panic| Problem::panicked(panic).into_response()))
+            .layer(from_fn_with_state(self.clone(), ops::check_source))
+            .layer(from_fn_with_state(ops::cors(&self.config), ops::share))
+            .layer(from_fn_with_state(self.clone(), ops::frame))
+            .layer(ops::gzip())
     }
 }
 
 async fn root(State(app): State<App>, visit: Visit, headers: HeaderMap) -> Reply {
     let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    if accept.is_some_and(|accept| accept.contains("text/html")) {
-        crate::web::page(&app)
+    let mut response = if accept.is_some_and(|accept| accept.contains("text/html")) {
+        crate::web::page(&app)?
     } else {
-        crate::edfi::discovery(visit)
-    }
+        crate::edfi::discovery(visit)?
+    };
+    response.headers_mut().append(header::VARY, HeaderValue::from_static("accept"));
+    Ok(response)
 }

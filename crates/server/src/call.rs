@@ -1,13 +1,15 @@
 //! What handlers take from a request: where it came in, its parameters, and who sent it.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, header};
 use geostrata_access::Session;
 
 use crate::mount::Mount;
+use crate::ops::Trace;
 use crate::{App, Problem, Reply};
 
 /// A request from anyone.
@@ -22,6 +24,9 @@ pub(crate) struct Visit {
     pub reference: String,
     /// The absolute address of that version's root, without a slash at the end.
     pub base: String,
+    /// The same for the server as a whole.
+    pub root: String,
+    trace: Arc<Trace>,
 }
 
 /// A request from someone who has been let in. As an extractor, it answers 401 to anyone else.
@@ -58,22 +63,27 @@ impl Visit {
 
     /// The caller's session; none if they sent no credentials and the server needs some.
     pub fn session(&self) -> Result<Option<Session>, Problem> {
-        let Some(authorization) = self.header(header::AUTHORIZATION) else {
-            return Ok(self.app.anonymous.clone());
-        };
-        let token =
-            authorization.split_once(' ').filter(|(how, _)| how.eq_ignore_ascii_case("bearer"));
-        let session = self.app.gate.session(token.map_or("", |(_, token)| token.trim()))?;
-        let unknown = "the token is unknown, expired or revoked";
-        session.map(Some).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
+        let session = crate::accounts::identify(self)?;
+        if let Some(session) = &session {
+            self.trace.user.get_or_init(|| session.name().to_owned());
+        }
+        Ok(session)
     }
 }
 
 impl Call {
-    /// Does a request's work on a thread that may block.
+    /// Does a request's work on a thread that may block: as a [read](Self::read) for GET and HEAD,
+    /// and otherwise as a write, which is waited for however long it takes.
     pub async fn run(self, work: impl FnOnce(&Self) -> Reply + Send + 'static) -> Reply {
-        let failed = |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed");
-        tokio::task::spawn_blocking(move || work(&self)).await.map_err(failed)?
+        if self.method.is_safe() {
+            return self.read(work).await;
+        }
+        self.app.clone().turns.write(move || work(&self)).await
+    }
+
+    /// Does work that changes nothing. It is interrupted when its time is up or its client has gone.
+    pub async fn read(self, work: impl FnOnce(&Self) -> Reply + Send + 'static) -> Reply {
+        self.app.clone().turns.read(move || work(&self)).await
     }
 }
 
@@ -83,8 +93,10 @@ impl FromRequestParts<App> for Visit {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let Mount { reference, prefix } =
             parts.extensions.get().cloned().expect("every request has been mounted");
-        let host = parts.headers.get(header::HOST).and_then(|host| host.to_str().ok());
-        let base = format!("http://{}{prefix}", host.unwrap_or("localhost"));
+        let trace: Arc<Trace> = parts.extensions.get().cloned().expect("every request is traced");
+        let root =
+            app.config.public_url.clone().unwrap_or_else(|| format!("http://{}", trace.host));
+        let base = format!("{root}{prefix}");
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         let (method, headers) = (parts.method.clone(), parts.headers.clone());
         Ok(Self {
@@ -94,6 +106,8 @@ impl FromRequestParts<App> for Visit {
             query: query.into_owned().collect(),
             reference,
             base,
+            root,
+            trace,
         })
     }
 }
@@ -103,7 +117,6 @@ impl FromRequestParts<App> for Call {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let visit = Visit::from_request_parts(parts, app).await?;
-        let needed = || Problem::new(StatusCode::UNAUTHORIZED, "this needs credentials");
-        Ok(Self { session: visit.session()?.ok_or_else(needed)?, visit })
+        Ok(Self { session: visit.session()?.ok_or_else(Problem::stranger)?, visit })
     }
 }

@@ -1,22 +1,28 @@
 //! The HTTP server of Geostrata. Handlers parse, call a [`Session`](geostrata_access::Session),
 //! and render.
 
+mod accounts;
 mod api;
 mod app;
 mod call;
 mod config;
 mod edfi;
 mod feed;
+mod jobs;
 mod listen;
 mod mount;
 mod ogc;
+mod ops;
 mod problem;
 mod sql;
 mod tiles;
 mod web;
 
+pub use accounts::sign_in_link;
 pub(crate) use app::App;
 pub(crate) use call::{Call, Visit};
-pub use config::{Config, Limits};
-pub use listen::{Server, sign_in_link};
+pub use config::{Audience, Config, Gzip, Limits, parse_listen};
+pub use jobs::{Job, Task};
+pub use listen::Server;
+pub use ops::{Log, LogFormat, LogLevel, Logging};
 pub(crate) use problem::{Problem, Reply};

@@ -1,5 +1,7 @@
 //! Errors as problem details (RFC 9457).
 
+use std::any::Any;
+
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use geostrata_model::{Constraint, Error, ErrorKind};
@@ -28,6 +30,22 @@ impl Problem {
 
     pub fn bad(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    /// The answer to a caller without credentials.
+    pub fn stranger() -> Self {
+        let hint = "send a key and its secret with HTTP Basic, or a token from /oauth/token";
+        Self::new(StatusCode::UNAUTHORIZED, "this needs credentials").with("hint", hint)
+    }
+
+    /// A failure whose cause only the log is told.
+    pub fn failed(cause: String) -> Self {
+        let detail = "the server failed; its log says why";
+        Self { cause: Some(cause), ..Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail) }
+    }
+
+    pub fn panicked(panic: Box<dyn Any + Send>) -> Self {
+        Self::failed(panic_text(&*panic))
     }
 
     /// Sets a member, unless the value is null.
@@ -59,14 +77,7 @@ impl From<Error> for Problem {
             (ErrorKind::Busy | ErrorKind::Unavailable, _) => StatusCode::SERVICE_UNAVAILABLE,
             (ErrorKind::Damaged | ErrorKind::Io, _) => {
                 // The message names the server's files.
-                let problem = Self::new(
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    "the server failed; its log says why",
-                );
-                let causes =
-                    std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-                let cause = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-                return Self { cause: Some(cause), ..problem.with("kind", error.kind()) };
+                return Self::failed(with_causes(&error)).with("kind", error.kind());
             }
         };
         let at = place.column.as_ref().map(|column| format!("{column}: ")).unwrap_or_default();
@@ -92,4 +103,15 @@ impl IntoResponse for Problem {
         response.extensions_mut().insert(self);
         response
     }
+}
+
+/// An error and all that led to it, on one line.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    format!("panic: {}", text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default())
 }

@@ -22,7 +22,7 @@ pub use follow::{Event, follow};
 pub use layout::{Alter, Layout, Rule, TableName};
 pub use postgres::{Address, Postgres, import_postgres};
 pub use settings::Choices;
-pub use target::{Access, Presence, Target};
+pub use target::{Access, Presence, Target, is_server, open_target};
 pub use working_copy::{
     CheckedIn, CheckedOut, CheckinOptions, CheckoutOptions, Search, checkin, checkout,
 };

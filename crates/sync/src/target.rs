@@ -1,9 +1,36 @@
 //! What a place must be able to do to hold a replica.
 
-use arrow::array::RecordBatch;
-use geostrata_model::{Result, Rows};
+use std::ffi::OsStr;
+use std::path::Path;
 
-use crate::{Alter, Layout, TableName};
+use arrow::array::RecordBatch;
+use geostrata_core::Database;
+use geostrata_load::Loss;
+use geostrata_model::{Error, Result, Rows};
+
+use crate::{Address, Alter, FileTarget, Layout, Postgres, TableName};
+
+/// Whether a location is meant as a server's address, and not as a file.
+pub fn is_server(location: &OsStr) -> bool {
+    let text = location.to_string_lossy();
+    Address::is_meant(&text) || text.contains("://")
+}
+
+/// The target at a `postgresql://` URL, or in a file.
+pub fn open_target(
+    db: &Database,
+    location: &OsStr,
+    schema: Option<String>,
+    loss: Loss,
+) -> Result<Box<dyn Target>> {
+    if is_server(location) {
+        return Ok(Box::new(Postgres::new(Address::parse(&location.to_string_lossy())?, schema)?));
+    }
+    if schema.is_some() {
+        return Err(Error::invalid("--schema is for PostgreSQL, and the target is a file"));
+    }
+    Ok(Box::new(FileTarget::new(db, Path::new(location), loss)?))
+}
 
 /// What a transaction is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

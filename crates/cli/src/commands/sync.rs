@@ -2,14 +2,13 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
 
 use geostrata_core::{Counts, Database};
 use geostrata_load::Silent;
 use geostrata_model::{Error, Result};
 use geostrata_sync::{
-    Address, Choices, Drift, Dropping, Event, FileTarget, Foreign, Method, Postgres, SyncOptions,
-    Synced, TableSynced, Target, Verified, follow, sync, verify,
+    Choices, Drift, Dropping, Event, Foreign, Method, SyncOptions, Synced, TableSynced, Target,
+    Verified, follow, open_target, sync, verify,
 };
 use serde_json::json;
 
@@ -86,20 +85,9 @@ impl std::fmt::Debug for Location {
     }
 }
 
-fn open(db: &Database, args: &Args) -> Result<Box<dyn Target>> {
-    let text = args.target.0.to_string_lossy();
-    if Address::is_meant(&text) || text.contains("://") {
-        return Ok(Box::new(Postgres::new(Address::parse(&text)?, args.schema.clone())?));
-    }
-    if args.schema.is_some() {
-        return Err(Error::invalid("--schema is for PostgreSQL, and the target is a file"));
-    }
-    Ok(Box::new(FileTarget::new(db, Path::new(&args.target.0), args.loss.loss())?))
-}
-
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
-    let target = &mut *open(&db, &args)?;
+    let target = &mut *open_target(&db, &args.target.0, args.schema.clone(), args.loss.loss())?;
     if args.verify && !args.repair {
         let verified = verify(&db, target, &Meter::new("Verifying"))?;
         let asked = args.version.map(|version| db.snapshot(&version)).transpose()?;

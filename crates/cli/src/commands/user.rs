@@ -146,21 +146,6 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     }
 }
 
-fn account_json(account: &Account) -> Json {
-    let grant = |grant: &Grant| {
-        let rows = grant.rows.iter().map(|l| json!({ "column": l.column, "values": l.values }));
-        json!({ "table": grant.table, "read_only": grant.read_only, "rows": Json::from_iter(rows) })
-    };
-    json!({
-        "name": account.name,
-        "role": account.role,
-        "grants": account.grants.as_ref().map(|grants| Json::from_iter(grants.iter().map(grant))),
-        "key": account.key,
-        "created": account.created,
-        "revoked": account.revoked,
-    })
-}
-
 fn role_text(account: &Account) -> String {
     json!(account.role).as_str().unwrap_or_default().to_owned()
 }
@@ -186,7 +171,7 @@ fn changed(db: &Database, verb: &str, account: &Account) -> Result<Report> {
     let tables = account.grants.iter().flatten().map(|grant| &grant.table);
     let absent = tables.filter(|table| present.schema().find(table).is_none());
     let (name, role, grants) = (&account.name, role_text(account), grants_text(account));
-    Ok(Report::new(account_json(account))
+    Ok(Report::new(account.describe())
         .line(format!("{verb} user {name}: {role} of {grants}"))
         .notices(absent.map(|table| format!("default has no table {table:?} yet"))))
 }
@@ -194,7 +179,7 @@ fn changed(db: &Database, verb: &str, account: &Account) -> Result<Report> {
 fn with_secret(db: &Database, verb: &str, credentials: &Credentials) -> Result<Report> {
     let Credentials { account, secret } = credentials;
     Ok(changed(db, verb, account)?
-        .with(json!({ "secret": secret.reveal() }))
+        .with(credentials.describe())
         .line(Line::from("  key:    ").add(STRONG, &account.key))
         .line(Line::from("  secret: ").add(STRONG, secret.reveal()))
         .hint("keep the secret now; it cannot be shown again"))
@@ -206,6 +191,6 @@ fn list(db: &Database, accounts: &[Account]) -> Report {
         let (role, age) = (role_text(account), age(account.created, db.now()));
         [account.name.as_str(), &role, key, &age, &grants_text(account)].map(Line::from).to_vec()
     });
-    Report::new(json!({ "users": Json::from_iter(accounts.iter().map(account_json)) }))
+    Report::new(json!({ "users": Json::from_iter(accounts.iter().map(Account::describe)) }))
         .lines(columns(&["USER", "ROLE", "KEY", "AGE", "TABLES"], rows))
 }

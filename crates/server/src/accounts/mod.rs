@@ -1,0 +1,55 @@
+//! Who is calling: credentials, signing in, and the accounts themselves.
+
+mod sign_in;
+mod users;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use geostrata_access::Session;
+
+pub use self::sign_in::sign_in_link;
+use crate::{App, Problem, Visit};
+
+pub(crate) fn routes() -> Router<App> {
+    sign_in::routes().merge(users::routes())
+}
+
+fn unknown(detail: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
+}
+
+fn wrong_secret() -> Problem {
+    unknown("the key or the secret is wrong, or has been revoked")
+}
+
+/// The session of a request's credentials, or else of anonymous callers. Wrong ones are refused.
+pub(crate) fn identify(visit: &Visit) -> Result<Option<Session>, Problem> {
+    let (gate, anonymous) = (&visit.app.gate, &visit.app.anonymous);
+    let Some(authorization) = visit.headers.get(header::AUTHORIZATION) else {
+        let Some(token) = sign_in::cookie(visit) else { return Ok(anonymous.clone()) };
+        return match gate.session(&token)? {
+            // A browser keeps sending a stale cookie. It may still read what anyone may, but a
+            // write would be recorded under another name than its user expects.
+            None if anonymous.is_some() && visit.method.is_safe() => Ok(anonymous.clone()),
+            None => Err(unknown("the sign-in has ended; sign in again")),
+            session => Ok(session),
+        };
+    };
+    let text = authorization.to_str().unwrap_or_default();
+    let (scheme, value) = text.split_once(' ').unwrap_or((text, ""));
+    let session = match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => gate
+            .session(value.trim())?
+            .ok_or_else(|| unknown("the token is unknown, expired or revoked")),
+        "basic" => {
+            let pair = STANDARD.decode(value.trim()).unwrap_or_default();
+            let pair = String::from_utf8_lossy(&pair);
+            let (key, secret) = pair.split_once(':').unwrap_or_default();
+            gate.session_of(key, secret)?.ok_or_else(wrong_secret)
+        }
+        _ => Err(unknown("the Authorization header is neither Bearer nor Basic")),
+    };
+    session.map(Some)
+}
