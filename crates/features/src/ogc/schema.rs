@@ -1,0 +1,122 @@
+//! A collection's properties as JSON Schema: all of them, and those that filters can use.
+
+use geostrata_model::geometry::ShapeType;
+use geostrata_model::{Column, Constraint, Result, Table, Type, Value};
+use serde_json::{Map, Value as Json, json};
+
+use super::Service;
+use super::datetime::time_column;
+use super::edit::is_surrogate;
+use super::parameters::is_queryable;
+
+/// The schema of a column's values, apart from its constraints. Each may also be null.
+pub(super) fn of_type(column: &Column) -> Json {
+    let typed = |ty: &str, format: &str| json!({ "type": ty, "format": format });
+    match column.ty {
+        Type::Boolean => json!({ "type": "boolean" }),
+        Type::Int16 | Type::Int32 => typed("integer", "int32"),
+        Type::Int64 => typed("integer", "int64"),
+        Type::Float32 => typed("number", "float"),
+        Type::Float64 => typed("number", "double"),
+        Type::Decimal(..) => json!({ "type": "number" }),
+        Type::Empty | Type::Text | Type::Binary => json!({ "type": "string" }),
+        Type::Date => typed("string", "date"),
+        Type::Time => typed("string", "time"),
+        Type::Timestamp | Type::Instant => typed("string", "date-time"),
+        Type::Json => json!({ "type": ["object", "array", "string", "number", "boolean"] }),
+        Type::Geometry => {
+            let declared =
+                column.geometry.as_ref().and_then(|it| ShapeType::from_code(it.declared));
+            let kind = declared.map_or("any", |ty| ty.kind.flattened().name());
+            json!({ "format": format!("geometry-{}", kind.to_lowercase()) })
+        }
+    }
+}
+
+fn role(table: &Table, column: &Column) -> Option<&'static str> {
+    let is = |other: Option<&Column>| other.is_some_and(|other| other.id == column.id);
+    match () {
+        () if is(table.geometry()) => Some("primary-geometry"),
+        () if table.key == [column.id] => Some("id"),
+        () if is(time_column(table)) => Some("primary-instant"),
+        () => None,
+    }
+}
+
+fn property(table: &Table, column: &Column) -> Json {
+    let mut schema = of_type(column);
+    schema["x-ogc-propertySeq"] = json!(table.index_of(column.id) + 1);
+    if let Some(role) = role(table, column) {
+        schema["x-ogc-role"] = json!(role);
+    }
+    if is_surrogate(table, column) {
+        schema["readOnly"] = json!(true);
+    }
+    // Constraints hold their values as text.
+    let is_text = schema["type"] == "string";
+    let typed = |text: &String| {
+        let array = Value::array(&[text.as_str().into()], column.ty).ok()?;
+        let text = Value::at(&array, column.ty, 0).to_string();
+        if is_text { Some(json!(text)) } else { serde_json::from_str(&text).ok() }
+    };
+    for constraint in table.constraints.iter().filter(|it| it.columns() == [column.id]) {
+        match constraint {
+            Constraint::ValidValues { values, .. } => {
+                schema["enum"] = values.iter().filter_map(typed).collect();
+            }
+            Constraint::Range { min, max, .. } => {
+                for (name, bound) in [("minimum", min), ("maximum", max)] {
+                    if let Some(bound) = bound.as_ref().and_then(typed).filter(Json::is_number) {
+                        schema[name] = bound;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    schema
+}
+
+impl Service {
+    fn document(&self, table: &Table, name: &str, keep: impl Fn(&Column) -> bool) -> Json {
+        let columns = table.columns.iter().filter(|column| keep(column));
+        let properties = columns.map(|column| (column.name.clone(), property(table, column)));
+        json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "$id": format!("{}/{name}", self.address(table)),
+            "title": table.name,
+            "type": "object",
+            "properties": properties.collect::<Map<_, _>>(),
+            "additionalProperties": false,
+        })
+    }
+
+    /// The properties that a collection's features have, and that a write may give.
+    pub fn schema(&self, name: &str) -> Result<Json> {
+        let snapshot = self.session.snapshot(&self.reference)?;
+        let table = snapshot.schema().table(name)?;
+        let is_required = |column: &&Column| {
+            let not_null = Constraint::NotNull { column: column.id };
+            let needed = table.key.contains(&column.id) || table.constraints.contains(&not_null);
+            needed && !is_surrogate(table, column)
+        };
+        let mut schema = self.document(table, "schema", |_| true);
+        schema["required"] = table.columns.iter().filter(is_required).map(|it| &*it.name).collect();
+        Ok(schema)
+    }
+
+    /// The properties that a filter can use.
+    pub fn queryables(&self, name: &str) -> Result<Json> {
+        let snapshot = self.session.snapshot(&self.reference)?;
+        let table = snapshot.schema().table(name)?;
+        // A filter's shapes are moved to the system of the first geometry column only.
+        let is_usable = |column: &Column| match column.ty {
+            Type::Geometry => table.geometry().and_then(|it| it.crs()) == column.crs(),
+            _ => is_queryable(column),
+        };
+        let mut queryables = self.document(table, "queryables", is_usable);
+        // A filter that names one of the others is not refused for it.
+        queryables["additionalProperties"] = json!(!table.columns.iter().all(is_usable));
+        Ok(queryables)
+    }
+}
