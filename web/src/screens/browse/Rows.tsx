@@ -1,0 +1,146 @@
+import { change, useAddress } from "../../address";
+import { api } from "../../api/client";
+import { useLoad, usePages } from "../../api/load";
+import type { Row, Table } from "../../api/types";
+import { count } from "../../format";
+import type { Bounds } from "../../map/bounds";
+import { ask, fieldsOf } from "../../ui/Dialog";
+import { DownloadDialog } from "../../ui/DownloadDialog";
+import { Grid } from "../../ui/Grid";
+import { IconButton } from "../../ui/Icon";
+import { Empty, Failure, Loading } from "../../ui/states";
+import { isNumeric, Value, widthOf } from "../../ui/values";
+
+const quoted = (text: string, mark: string) => mark + text.replaceAll(mark, mark + mark) + mark;
+
+/** An SQL condition that holds for the rows before this one, in key order. */
+function before(table: Table, row: Row): string {
+  const terms = table.key.map((name) => {
+    const value = row.values[name];
+    return [quoted(name, '"'), typeof value === "string" ? quoted(value, "'") : String(value)];
+  });
+  return terms.reduceRight(
+    (rest, [name, value]) => `${name} < ${value}${rest && ` OR ${name} = ${value} AND (${rest})`}`,
+    "",
+  );
+}
+
+interface Props {
+  table: Table;
+  at: string;
+  /** What the map has in sight. */
+  bounds: Bounds | undefined;
+  chosen: Row | undefined;
+}
+
+export function Rows({ table, at, bounds, chosen }: Props) {
+  const { where, extent } = useAddress().params;
+  const filter = { where, map_bbox: extent && table.geometry ? bounds?.join() : undefined };
+  const path = ["tables", table.name, "rows"];
+  const rows = usePages(
+    api(path, { at, ...filter, geometry: "summary" }),
+    (page: { total: number; rows: Row[] }) => page.rows,
+    api(path, { where }),
+  );
+  const held = chosen && rows.find((row) => row.key === chosen.key);
+  const rank = useLoad<{ total: number }>(
+    chosen && held === undefined && rows.data
+      ? api(path, {
+          at,
+          ...filter,
+          limit: 0,
+          where: `(${before(table, chosen)})${where ? ` AND (${where})` : ""}`,
+        })
+      : null,
+  ).data?.total;
+  // A row that the filter leaves out has a rank too, but another row is there.
+  const current = held ?? (rank === undefined || rows.row(rank) ? undefined : rank);
+
+  const example = table.columns.find(isNumeric)?.name;
+  const download = (
+    <DownloadDialog
+      title={`Download ${table.name}`}
+      name={table.name}
+      path={["tables", table.name, "export"]}
+      params={{ at, ...filter }}
+    >
+      <p>{count(rows.total ?? 0, "row")}, as the table shows them.</p>
+    </DownloadDialog>
+  );
+  return (
+    <>
+      <form
+        class="toolbar slim"
+        onSubmit={(event) => {
+          event.preventDefault();
+          change({ table: table.name, where: fieldsOf(event.currentTarget).where });
+        }}
+      >
+        <h2>{table.name}</h2>
+        <span class="muted">{rows.total !== undefined && count(rows.total, "row")}</span>
+        <input
+          key={where}
+          type="search"
+          name="where"
+          class="grow"
+          aria-label="Filter rows"
+          placeholder={`Filter with SQL, such as ${example ? `${example} > 10` : `${table.key[0]} LIKE 'A%'`}`}
+          defaultValue={where}
+          spellcheck={false}
+          onInput={({ currentTarget }) => currentTarget.value || change({ where: null })}
+        />
+        {table.geometry && (
+          <label class="tick">
+            <input
+              type="checkbox"
+              checked={!!extent}
+              onChange={() => change({ extent: extent ? null : "map" })}
+            />
+            In the map only
+          </label>
+        )}
+        <IconButton icon="download" label="Download these rows" onClick={() => ask(download)} />
+      </form>
+      {rows.error ? (
+        <Failure error={rows.error}>
+          <button onClick={() => change({ where: null, extent: null, at: null })}>
+            Show all rows
+          </button>
+        </Failure>
+      ) : rows.total === undefined ? (
+        <Loading what="Reading rows" />
+      ) : rows.total === 0 ? (
+        <Empty icon="table" title="No rows">
+          <p>
+            {where || extent
+              ? "Change the filter, or move the map."
+              : "Try another moment or version."}
+          </p>
+        </Empty>
+      ) : (
+        <Grid
+          key={where}
+          label={`Rows of ${table.name}`}
+          columns={table.columns.map((column) => ({
+            id: column.name,
+            title: column.name,
+            width: widthOf(column),
+            numeric: isNumeric(column),
+            cell: (row: Row) => <Value of={row.values[column.name]} />,
+            cellClass: () =>
+              table.key.includes(column.name)
+                ? "key"
+                : column.name === table.geometry
+                  ? "muted"
+                  : "",
+          }))}
+          total={rows.total}
+          row={rows.row}
+          current={current}
+          onLook={rows.look}
+          onPick={({ key }) => change({ table: table.name, key })}
+        />
+      )}
+    </>
+  );
+}

@@ -1,0 +1,230 @@
+/** Loading a package, and the batches that earlier ones left. */
+
+import { Fragment } from "preact";
+import { change, href, useAddress } from "../../address";
+import { api, Problem } from "../../api/client";
+import { useLoad, write } from "../../api/load";
+import type { Batch, Log, Outcome } from "../../api/types";
+import { bytes, count, countsInWords, number } from "../../format";
+import { useSession } from "../../session";
+import { ask, Dialog, Field, type Fields } from "../../ui/Dialog";
+import { Icon, IconButton } from "../../ui/Icon";
+import { Empty, Failure, Loading, ProblemNote } from "../../ui/states";
+import { tell } from "../../ui/toasts";
+import { Age, Tally } from "../../ui/values";
+import { Report } from "./Report";
+import { Upload } from "./Upload";
+
+const LISTED = 50;
+
+export function Deliveries() {
+  const { params } = useAddress();
+  const isEditor = useSession().role !== "reader";
+  const offset = Math.max(0, Math.floor(Number(params.skip)) || 0);
+  const { data, error } = useLoad<{ total: number; batches: Batch[] }>(
+    api("batches", { offset, limit: LISTED }),
+    "batches",
+  );
+  const isOpen = (batch: Batch) => String(batch.batch) === params.batch;
+  return (
+    <div class="page">
+      <div class="heading">
+        <h1>Deliveries</h1>
+      </div>
+      {isEditor && <Upload />}
+      <div class="heading">
+        <h2>Batches</h2>
+        {data && data.total > LISTED && (
+          <>
+            <span class="muted">
+              {number(offset + 1)} to {number(offset + data.batches.length)} of {number(data.total)}
+            </span>
+            <IconButton
+              icon="previous"
+              label="Newer batches"
+              disabled={!offset}
+              onClick={() => change({ skip: Math.max(0, offset - LISTED), batch: null })}
+            />
+            <IconButton
+              icon="next"
+              label="Older batches"
+              disabled={offset + LISTED >= data.total}
+              onClick={() => change({ skip: offset + LISTED, batch: null })}
+            />
+          </>
+        )}
+      </div>
+      <div class="card">
+        {params.batch && data && !data.batches.some(isOpen) && <Details id={params.batch} />}
+        {error ? (
+          <Failure error={error} />
+        ) : !data ? (
+          <Loading what="Reading the batches" />
+        ) : !data.total ? (
+          <Empty icon="deliveries" title="Nothing has been delivered yet">
+            <p>
+              Each package that is loaded, here or with <code>strata load</code>, leaves a batch.
+            </p>
+          </Empty>
+        ) : (
+          <table class="list batches" aria-label="Batches">
+            <thead>
+              <tr>
+                <th>Package</th>
+                <th>Outcome</th>
+                <th>Rows</th>
+                <th>Version</th>
+                <th>Submitter</th>
+                <th>Started</th>
+                <th aria-label="Actions" />
+              </tr>
+            </thead>
+            <tbody>
+              {data.batches.map((batch) => (
+                <Fragment key={batch.batch}>
+                  <tr aria-current={isOpen(batch)}>
+                    <th scope="row">
+                      <button
+                        class="link opener"
+                        aria-expanded={isOpen(batch)}
+                        onClick={() => change({ batch: isOpen(batch) ? null : batch.batch })}
+                      >
+                        <Icon name="next" /> <span class="muted">{batch.batch}</span>{" "}
+                        {batch.package}
+                      </button>
+                    </th>
+                    <td>
+                      <Verdict batch={batch} />
+                    </td>
+                    <td>
+                      {batch.error_count ? (
+                        count(batch.error_count, "check error")
+                      ) : (
+                        <Tally of={batch} />
+                      )}
+                    </td>
+                    <td data-label="Version">{batch.version}</td>
+                    <td data-label="Submitter">{batch.submitter}</td>
+                    <td>
+                      <Age of={batch.started} />
+                    </td>
+                    <td>
+                      {isEditor && batch.state !== undefined && !batch.reverted_by.length && (
+                        <div class="actions">
+                          <button onClick={() => ask(<RevertDialog batch={batch} />)}>
+                            <Icon name="undo" /> Revert
+                          </button>
+                        </div>
+                      )}
+                    </td>
+                  </tr>
+                  {isOpen(batch) && (
+                    <tr class="opened">
+                      <td colSpan={7} class="wide">
+                        <Details id={String(batch.batch)} />
+                      </td>
+                    </tr>
+                  )}
+                </Fragment>
+              ))}
+            </tbody>
+          </table>
+        )}
+      </div>
+    </div>
+  );
+}
+
+function Verdict({ batch }: { batch: Batch }) {
+  if (batch.reverted_by.length)
+    return (
+      <span class="badge">
+        <Icon name="undo" /> reverted
+      </span>
+    );
+  if (batch.outcome === "committed")
+    return (
+      <span class="badge inserted">
+        <Icon name="check" /> committed
+      </span>
+    );
+  if (batch.outcome === "running")
+    return (
+      <span class="badge warn">
+        <Icon name="clock" /> running
+      </span>
+    );
+  return (
+    <span class="badge deleted">
+      <Icon name="close" /> {batch.outcome}
+    </span>
+  );
+}
+
+function Details({ id }: { id: string }) {
+  const { data: batch, error } = useLoad<Batch>(api(["batches", id]));
+  const to = batch?.state === undefined ? null : `${batch.version}@${batch.state}`;
+  const previous = useLoad<Log>(to && api("log", { at: to, limit: 2 })).data?.states[1];
+  if (!batch) return error ? <ProblemNote error={error} /> : <Loading what="Reading the batch" />;
+  const facts = [
+    `Batch ${id}`,
+    batch.commit_type,
+    batch.format && `format ${batch.format}`,
+    batch.facility && `facility ${batch.facility}`,
+    batch.skipped && `${count(batch.skipped, "row")} skipped`,
+  ];
+  return (
+    <div class="report">
+      <p>
+        {facts.filter(Boolean).join(" · ")}
+        {previous && (
+          <>
+            {" · "}
+            <a href={href("review", { from: `${batch.version}@${previous.id}`, to })}>
+              See what it changed
+            </a>
+          </>
+        )}
+      </p>
+      <Report batch={batch} />
+      {batch.files.map(({ name, size, sha256 }) => (
+        <small key={name} class="muted">
+          {name} · {bytes(size)} · SHA-256 {sha256}
+        </small>
+      ))}
+    </div>
+  );
+}
+
+function RevertDialog({ batch: { batch = 0, package: name } }: { batch: Batch }) {
+  async function revert(merging: Fields) {
+    const outcome = await write<Outcome>("POST", api(["batches", batch, "revert"]), merging);
+    if (outcome.conflicts) {
+      const rows = outcome.conflict_details
+        ?.slice(0, 5)
+        .map(({ table, key }) => `${table} ${key ?? ""}`);
+      const message = `${count(outcome.conflicts, "row has", "rows have")} been edited since; nothing changed.`;
+      throw new Problem(
+        409,
+        message,
+        `See ${rows?.join(", ")}. Choose above what should happen to such rows.`,
+      );
+    }
+    tell(`Reverted batch ${batch} in ${outcome.version}: ${countsInWords(outcome)}.`);
+  }
+  return (
+    <Dialog title={`Revert batch ${batch}?`} action="Revert" danger onSubmit={revert}>
+      <p>
+        Undoes what <b>{name}</b> changed, as a new state in the highest version that it has been
+        posted to.
+      </p>
+      <Field label="If a row has been edited since">
+        <select name="favor">
+          <option value="">Stop, and change nothing</option>
+          <option value="target">Keep the later work</option>
+          <option value="edit">Undo the batch anyway</option>
+        </select>
+      </Field>
+    </Dialog>
+  );
+}

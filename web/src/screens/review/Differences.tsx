@@ -1,0 +1,236 @@
+/** Differences on the map, linked to a table of changed cells. */
+
+import { change, href, useAddress } from "../../address";
+import { api } from "../../api/client";
+import { useLoad, usePages } from "../../api/load";
+import type { Change, Column, Diff, Operation, Tables } from "../../api/types";
+import { number, sum } from "../../format";
+import type { Layer } from "../../map/layers";
+import { Legend } from "../../map/Legend";
+import { MapView, rowName } from "../../map/MapView";
+import { Grid, type GridColumn } from "../../ui/Grid";
+import { IconButton } from "../../ui/Icon";
+import { Split } from "../../ui/Split";
+import { Empty, Failure, Loading, Note } from "../../ui/states";
+import {
+  Changed,
+  isNumeric,
+  OperationBadge,
+  OPERATIONS,
+  Tally,
+  Value,
+  widthOf,
+} from "../../ui/values";
+import type { Picks } from "./picks";
+
+/** How many tables are drawn in grey behind the changes. */
+export const BACKDROP_TABLES = 4;
+
+interface Page {
+  total: number;
+  columns: Column[];
+  rows: Change[];
+}
+
+interface Props {
+  diff: Diff;
+  /** Absent where nothing can be posted. */
+  picks: Picks | undefined;
+  onPicks: (picks: Picks) => void;
+}
+
+export function Differences({ diff, picks, onPicks }: Props) {
+  const { params } = useAddress();
+  const [from, to] = [diff.from_ref, diff.to_ref];
+  const [before, after] = [
+    useLoad<Tables>(api("tables", { at: from })),
+    useLoad<Tables>(api("tables", { at: to })),
+  ];
+  const current = diff.tables.find(({ table }) => table === params.table) ?? diff.tables[0];
+  const table = current?.table ?? "";
+  const operation = (Object.keys(OPERATIONS) as Operation[]).find(
+    (operation) => operation === params.only,
+  );
+  const key = table === params.table ? params.key : undefined;
+  const path = ["diff", table, "rows"];
+  const rows = usePages(
+    api(path, { from, to, operation, geometry: "summary" }),
+    (page: Page) => page.rows,
+  );
+  const chosen = useLoad<Page>(
+    key === undefined ? null : api(path, { from, to, key, map: true, geometry: "summary" }),
+  ).data?.rows[0];
+  const error = before.error ?? after.error;
+  if (error) return <Failure error={error} />;
+  if (!current || !before.data || !after.data) return <Loading what="Comparing" />;
+
+  const known = [...after.data.tables, ...before.data.tables];
+  const schemaOf = (name: string) => known.find((table) => table.name === name);
+  const geometry = schemaOf(table)?.geometry;
+  const changed = diff.tables.filter(
+    (changes) => sum(changes) && schemaOf(changes.table)?.geometry,
+  );
+  const backdrop = after.data.tables.filter(
+    ({ name, geometry }, index) => geometry && (index < BACKDROP_TABLES || name === table),
+  );
+  const layers: Layer[] = [
+    ...backdrop.map(({ name }) => ({ table: name, at: to })),
+    ...changed.map(({ table }) => ({ table, from, to, operation })),
+  ];
+
+  const cellOf = (row: Change, name: string) =>
+    row.operation === "UPDATE" && row.columns.includes(name) ? (
+      <Changed
+        from={row.old?.[name]}
+        to={row.new?.[name]}
+        words={name === geometry ? row.shape_change : undefined}
+      />
+    ) : (
+      <Value of={(row.new ?? row.old)?.[name]} />
+    );
+  const toggle = (row: Change) => picks && onPicks(picks.toggleRow(table, row.key));
+  const tick = (row: Change) => (
+    <input
+      type="checkbox"
+      aria-label={`Select ${row.key}`}
+      checked={picks?.has(table, row.key)}
+      disabled={picks?.isWhole(table)}
+      onClick={(event) => (event.stopPropagation(), toggle(row))}
+    />
+  );
+  const columns: GridColumn<Change>[] = [
+    ...(picks ? [{ id: " tick", title: "", width: 38, cell: tick }] : []),
+    {
+      id: " change",
+      title: "Change",
+      width: 112,
+      cell: (row) => <OperationBadge of={row.operation} />,
+    },
+    ...(rows.data?.columns ?? schemaOf(table)?.columns ?? []).map((column) => ({
+      id: column.name,
+      title: column.name,
+      width: widthOf(column) + (schemaOf(table)?.key.includes(column.name) ? -20 : 30),
+      numeric: isNumeric(column),
+      cell: (row: Change) => cellOf(row, column.name),
+      cellClass: (row: Change) =>
+        row.operation === "UPDATE" && row.columns.includes(column.name) ? "changed" : "",
+    })),
+  ];
+
+  return (
+    <div class="workspace">
+      <aside class="sidebar" aria-label="Changed tables">
+        <h2>Changed tables</h2>
+        <ul class="choices">
+          {diff.tables.map((changes) => (
+            <li key={changes.table} aria-current={changes === current}>
+              {picks && (
+                <input
+                  type="checkbox"
+                  aria-label={`Select all of ${changes.table}`}
+                  checked={picks.isWhole(changes.table)}
+                  indeterminate={picks.isPartial(changes.table)}
+                  onChange={() => onPicks(picks.toggleTable(changes.table))}
+                />
+              )}
+              <button onClick={() => change({ table: changes.table, key: null })}>
+                <span>{changes.table}</span>
+                {sum(changes) ? <Tally of={changes} /> : <small>schema</small>}
+              </button>
+            </li>
+          ))}
+        </ul>
+      </aside>
+      <Split
+        top={
+          geometry &&
+          sum(current) > 0 && (
+            <MapView
+              layers={layers}
+              table={table}
+              subject={`${from} ${to}`}
+              frames={(layer) => "from" in layer}
+              marks={[chosen?.old_map, chosen?.new_map].map((shape) => ({ shape, chosen: true }))}
+              chosen={rowName(table, key)}
+              onPick={(found) =>
+                change(found?.isChange ? { table: found.table, key: found.key } : { key: null })
+              }
+            >
+              <Legend kinds={["inserted", "updated", "before", "deleted"]} />
+            </MapView>
+          )
+        }
+      >
+        <div class="toolbar slim">
+          <h2 class="grow">{table}</h2>
+          <div class="segments" role="group" aria-label="Kind of change">
+            <button aria-pressed={!operation} onClick={() => change({ only: null })}>
+              All <small>{number(sum(current))}</small>
+            </button>
+            {Object.entries(OPERATIONS).map(([only, { word, counted }]) => (
+              <button key={only} aria-pressed={only === operation} onClick={() => change({ only })}>
+                {word} <small>{number(current[counted])}</small>
+              </button>
+            ))}
+          </div>
+        </div>
+        {current.schema_changes.length > 0 && (
+          <Note tone="info">
+            <b>Schema:</b> {current.schema_changes.map(({ text }) => text).join("; ")}
+          </Note>
+        )}
+        {rows.error ? (
+          <Failure error={rows.error} />
+        ) : rows.total === undefined ? (
+          <Loading what="Reading the changes" />
+        ) : rows.total ? (
+          <Grid
+            key={`${table} ${operation}`}
+            label={`Changes of ${table}`}
+            columns={columns}
+            total={rows.total}
+            row={rows.row}
+            current={rows.find((row) => row.key === key)}
+            onLook={rows.look}
+            onPick={({ key }) => change({ table, key })}
+            onSpace={toggle}
+          />
+        ) : (
+          <Empty icon="table" title="No such changes in this table">
+            <p>Choose another kind of change, or another table.</p>
+          </Empty>
+        )}
+      </Split>
+      {chosen && (
+        <aside class="inspector" aria-label="Chosen change">
+          <div class="heading">
+            <h2>
+              <small>{table}</small> {chosen.key}
+            </h2>
+            <OperationBadge of={chosen.operation} />
+            <IconButton icon="close" label="Close" onClick={() => change({ key: null })} />
+          </div>
+          <dl class="attributes">
+            {Object.keys({ ...chosen.new, ...chosen.old }).map((name) => (
+              <div key={name}>
+                <dt>{name}</dt>
+                <dd>{cellOf(chosen, name)}</dd>
+              </div>
+            ))}
+          </dl>
+          {picks && <label class="tick">{tick(chosen)} Select for posting</label>}
+          <a
+            href={href("map", {
+              version: to.slice(0, to.lastIndexOf("@")),
+              at: diff.to,
+              table,
+              key,
+            })}
+          >
+            History of this row
+          </a>
+        </aside>
+      )}
+    </div>
+  );
+}
