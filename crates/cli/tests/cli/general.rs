@@ -147,11 +147,13 @@ fn the_demo_runs_twice_and_leaves_a_database_to_go_on_with() {
         "Stopped by 1 conflict",
         "Kept the target",
         "Wrote 3 rows to changes.gpkg",
-        "  version study  state 4",
+        "  version study  state 5",
+        "  strata serve --db strata-demo/.strata\n",
     ] {
         assert!(story.contains(part), "{part} is not in {story}");
     }
     assert_eq!(sandbox.json("log", 0)["states"].as_array().unwrap().len(), 1);
+    assert_eq!(sandbox.json("--db strata-demo conflicts study", 0)["conflicts"], 1);
     let next = story.split("  cd strata-demo\n").nth(1).unwrap();
     next.lines().for_each(|line| sandbox.setup(&[&line.replace("  strata", "--db strata-demo")]));
     assert_eq!(sandbox.json("demo", 0)["folder"], "strata-demo-2");

@@ -1,6 +1,7 @@
 //! `strata demo`
 
 use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use geostrata_model::{Error, Result};
@@ -9,7 +10,7 @@ use serde_json::json;
 use self::Step::{Run, Say, Stopped};
 use super::Cli;
 use crate::context::{Context, FOLDER, shell_word};
-use crate::report::{Report, Status};
+use crate::report::{Form, Report, Status};
 use crate::text::{CYAN, Line, STRONG};
 
 /// Build a small utility network and walk through the whole workflow
@@ -19,10 +20,14 @@ pub struct Args {
     dir: Option<PathBuf>,
 }
 
-const FILES: [(&str, &str); 3] = [
+const FILES: [(&str, &str); 7] = [
     ("poles.csv", include_str!("poles.csv")),
     ("transformers.csv", include_str!("transformers.csv")),
     ("lines.csv", include_str!("lines.csv")),
+    ("parcels.csv", include_str!("parcels.csv")),
+    ("plan-poles.csv", include_str!("plan-poles.csv")),
+    ("plan-lines.csv", include_str!("plan-lines.csv")),
+    ("plan-parcels.csv", include_str!("plan-parcels.csv")),
 ];
 
 enum Step {
@@ -33,17 +38,22 @@ enum Step {
 }
 
 const SCRIPT: &[Step] = &[
-    Say("A small power network: poles, the transformers on them, and lines."),
+    Say(
+        "A small power network: poles, the transformers on them, lines, and the parcels that they serve.",
+    ),
     Run("init"),
     Run("import poles.csv --key tag --xy x,y --crs EPSG:28992"),
     Run("import transformers.csv --key tag"),
     Run("import lines.csv --key tag --crs EPSG:28992"),
+    Run("import parcels.csv --key lot --crs EPSG:28992"),
     Run("table alter transformers --references pole:poles"),
     Run("marker create survey"),
     Run("table list"),
-    Say("Planning tries removing a pole in a version, and then forgets about it."),
+    Say("Planning lays out a new street in a version, and then forgets about it."),
     Run("version create study --author planning"),
-    Run("row delete poles P08 --version study --author planning"),
+    Run("apply plan-poles.csv --table poles --version study --author planning"),
+    Run("apply plan-lines.csv --table lines --version study --author planning"),
+    Run("apply plan-parcels.csv --table parcels --version study --author planning"),
     Say("Two crews edit at once, each in a version of its own. Both touch pole P03."),
     Run("version create north --author north-crew"),
     Run("row set poles P03 material=steel height=12 --version north --author north-crew"),
@@ -64,7 +74,7 @@ const SCRIPT: &[Step] = &[
     Say("The past stays readable, by marker, state or moment, and so does who changed what."),
     Run("row get poles P03 --at default@survey"),
     Run("log --table poles --key P03"),
-    Say("The study is now stale and in conflict: the pole that it removed carries a transformer."),
+    Say("The study is now stale and in conflict: it moved pole P05, and so did the south crew."),
     Stopped("reconcile --all"),
     Run("version list"),
     Say("That does not block compress, and no answer changes."),
@@ -79,7 +89,7 @@ const NEXT: [&str; 4] = [
     "--help",
 ];
 
-pub fn run(_: &Context, args: Args) -> Result<Report> {
+pub fn run(context: &Context, args: Args) -> Result<Report> {
     let folder = prepare(args.dir)?;
     std::env::set_current_dir(&folder).map_err(|cause| Error::io("enter", &folder, cause))?;
     let (mut lines, mut steps) = (Vec::new(), Vec::new());
@@ -106,15 +116,44 @@ pub fn run(_: &Context, args: Args) -> Result<Report> {
     // The variable would win over the demo's own database.
     let unset = std::env::var_os("STRATA_DB").map(|_| "  unset STRATA_DB".into());
     let (database, folder) = (folder.join(FOLDER), folder.to_string_lossy());
-    Ok(Report::new(
-        json!({ "folder": folder, "database": database.to_string_lossy(), "steps": steps }),
-    )
-    .lines(lines)
-    .line("")
-    .line(Line::styled(STRONG, "# The database is yours. Try next:"))
-    .lines(unset)
-    .line(format!("  cd {}", shell_word(&folder)))
-    .lines(NEXT.map(|command| format!("  strata {command}").into())))
+    let database = database.to_string_lossy();
+    let serve = format!("strata serve --db {}", shell_word(&database));
+    let report = Report::new(json!({ "folder": folder, "database": database, "steps": steps }))
+        .lines(lines)
+        .line("")
+        .line(Line::styled(
+            STRONG,
+            "# One conflict is left. To resolve it on a map, in your browser:",
+        ))
+        .line(format!("  {serve}"))
+        .line("")
+        .line(Line::styled(STRONG, "# The database is yours. Try next:"))
+        .lines(unset)
+        .line(format!("  cd {}", shell_word(&folder)))
+        .lines(NEXT.map(|command| format!("  strata {command}").into()));
+    if context.form == Form::Json || !is_watched() {
+        return Ok(report);
+    }
+    report.print(context.form);
+    // Any free port will do, and the usual one may be taken.
+    if agrees("Serve it now?") {
+        execute("serve --listen 127.0.0.1:0")
+    } else {
+        Ok(Report::default())
+    }
+}
+
+/// Whether there is someone to see a question and answer it.
+fn is_watched() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}
+
+/// Asks a question that Enter answers with yes, and the end of input with no.
+fn agrees(question: &str) -> bool {
+    let (mut out, mut answer) = (std::io::stdout(), String::new());
+    let asked = write!(out, "\n{question} [Y/n] ").and_then(|()| out.flush());
+    asked.and_then(|()| std::io::stdin().read_line(&mut answer)).is_ok_and(|length| length > 0)
+        && matches!(answer.trim().to_lowercase().as_str(), "" | "y" | "yes")
 }
 
 /// Runs one command of the script on the demo's database, whatever the environment names.
