@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_request};
 use axum::response::IntoResponse;
@@ -94,10 +94,10 @@ impl App {
     }
 }
 
-async fn root(State(app): State<App>, visit: Visit, headers: HeaderMap) -> Reply {
+async fn root(visit: Visit, headers: HeaderMap) -> Reply {
     let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
     let mut response = if accept.is_some_and(|accept| accept.contains("text/html")) {
-        crate::web::page(&app)?
+        crate::web::page(&visit)
     } else {
         crate::edfi::discovery(visit)?
     };

@@ -3,7 +3,7 @@
 use axum::Router;
 use axum::extract::Path;
 use axum::http::{StatusCode, Uri, header};
-use axum::response::{Html, IntoResponse};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use include_dir::{Dir, include_dir};
 
@@ -24,14 +24,20 @@ pub(crate) fn routes() -> Router<App> {
     Router::new().route("/assets/{name}", get(asset))
 }
 
-pub(crate) fn page(app: &App) -> Reply {
+pub(crate) fn page(visit: &Visit) -> Response {
+    // The page finds its files relative to the root, and holds the version in its own address.
+    if visit.base != visit.root {
+        let (name, at) = visit.reference.split_once('@').unwrap_or((&visit.reference, ""));
+        let pairs = [("version", name), ("at", at)].into_iter().filter(|pair| !pair.1.is_empty());
+        let view = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        return Redirect::to(&format!("{}/#/map?{view}", visit.root)).into_response();
+    }
     let html = PAGE.get_file("index.html").map_or(MISSING.as_bytes(), |file| file.contents());
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, policy(app.config.base_map.as_deref())),
+        (header::CONTENT_SECURITY_POLICY, policy(visit.app.config.base_map.as_deref())),
         (header::CACHE_CONTROL, "no-cache".to_owned()),
-        (header::VARY, "Accept".to_owned()),
     ];
-    Ok((headers, Html(html)).into_response())
+    (headers, Html(html)).into_response()
 }
 
 async fn asset(Path(name): Path<String>, visit: Visit) -> Reply {
@@ -51,7 +57,6 @@ async fn asset(Path(name): Path<String>, visit: Visit) -> Reply {
         (header::CONTENT_TYPE, kind.to_owned()),
         (header::CACHE_CONTROL, caching.to_owned()),
         (header::VARY, "Accept-Encoding".to_owned()),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
         // A worker obeys the policy that came with its script, not the page's.
         (header::CONTENT_SECURITY_POLICY, policy(visit.app.config.base_map.as_deref())),
     ];
