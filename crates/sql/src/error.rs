@@ -33,10 +33,7 @@ pub(crate) fn ours(error: DataFusionError) -> Error {
             }
             other => other.to_string(),
         },
-        DataFusionError::ResourcesExhausted(_) => {
-            return Error::refused("the query needs more memory than it may have")
-                .with_hint("sort, join or group fewer rows or columns");
-        }
+        DataFusionError::ResourcesExhausted(_) => return out_of_memory(),
         DataFusionError::ArrowError(cause, _) => match cause.as_ref() {
             ArrowError::CastError(text) | ArrowError::ParseError(text) => text.clone(),
             other => other.to_string(),
@@ -44,4 +41,15 @@ pub(crate) fn ours(error: DataFusionError) -> Error {
         other => other.message().into_owned(),
     };
     Error::invalid(text.trim())
+}
+
+/// DataFusion and its functions assert things that a statement can make untrue.
+pub(crate) fn caught<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::invalid("the query engine cannot handle this statement")))
+}
+
+pub(crate) fn out_of_memory() -> Error {
+    Error::refused("the query needs more memory than it may have")
+        .with_hint("ask for, sort, join or group fewer rows or columns")
 }

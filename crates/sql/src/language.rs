@@ -50,7 +50,18 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
     let mut options = ConfigOptions::new();
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.map_string_types_to_utf8view = false;
-    let scalars = [Defaults::default_scalar_functions(), spatial::scalars()].concat();
+    options.execution.time_zone = Some("UTC".to_owned());
+    // A scan gives each core its share, and takes its conditions when it is planned.
+    options.optimizer.enable_round_robin_repartition = false;
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
+    options.optimizer.enable_topk_dynamic_filter_pushdown = false;
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // Metadata is lost and found again on the way through a plan.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    let configured =
+        |f: Arc<ScalarUDF>| f.inner().with_updated_config(&options).map_or(f, Arc::new);
+    let scalars = Defaults::default_scalar_functions().into_iter().map(configured);
+    let scalars = scalars.chain(spatial::scalars()).collect();
     let aggregates = [Defaults::default_aggregate_functions(), spatial::aggregates()].concat();
     let mut planners = Defaults::default_expr_planners();
     planners.push(Arc::new(Rules));
@@ -164,10 +175,11 @@ impl TypePlanner for Rules {
 }
 
 /// Whole numbers are added, subtracted and multiplied in 64 bits, and fail instead of wrapping.
+/// Beside a decimal, a literal such as `0.1` is a decimal too.
 impl ExprPlanner for Rules {
     fn plan_binary_op(
         &self,
-        expr: RawBinaryExpr,
+        mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Outcome<PlannerResult<RawBinaryExpr>> {
         static CHECKED: LazyLock<[ScalarUDF; 3]> = LazyLock::new(|| {
@@ -177,6 +189,12 @@ impl ExprPlanner for Rules {
                 checked("multiply", |a, b| Ok(numeric::mul(a, b)?)),
             ]
         });
+        let is_decimal = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty.is_decimal());
+        if let Some(exact) = exact(&expr.right).filter(|_| is_decimal(&expr.left)) {
+            expr.right = exact;
+        } else if let Some(exact) = exact(&expr.left).filter(|_| is_decimal(&expr.right)) {
+            expr.left = exact;
+        }
         let index = match expr.op {
             BinaryOperator::Plus => 0,
             BinaryOperator::Minus => 1,
@@ -190,6 +208,15 @@ impl ExprPlanner for Rules {
             PlannerResult::Original(expr)
         })
     }
+}
+
+fn exact(literal: &Expr) -> Option<Expr> {
+    let Some(ScalarValue::Float64(Some(number))) = literal.as_literal() else { return None };
+    let text = number.to_string();
+    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+    let digits = u8::try_from(whole.len() + fraction.len()).ok().filter(|digits| *digits <= 38)?;
+    let scaled = format!("{whole}{fraction}").parse().ok()?;
+    Some(lit(ScalarValue::Decimal128(Some(scaled), digits, fraction.len() as i8)))
 }
 
 fn checked(name: &str, kernel: fn(&ArrayRef, &ArrayRef) -> Outcome<ArrayRef>) -> ScalarUDF {

@@ -74,6 +74,20 @@ pub(crate) fn parser(mut tokens: Vec<TokenWithSpan>, depth: usize) -> Result<Par
     Ok(parser.with_tokens_with_locations(tokens))
 }
 
+/// Fails unless the parser has used all its tokens.
+pub(crate) fn end(parser: &Parser<'_>, expected: &str) -> Result<()> {
+    match parser.peek_token() {
+        next if next.token == Token::EOF => Ok(()),
+        next => parser.expected(expected, next).map_err(unreadable),
+    }
+}
+
+/// Bytes as a literal.
+pub(crate) fn bytes(bytes: &[u8]) -> Token {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    Token::HexStringLiteral(digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect())
+}
+
 /// The operands of a chain of one operator, such as `a OR b OR c`.
 pub(crate) fn operands(expr: Expr, of: &BinaryOperator) -> Vec<Expr> {
     let (mut waiting, mut found) = (vec![expr], Vec::new());

@@ -62,11 +62,7 @@ fn next(tokens: &[TokenWithSpan], map: MapGeometry<'_>) -> Result<(usize, Vec<To
     if opens && (name == "BBOX" || Kind::from_name(&name).is_some()) {
         let (taken, text) = literal(tokens);
         let wkb = if name == "BBOX" { bbox(&text)? } else { spatial::from_text(&text)? };
-        let hex = map(&wkb)?.iter().fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        });
-        return Ok((taken, vec![HexStringLiteral(hex)]));
+        return Ok((taken, vec![syntax::bytes(&map(&wkb)?)]));
     }
     if !is_call {
         // A property may have a name that SQL reserves, and colons or dots in it.

@@ -16,10 +16,11 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Volatility, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Visit, Visitor};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 use geostrata_core::{Filter, TableView};
 use geostrata_model::{Error, Result, Table};
 
+pub use self::sight::sight;
 use crate::error::ours;
 use crate::fields::{self, folded};
 use crate::language::{LANGUAGE, Names, Rules};
@@ -69,10 +70,7 @@ impl Expression {
     fn of(text: &str, tokens: Vec<TokenWithSpan>, depth: usize) -> Result<Self> {
         let mut parser = syntax::parser(tokens, depth)?;
         let tree = parser.parse_expr().map_err(syntax::unreadable)?;
-        parser.expect_token(&Token::EOF).map_err(|_| {
-            let error = parser.expected::<()>("AND, OR or the end", parser.peek_token());
-            error.map_or_else(syntax::unreadable, |()| Error::invalid("syntax error"))
-        })?;
+        syntax::end(&parser, "AND, OR or the end")?;
         let part = |mut tree: ast::Expr| {
             syntax::tidy(&mut tree, depth)?;
             let mut survey = Survey(None);

@@ -34,6 +34,11 @@ impl Expression {
     }
 }
 
+/// The [sight](Expression::sight) of a SQL expression: what `diff` and `sync` are given to read one.
+pub fn sight(expression: &str, tables: &[&Table]) -> Result<Arc<dyn Sight>> {
+    Expression::parse(expression)?.sight(tables)
+}
+
 struct Limited(Vec<(Table, Arc<Predicate>)>);
 
 impl Sight for Limited {

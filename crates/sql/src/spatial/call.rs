@@ -20,11 +20,13 @@ use super::{planar, transform};
 use crate::error::{ours, theirs};
 use crate::fields;
 
+type ForAll = dyn Fn(&Call<'_>) -> Result<ArrayRef> + Send + Sync;
+
 pub(super) enum Body {
     /// Gives the value for a row in which no argument is null.
     Row(fn(&Row<'_>) -> Result<Value>),
     /// Gives the values for all rows.
-    Batch(Box<dyn Fn(&Call<'_>) -> Result<ArrayRef> + Send + Sync>),
+    Batch(Box<ForAll>),
 }
 
 pub(super) struct Function {

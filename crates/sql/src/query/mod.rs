@@ -1,0 +1,119 @@
+//! Planning a query and starting it.
+
+mod answer;
+mod columns;
+mod engine;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
+use geostrata_core::Snapshot;
+use geostrata_model::{Error, Result};
+
+pub use self::answer::Answer;
+pub(crate) use self::engine::cores;
+use crate::Sql;
+use crate::error::{caught, ours};
+use crate::language::Names;
+use crate::statement::{Spellings, template};
+use crate::tables::Catalog;
+use crate::watch::Watch;
+
+/// A query in WITH counts each time that it is used, so a short text can mean a vast plan.
+const MAX_STEPS: usize = 2000;
+const MAX_PADDING: u32 = 1000;
+
+/// One statement, from its start to its last row.
+pub(crate) struct Run<'a> {
+    sql: &'a Sql,
+    pub catalog: Catalog<'a>,
+    spellings: Arc<Spellings>,
+    watch: Watch,
+}
+
+impl<'a> Run<'a> {
+    /// Plain table names mean those of `draft`, if there is one.
+    pub fn new(sql: &'a Sql, draft: Option<&Snapshot>, spellings: Arc<Spellings>) -> Self {
+        let watch = Watch::start(&sql.cancel, sql.limits.time);
+        let catalog = Catalog::new(sql, draft.cloned(), spellings.clone(), watch.clone());
+        Self { sql, catalog, spellings, watch }
+    }
+
+    pub fn answer(&self, mut tree: ast::Statement) -> Result<Answer> {
+        self.watch.check()?;
+        match &mut tree {
+            ast::Statement::Query(query) => columns::name(&mut query.body),
+            ast::Statement::ShowTables { .. } => {
+                tree = ast::Statement::Query(template("SELECT * FROM strata.tables")?);
+            }
+            ast::Statement::ExplainTable { table_name, .. } => {
+                let mut query = template("SELECT * FROM t")?;
+                let _ = ast::visit_relations_mut(&mut query, |name| {
+                    *name = table_name.clone();
+                    ControlFlow::Break(())
+                });
+                return Answer::describing(self.answer(ast::Statement::Query(query))?.fields());
+            }
+            _ => {}
+        }
+        if self.sql.limits.memory.is_some() {
+            ast::visit_expressions(&tree, bounded).break_value().map_or(Ok(()), Err)?;
+        }
+        caught(|| {
+            let names = Names(Some(&self.catalog));
+            let plan = SqlToRel::new(&names).sql_statement_to_plan(tree).map_err(ours)?;
+            check(&plan)?;
+            let fields = columns::describe(&plan, &|name| self.spelled(name))?;
+            let watch = self.watch.fork();
+            let stream = engine::start(self.sql, &plan, &watch)?;
+            let mut answer = Answer::new(fields, stream, watch);
+            answer.memory = self.sql.limits.memory.unwrap_or(usize::MAX);
+            Ok(answer)
+        })
+    }
+
+    fn spelled(&self, name: &str) -> String {
+        let Spellings { aliases, others } = &*self.spellings;
+        let known = aliases.get(name).cloned().or_else(|| self.catalog.column_spelled(name));
+        known.or_else(|| others.get(name).cloned()).unwrap_or_else(|| name.to_owned())
+    }
+}
+
+/// Fails unless the plan only reads, and is of a size that can be worked on.
+fn check(plan: &LogicalPlan) -> Result<()> {
+    let mut steps = 0;
+    let count = |_: &LogicalPlan| {
+        steps += 1;
+        Ok(if steps > MAX_STEPS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    if plan.apply_with_subqueries(count).map_err(ours)? == TreeNodeRecursion::Stop {
+        return Err(Error::invalid(format!("the query has more than {MAX_STEPS} steps")));
+    }
+    let reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+    let verdict = reading.with_allow_statements(false).verify_plan(plan);
+    verdict.map_err(|_| Error::invalid("a query cannot create or change a table"))
+}
+
+/// Refuses the functions that make text of any length, which no memory limit would count.
+fn bounded(expr: &ast::Expr) -> ControlFlow<Error> {
+    let ast::Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
+    let length = match &call.args {
+        FunctionArguments::List(list) => list.args.get(1),
+        _ => None,
+    };
+    let is_short = matches!(length, Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(length)))
+        if matches!(length, ast::Expr::Value(_))
+            && length.to_string().parse().is_ok_and(|length: u32| length <= MAX_PADDING));
+    ControlFlow::Break(Error::invalid(match call.name.to_string().trim_matches(['"', '`']) {
+        "repeat" => "repeat() is not available where memory is limited".to_owned(),
+        name @ ("lpad" | "rpad") if !is_short => {
+            format!("where memory is limited, {name}() takes a fixed length up to {MAX_PADDING}")
+        }
+        _ => return ControlFlow::Continue(()),
+    }))
+}

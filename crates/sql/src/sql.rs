@@ -1,0 +1,115 @@
+//! Where statements are run from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use geostrata_access::Session;
+use geostrata_core::{Draft, Snapshot};
+use geostrata_model::{Error, Result, Rows, Value};
+
+use crate::query::Run;
+use crate::statement::{self, Statement, Verb};
+use crate::{Answer, Cancel, Executed, Reply, Script, write};
+
+/// How much a statement may take. The default is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    /// The time from its start until its last row has been read.
+    pub time: Option<Duration>,
+    /// The bytes that it holds to sort, join and group. With this limit it writes no temporary files.
+    pub memory: Option<usize>,
+}
+
+/// Runs SQL with what a session may see and do. It is cheap to make and to clone.
+///
+/// Every call blocks, so an async caller makes it on a thread that may.
+#[derive(Clone)]
+pub struct Sql {
+    pub(crate) session: Session,
+    pub(crate) at: String,
+    pub(crate) limits: Limits,
+    pub(crate) cancel: Cancel,
+    pub(crate) parameters: Vec<Value>,
+    pub(crate) given: Vec<(String, Arc<dyn Rows + Send>)>,
+}
+
+impl Sql {
+    /// Reads and writes `default`.
+    pub fn new(session: Session) -> Self {
+        let (at, limits, cancel) = ("default".to_owned(), Limits::default(), Cancel::default());
+        Self { session, at, limits, cancel, parameters: Vec::new(), given: Vec::new() }
+    }
+
+    /// The reference that a plain table name is read at. To write, it has to be a version.
+    pub fn at(self, reference: &str) -> Self {
+        Self { at: reference.to_owned(), ..self }
+    }
+
+    /// Limits each statement.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Lets another thread stop its statements.
+    pub fn cancel_with(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// The values of `$1`, `$2` and so on, or of each `?` in turn.
+    pub fn parameters(self, parameters: Vec<Value>) -> Self {
+        Self { parameters, ..self }
+    }
+
+    /// Makes some rows a table that statements can read. It hides a stored table of that name.
+    pub fn with_table(mut self, name: &str, rows: Arc<dyn Rows + Send>) -> Self {
+        self.given.insert(0, (name.to_owned(), rows));
+        self
+    }
+
+    /// Starts one query. Anything that would write is refused.
+    pub fn query(&self, text: &str) -> Result<Answer> {
+        match <[Statement; 1]>::try_from(self.statements(text)?) {
+            Ok([statement]) if statement.verb() == Verb::Read => self.read(statement, None),
+            Ok(_) => Err(Error::invalid("only a query can be run here, and this would write")),
+            Err(all) => Err(Error::invalid(format!("give one query, not {}", all.len()))),
+        }
+    }
+
+    /// Runs statements as a [`Script`] does, and keeps the answer of the last if it is a query.
+    pub fn execute(&self, text: &str, message: &str) -> Result<Executed> {
+        let (mut script, mut executed) = (Script::new(self.clone(), message), Executed::default());
+        script.run_whole(text, &mut |reply| {
+            executed.note(reply);
+            Ok(())
+        })?;
+        Ok(executed)
+    }
+
+    /// Runs statements in a draft that the caller commits, and gives the reply to the last. Plain
+    /// table names show the draft's changes. A statement that is refused changes nothing.
+    pub fn execute_in(&self, draft: &mut Draft, text: &str) -> Result<Reply> {
+        let (sql, statements) = (self.clone().at(&draft.version().name), self.statements(text)?);
+        let controls =
+            |statement: &Statement| !matches!(statement.verb(), Verb::Read | Verb::Write);
+        if statements.iter().any(controls) {
+            return Err(Error::invalid("BEGIN, COMMIT and ROLLBACK have no place inside a draft"));
+        }
+        statements.into_iter().try_fold(Reply::Nothing, |_, statement| match statement.verb() {
+            Verb::Read => sql.read(statement, Some(draft.snapshot())).map(Reply::Rows),
+            _ => sql.write(statement, draft),
+        })
+    }
+
+    pub(crate) fn statements(&self, text: &str) -> Result<Vec<Statement>> {
+        statement::parse(text, &self.parameters)
+    }
+
+    pub(crate) fn read(&self, statement: Statement, draft: Option<&Snapshot>) -> Result<Answer> {
+        Run::new(self, draft, statement.spellings).answer(statement.tree)
+    }
+
+    pub(crate) fn write(&self, statement: Statement, draft: &mut Draft) -> Result<Reply> {
+        let run = Run::new(self, Some(draft.snapshot()), statement.spellings);
+        write::apply(&run, statement.tree, draft).map(Reply::Changed)
+    }
+}
