@@ -13,7 +13,7 @@ use super::bbox::Bbox;
 use super::collection::{Collection, segment};
 use super::encode::Encoder;
 use super::parameters::{self, OF_ITEMS, Parameters};
-use super::{GEOJSON, JSON, Query, Service, datetime, link};
+use super::{GEOJSON, JSON, Query, Service, datetime, draft, link};
 
 const DEFAULT_LIMIT: usize = 100;
 /// The parameters that have no say in which rows are selected.
@@ -152,12 +152,13 @@ impl Service {
         if let Some(text) = given.get("datetime") {
             view = datetime::apply(text, view)?;
         }
-        // GDAL still sends the name that the language had as a draft.
-        if !matches!(given.get("filter-lang"), None | Some("cql2-text" | "cql-text")) {
-            return Err(Error::invalid("the only filter-lang is cql2-text"));
-        }
+        let condition = match (given.get("filter-lang"), given.get("filter")) {
+            (None | Some("cql2-text"), text) => text.map(str::to_owned),
+            (Some("cql-text"), text) => text.map(|text| draft::respell(text, collection.table())),
+            _ => return Err(Error::invalid("filter-lang has to be cql2-text")),
+        };
         let system = collection.systems.find(given.get("filter-crs"))?;
-        if let Some(text) = given.get("filter") {
+        if let Some(text) = &condition {
             let stored = |wkb: &[u8]| system.store(wkb, None);
             let expression = Expression::parse_cql2(text, self.filter_depth, &stored)?;
             view = expression.apply(view, &mut filter).map_err(faulty_filter)?;

@@ -22,6 +22,7 @@
 mod bbox;
 mod collection;
 mod datetime;
+mod draft;
 mod edit;
 mod encode;
 mod feature;
