@@ -24,6 +24,8 @@ export default defineConfig({
     reportCompressedSize: false,
   },
   server: {
-    proxy: { "^/(api/|tiles/|sign-in)": { target: process.env.STRATA_URL ?? "http://127.0.0.1:8765" } },
+    proxy: {
+      "^/(api/|tiles/|sign-in)": { target: process.env.STRATA_URL ?? "http://127.0.0.1:8765" },
+    },
   },
 });

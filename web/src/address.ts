@@ -51,7 +51,9 @@ export function adjust(params: Params) {
   address.set(next);
   // Browsers refuse to rewrite the address as often as a dragged slider would.
   clearTimeout(pending);
+  const { hash } = location;
   pending = setTimeout(() => {
-    if (address.get() === next) history.replaceState(null, "", href(screen, next.params));
+    if (address.get() === next && location.hash === hash)
+      history.replaceState(null, "", href(screen, next.params));
   }, 150);
 }

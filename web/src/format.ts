@@ -23,7 +23,7 @@ export function countsInWords(counts: Counts): string {
 export function bytes(value: number): string {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, value)) / 3));
   const scaled = Number((value / 1000 ** power).toPrecision(3));
-  return `${number(scaled)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+  return `${number(scaled)}\u00a0${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
 const SPANS = [
@@ -43,7 +43,8 @@ export function age(text: string): string {
 /** The server writes its messages as the command line does: in lower case, with no full stop. */
 export function sentence(text: string): string {
   // A first word such as a table's name has to keep its case.
-  const opening = /^(an?|add|choose|correct|give|it|load|name|no|only|the|there|this|use|you) /;
+  const opening =
+    /^(an?|add|both|choose|correct|give|it|load|name|no|only|the|there|this|use|you) /;
   const begun = opening.test(text) ? text.charAt(0).toUpperCase() + text.slice(1) : text;
   return /[.?!]$/.test(begun) ? begun : `${begun}.`;
 }

@@ -28,7 +28,7 @@ export class Site {
   /** Runs a command, whose words are parted by spaces, and gives its JSON. */
   strata(command: string, ...more: string[]) {
     const words = [...command.split(" "), ...more, "--json"];
-    return JSON.parse(execFileSync(STRATA, words, this.options).toString());
+    return JSON.parse(execFileSync(STRATA, words, { ...this.options, stdio: "pipe" }).toString());
   }
 
   /** A row's values as the command line has them, to hold against what the page did. */

@@ -16,13 +16,15 @@ import { type Layer, type Mark, sourceOf, tilesAddress } from "./layers";
  */
 export function useExtents(layers: Layer[], subject: string) {
   const [known, setKnown] = useState<Partial<Record<string, TileJson | null>>>({});
-  const asked = useRef(new Set<string>());
+  const asked = useRef(new Map<string, string>());
   useEffect(() => {
     for (const layer of layers) {
       const id = `${subject} ${sourceOf(layer)}`;
-      if (asked.current.has(id)) continue;
-      asked.current.add(id);
-      void get<TileJson>(tilesAddress(layer))
+      const [address, before] = [tilesAddress(layer), asked.current.get(id)];
+      // A table that one moment lacks may be there at another.
+      if (before && (known[id] !== null || before === address)) continue;
+      asked.current.set(id, address);
+      void get<TileJson>(address)
         .catch(() => null)
         .then((found) => setKnown((known) => ({ ...known, [id]: found })));
     }
@@ -74,27 +76,26 @@ export function MapView(props: Props) {
   // A view in the address wins over the row that came with it.
   const revealed = useRef(view ? chosen : undefined);
   const space = located ? "" : table;
-  const placed = useRef<{ engine: Engine; view: string | undefined; space: string }>(undefined);
+  const placed = useRef<{ engine: Engine; view?: string; space: string; table: string }>(undefined);
   const [isPlaced, setPlaced] = useState(false);
   const marked = boundsOf(props.marks.map((mark) => mark.shape));
   useEffect(() => {
-    if (!engine) return;
+    if (!engine || (!view && !isMeasured)) return;
     const before = placed.current;
-    const isSameSpace = !before || before.space === space;
-    if (before?.engine !== engine || before.view !== view || !isSameSpace) {
-      if (!(view && isSameSpace && engine.jump(view))) {
-        if (!isMeasured) return;
-        if (whole) engine.fit(whole);
-      }
-      placed.current = { engine, view, space };
-      setPlaced(true);
+    const isNewTable = before && before.table !== table;
+    if (isNewTable && !isMeasured) return;
+    placed.current = { engine, view, space, table };
+    if (isNewTable && whole && (before.space !== space || !engine.sees(whole))) engine.fit(whole);
+    else if (before?.engine !== engine || before.view !== view) {
+      if (!(view && engine.jump(view)) && whole) engine.fit(whole);
     }
+    setPlaced(true);
     if (chosen === undefined) revealed.current = undefined;
     else if (chosen !== revealed.current && marked) {
       revealed.current = chosen;
       engine.reveal(marked);
     }
-  }, [engine, space, view, chosen, marked, isMeasured, whole]);
+  }, [engine, space, table, view, chosen, marked, isMeasured, whole]);
 
   if (located === undefined) return <Loading what="Opening the map" />;
   return (
@@ -107,7 +108,8 @@ export function MapView(props: Props) {
       controls
       onEngine={setEngine}
       moved={(view, bounds) => {
-        if (!isPlaced && !whole) return;
+        if (!engine || placed.current?.engine !== engine) return;
+        placed.current.view = view;
         adjust({ view });
         props.onBounds?.(bounds);
       }}

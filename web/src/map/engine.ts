@@ -144,6 +144,16 @@ export class Engine {
     this.map.jumpTo(this.cameraFor(bounds, maxZoom, margin) ?? {});
   }
 
+  sees([west, south, east, north]: Bounds): boolean {
+    const sight = this.map.getBounds();
+    return (
+      west <= sight.getEast() &&
+      east >= sight.getWest() &&
+      south <= sight.getNorth() &&
+      north >= sight.getSouth()
+    );
+  }
+
   /** Moves only if the bounds are out of sight, or too small to make out. */
   reveal(bounds: Bounds) {
     const [sight, zoom] = [this.map.getBounds(), this.map.getZoom()];

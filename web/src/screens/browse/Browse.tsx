@@ -104,7 +104,12 @@ function Workspace({ tables, version, at }: { tables: Table[]; version: string; 
     adjust({ flip: [...flipped].map((name) => name.replaceAll(",", "%2C")).join() || null });
   }
   const open = (name: string, key?: string) =>
-    change({ table: name, key, ...(name !== table.name && { where: null }) });
+    change({
+      table: name,
+      key,
+      ...(name !== table.name && { where: null }),
+      ...(!order.includes(name) && { view: null }),
+    });
 
   return (
     <div class="workspace">

@@ -40,9 +40,15 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
   useEffect(() => () => onGhost(undefined), [onGhost]);
   const shownState = Number(at.slice(at.lastIndexOf("@") + 1));
   const states = history.data?.states ?? [];
-  const inForce = states.find(({ id }) => id <= shownState);
-  const canRestore =
-    named(useVersions().data, version)?.may_edit && inForce && inForce !== states[0];
+  const versions = useVersions().data;
+  const lineage = new Set<string>();
+  for (let up = named(versions, version); up; up = named(versions, up.parent ?? undefined))
+    lineage.add(up.name);
+  // An edit that was posted is in the history twice, and shows here only from the post on.
+  const own = states.filter((state) => lineage.has(state.version));
+  const inForce = own.find(({ id }) => id <= shownState);
+  const arrival = (state: State) => own.findLast(({ id }) => id >= state.id)?.id ?? state.id;
+  const canRestore = named(versions, version)?.may_edit && inForce && inForce !== own[0];
 
   async function restore() {
     const selection = [{ table: table.name, keys: [key] }];
@@ -111,7 +117,7 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
             <button
               class="link"
               title="Show the map at this moment"
-              onClick={() => change({ at: state.id })}
+              onClick={() => change({ at: arrival(state) })}
             >
               {moment(state.moment)}
             </button>

@@ -125,6 +125,7 @@ export function Rows({ table, at, bounds, chosen }: Props) {
             id: column.name,
             title: column.name,
             width: widthOf(column),
+            grows: column.name === table.geometry,
             numeric: isNumeric(column),
             cell: (row: Row) => <Value of={row.values[column.name]} />,
             cellClass: () =>

@@ -1,6 +1,6 @@
 /** A version's conflicts with its parent: a list, and the one being decided. */
 
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { adjust, go, href, useAddress } from "../../address";
 import { api, get, Problem } from "../../api/client";
 import { named, usePages, useVersions, write } from "../../api/load";
@@ -87,17 +87,24 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
 
   // Keys come faster than answers. Choices are sent in the order that they were made.
   const sending = useRef<Promise<unknown>>(Promise.resolve());
+  const sent = useRef(new Set<string>());
+  const firstOpenCell = () =>
+    conflict?.decisions.find(
+      ({ kept, column }) => !kept && !sent.current.has(`${index} ${column}`),
+    );
   function keep(side: Side, column?: string | null) {
     if (!conflict || !version.may_edit) return;
     const { table, key } = conflict;
     const choice = { keep: side, table, key: key ?? undefined, column: column ?? undefined };
+    const cell = `${index} ${column}`;
+    sent.current.add(cell);
     sending.current = sending.current
       .then(() => write("POST", api([...path, "resolve"]), choice))
-      .catch((error) => tell(Problem.of(error)));
-    const isDone = conflict.decisions.every(
-      (other) => !column || other.kept || other.column === column,
-    );
-    if (isDone) show(index + 1);
+      .catch((error) => {
+        sent.current.delete(cell);
+        tell(Problem.of(error));
+      });
+    if (!column || !firstOpenCell()) show(index + 1);
   }
   const findOpen = () =>
     run(() =>
@@ -106,14 +113,14 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
         .then((found) => show(found ?? index)),
     );
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     function onKey(event: KeyboardEvent) {
       const isTyping = (event.target as Element).closest("input, select, dialog");
       if (isTyping || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented)
         return;
       const letter = event.key.toLowerCase();
       const side = SIDES.find((side) => side[0] === letter);
-      const cell = conflict?.decisions.find(({ kept }) => !kept);
+      const cell = firstOpenCell();
       if (letter === "j" || letter === "k") show(index + (letter === "j" ? 1 : -1));
       else if (letter === "n") findOpen();
       else if (side && !event.repeat && (cell || !event.shiftKey))

@@ -8,10 +8,11 @@ import type { Batch, Tables } from "../../api/types";
 import { bytes, count, countsInWords, number } from "../../format";
 import { Field, type Fields, fieldsOf } from "../../ui/Dialog";
 import { Icon } from "../../ui/Icon";
-import { Loading, ProblemNote } from "../../ui/states";
+import { Loading, Note, ProblemNote } from "../../ui/states";
 import { tell, useAction } from "../../ui/toasts";
 import { VersionOptions } from "../../ui/values";
 import { Report } from "./Report";
+import { zip, ZIP_LIMIT } from "./zip";
 
 const MEANINGS: Partial<Record<string, string>> = {
   "insert-only": "Adds new rows, and rejects those that exist",
@@ -32,20 +33,28 @@ interface Previews {
 }
 
 export function Upload() {
-  const [taken, setTaken] = useState<{ file: File; serial: number }>();
+  const [taken, setTaken] = useState<File>();
   const [isOver, setOver] = useState(false);
 
-  function take(files: FileList | null | undefined) {
-    const file = files?.[0];
-    if (files && files.length > 1)
-      tell(new Problem(400, "A package is one file.", "Put the files in a zip, and drop that."));
-    else if (file) setTaken({ file, serial: (taken?.serial ?? 0) + 1 });
+  function take(list: FileList | null | undefined) {
+    const files = [...(list ?? [])];
+    const size = files.reduce((size, file) => size + file.size, 0);
+    const refuse = (reason: string) =>
+      tell(new Problem(400, reason, "Put the package in a zip, and drop that."));
+    if (files.length < 2) setTaken(files[0] ?? taken);
+    else if (size > ZIP_LIMIT.bytes || files.length > ZIP_LIMIT.files)
+      refuse("That is too much to pack here.");
+    else
+      zip(files, `${files.length} files.zip`).then(setTaken, () =>
+        refuse("One of the files cannot be read."),
+      );
   }
   const chooser = (label: string) => (
     <label class="button">
       {label}
       <input
         type="file"
+        multiple
         class="unseen"
         onChange={({ currentTarget }) => {
           take(currentTarget.files);
@@ -67,17 +76,17 @@ export function Upload() {
         <>
           <div class="heading">
             <h2>
-              {taken.file.name} <small>{bytes(taken.file.size)}</small>
+              {taken.name} <small>{bytes(taken.size)}</small>
             </h2>
             {chooser("Choose another file")}
           </div>
-          <Package key={taken.serial} file={taken.file} onDone={() => setTaken(undefined)} />
+          <Package file={taken} onDone={() => setTaken(undefined)} />
         </>
       ) : (
         <>
           <Icon name="upload" />
           <h2>Drop a package here</h2>
-          <p class="muted">A zip, a workbook or a data file. Nothing changes until you commit.</p>
+          <p class="muted">A zip, a workbook or loose files. Nothing changes until you commit.</p>
           {chooser("Choose a file")}
         </>
       )}
@@ -93,7 +102,12 @@ function Package({ file, onDone }: { file: File; onDone: () => void }) {
   const tables = useLoad<Tables>(api("tables", { at: version })).data?.tables ?? [];
   const [options, setOptions] = useState<Fields>({});
   const [type, setType] = useState<string>();
-  const [answer, setAnswer] = useState<{ url: string; data?: Previews; error?: Problem }>();
+  const [answer, setAnswer] = useState<{
+    url: string;
+    file: File;
+    data?: Previews;
+    error?: Problem;
+  }>();
   const { busy, run } = useAction();
 
   const load = { name: file.name, version, ...options };
@@ -102,13 +116,13 @@ function Package({ file, onDone }: { file: File; onDone: () => void }) {
     if (!version) return;
     const asking = new AbortController();
     send<Previews>("POST", url, file, asking.signal).then(
-      (data) => setAnswer({ url, data }),
-      (error) => asking.signal.aborted || setAnswer({ url, error: Problem.of(error) }),
+      (data) => setAnswer({ url, file, data }),
+      (error) => asking.signal.aborted || setAnswer({ url, file, error: Problem.of(error) }),
     );
     return () => asking.abort();
   }, [url, file, version]);
 
-  const { data, error } = answer?.url === url ? answer : {};
+  const { data, error } = answer?.url === url && answer.file === file ? answer : {};
   const chosen =
     data?.previews.find(({ commit_type }) => commit_type === (type ?? data.default)) ??
     data?.previews[0];
@@ -167,7 +181,7 @@ function Package({ file, onDone }: { file: File; onDone: () => void }) {
             </select>
           </Field>
           <Field label="Table">
-            <input name="table" list="tables" placeholder="From the file’s name" />
+            <input name="table" list="tables" placeholder="Detect" />
           </Field>
           <datalist id="tables">
             {tables.map(({ name }) => (
@@ -175,7 +189,7 @@ function Package({ file, onDone }: { file: File; onDone: () => void }) {
             ))}
           </datalist>
           <Field label="Facility">
-            <input name="facility" placeholder="From the file’s name" />
+            <input name="facility" placeholder="Detect" />
           </Field>
           <details>
             <summary>More options</summary>
@@ -201,7 +215,10 @@ function Package({ file, onDone }: { file: File; onDone: () => void }) {
         </form>
       </div>
       <ProblemNote error={error} />
-      {!data && !error && <Loading what="Checking the package" />}
+      {!version && (
+        <Note tone="warn">There is no version that you may edit. Create one under Versions.</Note>
+      )}
+      {version && !data && !error && <Loading what="Checking the package" />}
       {data?.previews.some(isSound) && (
         <table class="list previews" aria-label="What each commit type would do">
           <thead>

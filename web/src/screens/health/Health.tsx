@@ -17,7 +17,7 @@ export function Health() {
   const { storage, followers } = data;
   const held = data.held.filter(({ rows }) => rows).toSorted((a, b) => b.rows - a.rows);
   const figures = {
-    "In all": storage.bytes,
+    "All rows": storage.bytes,
     "Current rows": storage.current_bytes,
     History: storage.history_bytes,
     Catalog: storage.catalog_bytes,

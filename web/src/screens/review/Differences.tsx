@@ -26,6 +26,8 @@ import type { Picks } from "./picks";
 /** How many tables are drawn in grey behind the changes. */
 export const BACKDROP_TABLES = 4;
 
+const WIDE = 6;
+
 interface Page {
   total: number;
   columns: Column[];
@@ -98,6 +100,7 @@ export function Differences({ diff, picks, onPicks }: Props) {
       onClick={(event) => (event.stopPropagation(), toggle(row))}
     />
   );
+  const fields = rows.data?.columns ?? schemaOf(table)?.columns ?? [];
   const columns: GridColumn<Change>[] = [
     ...(picks ? [{ id: " tick", title: "", width: 38, cell: tick }] : []),
     {
@@ -106,10 +109,22 @@ export function Differences({ diff, picks, onPicks }: Props) {
       width: 112,
       cell: (row) => <OperationBadge of={row.operation} />,
     },
-    ...(rows.data?.columns ?? schemaOf(table)?.columns ?? []).map((column) => ({
+    // In a wide table, the cells that changed may be out of sight.
+    ...(fields.length > WIDE && current.updated
+      ? [
+          {
+            id: " columns",
+            title: "Changed columns",
+            width: 170,
+            cell: (row: Change) => row.columns.join(", "),
+          },
+        ]
+      : []),
+    ...fields.map((column) => ({
       id: column.name,
       title: column.name,
-      width: widthOf(column) + (schemaOf(table)?.key.includes(column.name) ? -20 : 30),
+      width: widthOf(column) + (schemaOf(table)?.key.includes(column.name) ? -30 : 10),
+      grows: column.name === geometry,
       numeric: isNumeric(column),
       cell: (row: Change) => cellOf(row, column.name),
       cellClass: (row: Change) =>

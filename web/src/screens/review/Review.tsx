@@ -123,7 +123,9 @@ function Comparison({ versions, version, from, to, ancestor }: Props) {
               onPick={(version) => go("review", { version })}
             />
             <span class="muted grow">
-              Changes not yet posted to <b>{from}</b> ·{" "}
+              <span class="spacious">
+                Changes not yet posted to <b>{from}</b> ·{" "}
+              </span>
               <a href={href("review", { from, to })}>Compare others</a>
             </span>
           </>
@@ -132,13 +134,14 @@ function Comparison({ versions, version, from, to, ancestor }: Props) {
         )}
         {!!conflicts && (
           <a class="button warning" href={href("conflicts", { version: to })}>
-            <Icon name="conflicts" /> Resolve {count(conflicts, "conflict")}
+            <Icon name="conflicts" /> <span class="spacious">Resolve</span>{" "}
+            {count(conflicts, "conflict")}
           </a>
         )}
         {!!diff?.tables.length && (
           <>
-            <button onClick={() => ask(<Download diff={diff} />)}>
-              <Icon name="download" /> Download
+            <button aria-label="Download" onClick={() => ask(<Download diff={diff} />)}>
+              <Icon name="download" /> <span class="spacious">Download</span>
             </button>
             {version?.may_post && (
               <button class="primary" onClick={() => post(version, diff)}>
@@ -211,9 +214,9 @@ function References({ versions, from, to, ancestor }: Props) {
           <option key={offer} value={offer} />
         ))}
       </datalist>
-      <label class="tick">
+      <label class="tick" title="Only what To has changed since the two parted">
         <input type="checkbox" name="ancestor" value="true" defaultChecked={ancestor} />
-        Since their common ancestor
+        Since the ancestor
       </label>
       <button>Compare</button>
     </form>
