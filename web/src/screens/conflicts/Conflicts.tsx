@@ -115,7 +115,7 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
 
   useLayoutEffect(() => {
     function onKey(event: KeyboardEvent) {
-      const isTyping = (event.target as Element).closest("input, select, dialog");
+      const isTyping = (event.target as Element).closest("select, dialog");
       if (isTyping || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented)
         return;
       const letter = event.key.toLowerCase();
