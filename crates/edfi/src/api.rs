@@ -159,7 +159,7 @@ impl<'a> Api<'a> {
         find_table(self.newest.snapshot.schema(), address)
     }
 
-    /// None if the window has nothing in it, since it ends before it starts or before the table does.
+    /// None for an empty window: one that ends before it starts, or before the table does.
     pub(crate) fn target(&self, address: &Address, query: &Query<'_>) -> Result<Option<Target>> {
         let table = self.table(address)?;
         let end = match &query.token {

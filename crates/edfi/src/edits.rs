@@ -23,7 +23,7 @@ pub struct Written {
 }
 
 impl Api<'_> {
-    /// Adds a document, or replaces the one with its key. `expect` is the `_etag` that it must have.
+    /// Adds a document, or replaces the one with its key. `expect` is the `_etag` it must have.
     pub fn post(&self, address: &Address, body: &[u8], expect: Option<StateId>) -> Result<Written> {
         self.edit(address, expect, |resource| {
             let document = Members::parse(body)?;

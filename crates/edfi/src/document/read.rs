@@ -133,8 +133,16 @@ impl Resource {
         value.map_err(|error| error.in_column(&self.path_of(column)))
     }
 
+    /// The key that a flat object gives.
+    pub fn flat_key(&self, values: &Members<'_>) -> Result<Vec<Value>> {
+        let by_alias = |column| values.given().find(|(name, _)| self.column(name) == Some(column));
+        let json =
+            |column: usize| values.get(&self.names[column]).or_else(|| Some(by_alias(column)?.1));
+        self.key().map(|column| self.value(column, json(column))).collect()
+    }
+
     /// Where a column's value stands in a document.
-    pub fn path_of(&self, column: usize) -> String {
+    fn path_of(&self, column: usize) -> String {
         let inside = |reference: &Reference<usize>| {
             let (leaf, _) = reference.leaves.iter().find(|(_, leaf)| *leaf == column)?;
             Some(format!("{}.{leaf}", reference.name))

@@ -9,6 +9,7 @@ use geostrata_model::Result;
 use quick_xml::escape::escape;
 use serde_json::{Map, Value as Json, json};
 
+pub(crate) use self::schemas::IDENTITY;
 use crate::Settings;
 use crate::order::{Edge, levels};
 use crate::resource::Resource;
@@ -102,7 +103,8 @@ impl Metadata {
         let paths = self.resources.iter().map(|resource| resource.address().to_string());
         let mut all: Vec<_> = self.graph().0.into_iter().zip(paths).collect();
         all.sort();
-        let entry = |(order, path)| json!({ "resource": path, "order": order, "operations": ["Create", "Update"] });
+        let both = ["Create", "Update"];
+        let entry = |(order, path)| json!({ "resource": path, "order": order, "operations": both });
         all.into_iter().map(entry).collect()
     }
 

@@ -1,11 +1,16 @@
 //! Problems with the types and members that Ed-Fi gives them.
 
-use axum::http::{Method, StatusCode, header};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use geostrata_model::{Constraint, Error, ErrorKind};
 use serde_json::json;
 
 use crate::Problem;
+
+/// Numbers the problems, so that a client's report can be found in the log.
+static REFUSALS: AtomicU64 = AtomicU64::new(0);
 
 /// Marks a response whose problem has a narrower type than its status tells.
 #[derive(Clone, Copy)]
@@ -61,9 +66,17 @@ pub(super) async fn in_edfi_terms(response: Response) -> Response {
     let bare =
         || Problem::new(status, status.canonical_reason().unwrap_or_default().to_lowercase());
     let problem = head.extensions.remove::<Problem>().unwrap_or_else(bare);
-    let mut response = problem.with("type", format!("urn:ed-fi:api:{ty}")).into_response();
+    let number = REFUSALS.fetch_add(1, Ordering::Relaxed);
+    let id = format!("{:x}-{number:x}", std::process::id());
+    tracing::info!(correlation_id = id, problem = ty, cause = problem.cause, "Ed-Fi problem");
+    let problem = problem.with("type", format!("urn:ed-fi:api:{ty}")).with("correlationId", id);
+    let mut response = problem.into_response();
     for name in [header::ALLOW, header::RETRY_AFTER] {
         response.headers_mut().extend(head.headers.remove(&name).map(|value| (name, value)));
+    }
+    // These come before the request's body is read, which ends the connection.
+    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED) {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }

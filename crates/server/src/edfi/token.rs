@@ -41,10 +41,11 @@ pub(super) async fn issue(visit: Visit, body: Bytes) -> Reply {
     let given = visit.header(header::AUTHORIZATION).and_then(basic);
     let (key, secret) =
         given.or_else(|| field("client_id").zip(field("client_secret"))).ok_or_else(wrong)?;
-    let issued = tokio::task::spawn_blocking(move || visit.app.gate.issue(&key, &secret, LIFE));
-    let failed = |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed");
-    let token = issued.await.map_err(failed)??.ok_or_else(wrong)?.token;
-    let mut answer = json!({ "access_token": token.reveal(), "expires_in": LIFE.as_secs(), "token_type": "bearer" });
+    let app = visit.app.clone();
+    let issued = visit.app.turns.write(move || Ok(app.gate.issue(&key, &secret, LIFE)?)).await?;
+    let token = issued.ok_or_else(wrong)?.token;
+    let (token, life) = (token.reveal(), LIFE.as_secs());
+    let mut answer = json!({ "access_token": token, "expires_in": life, "token_type": "bearer" });
     if let Some(scope) = field("scope") {
         answer["scope"] = json!(scope);
     }
