@@ -22,6 +22,7 @@ mod marker;
 mod pin;
 mod post;
 mod publish;
+mod pull;
 mod reconcile;
 mod resolve;
 mod restore;
@@ -90,6 +91,7 @@ pub enum Command {
     Sync(sync::Args),
     Publish(publish::Args),
     Extract(extract::Args),
+    Pull(pull::Args),
     Checkout(checkout::Args),
     Checkin(checkin::Args),
     Log(log::Args),
@@ -128,6 +130,7 @@ impl Command {
             Self::Sync(args) => sync::run(context, args),
             Self::Publish(args) => publish::run(context, args),
             Self::Extract(args) => extract::run(context, args),
+            Self::Pull(args) => pull::run(context, args),
             Self::Checkout(args) => checkout::run(context, args),
             Self::Checkin(args) => checkin::run(context, args),
             Self::Log(args) => log::run(context, args),

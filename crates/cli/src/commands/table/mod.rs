@@ -1,6 +1,7 @@
 //! `strata table`
 
 mod define;
+mod openapi;
 
 use geostrata_core::Snapshot;
 use geostrata_load::json;
@@ -27,6 +28,7 @@ pub enum Args {
     },
     Create(Box<define::Create>),
     Alter(Box<define::Alter>),
+    FromOpenapi(openapi::Args),
     /// Drop a table; earlier states keep it
     Drop {
         /// The table
@@ -43,6 +45,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         Args::Show { table, at } => show(&db.snapshot(at.reference())?, &table),
         Args::Create(args) => define::create(&db, *args),
         Args::Alter(args) => define::alter(&db, *args),
+        Args::FromOpenapi(args) => openapi::run(&db, args),
         Args::Drop { table, to } => {
             let mut draft = db.edit(&to.version)?;
             draft.drop_table(&table)?;
