@@ -180,6 +180,15 @@ impl Scan {
         Ok(selection.take(&inside))
     }
 
+    /// The rows that [`select`](Self::select) gives, without their keys.
+    fn picks(&self, range: &KeyRange) -> Result<Vec<Pick>> {
+        if !self.candidates.is_empty() {
+            return Ok(self.select(range)?.picks);
+        }
+        crate::parallel::Interrupt::of_this_thread().check()?;
+        self.view.picks(range)
+    }
+
     /// Some of its rows, in its columns.
     pub(crate) fn batch(&self, rows: &Selection) -> Result<RecordBatch> {
         let columns: Vec<&Column> = self.columns.iter().collect();
@@ -195,7 +204,7 @@ impl Scan {
         {
             return Ok(self);
         }
-        let picks = crate::parallel::map(&self.ranges, |range| Ok(self.select(range)?.picks))?;
+        let picks = crate::parallel::map(&self.ranges, |range| self.picks(range))?;
         Ok(Self { tiles: Some(self.view.tiles(picks, size)?), ..self })
     }
 
@@ -234,17 +243,19 @@ impl Rows for Scan {
 
     fn read(&self, part: usize) -> Result<Batches<'_>> {
         let all = match &self.tiles {
-            Some(tiles) => self.view.keyed(tiles[part].clone())?,
-            None => self.select(&self.ranges[part])?,
+            Some(tiles) => tiles[part].clone(),
+            None => self.picks(&self.ranges[part])?,
         };
-        let batches = self.view.batches(all.picks.len());
-        Ok(Box::new(batches.map(move |rows| self.batch(&all.slice(rows)))))
+        let (batches, columns) = (self.view.batches(all.len()), Vec::from_iter(&self.columns));
+        Ok(Box::new(
+            batches.map(move |rows| self.batch(&self.view.for_columns(&all[rows], &columns)?)),
+        ))
     }
 
     fn count(&self, part: usize) -> Result<usize> {
         match &self.tiles {
             Some(tiles) => Ok(tiles[part].len()),
-            None => Ok(self.select(&self.ranges[part])?.picks.len()),
+            None => Ok(self.picks(&self.ranges[part])?.len()),
         }
     }
 

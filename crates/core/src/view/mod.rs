@@ -6,6 +6,7 @@ mod compare;
 mod index;
 mod keyset;
 mod read;
+mod runs;
 mod tiles;
 
 use std::cmp::Reverse;
@@ -197,11 +198,12 @@ impl TableView {
 
     /// Every stored row in a range that the view's states wrote, hidden or not.
     pub(crate) fn entries(&self, range: &KeyRange) -> Result<Vec<Entry<'_>>> {
-        let rows = self
-            .sources
-            .iter()
-            .map(|source| range.rows_of(&source.segment))
-            .collect::<Result<Vec<_>>>()?;
+        let rows = self.sources.iter().map(|source| range.rows_of(&source.segment));
+        self.entries_of(rows.collect::<Result<_>>()?)
+    }
+
+    /// Like [`entries`](Self::entries), among some rows of each source.
+    fn entries_of(&self, rows: Vec<std::ops::Range<usize>>) -> Result<Vec<Entry<'_>>> {
         let mut entries = Vec::with_capacity(rows.iter().map(ExactSizeIterator::len).sum());
         for (index, (Source { segment, rank, visible }, rows)) in
             self.sources.iter().zip(rows).enumerate()
