@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, Parser};
+use geostrata_access::Session;
 use geostrata_core::{Database, MergeOptions};
 use geostrata_model::{Error, Result, Value};
+use geostrata_sql::Sql;
 
 /// How many states each version of the aged database has of its own.
 const STATES_A_VERSION: u64 = 10;
+const LARGE_PRIME: u64 = 2_654_435_761;
 
 #[derive(Parser)]
 enum Task {
@@ -25,6 +28,14 @@ enum Task {
         /// How many of them form the chain.
         #[arg(long)]
         depth: u64,
+    },
+    /// Run a query as often as `--states` says, each time with another key for `$1`.
+    Query {
+        #[command(flatten)]
+        work: Work,
+        /// The query. It has to find rows.
+        #[arg(long)]
+        sql: String,
     },
 }
 
@@ -59,7 +70,6 @@ impl Editor {
 
     /// Edits rows all over the table.
     fn edit(&mut self, version: &str, states: u64) -> Result<()> {
-        const LARGE_PRIME: u64 = 2_654_435_761;
         (0..states).try_for_each(|_| {
             let position = self.made.wrapping_mul(LARGE_PRIME) % self.rows;
             self.edit_parcel(version, position.cast_signed() + 1)
@@ -98,15 +108,25 @@ impl Editor {
     }
 }
 
+fn query(db: &Database, text: &str, work: &Work) -> Result<()> {
+    let sql = Sql::new(Session::local(db));
+    (0..work.states).try_for_each(|turn| {
+        let key = (turn.wrapping_mul(LARGE_PRIME) % u64::from(work.rows)).cast_signed() + 1;
+        let rows = sql.clone().parameters(vec![key.into()]).query(text)?.into_rows()?;
+        rows.batches.first().map(drop).ok_or_else(|| Error::invalid("a query found nothing"))
+    })
+}
+
 #[expect(clippy::print_stdout, reason = "the benchmark reads the time from standard output")]
 fn main() -> Result<()> {
     let task = Task::parse();
-    let (Task::Edit(work) | Task::Age { work, .. }) = &task;
+    let (Task::Edit(work) | Task::Age { work, .. } | Task::Query { work, .. }) = &task;
     let mut editor = Editor { db: Database::open(&work.db)?, rows: work.rows.into(), made: 0 };
     let start = Instant::now();
-    match task {
+    match &task {
+        Task::Query { sql, .. } => query(&editor.db, sql, work)?,
         Task::Edit(_) => editor.edit("default", work.states)?,
-        Task::Age { versions, depth, .. } => editor.age(work.states, versions, depth)?,
+        Task::Age { versions, depth, .. } => editor.age(work.states, *versions, *depth)?,
     }
     println!("{}", start.elapsed().as_secs_f64());
     Ok(())

@@ -92,6 +92,13 @@ pub struct Bbox {
     pub bbox: Option<Extent>,
 }
 
+#[derive(clap::Args, Debug)]
+pub struct Where {
+    /// Only rows that meet this SQL condition, such as "height > 9"
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+}
+
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 pub enum ByArg {
     Attribute,

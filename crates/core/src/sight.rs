@@ -101,6 +101,11 @@ impl TableView {
         self
     }
 
+    /// Whether some condition may hide rows of it.
+    pub fn is_limited(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
     pub(crate) fn seen(mut self, seen: Seen) -> Self {
         match seen {
             Seen::Nothing => self.sources.clear(),

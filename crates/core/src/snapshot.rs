@@ -113,6 +113,7 @@ impl Snapshot {
             table: table.id,
             extent: None,
             columns: None,
+            partial: false,
         })
     }
 

@@ -1,9 +1,11 @@
 //! Extracting the differences between two references.
 
-use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, TableDiff, Version};
+use std::sync::Arc;
+
+use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, Sight, TableDiff, Version};
 use geostrata_formats::{Format, Output, Record};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, Field, Result, Rows, StateId, TableId, Type};
+use geostrata_model::{Error, Field, Result, Rows, StateId, Table, TableId, Type};
 use jiff::Timestamp;
 
 use crate::export::{keyless_output, record};
@@ -20,6 +22,9 @@ pub enum Since {
     CommonAncestor,
 }
 
+/// Reads an expression as the rows of some tables that meet it. `geostrata_sql::sight` is one.
+pub type ExpressionReader = fn(&str, &[&Table]) -> Result<Arc<dyn Sight>>;
+
 /// Which differences to extract, and where to.
 #[derive(Clone, Debug, Default)]
 pub struct DiffOptions {
@@ -27,6 +32,9 @@ pub struct DiffOptions {
     pub since: Since,
     /// The only table to compare.
     pub table: Option<String>,
+    /// Only rows that meet this expression exist, on either side. One that comes to meet it is an
+    /// insert, and one that ceases to is a delete.
+    pub condition: Option<(String, ExpressionReader)>,
     /// The file to write the changed rows to.
     pub out: Option<Destination>,
     /// Whether the file has the old values of updated rows.
@@ -72,7 +80,24 @@ pub fn differences(
         }
         _ => None,
     });
-    let diff = from.compare(&to.snapshot, only.map(String::as_str))?;
+    let only = only.map(String::as_str);
+    let diff = match &options.condition {
+        None => from.compare(&to.snapshot, only)?,
+        Some((text, read)) => {
+            let (then, now) = (from.schema(), to.snapshot.schema());
+            let dropped = then.tables.iter().filter(|table| now.counterpart(table).is_none());
+            let tables: Vec<&Table> = match only.map(|name| (name, now.table(name))) {
+                Some((_, Ok(table))) => vec![table],
+                Some((name, Err(missing))) => {
+                    let old = then.find(name).ok_or(missing)?;
+                    vec![now.counterpart(old).unwrap_or(old)]
+                }
+                None => now.tables.iter().chain(dropped).map(Arc::as_ref).collect(),
+            };
+            let sight = read(text, &tables)?;
+            from.through(sight.clone())?.compare(&to.snapshot.through(sight)?, only)?
+        }
+    };
     let mut notices = Vec::new();
     if let Some(out) = &options.out {
         let records = matches!(

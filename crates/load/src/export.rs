@@ -25,6 +25,12 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Writes rows that are of no table, such as a query's, to a file dated `now`. Returns how
+    /// many that was.
+    pub fn write_rows(&self, name: &str, rows: &dyn Rows, now: Timestamp) -> Result<u64> {
+        self.write_at(now, &[keyless_output(name, rows)])
+    }
+
     /// Writes tables, and returns how many rows that was.
     pub(crate) fn write(&self, db: &Database, outputs: &[Output<'_>]) -> Result<u64> {
         self.write_at(db.now(), outputs)
@@ -112,8 +118,13 @@ pub fn export_view(
             names.push(batch.name.clone());
         }
     }
-    let mut scan =
-        view.scan(&Filter { columns, extent: options.extent.or(filter.extent), ..filter })?;
+    let Filter { keys, equal, key_from, key_upto, extent, .. } = &filter;
+    let partial = view.is_limited()
+        || keys.is_some()
+        || !equal.is_empty()
+        || key_from.as_ref().or(key_upto.as_ref()).is_some();
+    let extent = options.extent.or(*extent);
+    let mut scan = view.scan(&Filter { columns, extent, ..filter })?;
     if Format::of(&to.path)? == Format::Parquet {
         scan = scan.by_place()?;
     }
@@ -121,7 +132,7 @@ pub fn export_view(
         .columns
         .as_ref()
         .map(|_| scan.fields().iter().map(|field| field.name.clone()).collect());
-    let origin = Origin { extent: options.extent, columns, ..snapshot.origin(view.table())? };
+    let origin = Origin { extent, columns, partial, ..snapshot.origin(view.table())? };
     let scan: Box<dyn Rows> = match &options.crs {
         Some(crs) => {
             let key = record(view.table(), scan.fields(), None).key;

@@ -22,7 +22,9 @@ pub use delivery::{
     Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten,
     Previews, RECORDED_FAULTS, TableLoad, load, preview, write_faults,
 };
-pub use differences::{DiffOptions, Differences, Since, differences, write_differences};
+pub use differences::{
+    DiffOptions, Differences, ExpressionReader, Since, differences, write_differences,
+};
 pub use export::{Destination, ExportOptions, Exported, export, export_view};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
 pub use geostrata_formats::{DateOrder, Loss};

@@ -65,4 +65,7 @@ pub struct Origin {
     /// The columns that the export was limited to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<String>>,
+    /// Whether a condition left rows out, so that a row which the export lacks may still exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }

@@ -68,7 +68,6 @@ impl App {
             .merge(crate::feed::routes())
             .merge(crate::ogc::routes())
             .merge(crate::ops::routes())
-            .merge(crate::sql::routes())
             .merge(crate::tiles::routes())
             .merge(crate::web::routes())
     }

@@ -67,6 +67,9 @@ pub struct Limits {
     pub page: usize,
     /// How deeply a filter may nest.
     pub filter_depth: usize,
+    /// The bytes that one SQL query holds to sort, join and group, and those of its answer.
+    #[serde(deserialize_with = "size")]
+    pub sql_memory: usize,
     /// How long a read may take, and how long a write may wait for its turn.
     #[serde(deserialize_with = "duration")]
     pub time: Duration,
@@ -135,6 +138,7 @@ impl Default for Limits {
             edfi_page: 500,
             page: 10_000,
             filter_depth: 64,
+            sql_memory: 256 << 20,
             time: Duration::from_secs(60),
             client_time: Duration::from_secs(60),
             connections: 512,

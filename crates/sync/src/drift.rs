@@ -6,7 +6,7 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::row::{RowConverter, SortField};
 use geostrata_core::{Counts, Database, Likeness, Snapshot, TableView, key_text};
-use geostrata_load::Progress;
+use geostrata_load::{ExpressionReader, Progress};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, Rows, StateId, Value};
 use serde::Serialize;
@@ -62,8 +62,14 @@ pub struct Verified {
     pub tables: Vec<Drift>,
 }
 
-/// Compares a replica with the state that it is at, and writes nothing.
-pub fn verify(db: &Database, target: &mut dyn Target, progress: &dyn Progress) -> Result<Verified> {
+/// Compares a replica with the state that it is at, and writes nothing. `expressions` reads its
+/// condition, if it has one.
+pub fn verify(
+    db: &Database,
+    target: &mut dyn Target,
+    expressions: Option<ExpressionReader>,
+    progress: &dyn Progress,
+) -> Result<Verified> {
     let verified = target.begin(Access::Read).and_then(|json| {
         let json = json.ok_or_else(|| {
             Error::not_found(format!("there is no replica at {}", target.name()))
@@ -71,6 +77,8 @@ pub fn verify(db: &Database, target: &mut dyn Target, progress: &dyn Progress) -
         })?;
         let record = Record::of(db, &json)?;
         let position = record.position(db)?;
+        let position =
+            record.settings.clone().sight(position.schema(), expressions)?.on(&position)?;
         let tables = record.tables.iter().map(|table| {
             let name = table.name.to_string();
             if target.inspect(table)? != Presence::Fits {

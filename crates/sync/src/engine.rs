@@ -1,7 +1,7 @@
 //! One sync: from the replica's position to the state that it follows, in one transaction.
 
 use geostrata_core::{Counts, Database, Diff, Filter, Reference, Snapshot, Version};
-use geostrata_load::{Metered, Progress};
+use geostrata_load::{ExpressionReader, Metered, Progress};
 use geostrata_model::{Column, Error, Result, Rows, StateId};
 use serde::Serialize;
 
@@ -54,6 +54,8 @@ pub struct SyncOptions {
     pub method: Method,
     /// A version to create at exactly the state that was sent, once the replica has it.
     pub child_version: Option<String>,
+    /// What reads the condition, if the replica has one.
+    pub expressions: Option<ExpressionReader>,
 }
 
 /// What a sync did to one table.
@@ -117,7 +119,10 @@ fn send(
     let to = db.reference(settings.version())?;
     let position = old.as_ref().filter(|_| options.method == Method::Differences);
     let position = position.map(|old| old.position(db)).transpose()?;
-    let layouts = settings.layouts(to.snapshot.schema())?;
+    let limit = settings.sight(to.snapshot.schema(), options.expressions)?;
+    let position = position.map(|position| limit.on(&position)).transpose()?;
+    let (seen, layouts) =
+        (limit.on(&to.snapshot)?, settings.layouts(to.snapshot.schema(), &limit)?);
     let new = Record::new(db.token()?, &to.snapshot, settings, layouts);
     let (pins, from) = (Pins::of(db, &target.name()), old.as_ref().map(|old| old.state));
     let mut tables = Vec::new();
@@ -127,7 +132,7 @@ fn send(
         let owned = old.map(|old| old.tables).unwrap_or_default();
         let plan = plan(target, owned, &new.tables, &to.snapshot, options)?;
         pins.hold(from, new.state)?;
-        let run = Run { from: position.as_ref(), to: &to.snapshot, progress };
+        let run = Run { from: position.as_ref(), to: &seen, progress };
         tables = run.carry_out(target, &plan).inspect_err(|_| {
             if from != Some(new.state) {
                 // The first error is the one to report, and the next sync clears a pin that is left.

@@ -67,6 +67,10 @@ pub struct Layout {
     pub rules: Vec<Rule>,
     /// The extent that rows are limited to, and the column that it applies to.
     pub extent: Option<(Extent, ColumnId)>,
+    /// The expression that rows are limited to, and the columns that it reads. If either changes,
+    /// other rows belong in the replica.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<(String, Vec<Column>)>,
 }
 
 /// One change to a table of a replica.
@@ -97,6 +101,11 @@ pub enum Alter {
 }
 
 impl Layout {
+    /// Whether it has every row of its source.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.extent.is_none() && self.condition.is_none()
+    }
+
     /// The columns without their ids.
     pub fn fields(&self) -> Vec<Field> {
         self.columns.iter().map(|column| column.field.clone()).collect()

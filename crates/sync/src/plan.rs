@@ -62,8 +62,9 @@ impl Step {
     pub fn same_selection(&self, is_new: impl Fn(&Column) -> bool) -> bool {
         let pairs = self.pairs();
         let stays = |now: &Column| pairs.iter().any(|(_, it)| it.id == now.id);
-        self.old.as_ref().is_some_and(|old| old.extent == self.new.extent)
-            && self.new.columns.iter().all(|column| stays(column) || is_new(column))
+        self.old.as_ref().is_some_and(|old| {
+            (old.extent, &old.condition) == (self.new.extent, &self.new.condition)
+        }) && self.new.columns.iter().all(|column| stays(column) || is_new(column))
     }
 
     /// Whether its columns keep their names and types, so that rules on them can stay.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::Layout;
 use crate::settings::Settings;
 
-const FORMAT: u32 = 1;
+/// Format 2 adds a condition, which a reader of format 1 would pass over.
+const FORMAT: u32 = 2;
 
 /// A replica's position, its settings, and the tables that syncs have created in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,8 @@ pub(crate) struct Record {
 
 impl Record {
     pub fn new(database: Token, at: &Snapshot, settings: Settings, tables: Vec<Layout>) -> Self {
-        Self { format: FORMAT, database, state: at.id(), token: at.token(), settings, tables }
+        let format = if settings.has_condition() { FORMAT } else { 1 };
+        Self { format, database, state: at.id(), token: at.token(), settings, tables }
     }
 
     pub fn parse(json: &str) -> Result<Self> {

@@ -1,6 +1,9 @@
 //! Which tables, columns and rows a replica has, and under what names.
 
-use geostrata_core::Schema;
+use std::sync::Arc;
+
+use geostrata_core::{Schema, Seen, Sight, Snapshot};
+use geostrata_load::ExpressionReader;
 use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table, Type};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +12,7 @@ use crate::{Layout, Method, Rule, TableName};
 /// What a replica is to hold. It remembers each choice, so none means "as before".
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
-    /// Whether to forget the tables, columns, extent and qualifiers that were chosen before.
+    /// Whether to forget the tables, columns, extent, condition and qualifiers that were chosen before.
     pub reset: bool,
     /// The reference to follow. Without one that is `default`, or for a repair the replica's last.
     pub version: Option<String>,
@@ -19,6 +22,8 @@ pub struct Choices {
     pub columns: Option<Vec<String>>,
     /// The extent that rows must touch. Tables without geometry are copied whole.
     pub extent: Option<Extent>,
+    /// The SQL expression that rows must meet.
+    pub condition: Option<String>,
     /// Qualifiers such as `DBO`, each with the schema that replaces it, or none to strip it.
     pub qualifiers: Option<Vec<(String, Option<String>)>>,
 }
@@ -51,6 +56,26 @@ impl Chosen {
     }
 }
 
+/// The rows that a replica's condition leaves.
+pub(crate) struct Limit(Option<Arc<dyn Sight>>);
+
+impl Limit {
+    pub fn on(&self, snapshot: &Snapshot) -> Result<Snapshot> {
+        self.0.clone().map_or_else(|| Ok(snapshot.clone()), |sight| snapshot.through(sight))
+    }
+
+    /// The columns that decide on a table's rows; none if it is copied whole.
+    fn columns(&self, table: &Table) -> Result<Option<Vec<Column>>> {
+        let Some(Seen::Rows(conditions)) = self.0.as_ref().map(|it| it.of(table)).transpose()?
+        else {
+            return Ok(None);
+        };
+        let names = conditions.iter().flat_map(|condition| condition.columns());
+        let columns = names.map(|name| table.column(name).cloned()).collect::<Result<_>>()?;
+        Ok((!conditions.is_empty()).then_some(columns))
+    }
+}
+
 /// The choices in force.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
@@ -58,6 +83,8 @@ pub(crate) struct Settings {
     tables: Option<Vec<Chosen>>,
     columns: Option<Vec<Chosen>>,
     extent: Option<Extent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    condition: Option<String>,
     qualifiers: Vec<(String, Option<String>)>,
 }
 
@@ -70,6 +97,7 @@ impl Settings {
             tables: choices.tables.as_deref().map(Chosen::all).or(kept.tables),
             columns: choices.columns.as_deref().map(Chosen::all).or(kept.columns),
             extent: choices.extent.or(kept.extent),
+            condition: choices.condition.clone().or(kept.condition),
             qualifiers: choices.qualifiers.clone().unwrap_or(kept.qualifiers),
         }
     }
@@ -78,11 +106,33 @@ impl Settings {
         self.version.as_deref().unwrap_or("default")
     }
 
+    pub fn has_condition(&self) -> bool {
+        self.condition.is_some()
+    }
+
+    /// What the condition leaves of the chosen tables, as a schema defines them.
+    pub fn sight(&mut self, schema: &Schema, read: Option<ExpressionReader>) -> Result<Limit> {
+        let Some(text) = self.condition.clone() else { return Ok(Limit(None)) };
+        let read = read.ok_or_else(|| {
+            Error::refused("the replica has a condition, and nothing was given to read it")
+        })?;
+        let sight = read(&text, &self.chosen_tables(schema)?).map_err(|error| {
+            let hint = error.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
+            error.with_hint(format!(
+                "{hint}the replica's condition is `{text}`, and --where changes it"
+            ))
+        });
+        Ok(Limit(Some(sight?)))
+    }
+
     /// The replica's tables for a schema, parents first.
-    pub fn layouts(&mut self, schema: &Schema) -> Result<Vec<Layout>> {
+    pub fn layouts(&mut self, schema: &Schema, limit: &Limit) -> Result<Vec<Layout>> {
         let tables = self.chosen_tables(schema)?;
         self.check_extent(&tables)?;
         let mut layouts: Vec<Layout> = tables.iter().map(|table| self.layout(table)).collect();
+        for (layout, table) in layouts.iter_mut().zip(&tables) {
+            layout.condition = self.condition.clone().zip(limit.columns(table)?);
+        }
         if let Some(unknown) = self.columns.iter().flatten().find(|chosen| chosen.ids.is_empty()) {
             return Err(Error::not_found("no table has such a column").in_column(&unknown.name));
         }
@@ -146,6 +196,7 @@ impl Settings {
             key: table.key.clone(),
             key_kind: table.key_kind,
             rules: Vec::new(),
+            condition: None,
             extent: self.extent.zip(table.geometry().map(|column| column.id)),
         }
     }
@@ -172,7 +223,7 @@ fn rule(constraint: &Constraint, table: &Layout, schema: &Schema, all: &[Layout]
         Constraint::Unique { .. } => Some(Rule::Unique(columns)),
         Constraint::References { table: parent, .. } => {
             let id = schema.by_id(*parent)?.id;
-            let parent = all.iter().find(|other| other.id == id && other.extent.is_none())?;
+            let parent = all.iter().find(|other| other.id == id && other.is_whole())?;
             let key = parent.key_fields();
             // Geostrata converts a reference to its parent's type, which SQL does not.
             let comparable = columns.iter().zip(&key).all(|(name, key)| {

@@ -7,7 +7,7 @@ use geostrata_load::{DiffOptions, Differences, Since, differences};
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
 
-use crate::args::Writing;
+use crate::args::{Where, Writing};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::{Form, Report, merged};
@@ -28,6 +28,8 @@ pub struct Args {
     /// Only this table
     #[arg(long, value_name = "T")]
     table: Option<String>,
+    #[command(flatten)]
+    only: Where,
     /// Only TO's own changes since the common ancestor
     #[arg(long)]
     common_ancestor: bool,
@@ -57,6 +59,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let options = DiffOptions {
         since: if args.common_ancestor { Since::CommonAncestor } else { Since::From },
         table: args.table,
+        condition: args.only.condition.map(|text| (text, geostrata_sql::sight as _)),
         out: args.out.map(|out| args.writing.to(out)),
         before: if args.before { Before::Include } else { Before::Omit },
         child_version: args.child_version,

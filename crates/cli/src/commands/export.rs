@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use geostrata_load::{ExportOptions, Exported, export};
+use geostrata_core::Filter;
+use geostrata_load::{ExportOptions, Exported, export_view};
 use geostrata_model::{Crs, Result};
+use geostrata_sql::Expression;
 use serde_json::json;
 
-use crate::args::{At, Bbox, Writing, list};
+use crate::args::{At, Bbox, Where, Writing, list};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
@@ -23,6 +25,8 @@ pub struct Args {
     at: At,
     #[command(flatten)]
     within: Bbox,
+    #[command(flatten)]
+    only: Where,
     /// Only these columns, in this order
     #[arg(long, value_name = "COLS")]
     columns: Option<String>,
@@ -39,13 +43,20 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let (db, to) = (context.open()?, args.writing.to(args.out));
     let options = ExportOptions {
-        at: Some(args.at.reference().to_owned()),
+        at: None,
         columns: args.columns.as_deref().map(list),
         extent: args.within.bbox,
         with_batch: args.with_batch,
         crs: args.crs.as_deref().map(Crs::parse).transpose()?,
     };
-    let Exported { rows, at } = export(&db, &args.table, &to, &options, &Meter::new("Exporting"))?;
+    let snapshot = db.snapshot(args.at.reference())?;
+    let (mut view, mut filter) = (snapshot.table(&args.table)?, Filter::default());
+    if let Some(condition) = &args.only.condition {
+        view = Expression::parse(condition)?.apply(view, &mut filter)?;
+    }
+    let progress = Meter::new("Exporting");
+    let Exported { rows, at } =
+        export_view(&snapshot, (view, filter), &to, &options, db.now(), &progress)?;
     let file = to.path.to_string_lossy();
     Ok(Report::new(json!({ "table": args.table, "file": file, "rows": rows, "at": at }))
         .line(format!("Wrote {} at state {at} to {file}", count(rows, "row"))))

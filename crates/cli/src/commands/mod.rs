@@ -29,6 +29,7 @@ mod restore;
 mod revert;
 mod row;
 mod serve;
+mod sql;
 mod sync;
 mod table;
 mod user;
@@ -94,6 +95,7 @@ pub enum Command {
     Pull(pull::Args),
     Checkout(checkout::Args),
     Checkin(checkin::Args),
+    Sql(sql::Args),
     Log(log::Args),
     Diff(diff::Args),
     Reconcile(reconcile::Args),
@@ -133,6 +135,7 @@ impl Command {
             Self::Pull(args) => pull::run(context, args),
             Self::Checkout(args) => checkout::run(context, args),
             Self::Checkin(args) => checkin::run(context, args),
+            Self::Sql(args) => sql::run(context, args),
             Self::Log(args) => log::run(context, args),
             Self::Diff(args) => diff::run(context, args),
             Self::Reconcile(args) => reconcile::run(context, args),

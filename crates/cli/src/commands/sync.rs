@@ -13,7 +13,7 @@ use geostrata_sync::{
 use serde_json::json;
 
 use super::load::cancel_on_interrupt;
-use crate::args::{AcceptLoss, Bbox, list, pair};
+use crate::args::{AcceptLoss, Bbox, Where, list, pair};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
@@ -22,8 +22,10 @@ use crate::text::{FAINT, GREEN, Line, RED, STRONG, YELLOW, count, number};
 
 /// Bring a replica in PostGIS, a GeoPackage or SQLite up to date
 #[derive(clap::Args, Debug)]
-#[command(after_help = "The replica remembers --table, --columns, --bbox and --qualifier.\n\
-                  PostgreSQL takes the usual PG* variables and ~/.pgpass.")]
+#[command(
+    after_help = "The replica remembers --table, --columns, --bbox, --where and --qualifier.\n\
+                  PostgreSQL takes the usual PG* variables and ~/.pgpass."
+)]
 pub struct Args {
     /// A postgresql:// URL, or a .gpkg or .sqlite file
     target: Location,
@@ -38,10 +40,12 @@ pub struct Args {
     columns: Option<String>,
     #[command(flatten)]
     within: Bbox,
+    #[command(flatten)]
+    only: Where,
     /// Put the tables named FROM.* in the schema TO; with nothing after =, strip the qualifier
     #[arg(long, value_name = "FROM=TO", value_parser = pair::<'='>)]
     qualifier: Option<Vec<(String, String)>>,
-    /// Forget the tables, columns, extent and qualifiers that were chosen before
+    /// Forget the tables, columns, extent, condition and qualifiers that were chosen before
     #[arg(long)]
     reset: bool,
     /// The PostgreSQL schema of the replica [default: the first on the search path]
@@ -89,7 +93,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     let target = &mut *open_target(&db, &args.target.0, args.schema.clone(), args.loss.loss())?;
     if args.verify && !args.repair {
-        let verified = verify(&db, target, &Meter::new("Verifying"))?;
+        let verified = verify(&db, target, Some(geostrata_sql::sight), &Meter::new("Verifying"))?;
         let asked = args.version.map(|version| db.snapshot(&version)).transpose()?;
         if let Some(asked) = asked.filter(|asked| asked.id() != verified.state) {
             let message = format!("the replica is at state {}, not {}", verified.state, asked.id());
@@ -108,12 +112,14 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             tables: args.table,
             columns: args.columns.as_deref().map(list),
             extent: args.within.bbox,
+            condition: args.only.condition,
             qualifiers: args.qualifier.map(|all| all.into_iter().map(qualifier).collect()),
         },
         foreign: if args.overwrite { Foreign::Overwrite } else { Foreign::Refuse },
         dropping: if args.force { Dropping::Confirmed } else { Dropping::Refuse },
         method: if args.repair { Method::Compare } else { Method::Differences },
         child_version: args.child_version,
+        expressions: Some(geostrata_sql::sight),
     };
     if args.follow {
         return keep_following(&db, target, &options);

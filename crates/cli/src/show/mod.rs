@@ -1,5 +1,6 @@
 //! Renderings that several commands share.
 
+pub mod answer;
 pub mod conflicts;
 pub mod load;
 pub mod outcome;

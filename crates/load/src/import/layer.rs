@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Workspace};
+use geostrata_core::{Alteration, Database, Draft, Expect, OPERATION_COLUMN, Replaced, Workspace};
 use geostrata_formats::Layer;
 use geostrata_model::{Error, ErrorKind, KeyKind, Origin, Result, StateId, Table};
 
@@ -184,6 +184,14 @@ impl Job<'_> {
         let table = alterations
             .into_iter()
             .try_fold(table, |table, alteration| workspace.alter_table(&table.name, alteration))?;
+        if self.trusts_record() && origin_of(layer).is_some_and(|origin| origin.partial) {
+            notices.push(format!(
+                "{}: the file was exported with a condition, so no row was deleted for being absent; --whole makes the table equal to it",
+                table.name
+            ));
+            self.write(workspace, &table, &input)?;
+            return Ok((table, input));
+        }
         let Replaced { existing, deleted } = self.replace(workspace, &table, &input)?;
         if deleted > 1 && deleted * 2 > existing {
             self.confirm(
@@ -211,6 +219,13 @@ impl Job<'_> {
         }
         Err(Error::refused(doubt)
             .with_hint(format!("if it is the right file, add --force; {alternative}")))
+    }
+
+    fn write(&self, workspace: &mut Workspace, table: &Table, input: &Input<'_>) -> Result<()> {
+        let rows = input.rows()?;
+        let rows = Metered::start(&table.name, &rows, self.progress);
+        let written = workspace.write(&table.name, &rows, Expect::Any);
+        written.map_err(|error| input.locate(error, table, self.path))
     }
 
     fn replace(

@@ -5,7 +5,7 @@ mod rows;
 use geostrata_core::{
     Batch, Conflict, Outcome, Schema, State, TableCounts, Version, VersionStatus, key_text,
 };
-use geostrata_model::{Column, Table};
+use geostrata_model::{Column, ColumnId, Field, Table};
 use serde_json::{Value as Json, json};
 
 pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
@@ -28,11 +28,22 @@ pub fn table_summary(table: &Table, rows: u64) -> Json {
 
 /// A table's columns.
 pub fn columns(table: &Table) -> Json {
+    described(&table.columns)
+}
+
+/// Fields that are of no table, such as a query's, as columns.
+pub fn loose_columns(fields: &[Field]) -> Vec<Column> {
+    let column = |field| Column { id: ColumnId::default(), aliases: Vec::new(), field };
+    fields.iter().cloned().map(column).collect()
+}
+
+/// Some columns, with their types.
+pub fn described(columns: &[Column]) -> Json {
     let column = |column: &Column| {
         let (name, crs) = (&column.name, column.crs().map(ToString::to_string));
         json!({ "name": name, "type": column.ty, "provisional": column.provisional, "crs": crs })
     };
-    table.columns.iter().map(column).collect()
+    columns.iter().map(column).collect()
 }
 
 /// A table with its whole definition.

@@ -49,5 +49,3 @@ pub(super) const ACCOUNTS: &[Route] = &[
     Route::new("POST /api/users/{name}/link", "linkUser", "Make a link that signs in once")
         .answers(Object(&[("link", Text), ("expires", Moment)])),
 ];
-
-pub(super) const SQL: &[Route] = &[];

@@ -30,7 +30,7 @@ const SECTIONS: &[(&str, &[Route])] = &[
     ("Merging", merging::ROUTES),
     ("Packages", packages::ROUTES),
     ("Accounts", elsewhere::ACCOUNTS),
-    ("SQL", elsewhere::SQL),
+    ("SQL", crate::sql::ROUTES),
     ("Server", openapi::ROUTES),
 ];
 

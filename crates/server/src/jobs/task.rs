@@ -205,7 +205,11 @@ impl Worker {
             Task::Sync { target, version, tables, columns, schema, accept_loss } => {
                 let mut target = open_target(db, target.as_os_str(), schema, loss(accept_loss))?;
                 let choices = Choices { version, tables, columns, ..Choices::default() };
-                let options = SyncOptions { choices, ..SyncOptions::default() };
+                let options = SyncOptions {
+                    choices,
+                    expressions: Some(geostrata_sql::sight),
+                    ..SyncOptions::default()
+                };
                 let synced = geostrata_sync::sync(db, &mut *target, &options, &Silent)?;
                 Ok(changed(synced.tables.iter().map(|table| table.counts).sum()))
             }

@@ -16,7 +16,7 @@ fn try_sync(site: &Site, path: &Path, options: &SyncOptions) -> Result<Synced> {
 
 fn is_faithful(site: &Site, path: &Path) -> bool {
     let mut target = FileTarget::new(&site.db, path, Loss::Refuse).unwrap();
-    verify(&site.db, &mut target, &Silent).unwrap().tables.iter().all(|drift| drift.is_none())
+    verify(&site.db, &mut target, None, &Silent).unwrap().tables.iter().all(|drift| drift.is_none())
 }
 
 fn sync_and_check(site: &Site, path: &Path) -> Synced {
