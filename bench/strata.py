@@ -36,9 +36,9 @@ class Strata:
         result, printed = run([self.binaries / "strata", *words, "--db", self.db, "--json"], status)
         return result, json.loads(printed)
 
-    def library(self, task: str, **numbers: int) -> tuple[Result, float]:
+    def library(self, task: str, **values: int | str) -> tuple[Result, float]:
         """Runs a task of the `bench` example, which reports the seconds that it took."""
-        options = [f"--{name}={number}" for name, number in numbers.items()]
+        options = [f"--{name}={value}" for name, value in values.items()]
         result, printed = run([self.binaries / "examples/bench", task, self.db, *options])
         return result, float(printed)
 

@@ -6,6 +6,7 @@ from data.workload import EditSet, Workload
 from measure import disk, expect
 from peers.common import COLUMNS, Figures, seconds
 from peers.duck import connect, literal
+from questions import QUERIES
 
 SINGLE_EDITS = 20
 
@@ -31,6 +32,9 @@ def run(workload: Workload, scratch: Path) -> Figures:
     yield "load_1pct", merge("a")
     [(snapshot,)] = db.execute("SELECT max(snapshot_id) FROM lake.snapshots()").fetchall()
     yield "load_20pct", merge("big")
+    for job, query in QUERIES.items():
+        query = query.format(table=f"parcels AT (VERSION => {snapshot})")
+        yield job, seconds(lambda text: db.execute(text).fetchall(), query)
     yield "diff_1pct", copy(f"SELECT * FROM lake.table_changes('parcels', {snapshot}, {snapshot})")
 
     past = f"SELECT * FROM parcels AT (VERSION => {snapshot})"

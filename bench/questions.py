@@ -1,0 +1,12 @@
+"""The SQL that `strata` and DuckLake are both asked. `{table}` is the parcels at a past state."""
+
+QUERIES = {
+    "sql_filter": """SELECT count(*), sum(assessed_value) FROM {table}
+        WHERE land_use = 'park' AND year_built < 1950""",
+    "sql_rare": """SELECT parcel_id, apn, address, assessed_value FROM {table}
+        WHERE owner LIKE 'Owner 12345%' ORDER BY parcel_id""",
+    "sql_group": """SELECT land_use, count(*), sum(assessed_value), max(area_m2) FROM {table}
+        GROUP BY land_use ORDER BY land_use""",
+    "sql_area": """SELECT land_use, CAST(round(sum(ST_Area(geometry)) / 1000) AS BIGINT)
+        FROM {table} GROUP BY land_use ORDER BY land_use""",
+}
