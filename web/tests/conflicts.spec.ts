@@ -21,6 +21,16 @@ test("a post meets a conflict, which is resolved and posted", async ({ page, sit
   expect(site.values("poles", "P05")).toMatchObject(merged);
 });
 
+test("a clash of names is decided apart from the rows", async ({ page, site }) => {
+  site.strata("table alter poles --rename-column height:metres --version study");
+  site.strata("table alter poles --rename-column height:length");
+  await site.open("conflicts?version=study");
+  await expect(page.getByText("0 of 2 resolved")).toBeVisible();
+  await page.keyboard.press("e");
+  await confirm(page, "Keep");
+  await expect(page.getByText("1 of 2 resolved")).toBeVisible();
+});
+
 test("conflicts are decided by cell, by keyboard and all at once", async ({ page, site }) => {
   const keys = ["A", "B", "C", "D", "E"];
   const file = (side: string) =>

@@ -83,3 +83,18 @@ test("health names what holds old rows, and a replica that lags", async ({ page,
   await expect(page.getByRole("table", { name: "What holds old rows" })).toContainText("study");
   await expect(row(page, "copy.gpkg").last()).toContainText("1 state, 1 row");
 });
+
+test("the page comes with a policy, and its files compressed and lasting", async ({
+  request,
+  site,
+}) => {
+  await site.serve();
+  const page = await request.get(site.url, { headers: { Accept: "text/html" } });
+  expect(page.headers()["content-security-policy"]).toMatch(
+    /^default-src 'none'; script-src 'self';/,
+  );
+  const script = await request.get(`${site.url}/${/assets\/[^"]*\.js/.exec(await page.text())}`);
+  expect(script.headers()["content-encoding"]).toBe("gzip");
+  expect(script.headers()["cache-control"]).toContain("immutable");
+  expect((await request.get(`${site.url}/assets/absent.js`)).status()).toBe(404);
+});

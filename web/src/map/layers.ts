@@ -160,8 +160,8 @@ class Stack {
         id: `${id} area`,
         type: "fill",
         ...origin,
-        filter: ofType("Polygon", test),
-        paint: { "fill-pattern": `hatch ${kind}`, "fill-opacity": opacity },
+        filter: ofType("Polygon", ["all", test, ["!", is("faint", true)]]),
+        paint: { "fill-pattern": `hatch ${kind}` },
       },
       {
         id: `${id} edge`,

@@ -36,7 +36,7 @@ export function widthOf(column: Column): number {
   const usual = /^(geometry|timestamp|instant)/.test(column.type)
     ? 200
     : isNumeric(column)
-      ? 96
+      ? 84
       : 136;
   return Math.min(280, Math.max(usual, column.name.length * 7.5 + 28));
 }

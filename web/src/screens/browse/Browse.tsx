@@ -55,6 +55,10 @@ export function Browse() {
         <Loading what="Reading the tables" />
       ) : loaded.data.tables.length ? (
         <Workspace tables={loaded.data.tables} version={name} at={`${name}@${state}`} />
+      ) : params.at ? (
+        <Empty icon="clock" title="There were no tables at this moment">
+          <p>Move the slider to a later one.</p>
+        </Empty>
       ) : (
         <Empty icon="table" title="There are no tables yet">
           <p>

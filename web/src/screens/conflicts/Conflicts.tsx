@@ -6,7 +6,7 @@ import { api, get, Problem } from "../../api/client";
 import { named, usePages, useVersions, write } from "../../api/load";
 import type { Conflict, Conflicts as Page, Side, Version } from "../../api/types";
 import { count, number } from "../../format";
-import { ask, Dialog, Field } from "../../ui/Dialog";
+import { ask } from "../../ui/Dialog";
 import { Grid } from "../../ui/Grid";
 import { Icon, IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading } from "../../ui/states";
@@ -14,6 +14,7 @@ import { tell, useAction } from "../../ui/toasts";
 import { VersionPicker } from "../../ui/values";
 import { PostDialog, reconcile } from "../versions/actions";
 import { useStatuses } from "../versions/Versions";
+import { KeepAllDialog, KeepDefinitionDialog } from "./dialogs";
 import { Sides, SIDES } from "./Sides";
 
 export function Conflicts() {
@@ -95,7 +96,9 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
   function keep(side: Side, column?: string | null) {
     if (!conflict || !version.may_edit) return;
     const { table, key } = conflict;
-    const choice = { keep: side, table, key: key ?? undefined, column: column ?? undefined };
+    if (key === null)
+      return ask(<KeepDefinitionDialog version={version} conflict={conflict} side={side} />);
+    const choice = { keep: side, table, key, column: column ?? undefined };
     const cell = `${index} ${column}`;
     sent.current.add(cell);
     sending.current = sending.current
@@ -194,7 +197,7 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
                   grows: true,
                   cell: (row: Conflict) => (
                     <>
-                      <span class="muted">{row.table}</span> {row.key}
+                      <span class="muted">{row.table}</span> {row.key ?? row.columns.join(", ")}
                     </>
                   ),
                 },
@@ -228,7 +231,7 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
           <section class="conflict" aria-label="Conflict">
             <div class="heading">
               <h2>
-                <small>{conflict?.table}</small> {conflict?.key}{" "}
+                <small>{conflict?.table}</small> {conflict?.key ?? conflict?.columns.join(", ")}{" "}
                 <span class="badge">{conflict?.kind}</span>
               </h2>
               <span class="muted">
@@ -266,26 +269,5 @@ function Kept({ conflict }: { conflict: Conflict }) {
     <span class="badge inserted">
       <Icon name="check" /> {sides.size > 1 ? "mixed" : [...sides][0]}
     </span>
-  );
-}
-
-function KeepAllDialog({ version, open }: { version: Version; open: number }) {
-  return (
-    <Dialog
-      title={`Decide ${count(open, "open conflict")}`}
-      action="Decide all"
-      onSubmit={(choice) => write("POST", api(["versions", version.name, "resolve"]), choice)}
-    >
-      <Field
-        label="Keep"
-        help="What you have decided already stays, and so do cells that merged cleanly."
-      >
-        <select name="keep">
-          <option value="edit">The edit: what {version.name} has</option>
-          <option value="target">The target: what {version.parent} has</option>
-          <option value="ancestor">The ancestor: undo both</option>
-        </select>
-      </Field>
-    </Dialog>
   );
 }

@@ -44,14 +44,16 @@ export function Sides({ version, conflict, onKeep }: Props) {
       : conflict[side][name] !== conflict.ancestor[name]);
   const absence = (side: Side) =>
     side !== "ancestor" && conflict.ancestor ? "Deleted" : "No such row";
-  // Without a key, the server can tell a conflict only by its table and column.
-  const rowColumn =
-    conflict.key === null && conflict.columns.length === 1 ? conflict.columns[0] : undefined;
-  const scope = conflict.key === null && !rowColumn ? ` for all of ${conflict.table}` : "";
 
   return (
     <>
-      {conflict.detail && <Note tone="info">{sentence(conflict.detail)}</Note>}
+      {conflict.detail && (
+        <Note tone="info">
+          {sentence(conflict.detail)}{" "}
+          {["schema", "constraint"].includes(conflict.kind) &&
+            "Keeping the edit or the target undoes the other’s clashing change. Keeping the ancestor undoes both."}
+        </Note>
+      )}
       <div class="sides">
         <div class="side-row heads">
           <div />
@@ -65,10 +67,10 @@ export function Sides({ version, conflict, onKeep }: Props) {
                 <button
                   aria-pressed={isKept(side)}
                   aria-keyshortcuts={side[0]}
-                  onClick={() => onKeep(side, rowColumn)}
+                  onClick={() => onKeep(side)}
                 >
-                  {isKept(side) && <Icon name="check" />} Keep {side}
-                  {scope} <kbd aria-hidden="true">{side[0]?.toUpperCase()}</kbd>
+                  {isKept(side) && <Icon name="check" />} Keep {side}{" "}
+                  <kbd aria-hidden="true">{side[0]?.toUpperCase()}</kbd>
                 </button>
               )}
             </div>

@@ -123,7 +123,7 @@ export function Differences({ diff, picks, onPicks }: Props) {
     ...fields.map((column) => ({
       id: column.name,
       title: column.name,
-      width: widthOf(column) + (schemaOf(table)?.key.includes(column.name) ? -30 : 10),
+      width: widthOf(column),
       grows: column.name === geometry,
       numeric: isNumeric(column),
       cell: (row: Change) => cellOf(row, column.name),
