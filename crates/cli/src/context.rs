@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use geostrata_core::{Database, System};
 use geostrata_model::{Error, Result};
+use geostrata_remote::Place;
 
 use crate::report::Form;
+use crate::secrets::concealed;
 
 /// The name of a database that is found without being named.
 pub const FOLDER: &str = ".strata";
@@ -15,8 +17,8 @@ pub const FOLDER: &str = ".strata";
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The database [default: $STRATA_DB, else the nearest .strata folder upwards]
-    #[arg(long, global = true, value_name = "FOLDER", display_order = 900)]
+    /// A folder or a postgresql:// URL [default: $STRATA_DB, else the nearest .strata folder upwards]
+    #[arg(long, global = true, value_name = "DB", display_order = 900)]
     db: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long, global = true, display_order = 901)]
@@ -47,7 +49,7 @@ impl Context {
         Self { form, global, default_db: db, default_author: author }
     }
 
-    fn named_folder(&self) -> Option<PathBuf> {
+    fn named(&self) -> Option<PathBuf> {
         let named = self.global.db.as_ref().or(self.default_db.as_ref())?;
         let inner = named.join(FOLDER);
         Some(if !Database::exists(named) && Database::exists(&inner) {
@@ -61,17 +63,22 @@ impl Context {
         Arc::new(System { author: self.global.author.clone().or(self.default_author.clone()) })
     }
 
-    pub fn create(&self) -> Result<Database> {
-        Database::create_with(&self.named_folder().unwrap_or(FOLDER.into()), self.system())
+    /// The database that `--db` names, if that is a URL.
+    pub fn named_url(&self) -> Option<&Path> {
+        self.global.db.as_deref().filter(|db| matches!(Place::parse(db), Ok(Place::Shared(_))))
+    }
+
+    pub fn create(&self, segments: Option<&str>) -> Result<Database> {
+        Place::parse(self.named().unwrap_or(FOLDER.into()))?.create(segments, self.system())
     }
 
     pub fn open(&self) -> Result<Database> {
-        Database::open_with(&self.named_folder().map_or_else(nearest_folder, Ok)?, self.system())
+        Place::parse(self.named().map_or_else(nearest_folder, Ok)?)?.open(self.system())
     }
 
     /// A command to suggest, in backticks, ready to be pasted into a shell.
     pub fn suggest(&self, words: &[&str]) -> String {
-        let db = self.global.db.as_ref().map(|db| db.to_string_lossy());
+        let db = self.global.db.as_ref().map(|db| concealed(&db.to_string_lossy()));
         let db = db.iter().flat_map(|db| ["--db", db]);
         let words: Vec<_> = db.chain(words.iter().copied()).map(shell_word).collect();
         format!("`strata {}`", words.join(" "))

@@ -64,7 +64,7 @@ impl Database {
         }
         let _alive = self.store.catalog.write_lazily(|tx| {
             record.id = tx.next_batch_id()?;
-            let alive = self.store.files.lock(&lock_name(record.id))?;
+            let alive = self.store.lock(&lock_name(record.id))?;
             tx.put_batch(&record).map(|()| alive)
         })?;
         Ok(OpenBatch { db: self.clone(), record, _alive })
@@ -105,9 +105,7 @@ impl Database {
 
     /// A batch that is listed as running, and whose process has gone, was cancelled.
     fn settled(&self, batch: Batch) -> Result<Batch> {
-        if batch.outcome != BatchOutcome::Running
-            || self.store.files.is_locked(&lock_name(batch.id))
-        {
+        if batch.outcome != BatchOutcome::Running || self.store.is_locked(&lock_name(batch.id))? {
             return Ok(batch);
         }
         // It may have ended between the reading and the look at the lock.

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result, Token};
+use geostrata_model::{Error, ErrorKind, Result, Token};
 use jiff::Timestamp;
 
+use crate::backend::{Bucket, Shared};
 use crate::store::Store;
 use crate::store::catalog::{self, Catalog};
 use crate::store::files::{SEGMENTS, sync_folder};
@@ -20,7 +21,7 @@ pub struct Database {
 
 impl std::fmt::Debug for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Database({})", self.path().display())
+        write!(f, "Database({})", self.address())
     }
 }
 
@@ -32,7 +33,7 @@ impl Database {
 
     /// Like [`create`](Self::create), with a clock and randomness of the caller's choice.
     pub fn create_with(path: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
-        let exists = || Error::refused("there is a database here already").in_file(path);
+        let exists = || taken(path);
         if Self::exists(path) {
             return Err(exists());
         }
@@ -42,14 +43,16 @@ impl Database {
         std::fs::create_dir_all(path.join(SEGMENTS))
             .and_then(|()| std::fs::create_dir(&partial))
             .map_err(failed)?;
-        let placed = Catalog::create(&partial, &*environment).and_then(|()| {
-            let _only_creator =
-                crate::store::files::Files::new(path, environment.clone()).lock("create")?;
-            if Self::exists(path) {
-                return Err(exists());
-            }
-            std::fs::rename(partial.join(catalog::FILE), path.join(catalog::FILE)).map_err(failed)
-        });
+        let placed = Catalog::create(&partial, environment.clone(), |tx| tx.begin_history())
+            .and_then(|()| {
+                let _only_creator =
+                    crate::store::files::Files::new(path, environment.clone()).lock("create")?;
+                if Self::exists(path) {
+                    return Err(exists());
+                }
+                std::fs::rename(partial.join(catalog::FILE), path.join(catalog::FILE))
+                    .map_err(failed)
+            });
         let _ = std::fs::remove_dir_all(&partial);
         placed?;
         sync_folder(path)?;
@@ -70,13 +73,52 @@ impl Database {
     /// Like [`open`](Self::open), with a clock and randomness of the caller's choice.
     pub fn open_with(path: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
         if !Self::exists(path) {
-            let error = Error::not_found("there is no database here").in_file(path);
-            return Err(error.with_hint("create one with `strata init`, or name another with --db"));
+            return Err(no_database(path));
         }
         Ok(Self { store: Arc::new(Store::open(path, environment)?), actor: None })
     }
 
-    /// The database's folder.
+    /// Creates a database that several machines share. Its files go into a new folder below the
+    /// address `segments`.
+    pub fn create_shared(
+        shared: &Shared,
+        segments: &str,
+        environment: Arc<dyn Environment>,
+    ) -> Result<Self> {
+        let bucket = new_bucket_folder(shared, segments, &*environment)?;
+        Catalog::create_shared(
+            shared.server.clone(),
+            bucket.address(),
+            environment.clone(),
+            |tx| tx.begin_history(),
+        )?;
+        Self::open_shared(shared, environment)
+    }
+
+    /// Opens a database that several machines share.
+    pub fn open_shared(shared: &Shared, environment: Arc<dyn Environment>) -> Result<Self> {
+        match Store::open_shared(shared, environment) {
+            Err(error) if error.kind() == ErrorKind::NotFound && !shared.server.exists()? => {
+                Err(no_database(Path::new(shared.server.address())))
+            }
+            store => Ok(Self { store: store?, actor: None }),
+        }
+    }
+
+    /// Where the database is: its folder, or its catalog's address without secrets.
+    pub fn address(&self) -> String {
+        let place = if self.store.is_shared() { self.store.catalog.path() } else { self.path() };
+        place.to_string_lossy().into_owned()
+    }
+
+    /// Takes a turn at work that one process should do at a time, on whichever machine; none if
+    /// another has it. The turn ends when it is dropped or its process dies.
+    pub fn try_turn(&self, work: &str) -> Result<Option<Box<dyn Send + Sync>>> {
+        self.store
+            .try_lock(&format!("turn-{:016x}", twox_hash::XxHash64::oneshot(0, work.as_bytes())))
+    }
+
+    /// The database's folder, or for a shared one this machine's folder for it.
     pub fn path(&self) -> &Path {
         self.store.files.root()
     }
@@ -90,4 +132,30 @@ impl Database {
     pub fn now(&self) -> Timestamp {
         self.store.environment.now()
     }
+}
+
+fn taken(place: &Path) -> Error {
+    Error::refused("there is a database here already").in_file(place)
+}
+
+fn no_database(place: &Path) -> Error {
+    let error = Error::not_found("there is no database here").in_file(place);
+    error.with_hint("create one with `strata init`, or name another with --db")
+}
+
+/// A folder that no other database uses, for a catalog that does not exist yet.
+pub(crate) fn new_bucket_folder(
+    shared: &Shared,
+    segments: &str,
+    environment: &dyn Environment,
+) -> Result<Arc<dyn Bucket>> {
+    if shared.server.exists()? {
+        return Err(taken(Path::new(shared.server.address())));
+    }
+    let below = (shared.bucket)(segments)?;
+    let bucket = (shared.bucket)(&format!("{}/{:016x}", below.address(), environment.random()))?;
+    // Now, rather than at the first large write, is the time to learn that it cannot be written.
+    let note =
+        format!("These are the rows of the Geostrata database at {}.\n", shared.server.address());
+    bucket.put("README.txt", note.as_bytes()).map(|()| bucket)
 }

@@ -25,6 +25,7 @@
 //! ```
 
 mod actor;
+pub mod backend;
 mod batches;
 mod commit;
 mod constraints;

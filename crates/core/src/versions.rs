@@ -253,7 +253,7 @@ impl Database {
     ///
     /// Whoever holds two of these takes the child's first, so none waits in a circle.
     pub(crate) fn lock_version(&self, id: VersionId) -> Result<(Version, Lock)> {
-        let lock = self.store.files.lock(&format!("version-{}", id.0))?;
+        let lock = self.store.lock(&format!("version-{}", id.0))?;
         let version = self.version_by_id(id)?;
         if version.deleted {
             return Err(Error::new(

@@ -39,12 +39,19 @@ pub fn follow(
             Ok(synced) => {
                 tell(Event::Synced(&synced));
                 // The replica remembers the choices, and the rest was meant for one run.
-                (options, wait) = (SyncOptions::default(), FIRST_WAIT);
+                let SyncOptions { expressions, .. } = options;
+                options = SyncOptions { expressions, ..SyncOptions::default() };
+                wait = FIRST_WAIT;
                 while !stopped() && db.snapshot(&synced.version)?.id() == synced.to {
                     std::thread::sleep(POLL);
                 }
             }
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Io | ErrorKind::Busy | ErrorKind::Unavailable
+                ) =>
+            {
                 tell(Event::Retrying(&error, wait));
                 let polls = 0..wait.as_millis() / POLL.as_millis();
                 polls.take_while(|_| !stopped()).for_each(|_| std::thread::sleep(POLL));

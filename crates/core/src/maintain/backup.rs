@@ -1,4 +1,4 @@
-//! Copying a live database.
+//! Copying a live database, to a folder or to a shared place.
 
 use std::fs;
 use std::io::Write;
@@ -6,9 +6,13 @@ use std::path::Path;
 
 use geostrata_model::{Error, Result, StateId};
 
+use crate::Database;
+use crate::backend::Shared;
+use crate::database::new_bucket_folder;
+use crate::store::SWEEP_LOCK;
+use crate::store::catalog::{self, Catalog, Tx};
 use crate::store::files::{SEGMENTS, sync_folder};
-use crate::store::{SWEEP_LOCK, Store};
-use crate::{Database, parallel};
+use crate::store::segment::Segment;
 
 /// What a backup holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,44 +39,70 @@ impl Database {
         }
         // The catalog takes its place last, so a copy that was cut short is no database.
         let partial = destination.join("incomplete");
-        fs::create_dir_all(&partial).map_err(failed)?;
-        let copied = self.copy_to(&partial).and_then(|backup| {
-            for name in [SEGMENTS, crate::store::catalog::FILE] {
+        let segments = partial.join(SEGMENTS);
+        fs::create_dir_all(&segments).map_err(failed)?;
+        let put = |name: &str, segment: &Segment| {
+            let write =
+                |mut file: fs::File| file.write_all(segment.bytes()).and_then(|()| file.sync_all());
+            let path = segments.join(name);
+            fs::File::create_new(&path)
+                .and_then(write)
+                .map_err(|cause| Error::io("write", &path, cause))
+        };
+        let finish = |tx: &Tx<'_>| {
+            sync_folder(&segments)?;
+            Catalog::create(&partial, self.store.environment.clone(), |copy| tx.copy_into(copy))?;
+            for name in [SEGMENTS, catalog::FILE] {
                 fs::rename(partial.join(name), destination.join(name)).map_err(failed)?;
                 sync_folder(destination)?;
             }
-            sync_folder(&destination.join("..")).map(|()| backup)
-        });
+            sync_folder(&destination.join(".."))
+        };
+        let copied = self.copy(put, finish);
         let _ = fs::remove_dir_all(&partial);
         copied
     }
 
-    fn copy_to(&self, folder: &Path) -> Result<Backup> {
-        let _files_stay = self.store.files.lock(SWEEP_LOCK)?;
-        self.store.catalog.copy_into(folder)?;
-        let (copy, segments) =
-            (Store::open(folder, self.store.environment.clone())?, folder.join(SEGMENTS));
-        fs::create_dir(&segments).map_err(|cause| Error::io("create", &segments, cause))?;
-        let (newest, listings) =
-            copy.catalog.read(|tx| Ok((tx.newest_id()?, tx.all_segments()?)))?;
-        parallel::map(&listings, |listing| {
-            // The listing and any inline bytes are the copy's; a file is still only in the original.
-            let segment = copy.catalog.read(|tx| self.store.load_kept(tx, listing))?;
-            segment.check_pages()?;
-            let Some(path) = listing.file.as_ref().map(|name| segments.join(name)) else {
-                return Ok(());
-            };
-            let write =
-                |mut file: fs::File| file.write_all(segment.bytes()).and_then(|()| file.sync_all());
-            fs::File::create_new(&path)
-                .and_then(write)
-                .map_err(|cause| Error::io("write", &path, cause))
-        })?;
-        sync_folder(&segments)?;
-        Ok(Backup {
-            newest,
-            segments: listings.len(),
-            bytes: listings.iter().map(|listing| listing.bytes).sum(),
+    /// Like [`backup`](Self::backup), to a catalog server and a new folder below `segments`.
+    pub fn backup_shared(&self, destination: &Shared, segments: &str) -> Result<Backup> {
+        let environment = &self.store.environment;
+        let (bucket, sent) = (
+            new_bucket_folder(destination, segments, &**environment)?,
+            std::sync::Mutex::default(),
+        );
+        let put = |name: &str, segment: &Segment| {
+            Vec::push(&mut crate::store::held(&sent), name.to_owned());
+            bucket.put(name, segment.bytes())
+        };
+        let mut listed = false;
+        let copied = self.copy(put, |tx| {
+            listed = true;
+            let server = destination.server.clone();
+            Catalog::create_shared(server, bucket.address(), environment.clone(), |copy| {
+                tx.copy_into(copy)
+            })
+        });
+        // Once a catalog may list them, they stay. The first error is the one to report.
+        copied.inspect_err(|_| drop((!listed).then(|| bucket.delete(&crate::store::held(&sent)))))
+    }
+
+    /// Checks every segment and hands each file to `put`, then has `finish` copy the catalog.
+    fn copy(
+        &self,
+        put: impl Fn(&str, &Segment) -> Result<()> + Sync,
+        finish: impl FnOnce(&Tx<'_>) -> Result<()>,
+    ) -> Result<Backup> {
+        let _files_stay = self.store.lock(SWEEP_LOCK)?;
+        self.store.catalog.read(|tx| {
+            let listings = tx.all_segments()?;
+            self.store.map_kept(tx, &listings, |listing, segment| {
+                let segment = segment?;
+                segment.check_pages()?;
+                listing.file.as_ref().map_or(Ok(()), |name| put(name, &segment))
+            })?;
+            finish(tx)?;
+            let bytes = listings.iter().map(|listing| listing.bytes).sum();
+            Ok(Backup { newest: tx.newest_id()?, segments: listings.len(), bytes })
         })
     }
 }

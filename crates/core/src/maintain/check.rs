@@ -8,7 +8,7 @@ use crate::constraints::violations;
 use crate::store::catalog::{Listing, Tx};
 use crate::store::segment::{Pick, Plan};
 use crate::store::{SWEEP_LOCK, Store};
-use crate::{Counts, Database, State, Version, parallel};
+use crate::{Counts, Database, State, Version};
 
 /// What a check looked at, and what it found wrong.
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -32,7 +32,7 @@ impl Database {
     /// invariants and the constraints of every version. It can run beside writers.
     pub fn check(&self) -> Result<Checked> {
         let store = &self.store;
-        let _files_stay = store.files.lock(SWEEP_LOCK)?;
+        let _files_stay = store.lock(SWEEP_LOCK)?;
         let mut checked = Checked::default();
         let (versions, totals) = store.catalog.read(|tx| {
             checked.problems = tx
@@ -57,6 +57,7 @@ impl Database {
             match self.check_version(version, &totals) {
                 // It has moved on, and the state has been pruned, since the check began.
                 Err(error) if error.kind() == ErrorKind::Pruned => {}
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
                 Err(error) => checked.problems.push(format!("version {}: {error}", version.name)),
                 Ok(()) => {}
             }
@@ -144,21 +145,14 @@ fn check_catalog(
 
 impl Store {
     fn check_segments(&self, tx: &Tx<'_>, listings: &[Listing]) -> Result<Vec<String>> {
-        let mut problems = Vec::new();
-        for some in listings.chunks(64) {
-            let loaded: Vec<_> =
-                some.iter().map(|listing| (listing, self.load_kept(tx, listing))).collect();
-            let found = parallel::map(&loaded, |(listing, segment)| {
-                Ok(match segment {
-                    Ok(segment) => {
-                        check_segment(listing, segment).err().map(|error| error.to_string())
-                    }
-                    Err(error) => Some(error.to_string()),
-                })
-            })?;
-            problems.extend(found.into_iter().flatten());
-        }
-        Ok(problems)
+        let problems = self.map_kept(tx, listings, |listing, segment| {
+            match segment.and_then(|segment| check_segment(listing, &segment)) {
+                // That says nothing about the data.
+                Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+                checked => Ok(checked.err().map(|error| error.to_string())),
+            }
+        })?;
+        Ok(problems.into_iter().flatten().collect())
     }
 }
 

@@ -59,7 +59,7 @@ impl Database {
     /// No version can block it, and readers and writers carry on beside it.
     pub fn compress(&self, prune_before: Option<Timestamp>) -> Result<Compressed> {
         let store = &self.store;
-        let _lock = store.files.lock(MAINTENANCE_LOCK)?;
+        let _lock = store.lock(MAINTENANCE_LOCK)?;
         let listings = || store.catalog.read(|tx| tx.all_segments());
         let bytes = |listings: &[Listing]| listings.iter().map(|listing| listing.bytes).sum();
         let mut report = Compressed { bytes_before: bytes(&listings()?), ..Compressed::default() };

@@ -147,6 +147,11 @@ impl Store {
         let Some((first, _)) = old.first() else { return Ok(()) };
         let replace = |tx: &Tx<'_>| {
             for (listing, _) in old {
+                listing
+                    .file
+                    .iter()
+                    .filter(|_| self.is_shared())
+                    .try_for_each(|file| tx.loosen(file))?;
                 if !tx.delete_segment(listing.id)? {
                     return Err(Error::new(
                         ErrorKind::Busy,

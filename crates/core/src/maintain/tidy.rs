@@ -51,7 +51,7 @@ impl Store {
         if !wrote_large && crowded(&self.catalog.read(live)?).is_none() {
             return Ok(());
         }
-        let Some(_lock) = self.files.try_lock(MAINTENANCE_LOCK)? else { return Ok(()) };
+        let Some(_lock) = self.try_lock(MAINTENANCE_LOCK)? else { return Ok(()) };
         loop {
             let listed = self.segments(live)?;
             let Some(ids) =

@@ -16,10 +16,11 @@ pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const LOCKS: &str = "locks";
 
 /// A lock that other processes respect. It ends when this is dropped or the process dies.
-#[derive(Debug)]
-pub(crate) struct Lock(File);
+pub type Lock = Box<dyn Send + Sync>;
 
-impl Drop for Lock {
+struct FileLock(File);
+
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing alone would leave it held while a forked child still shares the descriptor.
         let _ = self.0.unlock();
@@ -63,14 +64,14 @@ impl Files {
     pub fn lock(&self, name: &str) -> Result<Lock> {
         let file = self.open_lock(name)?;
         file.lock().map_err(|cause| Error::io("lock", &self.lock_path(name), cause))?;
-        Ok(Lock(file))
+        Ok(Box::new(FileLock(file)))
     }
 
     /// Takes a lock if it is free.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
         let file = self.open_lock(name)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock(file))),
+            Ok(()) => Ok(Some(Box::new(FileLock(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.lock_path(name), cause)),
         }
@@ -112,9 +113,9 @@ impl Files {
     /// Maps a segment file into memory.
     pub fn map(&self, name: &str) -> Result<Mmap> {
         let path = self.path(name);
-        #[expect(unsafe_code, reason = "segment files are never changed once written")]
-        let map = File::open(&path).and_then(|file| unsafe { Mmap::map(&file) });
-        map.map_err(|cause| Error::io("read", &path, cause))
+        File::open(&path)
+            .and_then(|file| map(&file))
+            .map_err(|cause| Error::io("read", &path, cause))
     }
 
     /// Makes files and their names durable.
@@ -172,6 +173,11 @@ impl Drop for Files {
             self.forget_lock(&name);
         }
     }
+}
+
+#[expect(unsafe_code, reason = "bytes of a segment that have been checked never change")]
+pub(crate) fn map(file: &File) -> std::io::Result<Mmap> {
+    unsafe { Mmap::map(file) }
 }
 
 /// Makes the names in a folder durable.

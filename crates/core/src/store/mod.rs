@@ -1,22 +1,28 @@
 //! Storage: a catalog that is transacted on, and immutable segments that are put, got and deleted.
 
+mod cache;
 pub(crate) mod catalog;
 pub(crate) mod files;
 pub(crate) mod segment;
+mod shared;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use geostrata_model::{ErrorKind, Result, StateId, Table, TableId};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Table, TableId};
 
+use self::cache::Cache;
 use self::catalog::{Catalog, Listing, Tx, VersionId};
-use self::files::Files;
+use self::files::{Files, Lock};
 use self::segment::{Bytes, Interval, Segment, damaged};
+use self::shared::Remote;
+use crate::backend::Shared;
 use crate::diff::KnownTotals;
 use crate::edit::Queues;
 use crate::environment::Environment;
 use crate::identity::KnownIds;
+use crate::parallel;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
 pub(crate) const SWEEP_LOCK: &str = "sweep";
@@ -29,7 +35,9 @@ pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(crate) struct Store {
     pub catalog: Catalog,
+    /// The database's folder, or for a shared one this machine's folder for it.
     pub files: Arc<Files>,
+    remote: Option<Remote>,
     pub environment: Arc<dyn Environment>,
     pub totals: KnownTotals,
     pub ids: KnownIds,
@@ -46,17 +54,74 @@ struct OpenSegments {
 
 impl Store {
     pub fn open(root: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
-        let catalog = Catalog::open(root, environment.clone())?;
+        Ok(Self::new(Catalog::open(root, environment.clone())?, root, None, environment))
+    }
+
+    pub fn open_shared(shared: &Shared, environment: Arc<dyn Environment>) -> Result<Arc<Self>> {
+        let (catalog, storage) = Catalog::open_shared(shared.server.clone(), environment.clone())?;
+        let name = twox_hash::XxHash64::oneshot(0, storage.segments.as_bytes());
+        let (root, bucket) =
+            (shared.cache.join(format!("{name:016x}")), (shared.bucket)(&storage.segments)?);
+        let mut private = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
+        private.recursive(true).create(&root).map_err(|cause| Error::io("create", &root, cause))?;
+        let cache = Cache::new(bucket, root.join("cache"), shared.cache_bytes, environment.clone());
+        let (_alive, alive) = std::sync::mpsc::channel();
+        let remote = Remote {
+            _alive,
+            server: shared.server.clone(),
+            cache: Arc::new(cache),
+            uploads: Mutex::default(),
+        };
+        let store = Arc::new(Self::new(catalog, &root, Some(remote), environment));
+        // What a writer that has ended left here was never listed, or is in the bucket.
+        store.files.of_ended_writers()?.iter().for_each(|name| drop(store.files.delete(name)));
+        Self::start_heartbeat(&store, storage.grace, alive).map(|()| store)
+    }
+
+    fn new(
+        catalog: Catalog,
+        root: &Path,
+        remote: Option<Remote>,
+        environment: Arc<dyn Environment>,
+    ) -> Self {
         let files = Arc::new(Files::new(root, environment.clone()));
-        Ok(Self {
+        Self {
             catalog,
             files,
+            remote,
             environment,
             totals: KnownTotals::default(),
             ids: KnownIds::default(),
             queues: Queues::default(),
             open: Mutex::default(),
-        })
+        }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// Waits for a lock that every process of the database respects.
+    pub fn lock(&self, name: &str) -> Result<Lock> {
+        let Some(remote) = &self.remote else { return self.files.lock(name) };
+        Ok(remote.server.lock(name, true)?.expect("it has waited for the lock"))
+    }
+
+    /// Takes a lock if it is free.
+    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        self.remote
+            .as_ref()
+            .map_or_else(|| self.files.try_lock(name), |it| it.server.lock(name, false))
+    }
+
+    /// Whether someone holds a lock.
+    pub fn is_locked(&self, name: &str) -> Result<bool> {
+        match &self.remote {
+            Some(remote) => Ok(remote.server.lock(name, false)?.is_none()),
+            None => Ok(self.files.is_locked(name)),
+        }
     }
 
     /// A new id for a table, column or segment. It fits a JSON number, and is never zero.
@@ -66,25 +131,48 @@ impl Store {
 
     /// The file that holds a segment.
     pub fn path_of(&self, file: Option<&str>) -> PathBuf {
-        file.map_or_else(|| self.catalog.path().to_owned(), |name| self.files.path(name))
+        match (file, &self.remote) {
+            (None, _) => self.catalog.path().to_owned(),
+            (Some(name), None) => self.files.path(name),
+            (Some(name), Some(remote)) => remote.cache.address_of(name),
+        }
     }
 
-    /// Opens a listed segment afresh.
-    pub fn load(&self, tx: &Tx<'_>, listing: &Listing) -> Result<Segment> {
-        let bytes = match &listing.file {
-            Some(name) => Bytes::Mapped(self.files.map(name)?),
-            None => Bytes::Inline(tx.inline_bytes(listing.id)?),
-        };
+    fn load(&self, listing: &Listing, bytes: Bytes) -> Result<Segment> {
         let path = self.path_of(listing.file.as_deref());
         Segment::open(listing.id, listing.file.clone(), listing.span, listing.checksum, bytes, path)
     }
 
-    /// Like [`load`](Self::load), for a holder of [`SWEEP_LOCK`], to whom a missing file is damage.
-    pub fn load_kept(&self, tx: &Tx<'_>, listing: &Listing) -> Result<Segment> {
-        self.load(tx, listing).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => damaged(&self.path_of(listing.file.as_deref()), MISSING),
-            _ => error,
-        })
+    /// Runs `work` on every core, on segments that are opened afresh and past any cache. It is for
+    /// a holder of [`SWEEP_LOCK`], to whom a missing file is damage.
+    pub fn map_kept<T: Send>(
+        &self,
+        tx: &Tx<'_>,
+        listings: &[Listing],
+        work: impl Fn(&Listing, Result<Segment>) -> Result<T> + Sync + Send,
+    ) -> Result<Vec<T>> {
+        let open = |listing: &Listing, inline: &Option<Vec<u8>>| {
+            let bytes = match (&listing.file, &self.remote) {
+                (None, _) => Bytes::Inline(inline.clone().unwrap_or_default()),
+                (Some(name), None) => Bytes::Mapped(self.files.map(name)?),
+                (Some(name), Some(it)) => Bytes::Cached(it.cache.open_afresh(name, listing.bytes)?),
+            };
+            self.load(listing, bytes)
+        };
+        let mut results = Vec::new();
+        for some in listings.chunks(64) {
+            let inline =
+                |it: &Listing| it.file.is_none().then(|| tx.inline_bytes(it.id)).transpose();
+            let some = some.iter().map(|it| Ok((it, inline(it)?))).collect::<Result<Vec<_>>>()?;
+            results.extend(parallel::map(&some, |(listing, inline)| {
+                let segment = open(listing, inline).map_err(|error| match error.kind() {
+                    ErrorKind::NotFound => damaged(&self.path_of(listing.file.as_deref()), MISSING),
+                    _ => error,
+                });
+                work(listing, segment)
+            })?);
+        }
+        Ok(results)
     }
 
     /// Opens the segments that `list` chooses, all as of one moment of the catalog.
@@ -133,12 +221,20 @@ impl Store {
         if let Some(segment) = held(&self.open).by_id.get(&listing.id).and_then(Weak::upgrade) {
             return Ok(segment);
         }
-        let segment = Arc::new(self.load(tx, listing)?);
+        let bytes = match (&listing.file, &self.remote) {
+            (None, _) => Bytes::Inline(tx.inline_bytes(listing.id)?),
+            (Some(name), None) => Bytes::Mapped(self.files.map(name)?),
+            (Some(name), Some(remote)) => Bytes::Cached(remote.cache.open(name, listing.bytes)?),
+        };
+        let segment = Arc::new(self.load(listing, bytes)?);
         let by_id = &mut held(&self.open).by_id;
         if by_id.len() == by_id.capacity() {
             by_id.retain(|_, segment| segment.strong_count() > 0);
         }
-        by_id.insert(listing.id, Arc::downgrade(&segment));
+        // Of two threads that open it at once, both use the copy that is listed here.
+        let slot = by_id.entry(listing.id).or_default();
+        let segment = slot.upgrade().unwrap_or(segment);
+        *slot = Arc::downgrade(&segment);
         Ok(segment)
     }
 
@@ -162,6 +258,11 @@ impl Store {
         segments: &[&Segment],
         write: impl FnOnce(&Tx<'_>) -> Result<T>,
     ) -> Result<T> {
+        if let Some(remote) = &self.remote {
+            let files =
+                segments.iter().filter_map(|it| Some((&*it.claim.as_ref()?.name, it.bytes())));
+            return self.commit_shared(remote, &files.collect::<Vec<_>>(), write);
+        }
         let claims: Vec<_> = segments.iter().filter_map(|segment| segment.claim.as_ref()).collect();
         self.files.sync(&claims.iter().map(|claim| claim.name.as_str()).collect::<Vec<_>>())?;
         self.catalog.write(|tx| {
@@ -174,6 +275,9 @@ impl Store {
 
     /// Deletes files that the catalog no longer lists, unless a backup or a check is reading them.
     pub fn discard(&self, files: impl IntoIterator<Item = String>) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            return self.sweep_bucket(remote);
+        }
         let mut files = files.into_iter().peekable();
         if files.peek().is_some()
             && let Some(_lock) = self.files.try_lock(SWEEP_LOCK)?

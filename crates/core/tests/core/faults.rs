@@ -8,7 +8,7 @@ use geostrata_core::{MergeOptions, Scope, Side, Step};
 use geostrata_model::{ErrorKind, Result, StateId};
 use jiff::Timestamp;
 
-use crate::support::{TestDb, failure, favor, read_wide, wide_rows, write_wide};
+use crate::support::{TestDb, failure, favor, is_shared, read_wide, wide_rows, write_wide};
 
 /// Wide enough that a few dozen rows make a file.
 const WIDTH: usize = 12_000;
@@ -75,7 +75,12 @@ fn fail_each_write(start: &TestDb, work: impl Fn(&TestDb) -> Result<()>) -> Vec<
 #[test]
 fn a_commit_is_whole_or_absent() {
     let steps = fail_each_write(&diverged(), |db| write(db, "work", 20..90, 4));
-    let order = [Step::SyncSegment, Step::SyncFolder, Step::Commit, Step::Acknowledge];
+    let mut order = vec![Step::SyncSegment, Step::SyncFolder, Step::Commit, Step::Acknowledge];
+    // There the commit is followed by dropping the local file, and there is no folder to sync.
+    order.retain(|&step| !is_shared() || step != Step::SyncFolder);
+    let steps = Vec::from_iter(
+        steps.into_iter().filter(|&step| !is_shared() || step != Step::DeleteSegment),
+    );
     assert!(steps[0] == Step::WriteSegment && steps.ends_with(&order), "{steps:?}");
 }
 

@@ -1,6 +1,7 @@
 //! The store against its rules: a model, named examples, and faults.
 //!
 //! `STRATA_SEEDS=100..2000` runs the seeded tests over other seeds than their usual few.
+//! `STRATA_TEST_CATALOG=postgresql://...` runs all of them on shared databases.
 #![cfg(test)]
 
 mod conflicts;

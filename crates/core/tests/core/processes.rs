@@ -13,7 +13,8 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::support::{
-    Brief, Seeded, TestDb, fields, for_seeds, read_wide, values, wide_rows, write_wide,
+    Brief, Seeded, TestDb, fields, for_seeds, place_of, read_wide, run_on_catalog, values,
+    wide_rows, write_wide,
 };
 
 const TEST: &str = "processes::killed_writers_lose_nothing_that_was_acknowledged";
@@ -69,7 +70,7 @@ fn worker(orders: &str) {
     let [role, seed, path] = orders.splitn(3, ' ').collect::<Vec<_>>()[..] else {
         panic!("{orders}")
     };
-    let db = Database::open_with(Path::new(path), Seeded::new(seed.parse().unwrap())).unwrap();
+    let db = place_of(Path::new(path)).open(Seeded::new(seed.parse().unwrap())).unwrap();
     for round in 0.. {
         let ticket = format!("t{seed}-{round}");
         match work(&db, role, &ticket) {
@@ -87,9 +88,10 @@ struct Worker(Child);
 
 impl Worker {
     fn start(db: &TestDb, role: &str, seed: u64, lines: Sender<String>) -> Self {
+        run_on_catalog(&db.place, "UPDATE storage SET grace = 10");
         let mut child = Command::new(std::env::current_exe().unwrap())
             .args([TEST, "--exact", "--nocapture"])
-            .env(WORKER, format!("{role} {seed} {}", db.path().display()))
+            .env(WORKER, format!("{role} {seed} {}", db.folder.path().display()))
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();

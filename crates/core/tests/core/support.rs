@@ -3,17 +3,19 @@
 use std::io;
 use std::ops::{Deref, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
+use geostrata_core::backend::{Purpose, Shared};
 use geostrata_core::{
     Alteration, Database, Draft, Environment, Expect, Filter, MergeOptions, NewTable, Outcome,
     Rule, Scope, Side, Snapshot, Step,
 };
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{ErrorKind, Field, OnDelete, Result, Rows, StateId, Type, Value};
+use geostrata_remote::Place;
 use jiff::Timestamp;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -78,11 +80,55 @@ pub fn for_seeds(usual: Range<u64>, mut test: impl FnMut(u64)) {
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
 
-/// A database in a folder of its own.
+/// A database of its own: in a folder, or if `STRATA_TEST_CATALOG` has a PostgreSQL URL, in a
+/// schema there with its segments in that folder.
 pub struct TestDb {
     db: Database,
     pub environment: Arc<Seeded>,
     pub folder: TempDir,
+    pub place: Place,
+}
+
+pub fn is_shared() -> bool {
+    std::env::var_os("STRATA_TEST_CATALOG").is_some()
+}
+
+fn schema_of(folder: &Path) -> String {
+    folder.file_name().unwrap().to_string_lossy().replace('.', "t")
+}
+
+/// The place of the database of a folder.
+pub fn place_of(folder: &Path) -> Place {
+    let Ok(url) = std::env::var("STRATA_TEST_CATALOG") else {
+        return Place::Folder(folder.to_owned());
+    };
+    let url =
+        format!("{url}{}schema={}", if url.contains('?') { '&' } else { '?' }, schema_of(folder));
+    with_empty_cache(Place::parse(url).unwrap(), folder)
+}
+
+fn with_empty_cache(place: Place, folder: &Path) -> Place {
+    let Place::Shared(shared) = place else { return place };
+    Place::Shared(Shared { cache: tempfile::tempdir_in(folder).unwrap().keep(), ..shared })
+}
+
+/// Runs a statement on a catalog, if that is in PostgreSQL.
+pub fn run_on_catalog(place: &Place, sql: &str) {
+    if let Place::Shared(shared) = place {
+        let transaction = shared.server.begin(Purpose::Write).unwrap();
+        transaction.run(sql, &[]).and_then(|_| transaction.commit()).unwrap();
+    }
+}
+
+impl Drop for TestDb {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            run_on_catalog(
+                &self.place,
+                &format!("DROP SCHEMA \"{}\" CASCADE", schema_of(self.folder.path())),
+            );
+        }
+    }
 }
 
 impl Deref for TestDb {
@@ -94,22 +140,28 @@ impl Deref for TestDb {
 }
 
 impl TestDb {
-    pub fn new(seed: u64) -> Self {
+    fn made(seed: u64, make: impl FnOnce(&Place, Option<&str>, &Arc<Seeded>)) -> Self {
         let (folder, environment) = (tempfile::tempdir().unwrap(), Seeded::new(seed));
-        let db = Database::create_with(folder.path(), environment.clone()).unwrap();
-        Self { db, environment, folder }
+        let (place, segments) = (place_of(folder.path()), folder.path().join("segments"));
+        make(&place, segments.to_str().filter(|_| is_shared()), &environment);
+        run_on_catalog(&place, "UPDATE storage SET grace = 0");
+        Self { db: place.open(environment.clone()).unwrap(), environment, folder, place }
+    }
+
+    pub fn new(seed: u64) -> Self {
+        Self::made(seed, |place, segments, environment| {
+            drop(place.create(segments, environment.clone()).unwrap())
+        })
     }
 
     /// A backup of this database, opened.
     pub fn copy(&self, seed: u64) -> Self {
-        let (folder, environment) = (tempfile::tempdir().unwrap(), Seeded::new(seed));
-        self.backup(folder.path()).unwrap();
-        let db = Database::open_with(folder.path(), environment.clone()).unwrap();
-        Self { db, environment, folder }
+        Self::made(seed, |place, segments, _| _ = place.receive(self, segments).unwrap())
     }
 
     pub fn reopen(&mut self) {
-        self.db = Database::open_with(self.folder.path(), self.environment.clone()).unwrap();
+        let place = with_empty_cache(self.place.clone(), self.folder.path());
+        self.db = place.open(self.environment.clone()).unwrap();
     }
 
     pub fn try_change(
@@ -167,8 +219,16 @@ impl TestDb {
 
     /// The segment files, by name.
     pub fn files(&self) -> Vec<PathBuf> {
-        let entries = std::fs::read_dir(self.path().join("segments")).unwrap();
-        let mut files: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
+        let list =
+            |folder: PathBuf| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let mut files: Vec<PathBuf> = list(self.folder.path().join("segments")).collect();
+        if is_shared() {
+            files = files
+                .into_iter()
+                .flat_map(list)
+                .filter(|file| file.extension() == Some("seg".as_ref()))
+                .collect();
+        }
         files.sort();
         files
     }

@@ -143,9 +143,11 @@ impl<'a> Job<'a> {
     pub(super) fn outcome_of(&self, error: &Error) -> BatchOutcome {
         match error.kind() {
             _ if self.cancel.poll().is_err() => BatchOutcome::Cancelled,
-            ErrorKind::Io | ErrorKind::Damaged | ErrorKind::Busy | ErrorKind::Pruned => {
-                BatchOutcome::Failed
-            }
+            ErrorKind::Io
+            | ErrorKind::Damaged
+            | ErrorKind::Busy
+            | ErrorKind::Unavailable
+            | ErrorKind::Pruned => BatchOutcome::Failed,
             _ => self.blame,
         }
     }

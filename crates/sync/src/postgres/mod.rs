@@ -1,6 +1,5 @@
 //! PostgreSQL and PostGIS, as a place for replicas and as a source of tables.
 
-mod address;
 mod catalog;
 mod decode;
 mod encode;
@@ -9,9 +8,9 @@ mod rules;
 mod session;
 mod spatial;
 mod target;
-mod tls;
 
-pub use address::Address;
+pub use geostrata_remote::postgres::Address;
+use geostrata_remote::postgres::quoted;
 pub use layer::import_postgres;
 pub use target::Postgres;
 
@@ -22,11 +21,6 @@ const EPOCH_MICROSECONDS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
 /// What starts binary COPY data: a signature, no flags and no extension.
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: &[u8] = b"\xff\xff";
-
-/// A name as SQL takes it literally.
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
 
 /// Quoted names, separated by commas.
 fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {

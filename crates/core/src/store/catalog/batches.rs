@@ -4,10 +4,9 @@ use std::fmt;
 
 use geostrata_model::{Result, StateId};
 use jiff::Timestamp;
-use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
-use super::{Tx, json, to_json};
+use super::{Row, Tx, json, to_json};
 
 /// A batch's number, which the rows that it wrote carry.
 #[derive(
@@ -97,24 +96,22 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Batch> {
 
 impl Tx<'_> {
     pub fn next_batch_id(&self) -> Result<BatchId> {
-        self.value("SELECT coalesce(max(id), 0) + 1 FROM batches", []).map(BatchId)
+        self.value("SELECT coalesce(max(id), 0) + 1 FROM batches", ()).map(BatchId)
     }
 
     pub fn put_batch(&self, batch: &Batch) -> Result<()> {
         let values = (batch.id.0, &batch.fingerprint, &batch.arrival, to_json(batch)?);
-        self.run("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?)", values).map(drop)
+        let sql = "INSERT INTO batches VALUES (?1, ?2, ?3, ?4) \
+             ON CONFLICT (id) DO UPDATE SET fingerprint = ?2, arrival = ?3, json = ?4";
+        self.run(sql, values).map(drop)
     }
 
     pub fn batch(&self, id: BatchId) -> Result<Option<Batch>> {
-        self.one("SELECT json FROM batches WHERE id = ?", [id.0.min(i64::MAX as u64)], read)
+        self.one("SELECT json FROM batches WHERE id = ?", [id.0], read)
     }
 
     pub fn newest_batches(&self, limit: usize) -> Result<Vec<Batch>> {
-        self.all(
-            "SELECT json FROM batches ORDER BY id DESC LIMIT ?",
-            [limit.min(i64::MAX as usize)],
-            read,
-        )
+        self.all("SELECT json FROM batches ORDER BY id DESC LIMIT ?", [limit], read)
     }
 
     pub fn batches_with_fingerprint(&self, fingerprint: &str) -> Result<Vec<Batch>> {
@@ -140,7 +137,9 @@ impl Tx<'_> {
     pub fn set_entry(&self, kind: &str, name: &str, value: Option<&str>) -> Result<()> {
         match value {
             Some(value) => {
-                self.run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", (kind, name, value))
+                let sql = "INSERT INTO entries VALUES (?1, ?2, ?3) \
+             ON CONFLICT (kind, name) DO UPDATE SET value = ?3";
+                self.run(sql, (kind, name, value))
             }
             None => self.run("DELETE FROM entries WHERE kind = ? AND name = ?", (kind, name)),
         }

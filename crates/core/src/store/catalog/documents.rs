@@ -44,7 +44,8 @@ impl Tx<'_> {
 
     fn put_document(&self, document: &impl serde::Serialize) -> Result<i64> {
         let json = to_json(document)?;
-        self.run("INSERT OR IGNORE INTO documents VALUES (?, ?)", (hash(&json), &json))?;
+        let sql = "INSERT INTO documents VALUES (?, ?) ON CONFLICT DO NOTHING";
+        self.run(sql, (hash(&json), &json))?;
         Ok(hash(&json))
     }
 

@@ -38,7 +38,8 @@ impl Tx<'_> {
     }
 
     pub fn raise_surrogate(&self, table: &Table, last: i64) -> Result<()> {
-        let sql = "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET last = ?2 WHERE last < ?2";
+        let sql = "INSERT INTO counters VALUES (?1, ?2) \
+             ON CONFLICT (table_id) DO UPDATE SET last = ?2 WHERE counters.last < ?2";
         table.ids().try_for_each(|id| self.run(sql, (id.0, last)).map(drop))
     }
 
@@ -65,7 +66,9 @@ impl Tx<'_> {
     pub fn insert_renumbering(&self, state: &State, moved: Renumbering) -> Result<()> {
         let values =
             (moved.table.0, state.id.0, moved.old, moved.new, state.kind != StateKind::Edit);
-        self.run("INSERT OR REPLACE INTO renumberings VALUES (?, ?, ?, ?, ?)", values).map(drop)
+        let sql = "INSERT INTO renumberings VALUES (?1, ?2, ?3, ?4, ?5) \
+             ON CONFLICT (table_id, state, old) DO UPDATE SET new = ?4, own = ?5";
+        self.run(sql, values).map(drop)
     }
 
     pub fn resolutions(&self, version: VersionId) -> Result<HashMap<Choice, Side>> {
@@ -77,14 +80,15 @@ impl Tx<'_> {
     }
 
     pub fn put_resolution(&self, version: VersionId, choice: Choice, side: Side) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO resolutions VALUES (?, ?, ?)";
+        let sql = "INSERT INTO resolutions VALUES (?1, ?2, ?3) \
+             ON CONFLICT (version, choice) DO UPDATE SET side = ?3";
         self.run(sql, (version.0, choice.0, to_json(&side)?)).map(drop)
     }
 
     /// Forgets a version's resolutions, and how its conflicts were found.
     pub fn clear_resolutions(&self, version: VersionId) -> Result<()> {
         self.run("DELETE FROM resolutions WHERE version = ?", [version.0])?;
-        self.run("UPDATE versions SET by_object = 0 WHERE id = ? AND by_object", [version.0])
+        self.run("UPDATE versions SET by_object = 0 WHERE id = ? AND by_object = 1", [version.0])
             .map(drop)
     }
 }

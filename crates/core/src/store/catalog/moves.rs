@@ -2,7 +2,7 @@
 
 use geostrata_model::{Result, StateId, Table};
 
-use super::{Tx, VersionId};
+use super::{Row, Tx, VersionId};
 use crate::identity::Move;
 use crate::store::segment::Interval;
 
@@ -29,9 +29,8 @@ impl Tx<'_> {
     /// The moves of one state, in the order they were made.
     pub fn moves(&self, table: &Table, state: StateId) -> Result<Vec<Move>> {
         let sql = "SELECT key, origin FROM moves WHERE table_id = ? AND state = ? ORDER BY step";
-        let read = |row: &rusqlite::Row<'_>| {
-            Ok(Move { table: table.id, key: row.get(0)?, origin: row.get(1)? })
-        };
+        let read =
+            |row: &Row<'_>| Ok(Move { table: table.id, key: row.get(0)?, origin: row.get(1)? });
         let moves = table.ids().map(|id| self.all(sql, (id.0, state.0), read));
         Ok(moves.collect::<Result<Vec<_>>>()?.concat())
     }

@@ -2,10 +2,9 @@
 
 use geostrata_model::{Result, StateId};
 use jiff::Timestamp;
-use rusqlite::Row;
 use serde::Serialize;
 
-use super::{Tx, moment};
+use super::{Row, Tx, moment};
 
 /// A name for a state.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -56,7 +55,7 @@ fn read_marker(row: &Row<'_>) -> rusqlite::Result<Marker> {
 
 impl Tx<'_> {
     pub fn markers(&self) -> Result<Vec<Marker>> {
-        self.all("SELECT * FROM markers ORDER BY state, folded", [], read_marker)
+        self.all("SELECT * FROM markers ORDER BY state, folded", (), read_marker)
     }
 
     pub fn find_marker(&self, name: &str) -> Result<Option<Marker>> {
@@ -74,7 +73,7 @@ impl Tx<'_> {
     }
 
     pub fn pins(&self) -> Result<Vec<Pin>> {
-        self.all("SELECT * FROM pins ORDER BY state, name", [], |row| {
+        self.all("SELECT * FROM pins ORDER BY state, name", (), |row| {
             let keeps = if row.get(3)? { Keeps::Onward } else { Keeps::State };
             Ok(Pin {
                 name: row.get(0)?,
@@ -94,7 +93,9 @@ impl Tx<'_> {
             pin.keeps == Keeps::Onward,
             pin.updated.as_microsecond(),
         );
-        self.run("INSERT OR REPLACE INTO pins VALUES (?, ?, ?, ?, ?)", values).map(drop)
+        let sql = "INSERT INTO pins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (name) \
+             DO UPDATE SET holder = ?2, state = ?3, onward = ?4, updated = ?5";
+        self.run(sql, values).map(drop)
     }
 
     /// Returns whether there was such a pin.

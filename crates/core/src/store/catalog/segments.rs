@@ -1,9 +1,8 @@
 //! The list of segments. Each belongs to one table of one version.
 
 use geostrata_model::{Result, StateId, TableId};
-use rusqlite::Row;
 
-use super::{Tx, VersionId};
+use super::{Link, Row, Tx, VersionId};
 use crate::store::segment::{Interval, Segment, Span};
 
 /// What the catalog knows of a segment.
@@ -36,7 +35,7 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Listing> {
         version: VersionId(row.get(1)?),
         table: TableId(row.get(2)?),
         span: Span { first: StateId(row.get(3)?), last: StateId(row.get(4)?) },
-        until: row.get::<_, Option<u64>>(5)?.map(StateId),
+        until: row.get::<Option<u64>>(5)?.map(StateId),
         rows: row.get(6)?,
         bytes: row.get(7)?,
         checksum: row.get(8)?,
@@ -67,11 +66,20 @@ impl Tx<'_> {
 
     /// Every segment, grouped by version and table.
     pub fn all_segments(&self) -> Result<Vec<Listing>> {
-        self.all(select!("ORDER BY version, table_id, last_state"), [], read)
+        self.all(select!("ORDER BY version, table_id, last_state"), (), read)
     }
 
     pub fn catalog_bytes(&self) -> Result<u64> {
-        self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])
+        let sql = match self.link {
+            Link::Local(_) => {
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            }
+            Link::Remote(_) => {
+                "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class \
+                 WHERE relkind = 'r' AND relnamespace = quote_ident(current_schema)::regnamespace"
+            }
+        };
+        self.value(sql, ())
     }
 
     pub fn inline_bytes(&self, id: i64) -> Result<Vec<u8>> {

@@ -2,11 +2,10 @@
 
 use geostrata_model::{Error, ErrorKind, Result, StateId, TableId, Token};
 use jiff::Timestamp;
-use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::documents::NO_TABLES;
-use super::{Tx, VersionId, json, moment, to_json};
+use super::{Row, Tx, VersionId, json, moment, to_json};
 use crate::Counts;
 use crate::key::gallop;
 use crate::store::segment::Interval;
@@ -122,9 +121,9 @@ fn read(row: &Row<'_>) -> rusqlite::Result<State> {
         previous: StateId(row.get(2)?),
         base: StateId(row.get(3)?),
         floor: StateId(row.get(4)?),
-        source: row.get::<_, Option<u64>>(5)?.map(StateId),
+        source: row.get::<Option<u64>>(5)?.map(StateId),
         schema: row.get(6)?,
-        token: Token(row.get::<_, i64>(7)? as u64),
+        token: Token(row.get::<i64>(7)? as u64),
         moment: moment(row, 8)?,
         kind: json(row, 9)?,
         author: row.get(10)?,
@@ -140,7 +139,7 @@ impl Tx<'_> {
         if id == StateId::EMPTY {
             return Ok(State::empty());
         }
-        match self.one(select!("WHERE id = ?"), [id.min(Interval::ALL.upto).0], read)? {
+        match self.one(select!("WHERE id = ?"), [id.0], read)? {
             Some(state) => Ok(state),
             None => Err(Error::not_found(format!("there is no state {id}")).with_hint(format!(
                 "the newest is {}; `strata log` lists them",
@@ -169,7 +168,7 @@ impl Tx<'_> {
     }
 
     pub fn newest_id(&self) -> Result<StateId> {
-        self.value("SELECT coalesce(max(id), 0) FROM states", []).map(StateId)
+        self.value("SELECT coalesce(max(id), 0) FROM states", ()).map(StateId)
     }
 
     /// The newest state, of any version, at or before `moment`.
@@ -198,11 +197,7 @@ impl Tx<'_> {
         limit: usize,
     ) -> Result<Vec<State>> {
         let sql = select!("WHERE version = ? AND id > ? AND id <= ? ORDER BY id DESC LIMIT ?");
-        self.all(
-            sql,
-            (version.0, interval.after.0, interval.upto.0, limit.min(i64::MAX as usize)),
-            read,
-        )
+        self.all(sql, (version.0, interval.after.0, interval.upto.0, limit), read)
     }
 
     /// The ids of a version's first `limit` own states in an interval.
@@ -214,21 +209,21 @@ impl Tx<'_> {
     ) -> Result<Vec<StateId>> {
         let sql =
             "SELECT id FROM states WHERE version = ? AND id > ? AND id <= ? ORDER BY id LIMIT ?";
-        let values = (version.0, interval.after.0, interval.upto.0, limit.min(i64::MAX as usize));
+        let values = (version.0, interval.after.0, interval.upto.0, limit);
         self.all(sql, values, |row| row.get(0).map(StateId))
     }
 
     /// Every state, oldest first.
     pub fn all_states(&self) -> Result<Vec<State>> {
-        self.all(select!("ORDER BY id"), [], read)
+        self.all(select!("ORDER BY id"), (), read)
     }
 
     /// For each state id, the totals of that state and all those before it in its line.
     pub fn running_totals(&self) -> Result<Vec<Counts>> {
         let mut totals = vec![Counts::default()];
-        self.all("SELECT previous, changes FROM states ORDER BY id", [], |row| {
+        self.all("SELECT previous, changes FROM states ORDER BY id", (), |row| {
             let own = json::<Vec<Counts>>(row, 1)?.into_iter().sum();
-            totals.push(totals.get(row.get::<_, usize>(0)?).copied().unwrap_or_default() + own);
+            totals.push(totals.get(row.get::<usize>(0)?).copied().unwrap_or_default() + own);
             Ok(())
         })?;
         Ok(totals)

@@ -2,9 +2,8 @@
 
 use geostrata_model::{Error, Result, StateId};
 use jiff::Timestamp;
-use rusqlite::Row;
 
-use super::{State, Tx, json, moment, to_json};
+use super::{Row, State, Tx, json, moment, to_json};
 use crate::By;
 use crate::store::segment::Interval;
 
@@ -85,7 +84,7 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Version> {
     Ok(Version {
         id: VersionId(row.get(0)?),
         name: row.get(1)?,
-        parent: row.get::<_, Option<u64>>(2)?.map(VersionId),
+        parent: row.get::<Option<u64>>(2)?.map(VersionId),
         origin: StateId(row.get(3)?),
         head: StateId(row.get(4)?),
         base: StateId(row.get(5)?),
@@ -131,7 +130,7 @@ impl Tx<'_> {
 
     /// Every version, deleted ones too, oldest first.
     pub fn all_versions(&self) -> Result<Vec<Version>> {
-        self.all(select!("ORDER BY v.id"), [], read)
+        self.all(select!("ORDER BY v.id"), (), read)
     }
 
     pub fn insert_version(
@@ -146,7 +145,9 @@ impl Tx<'_> {
             (self.catalog.environment.now().as_microsecond(), to_json(&visibility)?);
         let values =
             (name, fold(name), parent.0, origin.0, created, owner, description, visibility);
-        self.run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?)", values)?;
+        let sql = "INSERT INTO versions \
+             VALUES ((SELECT max(id) + 1 FROM versions), ?, ?, ?, ?, ?, ?, ?, 0, ?)";
+        self.run(sql, values)?;
         self.version_named(name)
     }
 

@@ -122,6 +122,10 @@ impl<'a> Plan<'a> {
                 plan.add(Some(*slot), *block, rows);
             }
         }
+        for (slot, segment) in plan.segments.iter().enumerate() {
+            let own = plan.visits.iter().filter(|visit| visit.source == Some(slot));
+            segment.prefetch(own.map(|visit| visit.block.index))?;
+        }
         Ok(plan)
     }
 

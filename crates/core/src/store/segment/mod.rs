@@ -3,6 +3,7 @@
 //! `docs/storage-format.md` gives the byte layout.
 
 mod chunk;
+mod fetch;
 mod gather;
 mod pages;
 mod rtree;
@@ -69,6 +70,24 @@ struct Footer {
     states: Option<usize>,
     tree: usize,
     leaves: usize,
+}
+
+impl Footer {
+    /// The length that the end of a file gives for its footer.
+    fn length(tail: &[u8]) -> Option<usize> {
+        Some(u32::from_le_bytes(*tail.strip_suffix(MAGIC)?.last_chunk()?) as usize)
+    }
+
+    /// Reads the part of a file from `start` on, if its footer and page checksums are right.
+    fn read(tail: &[u8], start: usize, checksum: u32) -> Option<Self> {
+        let end = tail.len().checked_sub(MAGIC.len() + 4)?;
+        let (rest, json) = tail[..end].split_at(end.checked_sub(Self::length(tail)?)?);
+        let footer: Self =
+            serde_json::from_slice(Some(json).filter(|json| crc32fast::hash(json) == checksum)?)
+                .ok()?;
+        let checksums = rest.get(footer.body.checked_sub(start)?..)?;
+        (footer.rows > 0 && crc32fast::hash(checksums) == footer.content).then_some(footer)
+    }
 }
 
 /// The states that a segment's rows were written by.
@@ -140,14 +159,10 @@ impl Segment {
         bytes: Bytes,
         path: PathBuf,
     ) -> Result<Self> {
-        let footer = || {
-            let (rest, length) = bytes.strip_suffix(MAGIC)?.split_last_chunk::<4>()?;
-            let footer =
-                rest.get(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?..)?;
-            (crc32fast::hash(footer) == checksum)
-                .then(|| serde_json::from_slice::<Footer>(footer).ok())?
+        let footer = match (Footer::read(&bytes, 0, checksum), &bytes) {
+            (None, Bytes::Cached(copy)) => fetch::fetch_tail(copy, checksum)?,
+            (footer, _) => footer,
         };
-        let footer = footer().filter(|footer| footer.rows > 0);
         let footer = footer
             .ok_or_else(|| damaged(&path, "a segment is cut short, or its footer is wrong"))?;
         let pages = Pages::new(bytes, footer.body, path)?;

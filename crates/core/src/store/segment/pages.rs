@@ -6,12 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use geostrata_model::{Error, ErrorKind, Result};
 
+use crate::store::cache::Copy;
+
 pub(super) const PAGE: usize = 4096;
 
 /// A whole segment.
 pub(crate) enum Bytes {
     Mapped(memmap2::Mmap),
     Inline(Vec<u8>),
+    /// Its pages are fetched as they are first read.
+    Cached(Copy),
 }
 
 impl Deref for Bytes {
@@ -22,6 +26,7 @@ impl Deref for Bytes {
         match self {
             Self::Mapped(map) => map,
             Self::Inline(bytes) => bytes,
+            Self::Cached(copy) => &copy.map,
         }
     }
 }
@@ -30,7 +35,7 @@ impl Deref for Bytes {
 pub(super) struct Pages {
     owner: Bytes,
     body: usize,
-    checked: Box<[AtomicBool]>,
+    pub checked: Box<[AtomicBool]>,
     /// The file to blame.
     path: PathBuf,
 }
@@ -81,19 +86,48 @@ impl Pages {
         Ok(u64::from_le_bytes(self.array(at)?))
     }
 
-    /// Checks every page, whether or not it has been read before.
+    /// Checks every page.
     pub fn check_all(&self) -> Result<()> {
-        (0..self.checked.len()).try_for_each(|page| self.check(page))
+        self.get(0..self.body).map(drop)
     }
 
     #[inline(never)]
     fn check(&self, page: usize) -> Result<()> {
-        let bytes = &self.raw()[page * PAGE..self.body.min((page + 1) * PAGE)];
-        if crc32fast::hash(bytes).to_le_bytes() != self.raw()[self.body + page * 4..][..4] {
-            return Err(self.damaged(&format!("the checksum of page {page} is wrong")));
+        if self.verify(page) {
+            return Ok(());
         }
-        self.checked[page].store(true, Ordering::Relaxed);
-        Ok(())
+        if let Some(copy) = self.copy() {
+            self.fetch_around(copy, page)?;
+            if self.checked[page].load(Ordering::Relaxed) {
+                return Ok(());
+            }
+        }
+        Err(self.damaged(&format!("the checksum of page {page} is wrong")))
+    }
+
+    pub fn copy(&self) -> Option<&Copy> {
+        if let Bytes::Cached(copy) = &self.owner { Some(copy) } else { None }
+    }
+
+    pub fn is_here(&self, page: usize) -> bool {
+        self.checked[page].load(Ordering::Relaxed) || self.verify(page)
+    }
+
+    pub fn bytes_of(&self, pages: Range<usize>) -> Range<usize> {
+        pages.start * PAGE..self.body.min(pages.end * PAGE)
+    }
+
+    pub fn matches(&self, page: usize, bytes: &[u8]) -> bool {
+        crc32fast::hash(bytes).to_le_bytes() == self.raw()[self.body + page * 4..][..4]
+    }
+
+    fn verify(&self, page: usize) -> bool {
+        let bytes = &self.raw()[self.bytes_of(page..page + 1)];
+        // One page in four billion has the checksum of the hole that stands for it in a cache.
+        let may_be_hole = || self.copy().is_some() && bytes.iter().all(|&byte| byte == 0);
+        let right = self.matches(page, bytes) && !may_be_hole();
+        self.checked[page].fetch_or(right, Ordering::Relaxed);
+        right
     }
 
     #[cold]

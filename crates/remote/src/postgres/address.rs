@@ -163,7 +163,7 @@ impl Address {
 
     /// The driver's settings for one of the hosts.
     pub(super) fn config(&self, host: &str, port: u16) -> Result<Config> {
-        let mut text = "application_name=strata keepalives_idle=60".to_owned();
+        let mut text = "application_name=strata keepalives_idle=60 tcp_user_timeout=120".to_owned();
         for (key, _) in PASSED_ON {
             if let Some(value) = self.get(key) {
                 text += &format!(" {key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"));

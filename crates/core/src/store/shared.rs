@@ -1,0 +1,139 @@
+//! Uploading and deleting the files of a shared database.
+//!
+//! A file is deleted only after it has been loose for the grace period with no process saying that
+//! it uses it. A commit lists an uploaded file only if it has not been doomed meanwhile.
+
+use std::collections::HashSet;
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use geostrata_model::{Error, ErrorKind, Result};
+
+use super::cache::Cache;
+use super::catalog::Tx;
+use super::segment::Segment;
+use super::{SWEEP_LOCK, Store, held};
+use crate::backend::Server;
+use crate::{Step, parallel};
+
+/// How many times in a grace period a process says which files it uses.
+const BEATS: u32 = 8;
+
+pub(crate) struct Remote {
+    pub server: Arc<dyn Server>,
+    pub cache: Arc<Cache>,
+    /// The files that this process is uploading or is about to list.
+    pub uploads: Mutex<HashSet<String>>,
+    /// Dropping it ends the heartbeat.
+    pub _alive: Sender<()>,
+}
+
+impl Store {
+    /// Uploads files, and runs the transaction that lists them.
+    pub(super) fn commit_shared<T>(
+        &self,
+        remote: &Remote,
+        files: &[(&str, &[u8])],
+        write: impl FnOnce(&Tx<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let names = Vec::from_iter(files.iter().map(|(name, _)| *name));
+        held(&remote.uploads).extend(names.iter().map(|&name| name.to_owned()));
+        let result = self.upload(remote, files).and_then(|()| {
+            self.catalog.write(|tx| {
+                for name in &names {
+                    if !tx.fasten(name)? {
+                        let late = Error::new(
+                            ErrorKind::Busy,
+                            "the upload took too long, and was given up",
+                        );
+                        return Err(late.with_hint("nothing was written; try again"));
+                    }
+                }
+                write(tx)
+            })
+        });
+        held(&remote.uploads).retain(|name| !names.contains(&name.as_str()));
+        names
+            .iter()
+            .filter(|_| result.is_ok())
+            .for_each(|name| remote.cache.adopt(name, &self.files.path(name)));
+        result
+    }
+
+    fn upload(&self, remote: &Remote, files: &[(&str, &[u8])]) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        // First, so that whatever a crash leaves in the bucket is known, and deleted in time.
+        self.catalog.write(|tx| files.iter().try_for_each(|(name, _)| tx.loosen(name)))?;
+        let put = |&(name, bytes): &(&str, &[u8])| {
+            let path = self.files.path(name);
+            self.environment
+                .before(Step::SyncSegment)
+                .map_err(|cause| Error::io("upload", &path, cause))?;
+            remote.cache.bucket.put(name, bytes)
+        };
+        parallel::map(files, put).map(drop)
+    }
+
+    /// The files that this process has open or is uploading.
+    fn in_use(&self, remote: &Remote) -> Vec<String> {
+        let open = Vec::from_iter(held(&self.open).by_id.values().filter_map(Weak::upgrade));
+        let files = open.iter().filter_map(|segment| segment.file.clone());
+        files.chain(held(&remote.uploads).iter().cloned()).collect()
+    }
+
+    /// Lets go of the segments that are only kept open for the next read, if they have been
+    /// replaced or evicted. Returns the loose files that are in use even so.
+    fn let_go(&self, remote: &Remote) -> Result<Vec<String>> {
+        let mut loose = self.in_use(remote);
+        if !loose.is_empty() {
+            loose = self.catalog.read(|tx| tx.loose_among(&loose))?;
+        }
+        let is_current = |segment: &Arc<Segment>| {
+            segment.file.as_ref().is_none_or(|name| !loose.contains(name) && remote.cache.has(name))
+        };
+        held(&self.open).recent.values_mut().for_each(|segments| segments.retain(is_current));
+        let in_use = self.in_use(remote);
+        loose.retain(|name| in_use.contains(name));
+        Ok(loose)
+    }
+
+    /// Keeps the files that this process uses from being deleted, for as long as it lives.
+    pub(super) fn start_heartbeat(
+        store: &Arc<Self>,
+        grace: Duration,
+        alive: Receiver<()>,
+    ) -> Result<()> {
+        let store = Arc::downgrade(store);
+        let beat = move || loop {
+            let _ = alive.recv_timeout((grace / BEATS).max(Duration::from_millis(250)));
+            let Some(store) = store.upgrade() else { return };
+            // While the catalog cannot be reached, nobody else can doom a file either.
+            let loose = store.remote.as_ref().and_then(|remote| store.let_go(remote).ok());
+            if let Some(loose) = loose.filter(|loose| !loose.is_empty() && !grace.is_zero()) {
+                let _ = store.catalog.write(|tx| tx.keep_longer(&loose));
+            }
+        };
+        let started = std::thread::Builder::new().name("heartbeat".to_owned()).spawn(beat);
+        started
+            .map(drop)
+            .map_err(|cause| Error::new(ErrorKind::Io, "cannot start a thread").because(cause))
+    }
+
+    /// Deletes the loose files whose time has passed, unless a backup or a check is under way.
+    pub(super) fn sweep_bucket(&self, remote: &Remote) -> Result<()> {
+        let Some(_lock) = self.try_lock(SWEEP_LOCK)? else { return Ok(()) };
+        let in_use = self.let_go(remote)?;
+        let doomed = self.catalog.write(|tx| tx.doom(&in_use))?;
+        if doomed.is_empty() {
+            return Ok(());
+        }
+        let step = self.environment.before(Step::DeleteSegment);
+        step.map_err(|cause| Error::io("delete", &remote.cache.address_of(&doomed[0]), cause))?;
+        remote.cache.bucket.delete(&doomed)?;
+        doomed.iter().for_each(|name| remote.cache.evict(name));
+        self.catalog.write(|tx| tx.forget_loose(&doomed))
+    }
+}

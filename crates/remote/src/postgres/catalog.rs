@@ -1,0 +1,246 @@
+//! A catalog in a schema of a PostgreSQL database.
+//!
+//! Every writer first updates the one row of `turn`. So writers run one at a time, and states
+//! become visible in the order of their ids. The random stamp that it writes there names the
+//! catalog's content, and is also listed in `commits`, where a writer who has lost the connection
+//! looks up whether it committed.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures_util::TryStreamExt;
+use geostrata_core::backend::{Cell, Purpose, Server, Transaction};
+use geostrata_model::{Error, ErrorKind, Result};
+
+use super::cells::{cells_of, numbered, typed};
+use super::pool::{Lent, Pool, held};
+use super::{Address, quoted};
+use crate::wait::wait;
+
+pub(super) const SCHEMA: &str = "geostrata";
+/// How long to wait for a server to come back and say what became of a commit.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The most that is remembered of one answer, and of all.
+const ANSWER_BYTES: usize = 64 << 10;
+const MEMORY_BYTES: usize = 16 << 20;
+
+const READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT stamp FROM turn";
+/// A writer that stalls with the turn is thrown out, so that it cannot stop the others for long.
+const WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '60s';
+    WITH taken AS (UPDATE turn SET stamp = gen_random_uuid() RETURNING stamp)
+    INSERT INTO commits SELECT stamp, now() FROM taken RETURNING stamp";
+const OWN_TABLES: &str = "CREATE TABLE turn (stamp uuid NOT NULL);
+    CREATE TABLE commits (stamp uuid PRIMARY KEY, made timestamptz NOT NULL);
+    WITH taken AS (INSERT INTO turn VALUES (gen_random_uuid()) RETURNING stamp)
+    INSERT INTO commits SELECT stamp, now() FROM taken RETURNING stamp";
+
+pub(crate) struct Catalog {
+    pool: Arc<Pool>,
+    known: Mutex<Known>,
+}
+
+/// Answers that hold for as long as the catalog has this stamp.
+#[derive(Default)]
+struct Known {
+    stamp: String,
+    answers: HashMap<String, Arc<[Vec<Cell>]>>,
+    bytes: usize,
+}
+
+impl Catalog {
+    /// The URL is libpq's, and may also have the parameter `schema`.
+    pub fn new(url: &str) -> Result<Self> {
+        let (start, query) = url.split_once('?').unwrap_or((url, ""));
+        let (schemas, others): (Vec<&str>, Vec<&str>) =
+            query.split('&').partition(|it| it.starts_with("schema="));
+        let schema = schemas.last().map_or(SCHEMA, |pair| &pair["schema=".len()..]);
+        if !(1..64).contains(&schema.len())
+            || !schema.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+        {
+            return Err(Error::invalid(
+                "the schema's name must be 1 to 63 letters, digits and underscores",
+            ));
+        }
+        let address = Address::parse(&format!("{start}?{}", others.join("&")))?;
+        Ok(Self { pool: Arc::new(Pool::new(address, schema.to_owned())), known: Mutex::default() })
+    }
+
+    /// Whether the transaction with this stamp committed.
+    fn has_committed(&self, stamp: &str) -> Result<bool> {
+        // Taking the turn waits for that transaction to end, if the server still has it.
+        let ask = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM turn FOR UPDATE;
+             SELECT count(*) FROM commits WHERE stamp = '{stamp}'"
+        );
+        let start = Instant::now();
+        loop {
+            match self.pool.lend(false, &ask, "ROLLBACK") {
+                Ok((_, count)) => return Ok(count.as_deref() == Some("1")),
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+                Err(_) if start.elapsed() < PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(200))
+                }
+                Err(error) => {
+                    let message =
+                        "PostgreSQL went away during a commit, which may or may not have been made";
+                    let unknown = Error::new(ErrorKind::Unavailable, message).because(error);
+                    return Err(unknown.with_hint(
+                        "once it is back, look at `strata log` before repeating the write",
+                    ));
+                }
+            }
+        }
+    }
+}
+
+impl Server for Catalog {
+    fn address(&self) -> &str {
+        &self.pool.name
+    }
+
+    fn exists(&self) -> Result<bool> {
+        let ask = format!("SELECT to_regclass('{}.turn')", quoted(&self.pool.schema));
+        let (connection, table) = self.pool.lend(true, &ask, "")?;
+        held(&connection.undo).take();
+        Ok(table.is_some())
+    }
+
+    fn begin(&self, purpose: Purpose) -> Result<Box<dyn Transaction + '_>> {
+        let start = match purpose {
+            Purpose::Read => READ.to_owned(),
+            Purpose::Write => WRITE.to_owned(),
+            Purpose::WriteLazily => format!("{WRITE}; SET LOCAL synchronous_commit = off"),
+            Purpose::Create => {
+                // Asking to create a schema that exists would need a right that its owner may lack.
+                let schema = quoted(&self.pool.schema);
+                format!(
+                    "BEGIN; DO $$ BEGIN IF current_schema IS NULL THEN CREATE SCHEMA {schema}; END IF; END $$; {OWN_TABLES}"
+                )
+            }
+        };
+        let (connection, stamp) = self.pool.lend(purpose == Purpose::Read, &start, "ROLLBACK")?;
+        let no_turn = || {
+            Error::new(ErrorKind::Damaged, "the table turn has no row")
+                .in_file(self.address().as_ref())
+        };
+        let stamp = stamp.ok_or_else(no_turn)?;
+        if purpose == Purpose::Read {
+            let mut known = held(&self.known);
+            if known.stamp != stamp || known.bytes > MEMORY_BYTES {
+                *known = Known { stamp: stamp.clone(), ..Known::default() };
+            }
+        } else if stamp.ends_with("000") {
+            connection.ask("DELETE FROM commits WHERE made < now() - interval '1 hour'")?;
+        }
+        Ok(Box::new(Open { catalog: self, connection, stamp, purpose }))
+    }
+
+    fn lock(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Send + Sync>>> {
+        let key =
+            format!("hashtextextended('{} {}', 0)", self.pool.schema, name.replace('\'', "''"));
+        let take = match wait {
+            true => format!("SELECT 't' FROM pg_advisory_lock({key})"),
+            false => format!("SELECT pg_try_advisory_lock({key})"),
+        };
+        let (connection, taken) =
+            self.pool.lend(false, &take, "SELECT pg_advisory_unlock_all()")?;
+        Ok((taken.as_deref() == Some("t")).then(|| Box::new(Held(connection)) as _))
+    }
+}
+
+struct Held(Lent);
+
+impl Drop for Held {
+    /// Waits for the answer, so that this process finds the lock free at once.
+    fn drop(&mut self) {
+        let unlock = held(&self.0.undo).take();
+        drop(unlock.map(|unlock| self.0.ask(&unlock)));
+    }
+}
+
+struct Open<'a> {
+    catalog: &'a Catalog,
+    connection: Lent,
+    stamp: String,
+    purpose: Purpose,
+}
+
+impl Open<'_> {
+    fn query(
+        &self,
+        sql: &str,
+        parameters: &[Cell],
+        visit: &mut dyn FnMut(Vec<Cell>) -> Result<()>,
+    ) -> Result<usize> {
+        let (sql, failed) = (numbered(sql), |cause| self.connection.failed(cause));
+        let rows =
+            wait(self.connection.client().query_typed_raw(&sql, parameters.iter().map(typed)));
+        let mut rows = pin!(rows.map_err(failed)?);
+        // `visit` may itself wait for the network, so it runs between the waits.
+        while let Some(row) = wait(rows.try_next()).map_err(failed)? {
+            visit(cells_of(&row).map_err(failed)?)?;
+        }
+        Ok(rows.rows_affected().unwrap_or_default() as usize)
+    }
+}
+
+fn size(cell: &Cell) -> usize {
+    size_of::<Cell>()
+        + match cell {
+            Cell::Text(text) => text.len(),
+            Cell::Blob(bytes) => bytes.len(),
+            _ => 0,
+        }
+}
+
+impl Transaction for Open<'_> {
+    fn run(&self, sql: &str, parameters: &[Cell]) -> Result<usize> {
+        self.query(sql, parameters, &mut |_| Ok(()))
+    }
+
+    fn each(
+        &self,
+        sql: &str,
+        parameters: &[Cell],
+        visit: &mut dyn FnMut(&[Cell]) -> Result<()>,
+    ) -> Result<()> {
+        if self.purpose != Purpose::Read {
+            return self.query(sql, parameters, &mut |row| visit(&row)).map(drop);
+        }
+        let (question, known) = (format!("{sql}{parameters:?}"), || {
+            Some(held(&self.catalog.known)).filter(|it| it.stamp == self.stamp)
+        });
+        if let Some(rows) = known().and_then(|known| known.answers.get(&question).cloned()) {
+            return rows.iter().try_for_each(|row| visit(row));
+        }
+        let (mut rows, mut bytes) = (Vec::new(), question.len());
+        self.query(sql, parameters, &mut |row| {
+            bytes += row.iter().map(size).sum::<usize>();
+            visit(&row).map(|()| rows.extend((bytes <= ANSWER_BYTES).then_some(row)))
+        })?;
+        if let Some(mut known) = known().filter(|_| bytes <= ANSWER_BYTES) {
+            known.bytes += bytes;
+            known.answers.insert(question, rows.into());
+        }
+        Ok(())
+    }
+
+    fn commit(&self) -> Result<()> {
+        if self.purpose == Purpose::Read {
+            return Ok(());
+        }
+        // After a failed statement, COMMIT would roll back and call that a success.
+        match self.connection.ask("SELECT 1; COMMIT") {
+            Ok(_) => Ok(drop(held(&self.connection.undo).take())),
+            Err(error) if error.kind() != ErrorKind::Unavailable => Err(error),
+            Err(error) => {
+                drop(self.connection.ask("ROLLBACK"));
+                let lost = || error.with_hint("nothing was written; try again");
+                self.catalog.has_committed(&self.stamp)?.then_some(()).ok_or_else(lost)
+            }
+        }
+    }
+}
