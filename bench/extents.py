@@ -1,7 +1,6 @@
 """Asking an OGC API Features server for box after box of parcels, with `wrk`."""
 
 import json
-import re
 import urllib.request
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyproj
 
+import rates
 from data.parcels import CELL_METRES, CORNER, EPSG
-from data.workload import FULL_ROWS, Workload
-from measure import BenchmarkError, expect, run
+from data.workload import Workload
+from measure import expect
 
 STORED = f"http://www.opengis.net/def/crs/EPSG/0/{EPSG}"
 BOXES, BOX_CELLS, CLIENTS = 5_000, 10, 8
@@ -58,14 +58,6 @@ def seconds_each(
     _check(workload, host + items, headers)
     script, paths = scratch / "boxes.lua", scratch / "boxes.txt"
     script.write_text(_SCRIPT)
-    options = [f"--header={name}: {value}" for name, value in headers.items()]
-    options += ["--threads=1", f"--connections={CLIENTS}", "--timeout=60", f"--script={script}"]
     for job, queries in _queries(workload).items():
         paths.write_text("".join(f"{items}?{query}\n" for query in queries))
-        # The first run warms the server up. A small table only shows that the job works.
-        for seconds in (2, 5) if workload.rows >= FULL_ROWS else (1,):
-            _, printed = run(["wrk", *options, f"--duration={seconds}", host, "--", paths])
-        rate = re.search(r"Requests/sec:\s*([\d.]+)", printed)
-        if not rate or not float(rate[1]) or "Non-2xx" in printed or "Socket errors" in printed:
-            raise BenchmarkError(f"{job}: not every request was answered\n{printed}")
-        yield job, 1 / float(rate[1])
+        yield job, rates.wrk(workload, host, headers, CLIENTS, f"--script={script}", "--", paths)

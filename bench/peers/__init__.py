@@ -34,5 +34,8 @@ PEERS = [
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg"),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
+if os.environ.get("STRATA_TEST_POSTGRES"):
+    _PAGES = "edfi_first_page", "edfi_last_page", "edfi_any_page"
+    PEERS.append(_peer("bare_sql", "Bare SQL in PostgreSQL", *_PAGES, "edfi_write"))
 if PYGEOAPI:
     PEERS.append(_peer("pygeoapi_server", "pygeoapi on PostGIS", "ogc_extent", "ogc_extent_crs84"))

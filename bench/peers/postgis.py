@@ -7,10 +7,25 @@ from typing import Any
 import psycopg
 
 import postgres
+from data.parcels import EPSG
 from data.workload import Workload
 from peers.common import COLUMN_TYPES, COLUMNS, Figures, seconds, sqlite_rows
 
 UPDATES = ", ".join(f"{name} = excluded.{name}" for name in COLUMN_TYPES if name != "parcel_id")
+TYPES = COLUMN_TYPES | {
+    "area_m2": "float8",
+    "surveyed": "date",
+    "geometry": f"geometry(Polygon, {EPSG})",
+}
+
+
+def create_parcels(db: psycopg.Connection[Any], source: Path, name: str = "parcels") -> None:
+    """Creates a table with the rows of a Parquet file, and no index but that of its key."""
+    db.execute(f"CREATE TABLE {name} ({', '.join(f'{n} {t}' for n, t in TYPES.items())})")
+    with db.cursor().copy(f"COPY {name} ({COLUMNS}) FROM STDIN") as copy:
+        for batch in sqlite_rows(source):
+            for row in batch:
+                copy.write_row((*row[:-1], row[-1].hex()))
 
 
 def _copy(source: Path, url: str) -> None:

@@ -12,25 +12,15 @@ import psycopg
 
 import extents
 import postgres
-from data.parcels import EPSG
 from data.workload import Workload
 from peers import PYGEOAPI
-from peers.common import COLUMN_TYPES, COLUMNS, Figures, sqlite_rows
-
-TYPES = COLUMN_TYPES | {
-    "area_m2": "float8",
-    "surveyed": "date",
-    "geometry": f"geometry(Polygon, {EPSG})",
-}
+from peers.common import Figures
+from peers.postgis import create_parcels
 
 
 def _fill(url: str, workload: Workload) -> None:
     with psycopg.connect(url) as db:
-        db.execute(f"CREATE TABLE parcels ({', '.join(f'{n} {t}' for n, t in TYPES.items())})")
-        with db.cursor().copy(f"COPY parcels ({COLUMNS}) FROM STDIN") as copy:
-            for batch in sqlite_rows(workload.parquet()):
-                for row in batch:
-                    copy.write_row((*row[:-1], row[-1].hex()))
+        create_parcels(db, workload.parquet())
         db.execute("CREATE INDEX ON parcels USING gist (geometry)")
     postgres.settle(url)
 

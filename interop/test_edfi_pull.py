@@ -1,0 +1,174 @@
+"""`strata pull`, from our own server and from one that drifts."""
+
+import csv
+import json
+
+import pytest
+
+import edfi_mock
+from harness import REFUSED, Strata, counts
+from server import serve
+
+
+def sign_in(monkeypatch, key, secret):
+    monkeypatch.setenv("STRATA_EDFI_KEY", key)
+    monkeypatch.setenv("STRATA_EDFI_SECRET", secret)
+
+
+@pytest.fixture
+def ods(monkeypatch, strata):
+    """Three schools and twelve students, which have been pulled."""
+    sign_in(monkeypatch, edfi_mock.KEY, edfi_mock.SECRET)
+    with edfi_mock.running() as ods:
+        for school in 1, 2, 3:
+            ods.put("schools", school, "first")
+        for student in range(12):
+            ods.put("students", student, "first", 1 + student % 2)
+        report = pull(strata, ods)
+        assert counts(report) == (15, 0, 0)
+        assert "staffs" in json.dumps(report["notices"])
+        yield ods
+
+
+def pull(strata, ods, *options, status=0):
+    return strata("pull", ods.url, "--page-size", 4, *options, status=status)
+
+
+def local(strata, table):
+    with strata.export(table, "csv").open(newline="") as file:
+        return {int(row[edfi_mock.KEYS[table]]): row for row in csv.DictReader(file)}
+
+
+def assert_equal(strata, ods):
+    for table in "schools", "students":
+        assert {
+            key: (row["name"], int(row["schoolId"])) for key, row in local(strata, table).items()
+        } == {
+            key: (row["name"], row.get("schoolReference", row)["schoolId"])
+            for key, row in ods.rows[table].items()
+        }
+
+
+def once(ods, when, action):
+    """Runs `action` just before the first request that `when` picks."""
+
+    def before(path, query):
+        if when(path, query):
+            ods.before = lambda path, query: None
+            action()
+
+    ods.before = before
+
+
+def test_key_changes_upserts_and_deletes_land_as_one_state(strata, ods):
+    ods.move_school(1, 9)
+    ods.delete("students", 3)
+    ods.delete("students", 5)
+    ods.put("students", 5, "back again", 3)
+    assert pull(strata, ods)["state"] == 2
+    assert_equal(strata, ods)
+    assert pull(strata, ods).get("state") is None
+
+
+@pytest.mark.parametrize("request_number", range(2, 6))
+def test_no_row_slips_between_pages(strata, ods, request_number):
+    for student in range(12):
+        ods.put("students", student, "second", 1)
+    numbers = iter(range(1, 100))
+    once(
+        ods,
+        lambda path, _: path.endswith("students") and next(numbers) == request_number,
+        lambda: ods.put("students", 0, "third", 1),
+    )
+    pull(strata, ods)
+    assert ods.rows["students"][0]["name"] == "third"
+    assert {row["name"] for key, row in local(strata, "students").items() if key} == {"second"}
+    pull(strata, ods)
+    assert_equal(strata, ods)
+
+
+def test_a_parent_that_left_the_window_is_fetched(strata, ods):
+    ods.put("schools", 4, "new")
+    ods.put("students", 20, "new", 4)
+    once(ods, lambda path, _: "/data/" in path, lambda: ods.put("schools", 4, "renamed"))
+    assert pull(strata, ods)["fetched"] == 1
+    assert_equal(strata, ods)
+
+
+def test_the_children_of_a_deleted_parent_are_read_again(strata, ods):
+    def change_again():
+        ods.put("students", 1, "moved on", 3)
+        ods.delete("students", 3)
+
+    for student in range(1, 12, 2):
+        ods.put("students", student, "moved", 1)
+    ods.delete("schools", 2)
+    once(ods, lambda path, _: "/data/" in path, change_again)
+    pull(strata, ods)
+    assert_equal(strata, ods)
+
+
+def test_an_overlap_catches_a_late_commit(strata, ods):
+    ods.rows["schools"][3] |= {"name": "late", "_etag": str(ods.version - 1)}
+    assert counts(pull(strata, ods)) == (0, 0, 0)
+    assert counts(pull(strata, ods, "--overlap", 5)) == (0, 1, 0)
+
+
+def test_passing_failures_and_an_expired_token_are_got_over(strata, ods):
+    ods.put("schools", 1, "second")
+    failures = [503, 429]
+
+    def before(path, _):
+        if path.endswith("students") and failures:
+            ods.tokens.clear()
+            return failures.pop()
+
+    ods.before = before
+    assert counts(pull(strata, ods)) == (0, 1, 0)
+    assert not failures
+
+
+@pytest.mark.parametrize("failing", ["students/deletes", "oauth/token"])
+def test_a_failed_pull_changes_nothing_and_tells_no_secret(strata, ods, failing):
+    ods.put("schools", 1, "second")
+    ods.before = lambda path, _: 500 if path.endswith(failing) else None
+    error = json.dumps(pull(strata, ods, "--retries", 1, status=REFUSED))
+    assert "500" in error
+    assert "of-the-mock" not in error
+    assert local(strata, "schools")[1]["name"] == "first"
+    ods.before = lambda path, query: None
+    assert counts(pull(strata, ods)) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("fault", ["pruned", "restore"])
+def test_a_pruned_or_restored_source_needs_a_full_read(strata, ods, fault):
+    ods.delete("students", 0)
+    ods.deletes["students"].clear()
+    if fault == "pruned":
+        ods.oldest = ods.version + 1
+    else:
+        ods.version -= 3
+    error = json.dumps(pull(strata, ods, status=REFUSED))
+    assert fault in error
+    assert "--full" in error
+    assert counts(pull(strata, ods, "--full")) == (0, 0, 1)
+
+
+def test_the_standards_tables_follow_our_server(strata, public, monkeypatch):
+    (strata.folder / "copy").mkdir()
+    copy, tables = Strata(strata.folder / "copy"), ["localEducationAgencies", "schools"]
+    strata("table", "from-openapi", public / "edfi/resources-ds-5.0.yml")
+    with serve(strata) as server:
+        user = server.user("vendor")
+        sign_in(monkeypatch, user.key, user.secret)
+        for table in tables:
+            for line in (public / f"edfi/lightbeam/{table}.jsonl").read_bytes().splitlines()[:40]:
+                assert server.call("POST", f"/data/v3/ed-fi/{table}", user, line).status == 201
+        assert counts(copy("pull", server.url)) == (50, 0, 0)
+        path = "/data/v3/ed-fi/localEducationAgencies"
+        agency = server.get(path, user).json()[0] | {"localEducationAgencyId": 1}
+        assert server.call("PUT", f"{path}/{agency['id']}", user, agency).status == 204
+        assert copy("pull", server.url)["reloaded"] == []
+        for table in tables:
+            assert copy.export(table, "csv").read_text() == strata.export(table, "csv").read_text()
+        assert len(copy("table", "list")["tables"]) == 143
