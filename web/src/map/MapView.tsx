@@ -6,7 +6,7 @@ import type { TileJson } from "../api/types";
 import { IconButton } from "../ui/Icon";
 import { Loading } from "../ui/states";
 import { type Bounds, boundsOf, union } from "./bounds";
-import { Canvas, loadEngine } from "./Canvas";
+import { Canvas } from "./Canvas";
 import type { Engine, Events } from "./engine";
 import { type Layer, type Mark, sourceOf, tilesAddress } from "./layers";
 
@@ -54,7 +54,6 @@ export function MapView(props: Props) {
   const { view } = useAddress().params;
   const [engine, setEngine] = useState<Engine>();
   const extentOf = useExtents(props.layers, subject);
-  useEffect(() => void loadEngine().catch(() => {}), []);
 
   const own = props.layers.find((layer) => layer.table === table);
   const ownExtent = own ? extentOf(own) : null;

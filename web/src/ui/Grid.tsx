@@ -7,11 +7,17 @@ import { useSize } from "./size";
 const ROW = 30;
 /** Browsers cap an element's height. Past this, a pixel of the scroll bar stands for several. */
 const TALLEST = 8_000_000;
+const WIDEST = 300;
+
+/** About how many pixels a cell needs for a text. */
+export const widthOfText = (text: string) => Math.min(WIDEST, text.length * 8 + 28);
 
 export interface GridColumn<T> {
   id: string;
   title: ComponentChildren;
+  /** In pixels. With `text`, it is the least, and the column widens to what has been in sight. */
   width: number;
+  text?: (row: T) => string;
   numeric?: boolean;
   /** Whether it takes the room that is left over. */
   grows?: boolean;
@@ -45,7 +51,8 @@ export function Grid<T>({
   const id = useId();
   const { height } = useSize(scroller);
   const [scrolled, setScrolled] = useState(0);
-  const [widths, setWidths] = useState<Record<string, number>>({});
+  const [widths, setWidths] = useState(new Map<string, number>());
+  const needed = useRef(new Map<string, number>());
   /** The row that the keyboard has asked for, until its page has come. */
   const [wanted, setWanted] = useState<number>();
 
@@ -99,7 +106,12 @@ export function Grid<T>({
     scroller.current?.scrollBy(event.deltaX, Math.sign(pixels) * Math.ceil(Math.abs(pixels)));
   }
 
-  const widthOf = (column: GridColumn<T>) => widths[column.id] ?? column.width;
+  for (const { id, text, width } of columns) {
+    const needs = indexes.map(row).map((item) => (item && text ? widthOfText(text(item)) : 0));
+    needed.current.set(id, Math.max(needed.current.get(id) ?? width, ...needs));
+  }
+  const widthOf = ({ id, width }: GridColumn<T>) =>
+    widths.get(id) ?? needed.current.get(id) ?? width;
   const tracks = columns.map((column) =>
     column.grows ? `minmax(${widthOf(column)}px, 1fr)` : `${widthOf(column)}px`,
   );
@@ -134,7 +146,7 @@ export function Grid<T>({
                   onPointerMove={({ currentTarget, pointerId, clientX }) => {
                     const left = currentTarget.parentElement?.getBoundingClientRect().left ?? 0;
                     if (currentTarget.hasPointerCapture(pointerId))
-                      setWidths({ ...widths, [column.id]: Math.max(40, clientX - left) });
+                      setWidths(new Map(widths).set(column.id, Math.max(40, clientX - left)));
                   }}
                 />
               </div>

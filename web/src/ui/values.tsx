@@ -31,16 +31,6 @@ export function Changed(props: {
 
 export const isNumeric = (column: Column) => /^(int|number|float|decimal)/.test(column.type);
 
-/** A width in pixels that suits a column's name and type. */
-export function widthOf(column: Column): number {
-  const usual = /^(geometry|timestamp|instant)/.test(column.type)
-    ? 200
-    : isNumeric(column)
-      ? 84
-      : 136;
-  return Math.min(280, Math.max(usual, column.name.length * 7.5 + 28));
-}
-
 export const OPERATIONS = {
   INSERT: { sign: "+", word: "Inserted", counted: "inserted" },
   UPDATE: { sign: "◆", word: "Updated", counted: "updated" },

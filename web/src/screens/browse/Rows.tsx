@@ -6,10 +6,10 @@ import { count } from "../../format";
 import type { Bounds } from "../../map/bounds";
 import { ask, fieldsOf } from "../../ui/Dialog";
 import { DownloadDialog } from "../../ui/DownloadDialog";
-import { Grid } from "../../ui/Grid";
+import { Grid, widthOfText } from "../../ui/Grid";
 import { IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading } from "../../ui/states";
-import { isNumeric, Value, widthOf } from "../../ui/values";
+import { isNumeric, Value } from "../../ui/values";
 
 const quoted = (text: string, mark: string) => mark + text.replaceAll(mark, mark + mark) + mark;
 
@@ -124,7 +124,8 @@ export function Rows({ table, at, bounds, chosen }: Props) {
           columns={table.columns.map((column) => ({
             id: column.name,
             title: column.name,
-            width: widthOf(column),
+            width: widthOfText(column.name),
+            text: (row: Row) => String(row.values[column.name]),
             grows: column.name === table.geometry,
             numeric: isNumeric(column),
             cell: (row: Row) => <Value of={row.values[column.name]} />,

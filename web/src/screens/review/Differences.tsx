@@ -8,19 +8,11 @@ import { number, sum } from "../../format";
 import type { Layer } from "../../map/layers";
 import { Legend } from "../../map/Legend";
 import { MapView, rowName } from "../../map/MapView";
-import { Grid, type GridColumn } from "../../ui/Grid";
+import { Grid, type GridColumn, widthOfText } from "../../ui/Grid";
 import { IconButton } from "../../ui/Icon";
 import { Split } from "../../ui/Split";
 import { Empty, Failure, Loading, Note } from "../../ui/states";
-import {
-  Changed,
-  isNumeric,
-  OperationBadge,
-  OPERATIONS,
-  Tally,
-  Value,
-  widthOf,
-} from "../../ui/values";
+import { Changed, isNumeric, OperationBadge, OPERATIONS, Tally, Value } from "../../ui/values";
 import type { Picks } from "./picks";
 
 /** How many tables are drawn in grey behind the changes. */
@@ -90,6 +82,10 @@ export function Differences({ diff, picks, onPicks }: Props) {
     ) : (
       <Value of={(row.new ?? row.old)?.[name]} />
     );
+  const textOf = (row: Change, name: string) =>
+    row.operation === "UPDATE" && row.columns.includes(name)
+      ? (name === geometry && row.shape_change) || `${row.old?.[name]} → ${row.new?.[name]}`
+      : String((row.new ?? row.old)?.[name]);
   const toggle = (row: Change) => picks && onPicks(picks.toggleRow(table, row.key));
   const tick = (row: Change) => (
     <input
@@ -123,7 +119,8 @@ export function Differences({ diff, picks, onPicks }: Props) {
     ...fields.map((column) => ({
       id: column.name,
       title: column.name,
-      width: widthOf(column),
+      width: widthOfText(column.name),
+      text: (row: Change) => textOf(row, column.name),
       grows: column.name === geometry,
       numeric: isNumeric(column),
       cell: (row: Change) => cellOf(row, column.name),
