@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::Body;
+use axum::http::header;
+use axum::response::IntoResponse;
 use axum::routing::post;
 use futures_util::StreamExt;
 use geostrata_access::Session;
@@ -191,10 +193,18 @@ impl Drop for CancelOnDrop {
 type Load = fn(&Session, &Database, &[PathBuf], &LoadOptions) -> Result<Json>;
 
 async fn upload(route: &'static Route, call: Call, body: Body, work: Load) -> Reply {
-    route.check(&call)?;
-    let (name, options) = (file_name(&call)?.to_owned(), load_options(&call)?);
-    let version = options.version.clone().unwrap_or_default();
-    call.session.unlimited_editor(&version)?;
+    let admit = || {
+        route.check(&call)?;
+        let (name, options) = (file_name(&call)?.to_owned(), load_options(&call)?);
+        let version = options.version.clone().unwrap_or_default();
+        call.session.unlimited_editor(&version)?;
+        Ok::<_, Problem>((name, options, version))
+    };
+    let (name, options, version) = match admit() {
+        Ok(admitted) => admitted,
+        // The body stays unread, so the connection cannot be used again.
+        Err(refusal) => return Ok(([(header::CONNECTION, "close")], refusal).into_response()),
+    };
     let folder = tempfile::tempdir().map_err(temporary)?;
     let path = folder.path().join(name);
     receive(body, File::create(&path).map_err(temporary)?).await?;
@@ -273,9 +283,9 @@ fn shown(session: &Session, batch: &Batch, mut report: LoadReport) -> Result<Jso
 /// How a load ended. What is wrong with the server, not with the package, is an error.
 fn ended(session: &Session, loaded: Loaded, is_dry_run: bool) -> Result<Json> {
     let Loaded { batch, mut report, failure } = loaded;
-    if let Some(error) =
-        failure.filter(|error| matches!(error.kind(), ErrorKind::Io | ErrorKind::Damaged))
-    {
+    if let Some(error) = failure.filter(|error| {
+        matches!(error.kind(), ErrorKind::Io | ErrorKind::Damaged | ErrorKind::Unavailable)
+    }) {
         return Err(error);
     }
     report.errors.truncate(LISTED);

@@ -1,0 +1,102 @@
+//! Versions, conflicts, posting and undoing.
+
+use geostrata_access::Role;
+use serde_json::json;
+
+use super::{delete, each, good, insert, network, update};
+
+#[test]
+fn the_tree_says_where_each_version_stands_and_what_the_caller_may_do() {
+    let (site, admin) = network();
+    let editor = site.user("ed", Role::Editor, None);
+    good(admin.json("PATCH", "/api/versions/default", &json!({ "visibility": "protected" })));
+    editor.branch("crew/north");
+    editor.edit("crew/north", &[update("P1", json!({ "height": 1 }))]);
+    admin.edit("default", &[update("P1", json!({ "height": 2 })), delete("P3")]);
+    let tree = editor.read("/api/versions")["versions"].clone();
+    assert_eq!(
+        [each(&tree, "may_edit"), each(&tree, "may_post")],
+        [json!([false, true]), json!([false, false])]
+    );
+    let crew = &tree[1];
+    assert_eq!([&crew["ahead"]["updated"], &crew["behind"]["deleted"], &crew["conflicts"]], [1; 3]);
+    assert_eq!([&crew["owner"], &crew["parent"]], ["ed", "default"]);
+    assert_eq!(editor.read("/api/versions?status=false")["versions"][1].get("ahead"), None);
+    let remove = |query| {
+        editor.send("DELETE", &format!("/api/versions/crew%2Fnorth{query}"), &[], &[]).status
+    };
+    assert_eq!([remove(""), remove("?force=true"), remove("")], [409, 200, 404]);
+}
+
+#[test]
+fn conflicts_are_resolved_by_cell_by_row_and_all_and_then_posted() {
+    let (_site, admin) = network();
+    admin.branch("work");
+    for (version, n) in [("work", 1), ("default", 2)] {
+        let values = json!({ "height": n, "place": format!("POINT ({n} {n})") });
+        admin.edit(version, &["P1", "P2", "P3"].map(|key| update(key, values.clone())));
+    }
+    let stopped = admin.write("/api/versions/work/post", json!({}));
+    assert_eq!((&stopped["conflicts"], stopped.get("state")), (&json!(3), None));
+    assert_eq!(admin.write("/api/reconcile", json!({}))["conflicted"], json!(["work"]));
+    let resolve = |body| admin.write("/api/versions/work/resolve", body)["conflicts"].clone();
+    assert_eq!(
+        resolve(json!({ "keep": "edit", "table": "poles", "key": "P1", "column": "height" })),
+        3
+    );
+    assert_eq!(resolve(json!({ "keep": "ancestor", "table": "poles", "key": "P2" })), 2);
+    let list = |query| {
+        admin.read(&format!("/api/versions/work/conflicts?{query}"))["conflict_details"].clone()
+    };
+    assert_eq!(each(&list(""), "open"), json!([true, false, true]));
+    let last = &list("open=true&offset=1&map=true")[0];
+    assert_eq!(
+        [&last["ancestor"]["height"], &last["edit"]["height"], &last["target"]["height"]],
+        [9.0, 1.0, 2.0]
+    );
+    assert!(last["key"] == "P3" && last["edit_map"]["type"] == "Point");
+    assert_eq!(resolve(json!({ "keep": "target" })), 0);
+    assert_eq!(admin.write("/api/versions/work/post", json!({}))["version"], "default");
+    assert_eq!(
+        ["P1", "P2", "P3"].map(|key| admin.pole("default", key)["height"].clone()),
+        [1.0, 9.0, 2.0]
+    );
+    assert_eq!(admin.pole("default&geometry=wkt", "P1")["place"], "POINT (2 2)");
+}
+
+#[test]
+fn a_selection_may_span_tables_and_must_be_complete() {
+    let (_site, admin) = network();
+    admin.branch("work");
+    let unit = insert("units", json!({ "tag": "T2", "pole": "P4" }));
+    admin.edit("work", &[insert("poles", json!({ "tag": "P4" })), unit, delete("P3")]);
+    let post = |selection| {
+        admin.json("POST", "/api/versions/work/post", &json!({ "selection": selection }))
+    };
+    assert_eq!(post(json!([])).status, 400);
+    assert_eq!(post(json!([{ "table": "units" }])).status, 409);
+    let done = good(post(json!([{ "table": "units" }, { "table": "poles", "keys": ["P4"] }])));
+    assert_eq!([&done["inserted"], &done["deleted"]], [2, 0]);
+    let left = admin.read("/api/diff?from=default&to=work");
+    assert_eq!([&left["inserted"], &left["deleted"]], [0, 1]);
+}
+
+#[test]
+fn revert_keeps_later_work_and_restore_takes_a_selection() {
+    let (_site, admin) = network();
+    admin.edit("default", &[update("P1", json!({ "height": 1 })), delete("P3")]);
+    admin.edit(
+        "default",
+        &[update("P1", json!({ "height": 2 })), update("P2", json!({ "height": 2 }))],
+    );
+    assert_eq!(admin.write("/api/revert", json!({ "state": 2 }))["conflicts"], 1);
+    assert_eq!(admin.write("/api/revert", json!({ "state": 2, "favor": "target" }))["inserted"], 1);
+    admin.write(
+        "/api/restore",
+        json!({ "at": "default@1", "selection": [{ "table": "poles", "keys": ["P2"] }] }),
+    );
+    assert_eq!(
+        ["P1", "P2", "P3"].map(|key| admin.pole("default", key)["height"].clone()),
+        [2.0, 9.0, 9.0]
+    );
+}
