@@ -32,11 +32,18 @@ pub(super) fn between(
             .with_hint("leave it out with --columns"));
     }
     let sides = |(place, field): &Wanted| {
-        let is_left_over = |stored| now.columns.iter().all(|column| column.stored != stored);
+        // A column that went and came back is stored twice, under one id or under one name.
+        let ids = |stored: usize| &archive.columns.stored[stored].ids;
+        let same = |a: usize, b: usize| a == b || ids(a).iter().any(|id| ids(b).contains(id));
+        let is_left_over = |stored| now.columns.iter().all(|column| !same(column.stored, stored));
         let namesake = || {
             then.columns.iter().find(|it| it.field.is_named(&field.name) && is_left_over(it.stored))
         };
-        let old = then.columns.iter().find(|it| Some(it.stored) == *place).or_else(namesake);
+        let old = then
+            .columns
+            .iter()
+            .find(|it| place.is_some_and(|place| same(it.stored, place)))
+            .or_else(namesake);
         let old = old.and_then(|old| Some((old.stored, old.field.ty.common(field.ty)?)));
         // Going back to a narrower type, the old values still have to fit.
         let field = match old.filter(|(_, ty)| *ty != field.ty) {
