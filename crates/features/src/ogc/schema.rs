@@ -1,5 +1,6 @@
 //! A collection's properties as JSON Schema: all of them, and those that filters can use.
 
+use geostrata_core::{Filter, TableView};
 use geostrata_model::geometry::ShapeType;
 use geostrata_model::{Column, Constraint, Result, Table, Type, Value};
 use serde_json::{Map, Value as Json, json};
@@ -8,6 +9,9 @@ use super::Service;
 use super::datetime::time_column;
 use super::edit::is_surrogate;
 use super::parameters::is_queryable;
+
+/// How many rows are looked at to tell what a JSON column holds.
+const SAMPLE: usize = 100;
 
 /// The schema of a column's values, apart from its constraints. Each may also be null.
 pub(super) fn of_type(column: &Column) -> Json {
@@ -77,6 +81,15 @@ fn property(table: &Table, column: &Column) -> Json {
     schema
 }
 
+/// Whether the first rows of a JSON column hold no other values than objects.
+fn holds_objects(view: &TableView, column: &Column) -> Result<bool> {
+    let filter = Filter { columns: Some(vec![column.name.clone()]), ..Filter::default() };
+    Ok(view.scan(&filter)?.first(SAMPLE)?.iter().flatten().all(|value| match value {
+        Value::Text(json) => json.trim_start().starts_with('{'),
+        _ => true,
+    }))
+}
+
 impl Service {
     fn document(&self, table: &Table, name: &str, keep: impl Fn(&Column) -> bool) -> Json {
         let columns = table.columns.iter().filter(|column| keep(column));
@@ -102,6 +115,12 @@ impl Service {
         };
         let mut schema = self.document(table, "schema", |_| true);
         schema["required"] = table.columns.iter().filter(is_required).map(|it| &*it.name).collect();
+        // QGIS shows the values of a property only if it has a single type.
+        for column in table.columns.iter().filter(|column| column.ty == Type::Json) {
+            if holds_objects(&snapshot.table(name)?, column)? {
+                schema["properties"][column.name.as_str()]["type"] = json!("object");
+            }
+        }
         Ok(schema)
     }
 

@@ -172,5 +172,8 @@ fn the_schema_gives_types_roles_and_constraints() {
         },
     });
     assert_eq!(ok(client.get("/ogc/collections/poles/queryables"))["properties"], expected);
-    assert_eq!(schema["properties"].as_object().unwrap().len(), 6);
+    assert!(schema["properties"]["notes"]["type"].is_array());
+    client.send("DELETE", &format!("{POLES}/P3"), &[], &[]);
+    let schema = ok(client.get("/ogc/collections/poles/schema"));
+    assert_eq!(schema["properties"]["notes"]["type"], "object");
 }

@@ -134,6 +134,27 @@ fn properties_times_and_filters_select_together() {
 }
 
 #[test]
+fn filters_in_the_manner_of_gdal_are_understood() {
+    let site = Site::new();
+    let columns = [("tag name", Type::Text), ("day", Type::Date), ("is (up)", Type::Boolean)];
+    let fields = columns.map(|(name, ty)| Field::new(name, ty)).to_vec();
+    let rows: [&[&str]; 2] = [&["Ab", "2024-01-01", "true"], &["o'c (day = 1T", "2024-03-01", ""]];
+    add(&site, NewTable::natural("t", fields, &["tag name"]), &rows);
+    let client = site.user("ann", Role::Reader, None);
+    for (filter, row) in [
+        ("tag name ILIKE 'a%'", 0),
+        ("tag name = 'o''c (day = 1T'", 1),
+        ("(day >= '2024-02-01T') AND (NOT (tag name = 'Ab'))", 1),
+        ("is (up) = 1", 0),
+        ("(is (up) IS NULL)", 1),
+    ] {
+        let path =
+            format!("/ogc/collections/t/items?filter-lang=cql-text&filter={}", escaped(filter));
+        assert_eq!(ids(&client, &path), rows[row][0], "{filter}");
+    }
+}
+
+#[test]
 fn a_malformed_query_is_a_bad_request() {
     let (_site, client) = poles();
     let deep = format!("filter={}height=1{}", "NOT(".repeat(100), ")".repeat(100));
