@@ -93,7 +93,7 @@ impl FromRequestParts<App> for Visit {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let Mount { reference, prefix } =
             parts.extensions.get().cloned().expect("every request has been mounted");
-        let trace: Arc<Trace> = parts.extensions.get().cloned().expect("every request is traced");
+        let trace = Trace::of(&parts.extensions).clone();
         let root =
             app.config.public_url.clone().unwrap_or_else(|| format!("http://{}", trace.host));
         let base = format!("{root}{prefix}");

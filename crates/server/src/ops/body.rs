@@ -1,5 +1,6 @@
 //! Refusing a request's body that is too large or too slow.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use axum::middleware::Next;
 use futures_util::StreamExt;
 use tokio::time::{Instant, timeout};
 
+use super::Trace;
 use crate::{App, Limits, Problem, Reply};
 
 /// The most that is read from someone who has yet to show credentials.
@@ -38,6 +40,7 @@ struct Metered {
     patience: Duration,
     credit: Duration,
     refusal: Arc<OnceLock<Problem>>,
+    trace: Arc<Trace>,
 }
 
 impl Metered {
@@ -45,7 +48,10 @@ impl Metered {
         let asked = Instant::now();
         let refusal = match timeout(self.credit, self.chunks.next()).await {
             Err(_) => Problem::new(StatusCode::REQUEST_TIMEOUT, "the body arrived too slowly"),
-            Ok(None) => return Ok(None),
+            Ok(None) => {
+                self.trace.unread.store(false, Ordering::Relaxed);
+                return Ok(None);
+            }
             Ok(Some(chunk)) => {
                 let chunk = chunk?;
                 let earned = TIME_PER_BYTE * u32::try_from(chunk.len()).unwrap_or(u32::MAX);
@@ -72,10 +78,11 @@ pub(crate) async fn limit_body(State(app): State<App>, request: Request, next: N
     if request.body().size_hint().lower() > most as u64 {
         return Err(too_large(most));
     }
-    let refusal = Arc::new(OnceLock::new());
+    let (refusal, trace) = (Arc::new(OnceLock::new()), Trace::of(request.extensions()).clone());
     let request = request.map(|body| {
         let (chunks, refusal) = (body.into_data_stream(), refusal.clone());
-        let metered = Metered { chunks, most, received: 0, patience, credit: patience, refusal };
+        let metered =
+            Metered { chunks, most, received: 0, patience, credit: patience, refusal, trace };
         Body::from_stream(futures_util::stream::try_unfold(metered, Metered::next))
     });
     let response = next.run(request).await;

@@ -1,6 +1,7 @@
 //! What every answer gets: safe headers, problem details, a line in the log and a count.
 
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -21,7 +22,15 @@ pub(crate) struct Trace {
     /// The host and port that it was sent to.
     pub host: String,
     pub user: OnceLock<String>,
+    /// Whether some of the body has yet to be read.
+    pub unread: AtomicBool,
     route: OnceLock<MatchedPath>,
+}
+
+impl Trace {
+    pub fn of(request: &Extensions) -> &Arc<Self> {
+        request.get().expect("every request is traced")
+    }
 }
 
 /// Marks an answer to be compressed.
@@ -29,9 +38,8 @@ pub(crate) struct Trace {
 struct Compress;
 
 pub(crate) async fn note_route(request: Request) -> Request {
-    let known = request.extensions();
-    if let (Some(trace), Some(route)) = (known.get::<Arc<Trace>>(), known.get::<MatchedPath>()) {
-        trace.route.get_or_init(|| route.clone());
+    if let Some(route) = request.extensions().get::<MatchedPath>() {
+        Trace::of(request.extensions()).route.get_or_init(|| route.clone());
     }
     request
 }
@@ -52,7 +60,8 @@ pub(crate) async fn frame(
     let forwarded = headers.get("x-forwarded-for").cloned();
     // A browser would answer a Basic challenge with a dialog of its own.
     let browser = headers.contains_key("sec-fetch-mode") || headers.contains_key(header::REFERER);
-    let trace = Arc::new(Trace { host, user: OnceLock::new(), route: OnceLock::new() });
+    let unread = AtomicBool::new(!request.body().is_end_stream());
+    let trace = Arc::new(Trace { host, unread, user: OnceLock::new(), route: OnceLock::new() });
     request.extensions_mut().insert(trace.clone());
 
     let mut response = as_problem(next.run(request).await).await;
@@ -61,6 +70,10 @@ pub(crate) async fn frame(
     if status == StatusCode::UNAUTHORIZED && !browser {
         let basic = HeaderValue::from_static("Basic realm=\"Geostrata\"");
         response.headers_mut().append(header::WWW_AUTHENTICATE, basic);
+    }
+    // The connection ends with the unread body, so the client must not send its next request there.
+    if trace.unread.load(Ordering::Relaxed) {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     let wanted = match app.config.gzip {
         Gzip::Distant => !is_near(peer.address.ip()),

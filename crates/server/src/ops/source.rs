@@ -1,7 +1,6 @@
 //! Keeping other sites' pages from using a visitor's browser against the server.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
@@ -18,7 +17,7 @@ use crate::{App, Config, Problem, Reply};
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 pub(crate) async fn check_source(State(app): State<App>, request: Request, next: Next) -> Reply {
-    let host = &request.extensions().get::<Arc<Trace>>().expect("every request is traced").host;
+    let host = &Trace::of(request.extensions()).host;
     check_host(&app.config, host)?;
     if !request.method().is_safe() && !may_write(&app.config, host, &request) {
         let detail = "a page of another site may not write to this server";

@@ -33,7 +33,17 @@ impl Site {
 
     pub fn with(config: Config) -> Self {
         let folder = tempfile::tempdir().expect("a folder");
-        let db = Database::create(folder.path()).expect("a database");
+        Self::serving(Database::create(folder.path()).expect("a database"), folder, config)
+    }
+
+    /// Another site with the same data and accounts.
+    pub fn copy(&self) -> Self {
+        let folder = tempfile::tempdir().expect("a folder");
+        self.db.backup(folder.path()).expect("a backup");
+        Self::serving(Database::open(folder.path()).expect("a database"), folder, Config::default())
+    }
+
+    fn serving(db: Database, folder: tempfile::TempDir, config: Config) -> Self {
         let config = Config { listen: ([127, 0, 0, 1], 0).into(), ..config };
         Self { server: Server::start(db.clone(), config).expect("a server"), db, _folder: folder }
     }
@@ -72,6 +82,20 @@ impl Client {
         let (head, mut body) = response.expect("an answer").into_parts();
         let body = body.with_config().read_to_vec().expect("a body");
         Answer { status: head.status.as_u16(), headers: head.headers, body }
+    }
+
+    /// A stream that does not end, up to its first pause.
+    pub fn until_quiet(&self, path: &str) -> Answer {
+        let request = self.agent.get(format!("{}{path}", self.base));
+        let request = self.token.iter().fold(request, |request, token| {
+            request.header("Authorization", format!("Bearer {token}"))
+        });
+        let patience = Some(std::time::Duration::from_millis(400));
+        let response = request.config().timeout_recv_body(patience).build().call();
+        let (head, body) = response.expect("an answer").into_parts();
+        let mut read = Vec::new();
+        drop(std::io::Read::read_to_end(&mut body.into_reader(), &mut read));
+        Answer { status: head.status.as_u16(), headers: head.headers, body: read }
     }
 
     pub fn get(&self, path: &str) -> Answer {
