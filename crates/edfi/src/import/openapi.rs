@@ -119,9 +119,12 @@ impl<'a> Document<'a> {
             let target = referred(property).filter(|target| target.ends_with("Reference"));
             if let Some(target) = target {
                 let mut leaves = Vec::new();
-                let own = members(&self.resolve(property)["properties"]);
-                for (leaf, schema) in own.filter(|(leaf, _)| *leaf != "link") {
-                    let column = flat_name(name, target, leaf, filters);
+                let own = &self.resolve(property)["properties"];
+                for (leaf, schema) in members(own).filter(|(leaf, _)| *leaf != "link") {
+                    // A name that another of its properties has cannot be this one's.
+                    let is_free = |flat: &str| flat == leaf || own.get(flat).is_none();
+                    let is_filter = |flat: &str| filters.iter().any(|(given, _)| *given == flat);
+                    let column = flat_name(name, target, leaf, |f| is_free(f) && is_filter(f));
                     add(&column, schema);
                     by_reference.extend(is_required.then(|| column.clone()));
                     leaves.push((leaf.clone(), column));
@@ -226,7 +229,7 @@ fn word_ends(name: &str) -> impl DoubleEndedIterator<Item = usize> {
 /// The flat name of a reference's property: `nextYearSchoolId` for the `schoolId` of
 /// `nextYearSchoolReference`. Ed-Fi shortens such names in several ways, and only the resource's
 /// filters tell which. Where two references come to one name, they share the value.
-fn flat_name(property: &str, schema: &str, leaf: &str, filters: &[(&str, bool)]) -> String {
+fn flat_name(property: &str, schema: &str, leaf: &str, is_known: impl Fn(&str) -> bool) -> String {
     let stem = property.strip_suffix("Reference").unwrap_or(property);
     let kind = schema.rsplit('_').next().unwrap_or(schema).trim_end_matches("Reference");
     let role = stem.strip_suffix(&capitalized(kind)).filter(|role| !role.is_empty());
@@ -240,6 +243,6 @@ fn flat_name(property: &str, schema: &str, leaf: &str, filters: &[(&str, bool)])
         candidates.extend(shared.map(|end| format!("{prefix}{}", &word[end..])));
     }
     candidates.push(leaf.to_owned());
-    let known = candidates.into_iter().find(|name| filters.iter().any(|(given, _)| given == name));
+    let known = candidates.into_iter().find(|name| is_known(name));
     known.or(by_role).unwrap_or_else(|| leaf.to_owned())
 }

@@ -93,7 +93,7 @@ pub(super) fn add(
             property[IDENTITY] = json!(true);
         }
         // Clients look up the type of whatever is required.
-        if resource.is_required(index) && property.get("type").is_some() {
+        if resource.is_required(index) && property.get("type").or(property.get("$ref")).is_some() {
             required.push(name);
         }
         properties.insert(name.clone(), property);
