@@ -74,7 +74,8 @@ function Shell({ session }: { session: Session }) {
         </nav>
         <div class="account">
           <span>
-            {session.anonymous ? "Guest" : session.name} <small>{session.role}</small>
+            {session.anonymous ? "Guest" : session.name}{" "}
+            {session.name !== session.role && <small>{session.role}</small>}
           </span>
           {session.anonymous ? (
             <a class="button" href={href("sign-in", { then: location.hash })}>

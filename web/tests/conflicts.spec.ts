@@ -25,7 +25,7 @@ test("a clash of names is decided apart from the rows", async ({ page, site }) =
   site.strata("table alter poles --rename-column height:metres --version study");
   site.strata("table alter poles --rename-column height:length");
   await site.open("conflicts?version=study");
-  await expect(page.getByText("0 of 2 resolved")).toBeVisible();
+  await expect(page.getByRole("heading", { name: "poles metres" })).toBeVisible();
   await page.keyboard.press("e");
   await confirm(page, "Keep");
   await expect(page.getByText("1 of 2 resolved")).toBeVisible();

@@ -79,14 +79,14 @@ export function usePages<T, Page extends { total: number }>(
   rowsOf: (page: Page) => T[],
   family = url,
 ): Paged<T, Page> {
-  const [place, setPlace] = useState({ family, page: 0 });
+  const [place, setPlace] = useState<{ family: string | null; page: number }>();
   const length = useRef<{ family: string | null; total: number }>(undefined);
   const known = length.current?.family === family ? length.current.total : undefined;
-  const first = place.family === family ? place.page : 0;
+  const first = place?.family === family ? place.page : 0;
   // Each page stays with one hook while it is in sight, so scrolling does not restart its request.
   const [even, odd] = first % 2 ? [first + 1, first] : [first, first + 1];
   const address = (page: number) =>
-    url !== null && (page === first || page * PAGE < (known ?? Infinity))
+    url !== null && (page === first || page * PAGE < (known ?? 0))
       ? `${url}${url.includes("?") ? "&" : "?"}offset=${page * PAGE}&limit=${PAGE}`
       : null;
   const pages = [
@@ -109,7 +109,7 @@ export function usePages<T, Page extends { total: number }>(
       )[0],
     look: (index) => {
       const page = Math.max(0, Math.floor((index - PAGE / 4) / PAGE));
-      if (page !== first) setPlace({ family, page });
+      if (page !== first || place?.family !== family) setPlace({ family, page });
     },
   };
 }
