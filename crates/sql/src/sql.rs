@@ -68,8 +68,17 @@ impl Sql {
 
     /// Starts one query. Anything that would write is refused.
     pub fn query(&self, text: &str) -> Result<Answer> {
+        self.only_query(text, None)
+    }
+
+    /// Like [`query`](Self::query), where plain table names show a draft's changes.
+    pub fn query_in(&self, draft: &Draft, text: &str) -> Result<Answer> {
+        self.clone().at(&draft.version().name).only_query(text, Some(draft.snapshot()))
+    }
+
+    fn only_query(&self, text: &str, draft: Option<&Snapshot>) -> Result<Answer> {
         match <[Statement; 1]>::try_from(self.statements(text)?) {
-            Ok([statement]) if statement.verb() == Verb::Read => self.read(statement, None),
+            Ok([statement]) if statement.verb() == Verb::Read => self.read(statement, draft),
             Ok(_) => Err(Error::invalid("only a query can be run here, and this would write")),
             Err(all) => Err(Error::invalid(format!("give one query, not {}", all.len()))),
         }

@@ -58,21 +58,24 @@ pub fn is_complete(text: &str) -> bool {
 pub(crate) fn parse(text: &str, parameters: &[Value]) -> Result<Vec<Statement>> {
     let mut tokens = syntax::tokens(text.trim_start_matches('\u{feff}'))?;
     tokens.retain(|token| !is_space(token));
-    bind(&mut tokens, parameters)?;
+    let tokens = bind(tokens, parameters)?;
     let each = tokens.split(|token| token.token == Token::SemiColon);
     each.filter(|tokens| !tokens.is_empty()).map(statement).collect()
 }
 
-/// Puts each parameter in as one token, so that no value is ever read as SQL.
-fn bind(tokens: &mut [TokenWithSpan], parameters: &[Value]) -> Result<()> {
-    let (mut next, mut most) = (0, 0);
-    for TokenWithSpan { token, .. } in tokens {
-        let Token::Placeholder(name) = token else { continue };
+/// Puts each parameter in as a literal token, so that no value is ever read as SQL.
+fn bind(tokens: Vec<TokenWithSpan>, parameters: &[Value]) -> Result<Vec<TokenWithSpan>> {
+    let (mut next, mut most, mut bound) = (0, 0, Vec::with_capacity(tokens.len()));
+    for given in tokens {
+        let Token::Placeholder(name) = &given.token else {
+            bound.push(given);
+            continue;
+        };
         next += usize::from(name == "?");
         let number = if name == "?" { next } else { name[1..].parse().unwrap_or(0) };
         most = number.max(most);
         let missing = || Error::invalid(format!("there is no value for the parameter {name}"));
-        *token = match parameters.get(number.wrapping_sub(1)).ok_or_else(missing)? {
+        let mut token = match parameters.get(number.wrapping_sub(1)).ok_or_else(missing)? {
             Value::Null => Token::make_keyword("NULL"),
             Value::Boolean(value) => Token::make_keyword(if *value { "TRUE" } else { "FALSE" }),
             Value::Integer(value) => Token::Number(value.to_string(), false),
@@ -80,19 +83,28 @@ fn bind(tokens: &mut [TokenWithSpan], parameters: &[Value]) -> Result<()> {
             Value::Text(text) => Token::SingleQuotedString(text.clone()),
             Value::Binary(bytes) | Value::Geometry(bytes) => syntax::bytes(bytes),
         };
+        if let Token::Number(digits, _) = &mut token
+            && digits.starts_with('-')
+        {
+            digits.remove(0);
+            bound.push(TokenWithSpan::new(Token::Minus, given.span));
+        }
+        bound.push(TokenWithSpan::new(token, given.span));
     }
     let given = parameters.len();
     let spare = || Error::invalid(format!("{given} parameters are given, and {most} are used"));
-    (most == given).then_some(()).ok_or_else(spare)
+    (most == given).then_some(bound).ok_or_else(spare)
 }
 
 fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
     use Keyword::{AS, EXCEPT, INTERSECT, JOIN, SELECT, UNION};
     let (mut spellings, mut queries, mut before) = (Spellings::default(), 0, Keyword::NoKeyword);
-    for token in tokens {
+    for (index, token) in tokens.iter().enumerate() {
         let Token::Word(word) = &token.token else { continue };
         let key = folded(&word.value);
-        if before == AS {
+        // In a CAST, what follows AS is a type.
+        let may_be_type = tokens.get(index + 1).is_some_and(|next| next.token == Token::RParen);
+        if before == AS && !may_be_type {
             spellings.aliases.entry(key).or_insert_with(|| word.value.clone());
         } else if key != word.value {
             spellings.others.entry(key).or_insert_with(|| word.value.clone());

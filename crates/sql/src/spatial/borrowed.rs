@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::datatypes::{DataType, Field as ArrowField};
 use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl};
 use geoarrow_array::GeoArrowArray;
@@ -93,9 +93,28 @@ fn run(function: &dyn ScalarUDFImpl, call: &Call<'_>, gives: Type) -> Result<Arr
         let wkb = geoarrow_array::array::from_arrow_array(&result, &field)
             .and_then(|native| geoarrow_array::cast::to_wkb::<i32>(native.as_ref()))
             .map_err(|error| Error::invalid(error.to_string()))?;
-        geometry::normalize(wkb.to_array_ref().as_binary())?
+        let shapes = geometry::normalize(wkb.to_array_ref().as_binary())?;
+        let is_hull = matches!(name, "st_convexhull" | "st_orientedenvelope");
+        if is_hull { collapsed(shapes.as_binary())? } else { shapes }
     } else {
         arrow::compute::cast(&result, &gives.arrow())?
     };
     Ok(arrow::compute::kernels::zip::zip(&arrow::compute::is_null(&shapes)?, &empties, &result)?)
+}
+
+/// The hull of points on one line comes as a polygon without area. It becomes that line, or a point.
+fn collapsed(hulls: &BinaryArray) -> Result<ArrayRef> {
+    let collapse = |wkb: &[u8]| -> Result<Vec<u8>> {
+        let mut corners: Vec<[f64; 2]> = Vec::new();
+        Shape::parse(wkb)?.for_each_run(&mut |_, ring| corners.extend(ring.xy()));
+        corners.sort_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+        corners.dedup();
+        Ok(match corners[..] {
+            [only] => planar::write(&geo::Geometry::Point(only.into())),
+            [a, b] => planar::write(&geo::Geometry::LineString(vec![a, b].into())),
+            _ => wkb.to_vec(),
+        })
+    };
+    let each = hulls.iter().map(|wkb| wkb.map(collapse).transpose());
+    Ok(Arc::new(each.collect::<Result<BinaryArray>>()?))
 }

@@ -74,6 +74,9 @@ pub(super) fn overlay(row: &Row<'_>, op: OpType) -> Result<Value> {
 
 pub(super) fn buffer(row: &Row<'_>) -> Result<Value> {
     let (geometry, distance) = (row.planar(0)?, row.number(1)?);
+    if row.shape(0)?.is_empty() {
+        return planar::from_text("POLYGON EMPTY").map(Value::Geometry);
+    }
     simplest(Parts::Areas(guarded(|| Ok(geometry.buffer(distance)))?)).map(Value::Geometry)
 }
 

@@ -9,8 +9,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::functions_table::all_default_table_functions;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, TableSource};
@@ -126,11 +128,10 @@ impl Tables for Catalog<'_> {
         let arguments =
             arguments.iter().map(constant).collect::<Result<Vec<_>, _>>().map_err(ours)?;
         if let Some(series) = all_default_table_functions().iter().find(|it| it.name() == name) {
-            #[expect(
-                deprecated,
-                reason = "its successor needs a session, which these do not use"
-            )]
-            return series.create_table_provider(&arguments).map(provider_as_source).map_err(ours);
+            let unused = SessionStateBuilder::new().with_session_id(String::new()).build();
+            let arguments = TableFunctionArgs::new(&arguments, &unused);
+            let provider = series.create_table_provider_with_args(arguments);
+            return provider.map(provider_as_source).map_err(ours);
         }
         let text = |expr: &Expr| match expr.as_literal().filter(|value| !value.is_null()) {
             Some(value) => Ok(ScalarValue::to_string(value)),

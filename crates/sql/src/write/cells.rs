@@ -18,13 +18,8 @@ pub(super) fn literal(expr: &Expr, column: &Column) -> Option<Value> {
         _ => return None,
     };
     match (sign, value) {
-        (_, ast::Value::Number(digits, _))
-            if column.ty != Type::Binary && !digits.starts_with('-') =>
-        {
+        (_, ast::Value::Number(digits, _)) if column.ty != Type::Binary => {
             Some(format!("{sign}{digits}").into())
-        }
-        ("", ast::Value::Number(digits, _)) if column.ty != Type::Binary => {
-            Some(digits.as_str().into())
         }
         ("", ast::Value::SingleQuotedString(text)) => Some(text.as_str().into()),
         ("", ast::Value::Boolean(value)) => Some((*value).into()),

@@ -1,0 +1,93 @@
+//! The numbers are compared with another library's in `interop`. These are the edges.
+
+use crate::site::Site;
+
+const SQUARE: &str = "'POLYGON((0 0,4 0,4 4,0 4,0 0))'";
+const ARC: &str = "'CIRCULARSTRING(0 0,1 1,2 0)'";
+
+#[test]
+fn a_constant_may_stand_on_either_side() {
+    let triangle = "ST_GeomFromText('POLYGON((-1 -1,30 -1,-1 5,-1 -1))')";
+    Site::new().gives(&[
+        (&format!("SELECT ST_Contains({triangle}, geom) FROM poles"), "true;true;false;"),
+        (&format!("SELECT ST_Contains(geom, {triangle}) FROM poles"), "false;false;false;"),
+        (&format!("SELECT ST_Within(geom, {triangle}) FROM poles"), "true;true;false;"),
+        ("SELECT ST_Contains(NULL, geom) FROM poles", ";;;"),
+        ("SELECT a.tag, b.tag FROM poles a JOIN poles b ON ST_DWithin(a.geom, b.geom, 10) AND a.tag < b.tag ORDER BY 1", "P1,P2;P2,P3"),
+    ]);
+}
+
+#[test]
+fn shapes_are_measured_combined_and_written() {
+    Site::new().gives(&[
+        (&format!("SELECT ST_Area({SQUARE}), ST_Perimeter({SQUARE}), ST_Length({SQUARE}), ST_Centroid({SQUARE})"), "16,16,0,POINT (2 2)"),
+        (&format!("SELECT ST_Area(ST_Union({SQUARE}, ST_MakeEnvelope(2, 2, 6, 6))), ST_Length(ST_Intersection({SQUARE}, 'LINESTRING(-1 1,9 1)'))"), "28,4"),
+        ("SELECT ST_Area(ST_Union(g)) FROM (VALUES (ST_MakeEnvelope(0, 0, 2, 2)), (ST_GeomFromText('POLYGON((1 0,1 2,3 2,3 0,1 0))'))) t(g)", "6"),
+        ("SELECT ST_Extent(geom), ST_NumGeometries(ST_Collect(geom)) FROM poles", "POLYGON ((0 0, 10 0, 10 10, 0 10, 0 0)),3"),
+        ("SELECT ST_AsGeoJSON(geom), ST_SRID(geom) FROM poles WHERE tag = 'P2'", r#"{"type":"Point","coordinates":[10,0]},28992"#),
+        (r#"SELECT ST_Z(ST_GeomFromGeoJSON('{"type":"Point","coordinates":[1,2,3]}'))"#, "3"),
+        ("SELECT ST_ConvexHull('POINT(1 2)'), ST_ConvexHull('MULTIPOINT((0 0),(2 2),(1 1))')", "POINT (1 2),LINESTRING (0 0, 2 2)"),
+        ("SELECT ST_Centroid(geom) FROM poles", "POINT (0 0);POINT (10 0);POINT (10 10);"),
+        ("SELECT ST_IsValid('POLYGON((0 0,2 2,2 0,0 2,0 0))'), ST_Simplify('LINESTRING(0 0,1 0.1,2 0)', 1)", "false,LINESTRING (0 0, 2 0)"),
+    ]);
+}
+
+#[test]
+fn every_function_takes_empty_shapes_and_nulls() {
+    let site = Site::empty();
+    let unary = "Area Length Perimeter Centroid ConvexHull OrientedEnvelope PointOnSurface Envelope StartPoint EndPoint \
+                 IsClosed IsValid IsValidReason IsEmpty NumInteriorRings NPoints NumGeometries Multi Force2D CurveToLine \
+                 XMin ZMax AsText AsGeoJSON GeometryType";
+    let binary = "Intersects Disjoint Contains Touches Equals Distance Intersection Union Difference Collect";
+    for empty in [
+        "'POINT EMPTY'",
+        "'LINESTRING EMPTY'",
+        "'POLYGON EMPTY'",
+        "'GEOMETRYCOLLECTION EMPTY'",
+        "NULL",
+    ] {
+        let calls = unary.split_whitespace().map(|name| format!("ST_{name}({empty})"));
+        let calls =
+            calls.chain(binary.split(' ').map(|name| format!("ST_{name}({empty}, {SQUARE})")));
+        let calls =
+            calls.chain(["Buffer", "Simplify"].map(|name| format!("ST_{name}({empty}, 1)")));
+        let row = site.ask(&format!("SELECT {}", Vec::from_iter(calls).join(", ")));
+        assert_eq!(row.chars().all(|c| c == ','), empty == "NULL", "{row}");
+    }
+}
+
+#[test]
+fn curves_and_heights_work_exactly_or_are_refused() {
+    let site = Site::new();
+    site.gives(&[
+        (&format!("SELECT ST_YMax({ARC}), ST_AsText({ARC}), round(ST_Length(ST_CurveToLine({ARC})), 2)"), "1,CIRCULARSTRING (0 0, 1 1, 2 0),3.14"),
+        (&format!("SELECT ST_Intersects({ARC}, ST_MakeEnvelope(0.4, 0.4, 0.6, 0.6))"), "false"),
+        ("SELECT ST_Force2D('MULTIPOINT ZM ((1 2 3 4))')", "MULTIPOINT ((1 2))"),
+    ]);
+    for call in [
+        "Length({})",
+        "Buffer({}, 1)",
+        "Centroid({})",
+        "AsGeoJSON({})",
+        "Touches({}, 'POINT(0 0)')",
+        "Transform({}, 28992, 4326)",
+    ] {
+        site.refuses(&format!("SELECT ST_{}", call.replace("{}", ARC)), "CircularString");
+    }
+    site.refuses("SELECT ST_Simplify('LINESTRING Z (0 0 1,1 1 1)', 1)", "Z or M");
+    site.refuses("SELECT ST_Intersection('POINT Z (0 0 1)', geom) FROM poles", "Z or M");
+}
+
+#[test]
+fn wrong_arguments_are_explained() {
+    let site = Site::new();
+    site.refuses("SELECT ST_Area(height) FROM poles", "st_area: it takes a geometry");
+    site.refuses("SELECT ST_Buffer(geom) FROM poles", "a geometry, then a number");
+    site.refuses(
+        "SELECT ST_Intersects(geom, ST_Point(5, 52, 4326)) FROM poles",
+        "EPSG:28992 and the other in EPSG:4326",
+    );
+    site.refuses("SELECT ST_Transform(ST_Point(1, 2), 4326)", "not known");
+    site.refuses("SELECT ST_X('LINESTRING(0 0,1 1)')", "takes a Point");
+    site.refuses("SELECT ST_Area(X'0103')", "st_area");
+}
