@@ -19,7 +19,11 @@ def _expected(context: Context, query: str) -> list[list[str]]:
         table, edits = (db.read_parquet(str(path)) for path in files)
         db.register("edits", edits)
         db.register("first", table)
-        past = "(FROM edits UNION ALL BY NAME FROM first ANTI JOIN edits USING (parcel_id))"
+        # A load leaves the old value where an edit has none.
+        past = """(
+            SELECT edits.* REPLACE (coalesce(edits.year_built, first.year_built) AS year_built)
+            FROM edits LEFT JOIN first USING (parcel_id)
+            UNION ALL BY NAME FROM first ANTI JOIN edits USING (parcel_id))"""
         return [list(map(str, row)) for row in db.execute(query.format(table=past)).fetchall()]
 
 

@@ -7,6 +7,8 @@ the peer's own process imports it.
 import os
 from dataclasses import dataclass
 
+from questions import QUERIES
+
 PYGEOAPI = os.environ.get("STRATA_BENCH_PYGEOAPI")
 """The Python environment that pygeoapi is installed in."""
 
@@ -26,7 +28,7 @@ _WRITES = "import_parquet", "disk_import", "load_1pct", "load_20pct", "edit_one"
 _EXTRACTS = "extract_whole", "extract_extent", "published_sql"
 
 PEERS = [
-    _peer("ducklake", "DuckLake", *_WRITES, "diff_1pct", "past_parquet", "past_extent"),
+    _peer("ducklake", "DuckLake", *_WRITES, "diff_1pct", "past_parquet", "past_extent", *QUERIES),
     _peer("duckdb_table", "DuckDB", "load_csv"),
     _peer("archive", "DuckDB over archive files", "past_parquet", "past_extent", *_EXTRACTS),
     _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
