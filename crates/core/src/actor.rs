@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, Result, Table};
+use geostrata_model::{Constraint, Error, ErrorKind, Result, Table};
 
 use crate::constraints::{Violation, violations};
 use crate::{Database, Diff, Seen, Sight, Snapshot};
@@ -74,6 +74,14 @@ impl Database {
                 let error = Error::new(ErrorKind::Constraint, message);
                 return Ok(Some(error.breaking(&violation.constraint)));
             }
+        }
+        if let Constraint::References { table, .. } = &violation.constraint
+            && let Some(parent) = at.schema.by_id(*table)
+            && matches!(self.changeable(parent)?, Seen::Nothing)
+        {
+            let message = "it refers to a row that does not exist, in a table that is not yours";
+            let error = Error::new(ErrorKind::Constraint, message);
+            return Ok(Some(error.breaking(&violation.constraint)));
         }
         Ok(None)
     }

@@ -183,7 +183,9 @@ impl SchemaChange {
         }
         let mut kept = Vec::new();
         for rule in &old.constraints {
-            match carry(rule, new_schema, new).filter(|carried| new.constraints.contains(carried)) {
+            // A reference to a table that is out of sight cannot be carried, and is still the same.
+            let mut forms = carry(rule, new_schema, new).into_iter().chain([rule.clone()]);
+            match forms.find(|form| new.constraints.contains(form)) {
                 Some(carried) => kept.push(carried),
                 None => changes
                     .push(Self::DropConstraint { constraint: old_schema.describe(old, rule) }),

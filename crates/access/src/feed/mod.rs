@@ -59,6 +59,8 @@ pub struct Feed {
 /// The state that is being read.
 struct Open {
     at: Snapshot,
+    /// As much of its state as the account is told.
+    state: State,
     is_snapshot: bool,
     diffs: Arc<Vec<TableDiff>>,
 }
@@ -176,7 +178,7 @@ impl Feed {
             Some(open) => open,
             None => self.open_next().map_err(start_again)?,
         };
-        let Open { at, is_snapshot, diffs } = &*self.open.insert(open);
+        let Open { at, state, is_snapshot, diffs } = &*self.open.insert(open);
         let (whole, within) = (Position::after(at), self.position.within);
         let inside = |table, rows| Position {
             within: Some(Within { snapshot: *is_snapshot, table, rows }),
@@ -190,19 +192,19 @@ impl Feed {
                 _ if diff.schema_changes().is_empty() => 0,
                 _ => {
                     self.position = inside(rank, 0);
-                    return Ok(Some((at.state(), self.position, Step::Definition(diff))));
+                    return Ok(Some((state, self.position, Step::Definition(diff))));
                 }
             };
             if (done as u64) < diff.counts().total() {
                 let changes = diff.row_changes_from(done, rows.max(1))?;
                 self.position = inside(rank, done + changes.len());
                 let placed = (done + 1..).map(|done| inside(rank, done)).zip(changes).collect();
-                return Ok(Some((at.state(), self.position, Step::Rows(diff, placed))));
+                return Ok(Some((state, self.position, Step::Rows(diff, placed))));
             }
         }
         self.position = whole;
         let step = if diffs.is_empty() { Step::Nothing } else { Step::Commit(diffs) };
-        Ok(Some((at.state(), whole, step)))
+        Ok(Some((state, whole, step)))
     }
 
     fn open_next(&mut self) -> Result<Open> {
@@ -227,7 +229,13 @@ impl Feed {
         } else {
             Arc::new(self.compare(&from, &at)?)
         };
-        Ok(Open { at, is_snapshot, diffs })
+        let mut state = at.state().clone();
+        // A snapshot has rows even if its own state changed none that the account sees.
+        if is_snapshot && at.seen_of(state.clone())?.is_none() {
+            state.author.clear();
+            state.message.clear();
+        }
+        Ok(Open { at, state, is_snapshot, diffs })
     }
 
     /// A table that was asked for is followed through renames, and so is any other of its name.
