@@ -19,6 +19,8 @@ interface Props extends Partial<Pick<Events, "moved" | "picked">> {
   marks: Mark[];
   located: boolean;
   controls: boolean;
+  /** Whether its owner is still finding out where to look. */
+  waiting: boolean;
   onEngine: (engine: Engine | undefined) => void;
   children?: ComponentChildren;
 }
@@ -32,6 +34,7 @@ export function Canvas(props: Props) {
   const [engine, setEngine] = useState<Engine>();
   const [isBroken, setBroken] = useState(false);
   const [isBusy, setBusy] = useState(true);
+  const [isCrowded, setCrowded] = useState(false);
   const [failed, setFailed] = useState<string>();
   const configured = useSession().base_map;
   const baseMap = located ? configured : null;
@@ -53,6 +56,7 @@ export function Canvas(props: Props) {
             picked: (found) => latest.current.picked?.(found),
             failed: setFailed,
             busy: setBusy,
+            crowded: setCrowded,
           },
         );
         setEngine(made);
@@ -82,9 +86,11 @@ export function Canvas(props: Props) {
   }
   const table = failed?.match(/^(?:rows|diff):(.*)/s)?.[1];
   return (
-    <div class="map" role="group" aria-label={props.label} aria-busy={isBusy}>
+    <div class="map" role="group" aria-label={props.label} aria-busy={isBusy || props.waiting}>
       <div ref={container} />
       <div class="map-notes">
+        {props.waiting && <p class="loading">Finding the extent…</p>}
+        {isCrowded && controls && <p>Squares show where rows are. Zoom in to see their shapes.</p>}
         {table !== undefined && (
           <p role="alert">Part of {table} did not load. Move the map to try again.</p>
         )}

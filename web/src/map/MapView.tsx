@@ -105,6 +105,7 @@ export function MapView(props: Props) {
       marks={props.marks}
       located={located}
       controls
+      waiting={!isPlaced}
       onEngine={setEngine}
       moved={(view, bounds) => {
         if (!engine || placed.current?.engine !== engine) return;

@@ -20,6 +20,8 @@ export interface Events {
   picked: (found: { table: string; key: string; isChange: boolean } | undefined) => void;
   failed: (source: string) => void;
   busy: (isBusy: boolean) => void;
+  /** Whether the middle of the map has density in place of shapes. */
+  crowded: (isCrowded: boolean) => void;
 }
 
 export interface Options {
@@ -87,23 +89,27 @@ export class Engine {
     });
     map.on("error", (event) => events.failed("sourceId" in event ? String(event.sourceId) : ""));
     map.on("sourcedataloading", () => events.busy(true));
-    map.on("idle", () => events.busy(false));
+    map.on("idle", () => {
+      const middle = this.featuresAround(map.project(map.getCenter()), 40);
+      events.crowded(middle.some(({ sourceLayer }) => sourceLayer === "density"));
+      events.busy(false);
+    });
   }
 
-  /** The topmost feature at or near a point. An area has to be hit exactly. */
-  private featureAt({ x, y }: Point) {
-    const ours = ({ source }: { source: string }) => /^(rows|diff):/.test(source);
-    const near = this.map
-      .queryRenderedFeatures([
-        [x - REACH, y - REACH],
-        [x + REACH, y + REACH],
-      ])
-      .filter(ours);
-    const [top] = near;
+  /** Our own features within some pixels of a point, topmost first. */
+  private featuresAround({ x, y }: Point, reach: number) {
+    const found = this.map.queryRenderedFeatures([
+      [x - reach, y - reach],
+      [x + reach, y + reach],
+    ]);
+    return found.filter(({ source }) => /^(rows|diff):/.test(source));
+  }
+
+  /** The topmost feature at or near a point. Of areas, the one that is hit wins over its neighbours. */
+  private featureAt(point: Point) {
+    const [top] = this.featuresAround(point, REACH);
     if (!top?.geometry.type.endsWith("Polygon")) return top;
-    return (
-      this.map.queryRenderedFeatures([x, y]).find(({ source }) => source === top.source) ?? top
-    );
+    return this.featuresAround(point, 0.5).find(({ source }) => source === top.source) ?? top;
   }
 
   get view(): string {

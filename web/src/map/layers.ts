@@ -23,6 +23,7 @@ export type Theme = "light" | "dark";
 
 export const PAPER = { light: "#f6f5f1", dark: "#141a20" };
 const BACKDROP = { light: "#8d949b", dark: "#6f7b87" };
+const ANY_CHANGE = { light: "#7d62c4", dark: "#b39df0" };
 const HALO = { light: "#ffc928", dark: "#d9a900" };
 
 /** The address of a layer's TileJSON, or of what lies below it. */
@@ -211,10 +212,13 @@ class Stack {
       ["updated", "UPDATE", "new"],
       ["inserted", "INSERT", "new"],
     ];
+    // Squares of several kinds would lie on each other, and the top colour would hide the rest.
+    const once: Test = ["any", is("side", "new"), is("operation", "DELETE")];
+    if (!only) this.density(source, source, ANY_CHANGE[this.theme], 0.8, once);
     for (const [kind, operation, side] of kinds) {
       if (only && only !== operation) continue;
       const test: Test = ["all", is("operation", operation), is("side", side)];
-      if (kind !== "before")
+      if (only && kind !== "before")
         this.density(`${source} ${kind}`, source, LOOKS[kind][this.theme], 0.95, test);
       this.kind(`${source} ${kind}`, { source, "source-layer": "rows" }, kind, test);
     }

@@ -150,6 +150,7 @@ function Workspace({ tables, version, at }: { tables: Table[]; version: string; 
             <MapView
               layers={spatial
                 .filter(({ name }) => isDrawn(name))
+                .toSorted((a, b) => Number(a === table) - Number(b === table))
                 .map(({ name }) => ({ table: name, at, colour: colourOf(name) }))}
               table={table.name}
               subject={version}

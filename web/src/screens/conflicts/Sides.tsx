@@ -200,6 +200,7 @@ function Maps({ conflict, refs, absence }: MapsProps) {
               )}
               located={!!located}
               controls={false}
+              waiting={!isPlaced}
               onEngine={(engine) => setEngines((engines) => ({ ...engines, [side]: engine }))}
               moved={(view) => follow(side, view)}
             >
