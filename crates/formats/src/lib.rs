@@ -26,5 +26,5 @@ pub use gpkg::Editor;
 pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,
 };
-pub use parquet::{RangedParquet, Ranges, Seal, write_sealed};
+pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;

@@ -10,6 +10,11 @@ pub trait Progress: Sync {
 
     /// That many more rows have been handled. Rows that are read twice count twice.
     fn advance(&self, rows: u64);
+
+    /// Asked at each batch. An error stops the work, which then leaves nothing behind.
+    fn proceed(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Shows no progress.
@@ -46,10 +51,11 @@ impl Rows for Metered<'_> {
     }
 
     fn read(&self, part: usize) -> Result<Batches<'_>> {
-        let report = |batch: &Result<arrow::array::RecordBatch>| {
+        let report = |batch: Result<arrow::array::RecordBatch>| {
             self.progress.advance(batch.as_ref().map_or(0, |batch| batch.num_rows() as u64));
+            self.progress.proceed().and(batch)
         };
-        Ok(Box::new(self.rows.read(part)?.inspect(report)))
+        Ok(Box::new(self.rows.read(part)?.map(report)))
     }
 
     fn estimated_rows(&self) -> u64 {

@@ -11,7 +11,8 @@ thread_local! {
 }
 
 impl crate::Database {
-    /// Runs a read that fails with [`ErrorKind::Busy`] soon after `stop` is set.
+    /// Runs a read that fails with [`ErrorKind::Busy`] soon after `stop` is set. So does a write
+    /// that has not reached its commit, or a wait for another writer.
     ///
     /// It holds for this thread and what that hands out to other cores. Do not call it on one of
     /// rayon's threads, which run other callers' work in between.
@@ -33,6 +34,10 @@ pub(crate) struct Interrupt(Option<Arc<AtomicBool>>);
 impl Interrupt {
     pub fn of_this_thread() -> Self {
         CURRENT.with_borrow(Clone::clone)
+    }
+
+    pub fn is_possible(&self) -> bool {
+        self.0.is_some()
     }
 
     pub fn check(&self) -> Result<()> {

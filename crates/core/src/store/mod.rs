@@ -105,6 +105,15 @@ impl Store {
 
     /// Waits for a lock that every process of the database respects.
     pub fn lock(&self, name: &str) -> Result<Lock> {
+        // Nothing could wake a thread that waits inside the system or the server.
+        let interrupt = crate::parallel::Interrupt::of_this_thread();
+        while interrupt.is_possible() {
+            interrupt.check()?;
+            match self.try_lock(name)? {
+                Some(lock) => return Ok(lock),
+                None => std::thread::sleep(std::time::Duration::from_millis(5)),
+            }
+        }
         let Some(remote) = &self.remote else { return self.files.lock(name) };
         Ok(remote.server.lock(name, true)?.expect("it has waited for the lock"))
     }

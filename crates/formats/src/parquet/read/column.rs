@@ -55,12 +55,13 @@ enum Step {
 }
 
 impl Column {
-    /// A column that is not geometry.
-    pub fn plain(root: usize, field: &Field, stored: &StoredType) -> Self {
+    /// A column that is not geometry. One that is in memory has no `stored` type.
+    pub fn plain(root: usize, field: &Field, stored: Option<&StoredType>) -> Self {
         use DataType as D;
         let mut decoded = simplest(field.data_type());
-        let (logical, converted) =
-            (stored.get_basic_info().logical_type_ref(), stored.get_basic_info().converted_type());
+        let about = stored.map(StoredType::get_basic_info);
+        let logical = about.and_then(|about| about.logical_type_ref());
+        let converted = about.map_or(ConvertedType::NONE, |about| about.converted_type());
         let is_json =
             converted == ConvertedType::JSON || field.extension_type_name() == Some("arrow.json");
         let is_uuid = logical == Some(&LogicalType::Uuid)
@@ -92,12 +93,13 @@ impl Column {
             D::Date32 => (Type::Date, Step::Cast),
             D::Date64 => (Type::Date, Step::Rescale(1, MICROSECONDS_A_DAY / 1000)),
             D::Time32(unit) | D::Time64(unit) => (Type::Time, to_microseconds(*unit)),
-            D::Timestamp(_, zone) if is_int96(stored) => (moment(zone), Step::Int96),
+            D::Timestamp(_, zone) if stored.is_some_and(is_int96) => (moment(zone), Step::Int96),
             D::Timestamp(TimeUnit::Microsecond, zone) => (moment(zone), Step::Cast),
             D::Timestamp(unit, zone) => (moment(zone), to_microseconds(*unit)),
             D::Duration(_) => (Type::Text, Step::Cast),
+            D::Interval(_) if stored.is_none() => (Type::Text, Step::Cast),
             D::Interval(_) => (Type::Text, Step::Interval),
-            _ => (Type::Json, Step::Nested { exact: !needs_two_readings(stored) }),
+            _ => (Type::Json, Step::Nested { exact: !stored.is_some_and(needs_two_readings) }),
         };
         match step {
             Step::Int96 => decoded = DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -111,7 +113,7 @@ impl Column {
     pub fn geometry(
         root: usize,
         field: &Field,
-        stored: &StoredType,
+        stored: Option<&StoredType>,
         encoding: &str,
     ) -> Result<Self> {
         let Self { decoded, .. } = Self::plain(root, field, stored);
@@ -142,6 +144,13 @@ impl Column {
             .with_hint("leave the column out with --ignore, or add --accept-loss"));
         }
         Ok(())
+    }
+
+    /// Like [`decode`](Self::decode), for an array in whatever layout its maker chose.
+    pub fn adopt(&self, array: &ArrayRef, loss: Loss) -> Result<ArrayRef, Misfit> {
+        let options = CastOptions { safe: false, ..CastOptions::default() };
+        let array = cast_with_options(array, &self.decoded, &options).map_err(unreadable)?;
+        self.decode(&array, None, loss)
     }
 
     /// Turns one batch into the column's type. `again` is its second reading, if it has one.
@@ -273,6 +282,7 @@ pub(super) fn readings(
 fn simplest(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Dictionary(_, values) => simplest(values),
+        DataType::RunEndEncoded(_, values) => simplest(values.data_type()),
         DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
         DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
         other => other.clone(),

@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use geostrata_model::convert::quote;
 use geostrata_model::{Error, Field, Result, Type};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::schema::types::Type as StoredType;
 
 use super::column::Column;
 use super::geo::{Geo, footer_value};
@@ -41,23 +42,9 @@ pub(super) fn describe(
         if geo.is_covering(arrow) || (name == PANDAS_INDEX && counts_rows(source, footer, root)?) {
             continue;
         }
-        if found.iter().any(|(field, ..)| field.is_named(name)) {
-            return Err(Error::invalid(format!("two columns are named {}", quote(name)))
-                .with_hint("rename one; names must differ by more than case"));
-        }
-        let in_column = |error: Error| error.in_column(name);
-        let geometry = geo.column(arrow, stored, loss, &mut info.notices).map_err(in_column)?;
-        let column = match &geometry {
-            Some(geometry) => {
-                Column::geometry(root, arrow, stored, &geometry.encoding).map_err(in_column)?
-            }
-            None => Column::plain(root, arrow, stored),
-        };
-        let crs_assumed = geometry.as_ref().is_some_and(|geometry| geometry.crs_assumed);
-        let mut field = Field {
-            geometry: geometry.map(|geometry| geometry.info),
-            ..Field::new(name, column.ty)
-        };
+        require_new(name, found.iter().map(|(field, ..)| field))?;
+        let (mut field, column, crs_assumed) =
+            column(&geo, root, (arrow, Some(&**stored)), loss, &mut info.notices)?;
         if let Some(record) = &info.record {
             refine(&mut field, record);
         }
@@ -76,6 +63,38 @@ pub(super) fn describe(
     let columns;
     (info.fields, columns) = found.into_iter().map(|(field, column, _)| (field, column)).unzip();
     Ok((info, columns))
+}
+
+pub(super) fn require_new<'a>(
+    name: &str,
+    mut taken: impl Iterator<Item = &'a Field>,
+) -> Result<()> {
+    if taken.any(|field| field.is_named(name)) {
+        return Err(Error::invalid(format!("two columns are named {}", quote(name)))
+            .with_hint("rename one; names must differ by more than case"));
+    }
+    Ok(())
+}
+
+/// One column, how to decode it, and whether its coordinate system is only assumed.
+pub(super) fn column(
+    geo: &Geo<'_>,
+    root: usize,
+    (arrow, stored): (&arrow::datatypes::Field, Option<&StoredType>),
+    loss: Loss,
+    notices: &mut Vec<String>,
+) -> Result<(Field, Column, bool)> {
+    let in_column = |error: Error| error.in_column(arrow.name());
+    let geometry = geo.column(arrow, stored, loss, notices).map_err(in_column)?;
+    let column = match &geometry {
+        Some(geometry) => {
+            Column::geometry(root, arrow, stored, &geometry.encoding).map_err(in_column)?
+        }
+        None => Column::plain(root, arrow, stored),
+    };
+    let crs_assumed = geometry.as_ref().is_some_and(|geometry| geometry.crs_assumed);
+    let geometry = geometry.map(|geometry| geometry.info);
+    Ok((Field { geometry, ..Field::new(arrow.name(), column.ty) }, column, crs_assumed))
 }
 
 /// Takes from the record what Parquet has no words for, unless the file has since been changed.

@@ -21,8 +21,9 @@ pub(super) struct Geometry {
 }
 
 /// A file's GeoParquet metadata, which is null when it has none.
+#[derive(Default)]
 pub(super) struct Geo<'a> {
-    footer: &'a ArrowReaderMetadata,
+    footer: Option<&'a ArrowReaderMetadata>,
     document: Value,
 }
 
@@ -34,7 +35,7 @@ pub(super) fn footer_value<'a>(footer: &'a ArrowReaderMetadata, key: &str) -> Op
 impl<'a> Geo<'a> {
     pub fn read(footer: &'a ArrowReaderMetadata) -> Result<Self> {
         let Some(text) = footer_value(footer, GEO_KEY) else {
-            return Ok(Self { footer, document: Value::Null });
+            return Ok(Self { footer: Some(footer), document: Value::Null });
         };
         let invalid = |what: &str| {
             Error::invalid(format!("its GeoParquet metadata {what}"))
@@ -48,7 +49,7 @@ impl<'a> Geo<'a> {
         {
             return Err(invalid("does not describe its columns"));
         }
-        Ok(Self { footer, document })
+        Ok(Self { footer: Some(footer), document })
     }
 
     pub fn is_primary(&self, name: &str) -> bool {
@@ -58,7 +59,7 @@ impl<'a> Geo<'a> {
     /// The primary column's name, and the leaves that hold the bounds of its shapes.
     pub fn covering(&self) -> Option<(String, [usize; 4])> {
         let name = self.document["primary_column"].as_str()?;
-        let leaves = self.footer.parquet_schema().columns();
+        let leaves = self.footer?.parquet_schema().columns();
         let [x0, y0, x1, y1] = CORNERS.map(|corner| {
             let path = &self.document["columns"][name]["covering"]["bbox"][corner];
             leaves.iter().position(|leaf| json!(leaf.path().parts()) == *path)
@@ -70,7 +71,8 @@ impl<'a> Geo<'a> {
     pub fn is_covering(&self, field: &Field) -> bool {
         let DataType::Struct(members) = field.data_type() else { return false };
         let columns = self.document["columns"].as_object().into_iter().flatten();
-        let mut present = columns.filter(|(name, _)| self.footer.schema().index_of(name).is_ok());
+        let has = |name: &str| self.footer.is_some_and(|it| it.schema().index_of(name).is_ok());
+        let mut present = columns.filter(|(name, _)| has(name));
         present.any(|(_, column)| {
             let is_bound = |member: &str| {
                 CORNERS.iter().chain(&["zmin", "zmax"]).any(|corner| {
@@ -86,11 +88,11 @@ impl<'a> Geo<'a> {
     pub fn column(
         &self,
         field: &Field,
-        stored: &StoredType,
+        stored: Option<&StoredType>,
         loss: Loss,
         notices: &mut Vec<String>,
     ) -> Result<Option<Geometry>> {
-        let (name, logical) = (field.name(), from_logical_type(stored));
+        let (name, logical) = (field.name(), stored.and_then(from_logical_type));
         let listed = self.document["columns"].get(name).cloned();
         let Some(column) = listed.or_else(|| logical.clone()).or_else(|| from_extension(field))
         else {
@@ -140,7 +142,7 @@ impl<'a> Geo<'a> {
         let crs = match text.split_once(':') {
             Some(("srid", "0")) => return Ok(None),
             Some(("srid", code)) => Crs::from_parts(Some(("EPSG", code)), None),
-            Some(("projjson", key)) => match footer_value(self.footer, key) {
+            Some(("projjson", key)) => match self.footer.and_then(|it| footer_value(it, key)) {
                 Some(definition) => Crs::parse(definition),
                 None => {
                     Err(Error::invalid(format!("the footer lacks the coordinate system {key:?}")))

@@ -3,6 +3,7 @@
 mod column;
 mod describe;
 mod geo;
+mod memory;
 mod native;
 mod nested;
 mod ranged;
@@ -21,6 +22,7 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use crate::{Layer, LayerInfo, Loss, ReadOptions};
 use column::Column;
+pub use memory::{ArrowLayer, arrow_field};
 pub use ranged::{RangedParquet, Ranges};
 use source::{Part, Source};
 
