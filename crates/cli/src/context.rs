@@ -73,7 +73,11 @@ impl Context {
     }
 
     pub fn open(&self) -> Result<Database> {
-        Place::parse(self.named().map_or_else(nearest_folder, Ok)?)?.open(self.system())
+        self.place()?.open(self.system())
+    }
+
+    fn place(&self) -> Result<Place> {
+        Place::parse(self.named().map_or_else(nearest_folder, Ok)?)
     }
 
     /// A command to suggest, in backticks, ready to be pasted into a shell.
@@ -83,6 +87,12 @@ impl Context {
         let words: Vec<_> = db.chain(words.iter().copied()).map(shell_word).collect();
         format!("`strata {}`", words.join(" "))
     }
+}
+
+/// The database and the author that the command would take, given these for `--db` and `--author`.
+pub fn locate(db: Option<PathBuf>, author: Option<String>) -> Result<(Place, Arc<System>)> {
+    let context = Context::new(Global { db, json: false, author });
+    Ok((context.place()?, context.system()))
 }
 
 /// A word as a shell needs it, quoted only if it has to be.

@@ -2,7 +2,6 @@
 
 use std::error::Error as _;
 use std::io::{self, BufWriter, Write};
-use std::process::ExitCode;
 
 pub use geostrata_load::json::merged;
 use geostrata_model::{Error, Position};
@@ -94,7 +93,8 @@ impl Report {
         error.hint().map(concealed).into_iter().fold(report, Self::hint)
     }
 
-    pub fn print(self, form: Form) -> ExitCode {
+    /// Returns the exit status.
+    pub fn print(self, form: Form) -> u8 {
         let written = match form {
             Form::Text => write_lines(anstream::stdout().lock(), &self.lines),
             Form::Json => writeln!(io::stdout().lock(), "{}", Json::Object(self.json)),
@@ -108,9 +108,9 @@ impl Report {
                     io::stderr(),
                     "error: the command ran, but its output was lost: {cause}"
                 );
-                ExitCode::FAILURE
+                Status::Failed as u8
             }
-            _ => ExitCode::from(self.status as u8),
+            _ => self.status as u8,
         }
     }
 }

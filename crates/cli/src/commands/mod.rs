@@ -6,6 +6,7 @@ mod batch;
 mod check;
 mod checkin;
 mod checkout;
+mod completions;
 mod compress;
 mod conflicts;
 mod demo;
@@ -110,6 +111,7 @@ pub enum Command {
     Serve(serve::Args),
     #[command(subcommand)]
     User(user::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -149,6 +151,7 @@ impl Command {
             Self::Backup(args) => backup::run(context, args),
             Self::Serve(args) => serve::run(context, args),
             Self::User(args) => user::run(context, args),
+            Self::Completions(args) => Ok(completions::run(args)),
         }
     }
 }
