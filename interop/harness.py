@@ -34,17 +34,18 @@ def tool(name, *arguments):
 
 
 class Strata:
-    """A new database in a folder, which also takes its exports."""
+    """A folder that takes exports, with a new database in it unless `db` names another."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, db=None, variables=None):
+        self.folder, self.db, self.variables = folder, db or folder / "db", variables
         self.exports = 0
-        self("init")
+        if db is None:
+            self("init")
 
     def __call__(self, *words, status=0):
         """Runs a command, checks its exit status, and returns its JSON."""
-        command = [BINARY, *map(str, words), "--db", self.folder / "db", "--json"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = [BINARY, *map(str, words), "--db", self.db, "--json"]
+        done = subprocess.run(command, capture_output=True, text=True, env=self.variables)
         assert done.returncode == status, done.stderr
         return json.loads(done.stdout)
 

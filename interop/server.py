@@ -71,6 +71,11 @@ class Server:
         with response:
             return Answer(response.status, response.headers, response.read())
 
+    def open(self, path, user):
+        """An answer to read bit by bit."""
+        headers = {"Authorization": user.basic}
+        return DIRECT.open(urllib.request.Request(self.url + path, None, headers), timeout=120)
+
     def get(self, path, user=None, headers=None):
         return self.call("GET", path, user, headers=headers)
 
@@ -78,14 +83,16 @@ class Server:
 @contextlib.contextmanager
 def serve(strata, *options, config=None):
     """Serves the database of a `Strata` on a free loopback port. `config` is TOML text."""
-    command = [BINARY, "serve", "--db", strata.folder / "db", "--listen", "127.0.0.1:0", "--json"]
+    command = [BINARY, "serve", "--db", strata.db, "--listen", "127.0.0.1:0", "--json"]
     if config is not None:
         (strata.folder / "server.toml").write_text(config)
         command += ["--config", strata.folder / "server.toml"]
     log = strata.folder / "server.log"
     with (
         log.open("w") as errors,
-        subprocess.Popen([*command, *options], stdout=subprocess.PIPE, stderr=errors) as process,
+        subprocess.Popen(
+            [*command, *options], stdout=subprocess.PIPE, stderr=errors, env=strata.variables
+        ) as process,
     ):
         try:
             started = json.loads(process.stdout.readline() or "{}")

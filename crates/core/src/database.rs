@@ -105,6 +105,11 @@ impl Database {
         }
     }
 
+    /// Whether its catalog is on a server that several machines may use.
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
+    }
+
     /// Where the database is: its folder, or its catalog's address without secrets.
     pub fn address(&self) -> String {
         let place = if self.store.is_shared() { self.store.catalog.path() } else { self.path() };

@@ -1,5 +1,6 @@
 //! Work on a schedule. Each job has a thread of its own, so none holds up another.
 
+mod claim;
 mod task;
 
 use std::collections::HashSet;
@@ -55,6 +56,14 @@ impl Schedule {
             (None, Some(time)) => Ok(Self::Daily(time)),
             _ => Err(Error::invalid(format!("job {name} needs either `every` or `at`"))
                 .with_hint("write every = \"10m\", or at = \"02:30\" for once a day, in UTC")),
+        }
+    }
+
+    /// The least time from the start of one run to the start of the next.
+    fn gap(self) -> Duration {
+        match self {
+            Self::Every(pause) => pause,
+            Self::Daily(_) => DAY / 2,
         }
     }
 
@@ -141,24 +150,30 @@ impl Drop for Scheduler {
 
 fn keep(app: &App, schedule: Schedule, mut worker: Worker) {
     let (name, stop) = (worker.name.clone(), worker.stop.clone());
-    let (job, mut last) = (name.as_str(), None);
+    let (job, mut last, mut was_due) = (name.as_str(), None, false);
     loop {
-        let due = Instant::now() + schedule.wait(worker.db.now(), last.is_some());
+        let due = Instant::now() + schedule.wait(worker.db.now(), was_due);
         while !stop.load(Ordering::Relaxed) && Instant::now() < due {
             thread::park_timeout(due.saturating_duration_since(Instant::now()));
         }
         if stop.load(Ordering::Relaxed) {
             return;
         }
+        was_due = true;
+        let Some(claim) = claim::claim(&worker.db, job, schedule.gap()).transpose() else {
+            tracing::debug!(job, "job is another server's this time");
+            continue;
+        };
         let began = Instant::now();
         app.monitor.job_began(job);
-        let result = match catch_unwind(AssertUnwindSafe(|| worker.run(app))) {
-            Ok(result) => result.map_err(|error| match error.hint() {
-                Some(hint) => format!("{}; {hint}", with_causes(&error)),
-                None => with_causes(&error),
-            }),
-            Err(panic) => Err(panic_text(&*panic)),
-        };
+        let result =
+            match catch_unwind(AssertUnwindSafe(|| claim.and_then(|_claim| worker.run(app)))) {
+                Ok(result) => result.map_err(|error| match error.hint() {
+                    Some(hint) => format!("{}; {hint}", with_causes(&error)),
+                    None => with_causes(&error),
+                }),
+                Err(panic) => Err(panic_text(&*panic)),
+            };
         let took = began.elapsed();
         app.monitor.job_ended(job, result.is_ok(), took);
         // What stays as it was is told once, so that a frequent job does not flood the log.

@@ -3,14 +3,18 @@
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use geostrata_core::System;
 use geostrata_model::{Error, Result};
+use geostrata_remote::Place;
 use serde_json::json;
 
 use self::Step::{Run, Say, Stopped};
 use super::Cli;
 use crate::context::{Context, FOLDER, shell_word};
 use crate::report::{Form, Report, Status};
+use crate::secrets::concealed;
 use crate::text::{CYAN, Line, STRONG};
 
 /// Build a small utility network and walk through the whole workflow
@@ -18,6 +22,9 @@ use crate::text::{CYAN, Line, STRONG};
 pub struct Args {
     /// A new or empty folder [default: strata-demo, or the first free name after it]
     dir: Option<PathBuf>,
+    /// With a postgresql:// URL in --db, builds it there, with its segments in this bucket or folder
+    #[arg(long, value_name = "URL")]
+    segments: Option<String>,
 }
 
 const FILES: [(&str, &str); 7] = [
@@ -30,6 +37,8 @@ const FILES: [(&str, &str); 7] = [
     ("plan-parcels.csv", include_str!("plan-parcels.csv")),
 ];
 
+const AUTHOR: &str = "gis-office";
+
 enum Step {
     Say(&'static str),
     Run(&'static str),
@@ -41,7 +50,6 @@ const SCRIPT: &[Step] = &[
     Say(
         "A small power network: poles, the transformers on them, lines, and the parcels that they serve.",
     ),
-    Run("init"),
     Run("import poles.csv --key tag --xy x,y --crs EPSG:28992"),
     Run("import transformers.csv --key tag"),
     Run("import lines.csv --key tag --crs EPSG:28992"),
@@ -91,6 +99,11 @@ const NEXT: [&str; 4] = [
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let folder = prepare(args.dir)?;
+    let url = context.named_url();
+    let (db, shown) =
+        (url.unwrap_or(Path::new(FOLDER)), url.map(|url| concealed(&url.to_string_lossy())));
+    let place = Place::parse(url.map_or_else(|| folder.join(FOLDER), Path::to_owned))?;
+    place.create(args.segments.as_deref(), Arc::new(System { author: Some(AUTHOR.into()) }))?;
     std::env::set_current_dir(&folder).map_err(|cause| Error::io("enter", &folder, cause))?;
     let (mut lines, mut steps) = (Vec::new(), Vec::new());
     for step in SCRIPT {
@@ -103,7 +116,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             Run(command) => (command, Status::Done),
             Stopped(command) => (command, Status::Conflicts),
         };
-        let report = execute(command)?;
+        let report = execute(db, command)?;
         lines.push(Line::styled(CYAN, format!("$ strata {command}")));
         lines.extend(report.lines.into_iter().chain(report.asides));
         steps.push(json!({ "command": format!("strata {command}"), "status": report.status as u8, "result": report.json }));
@@ -115,8 +128,11 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     }
     // The variable would win over the demo's own database.
     let unset = std::env::var_os("STRATA_DB").map(|_| "  unset STRATA_DB".into());
-    let (database, folder) = (folder.join(FOLDER), folder.to_string_lossy());
-    let database = database.to_string_lossy();
+    let unset = shown
+        .as_ref()
+        .map(|url| format!("  export STRATA_DB={}", shell_word(url)).into())
+        .or(unset);
+    let (database, folder) = (shown.unwrap_or_else(|| place.name()), folder.to_string_lossy());
     let serve = format!("strata serve --db {}", shell_word(&database));
     let report = Report::new(json!({ "folder": folder, "database": database, "steps": steps }))
         .lines(lines)
@@ -137,7 +153,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     report.print(context.form);
     // Any free port will do, and the usual one may be taken.
     if agrees("Serve it now?") {
-        execute("serve --listen 127.0.0.1:0")
+        execute(db, "serve --listen 127.0.0.1:0")
     } else {
         Ok(Report::default())
     }
@@ -157,15 +173,11 @@ fn agrees(question: &str) -> bool {
 }
 
 /// Runs one command of the script on the demo's database, whatever the environment names.
-fn execute(command: &str) -> Result<Report> {
+fn execute(db: &Path, command: &str) -> Result<Report> {
     let words = ["strata".to_owned()].into_iter().chain(shlex::Shlex::new(command));
     let words: Vec<OsString> = words.map(Into::into).collect();
     let cli = Cli::read(&words).expect("the script's commands are well formed");
-    cli.command.run(&Context::with_defaults(
-        cli.global,
-        Some(FOLDER.into()),
-        Some("gis-office".into()),
-    ))
+    cli.command.run(&Context::with_defaults(cli.global, Some(db.into()), Some(AUTHOR.into())))
 }
 
 /// Makes the folder and puts the input files in it.

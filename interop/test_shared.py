@@ -1,0 +1,295 @@
+"""The catalog in PostgreSQL and the segments in S3."""
+
+import csv
+import itertools
+import json
+import random
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from http.client import HTTPException
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+
+from cluster import Cluster, Postgres
+from harness import BINARY, REFUSED, Strata
+from server import serve
+
+NOTES = "/data/v3/ed-fi/notes"
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres.running() as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(postgres, tmp_path):
+    return Cluster(postgres, tmp_path)
+
+
+@pytest.fixture
+def first(cluster):
+    machine = cluster.machine()
+    machine("init", "--segments", cluster.bucket.url)
+    return machine
+
+
+def load_points(strata, rows, seed=0, table="points"):
+    """A row takes about a kilobyte, and its key says nothing of its place."""
+    rng, path = np.random.default_rng(seed), strata.folder / "points.parquet"
+    x, y = np.random.default_rng(0).uniform(0, 1000, (2, rows))
+    filler = [rng.bytes(1000) for _ in range(rows)]
+    pq.write_table(pa.table({"id": range(rows), "x": x, "y": y, "filler": filler}), path)
+    strata("import", path, "--table", table, "--key", "id", "--xy", "x,y", "--crs", "EPSG:26910")
+    return path.stat().st_size
+
+
+def text(strata, table, *options):
+    return strata.export(table, "csv", *options).read_text()
+
+
+def stored(cluster):
+    listed = cluster.bucket.files.get_file_info(
+        fs.FileSelector(cluster.bucket.root, recursive=True)
+    )
+    return {file.base_name: file.path for file in listed if file.extension == "seg"}
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_the_demo_gives_the_same_on_both_forms(cluster, tmp_path):
+    def demo(*options):
+        machine = cluster.machine()
+        command = [BINARY, "demo", machine.folder / "demo", "--json", *options]
+        done = subprocess.run(command, capture_output=True, text=True, env=machine.variables)
+        assert done.returncode == 0, done.stderr
+        assert cluster.password not in done.stdout + done.stderr
+        told = ("inserted", "updated", "deleted", "state", "conflicts", "problems")
+        steps = json.loads(done.stdout)["steps"]
+        return [(step["status"], [step["result"].get(name) for name in told]) for step in steps]
+
+    assert demo("--db", cluster.url, "--segments", cluster.bucket.url) == demo()
+    assert cluster.machine()("conflicts", "study", status=3)["conflicts"] == 1
+
+
+def test_a_backup_moves_all_history_there_and_back(cluster, tmp_path):
+    machine = cluster.machine()
+    local = Strata(machine.folder, machine.folder / "db", machine.variables)
+    local("init")
+    load_points(local, 600)
+    local("version", "create", "work")
+    load_points(local, 500, seed=1)
+    local("row", "delete", "points", "7", "--version", "work")
+    local("compress")
+    local("backup", cluster.url, "--segments", cluster.bucket.url)
+    refusal = local("backup", cluster.url, "--segments", cluster.bucket.url, status=REFUSED)
+    assert "already" in refusal["error"]["message"]
+    shared = cluster.machine()
+    shared("backup", tmp_path / "back")
+    back = Strata(cluster.machine().folder, tmp_path / "back")
+    for copy in shared, back:
+        assert copy("log", "work") == local("log", "work")
+        assert copy("check") == local("check")
+        for at in "default@1", "default", "work":
+            assert text(copy, "points", "--at", at) == text(local, "points", "--at", at)
+
+
+def test_a_cold_machine_fetches_little_for_a_key_or_an_extent(cluster, first):
+    size = load_points(first, 30_000)
+    for question in ("--where", "id = 12345"), ("--bbox", "500,500,520,520"):
+        cold, cluster.s3.received = cluster.machine(), 0
+        answer = text(cold, "points", *question)
+        assert answer == text(first, "points", *question)
+        assert answer.count("\n") > 1
+        assert 0 < cluster.s3.received < size / 10
+        cluster.s3.received = 0
+        assert (text(cold, "points", *question), cluster.s3.received) == (answer, 0)
+
+
+def test_the_cache_keeps_to_its_size_and_mends_itself(cluster, first):
+    for table in "abcde":
+        load_points(first, 1000, ord(table), table)
+    small = cluster.machine(STRATA_CACHE_MB="3")
+    for table in "abcde":
+        assert text(small, table) == text(first, table)
+    copies = list((small.folder / "cache").rglob("*.seg"))
+    assert 0 < sum(copy.stat().st_blocks * 512 for copy in copies) <= 3_000_000
+    for copy in copies:
+        copy.write_bytes(copy.read_bytes().replace(b"\x07", b"\x08"))
+    assert text(small, "e") == text(first, "e")
+
+
+def test_damage_in_the_bucket_is_found_even_with_a_good_cache(cluster, first):
+    load_points(first, 1000)
+    ((name, path),) = stored(cluster).items()
+    content = bytearray(cluster.bucket.files.open_input_file(path).read())
+    content[50_000] ^= 1
+    with cluster.bucket.files.open_output_stream(path) as file:
+        file.write(content)
+    assert name in first("check", status=REFUSED)["problems"][0]
+    out = cluster.folder / "out.csv"
+    assert name in cluster.machine()("export", "points", out, status=REFUSED)["error"]["file"]
+
+
+@pytest.mark.parametrize("cut", ["before", "after"])
+def test_a_commit_whose_answer_is_lost_is_neither_dropped_nor_doubled(cluster, first, cut):
+    first("table", "create", "counts", "--column", "n:integer")
+    cuts = iter([None, cut])  # The first commit draws a key.
+    cluster.catalog.meddle = lambda data: next(cuts, None) if b"; COMMIT" in data else None
+    answer = first("row", "insert", "counts", "n=1", status=0 if cut == "after" else REFUSED)
+    assert next(cuts, "used") == "used"
+    if cut == "before":
+        assert "PostgreSQL" in answer["error"]["message"]
+        assert "nothing was written" in answer["error"]["hint"]
+    assert text(first, "counts").count("\n") == (2 if cut == "after" else 1)
+
+
+def test_a_replaced_file_stays_for_as_long_as_another_machine_reads_it(cluster, first):
+    cluster.sql("UPDATE storage SET grace = 3")
+    load_points(first, 20_000)
+    (old, *_), reader = stored(cluster), cluster.machine()
+    with serve(reader) as server:
+        user = server.user("reader", "reader")
+        # The feed holds its state open while the client takes its time.
+        with server.open("/feed?after=0", user) as feed:
+            lines = [feed.readline()]
+            load_points(first, 20_000, seed=1)
+            for _ in range(4):
+                first("compress")
+                time.sleep(1.5)
+            assert old not in {file for (file,) in cluster.sql("SELECT file FROM segments")}
+            assert old in stored(cluster)
+            lines += feed.readlines()
+        assert sum(b'"INSERT"' in line for line in lines) == 20_000
+    wait_until(lambda: first("compress") and old not in stored(cluster))
+    assert set(stored(cluster)) >= {f for (f,) in cluster.sql("SELECT file FROM segments") if f}
+
+
+def test_a_scheduled_job_runs_on_one_server(cluster, first):
+    config = '[[jobs]]\nkind = "compress"\nevery = "1h"\n[log]\nlevel = "debug"'
+    with ExitStack() as stack:
+        servers = [stack.enter_context(serve(cluster.machine(), config=config)) for _ in range(3)]
+        wait_until(lambda: all("job" in server.log.read_text() for server in servers))
+        assert sum("job ran" in server.log.read_text() for server in servers) == 1
+
+
+class Traffic:
+    """Clients that take each request to any of the servers."""
+
+    def __init__(self, servers, token):
+        self.servers, self.token, self.stop = servers, token, threading.Event()
+        self.acknowledged, self.posts, self.refusals = set(), 0, set()
+        self.copy, self.position = {}, 0
+
+    def call(self, method, path, body=None):
+        """The answer, unless the server or one of its services is away."""
+        try:
+            answer = random.choice(self.servers).call(method, path, self.token, body)
+        except (OSError, HTTPException):
+            return None
+        if answer.status == 503:
+            self.refusals.add(answer.json()["detail"])
+            time.sleep(0.1)
+            return None
+        assert answer.status < 300, answer.body
+        return answer
+
+    def write(self, name, root=""):
+        # Large enough that merging a few of them makes a file.
+        note = {"tag": name, "body": random.randbytes(20_000).hex()}
+        return self.call("POST", root + NOTES, note) is not None
+
+    def edit(self, writer):
+        for count in itertools.takewhile(lambda _: not self.stop.is_set(), itertools.count()):
+            if self.write(name := f"{writer}-{count}"):
+                self.acknowledged.add(name)
+
+    def post(self):
+        for count in itertools.takewhile(lambda _: not self.stop.is_set(), itertools.count()):
+            name = f"posted-{count}"
+            if self.write(name, "/versions/crew") and self.call(
+                "POST", "/api/versions/crew/post", {}
+            ):
+                self.acknowledged.add(name)
+                self.posts += 1
+
+    def catch_up(self):
+        versions = self.call("GET", "/changeQueries/v1/availableChangeVersions")
+        newest = versions.json()["newestChangeVersion"] if versions else 0
+        window = f"{NOTES}?minChangeVersion={self.position + 1}&maxChangeVersion={newest}"
+        page = "&limit=7"
+        while newest > self.position and (answer := self.call("GET", window + page)):
+            self.copy |= {row["tag"]: row["body"] for row in answer.json()}
+            if not (token := answer.headers["Next-Page-Token"]):
+                self.position = newest
+            page = f"&pageToken={token}&pageSize=7"
+
+    def follow(self):
+        while not self.stop.wait(0.2):
+            self.catch_up()
+
+    def wait_for_progress(self):
+        writes, posts, position = len(self.acknowledged), self.posts, self.position
+        wait_until(lambda: len(self.acknowledged) > writes + 20 and self.posts > posts)
+        wait_until(lambda: self.position > position)
+
+
+def test_three_servers_lose_nothing_while_they_and_their_services_fail(cluster, first):
+    cluster.sql("UPDATE storage SET grace = 20")
+    load_points(first, 1000)
+    first(
+        "table", "create", "notes", "--column", "tag:text", "--column", "body:text", "--key", "tag"
+    )
+    first("version", "create", "crew")
+    config = '[[jobs]]\nkind = "compress"\nevery = "2s"'
+    with ExitStack() as stack, ThreadPoolExecutor(5) as pool:
+        servers = [stack.enter_context(serve(cluster.machine(), config=config)) for _ in range(3)]
+        user = servers[0].user("vendor")
+        traffic = Traffic(servers, servers[0].token(user))
+        live = stack.enter_context(servers[1].open("/feed/live?start=now&table=notes", user))
+        work = [pool.submit(traffic.edit, f"w{n}") for n in range(3)]
+        work += [pool.submit(traffic.post), pool.submit(traffic.follow)]
+        try:
+            assert any(b'"INSERT"' in line for line in itertools.islice(live, 20))
+            traffic.wait_for_progress()
+            servers[0].process.kill()
+            traffic.wait_for_progress()
+            cluster.postgres("crash")
+            wait_until(lambda: any("PostgreSQL" in refusal for refusal in traffic.refusals))
+            cluster.postgres("resume")
+            traffic.wait_for_progress()
+            cluster.s3.up = False
+            cold = cluster.machine()("export", "points", first.folder / "out.csv", status=REFUSED)
+            assert (cold["error"]["kind"], "S3 bucket" in cold["error"]["message"]) == (
+                "unavailable",
+                True,
+            )
+            cluster.s3.up = True
+            traffic.wait_for_progress()
+        finally:
+            traffic.stop.set()
+            for each in work:
+                each.result()
+        newest = first("log")["states"][0]["state"]
+        wait_until(lambda: traffic.catch_up() or traffic.position >= newest)
+        assert all(cluster.password not in server.log.read_text() for server in servers)
+    last = cluster.machine()
+    with last.export("notes", "csv").open(newline="") as file:
+        notes = {row["tag"]: row["body"] for row in csv.DictReader(file)}
+    assert notes.keys() >= traffic.acknowledged
+    assert notes == traffic.copy
+    assert last("check")["problems"] == []
+    assert cluster.sql("SELECT count(file) > 1 FROM segments") == [(True,)]
