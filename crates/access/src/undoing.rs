@@ -113,7 +113,8 @@ impl Session {
     }
 }
 
-fn named_or<'a>(named: Option<&'a str>, owner: &'a Version) -> Result<&'a str> {
+/// The version to change: the one that was named, or else the one that a state belongs to.
+pub fn named_or<'a>(named: Option<&'a str>, owner: &'a Version) -> Result<&'a str> {
     if named.is_none() && owner.deleted {
         let message =
             format!("that state was made in version {}, which has been deleted", owner.name);

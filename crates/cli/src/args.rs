@@ -187,12 +187,8 @@ pub fn table_of_either_side(db: &Database, version: &str, name: &str) -> Result<
 
 /// Starts a draft of the version that was named, or else of the one that a state belongs to.
 pub fn edit_named_or(db: &Database, named: Option<&str>, owner: &Version) -> Result<Draft> {
-    if named.is_none() && owner.deleted {
-        let message =
-            format!("that state was made in version {}, which has been deleted", owner.name);
-        return Err(Error::invalid(message).with_hint("name the version to change with --version"));
-    }
-    db.edit(named.unwrap_or(&owner.name))
+    let name = geostrata_access::named_or(named, owner);
+    db.edit(name.map_err(|error| error.with_hint("name the version to change with --version"))?)
 }
 
 #[derive(clap::Args, Debug)]

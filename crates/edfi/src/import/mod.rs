@@ -2,7 +2,6 @@
 
 mod openapi;
 mod tables;
-mod yaml;
 
 use std::path::Path;
 
@@ -19,11 +18,11 @@ pub(crate) use self::tables::{conform, is_selected, require_known};
 /// and objects are kept as JSON. Returns notices of what could not be carried over.
 pub fn import_openapi(draft: &mut Draft, path: &Path, only: &[String]) -> Result<Vec<String>> {
     let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
-    let text = text.trim_start_matches('\u{feff}');
-    let document = match text.trim_start().starts_with('{') {
-        true => serde_json::from_str(text)
-            .map_err(|cause| Error::invalid(format!("this is not valid JSON: {cause}"))),
-        false => yaml::parse(text),
+    let wrong = |form, cause: String| Error::invalid(format!("this is not valid {form}: {cause}"));
+    let document = match path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+        true => serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|e| wrong("JSON", e.to_string())),
+        false => serde_norway::from_str(&text).map_err(|e| wrong("YAML", e.to_string())),
     };
     let mut notices = Vec::new();
     let all = document.and_then(|document| definitions(&document, &mut notices));

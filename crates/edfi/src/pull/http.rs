@@ -1,18 +1,17 @@
 //! Requests to a server: with a token, and again after a failure that may pass.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_remote::web;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use ureq::http::{HeaderMap, Response};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
-use url::{Host, Url};
+use url::Url;
 
 use super::{Credentials, PullOptions};
 
@@ -57,12 +56,7 @@ fn shown(url: &Url) -> &str {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+    url.host_str().is_some_and(web::is_loopback)
 }
 
 /// An address to which credentials may go.
@@ -83,21 +77,8 @@ pub(super) fn address(text: &str, options: &PullOptions) -> Result<Url> {
 
 impl<'a> Http<'a> {
     pub fn new(root: &Url, options: &'a PullOptions) -> Self {
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs no CMake")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider)
-            .root_certs(RootCerts::new_with_certs(&roots));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(options.timeout))
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .accept("application/json")
-            .user_agent(concat!("geostrata/", env!("CARGO_PKG_VERSION")));
-        let config = if is_loopback(root) { config.proxy(None) } else { config };
+        let config = web::client(root.host_str().unwrap_or_default(), None, options.timeout)
+            .accept("application/json");
         Self {
             agent: config.build().new_agent(),
             options,

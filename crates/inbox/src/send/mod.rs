@@ -4,10 +4,10 @@ mod mail;
 mod webhook;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::Path;
 
 use geostrata_model::{Error, Result};
+use geostrata_remote::web::is_loopback;
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -63,11 +63,6 @@ impl Senders {
         };
         sent.unwrap_or_else(|| Err(Failure::Permanent("its server is no longer configured".into())))
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 /// The certificates in a PEM file, which has at least one.

@@ -1,14 +1,13 @@
 //! Notices as JSON, by HTTP POST.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use geostrata_model::{Error, Result};
+use geostrata_remote::web::client;
 use jiff::Timestamp;
 use ring::hmac;
 use ureq::Agent;
 use ureq::http::Uri;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::{Failure, authorities, is_loopback};
 use crate::Notice;
@@ -26,29 +25,17 @@ impl Poster {
         let url = hook.url.expose().parse::<Uri>().unwrap_or_default();
         let local = url.host().is_some_and(is_loopback);
         let roots = match (url.scheme_str(), &hook.ca_file) {
-            (Some("https"), Some(file)) => authorities(&base.join(file))?,
-            (Some("https"), None) => rustls_native_certs::load_native_certs().certs,
-            (Some("http"), _) if local || hook.allow_http => Vec::new(),
+            (Some("https"), Some(file)) => Some(authorities(&base.join(file))?),
+            (Some("https"), None) => None,
+            (Some("http"), _) if local || hook.allow_http => Some(Vec::new()),
             (Some("http"), _) => {
                 return Err(Error::refused(format!("webhook {name} would not be encrypted"))
                     .with_hint("use an https URL, or set allow_http = true"));
             }
             _ => return Err(Error::invalid(format!("webhook {name} has no http or https URL"))),
         };
-        let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs no CMake")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider)
-            .root_certs(RootCerts::new_with_certs(&roots));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(hook.timeout))
-            .max_redirects(0)
-            .max_idle_connections(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("geostrata/", env!("CARGO_PKG_VERSION")));
-        let config = if local { config.proxy(None) } else { config };
+        let config =
+            client(url.host().unwrap_or_default(), roots, hook.timeout).max_idle_connections(0);
         let (variable, file) = (hook.secret_env.as_deref(), hook.secret_file.as_deref());
         let key = Secret::fetch("secret", variable, file, base)?
             .map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes()));

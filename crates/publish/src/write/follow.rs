@@ -57,7 +57,12 @@ pub fn follow(
                     }
                 }
             }
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Io | ErrorKind::Busy | ErrorKind::Unavailable
+                ) =>
+            {
                 tell(Event::Retrying(&error, wait));
                 polls(wait).for_each(drop);
                 wait = LONGEST_WAIT.min(wait * 2);

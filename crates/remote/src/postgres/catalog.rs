@@ -234,7 +234,10 @@ impl Transaction for Open<'_> {
         }
         // After a failed statement, COMMIT would roll back and call that a success.
         match self.connection.ask("SELECT 1; COMMIT") {
-            Ok(_) => Ok(drop(held(&self.connection.undo).take())),
+            Ok(_) => {
+                *held(&self.connection.undo) = None;
+                Ok(())
+            }
             Err(error) if error.kind() != ErrorKind::Unavailable => Err(error),
             Err(error) => {
                 drop(self.connection.ask("ROLLBACK"));

@@ -44,12 +44,18 @@ pub(crate) fn identify(visit: &Visit) -> Result<Option<Session>, Problem> {
             .session(value.trim())?
             .ok_or_else(|| unknown("the token is unknown, expired or revoked")),
         "basic" => {
-            let pair = STANDARD.decode(value.trim()).unwrap_or_default();
-            let pair = String::from_utf8_lossy(&pair);
-            let (key, secret) = pair.split_once(':').unwrap_or_default();
-            gate.session_of(key, secret)?.ok_or_else(wrong_secret)
+            let (key, secret) = basic(text).unwrap_or_default();
+            gate.session_of(&key, &secret)?.ok_or_else(wrong_secret)
         }
         _ => Err(unknown("the Authorization header is neither Bearer nor Basic")),
     };
     session.map(Some)
+}
+
+/// The key and the secret in an `Authorization` header of that kind.
+pub(crate) fn basic(authorization: &str) -> Option<(String, String)> {
+    let (_, encoded) =
+        authorization.split_once(' ').filter(|(how, _)| how.eq_ignore_ascii_case("basic"))?;
+    let text = String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    text.split_once(':').map(|(key, secret)| (key.to_owned(), secret.to_owned()))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use geostrata_model::{Constraint, Error, ErrorKind};
 use serde_json::json;
@@ -73,10 +73,6 @@ pub(super) async fn in_edfi_terms(response: Response) -> Response {
     let mut response = problem.into_response();
     for name in [header::ALLOW, header::RETRY_AFTER] {
         response.headers_mut().extend(head.headers.remove(&name).map(|value| (name, value)));
-    }
-    // These come before the request's body is read, which ends the connection.
-    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::METHOD_NOT_ALLOWED) {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }

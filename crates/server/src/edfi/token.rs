@@ -6,22 +6,14 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use jiff::SignedDuration;
 use serde_json::json;
 
+use crate::accounts::basic;
 use crate::{Problem, Reply, Visit};
 
 /// Some clients renew only every 28 minutes, whatever they are told.
 const LIFE: SignedDuration = SignedDuration::from_hours(1);
-
-fn basic(authorization: &str) -> Option<(String, String)> {
-    let (_, encoded) =
-        authorization.split_once(' ').filter(|(how, _)| how.eq_ignore_ascii_case("basic"))?;
-    let text = String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()?;
-    text.split_once(':').map(|(key, secret)| (key.to_owned(), secret.to_owned()))
-}
 
 pub(super) async fn issue(visit: Visit, body: Bytes) -> Reply {
     let refusal =
