@@ -1,1 +1,37 @@
-//! Python bindings of Geostrata.
+//! The native half of the Python package `geostrata`. The Python half gives the signatures, their
+//! defaults and their documentation, and passes every option by keyword.
+//!
+//! Rows cross as Arrow streams, and reports as the JSON that the command line prints.
+
+mod call;
+mod database;
+mod files;
+mod history;
+mod merging;
+mod options;
+mod rows;
+mod stream;
+mod transaction;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `strata` command, and returns its exit status.
+#[pyfunction]
+fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
+    py.detach(|| geostrata::cli::run(&words))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<database::Database>()?;
+    module.add_class::<history::Diff>()?;
+    module.add_class::<rows::Rows>()?;
+    module.add_class::<transaction::Transaction>()?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
+    module.add_function(wrap_pyfunction!(files::extract, module)?)?;
+    module.add_function(wrap_pyfunction!(files::extract_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(files::moments, module)?)
+}

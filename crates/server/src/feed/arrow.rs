@@ -1,14 +1,13 @@
 //! The feed's events as an Arrow IPC stream, a row each.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray, TimestampMicrosecondArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::Field as ArrowField;
 use arrow::ipc::writer::StreamWriter;
 use geostrata_access::{Position, Step};
 use geostrata_core::{State, TableDiff, key_text};
+use geostrata_formats::arrow_field;
 use geostrata_model::convert::Builder;
 use geostrata_model::{Column, Field, Result, Table, Type, Value};
 use serde_json::json;
@@ -62,18 +61,6 @@ fn array<'a>(ty: Type, mut cells: impl ExactSizeIterator<Item = &'a Value>) -> R
     let mut builder = Builder::new(ty, cells.len());
     cells.try_for_each(|cell| builder.push(cell))?;
     Ok(builder.finish())
-}
-
-/// A geometry is marked as GeoArrow's WKB.
-fn arrow_field(field: &Field) -> ArrowField {
-    let plain = ArrowField::new(&field.name, field.ty.arrow(), true);
-    let Some(geometry) = &field.geometry else { return plain };
-    let mut about = json!({ "crs": geometry.crs.as_ref().and_then(|crs| crs.projjson()), "edges": geometry.edges });
-    about.as_object_mut().into_iter().for_each(|about| about.retain(|_, value| !value.is_null()));
-    plain.with_metadata(HashMap::from([
-        ("ARROW:extension:name".to_owned(), "geoarrow.wkb".to_owned()),
-        ("ARROW:extension:metadata".to_owned(), about.to_string()),
-    ]))
 }
 
 impl Batches {

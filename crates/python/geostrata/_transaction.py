@@ -1,0 +1,199 @@
+"""Changes to one version that become one state."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any, Literal, Self
+from weakref import WeakSet
+
+from geostrata import _native, _values
+from geostrata._errors import outcome, warn
+from geostrata._records import Counts, Outcome, Record, parsed
+from geostrata._rows import Rows
+from geostrata._values import ArrowStream, Bbox, By, Crs, Names, Side, cell, options
+
+
+class _Open(threading.local):
+    """The transactions that a thread has begun and not ended."""
+
+    def __init__(self) -> None:
+        self.transactions: WeakSet[Transaction] = WeakSet()
+
+
+_open = _Open()
+
+
+def being_edited(address: str) -> set[str]:
+    """The versions of a database that this thread has a transaction on."""
+    return {it.version for it in _open.transactions if it._address == address and it._is_open}
+
+
+def _cells(values: Mapping[str, object]) -> dict[str, object]:
+    return {"names": list(values), "values": [cell(value) for value in values.values()]}
+
+
+class Transaction:
+    """Changes to one version, from `Database.edit`. Other writers of it wait until it ends.
+
+    A `with` block commits it, or rolls it back on an exception. Constraints are checked at the
+    commit, so the order of changes is free. A step that is refused changes nothing, and the
+    transaction can go on. One that is interrupted ends it.
+    """
+
+    outcome: Outcome | None = None
+    """What the commit did, once there has been one."""
+
+    def __init__(self, native: _native.Transaction, address: str, message: str) -> None:
+        self._native, self._address, self._is_open = native, address, True
+        self.version = native.version()
+        self.message = message
+        _open.transactions.add(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if kind is not None:
+            self.rollback()
+        elif self._is_open:
+            self.commit()
+
+    def __repr__(self) -> str:
+        return f"<Transaction on {self.version}, {'open' if self._is_open else 'ended'}>"
+
+    def commit(self, *, dry_run: bool = False) -> Outcome:
+        """Ends it with one durable state. `dry_run` checks and counts, and writes nothing."""
+        try:
+            self.outcome = outcome(self._native.commit(self.message, dry_run))
+        finally:
+            self.rollback()
+        return self.outcome
+
+    def rollback(self) -> None:
+        """Ends it, and drops its changes."""
+        self._is_open = False
+        self._native.rollback()
+
+    def read(
+        self,
+        table: str,
+        *,
+        columns: Names | None = None,
+        bbox: Bbox | None = None,
+        where: str | None = None,
+        keys: Iterable[object] | None = None,
+        crs: Crs | None = None,
+        with_batch: bool = False,
+        accept_loss: bool = False,
+    ) -> Rows:
+        """Like `Database.read`, with the changes so far."""
+        return Rows(self._native.read(**options(locals())))
+
+    def get(self, table: str, key: object) -> Record | None:
+        """Like `Database.get`, with the changes so far."""
+        return self.read(table, keys=[key]).first()
+
+    def sql(
+        self,
+        sql: str,
+        params: Iterable[object] | None = None,
+        *,
+        tables: Mapping[str, ArrowStream] | None = None,
+    ) -> Rows:
+        """Like `Database.sql`, with the changes so far."""
+        return Rows(self._native.sql(**options(locals())))
+
+    def execute(
+        self,
+        sql: str,
+        params: Iterable[object] | None = None,
+        *,
+        tables: Mapping[str, ArrowStream] | None = None,
+    ) -> Counts:
+        """Runs INSERT, UPDATE and DELETE. Returns how many rows the last statement was about."""
+        return Counts(parsed(self._native.execute(**options(locals()))))
+
+    def write(
+        self,
+        table: str,
+        data: ArrowStream,
+        *,
+        expect: Literal["any", "new", "existing"] = "any",
+        accept_loss: bool = False,
+    ) -> None:
+        """Inserts and updates rows by their keys. Columns that `data` lacks are left alone.
+
+        `expect` makes it an error for a key to exist already, or not to.
+        """
+        warn(self._native.bulk("write", **options(locals())))
+
+    def replace(
+        self, table: str, data: ArrowStream, *, bbox: Bbox | None = None, accept_loss: bool = False
+    ) -> None:
+        """Like `write`, and deletes the rows that `data` lacks: all, or those that touch `bbox`."""
+        warn(self._native.bulk("replace", **options(locals())))
+
+    def delete_rows(self, table: str, data: ArrowStream) -> None:
+        """Deletes the rows whose keys are in `data`. Keys that have no row are passed over."""
+        warn(self._native.bulk("delete", **options(locals())))
+
+    def insert(self, table: str, values: Mapping[str, object]) -> Any:
+        """Adds a row and returns its key. Columns left out are null; a surrogate key is drawn."""
+        key = self._native.insert(table=table, **_cells(values))
+        return key[0] if len(key) == 1 else tuple(key)
+
+    def update(self, table: str, key: object, values: Mapping[str, object]) -> None:
+        """Changes some cells of a row. If they change its key, references to it follow."""
+        self._native.update(table=table, key=_values.key(key), **_cells(values))
+
+    def delete(self, table: str, key: object) -> None:
+        """Deletes a row."""
+        self._native.delete(table=table, key=_values.key(key))
+
+    def create_table(
+        self,
+        table: str,
+        columns: Mapping[str, str],
+        *,
+        key: Names | None = None,
+        crs: Crs | None = None,
+    ) -> None:
+        """Creates an empty table from names and types. Without a key it gets a surrogate, `fid`."""
+        rest = options(locals(), without=["columns"])
+        self._native.create_table(columns=list(columns.items()), **rest)
+
+    def rename_table(self, table: str, name: str) -> None:
+        """Gives a table another name."""
+        self._native.alter_table("rename", table=table, name=name)
+
+    def drop_table(self, table: str) -> None:
+        """Drops a table. Earlier states keep it."""
+        self._native.drop_table(table)
+
+    def add_column(self, table: str, name: str, type: str, *, crs: Crs | None = None) -> None:
+        """Adds a column, which is null in every row."""
+        self._native.alter_table("add_column", **options(locals()))
+
+    def rename_column(self, table: str, name: str, to: str) -> None:
+        """Gives a column another name."""
+        self._native.alter_table("rename_column", table=table, name=name, to=to)
+
+    def drop_column(self, table: str, name: str) -> None:
+        """Drops a column and its constraints. Earlier states keep its values."""
+        self._native.alter_table("drop_column", table=table, name=name)
+
+    def revert(self, state: int, *, by: By = "attribute", favor: Side | None = None) -> None:
+        """Takes one state's changes back out, keeping what has been done since."""
+        hint = 'favor="edit" undoes these too, and favor="target" keeps the later work'
+        outcome(self._native.revert(state=state, by=by, favor=favor), hint)
+
+    def restore(
+        self, at: str, *, table: Names | None = None, keys: Iterable[object] | None = None
+    ) -> None:
+        """Makes everything, some tables, or some rows of one table as they were at a reference."""
+        self._native.restore(**options(locals()) | {"table": _values.names(table)})

@@ -1,0 +1,153 @@
+"""Python's values as the few types that the native half takes, and back."""
+
+import datetime as dt
+import json
+import numbers
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, Literal, Protocol, TypeAlias
+from uuid import UUID
+
+
+class ArrowStream(Protocol):
+    """A pyarrow table or reader, a (Geo)pandas or Polars frame, a DuckDB relation, and others."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class HasAuthority(Protocol):
+    """Such as a `pyproj.CRS`."""
+
+    def to_string(self) -> str: ...
+
+
+File: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Iterable[str]
+Moment: TypeAlias = str | dt.date
+Crs: TypeAlias = str | int | HasAuthority
+Bbox: TypeAlias = Iterable[float]
+Side: TypeAlias = Literal["edit", "target"]
+By: TypeAlias = Literal["attribute", "object"]
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
+Visibility: TypeAlias = Literal["public", "protected", "private"]
+
+
+def cell(value: Any) -> bool | int | float | str | bytes | None:
+    """Whatever has no type of its own here is text, as in CSV. The column's type reads it."""
+    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
+    if value is None or (pandas and (value is pandas.NA or value is pandas.NaT)):
+        return None
+    if numpy and isinstance(value, numpy.datetime64):
+        return None if numpy.isnat(value) else str(value)
+    if numpy and isinstance(value, numpy.bool_):
+        return bool(value)
+    match value:
+        case bool() | float() | str() | bytes():
+            return value
+        case numbers.Integral():
+            return int(value) if -(2**63) <= int(value) < 2**63 else str(value)
+        case numbers.Real():
+            return float(value)
+        case Decimal():
+            return format(value, "f")
+        case dt.date() | dt.time():
+            return value.isoformat()
+        case UUID():
+            return str(value)
+        case bytearray() | memoryview():
+            return bytes(value)
+        case dict() | list():
+            return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    if isinstance(wkb := getattr(value, "wkb", None), bytes):
+        return wkb
+    raise TypeError(f"a cell cannot hold a value of type {type(value).__name__}")
+
+
+def key(value: object) -> list[object]:
+    """A key of several columns is a tuple."""
+    return [cell(part) for part in (value if isinstance(value, tuple | list) else [value])]
+
+
+def stream(data: Any) -> ArrowStream:
+    pandas, geopandas = sys.modules.get("pandas"), sys.modules.get("geopandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        import pyarrow
+
+        # An index without a name is only the rows' places in some earlier frame.
+        named = [name for name in data.index.names if name is not None]
+        data = data.reset_index(named) if named else data
+        if geopandas and any(str(dtype) == "geometry" for dtype in data.dtypes):
+            data = geopandas.GeoDataFrame(data).to_arrow(index=False)
+        else:
+            data = pyarrow.Table.from_pandas(data, preserve_index=False)
+    if not hasattr(data, "__arrow_c_stream__"):
+        kind = type(data).__name__
+        raise TypeError(f"expected a data frame or an object with __arrow_c_stream__, not {kind}")
+    arrow: ArrowStream = data
+    return arrow
+
+
+def names(given: Names | None) -> list[str] | None:
+    if given is None:
+        return None
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _moment(moment: Moment) -> str:
+    return moment.isoformat() if isinstance(moment, dt.date) else moment
+
+
+def _crs(crs: Crs) -> str:
+    if isinstance(crs, int):
+        return f"EPSG:{crs}"
+    return crs if isinstance(crs, str) else crs.to_string()
+
+
+def _several(name: str, values: Iterable[object]) -> Iterable[object]:
+    if isinstance(values, str | bytes | Mapping):
+        raise TypeError(f"{name} must be a list, not {type(values).__name__}")
+    return values
+
+
+_OPTIONS: dict[str, Callable[[Any], object]] = {
+    "at": _moment,
+    "bbox": lambda bbox: ",".join(repr(float(edge)) for edge in bbox),
+    "columns": names,
+    "crs": _crs,
+    "data": stream,
+    "ignore": names,
+    "key": names,
+    "keys": lambda keys: [key(each) for each in _several("keys", keys)],
+    "moment": _moment,
+    "params": lambda params: [cell(each) for each in _several("params", params)],
+    "prune_before": _moment,
+    "since": _moment,
+    "tables": lambda tables: [(name, stream(data)) for name, data in tables.items()],
+    "url": os.fspath,
+    "xy": tuple,
+}
+
+
+def options(arguments: Mapping[str, object], *, without: Sequence[str] = ()) -> dict[str, object]:
+    """A function's arguments, from its `locals()`, for the native function of the same name."""
+    return {
+        name: _OPTIONS[name](value) if name in _OPTIONS else value
+        for name, value in arguments.items()
+        if value is not None and name != "self" and name not in without
+    }
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "date": dt.date.fromisoformat,
+    "decimal": Decimal,
+    "instant": dt.datetime.fromisoformat,
+    "time": dt.time.fromisoformat,
+    "timestamp": dt.datetime.fromisoformat,
+}
+
+
+def reader(type_name: str) -> Callable[[str], object] | None:
+    """What reads the text that cells of a type come as, if they do."""
+    return _READERS.get(type_name.partition("(")[0])

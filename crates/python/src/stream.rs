@@ -1,0 +1,163 @@
+//! The Arrow C stream interface, in both directions. Buffers are shared, not copied.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::thread::ThreadId;
+use std::time::Instant;
+
+use arrow::array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::ffi::FFI_ArrowSchema;
+use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use geostrata::files::{ArrowLayer, Layer, Loss, arrow_field};
+use geostrata::{Error, ErrorKind, Field, Result, Rows, in_order};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::call::{GLANCE, in_full, raised, require_same_process};
+
+const STREAM: &CStr = c"arrow_array_stream";
+const SCHEMA: &CStr = c"arrow_schema";
+
+/// Rows that any thread may hold on to.
+pub(crate) type Shared = Arc<dyn Rows + Send>;
+
+/// Reads what an object's `__arrow_c_stream__` gives, to its end.
+pub(crate) fn take(name: &str, data: &Bound<'_, PyAny>, loss: Loss) -> PyResult<ArrowLayer> {
+    let py = data.py();
+    let capsule = data.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let pointer = capsule.pointer_checked(Some(STREAM))?;
+    // SAFETY: a capsule of this name holds such a stream, and `capsule` keeps it alive. Moving it
+    // out leaves one that is marked as released, which is what the capsule's destructor expects.
+    #[expect(unsafe_code, reason = "the interface is a C pointer")]
+    let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
+    let unreadable = |cause| raised(Error::invalid("the data cannot be read").because(cause));
+    let mut reader = py.detach(|| ArrowArrayStreamReader::try_new(stream)).map_err(unreadable)?;
+    // The stream's maker may be tied to this thread, as a database cursor is.
+    let mut batches = Vec::new();
+    while let Some(batch) = py.detach(|| reader.next()) {
+        py.check_signals()?;
+        batches.push(batch.map_err(unreadable)?);
+    }
+    ArrowLayer::new(name, &reader.schema(), &batches, loss).map_err(raised)
+}
+
+/// Every column of a layer, in its own type.
+pub(crate) fn whole(layer: &dyn Layer) -> Result<Box<dyn Rows + '_>> {
+    layer.rows(&Vec::from_iter(layer.info().fields.iter().map(|field| field.ty).enumerate()))
+}
+
+/// The batches of one part that have rows.
+pub(crate) fn part(rows: &dyn Rows, index: usize) -> Result<Vec<RecordBatch>> {
+    rows.read(index)?.filter(|batch| !matches!(batch, Ok(it) if it.num_rows() == 0)).collect()
+}
+
+fn schema(fields: &[Field]) -> SchemaRef {
+    Arc::new(Schema::new(Vec::from_iter(fields.iter().map(arrow_field))))
+}
+
+pub(crate) fn give_schema<'py>(py: Python<'py>, rows: &Shared) -> PyResult<Bound<'py, PyCapsule>> {
+    let schema = FFI_ArrowSchema::try_from(&*schema(rows.fields()));
+    PyCapsule::new_with_value(py, schema.map_err(|cause| raised(cause.into()))?, SCHEMA)
+}
+
+pub(crate) fn give<'py>(py: Python<'py>, rows: &Shared) -> PyResult<Bound<'py, PyCapsule>> {
+    require_same_process().map_err(raised)?;
+    let reader = Reader {
+        schema: schema(rows.fields()),
+        unstarted: Some(rows.clone()),
+        parts: None,
+        ready: Vec::new().into_iter(),
+        caller: std::thread::current().id(),
+        glanced: Instant::now(),
+    };
+    PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), STREAM)
+}
+
+/// A part, or none after the last. Without that mark, a thread that died would pass for the end.
+type Message = Result<Option<Vec<RecordBatch>>>;
+
+/// Hands out batches in order, while every core reads a few parts ahead. Dropping it stops them.
+struct Reader {
+    schema: SchemaRef,
+    /// Nothing is read for a consumer that only wants the schema.
+    unstarted: Option<Shared>,
+    parts: Option<Receiver<Message>>,
+    ready: std::vec::IntoIter<RecordBatch>,
+    caller: ThreadId,
+    glanced: Instant,
+}
+
+fn failed(message: &str) -> Error {
+    Error::new(ErrorKind::Io, message)
+}
+
+fn start(rows: Shared) -> Result<Receiver<Message>> {
+    let (sender, receiver) = sync_channel(1);
+    let produce = move || {
+        let send = |batches| sender.send(Ok(Some(batches))).map_err(|_| failed("it was dropped"));
+        let done = in_order(rows.parts(), |index| part(&*rows, index), send);
+        // Nobody is left to tell, if this fails.
+        let _ = sender.send(done.map(|()| None));
+    };
+    let started = std::thread::Builder::new().spawn(produce);
+    started.map(|_| receiver).map_err(|cause| failed("cannot start a thread").because(cause))
+}
+
+impl Reader {
+    fn pull(&mut self) -> Result<Option<RecordBatch>> {
+        if let Some(rows) = self.unstarted.take() {
+            self.parts = Some(start(rows)?);
+        }
+        loop {
+            self.glance()?;
+            if let Some(batch) = self.ready.next() {
+                let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+                let (schema, arrays) = (self.schema.clone(), batch.columns().to_vec());
+                return Ok(Some(RecordBatch::try_new_with_options(schema, arrays, &options)?));
+            }
+            let Some(parts) = &self.parts else { return Ok(None) };
+            match parts.recv_timeout(GLANCE) {
+                Ok(message) => match message? {
+                    Some(batches) => self.ready = batches.into_iter(),
+                    None => self.parts = None,
+                },
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(failed("the rows broke off")),
+            }
+        }
+    }
+
+    /// Fails after Ctrl-C. A consumer's own threads are left alone: it may hold the GIL while it
+    /// waits for them.
+    fn glance(&mut self) -> Result<()> {
+        if self.glanced.elapsed() < GLANCE || std::thread::current().id() != self.caller {
+            return Ok(());
+        }
+        let signalled = Python::attach(|py| {
+            // A stream can only fail with a text, so Python is given the interrupt again.
+            let again = |_| py.import("_thread")?.call_method0("interrupt_main");
+            py.check_signals().err().map(again).is_some()
+        });
+        self.glanced = Instant::now();
+        if signalled { Err(Error::new(ErrorKind::Busy, "it was interrupted")) } else { Ok(()) }
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        // The text becomes a C string.
+        let text = |error: Error| in_full(&error).replace('\0', "\\0");
+        self.pull().map_err(|error| ArrowError::ExternalError(text(error).into())).transpose()
+    }
+}
+
+impl RecordBatchReader for Reader {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
