@@ -27,13 +27,15 @@ class Written:
 class Strata:
     """A new database, and the commands that the jobs time on it."""
 
-    def __init__(self, binaries: Path, db: Path) -> None:
-        self.binaries = binaries
-        self.db = db
-        self.created, _ = self.command("init")
+    def __init__(self, binaries: Path, db: Path, url: str = "", segments: str = "") -> None:
+        """With a PostgreSQL `url`, the database is there, and `db` only names its files here."""
+        self.binaries, self.db, self.address = binaries, db, url or db
+        self.created, _ = self.command("init", *(["--segments", segments] if url else []))
 
     def command(self, *words: str | Path, status: int = 0) -> tuple[Result, dict[str, Any]]:
-        result, printed = run([self.binaries / "strata", *words, "--db", self.db, "--json"], status)
+        result, printed = run(
+            [self.binaries / "strata", *words, "--db", self.address, "--json"], status
+        )
         return result, json.loads(printed)
 
     def library(self, task: str, **values: int | str) -> tuple[Result, float]:
@@ -47,7 +49,13 @@ class Strata:
         """Serves it on loopback. Gives the address, and the headers that sign an editor in."""
         _, user = self.command("user", "add", "bench", "--role", "editor")
         credentials = base64.b64encode(f"{user['key']}:{user['secret']}".encode()).decode()
-        command: list[str | Path] = [self.binaries / "strata", "serve", "--db", self.db, "--json"]
+        command: list[str | Path] = [
+            self.binaries / "strata",
+            "serve",
+            "--db",
+            self.address,
+            "--json",
+        ]
         with (
             self.db.with_suffix(".log").open("w") as log,
             subprocess.Popen(

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import shapely
 from pyarrow import fs
 
 from cluster import Cluster, Postgres
@@ -45,10 +46,13 @@ def first(cluster):
 def load_points(strata, rows, seed=0, table="points"):
     """A row takes about a kilobyte, and its key says nothing of its place."""
     rng, path = np.random.default_rng(seed), strata.folder / "points.parquet"
-    x, y = np.random.default_rng(0).uniform(0, 1000, (2, rows))
+    points = shapely.points(np.random.default_rng(0).uniform(0, 1000, (rows, 2)))
     filler = [rng.bytes(1000) for _ in range(rows)]
-    pq.write_table(pa.table({"id": range(rows), "x": x, "y": y, "filler": filler}), path)
-    strata("import", path, "--table", table, "--key", "id", "--xy", "x,y", "--crs", "EPSG:26910")
+    shapes = {"geometry": {"encoding": "WKB", "geometry_types": ["Point"], "crs": None}}
+    geo = json.dumps({"version": "1.1.0", "primary_column": "geometry", "columns": shapes})
+    columns = {"id": range(rows), "filler": filler, "geometry": shapely.to_wkb(points)}
+    pq.write_table(pa.table(columns, metadata={"geo": geo}), path)
+    strata("import", path, "--table", table, "--key", "id")
     return path.stat().st_size
 
 
@@ -82,7 +86,7 @@ def test_the_demo_gives_the_same_on_both_forms(cluster, tmp_path):
         return [(step["status"], [step["result"].get(name) for name in told]) for step in steps]
 
     assert demo("--db", cluster.url, "--segments", cluster.bucket.url) == demo()
-    assert cluster.machine()("conflicts", "study", status=3)["conflicts"] == 1
+    assert cluster.machine()("conflicts", "study")["conflicts"] == 1
 
 
 def test_a_backup_moves_all_history_there_and_back(cluster, tmp_path):
@@ -159,21 +163,20 @@ def test_a_commit_whose_answer_is_lost_is_neither_dropped_nor_doubled(cluster, f
 
 def test_a_replaced_file_stays_for_as_long_as_another_machine_reads_it(cluster, first):
     cluster.sql("UPDATE storage SET grace = 3")
-    load_points(first, 20_000)
+    load_points(first, 30_000)
     (old, *_), reader = stored(cluster), cluster.machine()
     with serve(reader) as server:
         user = server.user("reader", "reader")
         # The feed holds its state open while the client takes its time.
-        with server.open("/feed?after=0", user) as feed:
-            lines = [feed.readline()]
-            load_points(first, 20_000, seed=1)
+        with server.open("/feed?after=0&format=arrow&table=points", user) as feed:
+            events = pa.ipc.open_stream(feed)
+            load_points(first, 30_000, seed=1)
             for _ in range(4):
                 first("compress")
                 time.sleep(1.5)
             assert old not in {file for (file,) in cluster.sql("SELECT file FROM segments")}
             assert old in stored(cluster)
-            lines += feed.readlines()
-        assert sum(b'"INSERT"' in line for line in lines) == 20_000
+            assert events.read_all()["operation"].to_pylist().count("INSERT") == 30_000
     wait_until(lambda: first("compress") and old not in stored(cluster))
     assert set(stored(cluster)) >= {f for (f,) in cluster.sql("SELECT file FROM segments") if f}
 

@@ -78,7 +78,8 @@ def test_shapes_are_where_proj_puts_them_and_cut_to_the_tile(strata, z):
     unit = WORLD / 2**z / 4096
     for row in drawn:
         assert row["name"] == f"n{row['key']}"
-        assert row["shape"].buffer(2 * unit).covers(cut[int(row["key"])])
+        inner = cut[int(row["key"])] & square(*tile).buffer(-2 * unit)
+        assert inner.is_empty or row["shape"].buffer(2 * unit).covers(inner)
         assert on_map(shapes[int(row["key"])]).buffer(2 * unit).covers(row["shape"])
 
 

@@ -127,7 +127,7 @@ fn commands_in_help(sandbox: &Sandbox, command: &str) -> Vec<(String, BTreeSet<S
 #[test]
 fn the_reference_has_exactly_the_commands_and_options_of_the_help() {
     let page = std::fs::read_to_string(root().join("docs/commands.md")).unwrap();
-    let synopsis = Regex::new(r"(?m)^strata((?: [a-z]+)+)(.*(?:\n    .*)*)").unwrap();
+    let synopsis = Regex::new(r"(?m)^strata((?: [a-z][a-z-]*)+)(.*(?:\n    .*)*)").unwrap();
     let option = Regex::new(r"--[a-z-]+").unwrap();
     let documented = synopsis.captures_iter(&page).map(|found| {
         let options = option.find_iter(&found[2]).map(|name| name.as_str().to_owned());

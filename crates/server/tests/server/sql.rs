@@ -55,7 +55,7 @@ fn a_query_is_answered_at_the_reference_of_its_request() {
     }
     assert_eq!(site.visitor().get(&format!("/api/sql?{query}")).status, 401);
     assert_eq!(reader.get("/api/sql").status, 400);
-    assert_eq!(ask(&reader, "SELECT FROM FROM").status, 400);
+    assert_eq!(ask(&reader, "SELECT (1").status, 400);
 }
 
 #[test]
