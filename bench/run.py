@@ -61,7 +61,7 @@ def choose(patterns: Sequence[str] | None, usual: Sequence[Suite]) -> list[Job]:
 
 
 def build() -> Path:
-    command = ["cargo", "build", "--release", "--bin", "strata", "--example", "bench"]
+    command = ["cargo", "build", "--release", "--lib", "--bin", "strata", "--example", "bench"]
     subprocess.run(command, cwd=HERE.parent, check=True)
     return TARGET / "release"
 

@@ -27,3 +27,13 @@ def public():
         missing("STRATA_TEST_DATA")
     assert PUBLIC.is_dir(), "STRATA_TEST_DATA names no folder"
     return PUBLIC
+
+
+@pytest.fixture
+def db(tmp_path):
+    """A database of the Python package, whose state 1 has some poles."""
+    from frames import geostrata, poles
+
+    db = geostrata.create(tmp_path / "network", author="tester")
+    db.import_(poles(), "poles", key="tag")
+    return db

@@ -10,13 +10,18 @@ from jobs import (
     ogc,
     postgis,
     publish,
+    python,
     shapes,
+    shared,
     small,
     sql,
+    tiles,
 )
 
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, small.SUITE, aged.SUITE, publish.SUITE]
-STANDARD += [ogc.SUITE, edfi.SUITE, sql.SUITE]
+STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, python.SUITE]
 if postgres.URL:
     STANDARD.append(postgis.SUITE)
+if postgres.URL and shared.S3:
+    STANDARD.append(shared.SUITE)
 SHAPES = shapes.SUITES

@@ -33,7 +33,7 @@ PEERS = [
     _peer("archive", "DuckDB over archive files", "past_parquet", "past_extent", *_EXTRACTS),
     _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
     _peer("geodiff", "geodiff", "diff_1pct", "reconcile_post"),
-    _peer("gdal", "GDAL", "import_gpkg", "past_gpkg"),
+    _peer("gdal", "GDAL", "import_gpkg", "past_gpkg", "python_arrow"),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
 if os.environ.get("STRATA_TEST_POSTGRES"):

@@ -1,4 +1,4 @@
-"""GDAL, through its Arrow interface. It has no past, so one copy stands for both jobs."""
+"""GDAL, through its Arrow interface. It has no past, so the present stands for it."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def run(workload: Workload, scratch: Path) -> Figures:
+    yield "python_arrow", seconds(pyogrio.read_arrow, workload.geopackage())
     took = seconds(_copy, workload.geopackage(), scratch / "copy.gpkg")
     yield "import_gpkg", took
     yield "past_gpkg", took

@@ -70,18 +70,33 @@ def key(value: object) -> list[object]:
     return [cell(part) for part in (value if isinstance(value, tuple | list) else [value])]
 
 
-def stream(data: Any) -> ArrowStream:
-    pandas, geopandas = sys.modules.get("pandas"), sys.modules.get("geopandas")
-    if pandas and isinstance(data, pandas.DataFrame):
-        import pyarrow
+def _from_pandas(frame: Any) -> Any:
+    import pyarrow
 
-        # An index without a name is only the rows' places in some earlier frame.
-        named = [name for name in data.index.names if name is not None]
-        data = data.reset_index(named) if named else data
-        if geopandas and any(str(dtype) == "geometry" for dtype in data.dtypes):
-            data = geopandas.GeoDataFrame(data).to_arrow(index=False)
-        else:
-            data = pyarrow.Table.from_pandas(data, preserve_index=False)
+    # An index without a name is only the rows' places in some earlier frame.
+    named = [name for name in frame.index.names if name is not None]
+    frame = frame.reset_index(named) if named else frame
+    shapes = [name for name, dtype in frame.dtypes.items() if str(dtype) == "geometry"]
+    if not shapes:
+        return pyarrow.Table.from_pandas(frame, preserve_index=False)
+    import geopandas
+
+    # A table's first geometry is the one that extents apply to.
+    active = getattr(frame, "active_geometry_name", None)
+    if active in shapes[1:]:
+        order = [name for name in frame.columns if name != active]
+        order.insert(order.index(shapes[0]), active)
+        frame = frame[order]
+    return geopandas.GeoDataFrame(frame).to_arrow(index=False)
+
+
+def stream(data: Any) -> ArrowStream:
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(data, pandas.DataFrame):
+        data = _from_pandas(data)
+    elif polars and isinstance(data, polars.DataFrame) and "Null" in str(data.dtypes):
+        # Polars gives a column of nothing a buffer, which only pyarrow overlooks.
+        data = data.to_arrow()
     if not hasattr(data, "__arrow_c_stream__"):
         kind = type(data).__name__
         raise TypeError(f"expected a data frame or an object with __arrow_c_stream__, not {kind}")

@@ -6,13 +6,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::thread::ThreadId;
 use std::time::Instant;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{Array, RecordBatch, RecordBatchOptions, RecordBatchReader, new_null_array};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi::FFI_ArrowSchema;
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use geostrata::files::{ArrowLayer, Layer, Loss, arrow_field};
-use geostrata::{Error, ErrorKind, Field, Result, Rows, in_order};
+use geostrata::{Error, ErrorKind, Field, Result, Rows, Type, in_order};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -55,7 +55,23 @@ pub(crate) fn part(rows: &dyn Rows, index: usize) -> Result<Vec<RecordBatch>> {
 }
 
 fn schema(fields: &[Field]) -> SchemaRef {
-    Arc::new(Schema::new(Vec::from_iter(fields.iter().map(arrow_field))))
+    // A column that has no type yet is held as text, and would come back as a column of text.
+    let field = |field: &Field| match field.ty {
+        Type::Empty => arrow_field(field).with_data_type(DataType::Null),
+        _ => arrow_field(field),
+    };
+    Arc::new(Schema::new(Vec::from_iter(fields.iter().map(field))))
+}
+
+/// A batch under what [`schema`] gives for its fields.
+fn labelled(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let arrays =
+        batch.columns().iter().zip(schema.fields()).map(|(array, field)| match field.data_type() {
+            DataType::Null => new_null_array(&DataType::Null, array.len()),
+            _ => array.clone(),
+        });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays.collect(), &options)?)
 }
 
 pub(crate) fn give_schema<'py>(py: Python<'py>, rows: &Shared) -> PyResult<Bound<'py, PyCapsule>> {
@@ -114,9 +130,7 @@ impl Reader {
         loop {
             self.glance()?;
             if let Some(batch) = self.ready.next() {
-                let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-                let (schema, arrays) = (self.schema.clone(), batch.columns().to_vec());
-                return Ok(Some(RecordBatch::try_new_with_options(schema, arrays, &options)?));
+                return labelled(&batch, &self.schema).map(Some);
             }
             let Some(parts) = &self.parts else { return Ok(None) };
             match parts.recv_timeout(GLANCE) {
