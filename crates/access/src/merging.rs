@@ -1,8 +1,8 @@
 //! Who reconciles, resolves and posts, and how much of the result they are told.
 
 use geostrata_core::{
-    By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Resolved, Scope, Seen, Side,
-    Version,
+    By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Posting, Resolved, Scope,
+    Seen, Side, Version,
 };
 use geostrata_model::Result;
 
@@ -55,7 +55,7 @@ impl Session {
         version: &str,
         scope: &Scope,
         options: MergeOptions,
-        message: Option<&str>,
+        posting: Posting<'_>,
     ) -> Result<Outcome> {
         let version = self.writable(version)?;
         if let Some(parent) = version.parent {
@@ -73,7 +73,7 @@ impl Session {
                 }
             }
         }
-        self.told(self.db().post_with_message(&version.name, scope, options, message)?)
+        self.told(self.db().post_with(&version.name, scope, options, posting)?)
     }
 
     /// An outcome with only what the account sees.

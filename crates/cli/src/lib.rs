@@ -52,10 +52,10 @@ mod text;
 pub use arrow;
 pub use geostrata_core::{
     Alteration, Before, By, Conflict, ConflictFilter, ConflictKind, Counts, Database, Diff, Draft,
-    Environment, Expect, Filter, Marker, MergeOptions, NewTable, Operation, Outcome, Reference,
-    Resolved, RowChange, RowEvent, Rule, Scan, Schema, Scope, Side, Snapshot, State, System,
-    TableDiff, TableView, Unposted, Version, VersionEdit, VersionStatus, Visibility, Workspace,
-    parse_moment,
+    Environment, Expect, Filter, Marker, MergeOptions, NewTable, Operation, Outcome, Posting,
+    Reference, Resolved, RowChange, RowEvent, Rule, Scan, Schema, Scope, Side, Snapshot, State,
+    System, TableDiff, TableView, Unposted, Version, VersionEdit, VersionStatus, Visibility,
+    Workspace, parse_moment,
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
 pub use geostrata_model::{

@@ -85,6 +85,7 @@ pub use maintain::{
 pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
 pub use page::{Page, Pages, Start};
+pub use post::Posting;
 pub use reference::{Reference, check_name, parse_moment};
 pub use resolve::{ConflictFilter, Resolved};
 pub use row_states::{Period, RowStateFilter, RowStates, rows_per_part};

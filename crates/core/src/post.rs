@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, Result, Value};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Value};
 
 use crate::commit::{Base, Pending, commit, net_runs};
 use crate::constraints::violations;
@@ -16,26 +16,39 @@ use crate::{
 /// How many of the rows that a selection lacks are named.
 const NAMED: usize = 10;
 
+/// What else a post can be told.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Posting<'a> {
+    /// The message of the parent's state.
+    pub message: Option<&'a str>,
+    /// The state that was reviewed. The post is refused if the version is at any other.
+    pub expect: Option<StateId>,
+}
+
 impl Database {
     /// Reconciles a version and writes its changes, or those in `scope`, as one state of its
     /// parent. While a conflict is open, nothing changes. The outcome is the parent's.
     pub fn post(&self, version: &str, scope: &Scope, options: MergeOptions) -> Result<Outcome> {
-        self.post_with_message(version, scope, options, None)
+        self.post_with(version, scope, options, Posting::default())
     }
 
-    /// Like [`post`](Self::post), with a message for the parent's state.
-    pub fn post_with_message(
+    /// Like [`post`](Self::post), with a message or an expected state.
+    pub fn post_with(
         &self,
         version: &str,
         scope: &Scope,
         options: MergeOptions,
-        message: Option<&str>,
+        Posting { message, expect }: Posting<'_>,
     ) -> Result<Outcome> {
         retrying(|| {
             let (version, _lock) = self.lock_version(self.version(version)?.id)?;
             let _parent_lock =
                 version.parent.map(|parent| self.lock_version(parent)).transpose()?;
             let family = self.family(version.id)?;
+            if let Some(seen) = expect.filter(|seen| *seen != family.edit.id()) {
+                let what = format!("version {} is no longer at state {seen}", version.name);
+                return Err(Error::new(ErrorKind::Stale, what).with_hint("review it again"));
+            }
             let merge = if *scope == Scope::All {
                 family.merge(options)
             } else {

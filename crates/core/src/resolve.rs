@@ -16,6 +16,8 @@ pub struct ConflictFilter {
     pub key: Option<Vec<Value>>,
     /// Only the cell, or the schema conflict, of this column.
     pub column: Option<String>,
+    /// No row's, but only those in the definition of `column`, or else of the table as a whole.
+    pub schema: bool,
 }
 
 /// What resolving did.
@@ -37,7 +39,10 @@ impl ConflictFilter {
             (Some(column), _) | (None, [column]) => column.to_lowercase() == name.to_lowercase(),
             _ => false,
         };
-        self.table.as_ref().is_none_or(|name| conflict.table.is_named(name))
+        let in_definition =
+            conflict.key.is_none() && (self.column.is_some() || conflict.columns.is_empty());
+        (in_definition || !self.schema)
+            && self.table.as_ref().is_none_or(|name| conflict.table.is_named(name))
             && self.key.as_ref().is_none_or(same_key)
             && self.column.as_ref().is_none_or(same_column)
     }
@@ -74,7 +79,8 @@ impl Database {
             let conflicts = family.merge_in_place(options).run(Purpose::Preview)?.conflicts;
             // Earlier decisions are overruled only by name, or when nothing else can be meant.
             let nothing_open = made.is_empty() && !conflicts.iter().any(Conflict::is_open);
-            let overrules = filter.key.is_some() || filter.column.is_some() || nothing_open;
+            let overrules =
+                filter.key.is_some() || filter.column.is_some() || filter.schema || nothing_open;
             let before = made.len();
             for conflict in &conflicts {
                 let wanted = |decision: &&Decision| {

@@ -387,9 +387,13 @@ class Database:
         table: str | None = None,
         key: object = None,
         column: str | None = None,
+        schema: bool = False,
         by: By | None = None,
     ) -> Record:
-        """Decides conflicts, for the next reconcile or post. Reports `resolved` and `conflicts`."""
+        """Decides conflicts, for the next reconcile or post. Reports `resolved` and `conflicts`.
+
+        `schema` decides only the definition of `column`, or else of `table`, and no row.
+        """
         given = options(locals(), without=["key"])
         self._require_free(version)
         return Record(self._run("resolve", key=None if key is None else _values.key(key), **given))

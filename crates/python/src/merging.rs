@@ -1,8 +1,8 @@
 //! Versions, and what passes between them: reconcile, conflicts, resolve and post.
 
 use geostrata::{
-    ConflictFilter, Database, Error, Result, Scope, Unposted, Version, VersionEdit, VersionStatus,
-    Visibility,
+    ConflictFilter, Database, Error, Posting, Result, Scope, Unposted, Version, VersionEdit,
+    VersionStatus, Visibility,
 };
 use geostrata_load::json::{self, Spelling, merged};
 use geostrata_load::write_conflicts;
@@ -113,9 +113,10 @@ pub(crate) fn conflicts(
 pub(crate) fn resolve(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> PyResult<String> {
     let (version, keep, by) = (given.need::<String>("version")?, given.keep()?, given.by()?);
     let (table, key, column) = (given.get("table")?, given.values("key")?, given.get("column")?);
-    let filter = ConflictFilter { table, key, column };
-    if filter.table.is_none() && (filter.key.is_some() || filter.column.is_some()) {
-        return Err(raised(Error::invalid("a key or a column goes with a table")));
+    let filter = ConflictFilter { table, key, column, schema: given.flag("schema")? };
+    if filter.table.is_none() && (filter.key.is_some() || filter.column.is_some() || filter.schema)
+    {
+        return Err(raised(Error::invalid("a key, a column or schema goes with a table")));
     }
     report(py, |_| {
         let done = db.resolve(&version, &filter, keep, by)?;
@@ -132,9 +133,7 @@ pub(crate) fn post(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> Py
     report(py, |_| {
         let version = db.version(&name)?;
         let parent = db.version_by_id(version.parent.unwrap_or(version.id))?;
-        Ok(written(
-            &parent.name,
-            &db.post_with_message(&name, &scope, options, message.as_deref())?,
-        ))
+        let posting = Posting { message: message.as_deref(), expect: None };
+        Ok(written(&parent.name, &db.post_with(&name, &scope, options, posting)?))
     })
 }

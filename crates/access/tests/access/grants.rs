@@ -72,7 +72,7 @@ fn a_post_cannot_carry_rows_that_are_not_granted() {
     let (vendor, other) = (school.vendor(), school.editor("other", None));
     school.db.create_version("shared", "default", "").unwrap();
     other.edit_row("shared", update("s", "note", "theirs"), "").unwrap();
-    let post = vendor.post("shared", &Scope::All, MergeOptions::default(), None);
+    let post = vendor.post("shared", &Scope::All, MergeOptions::default(), Default::default());
     assert_eq!(refusal(post), Some(ErrorKind::Forbidden));
     assert_eq!(vendor.version_statuses().unwrap()[1].ahead.total(), 0);
     assert_eq!(other.version_statuses().unwrap()[1].ahead.total(), 1);
@@ -94,7 +94,7 @@ fn an_old_version_gives_no_way_to_a_row_that_has_left() {
         let options = MergeOptions { favor: Some(Side::Edit), ..MergeOptions::default() };
         assert!(!format!("{:?}", vendor.conflicts("old", None)).contains("east"));
         assert_eq!(
-            refusal(vendor.post("old", &Scope::All, options, None)),
+            refusal(vendor.post("old", &Scope::All, options, Default::default())),
             Some(ErrorKind::Forbidden)
         );
         assert_eq!(school.db.snapshot("default").unwrap().id(), before);

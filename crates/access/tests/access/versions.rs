@@ -35,8 +35,11 @@ fn only_the_owner_posts_to_a_protected_version() {
     ben.create_version("work", "default", "", Visibility::Public).unwrap();
     ben.edit_row("work", update("n", "note", "proposed"), "").unwrap();
     let all = MergeOptions::default();
-    assert_eq!(refusal(ben.post("work", &Scope::All, all, None)), Some(ErrorKind::Forbidden));
-    assert!(ana.post("work", &Scope::All, all, None).unwrap().state.is_some());
+    assert_eq!(
+        refusal(ben.post("work", &Scope::All, all, Default::default())),
+        Some(ErrorKind::Forbidden)
+    );
+    assert!(ana.post("work", &Scope::All, all, Default::default()).unwrap().state.is_some());
 }
 
 #[test]
@@ -46,7 +49,13 @@ fn a_posted_private_version_shows_its_result_and_not_its_steps() {
     ana.create_version("plan", "default", "", Visibility::Private).unwrap();
     ana.edit_row("plan", update("n", "note", "withdrawn"), "withdrawn").unwrap();
     ana.edit_row("plan", update("n", "note", "final"), "withdrawn").unwrap();
-    ana.post("plan", &Scope::All, MergeOptions::default(), Some("Done")).unwrap();
+    ana.post(
+        "plan",
+        &Scope::All,
+        MergeOptions::default(),
+        geostrata_core::Posting { message: Some("Done"), expect: None },
+    )
+    .unwrap();
     let now = ben.snapshot("default").unwrap();
     let history = ben.row_history(&now, "pupils", &["n".into()]).unwrap();
     let told = format!("{history:?} {:?}", ben.log(&now, None, 9).unwrap());

@@ -1,5 +1,6 @@
 //! `strata post`
 
+use geostrata_core::Posting;
 use geostrata_model::Result;
 
 use crate::args::{Merging, Message, Selection};
@@ -29,11 +30,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let version = db.version(&args.version)?;
     let parent = db.version_by_id(version.parent.unwrap_or(version.id))?;
     let scope = args.selection.scope(&db, &version.name)?;
-    let outcome = db.post_with_message(
-        &version.name,
-        &scope,
-        args.merging.options(),
-        args.message.message.as_deref(),
-    )?;
+    let posting = Posting { message: args.message.message.as_deref(), expect: None };
+    let outcome = db.post_with(&version.name, &scope, args.merging.options(), posting)?;
     Ok(merge_report(&parent.name, &outcome, &inspect_hint(context, &version.name)))
 }

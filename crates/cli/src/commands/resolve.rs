@@ -32,6 +32,9 @@ pub struct Args {
     /// Only those of this column
     #[arg(long, value_name = "C", requires = "table")]
     column: Option<String>,
+    /// Only the definition of the column, or else of the table, and no row
+    #[arg(long, requires = "table", conflicts_with = "key")]
+    schema: bool,
     /// What conflicts [default: as in the last reconcile that stopped]
     #[arg(long)]
     by: Option<ByArg>,
@@ -58,7 +61,8 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         Keep::Target => Side::Target,
         Keep::Ancestor => Side::Ancestor,
     };
-    let filter = ConflictFilter { table: args.table, key, column: args.column };
+    let filter =
+        ConflictFilter { table: args.table, key, column: args.column, schema: args.schema };
     let done = db.resolve(version, &filter, side, args.by.map(Into::into))?;
     let (open, details) =
         (done.open.len(), Json::from_iter(done.open.iter().map(conflict_summary)));

@@ -99,6 +99,7 @@ pub fn resolve_hint(
             undecided.and_then(|decision| decision.column.as_ref()).or(conflict.columns.first());
         words.extend(column.into_iter().flat_map(|column| ["--column", column]));
     }
+    words.extend(key.is_none().then_some("--schema"));
     words.extend(by.into_iter().flat_map(|by| ["--by", by.name()]));
     words.extend(["--keep", "edit"]);
     format!(

@@ -194,7 +194,7 @@ fn constraint_and_schema_conflicts_are_explained() {
       pole    (no row)  P3    (no row)
 
     2 open conflicts in v
-    ! hint: `strata resolve v --table poles --column metres --keep edit` keeps this version's side; target keeps the parent's, ancestor neither
+    ! hint: `strata resolve v --table poles --column metres --schema --keep edit` keeps this version's side; target keeps the parent's, ancestor neither
     ");
 }
 

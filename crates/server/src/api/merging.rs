@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use geostrata_access::Session;
-use geostrata_core::{By, Conflict, ConflictFilter, Counts, MergeOptions, Scope, Side, parse_key};
+use geostrata_core::{
+    By, Conflict, ConflictFilter, Counts, MergeOptions, Posting, Scope, Side, parse_key,
+};
 use geostrata_load::json::{self, merged};
 use geostrata_model::{Error, Result, StateId};
 use serde::Deserialize;
@@ -80,7 +82,14 @@ pub(super) const ROUTES: &[Route] = &[
         "resolve",
         "Decide a cell, a row, a table or all",
     )
-    .body(Closed(&[("keep", SIDE), ("table?", Text), ("key?", Text), ("column?", Text), BY]))
+    .body(Closed(&[
+        ("keep", SIDE),
+        ("table?", Text),
+        ("key?", Text),
+        ("column?", Text),
+        ("schema?", Flag),
+        BY,
+    ]))
     .answers(Object(&[
         ("resolved", Count),
         ("conflicts", Count),
@@ -92,7 +101,7 @@ pub(super) const ROUTES: &[Route] = &[
         "post",
         "Write changes to the parent, as one state",
     )
-    .body(Closed(&[BY, FAVOR, SELECTION, ("message?", Text)]))
+    .body(Closed(&[BY, FAVOR, SELECTION, ("message?", Text), ("expect?", Count)]))
     .answers(OUTCOME)
     .by(post),
     Route::new("POST /api/revert", "revert", "Undo one state, as a new state")
@@ -238,20 +247,23 @@ fn resolve(request: &Request) -> Reply {
         table: Option<String>,
         key: Option<String>,
         column: Option<String>,
+        #[serde(default)]
+        schema: bool,
         by: Option<Compared>,
     }
-    let (Body { keep, table, key, column, by }, session) = (request.json()?, &request.session);
+    let (Body { keep, table, key, column, schema, by }, session) =
+        (request.json()?, &request.session);
     let version = session.writable(&request.name)?.name;
     let key = match (&table, key) {
         (Some(table), Some(key)) => {
             Some(parse_key(&*session.table_of_either_side(&version, table)?, &key)?)
         }
-        (None, key) if key.is_some() || column.is_some() => {
-            return Err(Problem::bad("a key or a column needs its table"));
+        (None, key) if key.is_some() || column.is_some() || schema => {
+            return Err(Problem::bad("a key, a column or schema needs its table"));
         }
         _ => None,
     };
-    let filter = ConflictFilter { table, key, column };
+    let filter = ConflictFilter { table, key, column, schema };
     let done = session.resolve(&version, &filter, keep, by.map(By::from))?;
     let details = Json::from_iter(done.open.iter().take(PAGE).map(json::conflict_summary));
     ok(
@@ -267,11 +279,14 @@ fn post(request: &Request) -> Reply {
         favor: Option<Favor>,
         selection: Option<Vec<Selected>>,
         message: Option<String>,
+        expect: Option<StateId>,
     }
-    let (Body { by, favor, selection, message }, session) = (request.json()?, &request.session);
+    let (Body { by, favor, selection, message, expect }, session) =
+        (request.json()?, &request.session);
     let version = session.writable(&request.name)?;
     let scope = scope(session, &version.name, selection)?;
-    let done = session.post(&version.name, &scope, options(by, favor), message.as_deref())?;
+    let posting = Posting { message: message.as_deref(), expect };
+    let done = session.post(&version.name, &scope, options(by, favor), posting)?;
     ok(outcome(&parent_of(session, &version)?.unwrap_or(version).name, &done))
 }
 

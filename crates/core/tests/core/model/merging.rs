@@ -176,7 +176,7 @@ impl World {
             let side = *SIDES.choose(&mut self.random).unwrap();
             let (column, subject) = conflict.open.choose(&mut self.random).unwrap().clone();
             let key = conflict.key.as_ref().map(key_values);
-            let filter = ConflictFilter { table: Some(conflict.table), key, column };
+            let filter = ConflictFilter { table: Some(conflict.table), key, column, schema: false };
             self.note(format!("resolve {filter:?} {side}"));
             assert_eq!(self.db.resolve(name, &filter, side, by).unwrap().resolved, 1);
             self.versions.get_mut(name).unwrap().resolutions.insert(subject, side);

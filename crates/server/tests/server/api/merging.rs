@@ -100,3 +100,45 @@ fn revert_keeps_later_work_and_restore_takes_a_selection() {
         [2.0, 9.0, 9.0]
     );
 }
+
+#[test]
+fn a_post_that_expects_a_state_takes_no_later_edit_along() {
+    let (_site, admin) = network();
+    admin.branch("work");
+    let reviewed =
+        || admin.read("/api/diff?from=default&to=work&common_ancestor=true")["to"].take();
+    let post = |seen| admin.json("POST", "/api/versions/work/post", &json!({ "expect": seen }));
+    admin.edit("work", &[update("P1", json!({ "height": 1 }))]);
+    let seen = reviewed();
+    admin.edit("work", &[delete("P3")]);
+    assert_eq!(post(seen).status, 412);
+    assert_eq!(admin.pole("default", "P1")["height"], 9.0);
+    let seen = reviewed();
+    admin.edit("default", &[update("P2", json!({ "height": 2 }))]);
+    assert_eq!(good(post(seen))["deleted"], 1);
+}
+
+#[test]
+fn a_definition_is_resolved_apart_from_rows_and_other_definitions() {
+    use geostrata_core::Alteration::{Rename, RenameColumn};
+    let (site, admin) = network();
+    admin.branch("work");
+    for (version, n) in [("work", 1), ("default", 2)] {
+        admin.edit(version, &[update("P1", json!({ "height": n }))]);
+        let mut draft = site.db.edit(version).unwrap();
+        draft.alter_table("poles", RenameColumn("height".into(), format!("height{n}"))).unwrap();
+        draft.alter_table("poles", Rename(format!("poles{n}"))).unwrap();
+        draft.commit("Rename").unwrap();
+    }
+    let listed = || admin.read("/api/versions/work/conflicts")["conflict_details"].take();
+    let resolve = |conflict: &serde_json::Value| {
+        let (table, column) = (&conflict["table"], &conflict["columns"][0]);
+        let body = json!({ "keep": "edit", "table": table, "column": column, "schema": true });
+        let done = admin.write("/api/versions/work/resolve", body);
+        [done["resolved"].clone(), done["conflicts"].clone()]
+    };
+    assert_eq!(each(&listed(), "kind"), json!(["schema", "schema", "update-update"]));
+    assert_eq!(resolve(&listed()[0]), [1, 2]);
+    assert_eq!(resolve(&listed()[1]), [1, 1]);
+    assert_eq!(each(&listed(), "open"), json!([false, false, true]));
+}
