@@ -49,6 +49,9 @@ pub(crate) struct Source {
     pub key_kind: KeyKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chosen: Option<Chosen>,
+    /// Whether columns are released even though they have been dropped.
+    #[serde(default)]
+    pub with_dropped: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
     #[serde(default)]

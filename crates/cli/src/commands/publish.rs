@@ -19,8 +19,10 @@ use crate::text::{FAINT, Line, YELLOW, count, moment, size};
 
 /// Publish a table with its history, as GeoParquet in a folder or bucket
 #[derive(clap::Args, Debug)]
-#[command(after_help = "The location remembers --columns, --since and --accept-loss.\n\
-                  A bucket takes the usual AWS_* variables, such as AWS_ENDPOINT_URL.")]
+#[command(
+    after_help = "The location remembers --columns, --with-dropped, --since and --accept-loss.\n\
+                  A bucket takes the usual AWS_* variables, such as AWS_ENDPOINT_URL."
+)]
 pub struct Args {
     /// The table
     table: String,
@@ -32,6 +34,9 @@ pub struct Args {
     /// Only these columns, and the key
     #[arg(long, value_name = "COLS")]
     columns: Option<String>,
+    /// Also release the earlier values of columns that have been dropped
+    #[arg(long, conflicts_with = "columns")]
+    with_dropped: bool,
     /// Start with the rows as they were at this moment, and leave earlier history out
     #[arg(long, value_name = "MOMENT")]
     since: Option<String>,
@@ -59,6 +64,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let options = PublishOptions {
         version: args.version.clone(),
         columns: args.columns.as_deref().map(list),
+        with_dropped: args.with_dropped,
         since: args.since.as_deref().map(parse_moment).transpose()?,
         loss: args.loss.loss(),
         roll_up: args.roll_up,

@@ -5,6 +5,7 @@
 //! claim does exactly that job before any other. Every file that is ever visible therefore holds
 //! the right rows under the right column names, and at worst repeats another.
 
+mod dropped;
 mod file;
 mod follow;
 mod pins;
@@ -32,13 +33,15 @@ use crate::manifest::{self, Current, FORMAT, Manifest, Position, Source};
 /// How often a publisher starts again because another has got ahead of it.
 const ATTEMPTS: usize = 20;
 
-/// What to publish. The location remembers `columns`, `since` and `loss`.
+/// What to publish. The location remembers `columns`, `with_dropped`, `since` and `loss`.
 #[derive(Clone, Debug)]
 pub struct PublishOptions {
     /// The version, if not `default`.
     pub version: Option<String>,
-    /// The only columns to publish, beside the key.
+    /// The only columns to publish, beside the key. They may include dropped ones.
     pub columns: Option<Vec<String>>,
+    /// Without `columns`, also release the earlier values of columns that have been dropped.
+    pub with_dropped: bool,
     /// Leave out earlier history: the rows of that time all start at this moment.
     pub since: Option<Timestamp>,
     /// Whether curves may be straightened and M values dropped.
@@ -56,6 +59,7 @@ impl Default for PublishOptions {
         Self {
             version: None,
             columns: None,
+            with_dropped: false,
             since: None,
             loss: Loss::Refuse,
             roll_up: false,
@@ -204,7 +208,7 @@ impl Run<'_> {
         }
         Ok(Manifest {
             geostrata_publication: FORMAT,
-            source: Source::new(self.db, &self.version, &self.table, self.options)?,
+            source: Source::new(self.db, &self.version, &self.head, &self.table, self.options)?,
             position: Position::default(),
             pending: None,
             gaps: Vec::new(),
@@ -216,7 +220,8 @@ impl Run<'_> {
     }
 
     fn resume(&self, manifest: &Manifest, listed: &[(String, u64)]) -> Result<Manifest> {
-        let same = manifest.require_same(self.db, &self.version, &self.table, self.options);
+        let same =
+            manifest.require_same(self.db, &self.version, &self.head, &self.table, self.options);
         same.map_err(|error| error.in_file(self.location.address().as_ref()))?;
         for file in &manifest.files {
             let size = listed.iter().find(|(name, _)| *name == file.name).map(|(_, size)| *size);
@@ -245,11 +250,23 @@ impl Run<'_> {
             manifest.newest().and_then(|it| it.checked_add(SignedDuration::from_micros(1)).ok());
         let since = manifest.source.since.max(next);
         let filter = RowStateFilter { after: reached, since, columns: manifest.chosen_ids() };
-        let states = upto.row_states(&table, &filter).map_err(|error| match error.kind() {
-            ErrorKind::Pruned => error
-                .with_hint("the publication's pin has been released; publish to an empty location"),
-            _ => error,
-        })?;
+        let (states, left_out) =
+            manifest.row_states(upto, &table, filter).map_err(|error| match error.kind() {
+                ErrorKind::Pruned => error.with_hint(
+                    "the publication's pin has been released; publish to an empty location",
+                ),
+                _ => error,
+            })?;
+        for column in left_out {
+            let notice = format!(
+                "column {} has been dropped, so its earlier values are left out; \
+                 a new publication takes them with --with-dropped",
+                column.name
+            );
+            if !self.done.notices.contains(&notice) {
+                self.done.notices.push(notice);
+            }
+        }
 
         let position = Position { state: upto.id(), token: upto.token() };
         let mut new = Manifest { position, pending: None, ..manifest.clone() };
@@ -359,6 +376,14 @@ fn notices(old: &Manifest, new: &Manifest) -> Vec<String> {
                 notices.push(format!("column {name} is published too, as the key"))
             }
             Some(_) => {}
+        }
+    }
+    for column in old.columns.definitions.last().into_iter().flat_map(|last| &last.columns) {
+        if !now.columns.iter().any(|it| it.stored == column.stored) {
+            let name = &column.field.name;
+            notices.push(format!(
+                "column {name} has been dropped, but its earlier values stay published"
+            ));
         }
     }
     let gaps = new.gaps[old.gaps.len()..].iter();

@@ -1,18 +1,25 @@
 //! Settling what a new publication holds, and keeping later runs to that.
 
-use geostrata_core::{Database, Version};
+use std::sync::Arc;
+
+use geostrata_core::{Database, Snapshot, Version};
 use geostrata_formats::Loss;
 use geostrata_model::{ColumnId, Error, Result, Table};
 
 use super::PublishOptions;
+use super::dropped::dropped_columns;
 use crate::manifest::{Chosen, Manifest, Source};
 
 const ELSEWHERE: &str = "publish to an empty location";
 
-fn chosen(table: &Table, names: &[String]) -> Result<Chosen> {
+/// A name stands for a dropped column only if no present one has it.
+fn chosen(head: &Snapshot, table: &Arc<Table>, names: &[String]) -> Result<Chosen> {
+    let all_present = names.iter().all(|name| table.column(name).is_ok());
+    let dropped = if all_present { Vec::new() } else { dropped_columns(head, table)? };
     let mut ids = table.key.clone();
     for name in names {
-        ids.push(table.column(name)?.id);
+        let gone = |error| dropped.iter().find(|column| column.is_named(name)).ok_or(error);
+        ids.push(table.column(name).or_else(gone)?.id);
     }
     ids.sort();
     ids.dedup();
@@ -23,7 +30,8 @@ impl Source {
     pub(super) fn new(
         db: &Database,
         version: &Version,
-        table: &Table,
+        head: &Snapshot,
+        table: &Arc<Table>,
         options: &PublishOptions,
     ) -> Result<Self> {
         if let Some(since) = options.since.filter(|&since| since > db.now()) {
@@ -42,7 +50,8 @@ impl Source {
             table_id: table.id,
             key_ids: table.key.clone(),
             key_kind: table.key_kind,
-            chosen: options.columns.as_ref().map(|names| chosen(table, names)).transpose()?,
+            chosen: options.columns.as_ref().map(|names| chosen(head, table, names)).transpose()?,
+            with_dropped: options.with_dropped,
             since: options.since.and_then(whole),
             accept_loss: options.loss == Loss::Accept,
         })
@@ -61,7 +70,8 @@ impl Manifest {
         &self,
         db: &Database,
         version: &Version,
-        table: &Table,
+        head: &Snapshot,
+        table: &Arc<Table>,
         options: &PublishOptions,
     ) -> Result<()> {
         let source = &self.source;
@@ -95,12 +105,16 @@ impl Manifest {
             let hint = "leave --since out, or publish to an empty location";
             return refuse(format!("it has been published with {start}"), hint);
         }
-        if options.columns.as_ref().is_some_and(|names| !self.has_columns(table, names)) {
+        if options.columns.as_ref().is_some_and(|names| !self.has_columns(head, table, names)) {
             let columns = source.chosen.as_ref().map_or("every column".to_owned(), |chosen| {
                 format!("the columns {}", chosen.names.join(", "))
             });
             let hint = "leave --columns out, or publish to an empty location";
             return refuse(format!("it has been published with {columns}"), hint);
+        }
+        if options.with_dropped && !source.with_dropped {
+            let hint = "leave --with-dropped out, or publish to an empty location";
+            return refuse("it has been published without dropped columns".to_owned(), hint);
         }
         for position in std::iter::once(self.position).chain(self.pending) {
             let known = position.state <= db.newest_state()?
@@ -116,7 +130,7 @@ impl Manifest {
     }
 
     /// Whether these are the words of the first run, or other names for the same columns.
-    fn has_columns(&self, table: &Table, names: &[String]) -> bool {
+    fn has_columns(&self, head: &Snapshot, table: &Arc<Table>, names: &[String]) -> bool {
         let Some((first, ids)) = self.source.chosen.as_ref().zip(self.chosen_ids()) else {
             return false;
         };
@@ -124,6 +138,8 @@ impl Manifest {
             table.columns.iter().filter(|column| ids.iter().any(|&id| column.answers_to(id)));
         let mut published: Vec<ColumnId> = published.map(|column| column.id).collect();
         published.sort();
-        first.names == names || chosen(table, names).is_ok_and(|now| now.ids == published)
+        first.names == names
+            || chosen(head, table, names)
+                .is_ok_and(|now| now.ids == published || now.ids == first.ids)
     }
 }

@@ -107,7 +107,11 @@ fn run(seed: u64, version: &str) {
     let (site, rng) = (Site::new(), &mut StdRng::seed_from_u64(seed));
     site.db.create_version("work", "default", "").unwrap();
     let publish = |options| {
-        site.try_publish(&PublishOptions { version: Some(version.to_owned()), ..options })
+        site.try_publish(&PublishOptions {
+            version: Some(version.to_owned()),
+            with_dropped: true,
+            ..options
+        })
     };
     for _ in 0..45 {
         let _ = step(&site, rng);

@@ -6,6 +6,10 @@ use geostrata_publish::{ExtractOptions, PublishOptions, moments};
 
 use crate::site::{Site, TABLE, at, only};
 
+fn with_dropped() -> PublishOptions {
+    PublishOptions { with_dropped: true, ..PublishOptions::default() }
+}
+
 fn mentions(site: &Site, word: &str) -> bool {
     let texts =
         site.contents().into_iter().map(|(_, bytes)| String::from_utf8_lossy(&bytes).into_owned());
@@ -99,8 +103,7 @@ fn a_snapshot_dated_before_since_still_comes_after_what_is_published() {
 fn a_dry_run_tells_what_would_be_released_and_writes_nothing() {
     let site = Site::new();
     site.alter(Alteration::DropColumn("owner".into()));
-    let done =
-        site.try_publish(&PublishOptions { dry_run: true, ..PublishOptions::default() }).unwrap();
+    let done = site.try_publish(&PublishOptions { dry_run: true, ..with_dropped() }).unwrap();
     assert_eq!(
         (done.released.join(","), done.counts.inserted),
         ("id,area,shape,owner".to_owned(), 3)
@@ -110,4 +113,73 @@ fn a_dry_run_tells_what_would_be_released_and_writes_nothing() {
         ["column owner has been dropped, but its earlier values are published"]
     );
     assert!(!site.public.exists() && site.db.pins().unwrap().is_empty());
+}
+
+#[test]
+fn a_column_that_is_dropped_before_a_run_releases_it_stays_out() {
+    let site = Site::new();
+    site.set(1, "owner", "Elm");
+    site.alter(Alteration::DropColumn("owner".into()));
+    let done = site.publish();
+    assert_eq!((done.released.join(","), done.moments), ("id,area,shape".to_owned(), 1));
+    assert!(
+        done.notices[0]
+            .starts_with("column owner has been dropped, so its earlier values are left out")
+    );
+
+    let before = site.contents();
+    site.alter(Alteration::AddColumn(Field::new("phone", Type::Text)));
+    site.set(1, "phone", "five-five");
+    site.alter(Alteration::DropColumn("phone".into()));
+    assert!(site.publish().notices[0].starts_with("column phone has been dropped, so"));
+    assert!(site.contents() == before);
+    for word in ["owner", "Ash", "Elm"] {
+        assert!(!mentions(&site, word), "{word}");
+    }
+    assert_eq!(site.try_publish(&with_dropped()).unwrap_err().kind(), ErrorKind::Refused);
+
+    site.alter(Alteration::AddColumn(Field::new("owner", Type::Text)));
+    site.set(2, "owner", "Town");
+    assert_eq!(site.publish().released, ["owner"]);
+    assert!(mentions(&site, "Town") && !mentions(&site, "Elm"));
+}
+
+#[test]
+fn a_column_that_was_left_out_is_published_once_it_is_restored() {
+    let site = Site::new();
+    let whole = site.db.snapshot("default").unwrap();
+    site.alter(Alteration::DropColumn("owner".into()));
+    site.publish();
+    site.edit(|draft| draft.restore(&whole, &Scope::All));
+    assert_eq!(site.publish().released, ["owner"]);
+    assert_eq!(
+        site.extract(&ExtractOptions::default()).unwrap(),
+        site.export("default", None).unwrap()
+    );
+}
+
+#[test]
+fn a_dropped_column_is_released_when_it_is_asked_for() {
+    for options in [with_dropped(), only(&["owner", "area", "shape"])] {
+        let site = Site::new();
+        site.set(1, "owner", "Elm");
+        site.alter(Alteration::DropColumn("owner".into()));
+        site.try_publish(&options).unwrap();
+        site.set(1, "area", 5i64);
+        site.try_publish(&options).unwrap();
+        site.assert_agrees();
+    }
+}
+
+#[test]
+fn dropping_a_released_column_does_not_take_it_back() {
+    let site = Site::new();
+    site.publish();
+    site.set(1, "owner", "Elm");
+    site.alter(Alteration::DropColumn("owner".into()));
+    assert_eq!(
+        site.publish().notices,
+        ["column owner has been dropped, but its earlier values stay published"]
+    );
+    site.assert_agrees();
 }
