@@ -8,6 +8,9 @@ use geostrata_model::{Error, ErrorKind, Result};
 
 use crate::location::{self, Access, Files};
 
+/// The file that a database's folder is begun with.
+const MARK: &str = "README.txt";
+
 struct Segments(Arc<dyn Files>);
 
 pub(crate) fn open(address: &str) -> Result<Arc<dyn Bucket>> {
@@ -15,6 +18,22 @@ pub(crate) fn open(address: &str) -> Result<Arc<dyn Bucket>> {
 }
 
 impl Segments {
+    /// Fails if the address leads this machine somewhere else than the others: to an empty mount
+    /// point, or to another store. What it wrote there would be lost to them.
+    fn require_mark(&self) -> Result<()> {
+        if self.0.size(MARK).map_err(|error| self.failed(error))?.is_some() {
+            return Ok(());
+        }
+        let hint = match self.0.is_remote() {
+            true => "check AWS_ENDPOINT_URL, and that the bucket exists",
+            false => "check that the folder is mounted on this machine",
+        };
+        let error = Error::not_found(format!("the database's {MARK} is not there"))
+            .in_file(self.0.address().as_ref())
+            .with_hint(format!("{hint}; if only that file was deleted, put an empty one back"));
+        Err(self.failed(error))
+    }
+
     /// A refusal too is nothing that the caller's request could mend.
     fn failed(&self, error: Error) -> Error {
         if error.kind() == ErrorKind::Damaged {
@@ -33,6 +52,9 @@ impl Bucket for Segments {
     }
 
     fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        if name != MARK {
+            self.require_mark()?;
+        }
         self.0.put_from(name, &mut &*bytes, bytes.len() as u64).map_err(|error| self.failed(error))
     }
 
@@ -42,12 +64,13 @@ impl Bucket for Segments {
             Err(error) if error.kind() != ErrorKind::Damaged => Err(self.failed(error)),
             Err(error) => match self.0.size(name).map_err(|error| self.failed(error))? {
                 Some(_) => Err(error.with_hint("run `strata check`, and restore from a backup")),
-                None => Ok(None),
+                None => self.require_mark().map(|()| None),
             },
         }
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
+        self.require_mark()?;
         self.0.delete(names).map_err(|error| self.failed(error))
     }
 }

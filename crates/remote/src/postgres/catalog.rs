@@ -111,8 +111,9 @@ impl Server for Catalog {
     fn begin(&self, purpose: Purpose) -> Result<Box<dyn Transaction + '_>> {
         let start = match purpose {
             Purpose::Read => READ.to_owned(),
-            Purpose::Write => WRITE.to_owned(),
-            Purpose::WriteLazily => format!("{WRITE}; SET LOCAL synchronous_commit = off"),
+            // The writer outlives a crash of the server, and would go on to use a key or a batch
+            // number that the server has forgotten, and gives out again.
+            Purpose::Write | Purpose::WriteLazily => WRITE.to_owned(),
             Purpose::Create => {
                 // Asking to create a schema that exists would need a right that its owner may lack.
                 let schema = quoted(&self.pool.schema);
