@@ -17,8 +17,10 @@ pub fn concealed(text: &str) -> String {
         let word = word.to_string_lossy();
         let Some((_, rest)) = word.split_once("://") else { continue };
         let login = rest.rsplit_once('@').and_then(|(login, _)| login.split_once(':'));
-        if let Some((_, password)) = login {
+        if let Some((user, password)) = login {
             text = text.replace(&format!(":{password}@"), ":***@");
+            // A reference is quoted only as far as its @.
+            text = text.replace(&format!("/{user}:{password}"), &format!("/{user}:***"));
         }
         for parameter in rest.split(['?', '&']).filter(|part| part.starts_with("password=")) {
             text = text.replace(parameter, "password=***");

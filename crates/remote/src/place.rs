@@ -39,6 +39,12 @@ fn cache_bytes() -> Result<u64> {
     Ok(u64::from(megabytes.ok_or_else(wrong)?) * 1_000_000)
 }
 
+/// Whether an address starts with `USER:PASSWORD@`, which no message may repeat.
+fn has_login(address: &str) -> bool {
+    let start = address.split(['/', '\\']).next().unwrap_or_default();
+    start.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'))
+}
+
 impl Place {
     /// Reads an address. For a URL, the cache follows `STRATA_CACHE` and `STRATA_CACHE_MB`.
     pub fn parse(address: impl AsRef<OsStr>) -> Result<Self> {
@@ -58,6 +64,12 @@ impl Place {
         if path.to_string_lossy().contains("://") {
             return Err(Error::invalid("a database is a folder or a postgresql:// URL")
                 .with_hint("a bucket holds only the segments: name it with --segments"));
+        }
+        if has_login(&path.to_string_lossy()) && !path.exists() {
+            return Err(Error::invalid(
+                "the database's address looks like a URL without its start",
+            )
+            .with_hint("put postgresql:// before it, or ./ if it is a folder"));
         }
         Ok(Self::Folder(path.to_owned()))
     }

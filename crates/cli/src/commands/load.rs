@@ -85,6 +85,11 @@ pub fn cancel_on_interrupt() -> Result<Arc<AtomicBool>> {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
+    // A failed batch would keep the URL in its record, password and all.
+    if args.files.iter().any(|file| file.to_string_lossy().contains("://")) {
+        return Err(Error::invalid("load takes files, not URLs")
+            .with_hint("`strata import` reads a postgresql:// URL, and --db names the database"));
+    }
     let (db, loss) = (context.open()?, args.reading.loss.loss());
     let to = |path| geostrata_load::Destination { path, overwrite: args.overwrite, loss, xy: None };
     let options = LoadOptions {

@@ -173,7 +173,13 @@ fn an_error_does_not_repeat_the_password_of_a_misplaced_url() {
             let text = shown(&sandbox.strata(&format!("{command} {url}")).output().unwrap());
             assert!(text.contains("***") && !text.contains("SECRET"), "{text}");
         }
+        for command in [format!("log {url}"), format!("load {url}"), "batch show 1".to_owned()] {
+            let text = shown(&sandbox.strata(&command).output().unwrap());
+            assert!(!text.contains("SECRET"), "{text}");
+        }
     }
+    let text = shown(&sandbox.strata("init --db me:SECRET@127.0.0.1:1/gis").output().unwrap());
+    assert!(text.contains("postgresql://") && !text.contains("SECRET"), "{text}");
 }
 
 #[test]
