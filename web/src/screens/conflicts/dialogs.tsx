@@ -1,4 +1,4 @@
-/** Choices that can decide more than one conflict, and so ask first. */
+/** Choices that reach beyond one row, and so ask first. */
 
 import { api } from "../../api/client";
 import { write } from "../../api/load";
@@ -38,12 +38,11 @@ export function KeepDefinitionDialog(props: { version: Version; conflict: Confli
     <Dialog
       title={`Keep the ${props.side}’s definition?`}
       action="Keep"
-      onSubmit={() => resolve(props.version, { keep: props.side, table, column })}
+      onSubmit={() => resolve(props.version, { keep: props.side, table, column, schema: true })}
     >
       <p>
-        {column
-          ? `This also decides any conflicts that rows of ${table} have in ${column}, over earlier choices.`
-          : `This also decides any open conflicts in the rows of ${table}.`}
+        This decides the definition of {column ? `${column} in ${table}` : table}. Conflicts in rows
+        are decided on their own, and this choice may bring some to light.
       </p>
     </Dialog>
   );

@@ -104,7 +104,7 @@ function Comparison({ versions, version, from, to, ancestor }: Props) {
     ask(
       <PostDialog
         version={version}
-        seen={Math.max(diff.to, version.head)}
+        seen={diff.to}
         what={what}
         selection={selection}
         onPosted={() => setPicks(new Picks())}

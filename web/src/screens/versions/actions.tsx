@@ -1,8 +1,8 @@
 /** The dialogs that change versions. Several screens open them. */
 
 import { go } from "../../address";
-import { api, get, Problem } from "../../api/client";
-import { refresh, write } from "../../api/load";
+import { api, Problem } from "../../api/client";
+import { write } from "../../api/load";
 import type { Outcome, Selection, Version, VersionStatus } from "../../api/types";
 import { count, countsInWords, sum } from "../../format";
 import { Dialog, Field, type Fields, Tick } from "../../ui/Dialog";
@@ -108,7 +108,6 @@ function Merging() {
     <>
       <Field label="What counts as a conflict">
         <select name="by">
-          <option value="">The rule that the version last used</option>
           <option value="attribute">Both sides changed the same cell</option>
           <option value="object">Both sides changed the same row</option>
         </select>
@@ -182,16 +181,14 @@ interface PostProps {
 
 export function PostDialog({ version, seen, what, selection, onPosted }: PostProps) {
   async function submit({ message }: Fields) {
-    const path = ["versions", version.name];
-    if ((await get<{ version: Version }>(api(path))).version.head > seen) {
-      refresh();
-      throw new Problem(
-        412,
-        `${version.name} has changed since you looked.`,
-        "Cancel, and review it again.",
-      );
-    }
-    const outcome = await write<Outcome>("POST", api([...path, "post"]), { message, selection });
+    const url = api(["versions", version.name, "post"]);
+    const outcome = await write<Outcome>("POST", url, { message, selection, expect: seen }).catch(
+      (error) => {
+        if (Problem.of(error).status !== 412) throw error;
+        const changed = `${version.name} has changed since you looked.`;
+        throw new Problem(412, changed, "Cancel, and review it again.");
+      },
+    );
     report(version, outcome, `Posted ${version.name} to ${version.parent}`);
     if (!outcome.conflicts) onPosted?.();
   }
