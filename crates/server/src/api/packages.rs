@@ -7,8 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::Body;
-use axum::http::header;
-use axum::response::IntoResponse;
 use axum::routing::post;
 use futures_util::StreamExt;
 use geostrata_access::Session;
@@ -193,18 +191,10 @@ impl Drop for CancelOnDrop {
 type Load = fn(&Session, &Database, &[PathBuf], &LoadOptions) -> Result<Json>;
 
 async fn upload(route: &'static Route, call: Call, body: Body, work: Load) -> Reply {
-    let admit = || {
-        route.check(&call)?;
-        let (name, options) = (file_name(&call)?.to_owned(), load_options(&call)?);
-        let version = options.version.clone().unwrap_or_default();
-        call.session.unlimited_editor(&version)?;
-        Ok::<_, Problem>((name, options, version))
-    };
-    let (name, options, version) = match admit() {
-        Ok(admitted) => admitted,
-        // The body stays unread, so the connection cannot be used again.
-        Err(refusal) => return Ok(([(header::CONNECTION, "close")], refusal).into_response()),
-    };
+    route.check(&call)?;
+    let (name, options) = (file_name(&call)?.to_owned(), load_options(&call)?);
+    let version = options.version.clone().unwrap_or_default();
+    call.session.unlimited_editor(&version)?;
     let folder = tempfile::tempdir().map_err(temporary)?;
     let path = folder.path().join(name);
     receive(body, File::create(&path).map_err(temporary)?).await?;
