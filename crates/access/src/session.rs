@@ -1,6 +1,7 @@
 //! A database as one account finds it: reading, and editing rows.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use geostrata_core::{
@@ -9,6 +10,7 @@ use geostrata_core::{
 };
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table, Value};
 use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
 
 use crate::grant::Granted;
 use crate::memory::Memory;
@@ -64,6 +66,19 @@ impl Session {
     /// The account's grants, unless it has every table.
     pub fn grants(&self) -> Option<&[Grant]> {
         self.0.sight.as_ref().map(|sight| &sight.grants[..])
+    }
+
+    /// Stands for the rows that the account sees, and is zero for all. A follower's position holds
+    /// it, since no change tells of the rows that other grants reveal or hide.
+    pub fn sight_mark(&self) -> u64 {
+        let Some(grants) = self.grants() else { return 0 };
+        let of_grant = |grant: &Grant| {
+            let limits = grant.rows.iter().map(|limit| (&limit.column, &limit.values));
+            serde_json::json!([grant.table, Vec::from_iter(limits)]).to_string()
+        };
+        let text = String::from_iter(BTreeSet::from_iter(grants.iter().map(of_grant)));
+        let hash = digest(&SHA256, text.as_bytes());
+        hash.as_ref()[..8].iter().fold(0, |mark, &byte| (mark << 8) | u64::from(byte))
     }
 
     pub(crate) fn db(&self) -> &Database {

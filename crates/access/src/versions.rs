@@ -8,6 +8,10 @@ use geostrata_model::{Error, Result, StateId};
 use crate::session::forbidden;
 use crate::{Role, Session};
 
+/// The marker that Ed-Fi's clients read when they ask for a snapshot. It decides what every one of
+/// them gets, so only admins set it.
+pub const SNAPSHOT_MARKER: &str = "edfi-snapshot";
+
 impl Session {
     fn owns(&self, owner: &str) -> bool {
         self.role() == Role::Admin || owner.to_lowercase() == self.name().to_lowercase()
@@ -153,7 +157,8 @@ impl Session {
 
     /// Names the state at a reference.
     pub fn create_marker(&self, name: &str, at: &str) -> Result<Marker> {
-        self.require(Role::Editor)?;
+        let is_shared = name.to_lowercase() == SNAPSHOT_MARKER;
+        self.require(if is_shared { Role::Admin } else { Role::Editor })?;
         self.db().create_marker_at(name, self.snapshot(at)?.id())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use geostrata_access::Session;
+use geostrata_access::{SNAPSHOT_MARKER, Session};
 use geostrata_core::{Reference, Snapshot};
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table};
 
@@ -14,8 +14,6 @@ use crate::token::foreign_token;
 /// The header in which `availableChangeVersions` names the newest state, and in which a follower
 /// can send that back to learn whether the database still has it.
 pub const POSITION_HEADER: &str = "strata-position";
-/// The marker that `Use-Snapshot` selects.
-const SNAPSHOT_MARKER: &str = "edfi-snapshot";
 
 /// What a server offers.
 #[derive(Clone, Copy, Debug)]
@@ -101,15 +99,18 @@ impl<'a> Api<'a> {
         Ok(Self { session, settings, reference: reference.to_owned(), newest })
     }
 
-    /// What `Use-Snapshot` asks for: the marker `edfi-snapshot`, if there is one. Otherwise
-    /// nothing changes, since windows and page tokens each read one state anyway.
+    /// What `Use-Snapshot` asks for: the marker `edfi-snapshot`, if this version has it.
+    /// Otherwise nothing changes, since windows and page tokens each read one state anyway.
     pub fn use_snapshot(self) -> Result<Self> {
         if self.is_past() {
             return Ok(self);
         }
         let marked = format!("{}@{SNAPSHOT_MARKER}", self.reference);
         match Self::new(self.session, &marked, self.settings) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(self),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Invalid) => {
+                Ok(self)
+            }
+            Ok(marked) if marked.newest.version.id != self.newest.version.id => Ok(self),
             marked => marked,
         }
     }
@@ -127,14 +128,19 @@ impl<'a> Api<'a> {
             true => (self.newest.snapshot.id(), self.newest.snapshot.clone()),
             false => (newest, self.lookup(newest)?),
         };
+        let sight = self.session.sight_mark();
+        let place = |version: StateId, shown: &Snapshot| match sight {
+            0 => format!("{version}-{}", shown.token()),
+            _ => format!("{version}-{}.{sight:x}", shown.token()),
+        };
         if let Some(position) = position {
             let version = position.split_once('-').and_then(|(version, _)| version.parse().ok());
             let version = version.map(StateId).filter(|&version| version <= newest);
             let then = version.map(|version| self.lookup(version).map(|at| place(version, &at)));
             if then.transpose().map_err(start_again)?.as_deref() != Some(position) {
-                let message = "this version never was at that position";
+                let message = "this version, as the account sees it, never was at that position";
                 return Err(Error::new(ErrorKind::Stale, message).with_hint(
-                    "the database has been restored, or the version made anew; start again",
+                    "the database was restored, the version made anew or the grants changed; start again",
                 ));
             }
         }
@@ -187,8 +193,4 @@ impl<'a> Api<'a> {
         let after = StateId(query.min.saturating_sub(1));
         Ok(table.filter(|_| after < end.id()).map(|table| Target { end, table, after }))
     }
-}
-
-fn place(version: StateId, shown: &Snapshot) -> String {
-    format!("{version}-{}", shown.token())
 }

@@ -82,13 +82,18 @@ impl Session {
         if at.id() > end.snapshot.id() {
             return Err(Error::invalid("the feed would start after its end"));
         }
+        let sight = self.sight_mark();
         let position = match start {
+            FeedStart::After(position) if position.sight != sight => {
+                let error = Error::refused("the position was reached with other grants");
+                return Err(error.with_hint(START_AGAIN));
+            }
             FeedStart::After(position) => position,
             FeedStart::Snapshot if at.id() != StateId::EMPTY => {
                 let within = Some(Within { snapshot: true, table: Rank::FIRST, rows: 0 });
-                Position { within, ..Position::after(&at) }
+                Position { within, ..Position::after(&at, sight) }
             }
-            _ => Position::after(&at),
+            _ => Position::after(&at, sight),
         };
         let table = |name: &&str| {
             let now = end.snapshot.schema().table(name);
@@ -179,7 +184,7 @@ impl Feed {
             None => self.open_next().map_err(start_again)?,
         };
         let Open { at, state, is_snapshot, diffs } = &*self.open.insert(open);
-        let (whole, within) = (Position::after(at), self.position.within);
+        let (whole, within) = (Position::after(at, self.position.sight), self.position.within);
         let inside = |table, rows| Position {
             within: Some(Within { snapshot: *is_snapshot, table, rows }),
             ..whole

@@ -12,6 +12,8 @@ pub struct Position {
     pub(super) state: StateId,
     /// Tells the state from one with its id that was made after a backup was restored.
     pub(super) token: Token,
+    /// The [`sight_mark`](crate::Session::sight_mark) of the account that has come this far.
+    pub(super) sight: u64,
     /// None once all of the state has been read.
     pub(super) within: Option<Within>,
 }
@@ -43,8 +45,8 @@ impl Rank {
 }
 
 impl Position {
-    pub(super) fn after(snapshot: &Snapshot) -> Self {
-        Self { state: snapshot.id(), token: snapshot.token(), within: None }
+    pub(super) fn after(snapshot: &Snapshot, sight: u64) -> Self {
+        Self { state: snapshot.id(), token: snapshot.token(), sight, within: None }
     }
 
     /// The state that it lies in, or at the end of.
@@ -56,6 +58,9 @@ impl Position {
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.state, self.token)?;
+        if self.sight != 0 {
+            write!(f, ".{:x}", self.sight)?;
+        }
         let Some(Within { snapshot, table, rows }) = self.within else { return Ok(()) };
         let flags = u8::from(snapshot) * 2 + u8::from(table.stays);
         write!(f, "-{flags}-{:x}-{rows}", table.id.0)
@@ -79,7 +84,9 @@ impl FromStr for Position {
                 }
                 _ => return None,
             };
-            Some(Self { state: StateId(state.parse().ok()?), token: Token(hex(*token)?), within })
+            let (token, sight) = token.split_once('.').unwrap_or((*token, "0"));
+            let (token, sight) = (Token(hex(token)?), hex(sight)?);
+            Some(Self { state: StateId(state.parse().ok()?), token, sight, within })
         };
         read().ok_or_else(|| {
             Error::invalid(format!("{text:?} is not a position in the feed"))

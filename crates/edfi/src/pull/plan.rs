@@ -131,9 +131,10 @@ impl Position {
             (ErrorKind::Pruned, "has pruned the changes that followed")
         } else {
             match self.position.as_deref().map(|position| source.available(Some(position))) {
-                Some(Err(error)) if error.kind() == ErrorKind::Stale => {
-                    (ErrorKind::Stale, "has another history, as after a restore from a backup")
-                }
+                Some(Err(error)) if error.kind() == ErrorKind::Stale => (
+                    ErrorKind::Stale,
+                    "has another history, as after a restore or a change of grants",
+                ),
                 checked => return checked.transpose().map(drop),
             }
         };

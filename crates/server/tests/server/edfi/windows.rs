@@ -192,3 +192,44 @@ fn change_queries_can_be_switched_off() {
         !ann.get("/metadata/data/v3/resources/swagger.json").text().contains("ChangeVersion\"}")
     );
 }
+
+#[test]
+fn only_an_admin_sets_the_snapshot_and_it_keeps_to_its_version() {
+    let (site, ann) = poles(Site::new(), 2);
+    site.db.create_version("plan", "default", "").unwrap();
+    edit(&site.db, "plan", |draft| drop(draft.insert("poles", &[("tag", 3.into())]).unwrap()));
+    let marker = json!({ "name": "EdFi-Snapshot", "at": "plan" });
+    assert_eq!(ann.json("POST", "/api/markers", &marker).status, 403);
+    let admin = site.user("root", Role::Admin, None);
+    assert_eq!(admin.json("POST", "/api/markers", &marker).status, 201);
+    let frozen = || each(&ann.send("GET", POLES, &[("Use-Snapshot", "true")], b""), "tag");
+    assert_eq!(frozen(), json!([1, 2]));
+    assert_eq!(admin.send("DELETE", "/api/versions/plan?force=true", &[], b"").status, 200);
+    assert_eq!(frozen(), json!([1, 2]));
+}
+
+#[test]
+fn a_position_ends_when_the_account_sees_other_rows() {
+    use geostrata_access::{AccountEdit, Accounts};
+    const AVAILABLE: &str = "/changeQueries/v1/availableChangeVersions";
+    let (site, _) = poles(Site::new(), 2);
+    let grants = |land_use: &str, read_only| {
+        let mut grant = Grant::new("poles");
+        grant.rows.push(RowLimit::new("land_use", vec![land_use.to_owned()]));
+        grant.read_only = read_only;
+        Some(vec![grant])
+    };
+    let fay = site.user("fay", Role::Reader, grants("farm", false));
+    let position = fay.get(AVAILABLE).header("strata-position").unwrap().to_owned();
+    let event = fay.get("/feed?start=now").json();
+    let feed = format!("/feed?after={}", event["position"].as_str().unwrap());
+    for (grants, statuses) in [
+        (grants("farm", true), [200, 200]),
+        (grants("town", false), [412, 409]),
+        (None, [412, 409]),
+    ] {
+        Accounts(&site.db).alter("fay", AccountEdit { role: None, grants: Some(grants) }).unwrap();
+        let answer = fay.send("GET", AVAILABLE, &[("Strata-Position", &position)], b"");
+        assert_eq!([answer.status, fay.get(&feed).status], statuses);
+    }
+}
