@@ -31,6 +31,9 @@ pub struct Config {
     pub cors_origins: Vec<String>,
     /// Whether Ed-Fi change queries and the feed are served.
     pub change_queries: bool,
+    /// Whether Ed-Fi's metadata describes the tables to callers without credentials. Unless set,
+    /// it does only on a server that is meant for this machine alone.
+    pub open_metadata: Option<bool>,
     /// The web page's base map: a MapLibre style, or a tile address with `{z}`, `{x}` and `{y}`.
     pub base_map: Option<String>,
     /// Who may read the metrics.
@@ -118,6 +121,7 @@ impl Default for Config {
             anonymous_tables: None,
             cors_origins: Vec::new(),
             change_queries: true,
+            open_metadata: None,
             base_map: None,
             metrics: Audience::Admins,
             gzip: Gzip::Distant,
@@ -213,6 +217,12 @@ impl Config {
         Ok(self)
     }
 
+    pub(crate) fn has_open_metadata(&self) -> bool {
+        // A name for the server means that a proxy leads others to it.
+        let is_named = self.public_url.is_some() || !self.hosts.is_empty();
+        self.open_metadata.unwrap_or(self.listen.ip().to_canonical().is_loopback() && !is_named)
+    }
+
     /// The origin and the path of `public_url`.
     pub(crate) fn public(&self) -> Option<(&str, &str)> {
         let url = self.public_url.as_deref()?;
@@ -272,4 +282,17 @@ fn parse_size(text: &str) -> Option<u64> {
         _ => return None,
     };
     unit.checked_mul(number.parse().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Config;
+
+    #[test]
+    fn metadata_is_closed_beyond_loopback_unless_asked_for() {
+        let is_open = |text| toml::from_str::<Config>(text).unwrap().has_open_metadata();
+        assert!(is_open("listen = '[::1]:80'"));
+        assert!(!is_open("listen = '0.0.0.0:80'"));
+        assert!(is_open("listen = '0.0.0.0:80'\nopen_metadata = true"));
+    }
 }

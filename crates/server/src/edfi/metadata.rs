@@ -19,13 +19,22 @@ pub(super) async fn index(visit: Visit) -> Reply {
     Ok(Json(geostrata_edfi::metadata_index(&visit.base)).into_response())
 }
 
-/// Without a token, the definitions are those that any reader sees.
+/// Without a token, open metadata has the definitions that any reader sees.
 async fn describe(
     visit: Visit,
     answer: impl FnOnce(&Visit, Metadata) -> Reply + Send + 'static,
 ) -> Reply {
-    let reader = || visit.app.gate.anonymous(Role::Reader, None);
-    let call = Call { session: visit.session()?.map_or_else(reader, Ok)?, visit };
+    let session = match visit.session()? {
+        Some(session) => session,
+        None if visit.app.config.has_open_metadata() => {
+            visit.app.gate.anonymous(Role::Reader, None)?
+        }
+        None => {
+            let hint = "a client that sends no token here needs open_metadata = true on the server";
+            return Err(Problem::stranger().with("hint", hint));
+        }
+    };
+    let call = Call { session, visit };
     call.run(|call| answer(call, Metadata::new(call.session.clone(), &call.reference)?)).await
 }
 

@@ -78,3 +78,22 @@ fn metadata_shows_no_private_version_and_keeps_to_grants() {
     let limited = site.user("lim", Role::Reader, Some(vec![Grant::new("poles")]));
     assert_eq!(each(&limited.get(DEPENDENCIES), "resource"), json!(["/ed-fi/poles"]));
 }
+
+#[test]
+fn metadata_needs_a_token_on_a_server_that_others_reach() {
+    use geostrata_server::Config;
+    let public = Config { public_url: Some("https://gis.example.org".into()), ..Config::default() };
+    for (config, status) in [
+        (Config { open_metadata: Some(true), ..public.clone() }, 200),
+        (public, 401),
+        (Config { hosts: vec!["gis.example.org".into()], ..Config::default() }, 401),
+        (Config { open_metadata: Some(false), ..Config::default() }, 401),
+    ] {
+        let (site, client) = poles(Site::with(config), 1);
+        for path in [DEPENDENCIES, "/metadata/data/v3/resources/swagger.json"] {
+            let answer = site.visitor().get(path);
+            assert_eq!((answer.status, answer.text().contains("poles")), (status, status == 200));
+            assert!(client.get(path).text().contains("poles"));
+        }
+    }
+}
