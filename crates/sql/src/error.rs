@@ -36,11 +36,25 @@ pub(crate) fn ours(error: DataFusionError) -> Error {
         DataFusionError::ResourcesExhausted(_) => return out_of_memory(),
         DataFusionError::ArrowError(cause, _) => match cause.as_ref() {
             ArrowError::CastError(text) | ArrowError::ParseError(text) => text.clone(),
+            ArrowError::ArithmeticOverflow(text) => {
+                format!("overflow in {}", text.trim_start_matches("Overflow happened on: "))
+            }
+            ArrowError::ComputeError(text) | ArrowError::InvalidArgumentError(text) => text.clone(),
             other => other.to_string(),
         },
         other => other.message().into_owned(),
     };
-    Error::invalid(text.trim())
+    if text.starts_with("Physical plan does not support") && text.contains("<subquery>") {
+        return Error::invalid("a subquery of this kind is not supported here")
+            .with_hint("write it as a join");
+    }
+    let call = text.split_once("No function matches the given name and argument types '");
+    if let Some((call, _)) = call.and_then(|(_, rest)| rest.split_once("'. ")) {
+        let call = call.replace("Utf8", "text").replace("Binary", "geometry or bytes");
+        return Error::invalid(format!("the arguments do not fit the function: {call}"))
+            .with_hint("check their number and types, and convert with CAST(… AS type)");
+    }
+    Error::invalid(text.trim().replace('\n', " "))
 }
 
 /// DataFusion and its functions assert things that a statement can make untrue.

@@ -16,7 +16,8 @@ use crate::{Answer, Cancel, Executed, Reply, Script, write};
 pub struct Limits {
     /// The time from its start until its last row has been read.
     pub time: Option<Duration>,
-    /// The bytes that it holds to sort, join and group. With this limit it writes no temporary files.
+    /// The bytes that it holds to sort, join and group, and those that its functions build for a
+    /// batch of rows. With this limit it writes no temporary files.
     pub memory: Option<usize>,
 }
 

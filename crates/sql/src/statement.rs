@@ -1,9 +1,10 @@
 //! A text as statements, each of a kind that can be run.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use geostrata_model::{Error, Result, Value};
@@ -97,7 +98,7 @@ fn bind(tokens: Vec<TokenWithSpan>, parameters: &[Value]) -> Result<Vec<TokenWit
 }
 
 fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
-    use Keyword::{AS, EXCEPT, INTERSECT, JOIN, SELECT, UNION};
+    use Keyword::{ALL, AS, EXCEPT, INTERSECT, JOIN, SELECT, UNION};
     let (mut spellings, mut queries, mut before) = (Spellings::default(), 0, Keyword::NoKeyword);
     for (index, token) in tokens.iter().enumerate() {
         let Token::Word(word) = &token.token else { continue };
@@ -108,6 +109,11 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
             spellings.aliases.entry(key).or_insert_with(|| word.value.clone());
         } else if key != word.value {
             spellings.others.entry(key).or_insert_with(|| word.value.clone());
+        }
+        // DataFusion takes these, and then ignores how often a row is there.
+        if matches!(before, EXCEPT | INTERSECT) && word.keyword == ALL {
+            return Err(Error::invalid("EXCEPT ALL and INTERSECT ALL are not supported")
+                .with_hint("leave out ALL, or number equal rows with row_number()"));
         }
         before = word.keyword;
         queries += usize::from(matches!(before, SELECT | JOIN | UNION | EXCEPT | INTERSECT));
@@ -120,6 +126,7 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
     let mut tree = parser.parse_statement().map_err(syntax::unreadable)?;
     syntax::end(&parser, "the end of the statement")?;
     syntax::tidy(&mut tree, MAX_DEPTH)?;
+    tree.visit(&mut NoSample).break_value().map_or(Ok(()), Err)?;
     let verb = verb(&tree).ok_or_else(|| {
         let first = tokens[0].token.to_string().to_uppercase();
         Error::invalid(format!("this {first} statement is not supported")).with_hint(
@@ -128,6 +135,24 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
         )
     })?;
     Ok(Statement { tree, spellings: spellings.into(), line: tokens[0].span.start.line, verb })
+}
+
+/// Refuses TABLESAMPLE, which DataFusion would ignore.
+struct NoSample;
+
+impl Visitor for NoSample {
+    type Break = Error;
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Error> {
+        match table {
+            TableFactor::Table { sample: Some(_), .. }
+            | TableFactor::Derived { sample: Some(_), .. } => ControlFlow::Break(
+                Error::invalid("TABLESAMPLE is not supported")
+                    .with_hint("WHERE random() < 0.1 keeps about a tenth of the rows"),
+            ),
+            _ => ControlFlow::Continue(()),
+        }
+    }
 }
 
 fn verb(tree: &ast::Statement) -> Option<Verb> {

@@ -23,12 +23,14 @@ use geostrata_model::{Error, Result, Table};
 pub use self::sight::sight;
 use crate::error::ours;
 use crate::fields::{self, folded};
-use crate::language::{LANGUAGE, Names, Rules};
+use crate::language::{Budget, LANGUAGE, Names, Rules, keep_digits, keep_geometry};
 use crate::narrow::narrow;
 use crate::predicate::Predicate;
 use crate::syntax;
 
 const MAX_BYTES: usize = 1 << 20;
+/// How much text the functions of an expression may build for a batch of rows.
+const MAX_BUILT: usize = 256 << 20;
 
 /// Turns the WKB of a geometry in a filter into WKB in the table's coordinate system.
 pub type MapGeometry<'a> = &'a dyn Fn(&[u8]) -> Result<Vec<u8>>;
@@ -117,7 +119,8 @@ fn short(text: &str) -> Result<&str> {
     (text.len() <= MAX_BYTES).then_some(text).ok_or_else(long)
 }
 
-fn plan(tree: ast::Expr, table: &Table) -> Result<Expr> {
+fn plan(mut tree: ast::Expr, table: &Table) -> Result<Expr> {
+    keep_digits(&mut tree);
     let schema = fields::schema(table.columns.iter().map(|column| &column.field));
     let name = datafusion::common::TableReference::bare(folded(&table.name));
     let schema = Arc::new(DFSchema::try_from_qualified_schema(name, &schema).map_err(ours)?);
@@ -141,6 +144,9 @@ fn plan(tree: ast::Expr, table: &Table) -> Result<Expr> {
     .map_err(ours)?;
     refusal.map_or(Ok(()), |text| Err(Error::invalid(text)))?;
     let options = &LANGUAGE.options;
+    let budget = Budget::new(MAX_BUILT, options.execution.batch_size.get(), false);
+    let expr = expr.transform_up(|part| keep_geometry(part, &schema)).map_err(ours)?.data;
+    let expr = expr.transform_up(|part| Ok(budget.charge(part, &schema))).map_err(ours)?.data;
     let expr = expr.transform_up(|part| Rules.rewrite(part, &schema, options)).map_err(ours)?.data;
     let context = SimplifyContext::builder().with_schema(schema.clone());
     let simplifier = ExprSimplifier::new(context.with_config_options(options.clone()).build());

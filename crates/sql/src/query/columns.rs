@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem, SetExpr};
 use geostrata_model::{Error, Field, GeometryInfo, Result, Type};
 
 use crate::fields;
+use crate::language::merged;
 
 /// Names each expression of a query by its text, and tells apart columns of one name.
 pub(super) fn name(body: &mut SetExpr) {
@@ -40,6 +41,30 @@ pub(super) fn name(body: &mut SetExpr) {
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(&free) };
         }
         taken.push(Field::new(free, Type::Empty));
+    }
+}
+
+/// After DISTINCT, DataFusion finds a sort key among the columns only by its name.
+pub(super) fn order_by_name(query: &mut ast::Query) {
+    let (SetExpr::Select(select), Some(order)) = (&*query.body, &mut query.order_by) else {
+        return;
+    };
+    let (Some(ast::Distinct::Distinct), ast::OrderByKind::Expressions(keys)) =
+        (&select.distinct, &mut order.kind)
+    else {
+        return;
+    };
+    for key in keys {
+        let is_plain = matches!(key.expr, ast::Expr::Identifier(_) | ast::Expr::Value(_));
+        let alias = select.projection.iter().find_map(|item| match item {
+            SelectItem::ExprWithAlias { expr, alias } if !is_plain && *expr == key.expr => {
+                Some(alias)
+            }
+            _ => None,
+        });
+        if let Some(alias) = alias {
+            key.expr = ast::Expr::Identifier(alias.clone());
+        }
     }
 }
 
@@ -110,23 +135,6 @@ pub(super) fn stored(array: &ArrayRef, ty: Type) -> Result<ArrayRef> {
             .with_hint("round it with date_trunc('microsecond', …)"));
     }
     Ok(cast)
-}
-
-/// Bytes, unless they come from geometries, which then have to share their coordinate system.
-fn merged(sources: Vec<GeometryInfo>) -> Result<Field> {
-    let mut sources = sources.into_iter();
-    let Some(mut all) = sources.next() else { return Ok(Field::new("", Type::Binary)) };
-    for other in sources {
-        if let Some((a, b)) = all.crs.as_ref().zip(other.crs.as_ref())
-            && !a.is_equivalent(b)
-        {
-            return Err(Error::invalid(format!("it mixes geometry in {a} and in {b}"))
-                .with_hint("bring one into the other's system with ST_Transform"));
-        }
-        all.declared = if all.declared == other.declared { all.declared } else { 0 };
-        all.crs = all.crs.or(other.crs);
-    }
-    Ok(Field { geometry: Some(all), ..Field::new("", Type::Geometry) })
 }
 
 /// Finds the geometries that a column's values come from. CASE, UNION, `coalesce`, `first_value`

@@ -49,12 +49,16 @@ pub(super) fn runtime() -> Result<&'static Runtime> {
 
 pub(super) fn start(
     sql: &Sql,
-    plan: &LogicalPlan,
+    plan: LogicalPlan,
     watch: &Watch,
 ) -> Result<SendableRecordBatchStream> {
     let start = async {
-        let state = state(sql, plan, watch)?;
-        let physical = state.create_physical_plan(plan).await?;
+        let (plan, rows) = match sql.limits.memory {
+            Some(bytes) => super::rewrite::within(plan, bytes)?,
+            None => (plan, LANGUAGE.options.execution.batch_size.get()),
+        };
+        let state = state(sql, &plan, rows, watch)?;
+        let physical = state.create_physical_plan(&plan).await?;
         execute_stream(watched(physical, watch)?, state.task_ctx())
     };
     runtime()?.block_on(start).map_err(ours)
@@ -72,8 +76,9 @@ fn combines_rows(plan: &LogicalPlan) -> Outcome<bool> {
     Ok(found? == TreeNodeRecursion::Stop)
 }
 
-fn state(sql: &Sql, plan: &LogicalPlan, watch: &Watch) -> Outcome<SessionState> {
+fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<SessionState> {
     let config = SessionConfig::from((*LANGUAGE.options).clone())
+        .with_batch_size(rows)
         .with_create_default_catalog_and_schema(false)
         .with_target_partitions(if combines_rows(plan)? { cores() } else { 1 })
         .with_extension(Arc::new(watch.clone()));

@@ -3,6 +3,7 @@
 mod answer;
 mod columns;
 mod engine;
+mod rewrite;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::SqlToRel;
-use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
+use datafusion::sql::sqlparser::ast;
 use geostrata_core::Snapshot;
 use geostrata_model::{Error, Result};
 
@@ -19,14 +20,13 @@ pub use self::answer::Answer;
 pub(crate) use self::engine::cores;
 use crate::Sql;
 use crate::error::{caught, ours};
-use crate::language::Names;
+use crate::language::{Names, keep_digits};
 use crate::statement::{Spellings, template};
 use crate::tables::Catalog;
 use crate::watch::Watch;
 
 /// A query in WITH counts each time that it is used, so a short text can mean a vast plan.
 const MAX_STEPS: usize = 2000;
-const MAX_PADDING: u32 = 1000;
 
 /// One statement, from its start to its last row.
 pub(crate) struct Run<'a> {
@@ -47,7 +47,10 @@ impl<'a> Run<'a> {
     pub fn answer(&self, mut tree: ast::Statement) -> Result<Answer> {
         self.watch.check()?;
         match &mut tree {
-            ast::Statement::Query(query) => columns::name(&mut query.body),
+            ast::Statement::Query(query) => {
+                columns::name(&mut query.body);
+                columns::order_by_name(query);
+            }
             ast::Statement::ShowTables { .. } => {
                 tree = ast::Statement::Query(template("SELECT * FROM strata.tables")?);
             }
@@ -61,16 +64,15 @@ impl<'a> Run<'a> {
             }
             _ => {}
         }
-        if self.sql.limits.memory.is_some() {
-            ast::visit_expressions(&tree, bounded).break_value().map_or(Ok(()), Err)?;
-        }
+        keep_digits(&mut tree);
         caught(|| {
             let names = Names(Some(&self.catalog));
             let plan = SqlToRel::new(&names).sql_statement_to_plan(tree).map_err(ours)?;
             check(&plan)?;
+            let plan = rewrite::with_geometry(plan).map_err(ours)?;
             let fields = columns::describe(&plan, &|name| self.spelled(name))?;
             let watch = self.watch.fork();
-            let stream = engine::start(self.sql, &plan, &watch)?;
+            let stream = engine::start(self.sql, plan, &watch)?;
             let mut answer = Answer::new(fields, stream, watch);
             answer.memory = self.sql.limits.memory.unwrap_or(usize::MAX);
             Ok(answer)
@@ -97,23 +99,4 @@ fn check(plan: &LogicalPlan) -> Result<()> {
     let reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
     let verdict = reading.with_allow_statements(false).verify_plan(plan);
     verdict.map_err(|_| Error::invalid("a query cannot create or change a table"))
-}
-
-/// Refuses the functions that make text of any length, which no memory limit would count.
-fn bounded(expr: &ast::Expr) -> ControlFlow<Error> {
-    let ast::Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
-    let length = match &call.args {
-        FunctionArguments::List(list) => list.args.get(1),
-        _ => None,
-    };
-    let is_short = matches!(length, Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(length)))
-        if matches!(length, ast::Expr::Value(_))
-            && length.to_string().parse().is_ok_and(|length: u32| length <= MAX_PADDING));
-    ControlFlow::Break(Error::invalid(match call.name.to_string().trim_matches(['"', '`']) {
-        "repeat" => "repeat() is not available where memory is limited".to_owned(),
-        name @ ("lpad" | "rpad") if !is_short => {
-            format!("where memory is limited, {name}() takes a fixed length up to {MAX_PADDING}")
-        }
-        _ => return ControlFlow::Continue(()),
-    }))
 }

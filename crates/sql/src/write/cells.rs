@@ -1,6 +1,7 @@
 //! Values on their way into columns: exactly, or not at all.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::Float64Type;
 use datafusion::sql::sqlparser::ast::{self, Expr, UnaryOperator};
 use geostrata_model::convert::convert;
 use geostrata_model::rows::MemoryRows;
@@ -50,6 +51,16 @@ pub(super) fn fit(array: &ArrayRef, from: &Field, column: &Column) -> Result<Arr
         ))
         .in_column(&column.name)
         .with_hint(format!("wrap it in ST_Transform(…, '{stored}')")));
+    }
+    // From 2^53 on, a float stands for several integers, and so may have been rounded already.
+    let is_vague = |float: &f64| float.abs() >= 2_f64.powi(53);
+    if matches!(column.ty, Type::Int64 | Type::Decimal(..))
+        && let Some(floats) = array.as_primitive_opt::<Float64Type>()
+        && let Some(float) = floats.iter().flatten().find(is_vague)
+    {
+        return Err(Error::invalid(format!("the float {float:e} may have lost its last digits"))
+            .in_column(&column.name)
+            .with_hint("calculate with integers or decimals, or accept it with CAST"));
     }
     convert(array, from.ty, column.ty).map_err(|misfit| explained(misfit.error, column))
 }

@@ -1,7 +1,8 @@
 use std::time::{Duration, Instant};
 
+use geostrata_core::Filter;
 use geostrata_model::ErrorKind;
-use geostrata_sql::{Cancel, Limits};
+use geostrata_sql::{Cancel, Expression, Limits};
 
 use crate::site::{Site, ask, refusal};
 
@@ -52,9 +53,46 @@ fn memory_is_limited() {
         "SELECT lpad('', 1000, 'x') || value FROM range(0, 100000000)",
         "SELECT repeat('x', 2000000000)",
         "SELECT rpad('x', 2000000000)",
+        "SELECT length(repeat('x', 1000000 + value)) FROM range(0, 1000)",
+        "SELECT max(s || value) FROM (SELECT repeat('x', 100000) AS s), range(0, 1000)",
+        "SELECT length(replace(s, 'x', s)) FROM (SELECT repeat('x', 5000 + value) AS s FROM range(0, 9))",
+        "SELECT length(regexp_replace(s, '', s, 'g')) FROM (SELECT lpad('', 9000) AS s)",
+        "WITH RECURSIVE t AS (SELECT 'x' AS s, 0 AS n UNION ALL SELECT s || s, n + 1 FROM t WHERE n < 26) SELECT max(length(s)) FROM t",
+        "WITH RECURSIVE t AS (SELECT 'x' AS s, 0 AS n UNION ALL SELECT concat(s, s), n + 1 FROM t WHERE n < 26) SELECT max(length(s)) FROM t",
+        "SELECT string_agg('x', '') OVER () FROM range(0, 10)",
     ] {
         assert!(refusal(&sql, query).message().contains("memory"), "{query}");
     }
+}
+
+#[test]
+fn a_memory_limit_changes_no_answer() {
+    let site = Site::new();
+    let limited = site.sql.clone().limits(Limits { time: None, memory: Some(16 << 20) });
+    for query in [
+        "SELECT repeat(tag, 2), tag || '-' || height, concat_ws('/', tag, owner) FROM poles",
+        "SELECT upper(owner), sum(length(tag || 'x')) FROM poles GROUP BY upper(owner) ORDER BY 1",
+        "SELECT DISTINCT lower(owner) || '!' FROM poles ORDER BY lower(owner) || '!'",
+        "SELECT a.tag FROM poles a JOIN poles b ON lower(a.owner) = b.owner || '' ORDER BY 1",
+        "SELECT max(tag || 'x') OVER (PARTITION BY lower(owner)) FROM poles ORDER BY tag",
+        "SELECT tag FROM poles p WHERE EXISTS (SELECT 1 FROM poles WHERE owner = lower(p.owner)) ORDER BY 1",
+        "SELECT ST_SRID(ST_Transform(coalesce(geom, 'POINT(1 1)'), 4326)) FROM poles",
+        "SELECT column1 FROM (VALUES ('a' || 'b'), (upper('c')))",
+        "SELECT lower(tag) FROM poles UNION SELECT 'a' || 'b' ORDER BY 1",
+    ] {
+        assert_eq!(ask(&limited, query), site.ask(query), "{query}");
+    }
+}
+
+#[test]
+fn a_condition_cannot_build_vast_text() {
+    let site = Site::new();
+    let view = site.db.snapshot("default").unwrap().table("poles").unwrap();
+    let condition = Expression::parse("repeat(tag, 200000000) = owner").unwrap();
+    let mut filter = Filter::default();
+    let view = condition.apply(view, &mut filter).unwrap();
+    let error = view.scan(&filter).and_then(|scan| scan.first(9)).unwrap_err();
+    assert!(error.message().contains("memory"), "{error}");
 }
 
 #[test]

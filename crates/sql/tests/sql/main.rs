@@ -4,6 +4,7 @@
 mod access;
 mod expressions;
 mod limits;
+mod numbers;
 mod queries;
 mod site;
 mod spatial;

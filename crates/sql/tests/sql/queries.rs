@@ -270,3 +270,16 @@ fn a_statement_is_complete_at_a_semicolon_outside_quotes() {
             .any(is_complete)
     );
 }
+
+#[test]
+fn what_the_engine_would_answer_wrongly_is_refused() {
+    let site = Site::new();
+    for query in [
+        "SELECT owner FROM poles EXCEPT ALL SELECT 'city'",
+        "SELECT owner FROM poles INTERSECT ALL SELECT 'city'",
+        "SELECT * FROM poles TABLESAMPLE BERNOULLI (10)",
+        "SELECT (SELECT count(*) FROM poles WHERE height > p.height) FROM poles p",
+    ] {
+        site.refuses(query, "not supported");
+    }
+}

@@ -91,3 +91,24 @@ fn wrong_arguments_are_explained() {
     site.refuses("SELECT ST_X('LINESTRING(0 0,1 1)')", "takes a Point");
     site.refuses("SELECT ST_Area(X'0103')", "st_area");
 }
+
+#[test]
+fn a_choice_of_geometries_takes_null_and_wkt_and_keeps_its_system() {
+    let site = Site::new();
+    site.gives(&[
+        ("SELECT ST_X(coalesce(NULL, geom, NULL)) FROM poles WHERE tag = 'P2'", "10"),
+        ("SELECT ST_X(ifnull(geom, 'POINT(7 8)')) FROM poles", "0;10;10;7"),
+        ("SELECT ST_SRID(coalesce(geom, geom)) FROM poles LIMIT 1", "28992"),
+        ("SELECT ST_SRID(g) FROM (SELECT CASE WHEN height > 0 THEN geom END AS g FROM poles) LIMIT 1", "28992"),
+        ("SELECT ST_SRID((SELECT geom FROM poles WHERE tag = 'P1'))", "28992"),
+        ("SELECT tag FROM poles WHERE geom = 'POINT(10 0)'", "P2"),
+    ]);
+    site.run("UPDATE poles SET geom = CASE WHEN tag = 'Q1' THEN 'POINT(3 4)' ELSE geom END");
+    assert_eq!(site.ask("SELECT ST_Y(geom) FROM poles"), "0;0;10;4");
+    site.refuses("SELECT ST_X(coalesce(geom, ST_Point(5, 52, 4326))) FROM poles", "mixes");
+    site.refuses(
+        "SELECT ST_X(geom) FROM (SELECT geom FROM poles UNION ALL SELECT ST_Point(5, 52, 4326))",
+        "mixes",
+    );
+    site.refuses("SELECT coalesce(geom, 1) FROM poles", "do not fit the function");
+}

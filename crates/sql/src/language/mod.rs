@@ -1,10 +1,14 @@
 //! The functions, types and rules that queries and expressions share.
 
+mod budget;
+mod choice;
+mod numbers;
+mod same;
+mod sum;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::ArrayRef;
-use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, SchemaRef};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
@@ -18,12 +22,15 @@ use datafusion::logical_expr::planner::{
     ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner,
 };
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, Expr, ExprSchemable, HigherOrderUDF, ScalarUDF, TableSource,
-    Volatility, WindowUDF, create_udf, lit,
+    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF, cast, lit,
 };
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
+use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 use geostrata_model::{Error, Result, Type};
 
+pub(crate) use self::budget::Budget;
+pub(crate) use self::choice::{keep_geometry, merged};
+use self::numbers::exact;
+pub(crate) use self::numbers::keep_digits;
 use crate::error::theirs;
 use crate::spatial;
 
@@ -61,8 +68,11 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
     let configured =
         |f: Arc<ScalarUDF>| f.inner().with_updated_config(&options).map_or(f, Arc::new);
     let scalars = Defaults::default_scalar_functions().into_iter().map(configured);
-    let scalars = scalars.chain(spatial::scalars()).collect();
-    let aggregates = [Defaults::default_aggregate_functions(), spatial::aggregates()].concat();
+    // Of two functions with one name, the later counts.
+    let own = [choice::coalesce(), Arc::new(numbers::digits())];
+    let scalars = scalars.chain(own).chain(spatial::scalars()).collect();
+    let own = vec![Arc::new(sum::Sum::default().into())];
+    let aggregates = [Defaults::default_aggregate_functions(), own, spatial::aggregates()].concat();
     let mut planners = Defaults::default_expr_planners();
     planners.push(Arc::new(Rules));
     Language {
@@ -174,7 +184,7 @@ impl TypePlanner for Rules {
     }
 }
 
-/// Whole numbers are added, subtracted and multiplied in 64 bits, and fail instead of wrapping.
+/// Whole numbers are added, subtracted, multiplied and shifted in 64 bits, and fail instead of wrapping.
 /// Beside a decimal, a literal such as `0.1` is a decimal too.
 impl ExprPlanner for Rules {
     fn plan_binary_op(
@@ -182,54 +192,43 @@ impl ExprPlanner for Rules {
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Outcome<PlannerResult<RawBinaryExpr>> {
-        static CHECKED: LazyLock<[ScalarUDF; 3]> = LazyLock::new(|| {
-            [
-                checked("add", |a, b| Ok(numeric::add(a, b)?)),
-                checked("subtract", |a, b| Ok(numeric::sub(a, b)?)),
-                checked("multiply", |a, b| Ok(numeric::mul(a, b)?)),
-            ]
-        });
+        if expr.op == ast::BinaryOperator::StringConcat {
+            return Ok(PlannerResult::Original(expr));
+        }
         let is_decimal = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty.is_decimal());
         if let Some(exact) = exact(&expr.right).filter(|_| is_decimal(&expr.left)) {
             expr.right = exact;
         } else if let Some(exact) = exact(&expr.left).filter(|_| is_decimal(&expr.right)) {
             expr.left = exact;
         }
-        let index = match expr.op {
-            BinaryOperator::Plus => 0,
-            BinaryOperator::Minus => 1,
-            BinaryOperator::Multiply => 2,
-            _ => return Ok(PlannerResult::Original(expr)),
+        // DataFusion would make a decimal of the float, and so cut it off after 15 places.
+        let is_float = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty.is_floating());
+        if is_decimal(&expr.left) && is_float(&expr.right) {
+            expr.left = cast(expr.left, DataType::Float64);
+        } else if is_float(&expr.left) && is_decimal(&expr.right) {
+            expr.right = cast(expr.right, DataType::Float64);
+        }
+        let both = |test: fn(&DataType) -> bool| {
+            [&expr.left, &expr.right].iter().all(|it| it.get_type(schema).is_ok_and(|ty| test(&ty)))
         };
-        let whole = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty.is_signed_integer());
-        Ok(if whole(&expr.left) && whole(&expr.right) {
-            PlannerResult::Planned(CHECKED[index].call(vec![expr.left, expr.right]))
-        } else {
-            PlannerResult::Original(expr)
+        let (signed, unsigned) =
+            (both(DataType::is_signed_integer), both(DataType::is_unsigned_integer));
+        Ok(match numbers::checked(&expr.op) {
+            Some(checked) if signed => {
+                PlannerResult::Planned(checked.call(vec![expr.left, expr.right]))
+            }
+            // Ranks and row numbers have no sign, but their differences do.
+            Some(checked) if unsigned => {
+                let sides = [expr.left, expr.right].map(|side| cast(side, DataType::Int64));
+                PlannerResult::Planned(checked.call(sides.into()))
+            }
+            _ => PlannerResult::Original(expr),
         })
     }
 }
 
-fn exact(literal: &Expr) -> Option<Expr> {
-    let Some(ScalarValue::Float64(Some(number))) = literal.as_literal() else { return None };
-    let text = number.to_string();
-    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-    let digits = u8::try_from(whole.len() + fraction.len()).ok().filter(|digits| *digits <= 38)?;
-    let scaled = format!("{whole}{fraction}").parse().ok()?;
-    Some(lit(ScalarValue::Decimal128(Some(scaled), digits, fraction.len() as i8)))
-}
-
-fn checked(name: &str, kernel: fn(&ArrayRef, &ArrayRef) -> Outcome<ArrayRef>) -> ScalarUDF {
-    let run = move |arguments: &[ColumnarValue]| {
-        let arrays = ColumnarValue::values_to_arrays(arguments)?;
-        kernel(&arrays[0], &arrays[1]).map(ColumnarValue::Array)
-    };
-    let types = vec![DataType::Int64; 2];
-    create_udf(name, types, DataType::Int64, Volatility::Immutable, Arc::new(run))
-}
-
 /// A literal takes the type of what it is compared with: text that of a time or a boolean, and a
-/// number that of a 32-bit float, so that a cell shown as `0.1` equals `0.1`.
+/// number that of a decimal or a 32-bit float, so that a cell shown as `0.1` equals `0.1`.
 impl FunctionRewrite for Rules {
     fn name(&self) -> &str {
         "literals"
@@ -242,7 +241,19 @@ impl FunctionRewrite for Rules {
         _: &ConfigOptions,
     ) -> Outcome<Transformed<Expr>> {
         let mut changed = false;
+        let is_decimal = |value: &Expr| value.get_type(schema).is_ok_and(|ty| ty.is_decimal());
+        let choices = choice::choices(&mut expr);
+        if choices.iter().any(|choice| is_decimal(choice)) {
+            for choice in choices {
+                if let Some(exact) = exact(choice) {
+                    (*choice, changed) = (exact, true);
+                }
+            }
+        }
         let mut adapt = |literal: &mut Expr, to: &Expr| -> Outcome<()> {
+            if let Some(exact) = exact(literal).filter(|_| is_decimal(to)) {
+                (*literal, changed) = (exact, true);
+            }
             let Expr::Literal(value @ (ScalarValue::Utf8(_) | ScalarValue::Float64(_)), _) =
                 literal
             else {
@@ -271,6 +282,7 @@ impl FunctionRewrite for Rules {
             }
             _ => {}
         }
-        Ok(Transformed::new_transformed(expr, changed))
+        Transformed::new_transformed(expr, changed)
+            .transform_data(|expr| Ok(numbers::rewrite(expr, schema)))
     }
 }
