@@ -83,6 +83,11 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
     let format = Format::of(path)?;
     std::fs::metadata(path)
         .map_err(|e| Error::io("open", path, e).with_hint("check the file's name"))?;
+    let takes_xy = matches!(format, Format::Csv | Format::Tsv | Format::Xlsx | Format::Zip);
+    if options.xy.is_some() && !takes_xy {
+        let error = Error::invalid("--xy is for CSV, TSV and XLSX files");
+        return Err(error.in_file(path).with_hint("leave it out"));
+    }
     let layers = match format {
         Format::Csv | Format::Tsv => crate::csv::open(path, format, options),
         Format::GeoJson | Format::GeoJsonSeq => crate::geojson::open(path, format, options),

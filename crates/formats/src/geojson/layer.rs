@@ -47,9 +47,6 @@ pub(crate) fn open(
     format: Format,
     options: &ReadOptions,
 ) -> Result<Vec<Box<dyn Layer>>> {
-    if options.xy.is_some() {
-        return Err(Error::invalid("--xy is for CSV and TSV files").with_hint("leave it out"));
-    }
     let source = Source::open(path)?;
     let bytes = source.bytes();
     let mut document = Document::open(bytes)?;

@@ -264,3 +264,12 @@ fn damage_is_an_error_and_never_a_panic() {
         }
     }
 }
+
+#[test]
+fn xy_is_refused_rather_than_ignored() {
+    let sample = plain(vec![("x", Arc::new(Int64Array::from(vec![1])))]);
+    let xy = Some(("x".to_owned(), "x".to_owned()));
+    let options = geostrata_formats::ReadOptions { xy, ..Default::default() };
+    let error = geostrata_formats::open(&sample.path, &options).err().unwrap();
+    assert!(error.message().starts_with("--xy is for"), "{error}");
+}
