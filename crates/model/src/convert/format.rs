@@ -91,10 +91,14 @@ pub fn write_float(value: f64, out: &mut String) {
     }
 }
 
-fn write_shortest(value: impl ryu::Float, out: &mut String) {
-    let mut buffer = ryu::Buffer::new();
+fn write_shortest(value: impl zmij::Float, out: &mut String) {
+    let mut buffer = zmij::Buffer::new();
     let text = buffer.format(value);
-    out.push_str(text.strip_suffix(".0").unwrap_or(text));
+    match text.as_bytes() {
+        [.., b'.', b'0'] => out.push_str(&text[..text.len() - 2]),
+        [.., b'+', _, _] | [.., b'+', _, _, _] => out.extend(text.split('+')),
+        _ => out.push_str(text),
+    }
 }
 
 fn write_decimal(units: i128, scale: usize, out: &mut String) {

@@ -38,14 +38,14 @@ pub(super) fn float64(text: &str) -> Option<f64> {
     let value: f64 = text.parse().ok()?;
     // Any 15 digits survive in a normal float.
     let fits = (text.len() <= 15 && value.is_normal())
-        || keeps_digits(text, value, ryu::Buffer::new().format(value));
+        || keeps_digits(text, value, zmij::Buffer::new().format(value));
     fits.then_some(value)
 }
 
 /// The 32-bit float that has these digits, on its own or as a 64-bit float.
 pub(super) fn float32(text: &str) -> Option<f32> {
     let value: f32 = text.parse().ok()?;
-    let fits = keeps_digits(text, value.into(), ryu::Buffer::new().format(value))
+    let fits = keeps_digits(text, value.into(), zmij::Buffer::new().format(value))
         || float64(text) == Some(value.into());
     fits.then_some(value)
 }
