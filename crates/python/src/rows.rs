@@ -19,6 +19,8 @@ use crate::call::{Stop, call, report};
 use crate::options::{Keywords, Options};
 use crate::stream::{self, Shared};
 
+type PythonRow = Vec<Py<PyAny>>;
+
 /// Rows that never change, and can be read any number of times.
 #[pyclass(frozen, module = "geostrata._native")]
 pub(crate) struct Rows {
@@ -83,7 +85,7 @@ impl Rows {
         &self,
         py: Python<'_>,
         start: usize,
-    ) -> PyResult<(Vec<Vec<Py<PyAny>>>, Option<usize>)> {
+    ) -> PyResult<(Vec<PythonRow>, Option<usize>)> {
         let (fields, parts) = (self.rows.fields(), self.rows.parts());
         let (batches, next) = call(py, |stop| {
             for index in start..parts {
