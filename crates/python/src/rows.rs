@@ -81,11 +81,7 @@ impl Rows {
     }
 
     /// The cells of some rows from the part `start` on, and the part to go on from if there is one.
-    fn cells(
-        &self,
-        py: Python<'_>,
-        start: usize,
-    ) -> PyResult<(Vec<PythonRow>, Option<usize>)> {
+    fn cells(&self, py: Python<'_>, start: usize) -> PyResult<(Vec<PythonRow>, Option<usize>)> {
         let (fields, parts) = (self.rows.fields(), self.rows.parts());
         let (batches, next) = call(py, |stop| {
             for index in start..parts {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::http::Uri;
 use geostrata_access::Role;
-use geostrata_model::{Error, Position, Result};
+use geostrata_model::{Error, Result};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -155,15 +155,7 @@ impl Default for Limits {
 impl Config {
     /// Reads a TOML file. Paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
-        let mut config: Self = toml::from_str(&text).map_err(|cause| {
-            // The parser's full message quotes the line, which may hold a password.
-            let error = Error::invalid(cause.message()).in_file(path);
-            match cause.span().and_then(|span| text.get(..span.start)) {
-                Some(before) => error.at(Position::Line(before.split('\n').count() as u64)),
-                None => error,
-            }
-        })?;
+        let mut config: Self = geostrata_inbox::read_toml(path)?;
         if config.anonymous == Some(Role::Admin) {
             return Err(Error::invalid("anonymous can be reader or editor").in_file(path));
         }

@@ -1,17 +1,13 @@
 //! Syncing again whenever there is something new.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use geostrata_core::Database;
-use geostrata_load::Progress;
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_load::{Pace, Progress};
+use geostrata_model::{Error, Result};
 
 use crate::{SyncOptions, Synced, Target, sync};
-
-const POLL: Duration = Duration::from_millis(100);
-const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// Something that happened while following.
 #[derive(Debug)]
@@ -32,32 +28,21 @@ pub fn follow(
     progress: &dyn Progress,
     mut tell: impl FnMut(Event<'_>),
 ) -> Result<()> {
-    let stopped = || stop.load(Ordering::Relaxed);
-    let (mut options, mut wait) = (options.clone(), FIRST_WAIT);
-    while !stopped() {
+    let (mut options, mut pace) = (options.clone(), Pace::new(stop));
+    while !pace.is_stopped() {
         match sync(db, target, &options, progress) {
             Ok(synced) => {
                 tell(Event::Synced(&synced));
                 // The replica remembers the choices, and the rest was meant for one run.
                 let SyncOptions { expressions, .. } = options;
                 options = SyncOptions { expressions, ..SyncOptions::default() };
-                wait = FIRST_WAIT;
-                while !stopped() && db.snapshot(&synced.version)?.id() == synced.to {
-                    std::thread::sleep(POLL);
-                }
+                pace.await_change(db, &synced.version, synced.to, Duration::MAX);
             }
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::Io | ErrorKind::Busy | ErrorKind::Unavailable
-                ) =>
-            {
+            Err(error) => {
+                let Some(wait) = pace.retry_after(&error) else { return Err(error) };
                 tell(Event::Retrying(&error, wait));
-                let polls = 0..wait.as_millis() / POLL.as_millis();
-                polls.take_while(|_| !stopped()).for_each(|_| std::thread::sleep(POLL));
-                wait = LONGEST_WAIT.min(wait * 2);
+                pace.pause(wait);
             }
-            Err(error) => return Err(error),
         }
     }
     Ok(())

@@ -143,6 +143,19 @@ impl Default for Config {
     }
 }
 
+/// Reads a file of settings.
+pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
+    toml::from_str(&text).map_err(|cause| {
+        // The parser's full message quotes the line, which may hold a secret.
+        let error = Error::invalid(cause.message()).in_file(path);
+        match cause.span().and_then(|span| text.get(..span.start)) {
+            Some(before) => error.at(Position::Line(before.split('\n').count() as u64)),
+            None => error,
+        }
+    })
+}
+
 impl Config {
     /// The defaults for a folder, with nobody to tell.
     pub fn new(folder: &Path) -> Self {
@@ -151,15 +164,7 @@ impl Config {
 
     /// Reads a TOML file. Paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
-        let mut config: Self = toml::from_str(&text).map_err(|cause| {
-            // The parser's full message quotes the line, which may hold a secret.
-            let error = Error::invalid(cause.message()).in_file(path);
-            match cause.span().and_then(|span| text.get(..span.start)) {
-                Some(before) => error.at(Position::Line(before.split('\n').count() as u64)),
-                None => error,
-            }
-        })?;
+        let mut config: Self = read_toml(path)?;
         config.check().map_err(|error| error.in_file(path))?;
         config.folder = path.with_file_name("").join(&config.folder);
         config.source = Some(path.to_owned());

@@ -1,18 +1,14 @@
 //! Publishing again whenever there is something new.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use geostrata_core::Database;
-use geostrata_load::Silent;
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_load::{Pace, Silent};
+use geostrata_model::{Error, Result};
 
 use super::{PublishOptions, Published, publish_to};
 use crate::location::{Access, Location};
-
-const POLL: Duration = Duration::from_millis(100);
-const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// How often replaced files are looked after while nothing changes.
 const IDLE: Duration = Duration::from_secs(600);
@@ -37,37 +33,21 @@ pub fn follow(
     stop: &AtomicBool,
     mut tell: impl FnMut(Event<'_>),
 ) -> Result<()> {
-    let (location, stopped) =
-        (Location::open(url, Access::Signed)?, || stop.load(Ordering::Relaxed));
-    let polls = |wait: Duration| {
-        (0..wait.as_millis() / POLL.as_millis())
-            .take_while(|_| !stopped())
-            .inspect(|_| std::thread::sleep(POLL))
-    };
-    let (mut options, mut wait) = (options.clone(), FIRST_WAIT);
-    while !stopped() {
+    let location = Location::open(url, Access::Signed)?;
+    let (mut options, mut pace) = (options.clone(), Pace::new(stop));
+    while !pace.is_stopped() {
         match publish_to(db, table, &location, &options, &Silent) {
             Ok(published) => {
                 tell(Event::Published(&published));
-                (options.roll_up, wait) = (false, FIRST_WAIT);
-                polls(every).for_each(drop);
-                for _ in polls(IDLE.min(options.grace).max(FIRST_WAIT)) {
-                    if db.version(&published.version)?.head != published.to {
-                        break;
-                    }
-                }
+                options.roll_up = false;
+                pace.pause(every);
+                pace.await_change(db, &published.version, published.to, IDLE.min(options.grace));
             }
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::Io | ErrorKind::Busy | ErrorKind::Unavailable
-                ) =>
-            {
+            Err(error) => {
+                let Some(wait) = pace.retry_after(&error) else { return Err(error) };
                 tell(Event::Retrying(&error, wait));
-                polls(wait).for_each(drop);
-                wait = LONGEST_WAIT.min(wait * 2);
+                pace.pause(wait);
             }
-            Err(error) => return Err(error),
         }
     }
     Ok(())
