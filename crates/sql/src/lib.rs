@@ -18,7 +18,7 @@
 //! sql.execute("UPDATE poles SET height = height + 3 WHERE tag = 'P1'", "Replace a pole")?;
 //!
 //! let query = r#"SELECT now.height - was.height FROM poles now
-//!                JOIN "poles@default@2" was USING (tag) WHERE tag = $1"#;
+//!                JOIN "poles@default@2" was USING (tag) WHERE now.tag = $1"#;
 //! assert_eq!(sql.parameters(vec!["P1".into()]).query(query)?.values()?, [[Value::Float(3.0)]]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
