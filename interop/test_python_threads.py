@@ -61,7 +61,7 @@ def test_ctrl_c_leaves_no_part_of_an_import_or_an_export(db, tmp_path):
     with interrupted():
         db.export("many", tmp_path / "out/many.xlsx")
     assert list((tmp_path / "out").iterdir()) == []
-    endless = db.read("many", where="length(repeat(name, 20000)) % 7 = 1")
+    endless = db.read("many", where="length(replace(repeat(name, 300), 'e', 'ee')) % 7 = 1")
     with interrupted():
         with suppress(pa.ArrowInvalid):
             pa.table(endless)

@@ -233,12 +233,16 @@ class Traffic:
         versions = self.call("GET", "/changeQueries/v1/availableChangeVersions")
         newest = versions.json()["newestChangeVersion"] if versions else 0
         window = f"{NOTES}?minChangeVersion={self.position + 1}&maxChangeVersion={newest}"
-        page = "&limit=7"
-        while newest > self.position and (answer := self.call("GET", window + page)):
+        page = "&limit=50"
+        while newest > self.position:
+            # A page token holds on any server, so a failed page is asked for again.
+            answers = (self.call("GET", window + page) for _ in range(20))
+            if not (answer := next(filter(None, answers), None)):
+                return
             self.copy |= {row["tag"]: row["body"] for row in answer.json()}
             if not (token := answer.headers["Next-Page-Token"]):
                 self.position = newest
-            page = f"&pageToken={token}&pageSize=7"
+            page = f"&pageToken={token}&pageSize=50"
 
     def follow(self):
         while not self.stop.wait(0.2):
@@ -286,7 +290,7 @@ def test_three_servers_lose_nothing_while_they_and_their_services_fail(cluster, 
             traffic.stop.set()
             for each in work:
                 each.result()
-        newest = first("log")["states"][0]["state"]
+        newest = first("log")["states"][0]["id"]
         wait_until(lambda: traffic.catch_up() or traffic.position >= newest)
         assert all(cluster.password not in server.log.read_text() for server in servers)
     last = cluster.machine()
