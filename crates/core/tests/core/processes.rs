@@ -189,8 +189,10 @@ fn killed_writers_lose_nothing_that_was_acknowledged() {
                 "{line}: lost"
             );
         }
+        // A bucket keeps the files that a snapshot holds, and others for the grace period.
+        drop(end);
         run_on_catalog(&db.place, "UPDATE storage SET grace = 0");
-        run_on_catalog(&db.place, "UPDATE loose SET until = now()");
+        run_on_catalog(&db.place, "UPDATE loose SET until = now() WHERE until > now()");
         db.compress(None).unwrap();
         db.assert_sound();
         assert_eq!(db.files().len(), db.copy(0).files().len(), "files are left behind");
