@@ -47,17 +47,21 @@ pub enum ConflictKind {
     Constraint,
 }
 
+impl ConflictKind {
+    /// The name of each kind, in their order.
+    pub const NAMES: [&str; 6] = [
+        "update-update",
+        "update-delete",
+        "delete-update",
+        "insert-insert",
+        "schema",
+        "constraint",
+    ];
+}
+
 impl fmt::Display for ConflictKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = [
-            "update-update",
-            "update-delete",
-            "delete-update",
-            "insert-insert",
-            "schema",
-            "constraint",
-        ];
-        f.pad(names[*self as usize])
+        f.pad(Self::NAMES[*self as usize])
     }
 }
 

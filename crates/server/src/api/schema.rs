@@ -154,17 +154,7 @@ pub(crate) const STATE: Schema = Named(
 pub(crate) const CONFLICT_SUMMARY: Schema = Named(
     "ConflictSummary",
     &Object(&[
-        (
-            "kind",
-            Words(&[
-                "update-update",
-                "update-delete",
-                "delete-update",
-                "insert-insert",
-                "schema",
-                "constraint",
-            ]),
-        ),
+        ("kind", Words(&geostrata_core::ConflictKind::NAMES)),
         ("table", Text),
         ("key", MAYBE_TEXT),
         ("columns", TEXTS),
