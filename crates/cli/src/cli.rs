@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 
+use geostrata_model::quoting::is_disruptive;
+
 use crate::commands::Cli;
 use crate::context::Context;
 pub use crate::context::locate;
@@ -23,7 +25,10 @@ pub fn run(words: &[OsString]) -> u8 {
             if misuse.use_stderr() && options.any(|word| word == "--json") {
                 return Report::from(misuse).print(Form::Json);
             }
-            if secrets::concealed(&misuse.to_string()) != misuse.to_string() {
+            let text = misuse.to_string();
+            let disrupts =
+                || words.iter().any(|word| word.to_string_lossy().contains(is_disruptive));
+            if secrets::concealed(&text) != text || misuse.use_stderr() && disrupts() {
                 return Report::from(misuse).print(Form::Text);
             }
             // A reader that stops early, such as `head`, has all the help that it wants.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use geostrata_core::{Database, System};
+use geostrata_model::quoting::Suggestion;
 use geostrata_model::{Error, Result};
 use geostrata_remote::Place;
 
@@ -80,12 +81,10 @@ impl Context {
         Place::parse(self.named().map_or_else(nearest_folder, Ok)?)
     }
 
-    /// A command to suggest, in backticks, ready to be pasted into a shell.
-    pub fn suggest(&self, words: &[&str]) -> String {
+    /// The start of a command to suggest, for the same database.
+    pub fn suggest(&self, verb: &'static str) -> Suggestion {
         let db = self.global.db.as_ref().map(|db| concealed(&db.to_string_lossy()));
-        let db = db.iter().flat_map(|db| ["--db", db]);
-        let words: Vec<_> = db.chain(words.iter().copied()).map(shell_word).collect();
-        format!("`strata {}`", words.join(" "))
+        Suggestion::default().option("--db", db.as_deref()).words(verb)
     }
 }
 
@@ -93,11 +92,6 @@ impl Context {
 pub fn locate(db: Option<PathBuf>, author: Option<String>) -> Result<(Place, Arc<System>)> {
     let context = Context::new(Global { db, json: false, author });
     Ok((context.place()?, context.system()))
-}
-
-/// A word as a shell needs it, quoted only if it has to be.
-pub fn shell_word(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }
 
 fn nearest_folder() -> Result<PathBuf> {

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use clap::builder::styling::{AnsiColor, Style};
+use geostrata_model::quoting::one_line;
 use unicode_width::UnicodeWidthStr;
 
 pub const PLAIN: Style = Style::new();
@@ -23,12 +24,7 @@ impl Line {
     }
 
     pub fn add(mut self, style: Style, text: impl Display) -> Self {
-        let mut safe = String::new();
-        for c in text.to_string().chars() {
-            let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if c.is_control() || reorders { safe.extend(c.escape_default()) } else { safe.push(c) }
-        }
-        self.0.push((style, safe));
+        self.0.push((style, one_line(&text.to_string())));
         self
     }
 

@@ -38,6 +38,8 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
         "be longer than 200 characters"
     } else if name.contains('@') || name.contains(char::is_control) {
         "hold @ or a control character"
+    } else if matches!(name, "." | "..") {
+        "be . or .., which no address can hold"
     } else {
         return Ok(());
     };
@@ -100,6 +102,10 @@ impl Tx<'_> {
             (None, Some(bare)) => match self.named_state(bare, visible)? {
                 Some(state) => return Ok((self.version(state.version)?, state.id)),
                 None if name.is_empty() => self.version(VersionId::DEFAULT)?,
+                None if parse_moment(name).is_ok() => {
+                    let hint = format!("for that moment, write default@{name}");
+                    return Err(no_version(name).with_hint(hint));
+                }
                 None => return Err(no_version(name)),
             },
             (None, None) => return Err(no_version(name)),

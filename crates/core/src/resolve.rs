@@ -1,5 +1,6 @@
 //! Listing a version's conflicts, and storing what was decided about them.
 
+use geostrata_model::quoting::Suggestion;
 use geostrata_model::{Error, Result, Value};
 
 use crate::key::Keys;
@@ -100,7 +101,10 @@ impl Database {
         };
         if made.is_empty() {
             return Err(Error::not_found(format!("version {} has no such conflict", version.name))
-                .with_hint(format!("`strata conflicts {}` lists them", version.name)));
+                .with_hint(format!(
+                    "{} lists them",
+                    Suggestion::of("conflicts").operand(&version.name)
+                )));
         }
         self.store.catalog.write(|tx| {
             tx.update_version(&Version { by: options.by, ..tx.version(version.id)? })?;

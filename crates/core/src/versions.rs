@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use geostrata_model::quoting::Suggestion;
 use geostrata_model::{Error, ErrorKind, Result, StateId};
 
 use crate::reference::check_name;
@@ -224,9 +225,9 @@ impl Database {
                 0 => "changes to table definitions".to_owned(),
                 rows => format!("changes to {rows} row{}", if rows == 1 { "" } else { "s" }),
             };
-            return Err(Error::refused(format!("version {name} has unposted {what}")).with_hint(
-                format!("post them with `strata post {name}`, or give them up with --force"),
-            ));
+            let post = Suggestion::of("post").operand(&version.name);
+            return Err(Error::refused(format!("version {name} has unposted {what}"))
+                .with_hint(format!("post them with {post}, or give them up with --force")));
         }
         self.store.catalog.write(|tx| {
             let mut children = tx.all_versions()?;

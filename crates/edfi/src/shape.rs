@@ -15,6 +15,9 @@ pub(crate) struct Shape<C = ColumnId> {
     pub references: Vec<Reference<C>>,
     /// The JSON columns that hold arrays.
     pub collections: Vec<C>,
+    /// The most characters that a write may give to each of these columns.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub lengths: Vec<(C, u64)>,
 }
 
 /// An object in a document that holds the key of another, such as `schoolReference`.
@@ -40,7 +43,12 @@ pub(crate) struct Notes {
 
 impl<C> Default for Shape<C> {
     fn default() -> Self {
-        Self { namespace: None, references: Vec::new(), collections: Vec::new() }
+        Self {
+            namespace: None,
+            references: Vec::new(),
+            collections: Vec::new(),
+            lengths: Vec::new(),
+        }
     }
 }
 
@@ -57,6 +65,11 @@ impl<C> Shape<C> {
             namespace: self.namespace.clone(),
             references: self.references.iter().filter_map(reference).collect(),
             collections: self.collections.iter().filter_map(&column).collect(),
+            lengths: self
+                .lengths
+                .iter()
+                .filter_map(|(id, most)| Some((column(id)?, *most)))
+                .collect(),
         }
     }
 }

@@ -7,13 +7,14 @@ use std::path::{MAIN_SEPARATOR, Path};
 
 use geostrata_core::{Batch, BatchId, Database};
 use geostrata_load::{Fault, LoadReport, RECORDED_FAULTS, write_faults};
+use geostrata_model::quoting::one_line;
 use geostrata_model::{Error, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::arrival::{Arrival, Verdict};
 use crate::decide::Decision;
-use crate::text::{count, one_line};
+use crate::text::count;
 use crate::{Config, Recipient, disk};
 
 /// The size at which the attached list of errors is cut, since mail servers refuse large messages.

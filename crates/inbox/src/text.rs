@@ -4,16 +4,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// Text with whatever could break or reorder its line written as an escape.
-pub fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        let rearranges = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || rearranges { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    line
-}
-
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -6,6 +6,7 @@ pub mod disk;
 mod error;
 pub mod geometry;
 mod origin;
+pub mod quoting;
 pub mod rows;
 mod schema;
 mod types;

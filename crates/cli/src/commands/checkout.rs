@@ -54,5 +54,5 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     Ok(Report::new(object)
         .line(format!("Checked out {version} at state {at} to {file}"))
         .lines(columns(&[], lines))
-        .hint(format!("edit it, and then run {}", context.suggest(&["checkin", &file]))))
+        .hint(format!("edit it, and then run {}", context.suggest("checkin").operand(&file))))
 }

@@ -120,7 +120,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         count(sent, "notice")
     ));
     if undelivered > 0 {
-        let list = context.suggest(&["inbox", "--outbox"]);
+        let list = context.suggest("inbox --outbox");
         report = report.hint(format!("{list} lists {}", count(undelivered, "undelivered notice")));
     }
     Ok(trouble.iter().fold(report, Report::failed))

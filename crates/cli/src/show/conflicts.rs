@@ -75,7 +75,7 @@ pub fn full_lines(conflict: &Conflict) -> Vec<Line> {
 
 /// The next step for a version that conflicts have stopped.
 pub fn inspect_hint(context: &Context, version: &str) -> String {
-    format!("{} shows both sides", context.suggest(&["conflicts", version]))
+    format!("{} shows both sides", context.suggest("conflicts").operand(version))
 }
 
 /// The next step for a version, given the first of its conflicts that is open.
@@ -86,24 +86,24 @@ pub fn resolve_hint(
     by: Option<ByArg>,
 ) -> String {
     let Some(conflict) = open else {
-        let [reconcile, post] = ["reconcile", "post"].map(|verb| context.suggest(&[verb, version]));
+        let [reconcile, post] =
+            ["reconcile", "post"].map(|verb| context.suggest(verb).operand(version));
         return format!("the decisions take effect with {reconcile} or {post}");
     };
     let key = conflict.key.as_deref().map(key_text);
-    let mut words = vec!["resolve", version, "--table", &conflict.table.name];
-    words.extend(key.iter().flat_map(|key| ["--key", key]));
+    let mut command = (context.suggest("resolve").operand(version))
+        .option("--table", conflict.table.name.as_str())
+        .option("--key", key.as_deref());
     // Naming only the row would also overrule what has been decided about its other cells.
     if key.is_none() || conflict.decisions.iter().any(|decision| decision.kept.is_some()) {
         let undecided = conflict.decisions.iter().find(|decision| decision.kept.is_none());
         let column =
             undecided.and_then(|decision| decision.column.as_ref()).or(conflict.columns.first());
-        words.extend(column.into_iter().flat_map(|column| ["--column", column]));
+        command = command.option("--column", column.map(String::as_str));
     }
-    words.extend(key.is_none().then_some("--schema"));
-    words.extend(by.into_iter().flat_map(|by| ["--by", by.name()]));
-    words.extend(["--keep", "edit"]);
-    format!(
-        "{} keeps this version's side; target keeps the parent's, ancestor neither",
-        context.suggest(&words)
-    )
+    if key.is_none() {
+        command = command.words("--schema");
+    }
+    let command = command.option("--by", by.map(|by| by.name())).words("--keep edit");
+    format!("{command} keeps this version's side; target keeps the parent's, ancestor neither")
 }

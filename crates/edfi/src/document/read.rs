@@ -161,6 +161,13 @@ impl Resource {
                 cells.push((self.table.columns[column].name.clone(), self.value(column, json)?));
             }
         }
+        for &(column, most) in &self.shape.lengths {
+            let cell = cells.iter().find(|(name, _)| *name == self.table.columns[column].name);
+            if matches!(cell, Some((_, Value::Text(text))) if text.chars().count() as u64 > most) {
+                let error = Error::invalid(format!("it may have at most {most} characters"));
+                return Err(error.in_column(&self.path_of(column)));
+            }
+        }
         Ok(cells)
     }
 }

@@ -107,7 +107,10 @@ impl<'a> Document<'a> {
         let Described { address, schema, filters, .. } = resource;
         let (mut fields, mut shape) = (Vec::<Field>::new(), Shape::default());
         let (mut identity, mut required, mut by_reference) = (Vec::new(), Vec::new(), Vec::new());
+        let mut lengths = Vec::new();
         let mut add = |name: &str, schema: &Json| {
+            lengths
+                .extend(self.resolve(schema)["maxLength"].as_u64().map(|it| (name.to_owned(), it)));
             let ty = type_of(self.resolve(schema));
             match fields.iter_mut().find(|field| field.is_named(name)) {
                 Some(field) => field.ty = field.ty.common(ty).unwrap_or(Type::Text),
@@ -157,6 +160,7 @@ impl<'a> Document<'a> {
         required.extend(by_reference);
         required.retain(|name| !key.contains(name));
         fields.sort_by_key(|field| key.iter().take_while(|name| **name != field.name).count());
+        shape.lengths = lengths;
         shape.namespace = (address.table() != address.resource).then(|| address.namespace.clone());
         Definition {
             address: address.clone(),

@@ -85,7 +85,7 @@ pub(super) fn add(
             ty => of_type(ty),
         };
         for (word, value) in noted.into_iter().flatten() {
-            if column.ty == Type::Json || word == "description" {
+            if column.ty == Type::Json || word == "description" || word == "maxLength" {
                 property[word] = value.clone();
             }
         }

@@ -3,6 +3,7 @@
 //! Were that not offered, GDAL would send a comparison of any date column as `datetime`, and
 //! trust the answer.
 
+use geostrata_model::quoting::sql_name;
 use geostrata_model::{Column, Table, Type};
 
 const OPERATORS: [&str; 9] = ["=", "<>", "<=", ">=", "<", ">", "LIKE", "ILIKE", "IS"];
@@ -48,7 +49,7 @@ fn quoted(text: &str) -> Option<usize> {
 }
 
 fn comparison(column: &Column, operator: &str, literal: &str) -> String {
-    let name = format!("\"{}\"", column.name.replace('"', "\"\""));
+    let name = sql_name(&column.name);
     match (column.ty, operator, literal, literal.strip_suffix("T'")) {
         (_, "ILIKE", ..) => format!("CASEI({name}) LIKE CASEI({literal})"),
         (Type::Boolean, _, "0" | "1", _) => format!("{name} {operator} {}", literal == "1"),

@@ -7,6 +7,8 @@ mod types;
 mod write;
 
 pub use edit::Editor;
+use geostrata_model::Error;
+use geostrata_model::quoting::sql_name as quoted;
 pub(crate) use read::open;
 pub(crate) use write::write;
 
@@ -23,9 +25,15 @@ fn is_reserved(table: &str) -> bool {
         || ["sqlite_", "gpkg_", "gpkgext_"].iter().any(|prefix| table.starts_with(prefix))
 }
 
-/// A name as an SQL identifier.
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+/// A statement that SQLite turns down. Tables, indexes and triggers share one set of names, and
+/// the standard joins a table's and a column's name to make that of their R-tree.
+fn turned_down(message: &str, cause: rusqlite::Error) -> Error {
+    let text = cause.to_string();
+    if ["already exists", "there is already"].iter().any(|words| text.contains(words)) {
+        let error = Error::refused("another table or its index has a name that this one needs");
+        return error.because(cause).with_hint("rename the table, or leave it out");
+    }
+    Error::invalid(message).because(cause)
 }
 
 /// Names as a list of SQL identifiers.

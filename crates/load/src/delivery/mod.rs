@@ -23,6 +23,7 @@ use geostrata_core::{
 use geostrata_formats::package::{Limits, Package};
 use geostrata_formats::{Format, Layer, ReadOptions};
 use geostrata_model::convert::quote;
+use geostrata_model::quoting::Suggestion;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, ErrorKind, Position, Result, Rows};
 
@@ -139,10 +140,9 @@ impl Job<'_> {
         let is_added = PackageFormat::added(db, &format.name)?.is_some();
         if is_added {
             format.require_tables(draft.schema()).map_err(|error| {
-                error.with_hint(format!(
-                    "`strata format add {} --version {}` creates what is missing",
-                    format.name, self.batch.version
-                ))
+                let add = Suggestion::of("format add").operand(&format.name);
+                let add = add.option("--version", self.batch.version.as_str());
+                error.with_hint(format!("{add} creates what is missing"))
             })?;
         } else {
             format.install(&mut draft, None)?;

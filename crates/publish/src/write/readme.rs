@@ -1,6 +1,7 @@
 //! The README beside the data, with the SQL that reads it.
 
 use geostrata_model::Type;
+use geostrata_model::quoting::{is_disruptive, shell_word, sql_name, sql_text};
 use jiff::Timestamp;
 
 use crate::columns::{Columns, Shown};
@@ -21,14 +22,14 @@ enum Dialect {
 impl Dialect {
     fn name(self, name: &str) -> String {
         match self {
-            Self::DuckDb => format!("\"{}\"", name.replace('"', "\"\"")),
+            Self::DuckDb => sql_name(name),
             Self::Spark => format!("`{}`", name.replace('`', "``")),
         }
     }
 
     fn text(self, text: &str) -> String {
         match self {
-            Self::DuckDb => format!("'{}'", text.replace('\'', "''")),
+            Self::DuckDb => sql_text(text),
             Self::Spark => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),
         }
     }
@@ -152,12 +153,17 @@ fn block(language: &str, code: &str) -> String {
 
 /// Text that Markdown shows as it is, on one line.
 fn plain(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        _ if letter.is_control() => " ".to_owned(),
-        _ if "\\`*[]<>|&#~!".contains(letter) => format!("\\{letter}"),
+    let is_in_word = |at: usize| {
+        text[..at].ends_with(char::is_alphanumeric)
+            && text[at + 1..].starts_with(char::is_alphanumeric)
+    };
+    let escape = |(at, letter): (usize, char)| match letter {
+        _ if is_disruptive(letter) => " ".to_owned(),
+        '_' if is_in_word(at) => letter.to_string(),
+        _ if "\\`*_[]<>|&#~!$".contains(letter) => format!("\\{letter}"),
         _ => letter.to_string(),
     };
-    text.chars().map(escape).collect()
+    text.char_indices().map(escape).collect()
 }
 
 fn column_table(columns: &Columns) -> String {
@@ -212,8 +218,7 @@ pub(super) fn text(manifest: &Manifest, location: &Location) -> String {
     parts.push(column_table(columns));
 
     let extent = if geometry.is_some() { " --bbox X0,Y0,X1,Y1" } else { "" };
-    let command =
-        format!("strata extract '{}' out.gpkg --at MOMENT{extent}", address.replace('\'', "'\\''"));
+    let command = format!("strata extract {} out.gpkg --at MOMENT{extent}", shell_word(&address));
     parts.extend(["## With Geostrata".to_owned(), block("sh", &command)]);
 
     let settings = format!(

@@ -10,8 +10,4 @@ mod tls;
 pub use address::Address;
 pub(crate) use catalog::Catalog;
 pub use connect::{connect, failure};
-
-/// A name as SQL takes it literally.
-pub fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
+pub use geostrata_model::quoting::sql_name as quoted;

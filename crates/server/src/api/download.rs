@@ -8,7 +8,9 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use futures_util::stream;
 use geostrata_load::Destination;
+use geostrata_model::quoting::is_disruptive;
 use geostrata_model::{Error, ErrorKind, Result};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::request::{Request, loss};
 use super::route::{OCTETS, Parameter};
@@ -37,9 +39,18 @@ pub(super) fn download(
     name: &str,
     write: impl FnOnce(&Destination) -> Result<()>,
 ) -> Reply {
-    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let stem: String = name.chars().take(LONGEST_NAME).map(plain).collect();
-    let name = format!("{stem}.{}", request.text(FORMAT.name).unwrap_or_default());
+    let extension = request.text(FORMAT.name).unwrap_or_default();
+    let keeping = |is_kept: fn(char) -> bool| {
+        let stem = name.chars().take(LONGEST_NAME).map(|c| if is_kept(c) { c } else { '_' });
+        format!("{}.{extension}", stem.collect::<String>())
+    };
+    let full = keeping(|c| !is_disruptive(c) && !r#"/\:*?"<>|."#.contains(c));
+    let name = keeping(|c| c.is_ascii_alphanumeric() || c == '-');
+    let mut disposition = format!("attachment; filename=\"{name}\"");
+    if full != name {
+        disposition +=
+            &format!("; filename*=UTF-8''{}", utf8_percent_encode(&full, NON_ALPHANUMERIC));
+    }
     let folder = tempfile::tempdir().map_err(temporary)?;
     let path = folder.path().join(&name);
     write(&Destination { path: path.clone(), loss: loss(request), ..Destination::default() })?;
@@ -47,7 +58,7 @@ pub(super) fn download(
     let headers = [
         (header::CONTENT_TYPE, OCTETS.to_owned()),
         (header::CONTENT_LENGTH, file.metadata().map_err(temporary)?.len().to_string()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+        (header::CONTENT_DISPOSITION, disposition),
     ];
     let chunks = stream::try_unfold((file, folder), async |(file, folder)| {
         let read = move || {

@@ -72,6 +72,17 @@ impl Postgres {
         }
     }
 
+    /// Indexes share their names with tables, so `t_pkey` is taken once there is a table `t`.
+    fn require_no_index(&self, table: &TableName) -> Result<()> {
+        let sql = "SELECT '' FROM pg_index WHERE indexrelid = to_regclass($1)";
+        match self.session().text(sql, &[&self.qualified(table)])? {
+            Some(_) => Err(Error::refused("PostgreSQL has an index of that name")
+                .in_table(&table.to_string())
+                .with_hint("rename the table, or leave it out")),
+            None => Ok(()),
+        }
+    }
+
     fn start(&mut self, access: Access) -> Result<()> {
         // Reading what was committed during the wait for the lock needs READ COMMITTED. The
         // keepalives make the server give up the lock of a client that has vanished.
@@ -281,6 +292,7 @@ impl Target for Postgres {
         if !session.exists(&name)? {
             return Ok(Presence::Absent);
         }
+        self.require_no_index(&table.name)?;
         let (attributes, key) = (session.attributes(&name)?, session.primary_key(&name)?);
         let mut fits = key.iter().eq(table.key_fields().iter().map(|field| &field.name));
         for column in &table.columns {
@@ -304,6 +316,7 @@ impl Target for Postgres {
         let list: Vec<_> =
             columns().map(|(it, ty)| format!("{} {}", quoted(&it.name), ty.sql)).collect();
         self.require_schema(&table.name)?;
+        self.require_no_index(&table.name)?;
         session.run(&format!("CREATE TABLE {name} ({})", list.join(", ")))?;
         let srids = definitions.iter().map(Definition::srid).collect();
         // Frozen rows need not be written again by their first reader, nor by VACUUM.

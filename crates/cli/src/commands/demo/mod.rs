@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use geostrata_core::System;
+use geostrata_model::quoting::shell_word;
 use geostrata_model::{Error, Result};
 use geostrata_remote::Place;
 use serde_json::json;
 
 use self::Step::{Run, Say, Stopped};
 use super::Cli;
-use crate::context::{Context, FOLDER, shell_word};
+use crate::context::{Context, FOLDER};
 use crate::report::{Form, Report, Status};
 use crate::secrets::concealed;
 use crate::text::{CYAN, Line, STRONG};

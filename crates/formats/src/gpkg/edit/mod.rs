@@ -160,7 +160,7 @@ impl Editor {
                     .because(cause)
                     .with_hint("remove that constraint or index from the file")
             }
-            _ => Error::invalid("SQLite refuses the change").because(cause),
+            _ => super::turned_down("SQLite refuses the change", cause),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use geostrata_model::geometry::{Kind, ShapeType};
+use geostrata_model::quoting::sql_text;
 use geostrata_model::{Field, Type};
 use rusqlite::{Connection, Result, params};
 
@@ -127,10 +128,10 @@ pub(crate) fn register_table(
     for (event, step) in [("insert", "+ 1"), ("delete", "- 1")] {
         connection.execute_batch(&format!(
             "CREATE TRIGGER {} AFTER {event} ON {} BEGIN UPDATE gpkg_ogr_contents \
-            SET feature_count = feature_count {step} WHERE lower(table_name) = lower('{}'); END",
+            SET feature_count = feature_count {step} WHERE lower(table_name) = lower({}); END",
             quoted(&format!("trigger_{event}_feature_count_{name}")),
             quoted(name),
-            name.replace('\'', "''"),
+            sql_text(name),
         ))?;
     }
     if let Some((spatial, rtree)) = plan.spatial.as_ref().zip(plan.rtree_name()) {

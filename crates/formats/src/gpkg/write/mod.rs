@@ -268,6 +268,6 @@ fn refused(cause: rusqlite::Error) -> Error {
             | ErrorCode::CannotOpen
             | ErrorCode::ReadOnly,
         ) => unwritten(cause),
-        _ => Error::invalid("SQLite cannot hold the table").because(cause),
+        _ => super::turned_down("SQLite cannot hold the table", cause),
     }
 }
