@@ -10,6 +10,7 @@ use crate::backend::{Bucket, Shared};
 use crate::store::Store;
 use crate::store::catalog::{self, Catalog};
 use crate::store::files::{SEGMENTS, sync_folder};
+use crate::store::segment::damaged;
 use crate::{Environment, System};
 
 /// An open database. Any number of threads and processes may use one at once.
@@ -37,6 +38,7 @@ impl Database {
         if Self::exists(path) {
             return Err(exists());
         }
+        require_no_remains(path)?;
         let failed = |cause| Error::io("create", path, cause);
         // The catalog takes its name only once it is whole.
         let partial = path.join(format!("new-{:016x}", environment.random()));
@@ -73,7 +75,7 @@ impl Database {
     /// Like [`open`](Self::open), with a clock and randomness of the caller's choice.
     pub fn open_with(path: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
         if !Self::exists(path) {
-            return Err(no_database(path));
+            return require_no_remains(path).and(Err(no_database(path)));
         }
         Ok(Self { store: Arc::new(Store::open(path, environment)?), actor: None })
     }
@@ -137,6 +139,19 @@ impl Database {
     pub fn now(&self) -> Timestamp {
         self.store.environment.now()
     }
+}
+
+/// A new catalog would take the segments of a lost one for litter, and its log for its own.
+fn require_no_remains(folder: &Path) -> Result<()> {
+    let files = [folder.to_owned(), folder.join(SEGMENTS)].map(std::fs::read_dir);
+    let remains = files.into_iter().flatten().flatten().flatten().any(|file| {
+        let name = file.file_name().to_string_lossy().into_owned();
+        name.ends_with(".seg") || name.starts_with(&format!("{}-", catalog::FILE))
+    });
+    if remains && !Database::exists(folder) {
+        return Err(damaged(&folder.join(catalog::FILE), "the catalog is missing"));
+    }
+    Ok(())
 }
 
 fn taken(place: &Path) -> Error {

@@ -9,10 +9,12 @@ use geostrata_model::{Error, Result, StateId};
 use crate::Database;
 use crate::backend::Shared;
 use crate::database::new_bucket_folder;
-use crate::store::SWEEP_LOCK;
 use crate::store::catalog::{self, Catalog, Tx};
-use crate::store::files::{SEGMENTS, sync_folder};
+use crate::store::files::{Files, LOCKS, SEGMENTS, sync_folder};
 use crate::store::segment::Segment;
+
+/// The folder in which a copy is made, inside its destination.
+const PARTIAL: &str = "incomplete-backup";
 
 /// What a backup holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,16 +32,24 @@ impl Database {
     /// Every page is checked on the way, and the copy is itself a database. Writers carry on.
     pub fn backup(&self, destination: &Path) -> Result<Backup> {
         let failed = |cause| Error::io("write", destination, cause);
-        if destination.exists()
-            && !fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none())
-        {
-            return Err(Error::refused("it exists already")
-                .in_file(destination)
-                .with_hint("name a new or empty folder"));
-        }
+        let taken = || {
+            let error = Error::refused("it exists already").in_file(destination);
+            error.with_hint("name a new or empty folder")
+        };
         // The catalog takes its place last, so a copy that was cut short is no database.
-        let partial = destination.join("incomplete");
+        let partial = destination.join(PARTIAL);
         let segments = partial.join(SEGMENTS);
+        if !is_free(destination) {
+            return Err(taken());
+        }
+        let files = Files::new(&partial, self.store.environment.clone());
+        let _only_writer =
+            files.try_lock("backup")?.filter(|_| is_free(destination)).ok_or_else(taken)?;
+        let left = fs::read_dir(&partial).map_err(failed)?.flatten().map(|entry| entry.path());
+        for path in left.filter(|path| !path.ends_with(LOCKS)).chain([destination.join(SEGMENTS)]) {
+            // What cannot be cleared away fails the copy below.
+            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        }
         fs::create_dir_all(&segments).map_err(failed)?;
         let put = |name: &str, segment: &Segment| {
             let write =
@@ -92,7 +102,7 @@ impl Database {
         put: impl Fn(&str, &Segment) -> Result<()> + Sync,
         finish: impl FnOnce(&Tx<'_>) -> Result<()>,
     ) -> Result<Backup> {
-        let _files_stay = self.store.lock(SWEEP_LOCK)?;
+        let _files_stay = self.store.keep_files()?;
         self.store.catalog.read(|tx| {
             let listings = tx.all_segments()?;
             self.store.map_kept(tx, &listings, |listing, segment| {
@@ -105,4 +115,13 @@ impl Database {
             Ok(Backup { newest: tx.newest_id()?, segments: listings.len(), bytes })
         })
     }
+}
+
+/// Whether a folder is new, is empty, or has only what an interrupted backup leaves.
+fn is_free(folder: &Path) -> bool {
+    let interrupted = folder.join(PARTIAL).is_dir();
+    let is_left = |entry: std::io::Result<fs::DirEntry>| {
+        interrupted && entry.is_ok_and(|it| it.file_name() == PARTIAL || it.file_name() == SEGMENTS)
+    };
+    !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_left))
 }

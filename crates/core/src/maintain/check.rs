@@ -6,6 +6,7 @@ use geostrata_model::{Error, ErrorKind, Result, StateId};
 
 use crate::constraints::violations;
 use crate::store::catalog::{Listing, Tx};
+use crate::store::files::Lock;
 use crate::store::segment::{Pick, Plan};
 use crate::store::{SWEEP_LOCK, Store};
 use crate::{Counts, Database, State, Version};
@@ -32,7 +33,7 @@ impl Database {
     /// invariants and the constraints of every version. It can run beside writers.
     pub fn check(&self) -> Result<Checked> {
         let store = &self.store;
-        let _files_stay = store.lock(SWEEP_LOCK)?;
+        let _files_stay = store.keep_files()?;
         let mut checked = Checked::default();
         let (versions, totals) = store.catalog.read(|tx| {
             checked.problems = tx
@@ -144,6 +145,14 @@ fn check_catalog(
 }
 
 impl Store {
+    /// Keeps segment files from being deleted, even for someone who may not write.
+    pub(super) fn keep_files(&self) -> Result<Lock> {
+        self.lock(SWEEP_LOCK).or_else(|error| match error.kind() {
+            ErrorKind::Io if !self.is_shared() => self.files.lock_to_read(SWEEP_LOCK),
+            _ => Err(error),
+        })
+    }
+
     fn check_segments(&self, tx: &Tx<'_>, listings: &[Listing]) -> Result<Vec<String>> {
         let problems = self.map_kept(tx, listings, |listing, segment| {
             match segment.and_then(|segment| check_segment(listing, &segment)) {

@@ -67,6 +67,15 @@ impl Files {
         Ok(Box::new(FileLock(file)))
     }
 
+    /// Like [`lock`](Self::lock), without writing. Where the lock's file does not exist, as in a
+    /// backup on a read-only disk, there is nothing to hold.
+    pub fn lock_to_read(&self, name: &str) -> Result<Lock> {
+        let path = self.lock_path(name);
+        let Ok(file) = File::open(&path) else { return Ok(Box::new(())) };
+        file.lock().map_err(|cause| Error::io("lock", &path, cause))?;
+        Ok(Box::new(FileLock(file)))
+    }
+
     /// Takes a lock if it is free.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
         let file = self.open_lock(name)?;

@@ -152,7 +152,7 @@ fn assert_damage_is_found(noticed: bool, damage: impl Fn(&Path)) {
     }
 }
 
-fn rewrite(file: &Path, change: impl Fn(&mut Vec<u8>)) {
+pub fn rewrite(file: &Path, change: impl Fn(&mut Vec<u8>)) {
     let mut bytes = std::fs::read(file).unwrap();
     change(&mut bytes);
     std::fs::write(file, bytes).unwrap();
@@ -179,20 +179,4 @@ fn a_truncated_file_is_an_error() {
 #[test]
 fn a_missing_file_is_an_error() {
     assert_damage_is_found(true, |file| std::fs::remove_file(file).unwrap());
-}
-
-#[test]
-fn a_flipped_bit_in_a_row_that_lives_in_the_catalog_is_an_error() {
-    let db = crate::support::poles().copy(103);
-    let folder = tempfile::tempdir().unwrap();
-    db.backup(folder.path()).unwrap();
-    rewrite(&folder.path().join("catalog.sqlite"), |bytes| {
-        let at = bytes.windows(5).position(|five| five == b"steel").unwrap();
-        bytes[at] ^= 1;
-    });
-    let damaged = geostrata_core::Database::open(folder.path()).unwrap();
-    let row =
-        damaged.snapshot("default").unwrap().table("poles").and_then(|t| t.get(&["P2".into()]));
-    assert_eq!(failure(row), ErrorKind::Damaged);
-    assert_eq!(damaged.check().unwrap().problems.len(), 1);
 }

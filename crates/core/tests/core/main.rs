@@ -4,6 +4,7 @@
 //! `STRATA_TEST_CATALOG=postgresql://...` runs all of them on shared databases.
 #![cfg(test)]
 
+mod catalog;
 mod conflicts;
 mod faults;
 mod followers;

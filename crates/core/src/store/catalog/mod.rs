@@ -98,7 +98,7 @@ impl Catalog {
 
     pub fn open(root: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
         let file = Sqlite::new(root.join(FILE));
-        require_format(file.format()?, root)?;
+        file.verify()?;
         Ok(Self::new(Engine::Local(file), root.join(FILE), environment))
     }
 
@@ -158,11 +158,19 @@ impl Catalog {
 }
 
 fn require_format(format: i32, place: &Path) -> Result<()> {
-    if format == FORMAT {
-        return Ok(());
-    }
-    let message = format!("it has storage format {format}, and this program reads format {FORMAT}");
-    Err(Error::refused(message).in_file(place).with_hint("upgrade strata"))
+    if format == FORMAT { Ok(()) } else { Err(newer_format(Some(format), place)) }
+}
+
+/// Whether a number that no checksum vouches for names a later format. One that a single flipped
+/// bit makes of ours is damage, and will never be given to a format.
+pub(crate) fn is_later_format(number: i32) -> bool {
+    number > FORMAT && (number ^ FORMAT).count_ones() > 1
+}
+
+pub(crate) fn newer_format(format: Option<i32>, place: &Path) -> Error {
+    let found = format.map_or("a newer storage format".into(), |it| format!("storage format {it}"));
+    let message = format!("it has {found}, and this program reads format {FORMAT}");
+    Error::refused(message).in_file(place).with_hint("upgrade strata")
 }
 
 impl Tx<'_> {
@@ -218,6 +226,8 @@ impl Tx<'_> {
         if matches!(self.link, Link::Remote(_)) {
             return Ok(Vec::new());
         }
+        // Pages that are in memory would not be read, and so not be verified.
+        self.run("PRAGMA shrink_memory", ())?;
         let mut lines: Vec<String> = self.all("PRAGMA integrity_check", (), |row| row.get(0))?;
         lines.retain(|line| line != "ok");
         Ok(lines)

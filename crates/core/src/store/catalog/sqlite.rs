@@ -1,13 +1,20 @@
 //! The catalog of a database in a folder: one SQLite file.
 
+mod checksums;
+mod tally;
+
+use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result};
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, FileControl, MAIN_DB, OpenFlags, ffi};
 
-use super::{FORMAT, SCHEMA};
+use self::checksums::{PAGE, RESERVED};
+use self::tally::{Tally, TallyFile};
+use super::{FORMAT, SCHEMA, newer_format, require_format};
 use crate::backend::Purpose;
 use crate::store::held;
 use crate::store::segment::damaged;
@@ -18,23 +25,30 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Sqlite {
     path: PathBuf,
+    tally: TallyFile,
     /// Each with whether its commits wait for the disk.
     idle: Mutex<Vec<(Connection, bool)>>,
 }
 
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, idle: Mutex::default() }
+        Self { tally: TallyFile::new(beside(&path, "-tally")), path, idle: Mutex::default() }
     }
 
     /// Writes a file with empty tables, and has `fill` put rows into them.
     pub fn create(&self, fill: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
         let failed = |cause| failure(&self.path, cause);
-        let connection = Connection::open(&self.path).map_err(failed)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
+        let connection = open(&self.path, flags).map_err(failed)?;
+        connection.pragma_update(None, "page_size", PAGE as i64).map_err(failed)?;
+        connection
+            .file_control(Some(MAIN_DB), FileControl::ReserveBytes(&mut (RESERVED as c_int)))
+            .map_err(failed)?;
         // No one sees the file until it is whole, so one sync at the end is enough.
         let start = format!(
             "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL; BEGIN;
-             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {SCHEMA}"
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {SCHEMA} {}",
+            tally::SCHEMA
         );
         connection.execute_batch(&start).map_err(failed)?;
         fill(&connection)?;
@@ -44,16 +58,36 @@ impl Sqlite {
         file.and_then(|file| file.sync_all()).map_err(|cause| Error::io("sync", &self.path, cause))
     }
 
-    /// The storage format.
-    pub fn format(&self) -> Result<i32> {
+    /// Requires a catalog of our format, with every commit that it has acknowledged.
+    pub fn verify(&self) -> Result<()> {
+        // SQLite would take an empty file for a new database, and delete its log.
+        if self.path.metadata().is_ok_and(|about| about.len() < PAGE as u64) {
+            return Err(damaged(&self.path, "the catalog is cut short"));
+        }
+        let acknowledged = self.tally.read();
         self.transact(Purpose::Read, |connection| {
-            let number = |name| connection.pragma_query_value(None, name, |row| row.get(0));
-            match number("application_id").and_then(|id| Ok((id, number("user_version")?))) {
-                Ok((APPLICATION_ID, format)) => Ok(format),
-                Ok(_) => Err(damaged(&self.path, "it is not a Geostrata catalog")),
-                Err(cause) => Err(failure(&self.path, cause)),
-            }
+            self.verify_content(connection, acknowledged).inspect_err(|_| {
+                // What is left of the log stays as it was found.
+                let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+            })
         })
+    }
+
+    fn verify_content(&self, connection: &Connection, acknowledged: Option<Tally>) -> Result<()> {
+        let failed = |cause| failure(&self.path, cause);
+        let number =
+            |name| connection.pragma_query_value(None, name, |row| row.get(0)).map_err(failed);
+        if number("application_id")? != APPLICATION_ID {
+            return Err(damaged(&self.path, "it is not a Geostrata catalog"));
+        }
+        require_format(number("user_version")?, &self.path)?;
+        let tally = Tally::read(connection).map_err(failed)?;
+        let Some(lost) = acknowledged.and_then(|it| it.lost_by(tally)) else { return Ok(()) };
+        let how = format!("the catalog's log is damaged or missing (commits lost: {lost})");
+        Err(damaged(&beside(&self.path, "-wal"), &how).with_hint(format!(
+            "restore a backup; or, to go on without those commits, delete {}",
+            self.tally.path.display()
+        )))
     }
 
     pub fn transact<T>(
@@ -63,8 +97,13 @@ impl Sqlite {
     ) -> Result<T> {
         let failed = |cause| failure(&self.path, cause);
         let idle = held(&self.idle).pop();
-        let (connection, mut waits) =
-            idle.map_or_else(|| Ok((connect(&self.path)?, true)), Ok).map_err(failed)?;
+        let (connection, mut waits) = match idle.map_or_else(|| self.connect(), Ok) {
+            Ok(connected) => connected,
+            Err(cause) if purpose == Purpose::Read && lacks_a_log(&cause) && self.is_at_rest() => {
+                return self.read_at_rest(work);
+            }
+            Err(cause) => return Err(failed(cause)),
+        };
         if purpose != Purpose::Read && waits != (purpose == Purpose::Write) {
             waits = !waits;
             connection
@@ -73,32 +112,108 @@ impl Sqlite {
         }
         let run =
             |sql| connection.prepare_cached(sql).and_then(|mut it| it.execute([])).map_err(failed);
+        let changes = connection.total_changes();
+        let commit = || {
+            let changed = connection.total_changes() != changes;
+            let tally = changed.then(|| Tally::advance(&connection)).transpose().map_err(failed)?;
+            run("COMMIT")?;
+            if let (Some(tally), Purpose::Write) = (tally, purpose) {
+                self.tally.write(tally);
+            }
+            Ok(())
+        };
         let begun = run(if purpose == Purpose::Read { "BEGIN" } else { "BEGIN IMMEDIATE" });
         let result =
-            begun.and_then(|_| work(&connection)).and_then(|result| run("COMMIT").map(|_| result));
+            begun.and_then(|_| work(&connection)).and_then(|result| commit().map(|()| result));
         if connection.is_autocommit() || run("ROLLBACK").is_ok() {
             held(&self.idle).push((connection, waits));
         }
         result
     }
+
+    fn connect(&self) -> rusqlite::Result<(Connection, bool)> {
+        let connection = open(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        // The first of these reads the file, and so opens its log.
+        let settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_spill = OFF";
+        connection.execute_batch(settings).map(|()| (connection, true))
+    }
+
+    /// Whether every commit is in the main file.
+    fn is_at_rest(&self) -> bool {
+        match beside(&self.path, "-wal").metadata() {
+            Ok(about) => about.len() == 0,
+            Err(cause) => cause.kind() == std::io::ErrorKind::NotFound,
+        }
+    }
+
+    /// Reads the main file alone, where no log can be made: on a full disk, or without the right to
+    /// write. That takes no lock, so the answer counts only if no one else has written meanwhile.
+    fn read_at_rest<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let modified = || self.path.metadata().and_then(|about| about.modified()).ok();
+        let stamp = || (modified(), self.tally.read(), self.is_at_rest());
+        let before = stamp();
+        let bytes = self.path.as_os_str().as_encoded_bytes();
+        let escaped: String = bytes.iter().map(|byte| format!("%{byte:02x}")).collect();
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let result = open(format!("file:{escaped}?immutable=1").as_ref(), flags)
+            .map_err(|cause| failure(&self.path, cause))
+            .and_then(|connection| work(&connection));
+        if before.2 && stamp() == before { result } else { Err(busy().in_file(&self.path)) }
+    }
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags)?;
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn open(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags_and_vfs(path, flags, checksums::layer())?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(64);
     // Otherwise a statement is planned again whenever its parameters change.
-    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
 }
 
+fn extended_code(cause: &rusqlite::Error) -> Option<c_int> {
+    cause.sqlite_error().map(|error| error.extended_code.get())
+}
+
+fn is_read_only(cause: &rusqlite::Error) -> bool {
+    matches!(cause.sqlite_error_code(), Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
+}
+
+fn is_full(cause: &rusqlite::Error) -> bool {
+    matches!(
+        extended_code(cause),
+        Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMOPEN | ffi::SQLITE_IOERR_SHMSIZE)
+    )
+}
+
+fn lacks_a_log(cause: &rusqlite::Error) -> bool {
+    is_read_only(cause) || is_full(cause)
+}
+
+fn busy() -> Error {
+    Error::new(ErrorKind::Busy, "another process holds the catalog").with_hint("try again")
+}
+
 pub(super) fn failure(path: &Path, cause: rusqlite::Error) -> Error {
+    let io = |message, hint| Error::new(ErrorKind::Io, message).with_hint(hint);
     let error = match cause.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-            Error::new(ErrorKind::Busy, "another process holds the catalog").with_hint("try again")
+        _ if extended_code(&cause) == Some(checksums::WRONG) => {
+            return damaged(path, "a page of the catalog is missing or has the wrong checksum");
         }
+        _ if extended_code(&cause) == Some(checksums::NEWER) => return newer_format(None, path),
+        _ if is_full(&cause) => io("the disk is full", "free some space, and try again"),
+        _ if is_read_only(&cause) => io(
+            "cannot write to the catalog",
+            "check that the folder is not read-only, and that you may write to it and its files",
+        ),
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => busy(),
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
             damaged(path, "the catalog cannot be read")
         }
