@@ -3,11 +3,11 @@
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 
+use geostrata_access::Session;
 use geostrata_core::{By, Database, Draft, MergeOptions, Scope, Side, Version, parse_key};
 use geostrata_load::{DateOrder, Loss};
-use geostrata_model::{Crs, Error, Extent, Result, Table};
+use geostrata_model::{Crs, Error, Extent, Result};
 
 /// No real argument can hold it.
 const SHIELD: &str = "\0";
@@ -163,7 +163,7 @@ impl Selection {
             ([], _) => Ok(Scope::All),
             (_, []) => Ok(Scope::Tables(self.table)),
             ([name], keys) => {
-                let table = table_of_either_side(db, version, name)?;
+                let table = Session::local(db).table_of_either_side(version, name)?;
                 let keys = keys.iter().map(|key| parse_key(&table, key)).collect::<Result<_>>()?;
                 Ok(Scope::Rows(name.clone(), keys))
             }
@@ -173,16 +173,6 @@ impl Selection {
             }
         }
     }
-}
-
-/// A table of a version or, where the version lacks it, of its parent.
-pub fn table_of_either_side(db: &Database, version: &str, name: &str) -> Result<Arc<Table>> {
-    let version = db.version(version)?;
-    let find = |version: &Version| db.snapshot_of(version.head)?.schema().table(name).cloned();
-    find(&version).or_else(|missing| match version.parent {
-        Some(parent) => find(&db.version_by_id(parent)?).map_err(|_| missing),
-        None => Err(missing),
-    })
 }
 
 /// Starts a draft of the version that was named, or else of the one that a state belongs to.
@@ -200,7 +190,7 @@ pub struct AcceptLoss {
 
 impl AcceptLoss {
     pub fn loss(&self) -> Loss {
-        if self.accept_loss { Loss::Accept } else { Loss::Refuse }
+        Loss::accepted_if(self.accept_loss)
     }
 }
 

@@ -1,10 +1,9 @@
 //! What a command has to say, and how that reaches the two output streams.
 
-use std::error::Error as _;
 use std::io::{self, BufWriter, Write};
 
 pub use geostrata_load::json::merged;
-use geostrata_model::{Error, Position};
+use geostrata_model::Error;
 use serde_json::{Map, Value as Json, json};
 
 use crate::secrets::concealed;
@@ -88,7 +87,9 @@ impl Report {
     pub fn failed(mut self, error: &Error) -> Self {
         self.asides
             .push(Line::styled(RED.bold(), "error: ").add(PLAIN, concealed(&error.to_string())));
-        self.asides.extend(causes(error).map(|cause| Line::from(format!("  caused by: {cause}"))));
+        self.asides.extend(
+            error.causes().map(|cause| Line::from(format!("  caused by: {}", concealed(&cause)))),
+        );
         let report = self.with(json!({ "error": error_json(error) })).status(Status::Failed);
         error.hint().map(concealed).into_iter().fold(report, Self::hint)
     }
@@ -121,32 +122,14 @@ fn write_lines(stream: impl Write, lines: &[Line]) -> io::Result<()> {
     stream.flush()
 }
 
-fn causes(error: &Error) -> impl Iterator<Item = String> {
-    std::iter::successors(error.source(), |&cause| cause.source())
-        .map(|cause| concealed(&cause.to_string()))
-}
-
 /// Only what is known of the place is present.
 pub fn error_json(error: &Error) -> Json {
-    let place = error.place();
-    let (row, line) = match place.position {
-        Some(Position::Row(row) | Position::Feature(row)) => (Some(row), None),
-        Some(Position::Line(line)) => (None, Some(line)),
-        None => (None, None),
-    };
-    let message: Vec<String> =
-        std::iter::once(concealed(error.message())).chain(causes(error)).collect();
-    let mut object = json!({
-        "kind": error.kind(),
-        "message": message.join(": "),
-        "hint": error.hint().map(concealed),
-        "file": place.file.as_ref().map(|file| concealed(&file.to_string_lossy())),
-        "table": place.table,
-        "row": row,
-        "line": line,
-        "key": place.key,
-        "column": place.column,
-    });
+    let message =
+        error.causes().fold(error.message().to_owned(), |text, cause| format!("{text}: {cause}"));
+    let mut object = geostrata_load::json::error(error, &message);
+    for name in ["message", "hint", "file"] {
+        object[name] = json!(object[name].as_str().map(concealed));
+    }
     if let Json::Object(members) = &mut object {
         members.retain(|_, value| !value.is_null());
     }

@@ -69,6 +69,17 @@ impl Schema {
         }
     }
 
+    /// The tables that `child` refers to, each with the places of the referring columns.
+    pub fn references_from<'a>(
+        &'a self,
+        child: &Table,
+    ) -> impl Iterator<Item = (&'a Arc<Table>, Vec<usize>)> {
+        child.constraints.iter().filter_map(move |rule| {
+            let Constraint::References { columns, table, .. } = rule else { return None };
+            Some((self.by_id(*table)?, columns.iter().map(|&id| child.index_of(id)).collect()))
+        })
+    }
+
     /// The references to `parent`: the referring table, its columns, and what a delete does.
     pub(crate) fn references_to<'a>(
         &'a self,

@@ -144,13 +144,7 @@ impl Resource {
         &self,
         schema: &'a Schema,
     ) -> impl Iterator<Item = (&'a Arc<Table>, Vec<usize>)> {
-        self.table.constraints.iter().filter_map(|constraint| {
-            let Constraint::References { columns, table, .. } = constraint else { return None };
-            Some((
-                schema.by_id(*table)?,
-                columns.iter().map(|&id| self.table.index_of(id)).collect(),
-            ))
-        })
+        schema.references_from(&self.table)
     }
 }
 

@@ -1,10 +1,11 @@
-//! Choosing a format by extension, and putting a finished file in place.
+//! Choosing a format by extension, and handing a file to its reader or writer.
 
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use geostrata_model::{Error, Result, Rows, Value};
 
+use crate::staging::Partial;
 use crate::{Layer, ReadOptions, Record, WriteOptions};
 
 /// A kind of file.
@@ -136,13 +137,9 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
             .with_hint("choose one with --table, or write a .gpkg"));
     }
     if !options.overwrite && path.exists() {
-        return Err(crate::staging::exists(path));
+        return Err(crate::already_exists(path));
     }
-    let failed = |cause| Error::io("write", path, cause);
-    let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let create = |name: &Path| std::fs::File::create_new(name);
-    let partial =
-        tempfile::Builder::new().prefix(".strata-").make_in(folder, create).map_err(failed)?;
+    let partial = Partial::beside(path)?;
     let rows = match format {
         Format::Csv | Format::Tsv => {
             crate::csv::write(partial.path(), format, &outputs[0], options)
@@ -168,11 +165,5 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
         }
     };
     let rows = rows.map_err(|error: Error| error.in_file(path))?;
-    // Synced before it takes the name, so that a power cut cannot leave half a file there.
-    partial.as_file().sync_all().map_err(failed)?;
-    let placed =
-        if options.overwrite { partial.persist(path) } else { partial.persist_noclobber(path) };
-    placed.map_err(|refusal| failed(refusal.error))?;
-    geostrata_model::disk::sync_folder(folder).map_err(failed)?;
-    Ok(rows)
+    partial.place(options.overwrite).map(|()| rows)
 }

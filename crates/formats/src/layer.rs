@@ -15,6 +15,13 @@ pub enum Loss {
     Accept,
 }
 
+impl Loss {
+    /// The meaning of `--accept-loss` being given, or not.
+    pub fn accepted_if(is_accepted: bool) -> Self {
+        if is_accepted { Self::Accept } else { Self::Refuse }
+    }
+}
+
 /// How to read a file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOptions {
@@ -60,6 +67,13 @@ pub struct Record {
     pub redefinition: Option<Redefinition>,
 }
 
+impl Record {
+    /// The record of rows that are neither a table at one state nor a change to its definition.
+    pub fn new(table: &str, fields: Vec<Field>, key: Vec<String>, key_kind: KeyKind) -> Self {
+        Self { table: table.to_owned(), fields, key, key_kind, origin: None, redefinition: None }
+    }
+}
+
 /// What differences do to a table that its rows cannot say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -73,6 +87,11 @@ pub enum Redefinition {
         /// Each earlier column's name, and what it becomes unless it is dropped.
         columns: Vec<(String, Option<Field>)>,
     },
+}
+
+/// Whether GIS tools give this name to a column that only numbers the rows.
+pub fn names_row_number(name: &str) -> bool {
+    ["fid", "objectid", "ogc_fid"].iter().any(|usual| usual.eq_ignore_ascii_case(name))
 }
 
 /// What a file says of one of its tables.

@@ -25,6 +25,8 @@ pub use geojson::json;
 pub use gpkg::Editor;
 pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,
+    names_row_number,
 };
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;
+pub use staging::already_exists;

@@ -1,4 +1,4 @@
-//! Putting several files in place together.
+//! Putting finished files in place: one alone, or several together.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -6,7 +6,39 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use geostrata_model::{Error, Result};
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
+
+/// A hidden file beside its destination, which goes again unless it is placed.
+pub(crate) struct Partial {
+    file: TempPath,
+    destination: PathBuf,
+}
+
+impl Partial {
+    pub(crate) fn beside(path: &Path) -> Result<Self> {
+        let failed = |cause| Error::io("write", path, cause);
+        let whole = std::path::absolute(path).map_err(failed)?;
+        let file = tempfile::Builder::new()
+            .prefix(".strata-")
+            .make_in(whole.parent().unwrap_or(&whole), |name| File::create_new(name))
+            .map_err(failed)?;
+        Ok(Self { file: file.into_temp_path(), destination: path.to_owned() })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.file
+    }
+
+    pub(crate) fn place(self, overwrite: bool) -> Result<()> {
+        let Self { file, destination: path } = self;
+        let (failed, folder) = (|cause| Error::io("write", &path, cause), file.with_file_name(""));
+        // Synced before it takes the name, so that a power cut cannot leave half a file there.
+        sync(&file).map_err(failed)?;
+        let placed = if overwrite { file.persist(&path) } else { file.persist_noclobber(&path) };
+        placed.map_err(|refusal| failed(refusal.error))?;
+        geostrata_model::disk::sync_folder(&folder).map_err(failed)
+    }
+}
 
 /// A hidden folder beside the destination, in which its files are made.
 pub(crate) struct Staging {
@@ -47,7 +79,7 @@ impl Staging {
         for name in leaving.iter().filter(is_there) {
             let path = self.destination.join(name);
             if !overwrite {
-                return Err(exists(&path));
+                return Err(already_exists(&path));
             }
             // Only a File Geodatabase, which has a file named `gdb`, is a folder that may go.
             if path.is_dir() && !(new.join(name).is_dir() && path.join("gdb").is_file()) {
@@ -79,7 +111,8 @@ impl Staging {
     }
 }
 
-pub(crate) fn exists(path: &Path) -> Error {
+/// The refusal to replace a file that has not been given up.
+pub fn already_exists(path: &Path) -> Error {
     Error::refused("the file exists").in_file(path).with_hint("add --overwrite to replace it")
 }
 

@@ -1,6 +1,5 @@
 //! Writing conflicts to a file, to be looked at on a map or in a spreadsheet.
 
-use arrow::array::RecordBatch;
 use geostrata_core::{Conflict, Database, Side, key_text};
 use geostrata_formats::Format;
 use geostrata_model::rows::MemoryRows;
@@ -67,7 +66,7 @@ fn rows(conflicts: &[(usize, &Conflict)]) -> Result<MemoryRows> {
     };
     let fields: Vec<Field> =
         OWN_COLUMNS.iter().enumerate().map(own).chain(theirs.iter().cloned()).collect();
-    let mut columns = vec![Vec::new(); fields.len()];
+    let mut rows = Vec::new();
     for (number, conflict) in conflicts {
         let sides = [
             (Side::Ancestor, &conflict.ancestor),
@@ -108,17 +107,8 @@ fn rows(conflicts: &[(usize, &Conflict)]) -> Result<MemoryRows> {
             };
             let own = std::iter::once(Value::Integer(*number as i64))
                 .chain(texts.map(|text| text.map_or(Value::Null, Value::Text)));
-            columns
-                .iter_mut()
-                .zip(own.chain(theirs.iter().map(cell)))
-                .for_each(|(column, value)| column.push(value));
+            rows.push(own.chain(theirs.iter().map(cell)).collect());
         }
     }
-    let arrays = columns
-        .iter()
-        .zip(&fields)
-        .map(|(values, field)| Value::array(values, field.ty))
-        .collect::<Result<_>>()?;
-    let batch = RecordBatch::try_new(Field::arrow_schema(&fields), arrays)?;
-    Ok(MemoryRows { fields, batches: Vec::from_iter((batch.num_rows() > 0).then_some(batch)) })
+    MemoryRows::of(fields, &rows)
 }

@@ -36,7 +36,8 @@ impl Destination {
         self.write_at(db.now(), outputs)
     }
 
-    pub(crate) fn write_at(&self, moment: Timestamp, outputs: &[Output<'_>]) -> Result<u64> {
+    /// Writes the outputs, stamping the file with `moment` where the format has room for one.
+    pub fn write_at(&self, moment: Timestamp, outputs: &[Output<'_>]) -> Result<u64> {
         let options = WriteOptions {
             moment,
             overwrite: self.overwrite,
@@ -49,18 +50,11 @@ impl Destination {
 
 /// What a file notes about some columns of a table. It has the key only if they include it.
 pub(crate) fn record(table: &Table, fields: &[Field], origin: Option<Origin>) -> Record {
-    let names = table.key_columns().into_iter().map(|column| column.name.clone());
-    let key = names
-        .map(|name| fields.iter().any(|field| field.name == name).then_some(name))
-        .collect::<Option<_>>();
-    Record {
-        table: table.name.clone(),
-        fields: fields.to_vec(),
-        key: key.unwrap_or_default(),
-        key_kind: table.key_kind,
-        origin,
-        redefinition: None,
+    let mut key = table.key_names();
+    if !key.iter().all(|name| fields.iter().any(|field| field.name == *name)) {
+        key.clear();
     }
+    Record { origin, ..Record::new(&table.name, fields.to_vec(), key, table.key_kind) }
 }
 
 /// What to export.
@@ -148,13 +142,6 @@ pub fn export_view(
 
 /// Rows that have no key, as a table of a file.
 pub(crate) fn keyless_output<'a>(name: &str, rows: &'a dyn Rows) -> Output<'a> {
-    let record = Record {
-        table: name.to_owned(),
-        fields: rows.fields().to_vec(),
-        key: Vec::new(),
-        key_kind: KeyKind::Natural,
-        origin: None,
-        redefinition: None,
-    };
+    let record = Record::new(name, rows.fields().to_vec(), Vec::new(), KeyKind::Natural);
     Output { record, rows }
 }

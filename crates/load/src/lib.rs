@@ -17,7 +17,7 @@ mod redefinition;
 mod reproject;
 
 pub use apply::{ApplyOptions, apply};
-pub use archive::{ImportedHistory, import_archive};
+pub use archive::{ImportedHistory, columns as archive_columns, import_archive};
 pub use conflicts::write_conflicts;
 pub use delivery::{
     Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten,

@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
-use geostrata_formats::{Layer, LayerInfo};
+use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer};
 use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type};
 
 use crate::format::same;
 use crate::input::Input;
-
-/// Integer columns with these names are row numbers, wherever they come from.
-const ROW_NUMBER_NAMES: [&str; 3] = ["fid", "objectid", "ogc_fid"];
 
 /// A table's key, by the names of its columns. With no names, a surrogate key is added.
 #[derive(Clone, Debug)]
@@ -24,10 +21,7 @@ pub(crate) struct Key {
 
 impl Key {
     pub fn of(table: &Table) -> Self {
-        Self {
-            columns: table.key_columns().iter().map(|column| column.name.clone()).collect(),
-            kind: table.key_kind,
-        }
+        Self { columns: table.key_names(), kind: table.key_kind }
     }
 
     /// The key that a file declares, or else its row number.
@@ -50,9 +44,7 @@ impl Key {
 
     /// A column that looks like a row number by its name, or else none.
     pub fn guessed(info: &LayerInfo) -> Self {
-        let numbers = |field: &&Field| {
-            field.ty.is_integer() && ROW_NUMBER_NAMES.iter().any(|name| field.is_named(name))
-        };
+        let numbers = |field: &&Field| field.ty.is_integer() && names_row_number(&field.name);
         Self {
             columns: Vec::from_iter(
                 info.fields.iter().find(numbers).map(|field| field.name.clone()),

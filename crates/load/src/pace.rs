@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use geostrata_core::Database;
-use geostrata_model::{Error, ErrorKind, StateId};
+use geostrata_model::{Error, ErrorKind, Result, StateId};
 
 const POLL: Duration = Duration::from_millis(100);
 const FIRST_WAIT: Duration = Duration::from_secs(1);
@@ -13,17 +13,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// Waits that end early once `stop` is set.
 pub struct Pace<'a> {
     stop: &'a AtomicBool,
-    next_wait: Duration,
 }
 
 impl<'a> Pace<'a> {
-    /// Starts with no failure behind it.
+    /// Watches `stop`.
     pub fn new(stop: &'a AtomicBool) -> Self {
-        Self { stop, next_wait: FIRST_WAIT }
+        Self { stop }
     }
 
-    /// Whether it has been told to stop.
-    pub fn is_stopped(&self) -> bool {
+    fn is_stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
     }
 
@@ -39,17 +37,30 @@ impl<'a> Pace<'a> {
 
     /// After a run that reached `state`, waits at most so long for the version to move on. If the
     /// database cannot say, the wait ends, and the next run reports why.
-    pub fn await_change(&mut self, db: &Database, version: &str, state: StateId, most: Duration) {
-        self.next_wait = FIRST_WAIT;
+    pub fn await_change(&self, db: &Database, version: &str, state: StateId, most: Duration) {
         let is_same = |(): &()| db.snapshot(version).is_ok_and(|now| now.id() == state);
         self.polls(most.max(FIRST_WAIT)).take_while(is_same).for_each(drop);
     }
 
-    /// How long to pause after a failure, longer each time; none if waiting cannot cure it.
-    pub fn retry_after(&mut self, error: &Error) -> Option<Duration> {
-        let passes =
-            matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy | ErrorKind::Unavailable);
-        let longer = LONGEST_WAIT.min(self.next_wait * 2);
-        passes.then(|| std::mem::replace(&mut self.next_wait, longer))
+    /// Runs `work` until it succeeds, with a longer pause after each failure that may pass, of which
+    /// it tells `retrying`. Gives nothing once it has been told to stop.
+    pub fn persist<T>(
+        &self,
+        mut work: impl FnMut() -> Result<T>,
+        mut retrying: impl FnMut(&Error, Duration),
+    ) -> Result<Option<T>> {
+        use ErrorKind::{Busy, Io, Unavailable};
+        let mut wait = FIRST_WAIT;
+        while !self.is_stopped() {
+            match work() {
+                Err(error) if matches!(error.kind(), Io | Busy | Unavailable) => {
+                    retrying(&error, wait)
+                }
+                ended => return ended.map(Some),
+            }
+            self.pause(wait);
+            wait = LONGEST_WAIT.min(wait * 2);
+        }
+        Ok(None)
     }
 }

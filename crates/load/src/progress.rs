@@ -63,6 +63,6 @@ impl Rows for Metered<'_> {
     }
 
     fn count(&self, part: usize) -> Result<usize> {
-        self.rows.count(part)
+        self.progress.proceed().and_then(|()| self.rows.count(part))
     }
 }

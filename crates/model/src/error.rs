@@ -126,6 +126,12 @@ impl Error {
         self
     }
 
+    /// Adds a later step to the hint.
+    pub fn and_hint(self, later: impl fmt::Display) -> Self {
+        let first = self.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
+        self.with_hint(format!("{first}{later}"))
+    }
+
     /// Keeps the underlying error as the source.
     pub fn because(mut self, cause: impl Into<Cause>) -> Self {
         self.0.cause = Some(cause.into());
@@ -190,6 +196,17 @@ impl Error {
     /// What failed, without the place.
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// The text of each underlying error, from the nearest to the deepest.
+    pub fn causes(&self) -> impl Iterator<Item = String> {
+        let nearest = std::error::Error::source(self);
+        std::iter::successors(nearest, |&cause| cause.source()).map(ToString::to_string)
+    }
+
+    /// The place, the message and the causes, as one text.
+    pub fn in_full(&self) -> String {
+        self.causes().fold(self.to_string(), |text, cause| format!("{text}: {cause}"))
     }
 
     /// The next step, if there is one.

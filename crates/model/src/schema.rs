@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::{Crs, Error, GeometryInfo, Result, Type, Value};
@@ -65,6 +66,12 @@ impl Field {
         let fields =
             fields.into_iter().map(|f| arrow::datatypes::Field::new(&f.name, f.ty.arrow(), true));
         Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    /// A batch with an array for each field. It has this many rows even when there is no field.
+    pub fn batch(fields: &[Self], arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(Self::arrow_schema(fields), arrays, &options)?)
     }
 }
 
@@ -248,6 +255,11 @@ impl Table {
     /// The key's columns, in key order.
     pub fn key_columns(&self) -> Vec<&Column> {
         self.columns_by_id(&self.key)
+    }
+
+    /// The names of the key's columns, in key order.
+    pub fn key_names(&self) -> Vec<String> {
+        self.key_columns().iter().map(|column| column.name.clone()).collect()
     }
 
     /// The key of a row that has a value for each column.

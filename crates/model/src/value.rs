@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use serde::{Serialize, Serializer};
 
 use crate::convert::{Builder, Formatter, write_float, write_geometry, write_hex};
-use crate::{Result, Type};
+use crate::rows::MemoryRows;
+use crate::{Field, Result, Table, Type};
+
+const BATCH_ROWS: usize = 4096;
 
 /// One cell. Integers of every width are `Integer`, and floats are `Float`.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +50,12 @@ impl Value {
                 Self::Text(text)
             }
         }
+    }
+
+    /// The cells at `row` of a batch with these fields.
+    pub fn row(batch: &RecordBatch, fields: &[Field], row: usize) -> Vec<Self> {
+        let cells = batch.columns().iter().zip(fields);
+        cells.map(|(array, field)| Self::at(array, field.ty, row)).collect()
     }
 
     /// An array of `ty` with these values. Text is parsed; a value that does not fit is an error.
@@ -114,5 +123,27 @@ impl From<&str> for Value {
 impl From<String> for Value {
     fn from(value: String) -> Self {
         Self::Text(value)
+    }
+}
+
+impl MemoryRows {
+    /// Rows that each have a value for every field. Text is parsed to the field's type.
+    pub fn of(fields: Vec<Field>, rows: &[Vec<Value>]) -> Result<Self> {
+        let batch = |rows: &[Vec<Value>]| {
+            let array = |(index, field): (usize, &Field)| {
+                let mut builder = Builder::new(field.ty, rows.len());
+                let pushed = rows.iter().try_for_each(|row| builder.push(&row[index]));
+                pushed.map(|()| builder.finish()).map_err(|error| error.in_column(&field.name))
+            };
+            let arrays = fields.iter().enumerate().map(array).collect::<Result<_>>()?;
+            Field::batch(&fields, arrays, rows.len())
+        };
+        let batches = rows.chunks(BATCH_ROWS).map(batch).collect::<Result<_>>()?;
+        Ok(Self { fields, batches })
+    }
+
+    /// Keys of a table, as rows.
+    pub fn of_keys(table: &Table, keys: &[Vec<Value>]) -> Result<Self> {
+        Self::of(table.key_columns().iter().map(|column| column.field.clone()).collect(), keys)
     }
 }

@@ -5,15 +5,12 @@
 //! were written before it went still have its old values.
 
 use geostrata_core::Period;
+pub(crate) use geostrata_load::archive_columns::{
+    ARCHIVE_OID, BRANCH_ID, FROM_DATE, IS_DELETE, TO_DATE,
+};
 use geostrata_model::{Column, ColumnId, Error, Field, Result, Type};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-pub(crate) const FROM_DATE: &str = "GDB_FROM_DATE";
-pub(crate) const IS_DELETE: &str = "GDB_IS_DELETE";
-pub(crate) const BRANCH_ID: &str = "GDB_BRANCH_ID";
-pub(crate) const TO_DATE: &str = "GDB_TO_DATE";
-pub(crate) const ARCHIVE_OID: &str = "GDB_ARCHIVE_OID";
 
 /// The names that the covering and the published SQL take.
 const FILE: &str = "GDB_FILE";

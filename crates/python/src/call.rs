@@ -1,6 +1,5 @@
 //! Calling the library without the GIL, so that Ctrl-C stops it, and raising its errors.
 
-use std::error::Error as _;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,9 +7,8 @@ use std::time::Duration;
 
 use geostrata::files::Progress;
 use geostrata::{Database, Error, ErrorKind, Result};
-use geostrata_model::Position;
 use pyo3::prelude::*;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 /// How often Python is asked whether a signal has come.
 pub(crate) const GLANCE: Duration = Duration::from_millis(50);
@@ -88,30 +86,8 @@ pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The error with its place and its causes, on one line.
-pub(crate) fn in_full(error: &Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
-}
-
 pub(crate) fn error_json(error: &Error) -> Json {
-    let place = error.place();
-    let (row, line) = match place.position {
-        Some(Position::Row(row) | Position::Feature(row)) => (Some(row), None),
-        Some(Position::Line(line)) => (None, Some(line)),
-        None => (None, None),
-    };
-    json!({
-        "kind": error.kind(),
-        "message": in_full(error),
-        "hint": error.hint(),
-        "file": place.file.as_ref().map(|file| file.to_string_lossy()),
-        "table": place.table,
-        "row": row,
-        "line": line,
-        "key": place.key,
-        "column": place.column,
-    })
+    geostrata_load::json::error(error, &error.in_full())
 }
 
 /// The exception of the error's kind.

@@ -124,10 +124,7 @@ pub(crate) fn add_format(
 ) -> PyResult<String> {
     let (path, version) = (given.need::<PathBuf>("format")?, given.need::<String>("version")?);
     report(py, |_| {
-        let format = match path.is_file() || path.extension().is_some() {
-            true => PackageFormat::read(&path)?,
-            false => PackageFormat::find(db, &path.to_string_lossy())?,
-        };
+        let format = PackageFormat::read_or_find(db, &path)?;
         let version = db.version(&version)?.name;
         Ok(merged(written(&version, &format.add(db, &version)?), json!({ "format": format.name })))
     })

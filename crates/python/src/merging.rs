@@ -7,7 +7,7 @@ use geostrata::{
 use geostrata_load::json::{self, Spelling, merged};
 use geostrata_load::write_conflicts;
 use pyo3::prelude::*;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use crate::call::{raised, report};
 use crate::database::written;
@@ -118,13 +118,7 @@ pub(crate) fn resolve(py: Python<'_>, db: &Database, given: &Options<'_, '_>) ->
     {
         return Err(raised(Error::invalid("a key, a column or schema goes with a table")));
     }
-    report(py, |_| {
-        let done = db.resolve(&version, &filter, keep, by)?;
-        let open = Json::from_iter(done.open.iter().map(json::conflict_summary));
-        Ok(
-            json!({ "resolved": done.resolved, "conflicts": done.open.len(), "conflict_details": open }),
-        )
-    })
+    report(py, |_| Ok(json::resolved(&db.resolve(&version, &filter, keep, by)?, usize::MAX)))
 }
 
 pub(crate) fn post(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> PyResult<String> {

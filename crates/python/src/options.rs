@@ -84,7 +84,7 @@ impl<'py> Options<'_, 'py> {
     }
 
     pub fn loss(&self) -> PyResult<Loss> {
-        Ok(if self.flag("accept_loss")? { Loss::Accept } else { Loss::Refuse })
+        Ok(Loss::accepted_if(self.flag("accept_loss")?))
     }
 
     pub fn constraints(&self) -> PyResult<Constraints> {

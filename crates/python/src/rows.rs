@@ -161,7 +161,7 @@ impl Read {
         }
         let (scan, state) = (view.scan(&self.filter)?, Some(snapshot.id()));
         let Some(crs) = &self.crs else { return Ok(Rows { rows: Arc::new(scan), state }) };
-        let key = Vec::from_iter(view.table().key_columns().iter().map(|it| it.name.clone()));
+        let key = view.table().key_names();
         let moved = ReprojectedRows::new(Box::new(scan), &key, crs, self.loss);
         let rows = moved.and_then(|rows| in_memory(&rows, stop));
         Ok(Rows { state, ..rows.map_err(|error| error.in_table(&self.table))?.into() })

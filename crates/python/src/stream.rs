@@ -16,7 +16,7 @@ use geostrata::{Error, ErrorKind, Field, Result, Rows, Type, in_order};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::call::{GLANCE, in_full, raised, require_same_process};
+use crate::call::{GLANCE, raised, require_same_process};
 
 const STREAM: &CStr = c"arrow_array_stream";
 const SCHEMA: &CStr = c"arrow_schema";
@@ -165,7 +165,7 @@ impl Iterator for Reader {
 
     fn next(&mut self) -> Option<Self::Item> {
         // The text becomes a C string.
-        let text = |error: Error| in_full(&error).replace('\0', "\\0");
+        let text = |error: Error| error.in_full().replace('\0', "\\0");
         self.pull().map_err(|error| ArrowError::ExternalError(text(error).into())).transpose()
     }
 }

@@ -77,7 +77,7 @@ impl From<Error> for Problem {
             (ErrorKind::Busy | ErrorKind::Unavailable, _) => StatusCode::SERVICE_UNAVAILABLE,
             (ErrorKind::Damaged | ErrorKind::Io, _) => {
                 // The message names the server's files.
-                return Self::failed(with_causes(&error)).with("kind", error.kind());
+                return Self::failed(error.in_full()).with("kind", error.kind());
             }
         };
         let at = place.column.as_ref().map(|column| format!("{column}: ")).unwrap_or_default();
@@ -109,12 +109,6 @@ impl IntoResponse for Problem {
         response.extensions_mut().insert(self);
         response
     }
-}
-
-/// An error and all that led to it, on one line.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> String {

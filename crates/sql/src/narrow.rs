@@ -120,6 +120,6 @@ fn extent(table: &Table, expr: &Expr) -> Option<Extent> {
         ScalarValue::Binary(wkb) => geometry::extent(wkb.as_ref()?),
         text => geometry::extent(&spatial::from_text(text.try_as_str()??).ok()?),
     };
-    let found = spatial::widened(found.ok()??, reach);
+    let found = found.ok()??.widened(reach);
     [found.x0, found.y0, found.x1, found.y1].iter().all(|edge| edge.is_finite()).then_some(found)
 }

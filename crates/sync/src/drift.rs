@@ -8,7 +8,7 @@ use arrow::row::{RowConverter, SortField};
 use geostrata_core::{Counts, Database, Likeness, Snapshot, TableView, key_text};
 use geostrata_load::{ExpressionReader, Progress};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, Field, Result, Rows, StateId, Value};
+use geostrata_model::{Error, Result, Rows, StateId, Value};
 use serde::Serialize;
 use twox_hash::XxHash3_128;
 
@@ -108,14 +108,6 @@ pub(crate) struct Comparison {
     pub extra: MemoryRows,
 }
 
-fn key_at(keys: &RecordBatch, fields: &[Field], row: usize) -> Vec<Value> {
-    keys.columns()
-        .iter()
-        .zip(fields)
-        .map(|(array, field)| Value::at(array, field.ty, row))
-        .collect()
-}
-
 impl Comparison {
     pub fn of(
         target: &mut dyn Target,
@@ -139,7 +131,7 @@ impl Comparison {
             let keys = batch.project(&table.key_indices())?;
             seen.extend(digests(&keys)?);
             let differs = (0..likeness.len()).filter(|&row| likeness[row] == Likeness::Different);
-            different.extend(differs.map(|row| key_at(&keys, &fields, row)));
+            different.extend(differs.map(|row| Value::row(&keys, &fields, row)));
             if likeness.contains(&Likeness::Absent) {
                 let absent: BooleanArray =
                     likeness.iter().map(|&it| it == Likeness::Absent).collect();
@@ -155,7 +147,7 @@ impl Comparison {
                 let keys = keys?;
                 let unseen = digests(&keys)?.into_iter().enumerate();
                 let unseen = unseen.filter(|(_, digest)| !seen.contains(digest));
-                missing.extend(unseen.map(|(row, _)| key_at(&keys, &fields, row)));
+                missing.extend(unseen.map(|(row, _)| Value::row(&keys, &fields, row)));
             }
         }
         Ok(Self { rows, missing, different, extra: MemoryRows { fields, batches: extra } })
@@ -179,7 +171,7 @@ impl Comparison {
         let MemoryRows { fields, batches } = &self.extra;
         let extra = batches
             .iter()
-            .flat_map(|keys| (0..keys.num_rows()).map(move |row| key_at(keys, fields, row)));
+            .flat_map(|keys| (0..keys.num_rows()).map(move |row| Value::row(keys, fields, row)));
         let keys = self.wrong().chain(extra).take(EXAMPLES).map(|key| key_text(&key)).collect();
         let Counts { inserted: missing, updated: different, deleted: extra } = self.counts();
         Drift { table, rows: self.rows, redefined: false, missing, different, extra, keys }

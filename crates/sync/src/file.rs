@@ -88,14 +88,8 @@ fn position_table(editor: &Editor) -> &'static str {
 }
 
 fn record(table: &Layout) -> Record {
-    Record {
-        table: table.name.to_string(),
-        fields: table.fields(),
-        key: table.key_fields().into_iter().map(|field| field.name).collect(),
-        key_kind: table.key_kind,
-        origin: None,
-        redefinition: None,
-    }
+    let key = table.key_fields().into_iter().map(|field| field.name).collect();
+    Record::new(&table.name.to_string(), table.fields(), key, table.key_kind)
 }
 
 impl Target for FileTarget {

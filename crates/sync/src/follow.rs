@@ -28,22 +28,15 @@ pub fn follow(
     progress: &dyn Progress,
     mut tell: impl FnMut(Event<'_>),
 ) -> Result<()> {
-    let (mut options, mut pace) = (options.clone(), Pace::new(stop));
-    while !pace.is_stopped() {
-        match sync(db, target, &options, progress) {
-            Ok(synced) => {
-                tell(Event::Synced(&synced));
-                // The replica remembers the choices, and the rest was meant for one run.
-                let SyncOptions { expressions, .. } = options;
-                options = SyncOptions { expressions, ..SyncOptions::default() };
-                pace.await_change(db, &synced.version, synced.to, Duration::MAX);
-            }
-            Err(error) => {
-                let Some(wait) = pace.retry_after(&error) else { return Err(error) };
-                tell(Event::Retrying(&error, wait));
-                pace.pause(wait);
-            }
-        }
+    let (mut options, pace) = (options.clone(), Pace::new(stop));
+    while let Some(synced) = pace.persist(
+        || sync(db, target, &options, progress),
+        |error, wait| tell(Event::Retrying(error, wait)),
+    )? {
+        tell(Event::Synced(&synced));
+        // The replica remembers the choices, and the rest was meant for one run.
+        options = SyncOptions { expressions: options.expressions, ..SyncOptions::default() };
+        pace.await_change(db, &synced.version, synced.to, Duration::MAX);
     }
     Ok(())
 }

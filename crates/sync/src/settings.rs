@@ -117,10 +117,7 @@ impl Settings {
             Error::refused("the replica has a condition, and nothing was given to read it")
         })?;
         let sight = read(&text, &self.chosen_tables(schema)?).map_err(|error| {
-            let hint = error.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
-            error.with_hint(format!(
-                "{hint}the replica's condition is `{text}`, and --where changes it"
-            ))
+            error.and_hint(format!("the replica's condition is `{text}`, and --where changes it"))
         });
         Ok(Limit(Some(sight?)))
     }

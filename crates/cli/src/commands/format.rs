@@ -46,11 +46,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     match args {
         Args::Add { format, version } => {
-            let path = Path::new(&format);
-            let format = match path.is_file() || path.extension().is_some() {
-                true => PackageFormat::read(path)?,
-                false => PackageFormat::find(&db, &format)?,
-            };
+            let format = PackageFormat::read_or_find(&db, Path::new(&format))?;
             let version = db.version(&version)?.name;
             let mut report = write_report(&version, &format.add(&db, &version)?);
             report.lines.insert(0, format!("Added format {}", format.name).into());

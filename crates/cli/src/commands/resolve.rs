@@ -1,11 +1,10 @@
 //! `strata resolve`
 
+use geostrata_access::Session;
 use geostrata_core::{ConflictFilter, Side, parse_key};
-use geostrata_load::json::conflict_summary;
 use geostrata_model::Result;
-use serde_json::{Value as Json, json};
 
-use crate::args::{self, ByArg, table_of_either_side};
+use crate::args::{self, ByArg};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
@@ -52,7 +51,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let (db, version) = (context.open()?, &args.version);
     let key = match (&args.table, &args.key) {
         (Some(table), Some(key)) => {
-            Some(parse_key(&*table_of_either_side(&db, version, table)?, key)?)
+            Some(parse_key(&*Session::local(&db).table_of_either_side(version, table)?, key)?)
         }
         _ => None,
     };
@@ -64,11 +63,8 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let filter =
         ConflictFilter { table: args.table, key, column: args.column, schema: args.schema };
     let done = db.resolve(version, &filter, side, args.by.map(Into::into))?;
-    let (open, details) =
-        (done.open.len(), Json::from_iter(done.open.iter().map(conflict_summary)));
-    Ok(Report::new(
-        json!({ "resolved": done.resolved, "conflicts": open, "conflict_details": details }),
-    )
-    .line(format!("Kept the {side} in {}; {open} still open", count(done.resolved, "conflict")))
-    .hint(resolve_hint(context, version, done.open.first(), None)))
+    let open = done.open.len();
+    Ok(Report::new(geostrata_load::json::resolved(&done, usize::MAX))
+        .line(format!("Kept the {side} in {}; {open} still open", count(done.resolved, "conflict")))
+        .hint(resolve_hint(context, version, done.open.first(), None)))
 }

@@ -7,6 +7,7 @@ mod delivery;
 mod draft;
 mod group;
 mod rows;
+mod rules;
 mod surrogates;
 mod tables;
 mod undo;
@@ -18,8 +19,9 @@ pub use self::draft::Draft;
 pub use self::group::Applied;
 pub(crate) use self::group::Queues;
 pub use self::rows::{Action, Cells, Edited, RowEdit, Which};
+pub use self::rules::Rule;
 pub(crate) use self::surrogates::keys_after;
-pub use self::tables::{Alteration, NewTable, Rule};
+pub use self::tables::{Alteration, NewTable};
 pub use self::undo::Scope;
 use crate::{Schema, Snapshot};
 

@@ -19,7 +19,8 @@ use crate::store::segment::Interval;
 use crate::{Renumbering, Snapshot, VersionId, wider_key};
 
 /// What counts as one thing that two sides can both change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum By {
     /// A cell: edits to different columns of a row merge.
     #[default]

@@ -251,7 +251,7 @@ impl Follower {
         };
         let (resource, table) = (&self.resource, &self.resource.table);
         let prunes = self.is_reloaded() && draft.snapshot().table(&table.name)?.count()? > 0;
-        let (mut gathered, mut keys) = (Gathered::new(table), self.no_keys());
+        let (mut gathered, mut keys) = (Gathered::new(table), MemoryRows::of_keys(table, &[])?);
         let key: Vec<usize> = resource.key().collect();
         let mut stage = |gathered: &mut Gathered| {
             for batch in gathered.stage(draft, &table.name)?.into_iter().filter(|_| prunes) {
@@ -280,21 +280,11 @@ impl Follower {
         self.remove(draft, &keys)
     }
 
-    fn no_keys(&self) -> MemoryRows {
-        let columns = self.resource.table.key_columns().into_iter();
-        MemoryRows { fields: columns.map(|column| column.field.clone()).collect(), batches: vec![] }
-    }
-
     pub fn remove(&mut self, draft: &mut Draft, keys: &[Key]) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        let mut rows = self.no_keys();
-        let column = |(index, field): (usize, &Field)| {
-            Value::array(&keys.iter().map(|key| key[index].clone()).collect::<Vec<_>>(), field.ty)
-        };
-        let arrays = rows.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
-        rows.batches.push(RecordBatch::try_new(Field::arrow_schema(&rows.fields), arrays)?);
+        let rows = MemoryRows::of_keys(&self.resource.table, keys)?;
         self.lost = true;
         draft.delete_rows(&self.resource.table.name, &rows)
     }

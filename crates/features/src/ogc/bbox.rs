@@ -37,9 +37,7 @@ pub(super) fn envelope(extent: Extent, projection: &Projection) -> Option<Extent
         }
     }
     // A side that crosses a cut of the map, or goes around a pole, shows as a vast bend.
-    let Extent { x0, y0, x1, y1 } = bounds;
-    let by = 2.0 * bend + SLACK * x0.abs().max(y0.abs());
-    Some(Extent { x0: x0 - by, y0: y0 - by, x1: x1 + by, y1: y1 + by })
+    Some(bounds.widened(2.0 * bend + SLACK * bounds.x0.abs().max(bounds.y0.abs())))
 }
 
 /// The test that a shape touches a box, as that shape is served in the box's system.

@@ -92,10 +92,9 @@ impl Frame {
         let native: Vec<[f64; 2]> = grid(&self.window, STEPS).collect();
         let may_show = |&(i, j): &(usize, usize)| {
             let corners = Self::cell(&self.lattice, i, j);
-            let Some(Extent { x0, y0, x1, y1 }) = bounds(corners) else { return false };
+            let Some(cell) = bounds(corners) else { return false };
             // Its sides are curves, which may bulge past the corners.
-            let bulge = (x1 - x0).max(y1 - y0) / 4.0;
-            let around = Extent { x0: x0 - bulge, y0: y0 - bulge, x1: x1 + bulge, y1: y1 + bulge };
+            let around = cell.widened((cell.x1 - cell.x0).max(cell.y1 - cell.y0) / 4.0);
             corners.iter().any(|[x, _]| x.is_nan()) || around.intersects(&DRAWN)
         };
         let cells = (0..STEPS).flat_map(|j| (0..STEPS).map(move |i| (i, j)));

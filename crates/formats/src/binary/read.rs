@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use geostrata_model::convert::{Builder, convert};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Error, Field, Position, Result, Rows, Type};
@@ -118,8 +118,7 @@ impl Selection<'_> {
             })
         };
         let arrays = columns.iter_mut().zip(&self.fields).map(finish).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        Ok(RecordBatch::try_new_with_options(Field::arrow_schema(&self.fields), arrays, &options)?)
+        Field::batch(&self.fields, arrays, rows.len())
     }
 }
 

@@ -6,7 +6,7 @@ use geostrata_model::{Field, Result, Rows, Type};
 
 use super::layer::CsvLayer;
 use super::records::Block;
-use crate::text::{Cells, Entry, Grid, batch};
+use crate::text::{Cells, Entry, Grid};
 
 pub(super) struct CsvRows<'a> {
     layer: &'a CsvLayer,
@@ -32,7 +32,7 @@ impl<'a> CsvRows<'a> {
         }
         let arrays = self.layer.table.arrays(block, &self.fields, &self.cells);
         let arrays = arrays.map_err(|(row, error)| error.at(source.line(block.starts[row])))?;
-        batch(&self.fields, arrays, block.starts.len()).map(Some)
+        Field::batch(&self.fields, arrays, block.starts.len()).map(Some)
     }
 }
 

@@ -13,10 +13,7 @@ use super::object::cut_short;
 use super::read::GeoJsonRows;
 use super::survey::{Names, Survey};
 use crate::text::{Part, Source, inferred, layer_name};
-use crate::{Format, Layer, LayerInfo, Loss, ReadOptions, Record};
-
-/// Properties with these names that repeat the `id` member only number the rows.
-const ROW_NUMBERS: [&str; 3] = ["fid", "objectid", "ogc_fid"];
+use crate::{Format, Layer, LayerInfo, Loss, ReadOptions, Record, names_row_number};
 
 /// Where in a feature a field's value is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,8 +156,7 @@ impl Columns {
         let carrier = carriers
             .map(|(_, name)| name.clone())
             .min_by_key(|name| !name.eq_ignore_ascii_case("id"));
-        let is_row_number = ty == Type::Int64
-            && carrier.as_ref().is_none_or(|name| ROW_NUMBERS.contains(&&*name.to_lowercase()));
+        let is_row_number = ty == Type::Int64 && carrier.as_deref().is_none_or(names_row_number);
         let name = carrier.unwrap_or_else(|| {
             let is_taken = self.info.fields.iter().any(|field| field.is_named("id"));
             let name = Field::free_name(

@@ -11,7 +11,7 @@ use super::document::Features;
 use super::layer::{GeoJsonLayer, Member};
 use super::object::Object;
 use super::shape::{self, Coordinates};
-use crate::text::{BATCH_BYTES, batch, batch_rows};
+use crate::text::{BATCH_BYTES, batch_rows};
 
 pub(super) struct GeoJsonRows<'a> {
     layer: &'a GeoJsonLayer,
@@ -62,7 +62,7 @@ impl<'a> GeoJsonRows<'a> {
             *next += 1;
         }
         let arrays = builders.iter_mut().map(Builder::finish).collect();
-        (rows > 0).then(|| batch(&self.fields, arrays, rows)).transpose()
+        (rows > 0).then(|| Field::batch(&self.fields, arrays, rows)).transpose()
     }
 
     /// Puts the value of each property at the place of its name.

@@ -15,6 +15,7 @@
 //! # Ok::<(), geostrata_model::Error>(())
 //! ```
 
+mod rivals;
 mod survey;
 
 use geostrata_model::convert::{Inference, infer, quote};

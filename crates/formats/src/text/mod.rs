@@ -12,7 +12,6 @@ mod values;
 
 use std::path::Path;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use geostrata_model::convert::{Builder, Formatter};
 use geostrata_model::{Error, Field, Result, Type};
 
@@ -59,12 +58,6 @@ pub(crate) fn layer_name(path: &Path, own: Option<&str>, options: &ReadOptions) 
 /// A field whose type was found from its values.
 pub(crate) fn inferred(name: &str, ty: Type) -> Field {
     Field { provisional: ty != Type::Geometry, ..Field::new(name, ty) }
-}
-
-/// A batch, which may have rows but no columns.
-pub(crate) fn batch(fields: &[Field], arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Field::arrow_schema(fields), arrays, &options)?)
 }
 
 /// Adds a cell; where loss is accepted, a number with too many digits becomes the nearest float.

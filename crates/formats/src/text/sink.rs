@@ -1,14 +1,15 @@
-//! Encoding rows on every core, and writing them in order.
+//! Writing rows as text.
 
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
-use geostrata_model::rows::in_order;
-use geostrata_model::{Error, Position, Result};
+use geostrata_model::{Error, Result};
 
 use crate::Output;
+use crate::binary::encode_rows;
 
 /// An error, with the index of the row or byte at fault among those being looked at.
 pub(crate) type Fault = (usize, Error);
@@ -25,30 +26,20 @@ pub(crate) fn write_rows(
     let failed = |cause| Error::io("write", path, cause);
     let mut file = File::options().write(true).open(path).map_err(failed)?;
     file.write_all(head.as_bytes()).map_err(failed)?;
-    let encode_part = |part| {
-        let (mut texts, mut rows) = (Vec::<String>::new(), 0);
-        for batch in output.rows.read(part)? {
-            let batch = batch?;
-            let mut text = String::with_capacity(texts.last().map_or(0, |last| last.len() / 8 * 9));
-            if let Err((row, error)) = encode(&batch, &mut text) {
-                return Ok(Err((rows + row, output.name_row(error, &batch, row))));
-            }
-            rows += batch.num_rows();
-            texts.extend((!text.is_empty()).then_some(text));
-        }
-        Ok(Ok((texts, rows)))
+    // A batch's text is about as long as that of the one before.
+    let length = AtomicUsize::new(0);
+    let text_of = |batch: &RecordBatch| {
+        let mut text = String::with_capacity(length.load(Ordering::Relaxed) / 8 * 9);
+        encode(batch, &mut text)?;
+        length.store(text.len(), Ordering::Relaxed);
+        Ok(text)
     };
-    let mut total = 0;
-    in_order(output.rows.parts(), encode_part, |encoded| {
-        let (mut texts, rows) = encoded.map_err(|(row, error): Fault| match error.place().key {
-            Some(_) => error,
-            None => error.at(Position::Row(total + row as u64 + 1)),
-        })?;
-        if let (0, Some(first)) = (total, texts.first_mut()) {
-            amend_first(first);
+    let mut is_first = true;
+    let total = encode_rows(output, text_of, |mut text| {
+        if !text.is_empty() && std::mem::take(&mut is_first) {
+            amend_first(&mut text);
         }
-        total += rows as u64;
-        texts.iter().try_for_each(|text| file.write_all(text.as_bytes())).map_err(failed)
+        file.write_all(text.as_bytes()).map_err(failed)
     })?;
     file.write_all(tail.as_bytes()).map_err(failed)?;
     Ok(total)

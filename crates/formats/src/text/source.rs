@@ -1,6 +1,5 @@
 //! A text file's bytes, without the byte-order mark.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
@@ -18,14 +17,7 @@ pub(crate) enum Source {
 
 impl Source {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let failed = |cause| Error::io("read", path, cause);
-        if !path.metadata().map_err(failed)?.is_file() {
-            return Err(Error::invalid("it is not a regular file")
-                .with_hint("name a file; a folder or a pipe cannot be read"));
-        }
-        let file = File::open(path).map_err(failed)?;
-        #[expect(unsafe_code, reason = "sound while nobody rewrites the file that is being read")]
-        let map = unsafe { Mmap::map(&file) }.map_err(failed)?;
+        let map = crate::binary::map(path)?;
         match Encoding::for_bom(&map) {
             Some((encoding, mark)) if encoding != UTF_8 => encoding
                 .decode_without_bom_handling_and_without_replacement(&map[mark..])

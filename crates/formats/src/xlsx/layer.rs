@@ -14,7 +14,7 @@ use super::cell::Kind;
 use super::sheet::{Run, Sheet};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
-    Cells, Line, SAMPLE_LINES, Table, batch, count_titles, inferred, point_cells, text_notice,
+    Cells, Line, SAMPLE_LINES, Table, count_titles, inferred, point_cells, text_notice,
     titles_skipped, totals_notice,
 };
 use crate::{Layer, LayerInfo, ReadOptions};
@@ -206,7 +206,7 @@ impl SheetRows<'_> {
         let arrays = table.arrays(&run, &self.fields, &self.cells).map_err(|(row, error)| {
             error.in_file(path).in_table(&table.info.name).at(Position::Row(run.rows[row].number))
         })?;
-        batch(&self.fields, arrays, run.rows.len())
+        Field::batch(&self.fields, arrays, run.rows.len())
     }
 }
 

@@ -171,6 +171,11 @@ impl Config {
         Ok(config)
     }
 
+    /// The defaults for `path` if it is a folder, and otherwise what that file says.
+    pub fn of(path: &Path) -> Result<Self> {
+        if path.is_dir() { Ok(Self::new(path)) } else { Self::read(path) }
+    }
+
     /// What relative paths start from.
     pub(crate) fn base(&self) -> &Path {
         self.source.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))

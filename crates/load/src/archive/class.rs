@@ -7,17 +7,10 @@ use geostrata_core::{Alteration, Schema, Workspace};
 use geostrata_formats::Layer;
 use geostrata_model::{Error, Field, KeyKind, Result, Table, Type};
 
+use super::columns::{ARCHIVE_OID, BOOKKEEPING, BRANCH_ID, FROM_DATE, IS_DELETE, TO_DATE};
 use crate::ImportOptions;
 use crate::input::Input;
 use crate::mapping::{Key, Mapping, has_field};
-
-const FROM: &str = "GDB_FROM_DATE";
-const TO: &str = "GDB_TO_DATE";
-const IS_DELETE: &str = "GDB_IS_DELETE";
-const BRANCH: &str = "GDB_BRANCH_ID";
-const ARCHIVE_ID: &str = "GDB_ARCHIVE_OID";
-const BOOKKEEPING: [&str; 7] =
-    [FROM, TO, IS_DELETE, BRANCH, ARCHIVE_ID, "GDB_DELETED_AT", "GDB_DELETED_BY"];
 
 pub(super) struct Class<'a> {
     pub path: &'a Path,
@@ -52,8 +45,10 @@ impl<'a> Class<'a> {
         let fault = |message: String, hint: &str| {
             Error::invalid(message).with_hint(hint).in_file(path).in_table(&table)
         };
-        if !has_field(info, FROM) || !(has_field(info, TO) || has_field(info, IS_DELETE)) {
-            let message = format!("an archive class needs {FROM}, and {IS_DELETE} or {TO}");
+        if !has_field(info, FROM_DATE) || !(has_field(info, TO_DATE) || has_field(info, IS_DELETE))
+        {
+            let message =
+                format!("an archive class needs {FROM_DATE}, and {IS_DELETE} or {TO_DATE}");
             return Err(fault(
                 message,
                 "export the archive class with its own columns, or leave --archive out",
@@ -122,11 +117,11 @@ impl<'a> Class<'a> {
         };
         let moment = |ty| if ty == Type::Instant { ty } else { Type::Timestamp };
         Columns {
-            from: add(FROM, moment).unwrap_or_default(),
-            to: add(TO, moment),
+            from: add(FROM_DATE, moment).unwrap_or_default(),
+            to: add(TO_DATE, moment),
             is_delete: add(IS_DELETE, |_| Type::Boolean),
-            branch: add(BRANCH, |_| Type::Int64),
-            archive_id: add(ARCHIVE_ID, |_| Type::Int64),
+            branch: add(BRANCH_ID, |_| Type::Int64),
+            archive_id: add(ARCHIVE_OID, |_| Type::Int64),
         }
     }
 }

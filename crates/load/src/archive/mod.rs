@@ -1,6 +1,7 @@
 //! Moving in from an Esri geodatabase with its history: a state for each edit moment.
 
 mod class;
+pub mod columns;
 mod timeline;
 
 use std::path::PathBuf;
@@ -109,6 +110,5 @@ fn too_old(moment: Timestamp, newest: StateId, at: Timestamp) -> Error {
 }
 
 fn stopped(error: Error, moment: Timestamp, states: u64) -> Error {
-    let next = error.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
-    error.with_hint(format!("{next}this was at the edits of {moment}, after {states} states; running the import again carries on from there"))
+    error.and_hint(format!("this was at the edits of {moment}, after {states} states; running the import again carries on from there"))
 }

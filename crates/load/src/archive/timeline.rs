@@ -12,12 +12,11 @@ use geostrata_model::{Error, Field, Result, Rows, Type, Value};
 use jiff::Timestamp;
 
 use super::class::{Class, Columns};
+use super::columns::NO_END;
 use crate::Progress;
 use crate::input::{Input, InputRows};
 use crate::progress::Metered;
 
-/// The start of the year 9999, in microseconds: a row that ends then or later has not ended.
-const FOR_EVER: i64 = 253_370_764_800_000_000;
 /// The most rows of one moment that are held in memory at a time.
 const EDIT_BYTES: usize = 128 << 20;
 
@@ -190,7 +189,7 @@ fn check(
         for row in 0..batch.num_rows() {
             let end = to
                 .as_ref()
-                .filter(|to| to.is_valid(row) && to.value(row) < FOR_EVER)
+                .filter(|to| to.is_valid(row) && to.value(row) < NO_END)
                 .map(|to| to.value(row));
             if branches
                 .as_ref()
@@ -253,24 +252,23 @@ impl Events<'_> {
         // A row that ended as it began was never seen.
         let counts =
             |row| value(&branch, row).unwrap_or(0) == 0 && value(&to, row) != value(&from, row);
-        let events = |moments: &Int64Array,
-                      rank: &dyn Fn(usize) -> i64,
-                      deletes: &dyn Fn(usize) -> bool| {
-            let rows = || 0..batch.num_rows();
-            let own: [ArrayRef; 4] = [
-                Arc::new(moments.clone()),
-                Arc::new(rows().map(rank).collect::<Int64Array>()),
-                Arc::new(rows().map(|row| first + row as i64).collect::<Int64Array>()),
-                Arc::new(rows().map(deletes).collect::<BooleanArray>()),
-            ];
-            let all = RecordBatch::try_new(
-                Field::arrow_schema(&self.fields),
-                [&batch.columns()[..self.fields.len() - own.len()], &own].concat(),
-            )?;
-            let happened =
-                |row| counts(row) && value(moments, row).is_some_and(|moment| moment < FOR_EVER);
-            filter_record_batch(&all, &rows().map(happened).collect())
-        };
+        let events =
+            |moments: &Int64Array, rank: &dyn Fn(usize) -> i64, deletes: &dyn Fn(usize) -> bool| {
+                let rows = || 0..batch.num_rows();
+                let own: [ArrayRef; 4] = [
+                    Arc::new(moments.clone()),
+                    Arc::new(rows().map(rank).collect::<Int64Array>()),
+                    Arc::new(rows().map(|row| first + row as i64).collect::<Int64Array>()),
+                    Arc::new(rows().map(deletes).collect::<BooleanArray>()),
+                ];
+                let all = RecordBatch::try_new(
+                    Field::arrow_schema(&self.fields),
+                    [&batch.columns()[..self.fields.len() - own.len()], &own].concat(),
+                )?;
+                let happened =
+                    |row| counts(row) && value(moments, row).is_some_and(|moment| moment < NO_END);
+                filter_record_batch(&all, &rows().map(happened).collect())
+            };
         let beginnings = events(&from, &|row| !value(&ids, row).unwrap_or(0), &|row| {
             value(&deletes, row) == Some(1)
         })?;

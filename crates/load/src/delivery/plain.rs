@@ -49,10 +49,8 @@ pub(super) struct Plan<'a> {
 fn depth(schema: &Schema, table: &Table, above: &mut Vec<geostrata_model::TableId>) -> usize {
     above.push(table.id);
     let mut most = 0;
-    for constraint in &table.constraints {
-        if let Constraint::References { table: parent, .. } = constraint
-            && let Some(parent) = schema.by_id(*parent).filter(|parent| !above.contains(&parent.id))
-        {
+    for (parent, _) in schema.references_from(table) {
+        if !above.contains(&parent.id) {
             most = most.max(1 + depth(schema, parent, above));
         }
     }

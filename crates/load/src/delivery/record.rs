@@ -159,13 +159,8 @@ impl<'a> Job<'a> {
         let outcome = self.outcome_of(&error);
         let error = self.cancel.poll().err().unwrap_or(error);
         let LoadReport { package, loaded_before, notices, .. } = self.report;
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let (failure, hint) = (
-            Vec::from_iter(causes.map(ToString::to_string)).join(": "),
-            error.hint().map(str::to_owned),
-        );
-        let failure = without_folders(self.db, self.paths, &failure);
+        let failure = without_folders(self.db, self.paths, &error.in_full());
+        let hint = error.hint().map(str::to_owned);
         let mut report = LoadReport {
             package,
             loaded_before,

@@ -75,6 +75,14 @@ impl PackageFormat {
         })
     }
 
+    /// The format in a file, or if `name` is no file's, the one that the database knows by it.
+    pub fn read_or_find(db: &Database, name: &Path) -> Result<Self> {
+        match name.is_file() || name.extension().is_some() {
+            true => Self::read(name),
+            false => Self::find(db, &name.to_string_lossy()),
+        }
+    }
+
     /// Keeps the format in the database, and gives a version its tables and constraints as one
     /// state. Adding it again changes nothing, and adding a changed one alters the tables to match.
     pub fn add(&self, db: &Database, version: &str) -> Result<Outcome> {

@@ -3,9 +3,10 @@
 mod rows;
 
 use geostrata_core::{
-    Batch, Conflict, Outcome, Schema, State, TableCounts, Version, VersionStatus, key_text,
+    Batch, Conflict, Outcome, Resolved, Schema, State, TableCounts, Version, VersionStatus,
+    key_text,
 };
-use geostrata_model::{Column, ColumnId, Field, Table};
+use geostrata_model::{Column, ColumnId, Error, Field, Position, Table};
 use serde_json::{Value as Json, json};
 
 pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
@@ -21,7 +22,7 @@ pub fn merged(mut first: Json, second: Json) -> Json {
 
 /// A table in brief, given its number of rows.
 pub fn table_summary(table: &Table, rows: u64) -> Json {
-    let key: Vec<&str> = table.key_columns().iter().map(|column| column.name.as_str()).collect();
+    let key = table.key_names();
     let crs = table.geometry().and_then(|column| column.crs()).map(ToString::to_string);
     json!({ "name": table.name, "rows": rows, "key": key, "key_kind": table.key_kind, "crs": crs })
 }
@@ -169,4 +170,25 @@ pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
         object["state"] = json!(state);
     }
     object
+}
+
+/// What resolving did, with at most `listed` of the conflicts that are still open.
+pub fn resolved(done: &Resolved, listed: usize) -> Json {
+    let details = Json::from_iter(done.open.iter().take(listed).map(conflict_summary));
+    json!({ "resolved": done.resolved, "conflicts": done.open.len(), "conflict_details": details })
+}
+
+/// An error with its place, told in the words of `message`. What is not known is null.
+pub fn error(error: &Error, message: &str) -> Json {
+    let place = error.place();
+    let (row, line) = match place.position {
+        Some(Position::Row(row) | Position::Feature(row)) => (Some(row), None),
+        Some(Position::Line(line)) => (None, Some(line)),
+        None => (None, None),
+    };
+    json!({
+        "kind": error.kind(), "message": message, "hint": error.hint(),
+        "file": place.file.as_ref().map(|file| file.to_string_lossy()), "table": place.table,
+        "row": row, "line": line, "key": place.key, "column": place.column,
+    })
 }

@@ -42,6 +42,12 @@ impl Extent {
         [-up(-self.x0), -up(-self.y0), up(self.x1), up(self.y1)]
     }
 
+    /// The extent with a margin on every side.
+    #[inline]
+    pub fn widened(&self, by: f64) -> Self {
+        Self { x0: self.x0 - by, y0: self.y0 - by, x1: self.x1 + by, y1: self.y1 + by }
+    }
+
     /// The smallest rectangle that contains both.
     #[inline]
     pub fn union(&self, other: &Self) -> Self {

@@ -2,20 +2,17 @@
 
 use std::path::Path;
 
+use geostrata_load::archive_columns::BOOKKEEPING;
 use geostrata_model::{Error, ErrorKind, Extent, Field, KeyKind, Result};
 use jiff::Timestamp;
 
 use super::{ExtractOptions, File};
-use crate::columns::{
-    ARCHIVE_OID, BRANCH_ID, Columns, Definition, FROM_DATE, IS_DELETE, Shown, Stored, TO_DATE,
-};
+use crate::columns::{Columns, Definition, FROM_DATE, IS_DELETE, Shown, Stored, TO_DATE};
 use crate::location::{Access, Location};
 use crate::manifest::{MANIFEST, Manifest, sequence_of};
 
 const EVERY_FILE: &str = "*.parquet";
 const OBJECT_ID: &str = "OBJECTID";
-const BOOKKEEPING: [&str; 7] =
-    [FROM_DATE, TO_DATE, IS_DELETE, BRANCH_ID, ARCHIVE_OID, "GDB_DELETED_AT", "GDB_DELETED_BY"];
 
 /// Files of row states, of which only the footers have been read.
 pub(super) struct Archive {
@@ -252,10 +249,10 @@ impl Archive {
         let Some(Window { extent, geometry }) = window.filter(|_| margin.is_finite()) else {
             return true;
         };
-        self.files[group.file].parquet.extent(group.index, &geometry.name).is_none_or(|it| {
-            let (x0, y0, x1, y1) = (it.x0 - margin, it.y0 - margin, it.x1 + margin, it.y1 + margin);
-            extent.intersects(&Extent { x0, y0, x1, y1 })
-        })
+        self.files[group.file]
+            .parquet
+            .extent(group.index, &geometry.name)
+            .is_none_or(|it| extent.intersects(&it.widened(margin)))
     }
 }
 

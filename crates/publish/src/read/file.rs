@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use geostrata_formats::{Loss, RangedParquet, Seal};
 use geostrata_model::{Field, Result};
 
@@ -62,7 +62,6 @@ impl File {
                 .unwrap_or_else(|| new_null_array(&field.ty.arrow(), rows))
         };
         let arrays: Vec<ArrayRef> = found.iter().zip(fields).map(array).collect();
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(Field::arrow_schema(fields), arrays, &options)?)
+        Field::batch(fields, arrays, rows)
     }
 }

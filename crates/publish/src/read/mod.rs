@@ -8,15 +8,12 @@ mod select;
 mod sort;
 mod states;
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
 use geostrata_core::{Counts, Environment, System};
 use geostrata_formats::reproject::ReprojectedRows;
-use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
+use geostrata_formats::{Format, Loss, Output, Record};
 use geostrata_load::{Destination, Metered, Progress, Silent};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Crs, Error, ErrorKind, Extent, Field, KeyKind, Result, Rows, Type};
+use geostrata_model::{Crs, Error, ErrorKind, Extent, Field, Result, Rows, Type, Value};
 use jiff::Timestamp;
 
 use self::archive::{Archive, Target};
@@ -143,8 +140,9 @@ pub fn extract_with_progress(
             ),
             None => rows,
         };
-        let rows =
-            write(to, (table, key, archive.key_kind), &Metered::start(table, &*rows, progress))?;
+        let record = Record::new(table, rows.fields().to_vec(), key, archive.key_kind);
+        let output = Output { record, rows: &Metered::start(table, &*rows, progress) };
+        let rows = to.write_at(System::default().now(), &[output])?;
         Ok(Extracted {
             table: table.clone(),
             rows,
@@ -166,35 +164,16 @@ pub fn moments(url: &str, options: &ExtractOptions) -> Result<Vec<EditMoment>> {
 
 /// Writes edit moments as a table.
 pub fn write_moments(moments: &[EditMoment], to: &Destination) -> Result<u64> {
-    let count = |of: fn(Counts) -> u64| {
-        Arc::new(Int64Array::from_iter_values(moments.iter().map(|it| of(it.counts) as i64)))
-            as ArrayRef
+    let row = |EditMoment { moment, counts }: &EditMoment| {
+        let counts = [counts.inserted, counts.updated, counts.deleted]
+            .map(|rows| Value::Integer(rows as i64));
+        [format!("{moment:.6}").into()].into_iter().chain(counts).collect()
     };
-    let micros = moments.iter().map(|it| it.moment.as_microsecond());
-    let micros = Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone("UTC"));
-    let arrays = vec![
-        micros as ArrayRef,
-        count(|it| it.inserted),
-        count(|it| it.updated),
-        count(|it| it.deleted),
-    ];
     let counts = ["inserted", "updated", "deleted"].map(|name| Field::new(name, Type::Int64));
     let fields: Vec<Field> =
         [Field::new("moment", Type::Instant)].into_iter().chain(counts).collect();
-    let batches = vec![RecordBatch::try_new(Field::arrow_schema(&fields), arrays)?];
-    write(to, ("moments", Vec::new(), KeyKind::Natural), &MemoryRows { fields, batches })
-}
-
-fn write(
-    to: &Destination,
-    (table, key, key_kind): (&str, Vec<String>, KeyKind),
-    rows: &dyn Rows,
-) -> Result<u64> {
-    let (table, fields) = (table.to_owned(), rows.fields().to_vec());
-    let record = Record { table, fields, key, key_kind, origin: None, redefinition: None };
-    let (moment, xy) = (System::default().now(), to.xy.clone());
-    let options = WriteOptions { moment, overwrite: to.overwrite, loss: to.loss, xy };
-    geostrata_formats::write(&to.path, &[Output { record, rows }], &options)
+    let rows = MemoryRows::of(fields, &Vec::from_iter(moments.iter().map(row)))?;
+    to.write_rows("moments", &rows, System::default().now())
 }
 
 /// Runs `work`, and again if a file has gone because a roll-up replaced it.

@@ -1,6 +1,6 @@
 //! The rows at one moment: of each key the newest state, and only then those in the extent.
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::FilterBuilder;
 use geostrata_model::convert::convert;
 use geostrata_model::rows::Batches;
@@ -153,8 +153,7 @@ impl<'a> Selection<'a> {
         };
         let arrays: Vec<ArrayRef> =
             self.sources.iter().zip(&self.fields).map(cells).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(filter.count()));
-        Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
+        Field::batch(&self.fields, arrays, filter.count())
     }
 
     /// At most about how much memory the rows take.

@@ -7,14 +7,12 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, Rows, SortField};
+use geostrata_load::archive_columns::NO_END;
 use geostrata_model::{Error, Field, Result, Type, geometry};
 use twox_hash::XxHash3_128;
 
 use super::archive::{Archive, Group, Window};
 use crate::columns::{ARCHIVE_OID, BRANCH_ID, FROM_DATE, IS_DELETE, TO_DATE};
-
-/// The start of the year 9999, from which on a date means that there is no end.
-const NO_END: i64 = 253_370_764_800_000_000;
 
 /// A key: the integer itself, or a hash so wide that equal hashes mean equal keys.
 pub(super) type Id = u128;

@@ -48,16 +48,9 @@ pub(super) fn make(
     let Manifest { source, columns, .. } = manifest;
     let drifts = (0..contents.groups).map(|_| OnceLock::new()).collect();
     let rows = Groups { fields: columns.fields(), contents, drifts };
-    let record = Record {
-        table: source.table.clone(),
-        fields: Vec::new(),
-        key: columns.key.clone(),
-        key_kind: source.key_kind,
-        origin: None,
-        redefinition: None,
-    };
+    let record = Record::new(&source.table, Vec::new(), columns.key.clone(), source.key_kind);
     let output = Output { record, rows: &Metered::start(&source.table, &rows, progress) };
-    let loss = if source.accept_loss { Loss::Accept } else { Loss::Refuse };
+    let loss = Loss::accepted_if(source.accept_loss);
     // Rounded up, in few digits.
     let short =
         |drift: &f64| if *drift > 0.0 { (*drift as f32).next_up() } else { 0.0 }.to_string();

@@ -34,21 +34,15 @@ pub fn follow(
     mut tell: impl FnMut(Event<'_>),
 ) -> Result<()> {
     let location = Location::open(url, Access::Signed)?;
-    let (mut options, mut pace) = (options.clone(), Pace::new(stop));
-    while !pace.is_stopped() {
-        match publish_to(db, table, &location, &options, &Silent) {
-            Ok(published) => {
-                tell(Event::Published(&published));
-                options.roll_up = false;
-                pace.pause(every);
-                pace.await_change(db, &published.version, published.to, IDLE.min(options.grace));
-            }
-            Err(error) => {
-                let Some(wait) = pace.retry_after(&error) else { return Err(error) };
-                tell(Event::Retrying(&error, wait));
-                pace.pause(wait);
-            }
-        }
+    let (mut options, pace) = (options.clone(), Pace::new(stop));
+    while let Some(published) = pace.persist(
+        || publish_to(db, table, &location, &options, &Silent),
+        |error, wait| tell(Event::Retrying(error, wait)),
+    )? {
+        tell(Event::Published(&published));
+        options.roll_up = false;
+        pace.pause(every);
+        pace.await_change(db, &published.version, published.to, IDLE.min(options.grace));
     }
     Ok(())
 }

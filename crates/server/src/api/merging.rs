@@ -10,7 +10,7 @@ use geostrata_core::{
 use geostrata_load::json::{self, merged};
 use geostrata_model::{Error, Result, StateId};
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::request::{GEOMETRY, LIMIT, OFFSET, PAGE, Request, TABLE, ok, outcome};
 use super::route::{Parameter, Route};
@@ -116,13 +116,6 @@ pub(super) const ROUTES: &[Route] = &[
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Compared {
-    Attribute,
-    Object,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
 pub(super) enum Favor {
     Edit,
     Target,
@@ -131,7 +124,7 @@ pub(super) enum Favor {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Merging {
-    by: Option<Compared>,
+    by: Option<By>,
     favor: Option<Favor>,
 }
 
@@ -142,21 +135,12 @@ struct Selected {
     keys: Option<Vec<String>>,
 }
 
-impl From<Compared> for By {
-    fn from(by: Compared) -> Self {
-        match by {
-            Compared::Attribute => Self::Attribute,
-            Compared::Object => Self::Object,
-        }
-    }
-}
-
-pub(super) fn options(by: Option<Compared>, favor: Option<Favor>) -> MergeOptions {
+pub(super) fn options(by: Option<By>, favor: Option<Favor>) -> MergeOptions {
     let side = |favor| match favor {
         Favor::Edit => Side::Edit,
         Favor::Target => Side::Target,
     };
-    MergeOptions { by: by.map(By::from).unwrap_or_default(), favor: favor.map(side) }
+    MergeOptions { by: by.unwrap_or_default(), favor: favor.map(side) }
 }
 
 /// No selection is everything. An empty one is refused, since it could be meant either way.
@@ -249,7 +233,7 @@ fn resolve(request: &Request) -> Reply {
         column: Option<String>,
         #[serde(default)]
         schema: bool,
-        by: Option<Compared>,
+        by: Option<By>,
     }
     let (Body { keep, table, key, column, schema, by }, session) =
         (request.json()?, &request.session);
@@ -264,18 +248,15 @@ fn resolve(request: &Request) -> Reply {
         _ => None,
     };
     let filter = ConflictFilter { table, key, column, schema };
-    let done = session.resolve(&version, &filter, keep, by.map(By::from))?;
-    let details = Json::from_iter(done.open.iter().take(PAGE).map(json::conflict_summary));
-    ok(
-        json!({ "resolved": done.resolved, "conflicts": done.open.len(), "conflict_details": details }),
-    )
+    let done = session.resolve(&version, &filter, keep, by)?;
+    ok(json::resolved(&done, PAGE))
 }
 
 fn post(request: &Request) -> Reply {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Body {
-        by: Option<Compared>,
+        by: Option<By>,
         favor: Option<Favor>,
         selection: Option<Vec<Selected>>,
         message: Option<String>,
@@ -296,7 +277,7 @@ fn revert(request: &Request) -> Reply {
     struct Body {
         state: StateId,
         version: Option<String>,
-        by: Option<Compared>,
+        by: Option<By>,
         favor: Option<Favor>,
         message: Option<String>,
     }

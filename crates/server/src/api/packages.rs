@@ -10,7 +10,7 @@ use axum::body::Body;
 use axum::routing::post;
 use futures_util::StreamExt;
 use geostrata_access::Session;
-use geostrata_core::{Batch, BatchId, Database};
+use geostrata_core::{Batch, BatchId, By, Database};
 use geostrata_load::json::{self, merged};
 use geostrata_load::{
     CommitType, DateOrder, LoadOptions, LoadReport, Loaded, PackageFormat, RECORDED_FAULTS, Silent,
@@ -21,7 +21,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::download::temporary;
-use super::merging::{BY, Compared, FAVOR, Favor, options};
+use super::merging::{BY, FAVOR, Favor, options};
 use super::request::{ACCEPT_LOSS, LIMIT, OFFSET, Request, flag, list, loss, ok, outcome};
 use super::route::{Parameter, Route};
 use super::schema::Schema::{
@@ -334,11 +334,11 @@ fn revert(request: &Request) -> Reply {
     #[serde(deny_unknown_fields)]
     struct Body {
         version: Option<String>,
-        by: Option<Compared>,
+        by: Option<By>,
         favor: Option<Favor>,
     }
     let (Body { version, by, favor }, batch) = (request.json()?, named_batch(request)?);
-    let options = options(by.or(Some(Compared::Object)), favor);
+    let options = options(by.or(Some(By::Object)), favor);
     let (version, done) = request.session.revert_batch(&batch, version.as_deref(), options)?;
     ok(merged(outcome(&version.name, &done), json!({ "batch": batch.id })))
 }

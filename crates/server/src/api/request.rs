@@ -90,7 +90,7 @@ pub(super) fn list(visit: &Visit, name: &str) -> Option<Vec<String>> {
 }
 
 pub(super) fn loss(visit: &Visit) -> Loss {
-    if flag(visit, ACCEPT_LOSS.name) { Loss::Accept } else { Loss::Refuse }
+    Loss::accepted_if(flag(visit, ACCEPT_LOSS.name))
 }
 
 pub(crate) fn spelling(visit: &Visit) -> Spelling {

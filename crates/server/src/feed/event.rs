@@ -39,8 +39,7 @@ pub(super) fn details(state: &State, step: &Step<'_>) -> Option<(&'static str, J
     match step {
         Step::Definition(diff) => {
             let table = diff.table();
-            let key =
-                Json::from_iter(table.key_columns().iter().map(|column| column.name.as_str()));
+            let key = table.key_names();
             let definition = json!({ "key": key, "columns": json::columns(table) });
             let details = json!({
                 "table": table.name,

@@ -20,7 +20,7 @@ use serde::{Deserialize, Deserializer};
 pub use self::task::Task;
 use self::task::{Done, Worker};
 use crate::App;
-use crate::problem::{panic_text, with_causes};
+use crate::problem::panic_text;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -169,8 +169,8 @@ fn keep(app: &App, schedule: Schedule, mut worker: Worker) {
         let result =
             match catch_unwind(AssertUnwindSafe(|| claim.and_then(|_claim| worker.run(app)))) {
                 Ok(result) => result.map_err(|error| match error.hint() {
-                    Some(hint) => format!("{}; {hint}", with_causes(&error)),
-                    None => with_causes(&error),
+                    Some(hint) => format!("{}; {hint}", error.in_full()),
+                    None => error.in_full(),
                 }),
                 Err(panic) => Err(panic_text(&*panic)),
             };

@@ -24,7 +24,7 @@ pub enum Task {
         /// Only these versions, in this order.
         versions: Option<Vec<String>>,
         /// What counts as a conflict.
-        #[serde(default, with = "ByName")]
+        #[serde(default)]
         by: By,
         /// The side to keep in conflicts. Without one, a version that has any stays as it is.
         favor: Option<Side>,
@@ -69,13 +69,6 @@ pub enum Task {
         /// The inbox's configuration file, or just its folder.
         path: PathBuf,
     },
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "By", rename_all = "kebab-case")]
-enum ByName {
-    Attribute,
-    Object,
 }
 
 /// A target may hold a password.
@@ -130,21 +123,12 @@ pub(super) struct Worker {
     inbox: Option<Inbox>,
 }
 
-fn loss(accept: bool) -> Loss {
-    if accept { Loss::Accept } else { Loss::Refuse }
-}
-
 fn changed(counts: Counts) -> Done {
     let Counts { inserted, updated, deleted } = counts;
     match counts.total() {
         0 => Done::Idle("no row changed".to_owned()),
         _ => Done::Worked(format!("{inserted} inserted, {updated} updated, {deleted} deleted")),
     }
-}
-
-fn inbox_config(path: &Path) -> Result<geostrata_inbox::Config> {
-    use geostrata_inbox::Config;
-    if path.is_dir() { Ok(Config::new(path)) } else { Config::read(path) }
 }
 
 impl Worker {
@@ -159,7 +143,7 @@ impl Worker {
             Task::Compress { prune_after: Some(age) } if !age.is_positive() => {
                 return wrong("prune_after has to be above 0");
             }
-            Task::Inbox { path } => drop(inbox_config(path)?),
+            Task::Inbox { path } => drop(geostrata_inbox::Config::of(path)?),
             _ => {}
         }
         Ok(Self { name: name.to_owned(), db, stop, task: task.clone(), inbox: None })
@@ -187,7 +171,7 @@ impl Worker {
                 Ok(Done::Worked(format!("{folded} segments folded, {pruned} states pruned")))
             }
             Task::Publish { table, url, version, columns, accept_loss } => {
-                let loss = loss(accept_loss);
+                let loss = Loss::accepted_if(accept_loss);
                 let options = geostrata_publish::PublishOptions {
                     version,
                     columns,
@@ -203,7 +187,8 @@ impl Worker {
                 })
             }
             Task::Sync { target, version, tables, columns, schema, accept_loss } => {
-                let mut target = open_target(db, target.as_os_str(), schema, loss(accept_loss))?;
+                let mut target =
+                    open_target(db, target.as_os_str(), schema, Loss::accepted_if(accept_loss))?;
                 let choices = Choices { version, tables, columns, ..Choices::default() };
                 let options = SyncOptions {
                     choices,
@@ -254,7 +239,11 @@ impl Worker {
     fn inbox(&mut self, path: &Path) -> Result<Done> {
         let inbox = match &mut self.inbox {
             Some(inbox) => inbox,
-            none => none.insert(Inbox::open(&self.db, inbox_config(path)?, self.stop.clone())?),
+            none => none.insert(Inbox::open(
+                &self.db,
+                geostrata_inbox::Config::of(path)?,
+                self.stop.clone(),
+            )?),
         };
         let (job, mut filed, mut trouble) = (self.name.as_str(), 0, None);
         let waiting = inbox.once(&mut |event| match event {

@@ -19,7 +19,6 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 use serde_json::json;
 
-use crate::problem::with_causes;
 use crate::{App, Audience, Problem, Reply, Visit};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -125,7 +124,7 @@ async fn health(State(app): State<App>) -> Reply {
     if let Err(error) = app.monitor.db.snapshot("default") {
         let mut problem =
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the database is unreadable");
-        problem.cause = Some(with_causes(&error));
+        problem.cause = Some(error.in_full());
         return Err(problem);
     }
     Ok(Json(json!({ "status": "ok" })).into_response())

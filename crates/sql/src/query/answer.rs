@@ -87,8 +87,7 @@ impl Answer {
                 if rows.len() == limit {
                     return Ok((rows, true));
                 }
-                let cells = batch.columns().iter().zip(&fields);
-                let row = Vec::from_iter(cells.map(|(array, it)| Value::at(array, it.ty, row)));
+                let row = Value::row(&batch, &fields, row);
                 left = left.checked_sub(row.iter().map(weight).sum()).ok_or_else(out_of_memory)?;
                 rows.push(row);
             }

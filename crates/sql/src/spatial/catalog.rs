@@ -129,7 +129,7 @@ fn point(row: &Row<'_>, z: bool, m: bool) -> Result<Value> {
 }
 
 fn envelope(row: &Row<'_>, margin: f64) -> Result<Value> {
-    let extent = row.shape(0)?.extent().map(|extent| planar::widened(extent, margin));
+    let extent = row.shape(0)?.extent().map(|extent| extent.widened(margin));
     match extent.filter(|extent| extent.x0 <= extent.x1 && extent.y0 <= extent.y1) {
         Some(extent) => Ok(Value::Geometry(planar::rectangle(extent))),
         None => planar::from_text("POLYGON EMPTY").map(Value::Geometry),

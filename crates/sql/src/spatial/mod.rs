@@ -14,7 +14,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::ScalarUDF;
 
 pub(crate) use self::aggregate::aggregates;
-pub(crate) use self::planar::{collect, from_text, rectangle, widened};
+pub(crate) use self::planar::{collect, from_text, rectangle};
 pub(crate) use self::relate::NEED_CONTACT;
 
 pub(crate) fn scalars() -> Vec<Arc<ScalarUDF>> {

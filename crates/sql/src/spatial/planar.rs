@@ -9,10 +9,6 @@ pub(crate) fn from_text(wkt: &str) -> Result<Vec<u8>> {
     geometry::parse_wkt(wkt, &mut wkb).map(|()| wkb)
 }
 
-pub(crate) fn widened(extent: Extent, by: f64) -> Extent {
-    Extent { x0: extent.x0 - by, y0: extent.y0 - by, x1: extent.x1 + by, y1: extent.y1 + by }
-}
-
 /// All of an extent: a polygon, or a line or point if it has no area.
 pub(crate) fn rectangle(Extent { x0, y0, x1, y1 }: Extent) -> Vec<u8> {
     let ring = vec![(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)];

@@ -5,7 +5,6 @@ use geo::{Distance, Euclidean, Intersects, Relate};
 use geostrata_model::{Error, Result, Type, Value, geometry};
 
 use super::call::{Function, Row};
-use super::planar::widened;
 
 /// The predicates that can only hold if their two geometries have a point in common.
 pub(crate) const NEED_CONTACT: [&str; 10] = [
@@ -54,7 +53,7 @@ pub(super) fn functions() -> Vec<Function> {
 
 fn are_near(row: &Row<'_>, reach: f64) -> Result<bool> {
     let extents = row.figure(0)?.extent.zip(row.figure(1)?.extent);
-    Ok(extents.is_some_and(|(a, b)| widened(a, reach).intersects(&b)))
+    Ok(extents.is_some_and(|(a, b)| a.widened(reach).intersects(&b)))
 }
 
 fn distance(row: &Row<'_>) -> Result<Option<f64>> {

@@ -10,7 +10,7 @@ use geostrata_model::{Column, Error, ErrorKind, Field, Result, Rows, Table, Type
 
 use super::Catalog;
 use super::source::{Parts, read};
-use super::system::{id, moment, rows_of, word};
+use super::system::{id, moment, word};
 
 /// What a history says of each change, before the row itself.
 const ABOUT: [(&str, Type); 7] = [
@@ -76,7 +76,7 @@ impl Catalog<'_> {
             Ok(about.chain(cells).collect())
         };
         let events = self.sql.session.row_history(&snapshot, name, key)?.into_iter().rev();
-        rows_of(history_fields(table), events.map(row).collect::<Result<_>>()?)
+        MemoryRows::of(history_fields(table), &events.map(row).collect::<Result<Vec<_>>>()?)
     }
 
     /// What each state that led here did to a table, oldest first.

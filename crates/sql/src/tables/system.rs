@@ -1,7 +1,6 @@
 //! What the database knows of itself, as tables. The session decides how much of it shows.
 
-use arrow::array::RecordBatch;
-use geostrata_core::{Conflict, Counts, Snapshot, State, VersionId, key_text};
+use geostrata_core::{Conflict, Snapshot, State, VersionId, key_text};
 use geostrata_model::Type::{Boolean, Instant, Int64, Json, Text};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, StateId, Type, Value};
@@ -11,17 +10,7 @@ use serde_json::json;
 use super::Catalog;
 
 pub(crate) fn listing(columns: &[(&str, Type)], rows: Vec<Vec<Value>>) -> Result<MemoryRows> {
-    rows_of(columns.iter().map(|&(name, ty)| Field::new(name, ty)).collect(), rows)
-}
-
-pub(super) fn rows_of(fields: Vec<Field>, rows: Vec<Vec<Value>>) -> Result<MemoryRows> {
-    let column = |(index, field): (usize, &Field)| {
-        let cells = Vec::from_iter(rows.iter().map(|row| row[index].clone()));
-        Value::array(&cells, field.ty).map_err(|error| error.in_column(&field.name))
-    };
-    let arrays = fields.iter().enumerate().map(column).collect::<Result<_>>()?;
-    let batch = RecordBatch::try_new(Field::arrow_schema(&fields), arrays)?;
-    Ok(MemoryRows { fields, batches: vec![batch] })
+    MemoryRows::of(columns.iter().map(|&(name, ty)| Field::new(name, ty)).collect(), &rows)
 }
 
 fn number(number: u64) -> Value {
@@ -107,7 +96,7 @@ impl Catalog<'_> {
         for states in log.chunk_by(|a, b| a.version == b.version) {
             let version = self.version_name(states[0].version)?;
             rows.extend(states.iter().map(|state: &State| {
-                let counts: Counts = state.changes.iter().map(|table| table.counts).sum();
+                let counts = state.counts();
                 let tables =
                     Vec::from_iter(state.changes.iter().map(|it| it.table.as_str().into()));
                 vec![

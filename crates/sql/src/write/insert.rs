@@ -128,7 +128,7 @@ fn listed(run: &Run<'_>, rows: &[&[Expr]], columns: &[&Column]) -> Result<Memory
 
 /// Refuses or takes out the rows whose keys are taken, and returns how many there are.
 fn meet_existing(draft: &Draft, table: &Table, rows: &mut MemoryRows, taken: Taken) -> Result<u64> {
-    let names = Vec::from_iter(table.key_columns().iter().map(|key| key.name.clone()));
+    let names = table.key_names();
     let place = |name: &String| rows.fields.iter().position(|field| field.is_named(name));
     let Some(key) = names.iter().map(place).collect::<Option<Vec<_>>>() else { return Ok(0) };
     let keys = keys_of(rows, &key).filter(|key| !key.contains(&Value::Null)).collect();

@@ -5,9 +5,8 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use geostrata_core::Database;
-use geostrata_formats::{ForeignKey, Layer, LayerInfo};
+use geostrata_formats::{ForeignKey, Layer, LayerInfo, names_row_number};
 use geostrata_load::{ImportOptions, Imported, Progress, import_layers};
 use geostrata_model::convert::convert;
 use geostrata_model::rows::Batches;
@@ -18,9 +17,6 @@ use super::encode::sql_type;
 use super::session::Session;
 use super::spatial::{Admits, Postgis, declared_srid};
 use super::{Address, decode, quoted};
-
-/// The names under which GDAL and others store a key that is only a row number.
-const ROW_NUMBERS: [&str; 3] = ["fid", "ogc_fid", "objectid"];
 
 /// A numeric without a precision gets this many digits before the point.
 const WHOLE_DIGITS: u8 = 20;
@@ -168,7 +164,7 @@ impl Survey<'_> {
         let numbers = |field: &Field| {
             field.ty.is_integer()
                 && self.info.key == std::slice::from_ref(&field.name)
-                && ROW_NUMBERS.iter().any(|name| field.is_named(name))
+                && names_row_number(&field.name)
         };
         if self.info.fields.iter().any(numbers) {
             self.info.row_number = self.info.key.pop();
@@ -315,9 +311,7 @@ impl Rows for Spooled<'_> {
                 misfit.error.in_file(source).at(position).in_column(&field.name)
             })
         });
-        let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows));
-        let (schema, arrays) = (Field::arrow_schema(&self.fields), arrays.collect::<Result<_>>()?);
-        let batch = RecordBatch::try_new_with_options(schema, arrays, &options)?;
+        let batch = Field::batch(&self.fields, arrays.collect::<Result<_>>()?, chunk.rows)?;
         Ok(Box::new(std::iter::once(Ok(batch))))
     }
 

@@ -2,14 +2,11 @@
 
 use std::collections::HashMap;
 
-use arrow::array::RecordBatch;
 use geostrata_core::{Alteration, Expect, Filter, Schema, Snapshot, Workspace, key_text};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, Field, Result, Table, Type, Value};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value as Json;
-
-const BATCH_ROWS: usize = 4096;
 
 /// A value that comes back from JSON as one that its column's type reads as the same.
 #[derive(Clone, Serialize)]
@@ -69,27 +66,6 @@ pub(super) struct Change {
     pub token: i64,
     /// Each with its index among the base's columns, followed by the added ones.
     pub cells: Vec<(usize, Cell)>,
-}
-
-/// Some columns of rows of values: each one's index in the rows, and its field.
-pub(super) fn rows_of(columns: &[(usize, Field)], rows: &[Vec<Value>]) -> Result<MemoryRows> {
-    let fields = Vec::from_iter(columns.iter().map(|(_, field)| field.clone()));
-    let batch = |rows: &[Vec<Value>]| {
-        let array = |(index, field): &(usize, Field)| {
-            let mut builder = geostrata_model::convert::Builder::new(field.ty, rows.len());
-            let pushed = rows.iter().try_for_each(|row| builder.push(&row[*index]));
-            pushed.map(|()| builder.finish()).map_err(|error| error.in_column(&field.name))
-        };
-        let arrays = columns.iter().map(array).collect::<Result<_>>()?;
-        Ok(RecordBatch::try_new(Field::arrow_schema(&fields), arrays)?)
-    };
-    let batches = rows.chunks(BATCH_ROWS).map(batch).collect::<Result<_>>()?;
-    Ok(MemoryRows { fields, batches })
-}
-
-pub(super) fn key_rows(table: &Table, keys: &[Vec<Value>]) -> Result<MemoryRows> {
-    let fields = table.key_columns().into_iter().map(|column| column.field.clone());
-    rows_of(&Vec::from_iter(fields.enumerate()), keys)
 }
 
 impl Changes {
@@ -163,7 +139,7 @@ impl TableChanges {
             return Ok(());
         }
         let keys = Vec::from_iter(self.deleted.iter().map(|key| plain(key)));
-        workspace.delete_rows(&self.table, &key_rows(&table, &keys)?)
+        workspace.delete_rows(&self.table, &MemoryRows::of_keys(&table, &keys)?)
     }
 
     fn change_keys(&self, workspace: &mut Workspace) -> Result<()> {
@@ -182,6 +158,11 @@ impl TableChanges {
         let by_key = |row: Vec<Value>| (key_text(&then.key_of(&row)), row);
         let mut stored: HashMap<_, _> = stored.into_iter().map(by_key).collect();
         let width = then.columns.len() + self.added.len();
+        let names = then.columns.iter().map(|column| &column.field).chain(&self.added);
+        let column = |(index, field): (usize, &Field)| {
+            Some((index, now.column(&field.name).ok()?.field.clone()))
+        };
+        let (kept, fields): (Vec<usize>, _) = names.enumerate().filter_map(column).unzip();
         let rows = Vec::from_iter(self.rows.iter().map(|change| {
             let origin = change.origin.as_deref().map(|key| key_text(&plain(key)));
             let mut row = origin.and_then(|key| stored.remove(&key)).unwrap_or_default();
@@ -189,13 +170,8 @@ impl TableChanges {
             for (index, cell) in change.cells.iter().filter(|(index, _)| *index < width) {
                 row[*index] = cell.0.clone();
             }
-            row
+            kept.iter().map(|&index| std::mem::replace(&mut row[index], Value::Null)).collect()
         }));
-        let names = then.columns.iter().map(|column| &column.field).chain(&self.added);
-        let column = |(index, field): (usize, &Field)| {
-            Some((index, now.column(&field.name).ok()?.field.clone()))
-        };
-        let rows = rows_of(&Vec::from_iter(names.enumerate().filter_map(column)), &rows)?;
-        workspace.write(&self.table, &rows, Expect::Any)
+        workspace.write(&self.table, &MemoryRows::of(fields, &rows)?, Expect::Any)
     }
 }

@@ -335,8 +335,6 @@ fn with_key(error: &Error, key: &str) -> Error {
 /// Says that the edits are safe, if they have made a state.
 fn after_commit(error: Error, state: Option<StateId>) -> Error {
     let Some(state) = state else { return error };
-    let first = error.hint().map_or(String::new(), |hint| format!("{hint}; "));
-    error.with_hint(format!(
-        "{first}the edits are in state {state}, and checking in again finishes the job"
-    ))
+    error
+        .and_hint(format!("the edits are in state {state}, and checking in again finishes the job"))
 }

@@ -7,7 +7,7 @@ use geostrata_formats::Editor;
 use geostrata_model::{Error, ErrorKind, KeyKind, Position, Result, Type, Value};
 
 use super::journal::{self, Replay};
-use super::layer::{Layer, values};
+use super::layer::Layer;
 
 /// A row of the file that is new, or differs from the base.
 pub(super) struct Row {
@@ -127,7 +127,7 @@ fn read(editor: &Editor, layer: &Layer) -> Result<Vec<Row>> {
     let (fields, mut rows) = (layer.fields(), Vec::new());
     editor.read(&layer.name, &fields, &journal::named_rows(layer), |rowids, batch| {
         for (row, &rowid) in rowids.iter().enumerate() {
-            let mut given = values(&batch, &fields, row).into_iter();
+            let mut given = Value::row(&batch, &fields, row).into_iter();
             let cell = |column: &Option<_>| column.as_ref().and_then(|_| given.next());
             let mut values = Vec::from_iter(
                 layer.columns.iter().map(cell).map(|cell| cell.unwrap_or(Value::Null)),

@@ -1,9 +1,10 @@
 //! From the file's keys to the database's: ids for new rows, and references that follow.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use geostrata_core::{Schema, Workspace, key_text};
-use geostrata_model::{Constraint, KeyKind, Result, Table, TableId, Value};
+use geostrata_model::{KeyKind, Result, Table, TableId, Value};
 
 use super::changes::{Cell, Change, Changes, TableChanges};
 use super::edits::{Edits, Row};
@@ -60,34 +61,21 @@ pub(super) struct Keys<'a> {
     in_base: Map,
 }
 
-/// Each reference of a table: where its columns stand, and the table that it refers to.
-fn references<'a>(
-    schema: &'a Schema,
-    table: &'a Table,
-) -> impl Iterator<Item = (Vec<usize>, &'a Table)> {
-    table.constraints.iter().filter_map(move |constraint| match constraint {
-        Constraint::References { columns, table: parent, .. } => Some((
-            columns.iter().map(|&id| table.index_of(id)).collect(),
-            &**schema.by_id(*parent)?,
-        )),
-        _ => None,
-    })
-}
-
 /// The references that are part of a table's key.
 fn key_references<'a>(
     schema: &'a Schema,
     table: &'a Table,
-) -> impl Iterator<Item = (Vec<usize>, &'a Table)> {
+) -> impl Iterator<Item = (&'a Arc<Table>, Vec<usize>)> {
     let in_key = |index: &usize| table.key.contains(&table.columns[*index].id);
-    references(schema, table)
-        .filter(move |(columns, parent)| columns.iter().all(in_key) && !parent.is(table))
+    schema
+        .references_from(table)
+        .filter(move |(parent, columns)| columns.iter().all(in_key) && !parent.is(table))
 }
 
 /// How many other keys a table's key is built on.
 fn depth(schema: &Schema, table: &Table, left: usize) -> usize {
     let parents = key_references(schema, table).filter(|_| left > 0);
-    parents.map(|(_, parent)| 1 + depth(schema, parent, left - 1)).max().unwrap_or(0)
+    parents.map(|(parent, _)| 1 + depth(schema, parent, left - 1)).max().unwrap_or(0)
 }
 
 fn replace(row: &mut [Value], columns: &[usize], new: impl FnOnce(Vec<Value>) -> Vec<Value>) {
@@ -130,7 +118,7 @@ impl<'a> Keys<'a> {
     fn implied(&self, table: &Table, key: Vec<Value>, left: usize) -> Vec<Value> {
         let mut row = vec![Value::Null; table.columns.len()];
         table.key.iter().zip(key).for_each(|(&id, value)| row[table.index_of(id)] = value);
-        for (columns, parent) in key_references(self.schema, table).filter(|_| left > 0) {
+        for (parent, columns) in key_references(self.schema, table).filter(|_| left > 0) {
             replace(&mut row, &columns, |key| self.moved(parent, key, left - 1));
         }
         table.key_of(&row)
@@ -146,7 +134,7 @@ impl<'a> Keys<'a> {
     /// had that key in the base. One that was means the row that has it in the file, if any does.
     fn followed(&self, table: &Table, row: &Row) -> Vec<Value> {
         let mut values = row.values.clone();
-        for (columns, parent) in references(self.schema, table) {
+        for (parent, columns) in self.schema.references_from(table) {
             let is_edited = columns.iter().any(|&index| row.differs(index));
             replace(&mut values, &columns, |key| {
                 let named = self.in_file.get(&(parent.id, key_text(&key))).filter(|_| is_edited);

@@ -30,24 +30,16 @@ pub(super) struct Layer {
 
 /// What a GeoPackage notes of a table, so that it can be imported too.
 pub(super) fn record(at: &Snapshot, table: &Table, extent: Option<Extent>) -> Result<Record> {
+    let origin = Some(geostrata_model::Origin { extent, ..at.origin(table)? });
     Ok(Record {
-        table: table.name.clone(),
-        fields: table.fields(),
-        key: table.key_columns().iter().map(|column| column.name.clone()).collect(),
-        key_kind: table.key_kind,
-        origin: Some(geostrata_model::Origin { extent, ..at.origin(table)? }),
-        redefinition: None,
+        origin,
+        ..Record::new(&table.name, table.fields(), table.key_names(), table.key_kind)
     })
 }
 
 /// The part of an extent that applies to a table.
 pub(super) fn window(table: &Table, extent: Option<Extent>) -> Option<Extent> {
     extent.filter(|_| table.geometry().is_some())
-}
-
-pub(super) fn values(batch: &RecordBatch, fields: &[Field], row: usize) -> Vec<Value> {
-    let cells = batch.columns().iter().zip(fields);
-    cells.map(|(array, field)| Value::at(array, field.ty, row)).collect()
 }
 
 impl Layer {
@@ -102,11 +94,11 @@ impl Layer {
             .unzip();
         let index = |name: &String| fields.iter().position(|field| field.name == *name);
         let key = Vec::from_iter(self.key.iter().filter_map(index));
-        let names = self.table.key_columns().iter().map(|column| column.name.clone()).collect();
+        let names = self.table.key_names();
         let expected =
             view.scan(&Filter { columns: Some(names), extent: self.extent, ..Filter::default() })?;
         let digest = |keys: &RecordBatch, row| {
-            XxHash3_128::oneshot(key_text(&values(keys, expected.fields(), row)).as_bytes())
+            XxHash3_128::oneshot(key_text(&Value::row(keys, expected.fields(), row)).as_bytes())
         };
         let (mut present, mut differing) = (HashSet::new(), Vec::new());
         progress.start(&self.name, expected.estimated_rows());
@@ -133,7 +125,11 @@ impl Layer {
                     (0..keys.num_rows()).filter(|&row| !present.contains(&digest(&keys, row)))
                 {
                     missing += 1;
-                    journal::note_absence(editor, self, &values(&keys, expected.fields(), row))?;
+                    journal::note_absence(
+                        editor,
+                        self,
+                        &Value::row(&keys, expected.fields(), row),
+                    )?;
                 }
             }
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use geostrata_core::{Counts, Filter, Snapshot, TableView, key_text};
 use geostrata_formats::{Editor, Output};
 use geostrata_load::{Metered, Progress};
+use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, Extent, Field, KeyKind, Result, Rows, Table, Type};
 
-use super::changes::key_rows;
 use super::edits::Edits;
 use super::journal;
 use super::layer::{Layer, record, window};
@@ -156,14 +156,14 @@ impl<'a> Refresh<'a> {
             let staying =
                 HashSet::<String>::from_iter(staying.values()?.iter().map(|key| key_text(key)));
             let going = keys.iter().filter(|key| !staying.contains(&key_text(key))).cloned();
-            delete(&key_rows(table, &Vec::from_iter(going))?)?;
+            delete(&MemoryRows::of_keys(table, &Vec::from_iter(going))?)?;
             upsert(&view.scan(&filter)?)?;
         }
         let mut counts = Counts::default();
         let diff = base.diff_table(self.head, &table.name)?;
         for diff in diff.tables.iter().filter(|diff| diff.table().id == table.id) {
             let changes = diff.for_copy(&table.columns, extent)?;
-            delete(&key_rows(table, &changes.deleted.values()?)?)?;
+            delete(&MemoryRows::of_keys(table, &changes.deleted.values()?)?)?;
             upsert(&Metered::start(&table.name, &changes.written, self.progress))?;
             counts = changes.counts;
         }
@@ -185,7 +185,7 @@ impl<'a> Refresh<'a> {
         journal::start(editor, shown.iter().map(|table| table.key.len()).max().unwrap_or(1))?;
         position.layers.clear();
         for (number, table) in shown.iter().enumerate() {
-            let key = Vec::from_iter(table.key_columns().iter().map(|column| column.name.clone()));
+            let key = table.key_names();
             let definition = journal::watch(editor, number, &table.name, &key)?;
             position.layers.push(Tracked { name: table.name.clone(), table: table.id, definition });
             if table.key_kind == KeyKind::Surrogate {

@@ -54,10 +54,6 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     }
 }
 
-fn key_names(table: &Table) -> Vec<&str> {
-    table.key_columns().into_iter().map(|column| column.name.as_str()).collect()
-}
-
 fn crs(table: &Table) -> Option<String> {
     table.geometry()?.crs().map(ToString::to_string)
 }
@@ -72,7 +68,7 @@ fn list(snapshot: &Snapshot) -> Result<Report> {
             table.name.clone(),
             number(rows),
             table.columns.len().to_string(),
-            key_names(table).join(","),
+            table.key_names().join(","),
             crs,
         ];
         lines.push(cells.map(Into::into).to_vec());
@@ -105,7 +101,7 @@ fn show(snapshot: &Snapshot, name: &str) -> Result<Report> {
     Ok(Report::new(json::table(snapshot.schema(), table, rows))
         .line(Line::styled(STRONG, &table.name).then(format!(": {}", count(rows, "row"))))
         .lines(columns(&[], lines))
-        .line(format!("Key: {}{kind}", key_names(table).join(", ")))
+        .line(format!("Key: {}{kind}", table.key_names().join(", ")))
         .lines(constraints.iter().map(|constraint| format!("Constraint: {constraint}").into()))
         .lines(
             (!table.ignored.is_empty())

@@ -1,15 +1,17 @@
 //! Merging table definitions.
 
-use std::collections::HashSet;
+mod columns;
+mod names;
+
 use std::sync::Arc;
 
 use geostrata_model::{Column, Constraint, Field, Result, Table, Type};
 
+use self::columns::{columns_unite, merged_field, written};
 use super::conflict::{Fingerprint, Judge};
 use super::triple::Triple;
 use super::{Conflict, ConflictKind, Side};
 use crate::schema::carry;
-use crate::view::{Pair, cells};
 use crate::{Schema, Snapshot, TableView};
 
 /// How to merge the rows of one table.
@@ -86,16 +88,6 @@ fn tables_unite(a: &Table, b: &Table) -> bool {
     let same_key =
         a.key.len() == b.key.len() && a.key_columns().into_iter().zip(b.key_columns()).all(alike);
     a.is_named(&b.name) && a.key_kind == b.key_kind && same_key
-}
-
-fn columns_unite(a: &Column, b: &Column) -> bool {
-    let loose = a.provisional && b.provisional || a.ty.is_integer() && b.ty.is_integer();
-    let same_crs = a.crs().zip(b.crs()).is_none_or(|(a, b)| a.is_equivalent(b));
-    let fits = a.ty == b.ty
-        || a.ty == Type::Empty
-        || b.ty == Type::Empty
-        || loose && a.ty.common(b.ty).is_some();
-    a.is_named(&b.name) && same_crs && fits
 }
 
 /// The first id, and the others as its aliases.
@@ -179,65 +171,6 @@ impl Merger<'_> {
         Ok(())
     }
 
-    /// Names each table, or each column of `owner`, and leaves out those that lose their name.
-    fn name_all<T: Clone + Owner>(
-        &mut self,
-        triples: Vec<Triple<T>>,
-        name: fn(&T) -> &String,
-        owner: Option<&Arc<Table>>,
-    ) -> Vec<(Triple<T>, String)> {
-        let ask = |merger: &mut Self, triple: &Triple<T>, subject: &str, detail: String| {
-            let table = owner.or_else(|| triple.all().find_map(T::as_table))?;
-            merger.conflict(table, owner.map(|_| subject), detail, Fingerprint::default())
-        };
-        let mut named = Vec::new();
-        for triple in triples {
-            let called = |side| triple[side].as_ref().map(name).cloned();
-            let agreed = triple.agreed(name).map(Option::<&String>::cloned).unwrap_or_else(|| {
-                let [edit, target] =
-                    [Side::Edit, Side::Target].map(|side| called(side).unwrap_or_default());
-                let kept = ask(
-                    self,
-                    &triple,
-                    &edit,
-                    format!("the edit named it {edit}, and the target {target}"),
-                );
-                called(kept.unwrap_or(Side::Target))
-            });
-            named.extend(agreed.map(|name| (triple, name)));
-        }
-        let mut asked = HashSet::new();
-        loop {
-            let mut seen = std::collections::HashMap::new();
-            let clash = named.iter().enumerate().find_map(|(index, (_, name))| {
-                Some((seen.insert(name.to_lowercase(), index)?, index))
-            });
-            let Some((first, second)) = clash else { return named };
-            let taken = named[first].1.clone();
-            let what = if owner.is_some() { "columns" } else { "tables" };
-            let mut kept = ask(
-                self,
-                &named[first].0,
-                &taken,
-                format!("the edit and the target have different {what} called {taken}"),
-            );
-            if !asked.insert(taken.to_lowercase()) {
-                // Resolutions that undo each other settle nothing.
-                self.conflicts
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|conflict| conflict.decisions[0].kept = None);
-                kept = None;
-            }
-            for index in [second, first] {
-                match named[index].0.original(kept.unwrap_or(Side::Target)).map(name).cloned() {
-                    Some(name) => named[index].1 = name,
-                    None => drop(named.remove(index)),
-                }
-            }
-        }
-    }
-
     fn plan(&mut self, triple: &Triple<Arc<Table>>, name: String) -> Result<TablePlan> {
         let any = triple[Side::Target]
             .clone()
@@ -293,58 +226,6 @@ impl Merger<'_> {
         Ok(TablePlan { table, views, columns: triples, nothing_undone: !triple.is_undone() })
     }
 
-    /// Settles a column that one side dropped and the other used, or that the sides typed differently.
-    fn settle_column(
-        &mut self,
-        table: &Arc<Table>,
-        views: &[TableView; 3],
-        triple: &mut Triple<Column>,
-    ) -> Result<()> {
-        if let Some((side, column)) =
-            triple.survivor().and_then(|side| Some((side, triple[side].clone()?)))
-        {
-            let pair = Pair { old: &views[0], new: &views[side as usize] };
-            let is_new = |rule: &Constraint| {
-                rule.columns().contains(&column.id) && !pair.old.table.constraints.contains(rule)
-            };
-            let redefined =
-                triple[Side::Ancestor].as_ref().is_some_and(|then| then.field != column.field);
-            let values = written(pair, &[&column])?;
-            if redefined || values.is_some() || pair.new.table.constraints.iter().any(is_new) {
-                let about = Fingerprint::default()
-                    .with_json(&column)
-                    .with(values.unwrap_or_default().to_le_bytes());
-                let detail = format!(
-                    "the {} dropped column {}, and the {side} changed it",
-                    other(side),
-                    column.name
-                );
-                triple
-                    .keep(self.conflict(table, Some(&column.name), detail, about).unwrap_or(side));
-            }
-        } else if let (Some(edit), Some(target), None) =
-            (&triple[Side::Edit], &triple[Side::Target], merged_field(triple, views)?)
-        {
-            let kind = |column: &Column| {
-                column.crs().map_or_else(|| column.ty.to_string(), ToString::to_string)
-            };
-            let detail = format!(
-                "column {} is {} in the edit, and {} in the target",
-                edit.name,
-                kind(edit),
-                kind(target)
-            );
-            let kept = self.conflict(
-                table,
-                Some(&edit.name),
-                detail,
-                Fingerprint::default().with(edit.id.0.to_le_bytes()),
-            );
-            triple.keep(kept.unwrap_or(Side::Target));
-        }
-        Ok(())
-    }
-
     fn constraints(&mut self, plan: &TablePlan, schema: &Schema) -> Vec<Constraint> {
         let table = &plan.table;
         let carried = |view: &TableView| {
@@ -392,105 +273,4 @@ impl Merger<'_> {
         }
         merged
     }
-}
-
-/// Lets a conflict about a name say which table it is in.
-trait Owner {
-    fn as_table(&self) -> Option<&Arc<Table>>;
-}
-
-impl Owner for Arc<Table> {
-    fn as_table(&self) -> Option<&Arc<Table>> {
-        Some(self)
-    }
-}
-
-impl Owner for Column {
-    fn as_table(&self) -> Option<&Arc<Table>> {
-        None
-    }
-}
-
-/// A definition that holds both sides' values, if there is one.
-fn merged_field(triple: &Triple<Column>, views: &[TableView; 3]) -> Result<Option<Field>> {
-    let (Some(edit), Some(target)) = (&triple[Side::Edit], &triple[Side::Target]) else {
-        return Ok(triple[Side::Edit]
-            .as_ref()
-            .or(triple[Side::Target].as_ref())
-            .map(|column| column.field.clone()));
-    };
-    let provisional = triple.agreed(|column| column.provisional).flatten().unwrap_or(false);
-    let Some(ty) =
-        edit.ty.common(target.ty).filter(|&ty| ty == edit.ty || ty == target.ty || provisional)
-    else {
-        return Ok(None);
-    };
-    let ty = narrowed(triple, views)?.unwrap_or_else(|| {
-        // The ancestor's cells are compared and may be kept, so they have to fit too.
-        triple[Side::Ancestor]
-            .iter()
-            .map(|then| then.ty)
-            .find(|&then| ty.widens_to(then))
-            .unwrap_or(ty)
-    });
-    for (side, column) in [(Side::Edit, edit), (Side::Target, target)] {
-        let undone = triple.source(side) != side;
-        if (column.ty, ty) == (Type::Int64, Type::Float64)
-            && !undone
-            && views[side as usize].require_convertible(column, ty).is_err()
-        {
-            return Ok(None);
-        }
-    }
-    let geometry = match triple.agreed(|column| &column.geometry).flatten() {
-        Some(agreed) => agreed.clone(),
-        None if edit.crs().zip(target.crs()).is_some_and(|(a, b)| !a.is_equivalent(b)) => {
-            return Ok(None);
-        }
-        None if target.crs().is_some() => target.geometry.clone(),
-        None => edit.geometry.clone().or(target.geometry.clone()),
-    };
-    let geometry = (ty == Type::Geometry).then(|| geometry.unwrap_or_default());
-    Ok(Some(Field { name: String::new(), ty, provisional, geometry }))
-}
-
-/// The type that one side took a column back to, if the other changed neither it nor any row.
-/// Then no wider value can end up in the result.
-fn narrowed(triple: &Triple<Column>, views: &[TableView; 3]) -> Result<Option<Type>> {
-    for side in [Side::Edit, Side::Target].into_iter().filter(|_| !triple.is_undone()) {
-        if let (Some(then), Some(ours), Some(theirs)) =
-            (&triple[Side::Ancestor], &triple[side], &triple[other(side)])
-            && (ours.ty != then.ty && ours.ty.widens_to(then.ty) && theirs.ty == then.ty)
-        {
-            let pair = Pair { old: &views[0], new: &views[other(side) as usize] };
-            let changed: usize = pair.map(|changed| Ok(changed.len()))?.iter().sum();
-            return Ok((changed == 0).then_some(ours.ty));
-        }
-    }
-    Ok(None)
-}
-
-/// A hash of what the new view wrote in some columns; none if it wrote nothing there.
-fn written(pair: Pair<'_>, columns: &[&Column]) -> Result<Option<u128>> {
-    let parts = pair.map(|changed| {
-        let (old, new) = (pair.old.reader(&changed.old)?, pair.new.reader(&changed.new)?);
-        let mut sum = None;
-        for column in columns {
-            let digests =
-                cells::digests(&[(new.cells(column, column.ty)?, column.ty)], changed.len())?;
-            for row in pair
-                .cells_differ(column, &old, &new)?
-                .set_indices()
-                .filter(|&row| changed.new[row].is_some())
-            {
-                let cell = Fingerprint::default()
-                    .with(changed.keys.get(row).0)
-                    .with(digests[row].to_le_bytes());
-                sum = Some(u128::from_le_bytes(cell.choice().0).wrapping_add(sum.unwrap_or(0)));
-            }
-        }
-        Ok(sum)
-    })?;
-    // A sum does not depend on how the rows fell into ranges.
-    Ok(parts.into_iter().flatten().reduce(u128::wrapping_add))
 }
