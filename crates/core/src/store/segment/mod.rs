@@ -224,7 +224,7 @@ impl Segment {
         self.first_key <= other.last_key && other.first_key <= self.last_key
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, row: usize) -> Result<Key<'_>> {
         let Footer { keys, key_width, key_ends, .. } = self.footer;
         let range = match key_ends {

@@ -56,8 +56,19 @@ impl Pages {
     }
 
     /// Bytes of the body whose pages have the right checksums.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, range: Range<usize>) -> Result<&[u8]> {
+        // Most reads are of a key or an offset, for which a call would cost more than the read.
+        let page = range.start / PAGE;
+        let is_checked = self.checked.get(page).is_some_and(|it| it.load(Ordering::Relaxed));
+        if !(is_checked && (range.start..=self.body.min((page + 1) * PAGE)).contains(&range.end)) {
+            self.check_range(range.clone())?;
+        }
+        Ok(&self.raw()[range])
+    }
+
+    #[inline(never)]
+    fn check_range(&self, range: Range<usize>) -> Result<()> {
         if range.start > range.end || range.end > self.body {
             return Err(self.damaged("an offset points outside it"));
         }
@@ -66,17 +77,17 @@ impl Pages {
                 self.check(page)?;
             }
         }
-        Ok(&self.raw()[range])
+        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn array<const N: usize>(&self, at: usize) -> Result<[u8; N]> {
         let mut bytes = [0; N];
         bytes.copy_from_slice(self.get(at..at.saturating_add(N))?);
         Ok(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u32(&self, at: usize) -> Result<usize> {
         Ok(u32::from_le_bytes(self.array(at)?) as usize)
     }
