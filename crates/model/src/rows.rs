@@ -82,7 +82,7 @@ pub fn in_order<T: Send>(
     if count <= 1 {
         return (0..count).try_for_each(|index| consume(produce(index)?));
     }
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(count);
+    let workers = cores().min(count);
     // The results that wait, and how many have been taken.
     let waiting = Mutex::new((BTreeMap::new(), 0));
     let (changed, next, stop) = (Condvar::new(), AtomicUsize::new(0), AtomicBool::new(false));
@@ -139,4 +139,11 @@ impl<F: Fn()> Drop for OnDrop<F> {
     fn drop(&mut self) {
         (self.0)();
     }
+}
+
+/// How many cores there are to use.
+pub fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }

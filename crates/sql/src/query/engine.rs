@@ -20,6 +20,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{NestedLoopJoinExec, NestedLoopJoinExecBuilder};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
+use geostrata_model::rows::cores;
 use geostrata_model::{Error, ErrorKind, Result};
 use tokio::runtime::Runtime;
 
@@ -29,12 +30,6 @@ use crate::language::{LANGUAGE, Rules};
 use crate::watch::Watch;
 
 const STACK_BYTES: usize = 16 << 20;
-
-pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}
 
 /// The threads that all queries share. They start with the first query.
 pub(super) fn runtime() -> Result<&'static Runtime> {

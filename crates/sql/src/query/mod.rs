@@ -17,7 +17,6 @@ use geostrata_core::Snapshot;
 use geostrata_model::{Error, Result};
 
 pub use self::answer::Answer;
-pub(crate) use self::engine::cores;
 use crate::Sql;
 use crate::error::{caught, ours};
 use crate::language::{Names, keep_digits};

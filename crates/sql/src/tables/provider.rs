@@ -9,7 +9,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown as PushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use geostrata_core::{Filter, TableView};
@@ -83,7 +83,10 @@ fn stored(view: &TableView, columns: &[usize], filters: &[Expr]) -> Result<Parts
         if !filter.equal.iter().any(leads) {
             filter.equal.clear();
         }
-        view = view.only(Arc::new(Predicate::new(&condition, table)?));
+        // One at a time, so that each reads its columns only for the rows that are left.
+        for part in split_conjunction(&condition) {
+            view = view.only(Arc::new(Predicate::new(part, table)?));
+        }
     }
     let sorts = |key: &&Column| !matches!(key.ty, Type::Float32 | Type::Float64 | Type::Json);
     let place = |key: &Column| columns.iter().position(|column| column.id == key.id);

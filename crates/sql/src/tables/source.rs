@@ -18,11 +18,12 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSor
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use geostrata_model::rows::cores;
 use geostrata_model::{Field, Result, Rows};
 
 use crate::error::theirs;
 use crate::fields;
-use crate::query::cores;
+
 use crate::watch::Watch;
 
 /// Reads a part. It may stop once it has as many rows as its second argument.
