@@ -54,6 +54,7 @@ mod scan;
 mod schema;
 mod sight;
 mod snapshot;
+mod sort;
 mod stage;
 mod store;
 mod versions;

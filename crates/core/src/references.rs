@@ -9,8 +9,9 @@ use geostrata_model::convert::{convert, convert_or_null};
 use geostrata_model::{Column, ColumnId, OnDelete, Result, Table};
 
 use crate::key::{Key, Keys, key_types};
-use crate::stage::{Sorter, duplicate};
-use crate::store::segment::{Block, Fate, layout_of};
+use crate::sort::{Sorting, unchanged};
+use crate::stage::duplicate;
+use crate::store::segment::{Block, Fate};
 use crate::view::{Selection, TableView, index_name};
 use crate::{Snapshot, TableDiff};
 
@@ -160,11 +161,12 @@ impl Snapshot {
             return Err(duplicate(table, key));
         }
         let columns = table.value_columns().map(column).collect::<Result<_>>()?;
-        let (store, layout) = (self.store.clone(), layout_of(table));
-        let mut sorter = Sorter::new(&store, table, &layout, Fate::Scratch);
+        let store = self.store.clone();
+        let sorting = Sorting::new(&store, table, Fate::Scratch, &unchanged);
+        let mut sorter = sorting.sorter();
         sorter.push(Block { keys: moved.clone(), columns, ..Block::default() })?;
         self.stage_tombstones(table, &[Keys::sorted(map.keys().copied())])?;
-        self.stage(table, sorter.finish()?)?;
+        self.stage(table, sorting.join(sorter.finish(1)?)?)?;
         if map.is_empty() {
             return Ok(());
         }

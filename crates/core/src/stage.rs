@@ -2,22 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
-use arrow::compute::interleave;
+use arrow::array::new_null_array;
 use geostrata_model::{Error, ErrorKind, Result, Table};
 
 use crate::key::{self, Key, Keys};
 use crate::snapshot::Run;
 use crate::store::Store;
 use crate::store::segment::{Block, Fate, Layout, Pick, SEGMENT_BYTES, Segment, Writer, layout_of};
-use crate::view::{Grain, KeySet, Selection, TableView};
+use crate::view::{Grain, KeySet, TableView};
 use crate::{Snapshot, parallel};
-
-/// How much is sorted in memory at a time on each core, and how deeply the sorted runs may overlap
-/// before they are merged. Rows that are only read once are not worth the memory or the merging.
-fn sorting(fate: Fate) -> (usize, usize) {
-    if fate == Fate::Scratch { (24 << 20, 16) } else { (96 << 20, 4) }
-}
 
 /// Beyond this many runs of one table, the later ones are folded into one.
 const MOST_RUNS: usize = 16;
@@ -108,123 +101,6 @@ impl Snapshot {
         let keys = crate::view::Pair { old: &stored, new: wanted }.candidates()?;
         self.stage(&wanted.table, wanted.copy_keys(&self.store, &keys)?)
     }
-}
-
-/// Takes rows in any order and writes them as sorted runs.
-pub(crate) struct Sorter<'a> {
-    store: &'a Store,
-    table: &'a Table,
-    layout: &'a Layout,
-    /// Takes rows for as long as they come in order.
-    direct: Writer<'a>,
-    waiting: Vec<Block>,
-    waiting_bytes: usize,
-    most_bytes: usize,
-    done: Vec<Arc<Segment>>,
-}
-
-impl<'a> Sorter<'a> {
-    pub fn new(store: &'a Store, table: &'a Table, layout: &'a Layout, fate: Fate) -> Self {
-        let direct = Writer::new(store, layout, fate);
-        Self {
-            store,
-            table,
-            layout,
-            direct,
-            waiting: Vec::new(),
-            waiting_bytes: 0,
-            most_bytes: sorting(fate).0,
-            done: Vec::new(),
-        }
-    }
-
-    pub fn push(&mut self, block: Block) -> Result<()> {
-        if block.keys.is_empty() {
-            return Ok(());
-        }
-        if self.waiting.is_empty()
-            && self.direct.accepts(block.keys.get(0))
-            && block.keys.iter().is_sorted_by(|a, b| a < b)
-        {
-            return self.direct.push(&block);
-        }
-        let bytes = block.columns.iter().map(|column| column.get_array_memory_size());
-        self.waiting_bytes += bytes.sum::<usize>() + block.keys.bytes.len() + block.keys.len() * 32;
-        self.waiting.push(block);
-        if self.waiting_bytes >= self.most_bytes { self.sort() } else { Ok(()) }
-    }
-
-    fn sort(&mut self) -> Result<()> {
-        let (blocks, bytes) =
-            (std::mem::take(&mut self.waiting), std::mem::take(&mut self.waiting_bytes));
-        let mut order: Vec<(Key<'_>, u32, u32)> = Vec::new();
-        for (index, block) in blocks.iter().enumerate() {
-            order.extend(
-                block.keys.iter().enumerate().map(|(row, key)| (key, index as u32, row as u32)),
-            );
-        }
-        order.sort_unstable_by_key(|(key, ..)| *key);
-        if let Some(pair) = order.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(duplicate(self.table, pair[0].0));
-        }
-        let mut writer = Writer::new(self.store, self.layout, Fate::Scratch);
-        for rows in order.chunks(((4 << 20) * order.len() / bytes.max(1)).clamp(1, 4096)) {
-            let indices: Vec<(usize, usize)> =
-                rows.iter().map(|&(_, block, row)| (block as usize, row as usize)).collect();
-            let column = |column: usize| {
-                let arrays: Vec<&dyn Array> =
-                    blocks.iter().map(|block| block.columns[column].as_ref()).collect();
-                interleave(&arrays, &indices)
-            };
-            let columns =
-                (0..self.layout.len()).map(column).collect::<Result<Vec<ArrayRef>, _>>()?;
-            writer.push(&Block {
-                keys: rows.iter().map(|(key, ..)| *key).collect(),
-                columns,
-                ..Block::default()
-            })?;
-        }
-        self.done.extend(writer.finish()?);
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<Vec<Arc<Segment>>> {
-        self.sort()?;
-        self.done.extend(self.direct.finish()?);
-        Ok(self.done)
-    }
-}
-
-/// Joins sorted segments into one run, refusing a key that two of them have.
-pub(crate) fn join(
-    store: &Store,
-    table: &Arc<Table>,
-    segments: Vec<Arc<Segment>>,
-    fate: Fate,
-) -> Result<Run> {
-    let (depth, deepest) = (overlap_depth(&segments), sorting(fate).1);
-    if depth <= 1 {
-        return Ok(segments);
-    }
-    let view = TableView::of_segments(table, &segments);
-    let keys = view.all_keys();
-    let ranges = keys.ranges(Grain::Scan)?;
-    let merged =
-        write_parts(store, &layout_of(table), (&ranges, keys.bytes()), |range, writer| {
-            let entries = view.entries(range)?;
-            if let Some(pair) = entries.windows(2).find(|pair| pair[0].key == pair[1].key) {
-                return Err(duplicate(table, pair[0].key));
-            }
-            if depth <= deepest {
-                return Ok(());
-            }
-            let rows = Selection {
-                keys: entries.iter().map(|e| e.key).collect(),
-                picks: entries.iter().map(|e| e.pick).collect(),
-            };
-            view.copy(&rows.keys, &rows.picks, writer)
-        })?;
-    Ok(if depth <= deepest { segments } else { merged })
 }
 
 /// The most segments whose key ranges share one key.

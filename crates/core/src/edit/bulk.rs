@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use geostrata_model::convert::convert;
+use geostrata_model::rows::cores;
 use geostrata_model::{
     Column, Error, ErrorKind, Extent, Field, KeyKind, Result, Rows, Table, Type, geometry,
 };
@@ -12,10 +13,11 @@ use super::Workspace;
 use super::surrogates::Numbering;
 use crate::key::{self, Keys};
 use crate::snapshot::Run;
-use crate::stage::{Sorter, join, write_keys};
-use crate::store::segment::{Block, Fate, layout_of};
-use crate::view::{BATCH_ID, Grain, Pair, with_batch};
-use crate::{BatchId, Filter, TableView, parallel};
+use crate::sort::{Sorting, unchanged};
+use crate::stage::write_keys;
+use crate::store::segment::{Block, Fate};
+use crate::view::{Grain, Pair};
+use crate::{Filter, TableView, parallel};
 
 /// About how many incoming rows one core takes on at a time.
 const TASK_ROWS: u64 = 400_000;
@@ -47,8 +49,6 @@ pub(super) struct Incoming<'a> {
     pub rows: &'a dyn Rows,
     /// The table, less the columns outside the key that the rows lack.
     pub table: Arc<Table>,
-    /// The batch number that every row gets.
-    stamp: Option<BatchId>,
 }
 
 impl<'a> Incoming<'a> {
@@ -69,18 +69,11 @@ impl<'a> Incoming<'a> {
         }
         let mut table = table.clone();
         table.columns.retain(|column| given(column) || table.key.contains(&column.id));
-        Ok(Self { rows, table: Arc::new(table), stamp: None })
-    }
-
-    pub fn stamped(self, batch: BatchId) -> Self {
-        Self { table: with_batch(&self.table), stamp: Some(batch), ..self }
+        Ok(Self { rows, table: Arc::new(table) })
     }
 
     /// A batch's values for a column, in the column's type; none if the rows lack it.
     pub fn cells(&self, batch: &RecordBatch, column: &Column) -> Result<Option<ArrayRef>> {
-        if let Some(stamp) = self.stamp.filter(|_| column.id == BATCH_ID) {
-            return Ok(Some(stamp.cells(batch.num_rows())));
-        }
         let fields = self.rows.fields();
         let Some(index) = fields.iter().position(|field| field.is_named(&column.name)) else {
             return Ok(None);
@@ -113,6 +106,40 @@ impl<'a> Incoming<'a> {
                 .with_hint("choose another key"));
         }
         Ok(Some(keys))
+    }
+
+    /// Gives nothing if a surrogate key is missing and there is no numbering to supply it.
+    pub fn sort(
+        &self,
+        numbering: Option<&Numbering>,
+        sorting: &Sorting<'_>,
+    ) -> Result<Option<Run>> {
+        let least = self.rows.estimated_rows().div_ceil(TASK_ROWS) as usize;
+        let tasks = parallel::stretches(self.rows.parts(), least);
+        let runs = parallel::map(&tasks, |parts| {
+            let mut sorter = sorting.sorter();
+            for part in parts.clone() {
+                let mut done = 0;
+                for batch in self.rows.read(part)? {
+                    let batch = batch?;
+                    let keys = match numbering {
+                        Some(numbering) => {
+                            Some(numbering.keys(part, done..done + batch.num_rows())?)
+                        }
+                        None => self.keys(&batch)?,
+                    };
+                    let Some(keys) = keys else { return Ok(None) };
+                    let cells = |column| self.cells(&batch, column).transpose();
+                    let columns =
+                        self.table.value_columns().filter_map(cells).collect::<Result<_>>()?;
+                    sorter.push(Block { keys, columns, ..Block::default() })?;
+                    done += batch.num_rows();
+                }
+            }
+            sorter.finish(cores().div_ceil(tasks.len())).map(Some)
+        })?;
+        let runs: Option<Vec<Run>> = runs.into_iter().collect();
+        runs.map(|runs| sorting.join(runs.concat())).transpose()
     }
 }
 
@@ -214,9 +241,13 @@ impl Workspace {
     /// Fails if two of the rows have one key. Nothing is written.
     pub fn require_distinct(&self, table: &str, rows: &dyn Rows) -> Result<()> {
         let table = self.schema().table(table)?;
-        let sorted =
-            Incoming::new(table, rows).and_then(|rows| self.sort(&rows, None, Fate::Scratch));
-        sorted.map(drop).map_err(|error| error.in_table(&table.name))
+        let sort = |rows: Incoming<'_>| {
+            rows.sort(None, &Sorting::new(&self.work.store, &rows.table, Fate::Scratch, &unchanged))
+        };
+        Incoming::new(table, rows)
+            .and_then(sort)
+            .map(drop)
+            .map_err(|error| error.in_table(&table.name))
     }
 
     /// The rows in key order, as a view with only the columns that they give.
@@ -227,55 +258,28 @@ impl Workspace {
         matched: Option<&crate::Scan>,
         fate: Fate,
     ) -> Result<TableView> {
-        let run = match self.sort(&incoming, None, fate)? {
-            Some(run) => run,
-            None => {
-                let numbering = Numbering::new(self, view, &incoming, matched)?;
-                self.sort(&incoming, Some(&numbering), fate)?.ok_or_else(changed_meanwhile)?
-            }
-        };
-        Ok(TableView::of_segments(&incoming.table, &run))
+        let sorting = Sorting::new(&self.work.store, &incoming.table, fate, &unchanged);
+        let sort = |numbering: Option<&Numbering>| incoming.sort(numbering, &sorting);
+        Ok(TableView::of_segments(&incoming.table, &self.numbered(view, &incoming, matched, sort)?))
     }
 
-    /// Gives nothing if a surrogate key is missing and there is no numbering to supply it.
-    fn sort(
+    /// Runs `attempt`, which gives nothing if it meets a row without its surrogate key. It is then
+    /// run with a numbering that supplies them.
+    pub(super) fn numbered<T>(
         &self,
+        view: &TableView,
         incoming: &Incoming<'_>,
-        numbering: Option<&Numbering>,
-        fate: Fate,
-    ) -> Result<Option<Run>> {
-        let (rows, table, store) = (incoming.rows, &incoming.table, &self.work.store);
-        let layout = layout_of(table);
-        let tasks =
-            parallel::stretches(rows.parts(), rows.estimated_rows().div_ceil(TASK_ROWS) as usize);
-        let runs = parallel::map(&tasks, |parts| {
-            let mut sorter = Sorter::new(store, table, &layout, fate);
-            for part in parts.clone() {
-                let mut done = 0;
-                for batch in rows.read(part)? {
-                    let batch = batch?;
-                    let keys = match numbering {
-                        Some(numbering) => {
-                            Some(numbering.keys(part, done..done + batch.num_rows())?)
-                        }
-                        None => incoming.keys(&batch)?,
-                    };
-                    let Some(keys) = keys else { return Ok(None) };
-                    let columns = table
-                        .value_columns()
-                        .filter_map(|column| incoming.cells(&batch, column).transpose());
-                    sorter.push(Block {
-                        keys,
-                        columns: columns.collect::<Result<_>>()?,
-                        ..Block::default()
-                    })?;
-                    done += batch.num_rows();
-                }
-            }
-            sorter.finish().map(Some)
-        })?;
-        let runs: Option<Vec<Run>> = runs.into_iter().collect();
-        runs.map(|runs| join(store, table, runs.concat(), fate)).transpose()
+        matched: Option<&crate::Scan>,
+        attempt: impl Fn(Option<&Numbering>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let is_given = |key: &&Column| incoming.rows.fields().iter().any(|f| f.is_named(&key.name));
+        if incoming.table.key_columns().iter().all(is_given)
+            && let Some(done) = attempt(None)?
+        {
+            return Ok(done);
+        }
+        attempt(Some(&Numbering::new(self, view, incoming, matched)?))?
+            .ok_or_else(changed_meanwhile)
     }
 
     /// The given rows, with their stored values in the columns that they lack.

@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{is_not_null, is_null};
+use arrow::compute::{is_not_null, is_null, take};
 use arrow::datatypes::Int64Type;
-use geostrata_model::{Column, Result, Rows, Value};
+use geostrata_model::{Column, Result, Rows, Table, Value};
 
 use super::Workspace;
 use super::bulk::Incoming;
 use crate::key::Keys;
-use crate::stage::write_keys;
+use crate::sort::Sorting;
 use crate::store::held;
 use crate::store::segment::{Block, Fate, Pick, Writer};
-use crate::view::{BATCH_ID, Changed, Pair};
+use crate::view::BATCH_ID;
 use crate::{BatchId, TableView};
 
 /// What a delivery does to a row whose key exists.
@@ -58,7 +57,8 @@ pub struct Delivered {
 struct Meeting<'a> {
     /// The stored rows, with their batch numbers.
     stored: &'a TableView,
-    given: &'a TableView,
+    /// The table, with only the columns that the delivery gives.
+    given: &'a Table,
     on_existing: OnExisting,
     on_new: OnNew,
     batch: BatchId,
@@ -76,33 +76,21 @@ impl Workspace {
     ) -> Result<Delivered> {
         let view = self.work.table(table)?;
         let stored = view.with_batch();
-        // With nothing to meet, the rows go to their final segments at once.
-        let direct = stored.sources.is_empty() && on_new == OnNew::Insert;
-        let sort = |incoming: Incoming<'_>| match direct {
-            true => self.sorted(&view, incoming.stamped(batch), None, Fate::Current),
-            false => self.sorted(&view, incoming, None, Fate::Scratch),
+        let deliver = |incoming: Incoming<'_>| {
+            self.numbered(&view, &incoming, None, |numbering| {
+                let (stored, given, report) = (&stored, &*incoming.table, Mutex::default());
+                let meeting = Meeting { stored, given, on_existing, on_new, batch, report };
+                // Rows meet the stored ones as they leave the sort, and so are written once.
+                let emit = |block: Block, writer: &mut Writer<'_>| meeting.write(&block, writer);
+                let sorting = Sorting::new(&self.work.store, &stored.table, Fate::Current, &emit);
+                let run = incoming.sort(numbering, &sorting)?;
+                Ok(run.map(|run| (run, std::mem::take(&mut *held(&meeting.report)))))
+            })
         };
-        let given = Incoming::new(&view.table, rows)
-            .and_then(sort)
+        let (run, (mut delivered, rejected)) = Incoming::new(&view.table, rows)
+            .and_then(deliver)
             .map_err(|error| error.in_table(&view.table.name))?;
-        if direct {
-            self.work.stage(&view.table, given.segments())?;
-            return Ok(Delivered { taken: given.all_keys().rows() as u64, ..Delivered::default() });
-        }
-        let meeting = Meeting {
-            stored: &stored,
-            given: &given,
-            on_existing,
-            on_new,
-            batch,
-            report: Mutex::default(),
-        };
-        let run =
-            write_keys(&self.work.store, &stored.table, &given.all_keys(), |keys, writer| {
-                meeting.range(keys, writer)
-            })?;
         self.work.stage(&view.table, run)?;
-        let (mut delivered, rejected) = std::mem::take(&mut *held(&meeting.report));
         delivered.rejected =
             Keys::sorted(rejected.iter().flat_map(Keys::iter)).values(&view.table)?;
         Ok(delivered)
@@ -110,87 +98,87 @@ impl Workspace {
 }
 
 impl Meeting<'_> {
-    fn range(&self, keys: Keys, writer: &mut Writer<'_>) -> Result<()> {
-        let all = Changed { old: self.stored.find(&keys)?, new: self.given.find(&keys)?, keys };
-        let exists = |row: usize| all.old[row].is_some();
-        let is_taken = |&row: &usize| {
-            if exists(row) {
-                self.on_existing != OnExisting::Reject
-            } else {
-                self.on_new == OnNew::Insert
-            }
+    /// Writes what becomes of some rows in key order, and returns the keys of those left out.
+    fn write(&self, given: &Block, writer: &mut Writer<'_>) -> Result<Keys> {
+        let old = self.stored.find(&given.keys)?;
+        let is_taken = |&row: &usize| match old[row].is_some() {
+            true => self.on_existing != OnExisting::Reject,
+            false => self.on_new == OnNew::Insert,
         };
-        let (taken, left): (Vec<usize>, Vec<usize>) = (0..all.len()).partition(is_taken);
-        let (rejected, skipped): (Vec<usize>, Vec<usize>) =
-            left.into_iter().partition(|&row| exists(row));
+        let (taken, mut left): (Vec<usize>, Vec<usize>) = (0..old.len()).partition(is_taken);
+        let rejected = Vec::from_iter(left.iter().copied().filter(|&row| old[row].is_some()));
         {
             let (report, rejected_keys) = &mut *held(&self.report);
             report.taken += taken.len() as u64;
-            report.skipped += skipped.len() as u64;
-            rejected_keys.push(all.keys.take(&rejected));
+            report.skipped += (left.len() - rejected.len()) as u64;
+            rejected_keys.push(given.keys.take(&rejected));
         }
-        let taken =
-            if self.on_existing == OnExisting::Merge { self.filling(&all, taken)? } else { taken };
-        let mut batches = Pair { old: self.stored, new: self.given }.larger().batches(taken.len());
-        batches.try_for_each(|rows| writer.push(&self.block(all.take(&taken[rows]))?))
+        let picks = |rows: &[usize]| Vec::from_iter(rows.iter().map(|&row| old[row]));
+        for batch in self.stored.batches(taken.len()) {
+            let mut rows = taken[batch].to_vec();
+            if self.on_existing == OnExisting::Merge {
+                let mut fills = self.fills(given, &rows, &picks(&rows))?.into_iter();
+                left.extend(rows.extract_if(.., |_| fills.next() == Some(false)));
+            }
+            writer.push(&self.block(given, &rows, &picks(&rows))?)?;
+        }
+        left.sort_unstable();
+        Ok(given.keys.take(&left))
     }
 
-    /// Those of the `taken` rows that are new, or have a value where the stored row has none.
-    fn filling(&self, all: &Changed, taken: Vec<usize>) -> Result<Vec<usize>> {
-        let mut fills = Vec::new();
-        for rows in self.stored.batches(taken.len()).map(|rows| &taken[rows]) {
-            let picked = all.take(rows);
-            let (old, new) = (self.stored.reader(&picked.old)?, self.given.reader(&picked.new)?);
-            let mut filled: BooleanBuffer = picked.old.iter().map(|pick| !pick.is_some()).collect();
-            for column in
-                self.given.table.value_columns().filter(|column| !old.plan().is_filled(column))
-            {
-                let (empty, given) = (
-                    is_null(&old.cells(column, column.ty)?)?,
-                    is_not_null(&new.cells(column, column.ty)?)?,
-                );
-                filled = &filled | &(empty.values() & given.values());
+    /// Whether each of some rows is new, or has a value where its stored row has none.
+    fn fills(&self, given: &Block, rows: &[usize], old: &[Pick]) -> Result<Vec<bool>> {
+        let mut fills = Vec::from_iter(old.iter().map(|pick| !pick.is_some()));
+        let stored = self.stored.reader(old)?;
+        for (column, cells) in self.given.value_columns().zip(&given.columns) {
+            if !stored.plan().is_filled(column) {
+                for empty in is_null(&stored.cells(column, column.ty)?)?.values().set_indices() {
+                    fills[empty] |= cells.is_valid(rows[empty]);
+                }
             }
-            fills.extend(filled.set_indices().map(|row| rows[row]));
         }
         Ok(fills)
     }
 
-    fn block(&self, rows: Changed) -> Result<Block> {
-        let (old, new) = (self.stored.reader(&rows.old)?, self.given.reader(&rows.new)?);
+    /// What to store for some of the given rows, which meet the stored rows `old`.
+    fn block(&self, given: &Block, rows: &[usize], old: &[Pick]) -> Result<Block> {
+        let stored = self.stored.reader(old)?;
+        let chosen = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        let mut arrays = self.given.value_columns().zip(&given.columns).peekable();
         let cells = |column: &Column| {
+            let stored = || stored.cells(column, column.ty);
             if column.id == BATCH_ID {
-                return Ok(self.batch_numbers(&rows, &old.cells(column, column.ty)?));
+                return Ok(self.batch_numbers(old, &stored()?));
             }
-            if self.given.table.column_by_id(column.id).is_none() {
-                return old.cells(column, column.ty);
-            }
-            let given = new.cells(column, column.ty)?;
+            let Some((_, all)) = arrays.next_if(|(next, _)| next.id == column.id) else {
+                return stored();
+            };
+            let given = match *rows {
+                [first, .., last] if last - first + 1 == rows.len() => all.slice(first, rows.len()),
+                _ => take(all, &chosen, None)?,
+            };
             match self.on_existing {
-                OnExisting::Merge => first_not_null(old.cells(column, column.ty)?, || Ok(given)),
+                OnExisting::Merge => first_not_null(stored()?, || Ok(given)),
                 // Only the stored cells that will show through are read.
                 OnExisting::Update => first_not_null(given.clone(), || {
                     let wanted = |(row, &pick): (usize, &Pick)| {
                         if given.is_null(row) { pick } else { Pick::NONE }
                     };
-                    self.stored
-                        .reader(&rows.old.iter().enumerate().map(wanted).collect::<Vec<_>>())?
-                        .cells(column, column.ty)
+                    let picks = Vec::from_iter(old.iter().enumerate().map(wanted));
+                    self.stored.reader(&picks)?.cells(column, column.ty)
                 }),
                 OnExisting::Replace | OnExisting::Reject => Ok(given),
             }
         };
         let columns = self.stored.table.value_columns().map(cells).collect::<Result<_>>()?;
-        Ok(Block { keys: rows.keys, columns, ..Block::default() })
+        Ok(Block { keys: given.keys.take(rows), columns, ..Block::default() })
     }
 
-    fn batch_numbers(&self, rows: &Changed, old: &ArrayRef) -> ArrayRef {
+    fn batch_numbers(&self, rows: &[Pick], old: &ArrayRef) -> ArrayRef {
         let (old, ours) = (old.as_primitive::<Int64Type>(), Some(self.batch.0 as i64));
         if self.on_existing == OnExisting::Merge {
-            let numbers = old
-                .iter()
-                .zip(&rows.old)
-                .map(|(old, pick)| if pick.is_some() { old } else { ours });
+            let numbers =
+                old.iter().zip(rows).map(|(old, pick)| if pick.is_some() { old } else { ours });
             return Arc::new(numbers.collect::<Int64Array>());
         }
         let overwritten = &mut held(&self.report).0.overwritten;
@@ -214,8 +202,11 @@ impl BatchId {
 
 fn first_not_null(first: ArrayRef, second: impl FnOnce() -> Result<ArrayRef>) -> Result<ArrayRef> {
     if first.null_count() == 0 {
-        Ok(first)
-    } else {
-        Ok(zip(&is_not_null(&first)?, &first, &second()?)?)
+        return Ok(first);
     }
+    Ok(match second()? {
+        second if second.null_count() == second.len() => first,
+        second if first.null_count() == first.len() => second,
+        second => zip(&is_not_null(&first)?, &first, &second)?,
+    })
 }

@@ -6,6 +6,7 @@
 
 mod catalog;
 mod conflicts;
+mod deliveries;
 mod faults;
 mod followers;
 mod groups;
