@@ -56,7 +56,7 @@ def test_reports_are_those_of_the_command(db):
     db.create_version("plan", description="Taller", visibility="protected")
     db.execute("UPDATE poles SET height = 12", version="plan")
     db.execute("UPDATE poles SET height = 10 WHERE tag = 'P1'")
-    db.create_marker("survey", at="default@1")
+    db.create_marker("survey", at=1)
     assert db.versions() == command(db, "version", "list")["versions"]
     assert db.markers() == command(db, "marker", "list")["markers"]
     assert db.tables() == [db.table("poles")] == [command(db, "table", "show", "poles")]
@@ -64,6 +64,20 @@ def test_reports_are_those_of_the_command(db):
     assert db.history("poles", "P1") == command(db, "log", "--table=poles", "--key=P1")["states"]
     assert db.diff("default", "plan") == command(db, "diff", "default", "plan") | {"notices": []}
     assert [(it.id, it.author) for it in db.log("plan")] == [(2, "tester"), (1, "tester")]
+
+
+def test_a_reference_may_be_a_state_or_a_moment(db):
+    db.execute("UPDATE poles SET height = 12")
+    db.create_version("1")
+    then = db.get("poles", "P1", at="default@1").height
+    moment = dt.datetime.fromisoformat(str(db.log()[-1].moment))
+    assert (
+        db.get("poles", "P1", at=1).height == db.get("poles", "P1", at=moment).height == then != 12
+    )
+    assert db.tables(at=dt.date(2000, 1, 1)) == []
+    assert db.diff(1, 2).updated == db.table("poles", at=1).rows
+    with pytest.raises(TypeError, match="a reference is"):
+        db.read("poles", at=1.5)
 
 
 def test_a_database_is_found_as_the_command_finds_it(tmp_path, monkeypatch):

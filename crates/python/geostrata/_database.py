@@ -28,9 +28,11 @@ from geostrata._values import (
     File,
     Moment,
     Names,
+    Reference,
     Side,
     Visibility,
     options,
+    reference,
 )
 
 _RESOLVE = "look at them with conflicts(), and decide them with resolve() or favor="
@@ -53,7 +55,8 @@ def create(address: File, *, segments: str | None = None, author: str | None = N
 class Database:
     """A database, from `open` or `create`. Any number of threads and processes may share one.
 
-    A reference (`at`) is a version's name, or `NAME@X` for a state id, a marker or a moment. A
+    A reference (`at`) is a version's name, or `NAME@X` for a state id, a marker or a moment. An
+    int is a state's id, and a date or a datetime with a zone is `default` at that moment. A
     key of several columns is a tuple.
     """
 
@@ -77,19 +80,19 @@ class Database:
                 busy.hint = "make the change in that transaction, or end it first"
                 raise busy
 
-    def tables(self, *, at: str = "default") -> list[Table]:
+    def tables(self, *, at: Reference = "default") -> list[Table]:
         """Every table's definition and number of rows."""
-        return [Table(each) for each in self._run("tables", at=at)]
+        return [Table(each) for each in self._run("tables", at=reference(at))]
 
-    def table(self, table: str, *, at: str = "default") -> Table:
+    def table(self, table: str, *, at: Reference = "default") -> Table:
         """One table's definition and number of rows."""
-        return Table(self._run("tables", table=table, at=at))
+        return Table(self._run("tables", table=table, at=reference(at)))
 
     def read(
         self,
         table: str,
         *,
-        at: str = "default",
+        at: Reference = "default",
         columns: Names | None = None,
         bbox: Bbox | None = None,
         where: str | None = None,
@@ -105,7 +108,7 @@ class Database:
         """
         return Rows(self._native.read(**options(locals())))
 
-    def get(self, table: str, key: object, *, at: str = "default") -> Record | None:
+    def get(self, table: str, key: object, *, at: Reference = "default") -> Record | None:
         """The row with this key, if there is one."""
         return self.read(table, at=at, keys=[key]).first()
 
@@ -114,7 +117,7 @@ class Database:
         sql: str,
         params: Iterable[object] | None = None,
         *,
-        at: str = "default",
+        at: Reference = "default",
         tables: Mapping[str, ArrowStream] | None = None,
     ) -> Rows:
         """Runs one query, and holds its rows in memory.
@@ -158,7 +161,7 @@ class Database:
         crs: Crs | None = None,
         xy: tuple[str, str] | None = None,
         date_order: DateOrder | None = None,
-        base: str | None = None,
+        base: Reference | None = None,
         whole: bool = False,
         by: By = "attribute",
         favor: Side | None = None,
@@ -242,7 +245,7 @@ class Database:
         table: str,
         out: File,
         *,
-        at: str = "default",
+        at: Reference = "default",
         columns: Names | None = None,
         bbox: Bbox | None = None,
         where: str | None = None,
@@ -284,7 +287,7 @@ class Database:
         self,
         name: str,
         *,
-        at: str = "default",
+        at: Reference = "default",
         description: str = "",
         visibility: Visibility = "public",
     ) -> Version:
@@ -315,29 +318,31 @@ class Database:
         """Every marker, oldest state first."""
         return [Marker(each) for each in self._run("markers")]
 
-    def create_marker(self, name: str, *, at: str = "default") -> Marker:
+    def create_marker(self, name: str, *, at: Reference = "default") -> Marker:
         """Names a state, which also keeps it from being pruned."""
-        return Marker(self._run("create_marker", name=name, at=at))
+        return Marker(self._run("create_marker", name=name, at=reference(at)))
 
     def delete_marker(self, name: str) -> Marker:
         """Deletes a marker. Its state stays until it is pruned."""
         return Marker(self._run("delete_marker", name=name))
 
     def log(
-        self, at: str = "default", *, table: str | None = None, limit: int | None = None
+        self, at: Reference = "default", *, table: str | None = None, limit: int | None = None
     ) -> list[State]:
         """The states that led to a reference, newest first."""
-        return [State(each) for each in self._run("log", at=at, table=table, limit=limit)]
+        return [
+            State(each) for each in self._run("log", at=reference(at), table=table, limit=limit)
+        ]
 
-    def history(self, table: str, key: object, *, at: str = "default") -> list[State]:
+    def history(self, table: str, key: object, *, at: Reference = "default") -> list[State]:
         """The states that changed one row, newest first, with `operation`, `old` and `new`."""
-        found = self._run("history", table=table, key=_values.key(key), at=at)
+        found = self._run("history", table=table, key=_values.key(key), at=reference(at))
         return [State(each) for each in found]
 
     def diff(
         self,
-        old: str,
-        new: str,
+        old: Reference,
+        new: Reference,
         *,
         table: str | None = None,
         where: str | None = None,

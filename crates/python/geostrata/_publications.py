@@ -1,10 +1,17 @@
 """Reading a publication, which needs no database."""
 
+from typing import Any
+
 from geostrata import _native
 from geostrata._errors import warn
 from geostrata._records import Counts, Record, parsed
 from geostrata._rows import Rows
-from geostrata._values import Bbox, Crs, File, Moment, Names, options
+from geostrata._values import Bbox, Crs, File, Moment, Names, moment, options
+
+
+def _options(arguments: dict[str, Any]) -> dict[str, object]:
+    """Here `at` is a moment, not a reference."""
+    return options(arguments | {"at": moment(arguments["at"])})
 
 
 def extract(
@@ -23,7 +30,7 @@ def extract(
 
     `url` is a folder, `s3://BUCKET/PATH` or a web address. `key` is for Esri archive files.
     """
-    rows, notices = _native.extract_rows(**options(locals()))
+    rows, notices = _native.extract_rows(**_options(locals()))
     warn(notices)
     return Rows(rows)
 
@@ -44,7 +51,7 @@ def extract_to(
     accept_loss: bool = False,
 ) -> Record:
     """Like `extract`, into a file. The rows need not fit in memory."""
-    done = Record(parsed(_native.extract(**options(locals()))))
+    done = Record(parsed(_native.extract(**_options(locals()))))
     warn(done.notices)
     return done
 
@@ -59,5 +66,5 @@ def moments(
     anonymous: bool = False,
 ) -> list[Counts]:
     """Each `moment` at which rows of a publication changed, oldest first."""
-    found = parsed(_native.moments(**options(locals())))
+    found = parsed(_native.moments(**_options(locals())))
     return [Counts(each) for each in found]

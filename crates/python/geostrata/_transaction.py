@@ -10,7 +10,7 @@ from geostrata import _native, _values
 from geostrata._errors import outcome, warn
 from geostrata._records import Counts, Outcome, Record, parsed
 from geostrata._rows import Rows
-from geostrata._values import ArrowStream, Bbox, By, Crs, Names, Side, cell, options
+from geostrata._values import ArrowStream, Bbox, By, Crs, Names, Reference, Side, cell, options
 
 
 class _Open(threading.local):
@@ -193,7 +193,7 @@ class Transaction:
         outcome(self._native.revert(state=state, by=by, favor=favor), hint)
 
     def restore(
-        self, at: str, *, table: Names | None = None, keys: Iterable[object] | None = None
+        self, at: Reference, *, table: Names | None = None, keys: Iterable[object] | None = None
     ) -> None:
         """Makes everything, some tables, or some rows of one table as they were at a reference."""
         self._native.restore(**options(locals()) | {"table": _values.names(table)})

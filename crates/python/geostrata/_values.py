@@ -26,6 +26,7 @@ class HasAuthority(Protocol):
 File: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
 Moment: TypeAlias = str | dt.date
+Reference: TypeAlias = str | int | dt.date
 Crs: TypeAlias = str | int | HasAuthority
 Bbox: TypeAlias = Iterable[float]
 Side: TypeAlias = Literal["edit", "target"]
@@ -110,8 +111,20 @@ def names(given: Names | None) -> list[str] | None:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _moment(moment: Moment) -> str:
-    return moment.isoformat() if isinstance(moment, dt.date) else moment
+def moment(given: Moment) -> str:
+    return given.isoformat() if isinstance(given, dt.date) else given
+
+
+def reference(given: Reference) -> str:
+    """A state's id stands for that state, and a moment for `default` as it was then."""
+    if isinstance(given, dt.date):
+        return f"default@{moment(given)}"
+    if isinstance(given, numbers.Integral) and not isinstance(given, bool):
+        # With the @, no version that is named like a number can be meant.
+        return f"@{given}"
+    if not isinstance(given, str):
+        raise TypeError(f"a reference is a str, an int or a datetime, not {type(given).__name__}")
+    return given
 
 
 def _crs(crs: Crs) -> str:
@@ -127,7 +140,8 @@ def _several(name: str, values: Iterable[object]) -> Iterable[object]:
 
 
 _OPTIONS: dict[str, Callable[[Any], object]] = {
-    "at": _moment,
+    "at": reference,
+    "base": reference,
     "bbox": lambda bbox: ",".join(repr(float(edge)) for edge in bbox),
     "columns": names,
     "crs": _crs,
@@ -135,10 +149,12 @@ _OPTIONS: dict[str, Callable[[Any], object]] = {
     "ignore": names,
     "key": names,
     "keys": lambda keys: [key(each) for each in _several("keys", keys)],
-    "moment": _moment,
+    "moment": moment,
+    "new": reference,
+    "old": reference,
     "params": lambda params: [cell(each) for each in _several("params", params)],
-    "prune_before": _moment,
-    "since": _moment,
+    "prune_before": moment,
+    "since": moment,
     "tables": lambda tables: [(name, stream(data)) for name, data in tables.items()],
     "url": os.fspath,
     "xy": tuple,
