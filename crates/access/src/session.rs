@@ -188,6 +188,17 @@ impl Session {
         self.db().edit_row(version, edit, message)
     }
 
+    /// Like [`edit_row`](Self::edit_row), without holding a thread until the edit is durable.
+    pub fn queue_row(
+        &self,
+        version: &str,
+        edit: RowEdit,
+        message: &str,
+    ) -> Result<impl Future<Output = Result<Edited>> + Send + use<>> {
+        let version = self.editable(version, std::slice::from_ref(&edit))?;
+        Ok(self.db().queue_row(version, edit, message))
+    }
+
     fn editable(&self, version: &str, edits: &[RowEdit]) -> Result<VersionId> {
         let version = self.writable(version)?;
         if self.grants().is_some() {

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use geostrata_model::Result;
 /// A parameter of a statement, or a cell of its answer.
@@ -24,6 +25,48 @@ pub enum Purpose {
     Create,
 }
 
+/// The moment at which a request came in. Of two, the later one is the greater.
+///
+/// A request has to see every commit that was acknowledged before it, and need see no later one.
+/// So one look at a shared catalog serves all the reads of all the requests that came before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Arrival(u64);
+
+thread_local! {
+    static SERVED: std::cell::Cell<Option<Arrival>> = const { std::cell::Cell::new(None) };
+}
+
+impl Arrival {
+    /// The present.
+    pub fn now() -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Self(LAST.fetch_add(1, Ordering::SeqCst) + 1)
+    }
+
+    /// Runs reads on this thread that may miss what others have committed since. They never go
+    /// back behind what this process has seen, and must not wait for anything to change.
+    pub fn serve<T>(self, read: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Arrival>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SERVED.set(self.0);
+            }
+        }
+        let _outer = Restore(SERVED.replace(Some(self)));
+        read()
+    }
+
+    /// That of the request which this thread serves.
+    pub(crate) fn served() -> Option<Self> {
+        SERVED.get()
+    }
+
+    /// Makes this thread's further reads see all that has been committed by now.
+    pub(crate) fn renew() {
+        SERVED.set(SERVED.get().map(|_| Self::now()));
+    }
+}
+
 /// A PostgreSQL server with a catalog on it.
 pub trait Server: Send + Sync {
     /// Where it is, without secrets.
@@ -34,6 +77,10 @@ pub trait Server: Send + Sync {
 
     /// Begins a transaction. Dropping it rolls it back.
     fn begin(&self, purpose: Purpose) -> Result<Box<dyn Transaction + '_>>;
+
+    /// Begins a read, of a moment after `arrival`, that is answered from memory. Its commit fails
+    /// if it was asked something that is not remembered.
+    fn recall(&self, arrival: Arrival) -> Result<Box<dyn Transaction + '_>>;
 
     /// Takes a lock, waiting for it if `wait`. It ends when it is dropped, and may end sooner if
     /// the server restarts, so nothing may depend on it for being right.

@@ -1,5 +1,7 @@
 //! POST, PUT and DELETE.
 
+use std::pin::Pin;
+
 use geostrata_core::{Action, RowEdit, RowId, Which};
 use geostrata_model::{Error, Result, StateId};
 
@@ -22,9 +24,12 @@ pub struct Written {
     pub stamp: Option<StateId>,
 }
 
+/// A write that has been queued. It goes ahead whether or not it is awaited.
+type Writing = Pin<Box<dyn Future<Output = Result<Written>> + Send>>;
+
 impl Api<'_> {
     /// Adds a document, or replaces the one with its key. `expect` is the `_etag` it must have.
-    pub fn post(&self, address: &Address, body: &[u8], expect: Option<StateId>) -> Result<Written> {
+    pub fn post(&self, address: &Address, body: &[u8], expect: Option<StateId>) -> Result<Writing> {
         self.edit(address, expect, |resource| {
             let document = Members::parse(body)?;
             if document.get("id").is_some() {
@@ -48,7 +53,7 @@ impl Api<'_> {
         id: &str,
         body: &[u8],
         expect: Option<StateId>,
-    ) -> Result<Written> {
+    ) -> Result<Writing> {
         self.edit(address, expect, |resource| {
             let id: RowId = id.parse().map_err(|_| no_document())?;
             let document = Members::parse(body)?;
@@ -61,9 +66,9 @@ impl Api<'_> {
     }
 
     /// Deletes the document with an id.
-    pub fn delete(&self, address: &Address, id: &str, expect: Option<StateId>) -> Result<()> {
+    pub fn delete(&self, address: &Address, id: &str, expect: Option<StateId>) -> Result<Writing> {
         let which = || id.parse().map(Which::Id).map_err(|_| no_document());
-        self.edit(address, expect, |_| which().map(Action::Delete)).map(drop)
+        self.edit(address, expect, |_| which().map(Action::Delete))
     }
 
     fn edit(
@@ -71,14 +76,18 @@ impl Api<'_> {
         address: &Address,
         expect: Option<StateId>,
         action: impl FnOnce(&Resource) -> Result<Action>,
-    ) -> Result<Written> {
+    ) -> Result<Writing> {
         let resource = Resource::load(self.session, self.table(address)?)?;
         // Someone who may not write is told that, and not what is wrong with the document.
         let action = action(&resource)
             .or_else(|error| self.session.writable(&self.reference).and(Err(error)))?;
         let edit = RowEdit { table: resource.table.name.clone(), action, expect };
-        let row = self.session.edit_row(&self.reference, edit, MESSAGE)?;
-        let path = format!("{}/{}", resource.address(), row.id);
-        Ok(Written { path, created: !row.existed, stamp: row.stamp })
+        let row = self.session.queue_row(&self.reference, edit, MESSAGE)?;
+        let address = resource.address();
+        Ok(Box::pin(async move {
+            let row = row.await?;
+            let path = format!("{address}/{}", row.id);
+            Ok(Written { path, created: !row.existed, stamp: row.stamp })
+        }))
     }
 }

@@ -29,6 +29,8 @@ pub(crate) struct Shared {
     pub stopping: watch::Sender<bool>,
     pub monitor: Monitor,
     pub turns: Turns,
+    /// Whether reading the catalog may mean waiting for a server.
+    pub is_shared: bool,
     /// The name of the sign-in cookie. Browsers share cookies between the ports of a host, so each
     /// database has its own.
     pub cookie: String,
@@ -51,6 +53,7 @@ impl App {
             anonymous: config.anonymous.map(|role| gate.anonymous(role, grants)).transpose()?,
             stopping: watch::Sender::new(false),
             turns: Turns::new(&config.limits),
+            is_shared: db.is_shared(),
             cookie: format!("strata-{:.8}", db.token()?.to_string()),
             monitor: Monitor::new(db),
             gate,

@@ -7,10 +7,14 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, header};
 use geostrata_access::Session;
+use geostrata_core::backend::Arrival;
 
 use crate::mount::Mount;
 use crate::ops::Trace;
 use crate::{App, Problem, Reply};
+
+/// A body of up to this size is read in less time than it takes to hand it to another thread.
+const BRIEF_BYTES: usize = 8 << 10;
 
 /// A request from anyone.
 #[derive(Clone)]
@@ -34,6 +38,7 @@ pub(crate) struct Visit {
 pub(crate) struct Call {
     pub visit: Visit,
     pub session: Session,
+    pub arrival: Arrival,
 }
 
 impl std::ops::Deref for Call {
@@ -83,7 +88,19 @@ impl Call {
 
     /// Does work that changes nothing. It is interrupted when its time is up or its client has gone.
     pub async fn read(self, work: impl FnOnce(&Self) -> Reply + Send + 'static) -> Reply {
-        self.app.clone().turns.read(move || work(&self)).await
+        self.app.clone().turns.read(move || self.arrival.serve(|| work(&self))).await
+    }
+
+    /// Does a write that `start` only queues, after reading a body of so many bytes.
+    pub async fn queue<W: Future<Output: Send> + Send + 'static>(
+        self,
+        bytes: usize,
+        start: impl FnOnce(&Self) -> Result<W, Problem> + Send + 'static,
+    ) -> Result<W::Output, Problem> {
+        let app = self.app.clone();
+        let is_brief = bytes <= BRIEF_BYTES && !app.is_shared;
+        let start = move || self.arrival.serve(|| start(&self));
+        app.turns.queue(is_brief, start).await
     }
 }
 
@@ -117,6 +134,8 @@ impl FromRequestParts<App> for Call {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let visit = Visit::from_request_parts(parts, app).await?;
-        Ok(Self { session: visit.session()?.ok_or_else(Problem::stranger)?, visit })
+        let arrival = Arrival::now();
+        let session = arrival.serve(|| visit.session())?.ok_or_else(Problem::stranger)?;
+        Ok(Self { visit, session, arrival })
     }
 }

@@ -93,8 +93,11 @@ impl Server {
         scheduler.halt();
         let answered = runtime.block_on(async { tokio::time::timeout(left(), serving).await });
         // A write goes on when its client has left.
+        let turns = &self.app.turns;
+        let written =
+            runtime.block_on(async { tokio::time::timeout(left(), turns.written()).await });
         runtime.shutdown_timeout(left());
-        let ended = scheduler.wait(deadline) && answered.is_ok() && self.app.turns.are_free();
+        let ended = scheduler.wait(deadline) && answered.and(written).is_ok() && turns.are_free();
         if ended {
             tracing::info!("stopped");
         } else {

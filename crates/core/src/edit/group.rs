@@ -2,9 +2,12 @@
 //!
 //! The first thread to come leads a round: it takes every request that is waiting for its version,
 //! commits them in one transaction and answers them. Then it hands the lead to the next in line.
+//! A request that is awaited has no thread, so one is started for it, and leads until none is left.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result, StateId, TableId};
 
@@ -15,6 +18,8 @@ use crate::{Database, Draft, Edited, RowEdit, TableCounts, VersionId};
 
 /// The most requests in one round.
 const ROUND: usize = 256;
+/// How long a thread that was started to lead waits for more requests.
+const LINGER: Duration = Duration::from_millis(50);
 
 /// What a request to edit rows did. It is durable.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +33,11 @@ pub struct Applied {
 }
 
 /// The requests that wait, for each version that has a leader.
-#[derive(Default)]
-pub(crate) struct Queues(Mutex<HashMap<VersionId, VecDeque<Request>>>);
+#[derive(Clone, Default)]
+pub(crate) struct Queues {
+    waiting: Arc<Mutex<HashMap<VersionId, VecDeque<Request>>>>,
+    refilled: Arc<Condvar>,
+}
 
 struct Request {
     db: Database,
@@ -37,7 +45,18 @@ struct Request {
     edits: Vec<RowEdit>,
     /// Whether it is one edit that may share its state.
     shares: bool,
-    reply: mpsc::Sender<Reply>,
+    reply: mpsc::SyncSender<Reply>,
+    /// It comes last, so that the task wakes once the reply has been sent or given up.
+    task: Option<WakeOnDrop>,
+}
+
+struct WakeOnDrop(Arc<Mutex<Waker>>);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        let waker = held(&self.0).clone();
+        waker.wake();
+    }
 }
 
 enum Reply {
@@ -45,15 +64,58 @@ enum Reply {
     Done(Result<Applied>),
 }
 
+fn broken_off() -> Error {
+    Error::new(ErrorKind::Io, "the write was broken off")
+}
+
 /// Passes the lead on, also after a panic.
 struct Lead<'a>(&'a Queues, VersionId);
 
 impl Drop for Lead<'_> {
     fn drop(&mut self) {
-        let mut queues = held(&self.0.0);
-        match queues.get(&self.1).and_then(VecDeque::front) {
-            Some(next) => drop(next.reply.send(Reply::Lead)),
-            None => drop(queues.remove(&self.1)),
+        self.0.appoint(&mut held(&self.0.waiting), self.1);
+    }
+}
+
+impl Queues {
+    fn push(&self, version: VersionId, request: Request) {
+        let mut waiting = held(&self.waiting);
+        let (has_leader, queue) = (waiting.contains_key(&version), waiting.entry(version));
+        let queue = queue.or_default();
+        queue.push_back(request);
+        if !has_leader {
+            self.appoint(&mut waiting, version);
+        } else if queue.len() == 1 {
+            drop(waiting);
+            self.refilled.notify_all();
+        }
+    }
+
+    /// Gives the lead to the first in line. If no thread can be had, the requests are broken off.
+    fn appoint(&self, waiting: &mut HashMap<VersionId, VecDeque<Request>>, version: VersionId) {
+        let is_led = waiting.get(&version).and_then(VecDeque::front).is_some_and(|next| {
+            if next.task.is_none() {
+                return next.reply.send(Reply::Lead).is_ok();
+            }
+            let (queues, thread) =
+                (self.clone(), std::thread::Builder::new().name("rounds".into()));
+            thread.spawn(move || queues.lead_while_busy(version)).is_ok()
+        });
+        if !is_led {
+            waiting.remove(&version);
+        }
+    }
+
+    fn lead_while_busy(&self, version: VersionId) {
+        let _lead = Lead(self, version);
+        let next = || {
+            let idle = |all: &mut HashMap<_, VecDeque<_>>| all[&version].is_empty();
+            let waited = self.refilled.wait_timeout_while(held(&self.waiting), LINGER, idle);
+            let waiting = waited.unwrap_or_else(PoisonError::into_inner).0;
+            waiting[&version].front().map(|request: &Request| request.db.clone())
+        };
+        for db in std::iter::from_fn(next) {
+            db.round(version).into_iter().for_each(Request::answer);
         }
     }
 }
@@ -75,6 +137,41 @@ impl Database {
         Ok(self.request(version, vec![edit], message, true)?.rows.remove(0))
     }
 
+    /// Like [`edit_row`](Self::edit_row), without holding a thread until the edit is durable. It
+    /// is queued at once, and goes ahead even if the future is dropped.
+    pub fn queue_row(
+        &self,
+        version: VersionId,
+        edit: RowEdit,
+        message: &str,
+    ) -> impl Future<Output = Result<Edited>> + Send + use<> {
+        let waker = Arc::new(Mutex::new(Waker::noop().clone()));
+        let replies = self.queue(version, vec![edit], message, true, Some(waker.clone()));
+        std::future::poll_fn(move |context| {
+            held(&waker).clone_from(context.waker());
+            match replies.try_recv() {
+                Ok(Reply::Done(result)) => Poll::Ready(result.map(|mut it| it.rows.remove(0))),
+                Err(mpsc::TryRecvError::Empty) => Poll::Pending,
+                _ => Poll::Ready(Err(broken_off())),
+            }
+        })
+    }
+
+    fn queue(
+        &self,
+        version: VersionId,
+        edits: Vec<RowEdit>,
+        message: &str,
+        shares: bool,
+        task: Option<Arc<Mutex<Waker>>>,
+    ) -> mpsc::Receiver<Reply> {
+        // There is room for the lead and for the answer, so sending never waits.
+        let (reply, replies) = mpsc::sync_channel(2);
+        let (db, message, task) = (self.clone(), message.to_owned(), task.map(WakeOnDrop));
+        self.store.queues.push(version, Request { db, message, edits, shares, reply, task });
+        replies
+    }
+
     fn request(
         &self,
         version: VersionId,
@@ -82,44 +179,38 @@ impl Database {
         message: &str,
         shares: bool,
     ) -> Result<Applied> {
-        let (queues, (reply, replies)) = (&self.store.queues, mpsc::channel());
-        {
-            let mut queues = held(&queues.0);
-            if !queues.contains_key(&version) {
-                let _ = reply.send(Reply::Lead);
+        for reply in self.queue(version, edits, message, shares, None) {
+            if let Reply::Done(result) = reply {
+                return result;
             }
-            let request =
-                Request { db: self.clone(), message: message.to_owned(), edits, shares, reply };
-            queues.entry(version).or_default().push_back(request);
+            let lead = Lead(&self.store.queues, version);
+            let answered = self.round(version);
+            drop(lead);
+            answered.into_iter().for_each(Request::answer);
         }
-        loop {
-            match replies.recv() {
-                Ok(Reply::Done(result)) => return result,
-                Ok(Reply::Lead) => self.lead(Lead(queues, version)),
-                Err(_) => return Err(Error::new(ErrorKind::Io, "the write was broken off")),
-            }
-        }
+        Err(broken_off())
     }
 
-    fn lead(&self, lead: Lead<'_>) {
-        let draft = self.edit_by_id(lead.1);
+    /// Commits what is waiting, and returns the requests that have their answers.
+    fn round(&self, version: VersionId) -> Vec<(Request, Result<Applied>)> {
+        let (draft, waiting) = (self.edit_by_id(version), &self.store.queues.waiting);
         let requests: Vec<Request> = {
-            let mut queues = held(&lead.0.0);
-            let queue = queues.entry(lead.1).or_default();
+            let mut waiting = held(waiting);
+            let queue = waiting.entry(version).or_default();
             queue.drain(..queue.len().min(ROUND)).collect()
         };
         let answers = draft.and_then(|draft| Round::new(draft, &requests).run());
         let answers = answers
             .unwrap_or_else(|error| requests.iter().map(|_| Some(Err(error.copy()))).collect());
-        let (later, answered): (Vec<_>, Vec<_>) =
-            requests.into_iter().zip(answers).partition(|(_, answer)| answer.is_none());
-        for (request, _) in later.into_iter().rev() {
-            held(&lead.0.0).entry(lead.1).or_default().push_front(request);
+        let mut answered = Vec::new();
+        for (request, answer) in requests.into_iter().zip(answers).rev() {
+            match answer {
+                Some(answer) => answered.push((request, answer)),
+                None => held(waiting).entry(version).or_default().push_front(request),
+            }
         }
-        drop(lead);
-        for (request, answer) in answered {
-            answer.into_iter().for_each(|answer| drop(request.reply.send(Reply::Done(answer))));
-        }
+        answered.reverse();
+        answered
     }
 }
 
@@ -214,9 +305,13 @@ impl<'a> Round<'a> {
 }
 
 impl Request {
+    fn answer((request, answer): (Self, Result<Applied>)) {
+        drop(request.reply.send(Reply::Done(answer)));
+    }
+
     fn goes_with(&self, other: &Self) -> bool {
         let same_actor = match (&self.db.actor, &other.db.actor) {
-            (Some(a), Some(b)) => std::sync::Arc::ptr_eq(a, b),
+            (Some(a), Some(b)) => Arc::ptr_eq(a, b),
             (a, b) => a.is_none() && b.is_none(),
         };
         self.shares && other.shares && same_actor && self.message == other.message

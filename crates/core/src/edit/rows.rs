@@ -273,8 +273,12 @@ impl Waiting {
     ) -> Result<(Vec<ArrayRef>, bool, Keys)> {
         let (view, table) = (&self.view, &self.table);
         let columns: Vec<&Column> = view.table.value_columns().collect();
-        let (mut stored, mut differs) = (view.arrays(row, &columns)?, false);
-        let mut key = None;
+        // Once a cell differs, the others that are replaced need not be read.
+        let reader = view.reader(&row.picks)?;
+        let or_stored = |given: Option<ArrayRef>, column: &Column| {
+            given.map_or_else(|| reader.cells(column, column.ty), Ok)
+        };
+        let (mut given, mut differs, mut key) = (vec![None; columns.len()], false, None);
         for (name, value) in cells {
             let column = table.column(name)?;
             if let Some(place) = table.key.iter().position(|&id| id == column.id) {
@@ -291,9 +295,12 @@ impl Waiting {
                 error.in_table(&table.name).at_key(key).in_column(&column.name)
             })?;
             let place = columns.iter().take_while(|other| other.id != column.id).count();
-            differs = differs || cells::distinct(&stored[place], &array, column.ty)?.value(0);
-            stored[place] = array;
+            let old = given[place].replace(array.clone());
+            differs = differs
+                || cells::distinct(&or_stored(old, columns[place])?, &array, column.ty)?.value(0);
         }
+        let stored = given.into_iter().zip(columns).map(|(cell, column)| or_stored(cell, column));
+        let stored = stored.collect::<Result<_>>()?;
         let key = key.map_or_else(|| Ok(row.keys.clone()), |key| Keys::of_values(table, &key))?;
         Ok((stored, differs, key))
     }

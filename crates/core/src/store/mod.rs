@@ -17,7 +17,7 @@ use self::catalog::{Catalog, Listing, Tx, VersionId};
 use self::files::{Files, Lock};
 use self::segment::{Bytes, Interval, Segment, damaged};
 use self::shared::Remote;
-use crate::backend::Shared;
+use crate::backend::{Arrival, Shared};
 use crate::diff::KnownTotals;
 use crate::edit::Queues;
 use crate::environment::Environment;
@@ -60,13 +60,12 @@ impl Store {
     pub fn open_shared(shared: &Shared, environment: Arc<dyn Environment>) -> Result<Arc<Self>> {
         let (catalog, storage) = Catalog::open_shared(shared.server.clone(), environment.clone())?;
         let name = twox_hash::XxHash64::oneshot(0, storage.segments.as_bytes());
-        let (root, bucket) =
-            (shared.cache.join(format!("{name:016x}")), (shared.bucket)(&storage.segments)?);
+        let root = shared.cache.join(format!("{name:016x}"));
         let mut private = std::fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
         private.recursive(true).create(&root).map_err(|cause| Error::io("create", &root, cause))?;
-        let cache = Cache::new(bucket, root.join("cache"), shared.cache_bytes, environment.clone());
+        let cache = Cache::new(shared, storage.segments, root.join("cache"), environment.clone());
         let (_alive, alive) = std::sync::mpsc::channel();
         let remote = Remote {
             _alive,
@@ -196,7 +195,9 @@ impl Store {
         loop {
             let opened = self.catalog.read(|tx| {
                 let open = |listing| self.cached(tx, &listing).map(|segment| (listing, segment));
-                Ok(list(tx)?.into_iter().map(open).collect::<Result<Vec<_>>>())
+                let listings = list(tx)?;
+                self.fetch_tails(&listings)?;
+                Ok(listings.into_iter().map(open).collect::<Result<Vec<_>>>())
             })?;
             match opened {
                 Ok(opened) => {
@@ -207,7 +208,10 @@ impl Store {
                 Err(error) if error.place().file == missing => {
                     return Err(damaged(&missing.unwrap_or_default(), MISSING));
                 }
-                Err(error) => missing = error.place().file.clone(),
+                Err(error) => {
+                    Arrival::renew();
+                    missing = error.place().file.clone();
+                }
             }
         }
     }
@@ -248,6 +252,7 @@ impl Store {
     }
 
     fn remember(&self, opened: &[(Listing, Arc<Segment>)]) {
+        Segment::introduce(opened.iter().map(|(_, segment)| segment));
         let recent = &mut held(&self.open).recent;
         if recent.len() > 4096 {
             recent.clear();

@@ -1,4 +1,4 @@
-//! Uploading and deleting the files of a shared database.
+//! Opening, uploading and deleting the files of a shared database.
 //!
 //! A file is deleted only after it has been loose for the grace period with no process saying that
 //! it uses it. A commit lists an uploaded file only if it has not been doomed meanwhile.
@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result};
 
-use super::cache::Cache;
-use super::catalog::Tx;
-use super::segment::Segment;
+use super::cache::{Cache, ahead};
+use super::catalog::{Listing, Tx};
+use super::segment::{Bytes, Segment};
 use super::{SWEEP_LOCK, Store, held};
 use crate::backend::Server;
 use crate::{Step, parallel};
@@ -30,6 +30,17 @@ pub(crate) struct Remote {
 }
 
 impl Store {
+    /// Fetches, for all the files at once, what opening those that the cache lacks will need.
+    pub(super) fn fetch_tails(&self, listings: &[Listing]) -> Result<()> {
+        let Some(Remote { cache, .. }) = &self.remote else { return Ok(()) };
+        let is_open = |id| held(&self.open).by_id.get(&id).is_some_and(|it| it.strong_count() > 0);
+        let files = listings.iter().filter_map(|it| Some((it, it.file.as_ref()?)));
+        let cold = Vec::from_iter(files.filter(|(it, name)| !is_open(it.id) && !cache.has(name)));
+        ahead(&cold, |(listing, name)| {
+            self.load(listing, Bytes::Cached(cache.open(name, listing.bytes)?)).map(drop)
+        })
+    }
+
     /// Uploads files, and runs the transaction that lists them.
     pub(super) fn commit_shared<T>(
         &self,
@@ -72,7 +83,7 @@ impl Store {
             self.environment
                 .before(Step::SyncSegment)
                 .map_err(|cause| Error::io("upload", &path, cause))?;
-            remote.cache.bucket.put(name, bytes)
+            remote.cache.bucket()?.put(name, bytes)
         };
         parallel::map(files, put).map(drop)
     }
@@ -132,7 +143,7 @@ impl Store {
         }
         let step = self.environment.before(Step::DeleteSegment);
         step.map_err(|cause| Error::io("delete", &remote.cache.address_of(&doomed[0]), cause))?;
-        remote.cache.bucket.delete(&doomed)?;
+        remote.cache.bucket()?.delete(&doomed)?;
         doomed.iter().for_each(|name| remote.cache.evict(name));
         self.catalog.write(|tx| tx.forget_loose(&doomed))
     }

@@ -6,15 +6,18 @@ use std::path::{Path as Name, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use geostrata_model::{Error, ErrorKind, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::http::HttpBuilder;
 use object_store::path::Path;
 use object_store::{
-    Attribute, Attributes, BackoffConfig, ClientConfigKey, Error as Failure, GetOptions,
-    ObjectStore, ObjectStoreExt, PutMode, PutOptions, RetryConfig, UpdateVersion, WriteMultipart,
+    Attribute, Attributes, BackoffConfig, ClientConfigKey, ClientOptions, Error as Failure,
+    GetOptions, HeaderMap, HeaderValue, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+    RetryConfig, UpdateVersion, WriteMultipart,
 };
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::{Access, Document, Files, Partial, require_size};
@@ -24,7 +27,14 @@ use crate::wait::wait;
 const PART_BYTES: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 4;
-const RANGES_AT_ONCE: usize = 32;
+
+/// Bounds the ranges that the whole process waits for, and with them its connections.
+static RANGES: Semaphore = Semaphore::const_new(RANGES_AT_ONCE);
+const RANGES_AT_ONCE: usize = 128;
+
+/// The type of segments, and of the parts of any upload. Left to guess, SeaweedFS stores some of
+/// them compressed, and then unpacks megabytes for each range that is read.
+const OPAQUE: &str = "application/vnd.geostrata";
 
 /// How long one request may take, unless `AWS_TIMEOUT` says otherwise.
 const TIMEOUT: &str = "120s";
@@ -58,6 +68,24 @@ fn retries() -> RetryConfig {
     RetryConfig { backoff, max_retries: 6, retry_timeout: Duration::from_secs(600) }
 }
 
+fn from_environment(access: Access) -> AmazonS3Builder {
+    let builder = AmazonS3Builder::from_env();
+    if access != Access::Signed {
+        return builder;
+    }
+    let mut headers = HeaderMap::new();
+    headers.insert("content-type", HeaderValue::from_static(OPAQUE));
+    // These options replace the ones that were read from the environment.
+    let options = std::env::vars_os().filter_map(|(name, value)| {
+        match name.to_str().filter(|it| it.starts_with("AWS_"))?.to_lowercase().parse() {
+            Ok(AmazonS3ConfigKey::Client(key)) => Some((key, value.into_string().ok()?)),
+            _ => None,
+        }
+    });
+    let start = ClientOptions::new().with_default_headers(headers);
+    builder.with_client_options(options.fold(start, |all, (key, it)| all.with_config(key, it)))
+}
+
 fn unable(
     action: &str,
     address: &str,
@@ -72,7 +100,7 @@ impl Remote {
     pub fn bucket(url: &Url, access: Access) -> Result<Self> {
         let client = AmazonS3ConfigKey::Client;
         // Plain HTTP is only ever used for an endpoint that the user spelled that way.
-        let mut builder = AmazonS3Builder::from_env()
+        let mut builder = from_environment(access)
             .with_bucket_name(url.host_str().unwrap_or_default())
             .with_allow_http(true)
             .with_config(client(ClientConfigKey::Timeout), timeout())
@@ -158,6 +186,7 @@ impl Remote {
 fn attributes(name: &str) -> Attributes {
     let (kind, caching) = match name.rsplit('.').next() {
         Some("parquet") => ("application/vnd.apache.parquet", "max-age=31536000, immutable"),
+        Some("seg") => (OPAQUE, "max-age=31536000, immutable"),
         Some("json") => ("application/json", "no-cache"),
         _ => ("text/markdown; charset=utf-8", "no-cache"),
     };
@@ -210,14 +239,13 @@ impl Files for Remote {
     fn fetch(&self, name: &str, size: u64, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let (key, path) = (self.key(name)?, self.path(name));
         let fetch = async |range: &Range<u64>| {
+            let _turn = RANGES.acquire().await;
             let range = (*range != (0..size)).then(|| range.clone().into());
             let found =
                 self.store.get_opts(&key, GetOptions { range, ..GetOptions::default() }).await?;
             Ok::<_, Failure>((found.meta.size, found.bytes().await?))
         };
-        let found = match wait(
-            stream::iter(ranges).map(fetch).buffered(RANGES_AT_ONCE).try_collect::<Vec<_>>(),
-        ) {
+        let found = match wait(try_join_all(ranges.iter().map(fetch))) {
             Ok(found) => found,
             Err(cause) => {
                 // A file that has been cut short shows only as a range that cannot be had.

@@ -5,26 +5,24 @@
 //! catalog's content, and is also listed in `commits`, where a writer who has lost the connection
 //! looks up whether it committed.
 
-use std::collections::HashMap;
+mod memory;
+
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
-use geostrata_core::backend::{Cell, Purpose, Server, Transaction};
+use geostrata_core::backend::{Arrival, Cell, Purpose, Server, Transaction};
 use geostrata_model::{Error, ErrorKind, Result};
 
+use self::memory::{ANSWER_BYTES, Memory, question};
 use super::cells::{cells_of, numbered, typed};
 use super::pool::{Lent, Pool, held};
 use super::{Address, quoted};
-use crate::wait::wait;
 
 pub(super) const SCHEMA: &str = "geostrata";
 /// How long to wait for a server to come back and say what became of a commit.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// The most that is remembered of one answer, and of all.
-const ANSWER_BYTES: usize = 64 << 10;
-const MEMORY_BYTES: usize = 16 << 20;
 
 const READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT stamp FROM turn";
 /// A writer that stalls with the turn is thrown out, so that it cannot stop the others for long.
@@ -39,15 +37,7 @@ const OWN_TABLES: &str = "CREATE TABLE turn (stamp uuid NOT NULL);
 
 pub(crate) struct Catalog {
     pool: Arc<Pool>,
-    known: Mutex<Known>,
-}
-
-/// Answers that hold for as long as the catalog has this stamp.
-#[derive(Default)]
-struct Known {
-    stamp: String,
-    answers: HashMap<String, Arc<[Vec<Cell>]>>,
-    bytes: usize,
+    memory: Memory,
 }
 
 impl Catalog {
@@ -65,7 +55,15 @@ impl Catalog {
             ));
         }
         let address = Address::parse(&format!("{start}?{}", others.join("&")))?;
-        Ok(Self { pool: Arc::new(Pool::new(address, schema.to_owned())), known: Mutex::default() })
+        Ok(Self {
+            pool: Arc::new(Pool::new(address, schema.to_owned())),
+            memory: Memory::default(),
+        })
+    }
+
+    fn no_turn(&self) -> Error {
+        let error = Error::new(ErrorKind::Damaged, "the table turn has no row");
+        error.in_file(self.address().as_ref())
     }
 
     /// Whether the transaction with this stamp committed.
@@ -103,9 +101,7 @@ impl Server for Catalog {
 
     fn exists(&self) -> Result<bool> {
         let ask = format!("SELECT to_regclass('{}.turn')", quoted(&self.pool.schema));
-        let (connection, table) = self.pool.lend(true, &ask, "")?;
-        held(&connection.undo).take();
-        Ok(table.is_some())
+        Ok(self.pool.lend(true, &ask, "")?.1.is_some())
     }
 
     fn begin(&self, purpose: Purpose) -> Result<Box<dyn Transaction + '_>> {
@@ -122,21 +118,28 @@ impl Server for Catalog {
                 )
             }
         };
-        let (connection, stamp) = self.pool.lend(purpose == Purpose::Read, &start, "ROLLBACK")?;
-        let no_turn = || {
-            Error::new(ErrorKind::Damaged, "the table turn has no row")
-                .in_file(self.address().as_ref())
-        };
-        let stamp = stamp.ok_or_else(no_turn)?;
-        if purpose == Purpose::Read {
-            let mut known = held(&self.known);
-            if known.stamp != stamp || known.bytes > MEMORY_BYTES {
-                *known = Known { stamp: stamp.clone(), ..Known::default() };
+        let (connection, stamp) = match self.pool.lend(purpose == Purpose::Read, &start, "ROLLBACK")
+        {
+            // Of two who create it at once, the second waits for the first and then fails.
+            Err(_) if purpose == Purpose::Create && self.exists()? => {
+                let taken = Error::refused("there is a database here already");
+                return Err(taken.in_file(self.address().as_ref()));
             }
+            begun => begun?,
+        };
+        let stamp = stamp.ok_or_else(|| self.no_turn())?;
+        if purpose == Purpose::Read {
+            self.memory.saw(&stamp);
         } else if stamp.ends_with("000") {
             connection.ask("DELETE FROM commits WHERE made < now() - interval '1 hour'")?;
         }
         Ok(Box::new(Open { catalog: self, connection, stamp, purpose }))
+    }
+
+    fn recall(&self, arrival: Arrival) -> Result<Box<dyn Transaction + '_>> {
+        let look =
+            || self.pool.lend(true, "SELECT stamp FROM turn", "")?.1.ok_or_else(|| self.no_turn());
+        Ok(Box::new(self.memory.recall(arrival, look)?))
     }
 
     fn lock(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Send + Sync>>> {
@@ -148,6 +151,8 @@ impl Server for Catalog {
         };
         let (connection, taken) =
             self.pool.lend(false, &take, "SELECT pg_advisory_unlock_all()")?;
+        // Whoever had the lock may have written.
+        self.memory.doubt();
         Ok((taken.as_deref() == Some("t")).then(|| Box::new(Held(connection)) as _))
     }
 }
@@ -169,6 +174,14 @@ struct Open<'a> {
     purpose: Purpose,
 }
 
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if self.purpose != Purpose::Read {
+            self.catalog.memory.doubt();
+        }
+    }
+}
+
 impl Open<'_> {
     fn query(
         &self,
@@ -177,11 +190,10 @@ impl Open<'_> {
         visit: &mut dyn FnMut(Vec<Cell>) -> Result<()>,
     ) -> Result<usize> {
         let (sql, failed) = (numbered(sql), |cause| self.connection.failed(cause));
-        let rows =
-            wait(self.connection.client().query_typed_raw(&sql, parameters.iter().map(typed)));
-        let mut rows = pin!(rows.map_err(failed)?);
+        let rows = self.connection.client().query_typed_raw(&sql, parameters.iter().map(typed));
+        let mut rows = pin!(self.connection.wait(rows)?);
         // `visit` may itself wait for the network, so it runs between the waits.
-        while let Some(row) = wait(rows.try_next()).map_err(failed)? {
+        while let Some(row) = self.connection.wait(rows.try_next())? {
             visit(cells_of(&row).map_err(failed)?)?;
         }
         Ok(rows.rows_affected().unwrap_or_default() as usize)
@@ -211,10 +223,8 @@ impl Transaction for Open<'_> {
         if self.purpose != Purpose::Read {
             return self.query(sql, parameters, &mut |row| visit(&row)).map(drop);
         }
-        let (question, known) = (format!("{sql}{parameters:?}"), || {
-            Some(held(&self.catalog.known)).filter(|it| it.stamp == self.stamp)
-        });
-        if let Some(rows) = known().and_then(|known| known.answers.get(&question).cloned()) {
+        let (question, memory) = (question(sql, parameters), &self.catalog.memory);
+        if let Some(rows) = memory.answer(&self.stamp, &question) {
             return rows.iter().try_for_each(|row| visit(row));
         }
         let (mut rows, mut bytes) = (Vec::new(), question.len());
@@ -222,9 +232,8 @@ impl Transaction for Open<'_> {
             bytes += row.iter().map(size).sum::<usize>();
             visit(&row).map(|()| rows.extend((bytes <= ANSWER_BYTES).then_some(row)))
         })?;
-        if let Some(mut known) = known().filter(|_| bytes <= ANSWER_BYTES) {
-            known.bytes += bytes;
-            known.answers.insert(question, rows.into());
+        if bytes <= ANSWER_BYTES {
+            memory.keep(&self.stamp, question, rows, bytes);
         }
         Ok(())
     }

@@ -49,6 +49,11 @@ pub fn failure(error: tokio_postgres::Error) -> Error {
 
 /// Connects to the first of an address's hosts that will have it. The current runtime drives the connection.
 pub async fn connect(address: &Address) -> Result<Client> {
+    reach(address, &mut false).await
+}
+
+/// Like [`connect`]. If a server itself turns the connection down, that is noted in `answered`.
+pub(super) async fn reach(address: &Address, answered: &mut bool) -> Result<Client> {
     let seconds = address.get("connect_timeout").map_or(Ok(CONNECT_SECONDS), str::parse);
     let patience = match seconds.map_err(|_| Error::invalid("connect_timeout is not a number"))? {
         0 => Duration::MAX,
@@ -68,6 +73,7 @@ pub async fn connect(address: &Address) -> Result<Client> {
                 Ok(Err(error)) => {
                     let unwelcome = Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
                     let other_way_may_do = is_tls(&error) || error.code() == unwelcome;
+                    *answered |= error.code().is_some();
                     last = Some(failure(error));
                     if !other_way_may_do {
                         break;

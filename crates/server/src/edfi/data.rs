@@ -5,7 +5,7 @@ use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use geostrata_edfi::{Address, Api, Listing, POSITION_HEADER};
+use geostrata_edfi::{Address, Api, Listing, POSITION_HEADER, Written};
 use geostrata_model::{Result, StateId};
 use serde_json::json;
 
@@ -50,9 +50,11 @@ async fn read_changes(
 }
 
 /// `edit` is also given the stamp that `If-Match` asks for.
-async fn write(
+async fn write<W: Future<Output = Result<Written>> + Send + 'static>(
     call: Call,
-    edit: impl FnOnce(&Call, Api<'_>, Option<StateId>) -> Result<Response> + Send + 'static,
+    body: Bytes,
+    edit: impl FnOnce(Api<'_>, &[u8], Option<StateId>) -> Result<W> + Send + 'static,
+    answer: impl FnOnce(Written) -> Response,
 ) -> Reply {
     if wants_snapshot(&call) {
         let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "a snapshot cannot be changed");
@@ -60,14 +62,16 @@ async fn write(
         response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET"));
         return Ok(response);
     }
-    call.run(|call| {
+    let method = call.method.clone();
+    let written = call.queue(body.len(), move |call| {
         let tag = call.headers.get(header::IF_MATCH).filter(|tag| *tag != "*");
         // No row has the stamp of the empty database, so a tag that is not ours never matches.
         let expect = tag.map(|tag| tag.to_str().ok().and_then(stamp_of).unwrap_or(StateId::EMPTY));
-        let api = Api::new(&call.session, &call.reference, settings(call))?;
-        Ok(edit(call, api, expect).unwrap_or_else(|error| refusal(error, &call.method)))
-    })
-    .await
+        let writing =
+            edit(Api::new(&call.session, &call.reference, settings(call))?, &body, expect);
+        Ok(async { writing?.await })
+    });
+    Ok(written.await?.map_or_else(|error| refusal(error, &method), answer))
 }
 
 fn stamp_of(tag: &str) -> Option<StateId> {
@@ -123,26 +127,21 @@ pub(super) async fn document(call: Call, Path(item): Path<Item>) -> Reply {
 }
 
 pub(super) async fn post(call: Call, Path(at): Path<Address>, body: Bytes) -> Reply {
-    write(call, move |call, api, expect| {
-        let written = api.post(&at, &body, expect)?;
+    let base = call.base.clone();
+    let answer = |written: Written| {
         let status = if written.created { StatusCode::CREATED } else { StatusCode::OK };
-        let location = [(header::LOCATION, format!("{}/data/v3{}", call.base, written.path))];
-        Ok((status, location, etag(written.stamp)).into_response())
-    })
-    .await
+        let location = [(header::LOCATION, format!("{base}/data/v3{}", written.path))];
+        (status, location, etag(written.stamp)).into_response()
+    };
+    write(call, body, move |api, body, expect| api.post(&at, body, expect), answer).await
 }
 
-pub(super) async fn put(call: Call, Path(item): Path<Item>, body: Bytes) -> Reply {
-    write(call, move |_, api, expect| {
-        let written = api.put(&item.address, &item.id, &body, expect)?;
-        Ok((StatusCode::NO_CONTENT, etag(written.stamp)).into_response())
-    })
-    .await
+pub(super) async fn put(call: Call, Path(Item { address, id }): Path<Item>, body: Bytes) -> Reply {
+    let answer = |written: Written| (StatusCode::NO_CONTENT, etag(written.stamp)).into_response();
+    write(call, body, move |api, body, expect| api.put(&address, &id, body, expect), answer).await
 }
 
-pub(super) async fn delete(call: Call, Path(item): Path<Item>) -> Reply {
-    write(call, move |_, api, expect| {
-        api.delete(&item.address, &item.id, expect).map(|()| StatusCode::NO_CONTENT.into_response())
-    })
-    .await
+pub(super) async fn delete(call: Call, Path(Item { address, id }): Path<Item>) -> Reply {
+    let answer = |_| StatusCode::NO_CONTENT.into_response();
+    write(call, Bytes::new(), move |api, _, expect| api.delete(&address, &id, expect), answer).await
 }

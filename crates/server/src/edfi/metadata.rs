@@ -5,6 +5,7 @@ use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use geostrata_access::Role;
+use geostrata_core::backend::Arrival;
 use geostrata_edfi::{Component, Metadata};
 
 use super::settings;
@@ -34,7 +35,7 @@ async fn describe(
             return Err(Problem::stranger().with("hint", hint));
         }
     };
-    let call = Call { session, visit };
+    let call = Call { session, visit, arrival: Arrival::now() };
     call.run(|call| answer(call, Metadata::new(call.session.clone(), &call.reference)?)).await
 }
 

@@ -15,7 +15,8 @@ use crate::{Limits, Problem};
 pub(crate) struct Turns {
     reads: Arc<Semaphore>,
     writes: Arc<Semaphore>,
-    all: usize,
+    most_reads: usize,
+    most_writes: usize,
     time: Duration,
 }
 
@@ -30,11 +31,23 @@ impl Drop for SetOnDrop {
 impl Turns {
     pub fn new(limits: &Limits) -> Self {
         let [reads, writes] = [limits.reads, limits.writes].map(Semaphore::new).map(Arc::new);
-        Self { reads, writes, all: limits.reads + limits.writes, time: limits.time }
+        Self {
+            reads,
+            writes,
+            most_reads: limits.reads,
+            most_writes: limits.writes,
+            time: limits.time,
+        }
     }
 
     pub fn are_free(&self) -> bool {
-        self.reads.available_permits() + self.writes.available_permits() == self.all
+        self.reads.available_permits() == self.most_reads
+            && self.writes.available_permits() == self.most_writes
+    }
+
+    /// Waits for the writes that are under way.
+    pub async fn written(&self) {
+        drop(self.writes.acquire_many(self.most_writes as u32).await);
     }
 
     /// Work that is given up when the time is over, or when this future is dropped.
@@ -57,11 +70,30 @@ impl Turns {
         &self,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let turn = timeout(self.time, take(&self.writes)).await.map_err(|_| {
+        block(self.write_turn().await?, work).await
+    }
+
+    /// Like [`write`](Self::write), for work that needs no thread once it has been started.
+    pub async fn queue<W: Future<Output: Send> + Send + 'static>(
+        &self,
+        is_brief: bool,
+        start: impl FnOnce() -> Result<W, Problem> + Send + 'static,
+    ) -> Result<W::Output, Problem> {
+        let turn = self.write_turn().await?;
+        // As a task of its own, it keeps its turn when its client has left.
+        let done = tokio::spawn(async move {
+            let _turn = turn;
+            let writing = if is_brief { start() } else { block((), start).await };
+            Ok(writing?.await)
+        });
+        done.await.map_err(|error| Problem::failed(error.to_string()))?
+    }
+
+    async fn write_turn(&self) -> Result<OwnedSemaphorePermit, Problem> {
+        timeout(self.time, take(&self.writes)).await.map_err(|_| {
             let detail = "too many writes are under way; nothing was changed";
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).with("hint", "try again")
-        })?;
-        block(turn, work).await
+        })
     }
 }
 
@@ -70,7 +102,7 @@ async fn take(queue: &Arc<Semaphore>) -> OwnedSemaphorePermit {
 }
 
 async fn block<T: Send + 'static>(
-    turn: OwnedSemaphorePermit,
+    turn: impl Send + 'static,
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     let done = tokio::task::spawn_blocking(move || {
