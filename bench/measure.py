@@ -26,7 +26,7 @@ class Result:
     peak_rss: int | None = None
     peak_heap: int | None = None
     baseline: float | None = None
-    """What an `AtMost` goal compares the value with."""
+    """What an `AtMost` goal compares the value with, or else its floor."""
 
     def against(self, baseline: float) -> "Result":
         return replace(self, baseline=baseline)

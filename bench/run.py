@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import platform
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -15,14 +14,14 @@ from pathlib import Path
 
 import jobs
 import measure
+from build import TARGET, build
 from data.workload import FULL_ROWS, Workload
 from measure import BenchmarkError, Result
 from peers import PEERS, Peer
-from report import Row, markdown
+from report import Row, markdown, rankings
 from suite import Context, Job, Suite
 
 HERE = Path(__file__).resolve().parent
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target")).resolve()
 
 
 def arguments() -> argparse.Namespace:
@@ -47,23 +46,20 @@ def arguments() -> argparse.Namespace:
     return args
 
 
-def choose(patterns: Sequence[str] | None, usual: Sequence[Suite]) -> list[Job]:
-    if patterns is None:
+def choose(args: argparse.Namespace) -> list[Job]:
+    if args.only is None:
+        if args.rows > FULL_ROWS and not args.shapes:
+            return jobs.LARGE
+        usual = jobs.SHAPES if args.shapes else jobs.STANDARD
         return [job for suite in usual for job in suite.jobs]
     known = [(suite.name, job) for suite in jobs.STANDARD + jobs.SHAPES for job in suite.jobs]
     chosen: set[Job] = set()
-    for pattern in patterns:
+    for pattern in args.only:
         matches = {job for suite, job in known if suite == pattern or fnmatch(job.name, pattern)}
         if not matches:
             raise BenchmarkError(f"no job or suite is called {pattern}; see --list")
         chosen |= matches
     return [job for _, job in known if job in chosen]
-
-
-def build() -> Path:
-    command = ["cargo", "build", "--release", "--lib", "--bin", "strata", "--example", "bench"]
-    subprocess.run(command, cwd=HERE.parent, check=True)
-    return TARGET / "release"
 
 
 @contextmanager
@@ -129,10 +125,11 @@ def main() -> None:
             print(f"{suite.name}: {' '.join(job.name for job in suite.jobs)}")
         return
     earlier = json.loads(args.against.read_text())["jobs"] if args.against else []
-    rows = run_all(choose(args.only, jobs.SHAPES if args.shapes else jobs.STANDARD), args)
+    rows = run_all(choose(args), args)
     cores = len(os.sched_getaffinity(0))
     print(f"{args.rows:,} rows, best of {args.repeat}, {cores} cores ({platform.machine()})\n")
-    print(markdown(rows, {record["job"]: record["value"] for record in earlier}))
+    before = {record["job"]: record["value"] for record in earlier}
+    print(markdown(rows, before), *rankings(rows), sep="\n\n")
     settings = {"rows": args.rows, "changed": args.changed, "repeat": args.repeat, "cores": cores}
     path = args.json or args.work / "results.json"
     path.write_text(json.dumps(settings | {"jobs": [row.record() for row in rows]}, indent=2))
@@ -142,5 +139,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as error:
+    except (BenchmarkError, OSError) as error:
         sys.exit(f"error: {error}")

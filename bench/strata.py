@@ -1,6 +1,7 @@
 """Driving the `strata` binary, and checking what it reports and writes."""
 
 import base64
+import copy
 import json
 import sqlite3
 import subprocess
@@ -37,6 +38,13 @@ class Strata:
             [self.binaries / "strata", *words, "--db", self.address, "--json"], status
         )
         return result, json.loads(printed)
+
+    def copy(self, db: Path) -> "Strata":
+        """A backup, which is a database of its own."""
+        self.command("backup", db)
+        other = copy.copy(self)
+        other.db = other.address = db
+        return other
 
     def library(self, task: str, **values: int | str) -> tuple[Result, float]:
         """Runs a task of the `bench` example, which reports the seconds that it took."""
@@ -89,7 +97,7 @@ class Strata:
         references = f"default@{before.state}", f"default@{after.state}"
         result, report = self.command("diff", *references, "--out", out)
         _expect_counts("diff", report, edits.inserted, edits.updated)
-        _expect_rows(out, edits.inserted + edits.updated)
+        expect_rows(out, edits.inserted + edits.updated)
         return result
 
     def export(
@@ -97,7 +105,7 @@ class Strata:
     ) -> Result:
         bbox = ["--bbox", ",".join(map(str, extent))] if extent else []
         result, _ = self.command("export", table, out, "--at", at, *bbox)
-        _expect_rows(out, rows)
+        expect_rows(out, rows)
         return result
 
 
@@ -106,7 +114,7 @@ def _expect_counts(what: str, report: dict[str, Any], inserted: int, updated: in
     expect(what, {name: report[name] for name in counts}, counts)
 
 
-def _expect_rows(path: Path, rows: int) -> None:
+def expect_rows(path: Path, rows: int) -> None:
     """Counts a file's rows with another reader, and deletes it."""
     if path.suffix == ".parquet":
         found = pq.read_metadata(path).num_rows

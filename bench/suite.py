@@ -1,10 +1,11 @@
 """What a job is, and what it is run with."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data.workload import FULL_ROWS, Workload
+from floor import Floor
 from measure import Result
 from strata import Strata
 
@@ -31,9 +32,16 @@ class Under:
     seconds: float
 
 
+SMALL_COMMAND = Under(0.02)
+"""The goal of any command on a small database."""
+
+
 @dataclass(frozen=True)
 class Job:
-    """A row of the report. Peers report their figures under the same name."""
+    """A row of the report. Peers report their figures under the same name.
+
+    A job without a goal is compared with its result's baseline, which is its floor.
+    """
 
     name: str
     title: str
@@ -58,6 +66,21 @@ class Context:
 
     def database(self, name: str) -> Strata:
         return Strata(self.binaries, self.scratch / name)
+
+    def with_parcels(self) -> Strata:
+        """A database that has the workload's table."""
+        strata, options = self.database("db"), ("--table", "parcels", "--key", "parcel_id")
+        strata.import_file(self.workload.parquet(), self.workload.rows, *options)
+        return strata
+
+    def floored(self, result: Result, read: float, written: float = 0) -> Result:
+        """A command's result, against the floor of reading and writing so many bytes."""
+        return Floor.of_commands(self.binaries, self.scratch).under(result, read, written)
+
+    def within(self, name: str, workload: Workload) -> "Context":
+        """A folder of its own, for work on another table."""
+        (self.scratch / name).mkdir()
+        return replace(self, workload=workload, scratch=self.scratch / name)
 
     def scaled(self, full: int, least: int) -> int:
         """A count that shrinks with a smaller table, and does not grow with a larger one."""

@@ -17,7 +17,7 @@ CORNER = np.array([480_000.0, 5_440_000.0])
 CELL_METRES = 30.0
 WINDOW_CELLS = 34
 
-_LAND_USES = ["agricultural", "commercial", "industrial", "park", "residential", "vacant"]
+LAND_USES = ["agricultural", "commercial", "industrial", "park", "residential", "vacant"]
 _STREETS = ["Alder", "Granville", "Mill", "Marine", "Rivière", "Prince Albert", "Knight", "D'Arcy"]
 
 
@@ -98,7 +98,7 @@ def parcels(rng: np.random.Generator, keys: Integers, grid: Grid) -> pa.Table:
         "apn": joined("-", book, digits(100, 1_000), digits(1_000, 10_000)),
         "owner": joined(" ", "Owner", digits(1, 2_000_000)),
         "address": joined(" ", digits(1, 20_000), one_of(_STREETS), one_of(["Ave", "Rd", "St"])),
-        "land_use": one_of(_LAND_USES),
+        "land_use": one_of(LAND_USES),
         "area_m2": rng.integers(25_000, 65_000, count) / 100,
         "assessed_value": rng.integers(50_000, 5_000_000, count),
         "year_built": pa.array(years, mask=rng.integers(5, size=count) == 0),

@@ -61,6 +61,14 @@ class Workload:
     def grid(self) -> Grid:
         return Grid(self.rows + sum(self._updates().values()) // 10)
 
+    def small(self) -> "Workload":
+        return Workload(self.cache, rows=1_000, changed=10)
+
+    def part(self, divisor: int) -> "Workload":
+        """A share of the usual table, for slow jobs. It does not grow with a larger one."""
+        rows = max(min(self.rows, FULL_ROWS) // divisor, 1_000)
+        return Workload(self.cache, rows, rows // 100)
+
     def prepare(self) -> None:
         """Generates the Parquet files now, for a process that can only read them."""
         self.parquet()

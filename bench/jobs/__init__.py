@@ -4,7 +4,10 @@ import postgres
 from jobs import (
     aged,
     edfi,
+    exchange,
+    formats,
     geopackage,
+    interfaces,
     lifecycle,
     loads,
     ogc,
@@ -13,15 +16,19 @@ from jobs import (
     python,
     shapes,
     shared,
-    small,
     sql,
     tiles,
 )
 
-STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, small.SUITE, aged.SUITE, publish.SUITE]
+STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, aged.SUITE, publish.SUITE]
 STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, python.SUITE]
+STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES]
 if postgres.URL:
     STANDARD.append(postgis.SUITE)
 if postgres.URL and shared.S3:
     STANDARD.append(shared.SUITE)
 SHAPES = shapes.SUITES
+
+LARGE = [job for suite in (lifecycle.SUITE, publish.SUITE, sql.SUITE) for job in suite.jobs]
+"""What runs by default on more than the usual rows. The others keep further copies of the table."""
+LARGE = [job for job in LARGE if job.name != "disk_import"]

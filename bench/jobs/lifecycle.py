@@ -38,8 +38,8 @@ def _run(context: Context) -> Results:
     process, seconds = strata.library("edit", rows=workload.rows, states=SINGLE_EDITS)
     yield "edit_one", replace(process, value=seconds / SINGLE_EDITS, cpu_seconds=None)
 
-    yield "compress", strata.command("compress")[0]
     changed = sum(edits.row_bytes() for edits in (a, b, big))
+    yield "compress", context.floored(strata.command("compress")[0], 2 * changed, 2 * changed)
     yield "disk_growth", Result(disk(strata.db) - first_size, "bytes", baseline=changed)
 
 

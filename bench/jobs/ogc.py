@@ -4,12 +4,9 @@ import extents
 from measure import Result
 from suite import Context, Faster, Job, Results, Suite
 
-TABLE = "--table", "parcels"
-
 
 def _run(context: Context) -> Results:
-    workload, strata = context.workload, context.database("db")
-    strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
+    workload, strata = context.workload, context.with_parcels()
     with strata.serving() as (url, headers):
         figures = list(extents.seconds_each(workload, context.scratch, url, "/ogc", headers))
     for job, seconds in figures:

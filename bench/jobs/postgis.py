@@ -1,15 +1,14 @@
 """Keeping a replica in PostGIS."""
 
 import postgres
-from measure import expect
+from measure import disk, expect
 from suite import Context, Faster, Job, Results, Suite, Under
 
 TABLE = "--table", "parcels"
 
 
 def _run(context: Context) -> Results:
-    workload, strata = context.workload, context.database("db")
-    strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
+    workload, strata = context.workload, context.with_parcels()
     with postgres.database() as url:
         result, _ = strata.command("sync", url)
         expect("rows in PostGIS", postgres.settle(url), workload.rows)
@@ -22,7 +21,8 @@ def _run(context: Context) -> Results:
         expect("rows in PostGIS", postgres.settle(url), workload.rows + edits.inserted)
         yield "sync_1pct", result
         yield "sync_nothing", strata.command("sync", url)[0]
-        yield "sync_verify", strata.command("sync", url, "--verify")[0]
+        verified, _ = strata.command("sync", url, "--verify")
+        yield "sync_verify", context.floored(verified, 2 * disk(strata.db))
 
 
 SUITE = Suite(

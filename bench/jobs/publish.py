@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from measure import Result, expect
+from measure import Result, disk, expect
 from peers.common import seconds
 from peers.duck import connect
 from suite import AtMost, Context, Faster, Job, Results, Suite, Under
@@ -42,13 +42,14 @@ def _run(context: Context) -> Results:
         return result, Result(report["bytes_read"], "bytes", baseline=report["bytes_published"])
 
     strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
-    yield "publish_first", publish(workload.rows)[0]
+    yield "publish_first", context.floored(publish(workload.rows)[0], disk(strata.db), disk(folder))
     a, big = workload.edits("a"), workload.edits("big")
     strata.load_edits(a, *TABLE)
     delta, past = publish(a.inserted + a.updated)
     yield "publish_1pct", delta
     strata.load_edits(big, *TABLE)
-    yield "publish_20pct", publish(big.inserted + big.updated)[0]
+    size = big.path.stat().st_size
+    yield "publish_20pct", context.floored(publish(big.inserted + big.updated)[0], size, size)
 
     rows, bbox = workload.rows + a.inserted, ",".join(map(str, workload.grid.window))
     inside = workload.window_rows(rows)

@@ -1,11 +1,11 @@
 """The Python package on a past state. Each job is timed inside `in_python.py`."""
 
 import json
-import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+from build import python_package
 from measure import expect, run
 from suite import Context, Faster, Job, Results, Suite, Under
 
@@ -14,17 +14,12 @@ BENCH = Path(__file__).resolve().parent.parent
 
 
 def _run(context: Context) -> Results:
-    workload, strata = context.workload, context.database("db")
-    strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
+    workload, strata = context.workload, context.with_parcels()
     past = f"default@{strata.load_edits(workload.edits('a'), *TABLE).state}"
     strata.load_edits(workload.edits("big"), *TABLE)
     rows = strata.command("table", "show", "parcels", "--at", past)[1]["rows"]
 
-    # The package of this very build, whatever is installed.
-    package = shutil.copytree(
-        BENCH.parent / "crates/python/geostrata", context.scratch / "geostrata"
-    )
-    (package / "_native.abi3.so").symlink_to(context.binaries / "libgeostrata_python.so")
+    python_package(context.binaries, context.scratch)
     window = map(str, workload.grid.window)
     script = [sys.executable, str(BENCH / "in_python.py"), str(context.scratch), past, *window]
     for job in "python_arrow", "python_key", "python_extent":

@@ -15,23 +15,29 @@ def _one_table(shape: Shape, context: Context) -> Results:
     workload = Workload(context.workload.cache, rows, max(rows // 100, 1), shape)
     strata, edits, out = context.database("db"), workload.edits("a"), context.scratch / "o.parquet"
     imported = strata.import_file(workload.parquet(), rows, "--table", "t", "--key", shape.key)
-    yield f"{shape.name}_import", imported.result
+    size, change = workload.parquet().stat().st_size, edits.path.stat().st_size
+    yield f"{shape.name}_import", context.floored(imported.result, size, size)
     loaded = strata.load_edits(edits, "--table", "t")
-    yield f"{shape.name}_change", loaded.result
-    yield f"{shape.name}_diff", strata.diff(imported, loaded, edits, out)
-    yield f"{shape.name}_export", strata.export("t", out, rows + edits.inserted)
+    yield f"{shape.name}_change", context.floored(loaded.result, change, change)
+    compared = strata.diff(imported, loaded, edits, out)
+    yield f"{shape.name}_diff", context.floored(compared, 2 * change, change)
+    exported = strata.export("t", out, rows + edits.inserted)
+    yield f"{shape.name}_export", context.floored(exported, size, size)
 
 
 def _many_tables(context: Context) -> Results:
     count, strata = context.scaled(500, least=5), context.database("db")
     tables, edits = small_tables(context.workload.cache, count)
     imported = strata.import_file(tables, count * SMALL_TABLE_ROWS, "--key", "parcel_id")
-    yield "tables_import", imported.result
+    size = tables.stat().st_size
+    yield "tables_import", context.floored(imported.result, size, size)
     loaded = strata.load_edits(edits)
-    yield "tables_change", loaded.result
-    yield "tables_diff", strata.diff(imported, loaded, edits, context.scratch / "diff.gpkg")
+    yield "tables_change", context.floored(loaded.result, edits.path.stat().st_size, size / 100)
+    compared = strata.diff(imported, loaded, edits, context.scratch / "diff.gpkg")
+    yield "tables_diff", context.floored(compared, size / 50, edits.path.stat().st_size)
     rows = SMALL_TABLE_ROWS + edits.inserted // count
-    yield "tables_export", strata.export("table_0", context.scratch / "one.parquet", rows)
+    exported = strata.export("table_0", context.scratch / "one.parquet", rows)
+    yield "tables_export", context.floored(exported, size / count, size / count)
 
 
 def _suite(name: str, title: str, run: Callable[[Context], Results]) -> Suite:

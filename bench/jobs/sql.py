@@ -28,8 +28,7 @@ def _expected(context: Context, query: str) -> list[list[str]]:
 
 
 def _run(context: Context) -> Results:
-    workload, strata = context.workload, context.database("db")
-    strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
+    workload, strata = context.workload, context.with_parcels()
     past = f'"parcels@default@{strata.load_edits(workload.edits("a"), *TABLE).state}"'
     strata.load_edits(workload.edits("big"), *TABLE)
     for job, query in QUERIES.items():

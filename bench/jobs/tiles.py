@@ -29,8 +29,7 @@ def _middle(bounds: list[float], zoom: int) -> str:
 
 
 def _run(context: Context) -> Results:
-    workload, strata = context.workload, context.database("db")
-    strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
+    workload, strata = context.workload, context.with_parcels()
     for name in "a", "b", "big":
         strata.load_edits(workload.edits(name), *TABLE)
     with strata.serving() as (host, headers):

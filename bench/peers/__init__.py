@@ -7,6 +7,7 @@ the peer's own process imports it.
 import os
 from dataclasses import dataclass
 
+from file_formats import FORMATS
 from questions import QUERIES
 
 PYGEOAPI = os.environ.get("STRATA_BENCH_PYGEOAPI")
@@ -26,6 +27,7 @@ def _peer(module: str, title: str, *jobs: str) -> Peer:
 
 _WRITES = "import_parquet", "disk_import", "load_1pct", "load_20pct", "edit_one"
 _EXTRACTS = "extract_whole", "extract_extent", "published_sql"
+_FORMATS = [f"{way}_{form.suffix}" for form in FORMATS for way in ("export", "import")]
 
 PEERS = [
     _peer("ducklake", "DuckLake", *_WRITES, "diff_1pct", "past_parquet", "past_extent", *QUERIES),
@@ -34,6 +36,8 @@ PEERS = [
     _peer("dolt", "DoltLite", *_WRITES, "diff_1pct", "reconcile_post"),
     _peer("geodiff", "geodiff", "diff_1pct", "reconcile_post"),
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg", "python_arrow"),
+    _peer("gdal_formats", "GDAL", *_FORMATS),
+    _peer("duckdb_spatial", "DuckDB", "reproject"),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
 if os.environ.get("STRATA_TEST_POSTGRES"):
