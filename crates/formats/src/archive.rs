@@ -62,7 +62,9 @@ pub(crate) struct Entry {
     index: usize,
     /// A relative path that stays inside the archive's folder.
     pub(crate) path: PathBuf,
-    size: u64,
+    pub(crate) size: u64,
+    /// Its size in the archive.
+    pub(crate) packed: u64,
 }
 
 pub(crate) struct Archive(ZipArchive<BufReader<File>>);
@@ -107,7 +109,12 @@ impl Archive {
                 return Err(refuse("is encrypted", "zip the files again without a password"));
             }
             budget.spend(0, entry.size())?;
-            entries.push(Entry { index, path, size: entry.size() });
+            entries.push(Entry {
+                index,
+                path,
+                size: entry.size(),
+                packed: entry.compressed_size(),
+            });
         }
         Ok(entries)
     }

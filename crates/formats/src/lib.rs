@@ -8,6 +8,7 @@ mod flatgeobuf;
 mod format;
 mod geojson;
 mod gpkg;
+mod guard;
 mod layer;
 mod ogr;
 pub mod package;

@@ -49,9 +49,17 @@ impl Field {
 
     /// `wanted`, or if one of `taken` has that name, the first free one of `wanted_2`, `wanted_3` and so on.
     pub fn free_name<'a>(wanted: &str, taken: impl Iterator<Item = &'a Self> + Clone) -> String {
-        let mut names =
-            (1..).map(|n| if n == 1 { wanted.to_owned() } else { format!("{wanted}_{n}") });
-        names.find(|name| !taken.clone().any(|field| field.is_named(name))).unwrap_or_default()
+        if !taken.clone().any(|field| field.is_named(wanted)) {
+            return wanted.to_owned();
+        }
+        // One pass over them, or thousands of columns with one name would take hours.
+        let suffixes = taken.filter_map(|field| field.name.rsplit_once('_'));
+        let used: std::collections::HashSet<&str> = suffixes
+            .filter(|(stem, _)| same_name(stem, wanted))
+            .map(|(_, number)| number)
+            .collect();
+        let free = (2usize..).find(|&number| !used.contains(itoa::Buffer::new().format(number)));
+        format!("{wanted}_{}", free.unwrap_or_default())
     }
 
     /// The coordinate system of a geometry field, if it is known.

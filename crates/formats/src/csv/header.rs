@@ -66,8 +66,8 @@ impl Sample {
                 cells[1..].iter().all(|cell| !cell.is_quoted() && cell.text(text).starts_with(' '));
             // Quotes that only some cells have are there to keep something, such as spaces.
             let cells = cells.iter().map(|cell| match cell.is_quoted() && !all_quoted {
-                true => cell.text(text).into_owned(),
-                false => cell.text(text).trim().to_owned(),
+                true => clipped(&cell.text(text)),
+                false => clipped(cell.text(text).trim()),
             });
             let line = Line { cells: cells.collect(), follows_blank };
             follows_blank = line.filled() == 0;
@@ -108,6 +108,11 @@ impl Sample {
         (expected != 1 || widths().all(|other| other > 1))
             .then(|| (width == expected, explained(width), Reverse(strays)))
     }
+}
+
+/// The start of a cell, which is longer than a column's name may be.
+fn clipped(text: &str) -> String {
+    text[..text.floor_char_boundary(4096)].to_owned()
 }
 
 fn best_sample<M: Ord>(

@@ -7,11 +7,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use geostrata_model::Error;
+use geostrata_model::convert::MAX_RECORD_BYTES;
 
 use crate::text::{BATCH_BYTES, Fault, MAX_COLUMNS, batch_rows, not_utf8, too_many_columns};
 
-/// The longest record. Offsets within a block then fit 32 bits.
-const MAX_RECORD_BYTES: usize = 1 << 30;
+/// How far a [`Cutter`] looks: past the longest record that starts within one part of a file. A
+/// line or a quote that never ends is thus not followed far, and offsets fit 32 bits.
+const REACH: usize = MAX_RECORD_BYTES + (16 << 20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Quoting {
@@ -71,6 +73,7 @@ pub(super) struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     pub(super) fn new(bytes: &'a [u8], separator: u8) -> Self {
+        let bytes = &bytes[..bytes.len().min(REACH)];
         Self { bytes, separator, at: 0, stops: stops(bytes, separator), window: 0 }
     }
 
@@ -101,7 +104,7 @@ impl<'a> Cutter<'a> {
             at = end + 1;
         };
         if end - start > MAX_RECORD_BYTES {
-            return Err((start, Error::invalid("the row is longer than 1 GiB")));
+            return Err((start, too_long("the row is longer than")));
         }
         self.at = after_line_end(bytes, end);
         if self.at > end + 1 {
@@ -128,6 +131,12 @@ impl<'a> Cutter<'a> {
         self.window = stop;
         self.stops = stops(&self.bytes[stop..], self.separator) & !1;
     }
+}
+
+#[cold]
+fn too_long(what: &str) -> Error {
+    Error::invalid(format!("{what} {} MiB, which is the limit", MAX_RECORD_BYTES >> 20))
+        .with_hint("check that the file is CSV, and that its lines and quotes end")
 }
 
 /// A bit for each separator and line end among the first 64 bytes.
@@ -172,6 +181,9 @@ fn quoted_cell(
     let (mut close, mut quoting) = (open + 1, Quoting::Quoted);
     loop {
         close += memchr::memchr(b'"', &bytes[close..]).ok_or_else(|| {
+            if bytes.len() - open > MAX_RECORD_BYTES {
+                return (open, too_long("a quote opens here and is not closed within"));
+            }
             let error = Error::invalid("a quote opens here and is never closed")
                 .with_hint("the file may be cut short; otherwise close the quote");
             (open, error)

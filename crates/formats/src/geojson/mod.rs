@@ -11,6 +11,7 @@ mod layer;
 mod object;
 mod read;
 mod shape;
+mod size;
 mod survey;
 mod write;
 

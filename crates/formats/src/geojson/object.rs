@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::text::{BATCH_BYTES, MAX_COLUMNS, too_many_columns};
+
 /// The member that holds the [`Record`](crate::Record).
 pub(super) const RECORD: &str = "geostrata";
 /// The member of a feature that holds, as strings, the JSON cells that a property cannot spell.
@@ -84,7 +86,10 @@ impl<'a, C: Deserialize<'a> + Default> Visitor<'a> for ObjectVisitor<C> {
                 VERBATIM => object.verbatim = map.next_value()?,
                 _ => {
                     map.next_value::<IgnoredAny>()?;
-                    object.foreign.extend((name != "bbox" && name != RECORD).then_some(name));
+                    let is_foreign = name != "bbox" && name != RECORD;
+                    object
+                        .foreign
+                        .extend((is_foreign && object.foreign.len() < MAX_COLUMNS).then_some(name));
                 }
             }
         }
@@ -115,6 +120,9 @@ impl<'a> Visitor<'a> for Members<'a> {
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
         self.0.reserve(16);
         while let Some((Text(name), value)) = map.next_entry()? {
+            if self.0.len() == MAX_COLUMNS {
+                return Err(de::Error::custom(too_many_columns()));
+            }
             self.0.push((name, value));
         }
         Ok(self)
@@ -131,9 +139,22 @@ impl<'a> Visitor<'a> for Members<'a> {
 
 /// Parses the JSON value at `*at`, and moves past it.
 pub(super) fn take<'a, T: Deserialize<'a>>(bytes: &'a [u8], at: &mut usize) -> Result<T> {
-    let mut values = serde_json::Deserializer::from_slice(&bytes[*at..]).into_iter();
-    let value = values.next().ok_or_else(cut_short)?.map_err(not_geojson)?;
-    *at += values.byte_offset();
+    let parse = |bytes: &'a [u8]| {
+        let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
+        values.next().map(|value| value.map(|value| (value, values.byte_offset())))
+    };
+    let rest = &bytes[*at..];
+    let mut parsed = parse(&rest[..rest.len().min(BATCH_BYTES)]);
+    // The few values that reach further are measured first.
+    let is_cut = |cause: &serde_json::Error| {
+        cause.is_eof() || cause.to_string().starts_with("invalid number")
+    };
+    if rest.len() > BATCH_BYTES && matches!(&parsed, Some(Err(cause)) if is_cut(cause)) {
+        super::size::check(rest)?;
+        parsed = parse(rest);
+    }
+    let (value, length) = parsed.ok_or_else(cut_short)?.map_err(not_geojson)?;
+    *at += length;
     Ok(value)
 }
 
@@ -152,6 +173,10 @@ pub(super) fn not_geojson(cause: serde_json::Error) -> Error {
     let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
     match problem {
         _ if cause.is_eof() => cut_short(),
+        _ if problem == too_many_columns().message() => too_many_columns(),
+        "recursion limit exceeded" => {
+            malformed("it is nested more than 127 deep, which is the limit")
+        }
         "invalid unicode code point" => crate::text::not_utf8(),
         _ => malformed(problem),
     }

@@ -78,6 +78,10 @@ impl Shapes {
                 next = add(Some(next))?;
             }
         }
+        // Otherwise a small index could repeat a large shape without end.
+        if places.iter().map(Range::len).sum::<usize>() > shapes.len() {
+            return Err(damaged("the .shx lists shapes that overlap"));
+        }
         let is_measured = |place: &Range<usize>| {
             Record::parse(&shapes[place.clone()]).is_ok_and(|record| record.has_measures())
         };

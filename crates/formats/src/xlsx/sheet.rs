@@ -9,6 +9,7 @@ use rust_xlsxwriter::utility::column_number_to_name;
 
 use super::cell::{self, Kind, Look};
 use crate::Loss;
+use crate::guard::guard;
 use crate::text::{BATCH_BYTES, Entry, Grid, MAX_COLUMNS, batch_rows};
 
 /// The most that the rows in use times the columns may come to.
@@ -47,12 +48,12 @@ impl Sheet {
         loss: Loss,
     ) -> Result<Self> {
         let (mut sheet, is_1904, mut has_gaps) = (Self::default(), book.has_1904_epoch(), false);
-        let mut reader = book.worksheet_cells_reader(name).map_err(damaged)?;
+        let mut reader = parse(|| book.worksheet_cells_reader(name))?;
         let formats = reader.styles().iter().map(|style| style.number_format.as_ref());
         let looks: Vec<Look> = formats
             .map(|format| Look::of(format.map_or("", |format| &format.format_code)))
             .collect();
-        while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(damaged)? {
+        while let Some((cell, style)) = parse(|| reader.next_cell_with_style_id())? {
             let (look, start) = (looks.get(style).copied().unwrap_or_default(), sheet.text.len());
             let kind = cell::write(cell.get_value(), look, is_1904, &mut sheet.text);
             has_gaps |= matches!(cell.get_value(), DataRef::Empty);
@@ -170,8 +171,8 @@ impl Grid for Run<'_> {
 
 /// Libraries write formulas without results, and those cells would pass for empty ones.
 fn refuse_uncalculated(book: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<()> {
-    let mut reader = book.worksheet_cells_reader(name).map_err(damaged)?;
-    while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(damaged)? {
+    let mut reader = parse(|| book.worksheet_cells_reader(name))?;
+    while let Some(cell) = parse(|| reader.next_cell_with_formula_metadata())? {
         if cell.formula.is_some() && matches!(cell.value, DataRef::Empty) {
             let error = Error::refused("the cell has a formula that was never calculated")
                 .with_hint("open the workbook in a spreadsheet program and save it");
@@ -186,8 +187,11 @@ fn at_cell(error: Error, (row, column): (u32, u32)) -> Error {
     error.at(Position::Row(u64::from(row) + 1)).in_column(&letters)
 }
 
-pub(super) fn damaged(cause: XlsxError) -> Error {
-    Error::invalid("it is damaged, or is not an Excel workbook")
-        .with_hint("save it again as .xlsx")
-        .because(cause)
+/// Runs a step of the parser.
+pub(super) fn parse<T>(step: impl FnOnce() -> Result<T, XlsxError>) -> Result<T> {
+    guard(step).map_err(|cause| {
+        Error::invalid("it is damaged, or is not an Excel workbook")
+            .with_hint("save it again as .xlsx")
+            .because(cause)
+    })
 }

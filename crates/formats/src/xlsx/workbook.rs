@@ -10,12 +10,17 @@ use geostrata_model::{Error, Result};
 
 use super::layer::SheetLayer;
 use super::record;
-use super::sheet::{Sheet, damaged};
+use super::sheet::{Sheet, parse};
 use crate::archive::{Archive, Budget, Limits};
 use crate::{Layer, Loss, ReadOptions, Record};
 
 /// How an .xls file starts, and so does a workbook that has a password.
 const COMPOUND_FILE: [u8; 4] = [0xd0, 0xcf, 0x11, 0xe0];
+
+/// Parts of a workbook are held in memory, so a large one may be packed at most `MAX_RATIO` to
+/// one. Real sheets come to about ten.
+const LARGE_ENTRY_BYTES: u64 = 32 << 20;
+const MAX_RATIO: u64 = 200;
 
 type Book = Xlsx<BufReader<File>>;
 
@@ -73,11 +78,19 @@ impl Workbook {
         // The parser trusts its input to end, so each entry is first unpacked within the limits.
         let mut archive = Archive::open(path)?;
         for entry in archive.entries(budget, |_| true)? {
+            if entry.size > LARGE_ENTRY_BYTES.max(entry.packed.saturating_mul(MAX_RATIO)) {
+                let (name, large) = (entry.path.display(), LARGE_ENTRY_BYTES >> 20);
+                return Err(Error::invalid(format!(
+                    "{name} unpacks to {} bytes; beyond {large} MiB, the limit is {MAX_RATIO} to 1",
+                    entry.size
+                ))
+                .with_hint("save its sheets as CSV"));
+            }
             archive.unpack(&entry, &mut io::sink(), failed)?;
         }
-        let mut book =
-            Book::new(BufReader::new(File::open(path).map_err(failed)?)).map_err(damaged)?;
-        let properties = book.workbook_properties().map(|all| all.custom_properties);
+        let file = BufReader::new(File::open(path).map_err(failed)?);
+        let mut book = parse(|| Book::new(file))?;
+        let properties = parse(|| book.workbook_properties()).map(|all| all.custom_properties);
         let (mut tabs, mut notices) = (Vec::new(), Vec::new());
         let mut records = record::read(&properties.unwrap_or_default()).unwrap_or_else(|cause| {
             notices.push(format!(
@@ -117,9 +130,9 @@ impl Workbook {
 }
 
 fn has_cells(book: &mut Book, name: &str) -> Result<bool> {
-    let unreadable = |cause| damaged(cause).in_table(name);
-    let mut reader = book.worksheet_cells_reader(name).map_err(unreadable)?;
-    while let Some(cell) = reader.next_cell().map_err(unreadable)? {
+    let in_sheet = |error: Error| error.in_table(name);
+    let mut reader = parse(|| book.worksheet_cells_reader(name)).map_err(in_sheet)?;
+    while let Some(cell) = parse(|| reader.next_cell()).map_err(in_sheet)? {
         match cell.get_value() {
             DataRef::Empty => {}
             DataRef::String(text) if text.trim_ascii().is_empty() => {}

@@ -8,7 +8,10 @@ use arrow::array::{
     Time64MicrosecondBuilder, TimestampMicrosecondBuilder,
 };
 
-use super::{FLOAT_INTEGERS, parse, quote, write_float, write_geometry, write_hex};
+use super::{
+    FLOAT_INTEGERS, MAX_VALUE_BYTES, parse, quote, too_large, write_float, write_geometry,
+    write_hex,
+};
 use crate::{Error, Result, Type, Value, geometry};
 
 /// Builds an array of one type from cells of any kind, each converted exactly.
@@ -255,6 +258,9 @@ impl Builder {
 /// Arrow's offsets are 32 bits wide, and its builders panic beyond them.
 #[inline]
 fn check_room(used: usize, more: usize) -> Result<()> {
+    if more > MAX_VALUE_BYTES {
+        return Err(too_large());
+    }
     if used + more > i32::MAX as usize {
         return Err(Error::invalid("the values of one batch take more than 2 GiB"));
     }

@@ -16,6 +16,7 @@ pub fn convert(array: &ArrayRef, from: Type, to: Type) -> Result<ArrayRef, Misfi
     if (from, to) == (Type::Binary, Type::Geometry) {
         return geometry::normalize(array.as_binary());
     }
+    super::size::check(array)?;
     if let Some(converted) = at_once(array, from, to) {
         return Ok(converted);
     }

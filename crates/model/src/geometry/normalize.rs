@@ -17,6 +17,7 @@ const NAN: u64 = 0x7ff8 << 48;
 /// The CRS belongs to the column, so the SRID of EWKB is left out: take it from [`Shape::srid`]
 /// first. Values that name different SRIDs are misfits.
 pub fn normalize(array: &BinaryArray) -> Result<ArrayRef, Misfit> {
+    crate::convert::size::check(array)?;
     if array.iter().flatten().all(|wkb| Shape::parse(wkb).is_ok_and(|shape| is_normal(&shape))) {
         return Ok(Arc::new(array.clone()));
     }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::normalize::{put_count, put_number, put_point};
 use super::shape::Flaw;
 use super::{Body, Kind, MAX_DEPTH, Point, Shape, ShapeType};
+use crate::convert::{MAX_VALUE_BYTES, too_large};
 use crate::{Error, Result};
 
 /// Appends normalized WKB as WKT that reads back to the same bytes.
@@ -176,6 +177,9 @@ impl<'a> Parser<'a> {
         while count == 0 || self.eat(",") {
             item(self)?;
             count += 1;
+            if self.out.len() - start > MAX_VALUE_BYTES {
+                return Err(too_large());
+            }
         }
         self.out[start..start + 4].copy_from_slice(&count.to_le_bytes());
         self.expect(")")

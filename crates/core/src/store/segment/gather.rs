@@ -70,10 +70,10 @@ impl Segment {
         let first_row = self.pages.u32(entry(after - 1))?;
         let end =
             if after < self.footer.blocks { self.pages.u32(entry(after))? } else { self.rows() };
-        if !(first_row..end).contains(&row) {
+        let offset = self.pages.u64(entry(after - 1) + 4)? as usize;
+        if !(first_row..end).contains(&row) || end > self.rows() || offset > self.footer.body {
             return Err(self.pages.damaged("a row is in no block"));
         }
-        let offset = self.pages.u64(entry(after - 1) + 4)? as usize;
         Ok(Place { index: after - 1, first_row, rows: end - first_row, offset })
     }
 

@@ -29,6 +29,8 @@ use crate::key::{Key, gallop};
 compile_error!("segments hold little-endian values that are copied as they are");
 
 const MAGIC: &[u8; 4] = b"GSG1";
+/// No Zstandard frame unpacks to more than this many times its size.
+const ZSTD_RATIO: usize = 1 << 15;
 
 /// The columns that a segment stores, each under the id and type that it was written with.
 /// Key columns are not among them, since the keys hold their values.
@@ -86,7 +88,26 @@ impl Footer {
             serde_json::from_slice(Some(json).filter(|json| crc32fast::hash(json) == checksum)?)
                 .ok()?;
         let checksums = rest.get(footer.body.checked_sub(start)?..)?;
-        (footer.rows > 0 && crc32fast::hash(checksums) == footer.content).then_some(footer)
+        (footer.fits() && crc32fast::hash(checksums) == footer.content).then_some(footer)
+    }
+
+    /// Whether each section lies within the body, so that no count or offset can overflow.
+    fn fits(&self) -> bool {
+        let holds = |start: usize, count: usize, width: usize| {
+            start.saturating_add(count.saturating_mul(width)) <= self.body
+        };
+        let most_plain = self.body.saturating_mul(if self.compressed { ZSTD_RATIO } else { 1 });
+        (1..=self.body).contains(&self.rows)
+            && (1..=self.rows).contains(&self.blocks)
+            && self.plain <= most_plain
+            && holds(self.directory, self.blocks, 12)
+            && match self.key_ends {
+                Some(ends) => self.keys <= ends && holds(ends, self.rows, 4),
+                None => holds(self.keys, self.rows, self.key_width),
+            }
+            && self.tombstones.is_none_or(|bits| holds(bits, self.rows.div_ceil(8), 1))
+            && self.states.is_none_or(|states| holds(states, self.rows, 12))
+            && holds(self.tree, self.leaves, 20)
     }
 }
 

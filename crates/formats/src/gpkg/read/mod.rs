@@ -1,5 +1,6 @@
 //! The tables of a GeoPackage or SQLite file, as layers.
 
+mod bounds;
 pub(super) mod catalog;
 pub(super) mod cells;
 mod scan;

@@ -10,6 +10,8 @@ use geostrata_model::{Error, ErrorKind, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use super::bounds;
+
 const COPY_AGAIN: &str = "copy or download the file again";
 
 /// How to get at the rows without creating a `-wal` or `-shm` file, which a connection that only
@@ -72,7 +74,8 @@ impl Source {
         let connection =
             spare.map_or_else(|| connect(&self.real, self.access), Ok).map_err(unreadable);
         let result = connection.and_then(|connection| {
-            let result = read(&connection);
+            let bytes = self.stamps.iter().flatten().map(|(length, _)| length).sum();
+            let result = bounds::within(bytes, || read(&connection));
             idle().push(connection);
             result
         });
@@ -142,6 +145,7 @@ fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
         | OpenFlags::SQLITE_OPEN_URI
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(format!("file:{escaped}?{parameter}"), flags)?;
+    bounds::install(&connection);
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     if access == Access::PrivateLog {
@@ -161,6 +165,8 @@ fn not_sqlite() -> Error {
 pub(crate) fn unreadable(cause: rusqlite::Error) -> Error {
     let error = match cause.sqlite_error_code() {
         Some(ErrorCode::NotADatabase) => not_sqlite(),
+        Some(ErrorCode::OperationInterrupted) => return bounds::too_much_work(),
+        Some(ErrorCode::TooBig) => return geostrata_model::convert::too_large(),
         Some(ErrorCode::DatabaseCorrupt) => {
             Error::invalid("the file is damaged").with_hint(COPY_AGAIN)
         }

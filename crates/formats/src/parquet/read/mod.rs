@@ -1,5 +1,6 @@
 //! Reading a Parquet file as one layer.
 
+mod claims;
 mod column;
 mod describe;
 mod geo;

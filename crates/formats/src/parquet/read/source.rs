@@ -1,12 +1,10 @@
 //! Decoding the bytes of a file, where any kind of damage is an error.
 
-use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
@@ -18,7 +16,9 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::Ranges;
+use super::{Ranges, claims};
+use crate::guard::{Cause, guard};
+use crate::parquet::TAIL;
 
 /// Some consecutive rows of one row group.
 pub(super) struct Part {
@@ -81,8 +81,19 @@ impl Source {
         })
     }
 
+    /// The encoded footer, if the end of the file is that of Parquet.
+    fn footer_bytes(&self) -> Option<Bytes> {
+        let end = self.length.checked_sub(TAIL)?;
+        let tail = self.get_bytes(end, TAIL as usize).ok()?;
+        let length = u32::from_le_bytes(*tail.strip_suffix(b"PAR1")?.first_chunk()?);
+        self.get_bytes(end.checked_sub(length.into())?, length as usize).ok()
+    }
+
     /// Reads the footer, and checks it against itself and the file's length.
     pub fn footer(&self) -> Result<ArrowReaderMetadata> {
+        if let Some(bytes) = self.footer_bytes() {
+            claims::check_footer(&bytes)?;
+        }
         let footer = guard(|| ArrowReaderMetadata::load(self, ArrowReaderOptions::new())).map_err(
             |cause| {
                 Error::invalid("it is not a complete Parquet file").because(cause).with_hint(HINT)
@@ -148,29 +159,8 @@ impl Source {
 
 const HINT: &str = "copy or export the file again";
 
-type Cause = Box<dyn std::error::Error + Send + Sync>;
-
 pub(super) fn damaged(cause: impl Into<Cause>) -> Error {
     Error::invalid("the file is damaged").because(cause).with_hint(HINT)
-}
-
-/// Runs a step of the Parquet decoder, which panics on some kinds of damage. Such a panic becomes
-/// an error and is not printed; every other panic reaches the hook that was there before.
-fn guard<T, E: Into<Cause>>(step: impl FnOnce() -> Result<T, E>) -> Result<T, Cause> {
-    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let previous = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !GUARDED.get() {
-                previous(info);
-            }
-        }));
-    });
-    GUARDED.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(step));
-    GUARDED.set(false);
-    outcome.map_err(|_| "its encoded values are inconsistent")?.map_err(Into::into)
 }
 
 impl Read for Source {
@@ -201,6 +191,21 @@ impl Read for Source {
     }
 }
 
+/// The bytes from the start of a page. What they claim is checked before the decoder gets them.
+pub(super) struct PageHeader {
+    bytes: BufReader<Source>,
+    is_checked: bool,
+}
+
+impl Read for PageHeader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.is_checked, true) {
+            claims::check_page(self.bytes.fill_buf()?).map_err(io::Error::other)?;
+        }
+        self.bytes.read(buffer)
+    }
+}
+
 impl Length for Source {
     fn len(&self) -> u64 {
         self.length
@@ -208,11 +213,12 @@ impl Length for Source {
 }
 
 impl ChunkReader for Source {
-    type T = BufReader<Self>;
+    type T = PageHeader;
 
     fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
-        // Only page headers are read this way.
-        Ok(BufReader::with_capacity(512, Self { position, ..self.clone() }))
+        // Only page headers are read this way, and the tail.
+        let bytes = BufReader::with_capacity(512, Self { position, ..self.clone() });
+        Ok(PageHeader { bytes, is_checked: position.saturating_add(TAIL) >= self.length })
     }
 
     fn get_bytes(&self, position: u64, length: usize) -> Result<Bytes, ParquetError> {
