@@ -7,12 +7,12 @@ use crate::Database;
 impl Database {
     /// The entry of a kind with this name.
     pub fn entry(&self, kind: &str, name: &str) -> Result<Option<String>> {
-        self.store.catalog.read(|tx| tx.entry(kind, name))
+        self.store.catalog.recall(|tx| tx.entry(kind, name))
     }
 
     /// The names and values of all the entries of one kind.
     pub fn entries(&self, kind: &str) -> Result<Vec<(String, String)>> {
-        self.store.catalog.read(|tx| tx.entries(kind))
+        self.store.catalog.recall(|tx| tx.entries(kind))
     }
 
     /// Stores an entry durably, or with no value deletes it.

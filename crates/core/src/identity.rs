@@ -145,7 +145,7 @@ impl Snapshot {
     /// The ids of a table's rows.
     pub fn row_ids(&self, table: &Table) -> Result<RowIds> {
         let known = &self.store.ids.0;
-        let mut ids = self.store.catalog.read(|tx| {
+        let mut ids = self.store.catalog.recall(|tx| {
             let mut states = Vec::new();
             for layer in self.layers.iter().rev() {
                 states.extend(tx.states_with_moves(table, layer.version, layer.visible)?);
@@ -173,7 +173,7 @@ impl Snapshot {
         version: VersionId,
         interval: Interval,
     ) -> Result<Vec<Move>> {
-        self.store.catalog.read(|tx| {
+        self.store.catalog.recall(|tx| {
             let states = tx.states_with_moves(table, version, interval)?;
             let moves = states.into_iter().map(|state| tx.moves(table, state));
             Ok(moves.collect::<Result<Vec<_>>>()?.concat())

@@ -169,7 +169,7 @@ impl Database {
         text: &str,
         visible: &dyn Fn(VersionId) -> Result<bool>,
     ) -> Result<Reference> {
-        self.store.catalog.read(|tx| {
+        self.store.catalog.recall(|tx| {
             let (version, state) = tx.resolve(text, visible)?;
             // A version's head can be a state of a parent that has since been deleted.
             let shown = state == version.head || visible(tx.state(state)?.version)?;
@@ -187,18 +187,18 @@ impl Database {
 
     /// The database at a state, whichever version made it.
     pub fn snapshot_of(&self, state: StateId) -> Result<Snapshot> {
-        self.store.catalog.read(|tx| Snapshot::load(&self.store, tx, state))
+        self.store.catalog.recall(|tx| Snapshot::load(&self.store, tx, state))
     }
 
     /// A state, pruned or not.
     pub fn state(&self, id: StateId) -> Result<State> {
-        self.store.catalog.read(|tx| tx.state(id))
+        self.store.catalog.recall(|tx| tx.state(id))
     }
 
     /// The moments of some states.
     pub fn moments(&self, states: &[StateId]) -> Result<Vec<Timestamp>> {
-        let mut known = std::collections::HashMap::new();
-        self.store.catalog.read(|tx| {
+        self.store.catalog.recall(|tx| {
+            let mut known = std::collections::HashMap::new();
             let moment = |id: &StateId| match known.get(id) {
                 Some(moment) => Ok(*moment),
                 None => tx.moment_of(*id).inspect(|&moment| _ = known.insert(*id, moment)),
@@ -209,12 +209,12 @@ impl Database {
 
     /// Every change version from this one on can be read.
     pub fn horizon(&self) -> Result<StateId> {
-        self.store.catalog.read(|tx| tx.horizon())
+        self.store.catalog.recall(|tx| tx.horizon())
     }
 
     /// The newest state of any version.
     pub fn newest_state(&self) -> Result<StateId> {
-        self.store.catalog.read(|tx| tx.newest_id())
+        self.store.catalog.recall(|tx| tx.newest_id())
     }
 
     /// The state that a follower has reached. It is an error if this database never had it,
@@ -231,7 +231,7 @@ impl Database {
 
     /// The state that an export was made from; none if it came from another database.
     pub fn origin(&self, origin: &Origin) -> Result<Option<Snapshot>> {
-        let ours = self.store.catalog.read(|tx| tx.database_token())? == origin.database;
+        let ours = self.store.catalog.recall(|tx| tx.database_token())? == origin.database;
         ours.then(|| self.follower_position(origin.state, origin.token)).transpose()
     }
 }

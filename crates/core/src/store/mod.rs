@@ -193,7 +193,7 @@ impl Store {
     ) -> Result<Vec<(Listing, Arc<Segment>)>> {
         let mut missing = None;
         loop {
-            let opened = self.catalog.read(|tx| {
+            let opened = self.catalog.recall(|tx| {
                 let open = |listing| self.cached(tx, &listing).map(|segment| (listing, segment));
                 let listings = list(tx)?;
                 self.fetch_tails(&listings)?;

@@ -28,7 +28,7 @@ use self::sqlite::Sqlite;
 pub use self::states::{State, StateKind, TableCounts};
 pub use self::versions::{Version, VersionId, Visibility, no_version};
 use super::held;
-use crate::backend::{Purpose, Server, Transaction};
+use crate::backend::{Arrival, Purpose, Server, Transaction};
 use crate::environment::{Environment, Step};
 
 pub(crate) const FILE: &str = "catalog.sqlite";
@@ -132,6 +132,19 @@ impl Catalog {
     /// Reads one moment of the catalog, without waiting for writers.
     pub fn read<T>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         self.transact(Purpose::Read, work)
+    }
+
+    /// Like [`read`](Self::read), for what many requests ask. For one that has an [`Arrival`], it
+    /// tries a server's remembered answers first, so `work` may run twice.
+    pub fn recall<T>(&self, work: impl Fn(&Tx<'_>) -> Result<T>) -> Result<T> {
+        if let (Engine::Remote(server), Some(arrival)) = (&self.engine, Arrival::served()) {
+            let memory = server.recall(arrival)?;
+            let result = work(&Tx { link: Link::Remote(&*memory), catalog: self });
+            if memory.commit().is_ok() {
+                return result;
+            }
+        }
+        self.read(work)
     }
 
     /// Changes the catalog, durably and all at once. One writer runs at a time.
