@@ -37,3 +37,28 @@ def db(tmp_path):
     db = geostrata.create(tmp_path / "network", author="tester")
     db.import_(poles(), "poles", key="tag")
     return db
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The server that STRATA_TEST_POSTGRES names."""
+    from postgis import Server
+
+    return Server()
+
+
+@pytest.fixture(scope="session")
+def template(postgres):
+    with postgres.database() as database:
+        database("CREATE EXTENSION postgis")
+        database.connection.close()
+        yield database.name
+
+
+@pytest.fixture
+def pg(postgres, template, monkeypatch):
+    """A new database with PostGIS."""
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        monkeypatch.delenv(name)
+    with postgres.database(template) as database:
+        yield database

@@ -1,5 +1,7 @@
-"""A database of its own for each test, on the server that STRATA_TEST_POSTGRES names."""
+"""A database of its own for each test, on the server that STRATA_TEST_POSTGRES names, and
+the steps that tests of replicas share."""
 
+import csv
 import os
 import secrets
 import subprocess
@@ -9,7 +11,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from harness import BINARY, missing
+from harness import BINARY, REFUSED, counts, missing
 
 
 def eventually(check):
@@ -74,3 +76,41 @@ class Database:
                  AND application_name = 'strata' AND wait_event_type = 'Lock'"""
         eventually(lambda: len(self(sql)) == count)
         return [pid for (pid,) in self(sql)]
+
+
+def write(strata, rows):
+    path = strata.folder / "rows.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def apply(strata, table, header, *rows, version="default"):
+    """Each row starts with INSERT, UPDATE or DELETE."""
+    path = write(strata, [["fme_db_operation", *header], *rows])
+    return strata("apply", path, "--table", table, "--version", version)
+
+
+def create(strata, table, columns, *rows, crs="EPSG:26910"):
+    """A table whose first column is its key."""
+    names = list(columns)
+    options = [word for name in names for word in ("--column", f"{name}:{columns[name]}")]
+    spatial = ["--crs", crs] if crs and "geometry" in columns.values() else []
+    strata("table", "create", table, "--key", names[0], *options, *spatial)
+    if rows:
+        apply(strata, table, names, *(["INSERT", *row] for row in rows))
+
+
+def refusal(strata, *words):
+    return strata(*words, status=REFUSED)["error"]
+
+
+def synced(strata, pg, *options):
+    """Syncs, verifies, and returns what was sent."""
+    report = strata("sync", pg.url, *options)
+    assert strata("sync", pg.url, "--verify")["ok"]
+    return counts(report)
+
+
+def pinned(strata):
+    return [pin["state"] for pin in strata("pin", "list")["pins"]]

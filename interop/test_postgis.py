@@ -1,8 +1,6 @@
-"""Replicas in PostGIS, and imports from it, against a real server."""
+"""Replicas in PostGIS, against a real server."""
 
-import csv
 import json
-import os
 import random
 import shutil
 import signal
@@ -15,51 +13,7 @@ import pytest
 import shapely
 
 from harness import BINARY, REFUSED, counts, tool
-from postgis import Server, eventually
-
-
-@pytest.fixture(scope="session")
-def server():
-    return Server()
-
-
-@pytest.fixture(scope="session")
-def template(server):
-    with server.database() as database:
-        database("CREATE EXTENSION postgis")
-        database.connection.close()
-        yield database.name
-
-
-@pytest.fixture
-def pg(server, template, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("PG")]:
-        monkeypatch.delenv(name)
-    with server.database(template) as database:
-        yield database
-
-
-def write(strata, rows):
-    path = strata.folder / "rows.csv"
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
-    return path
-
-
-def apply(strata, table, header, *rows, version="default"):
-    """Each row starts with INSERT, UPDATE or DELETE."""
-    path = write(strata, [["fme_db_operation", *header], *rows])
-    return strata("apply", path, "--table", table, "--version", version)
-
-
-def create(strata, table, columns, *rows, crs="EPSG:26910"):
-    """A table whose first column is its key."""
-    names = list(columns)
-    options = [word for name in names for word in ("--column", f"{name}:{columns[name]}")]
-    spatial = ["--crs", crs] if crs and "geometry" in columns.values() else []
-    strata("table", "create", table, "--key", names[0], *options, *spatial)
-    if rows:
-        apply(strata, table, names, *(["INSERT", *row] for row in rows))
+from postgis import apply, create, eventually, pinned, refusal, synced
 
 
 @pytest.fixture
@@ -75,21 +29,6 @@ def retag(strata, key, tag):
 
 def tags(pg):
     return dict(pg("SELECT id, tag FROM poles"))
-
-
-def refusal(strata, *words):
-    return strata(*words, status=REFUSED)["error"]
-
-
-def synced(strata, pg, *options):
-    """Syncs, verifies, and returns what was sent."""
-    report = strata("sync", pg.url, *options)
-    assert strata("sync", pg.url, "--verify")["ok"]
-    return counts(report)
-
-
-def pinned(strata):
-    return [pin["state"] for pin in strata("pin", "list")["pins"]]
 
 
 @pytest.mark.parametrize("killed", [False, True])
@@ -348,111 +287,6 @@ def test_any_state_can_follow_any_other(strata, pg, seed):
         synced(strata, pg, "--version", state, *extent)
 
 
-VALUES = {
-    "boolean": ["true", "false"],
-    "int16": ["-32768", "32767"],
-    "int32": ["-2147483648", "2147483647"],
-    "integer": ["-9223372036854775808", "9223372036854775807"],
-    "float32": ["1.5", "NaN"],
-    "number": ["0.1", "-Infinity"],
-    "decimal(38,0)": ["9" * 38, "0"],
-    "decimal(38,37)": ["-9." + "9" * 37, "0." + "0" * 36 + "1"],
-    "decimal(9,2)": ["10000.00", "-0.05"],
-    "text": ["naïve\t'\"\\\n", "🌍"],
-    "date": ["0001-01-01", "9999-12-31"],
-    "time": ["00:00:00", "23:59:59.999999"],
-    "timestamp": ["1969-12-31 23:59:59.999999", "2024-02-29 12:00:00"],
-    "instant": ["1900-01-01 00:00:00+00", "2024-02-29 12:00:00.5+00"],
-    "json": ['{"a":1.10}', "[null]"],
-}
-
-
-def test_every_type_goes_there_and_back_without_postgis(strata, server):
-    columns = {"id": "integer"} | {f"c{n}": ty for n, ty in enumerate(VALUES)} | {"b": "binary"}
-    rows = [[n, *(pair[n] for pair in VALUES.values())] for n in (0, 1)]
-    create(strata, "t", columns, [*rows[0], r"\x00ff"], [2, *[""] * (len(columns) - 1)])
-    with server.database() as pg:
-        synced(strata, pg)
-        apply(strata, "t", columns, ["INSERT", *rows[1], r"\x5c"])
-        synced(strata, pg)
-        pg("SET TimeZone = UTC")
-        texts = ", ".join(f"{name}::text" for name in list(columns)[1:])
-        found = pg(f"SELECT id, {texts} FROM t ORDER BY id")
-        assert [list(row) for row in found[:2]] == [[*rows[0], r"\x00ff"], [*rows[1], r"\x5c"]]
-        assert set(found[2]) == {2, None}
-        assert pg("SELECT 1 FROM pg_extension WHERE extname = 'postgis'") == []
-        assert counts(strata("import", pg.url, "--table", "t")) == (0, 0, 0)
-        create(strata, "places", {"id": "integer", "geom": "geometry"}, [1, "POINT (1 2)"])
-        assert synced(strata, pg) == (1, 0, 0)
-
-
-SHAPES = [
-    "POLYGON((0 0,1 0,1 1,0 0))",
-    "MULTIPOLYGON(EMPTY,((0 0,1 0,1 1,0 0)))",
-    "MULTIPOLYGON(EMPTY)",
-    "GEOMETRYCOLLECTION(POINT EMPTY,LINESTRING(0 0,1 1))",
-    "POINT EMPTY",
-    "CURVEPOLYGON(COMPOUNDCURVE(CIRCULARSTRING(0 0,1 1,2 0),(2 0,0 0)))",
-    "POINT(1 2 3)",
-    "LINESTRINGM(0 0 1,1 1 2)",
-    "TIN(((0 0 0 1,1 0 0 2,1 1 0 3,0 0 0 1)))",
-]
-
-
-@pytest.mark.parametrize("at_first", [1, len(SHAPES)])
-def test_mixed_shapes_all_arrive(strata, pg, at_first):
-    rows = list(enumerate(SHAPES))
-    create(strata, "t", {"id": "integer", "geom": "geometry"}, *rows[:at_first])
-    synced(strata, pg)
-    for row in rows[at_first:]:
-        apply(strata, "t", ["id", "geom"], ["INSERT", *row])
-        assert synced(strata, pg) == (1, 0, 0)
-    for key, text in rows:
-        same = "SELECT geom::bytea = ST_GeomFromEWKT(%s)::bytea FROM t WHERE id = %s"
-        assert pg.one(same, f"SRID=26910;{text}", key), text
-    assert pg.one("SELECT srid FROM geometry_columns") == 26910
-    assert counts(strata("import", pg.url, "--table", "t")) == (0, 0, 0)
-
-
-def test_custom_and_unknown_systems(strata, pg):
-    wkt = pg.one("SELECT srtext FROM spatial_ref_sys WHERE srid = 26910").replace("-123", "-122.5")
-    for table, crs in (("a", wkt), ("b", wkt), ("c", None)):
-        create(strata, table, {"id": "integer", "g": "geometry"}, [1, "POINT (500000 0)"], crs=crs)
-    synced(strata, pg)
-    assert pg("SELECT srid FROM geometry_columns ORDER BY 1") == [(0,), (910000,), (910000,)]
-    assert pg.one("SELECT ST_X(ST_Transform(g, 4269)) FROM a") == pytest.approx(-122.5)
-    assert counts(strata("import", pg.url, "--table", "a")) == (0, 0, 0)
-
-
-def test_odd_names_and_qualifiers(strata, pg):
-    create(strata, 'DBO.Main"s; --', {"select": "text", "É 'x' $1": "text"}, ["a", "b"])
-    create(strata, "sde.Valves", {"id": "integer"}, [1])
-    synced(strata, pg)
-    assert pg('''SELECT "É 'x' $1" FROM "DBO.Main""s; --"''') == [("b",)]
-    assert synced(strata, pg, "--qualifier", "dbo.=", "--qualifier", "sde=Water") == (0, 0, 0)
-    strata("row", "delete", 'DBO.Main"s; --', "a")
-    assert synced(strata, pg) == (0, 0, 1)
-    assert (pg('TABLE "Main""s; --"'), pg('TABLE "Water"."Valves"')) == ([], [(1,)])
-    assert counts(strata("sync", pg.url, "--schema", "second")) == (1, 0, 0)
-    assert len(pinned(strata)) == 2
-
-
-@pytest.mark.parametrize(
-    ("column", "ty", "value", "key"),
-    [
-        ("note", "text", "a\0b", "7"),
-        ("geom", "geometry", "POLYGON ((0 0, 1 0, 1 1, 0 1))", "7"),
-        ("é" * 32, "text", "a", None),
-        ("xmin", "number", "1", None),
-    ],
-)
-def test_what_postgresql_cannot_hold_is_refused(strata, pg, column, ty, value, key):
-    create(strata, "t", {"id": "integer", column: ty}, [1, ""], [7, value])
-    error = refusal(strata, "sync", pg.url)
-    assert (error["table"], error["column"], error.get("key")) == ("t", column, key)
-    assert (pg.one("SELECT to_regclass('t')"), pinned(strata)) == (None, [])
-
-
 def test_tls_modes(poles, pg):
     certificate = Path(pg.one("SHOW ssl_cert_file"))
     other = poles.folder / "other.crt"
@@ -498,28 +332,3 @@ def test_variables_password_files_and_sockets(poles, pg, monkeypatch):
     assert url.password not in json.dumps(said)
     files = [path for path in (poles.folder / "db").rglob("*") if path.is_file()]
     assert not any(url.password.encode() in path.read_bytes() for path in files)
-
-
-def test_import_takes_keys_constraints_and_the_crs(strata, pg):
-    pg("""
-        CREATE SCHEMA "Net";
-        CREATE TABLE "Net".nodes (code varchar(9) PRIMARY KEY, tag text NOT NULL UNIQUE,
-            depth numeric, sizes int[], age interval, geom geometry(PointZ, 28992));
-        INSERT INTO "Net".nodes SELECT n, 't' || n, n / 8.0::numeric(9,3), ARRAY[n], '1 day',
-            ST_MakePoint(n, 2, 3) FROM generate_series(1, 20000) n;
-        CREATE TABLE pipes (ogc_fid serial PRIMARY KEY,
-            node varchar(9) REFERENCES "Net".nodes ON DELETE CASCADE, laid date);
-        INSERT INTO pipes (node) VALUES ('1'), ('2')""")
-    pg('UPDATE "Net".nodes SET depth = round(depth, 3)')
-    report = strata("import", pg.url, "--layer", "Net.nodes")
-    assert (counts(report), len(report["notices"])) == ((20000, 0, 0), 2)
-    assert counts(strata("import", pg.url, "--table", "pipes")) == (2, 0, 0)
-    assert ",t1,0.125,[1],1 day,POINT Z (1 2 3)" in strata.export("nodes", "csv").read_text()
-    assert "28992" in json.dumps(strata("table", "show", "nodes"))
-    for change in (["tag=t2"], ["--null", "tag"]):
-        assert refusal(strata, "row", "set", "nodes", 1, *change)["kind"] == "constraint"
-    assert counts(strata("row", "delete", "nodes", 2)) == (0, 0, 2)
-    assert counts(strata("import", pg.url, "--table", "nodes")) == (1, 0, 0)
-    pg("UPDATE pipes SET laid = 'infinity' WHERE node = '2'")
-    error = refusal(strata, "import", pg.url, "--table", "pipes")
-    assert (error["row"], error["column"]) == (2, "laid")

@@ -44,6 +44,7 @@ mod commands;
 mod context;
 mod progress;
 mod report;
+mod running;
 mod secrets;
 mod show;
 mod text;

@@ -32,7 +32,7 @@ mod send;
 mod text;
 
 pub use arrival::Verdict;
-pub use config::{Config, Recipient, parse_duration, read_toml};
+pub use config::{Config, Recipient, parse_duration};
 pub use event::Event;
 pub use inbox::Inbox;
 pub use notice::{Notice, Topic};

@@ -15,6 +15,7 @@ mod pace;
 mod progress;
 mod redefinition;
 mod reproject;
+mod toml_file;
 
 pub use apply::{ApplyOptions, apply};
 pub use archive::{ImportedHistory, columns as archive_columns, import_archive};
@@ -32,3 +33,4 @@ pub use geostrata_formats::{DateOrder, Loss};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, import_layers};
 pub use pace::Pace;
 pub use progress::{Metered, Progress, Silent};
+pub use toml_file::read_toml;

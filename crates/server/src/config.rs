@@ -155,7 +155,7 @@ impl Default for Limits {
 impl Config {
     /// Reads a TOML file. Paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
-        let mut config: Self = geostrata_inbox::read_toml(path)?;
+        let mut config: Self = geostrata_load::read_toml(path)?;
         if config.anonymous == Some(Role::Admin) {
             return Err(Error::invalid("anonymous can be reader or editor").in_file(path));
         }

@@ -15,6 +15,7 @@ mod ogc;
 mod ops;
 mod problem;
 mod sql;
+mod stop;
 mod tiles;
 mod web;
 

@@ -15,6 +15,7 @@ use crate::api::request::{AT, GEOMETRY, Request, spelling};
 use crate::api::route::{Parameter, Route};
 use crate::api::schema::Schema::{self, Any, Closed, Count, Flag, List, Named, Object, Text};
 use crate::api::schema::{COLUMNS, VALUES};
+use crate::stop::StopOnDrop;
 use crate::{App, Call, Problem, Reply};
 
 /// A longer text would take long to plan, and planning cannot be stopped.
@@ -56,21 +57,12 @@ struct Answer<'a> {
     truncated: bool,
 }
 
-/// Stops a query when its request is given up.
-struct CancelOnDrop(Cancel);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
-    }
-}
-
 fn handler(route: &'static Route) -> MethodRouter<App> {
     let handle = move |call: Call, body: Result<Bytes, BytesRejection>| async move {
         route.check(&call)?;
         let body = body.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))?;
-        let guard = CancelOnDrop(Cancel::default());
-        let cancel = guard.0.clone();
+        let guard = StopOnDrop::default();
+        let cancel = guard.0.clone().into();
         let request = |call: &Call| Request { call: call.clone(), name: String::new(), body };
         call.read(move |call| answer(&request(call), cancel)).await
     };

@@ -1,6 +1,5 @@
 //! `strata inbox`
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,11 +11,11 @@ use geostrata_load::CommitType;
 use geostrata_model::Result;
 use serde_json::json;
 
-use super::load::cancel_on_interrupt;
 use crate::args::parsed;
 use crate::context::Context;
 use crate::report::Report;
-use crate::text::{FAINT, Line, PLAIN, RED, YELLOW, age, columns, count};
+use crate::running::{cancel_on_interrupt, say};
+use crate::text::{Line, PLAIN, RED, YELLOW, age, columns, count};
 
 /// Watch a folder, load each package that arrives, and send notices
 #[derive(clap::Args, Debug)]
@@ -59,7 +58,7 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     let Some(path) = args.inbox.filter(|_| !args.outbox) else { return list_outbox(&db) };
-    let mut config = if path.is_dir() { Config::new(&path) } else { Config::read(&path)? };
+    let mut config = Config::of(&path)?;
     config.version = args.version.or(config.version);
     config.format = args.format.or(config.format);
     config.commit_type = args.commit_type.or(config.commit_type);
@@ -134,12 +133,6 @@ fn log(db: &Database, event: &Event) {
         _ => PLAIN,
     };
     say(db, Line::styled(style, event));
-}
-
-fn say(db: &Database, line: Line) {
-    let line = Line::styled(FAINT, format!("{:.0} ", db.now())).then(line);
-    // Packages are still loaded when nobody reads the log.
-    let _ = writeln!(anstream::stderr(), "{line}");
 }
 
 fn list_outbox(db: &Database) -> Result<Report> {

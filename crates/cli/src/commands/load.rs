@@ -1,19 +1,16 @@
 //! `strata load`
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use geostrata_load::{CommitType, Constraints, LoadOptions, Loaded, RECORDED_FAULTS, load};
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, Result};
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
 use crate::args::{self, Destination, Reading, list, parsed};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::{Report, Status};
+use crate::running::cancel_on_interrupt;
 use crate::show::load::{load_json, load_lines};
 
 const COMMIT_TYPES: &str = "\
@@ -71,17 +68,6 @@ pub struct Args {
     /// Replace those files if they exist
     #[arg(long)]
     overwrite: bool,
-}
-
-/// A flag that the first Ctrl-C sets. The second ends the process, which is just as safe.
-pub fn cancel_on_interrupt() -> Result<Arc<AtomicBool>> {
-    let cancel = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, cancel.clone())
-            .and_then(|_| flag::register(signal, cancel.clone()))
-            .map_err(|cause| Error::new(ErrorKind::Io, "cannot watch for Ctrl-C").because(cause))?;
-    }
-    Ok(cancel)
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {

@@ -1,6 +1,5 @@
 //! `strata publish`
 
-use std::io::Write;
 use std::time::Duration;
 
 use geostrata_core::{Counts, Database, parse_moment};
@@ -9,13 +8,13 @@ use geostrata_model::Result;
 use geostrata_publish::{Event, PublishOptions, Published, follow, publish_with_progress};
 use serde_json::json;
 
-use super::load::cancel_on_interrupt;
 use crate::args::{AcceptLoss, list};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
+use crate::running::{cancel_on_interrupt, retrying, say};
 use crate::show::outcome::counts_line;
-use crate::text::{FAINT, Line, YELLOW, count, moment, size};
+use crate::text::{Line, YELLOW, count, moment, size};
 
 /// Publish a table with its history, as GeoParquet in a folder or bucket
 #[derive(clap::Args, Debug)]
@@ -134,18 +133,9 @@ fn keep_following(db: &Database, args: &Args, options: &PublishOptions) -> Resul
                     done.notices.iter().map(|it| Line::styled(YELLOW, "note: ").then(it.clone()));
                 lines(done, options).into_iter().chain(notices).filter(|_| is_news).collect()
             }
-            Event::Retrying(error, wait) => {
-                let first: &dyn std::error::Error = error;
-                let causes = std::iter::successors(Some(first), |&cause| cause.source());
-                let said = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-                vec![Line::styled(YELLOW, format!("{said}; trying again in {} s", wait.as_secs()))]
-            }
+            Event::Retrying(error, wait) => vec![retrying(error, wait)],
         };
-        for line in said {
-            // The publication is kept up to date even when nobody reads the log.
-            let line = Line::styled(FAINT, format!("{:.0} ", db.now())).then(line);
-            let _ = writeln!(anstream::stderr(), "{line}");
-        }
+        said.into_iter().for_each(|line| say(db, line));
     })?;
     Ok(Report::new(json!(counts))
         .with(json!({ "rows": counts.total(), "to": state }))

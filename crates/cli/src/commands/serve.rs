@@ -10,9 +10,9 @@ use geostrata_model::Result;
 use geostrata_server::{Config, Server, parse_listen};
 use serde_json::json;
 
-use super::load::cancel_on_interrupt;
 use crate::context::Context;
 use crate::report::{Report, Status};
+use crate::running::cancel_on_interrupt;
 use crate::text::{Line, STRONG};
 
 /// Serve the database over HTTP, and run its scheduled jobs

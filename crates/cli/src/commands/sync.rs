@@ -1,7 +1,6 @@
 //! `strata sync`
 
 use std::ffi::OsString;
-use std::io::Write;
 
 use geostrata_core::{Counts, Database};
 use geostrata_load::Silent;
@@ -12,13 +11,13 @@ use geostrata_sync::{
 };
 use serde_json::json;
 
-use super::load::cancel_on_interrupt;
 use crate::args::{AcceptLoss, Bbox, Where, list, pair};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
+use crate::running::{cancel_on_interrupt, retrying, say};
 use crate::show::outcome::counts_line;
-use crate::text::{FAINT, GREEN, Line, RED, STRONG, YELLOW, count, number};
+use crate::text::{GREEN, Line, RED, STRONG, count, number};
 
 /// Bring a replica in PostGIS, a GeoPackage or SQLite up to date
 #[derive(clap::Args, Debug)]
@@ -163,16 +162,9 @@ fn keep_following(db: &Database, target: &mut dyn Target, options: &SyncOptions)
                 (counts, syncs, state) = (counts + total(synced), syncs + 1, Some(synced.to));
                 summary(synced)
             }
-            Event::Retrying(error, wait) => {
-                let first: &dyn std::error::Error = error;
-                let causes = std::iter::successors(Some(first), |&cause| cause.source());
-                let said = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-                Line::styled(YELLOW, format!("{said}; trying again in {} s", wait.as_secs()))
-            }
+            Event::Retrying(error, wait) => retrying(error, wait),
         };
-        // The replica is kept up to date even when nobody reads the log.
-        let line = Line::styled(FAINT, format!("{:.0} ", db.now())).then(line);
-        let _ = writeln!(anstream::stderr(), "{line}");
+        say(db, line);
     })?;
     Ok(Report::new(json!(counts))
         .with(json!({ "target": target.name(), "syncs": syncs, "to": state }))

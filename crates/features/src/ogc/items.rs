@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use geostrata_core::{Filter, Pages, Start};
 use geostrata_model::{Error, ErrorKind, Result, StateId, Value};
 use geostrata_sql::Expression;
@@ -14,6 +12,7 @@ use super::collection::{Collection, segment};
 use super::encode::Encoder;
 use super::parameters::{self, OF_ITEMS, Parameters};
 use super::{GEOJSON, JSON, Query, Service, datetime, draft, link};
+use crate::Cursor;
 
 const DEFAULT_LIMIT: usize = 100;
 /// The parameters that have no say in which rows are selected.
@@ -32,30 +31,6 @@ pub struct Features {
 
 pub(super) fn etag(stamp: StateId) -> String {
     format!("\"{stamp}\"")
-}
-
-/// Where a `next` link goes on: at the same state, after the last row that was served.
-struct Cursor {
-    state: StateId,
-    after: Vec<u8>,
-}
-
-impl Cursor {
-    fn parse(text: &str) -> Result<Self> {
-        let read = |(state, after): (&str, &str)| {
-            let state = StateId(state.parse::<u64>().ok().filter(|&id| id <= i64::MAX as u64)?);
-            Some(Self { state, after: URL_SAFE_NO_PAD.decode(after).ok()? })
-        };
-        text.split_once('.').and_then(read).ok_or_else(|| {
-            Error::invalid("the cursor is malformed").with_hint("follow a next link as it is given")
-        })
-    }
-}
-
-impl std::fmt::Display for Cursor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", self.state, URL_SAFE_NO_PAD.encode(&self.after))
-    }
 }
 
 fn with_query(address: &str, parts: &[&str]) -> String {
@@ -79,7 +54,11 @@ impl Service {
     /// A page of the features that a query selects, in key order.
     pub fn items(&self, name: &str, query: &Query) -> Result<Features> {
         let cursor = query.iter().find(|(name, _)| name == "cursor");
-        let cursor = cursor.map(|(_, text)| Cursor::parse(text)).transpose()?;
+        let malformed = || {
+            Error::invalid("the cursor is malformed").with_hint("follow a next link as it is given")
+        };
+        let cursor =
+            cursor.map(|(_, text)| Cursor::parse(text).ok_or_else(malformed)).transpose()?;
         let collection = self.pinned(name, cursor.as_ref().map(|cursor| cursor.state))?;
         let (table, state) = (collection.table(), collection.state);
         let properties = parameters::properties(table).map(|column| column.name.as_str());

@@ -5,12 +5,11 @@ mod secret;
 mod servers;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use geostrata_load::CommitType;
-use geostrata_model::{Error, Position, Result};
+use geostrata_load::{CommitType, read_toml};
+use geostrata_model::{Error, Result};
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer};
 
@@ -141,19 +140,6 @@ impl Default for Config {
             source: None,
         }
     }
-}
-
-/// Reads a file of settings.
-pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
-    toml::from_str(&text).map_err(|cause| {
-        // The parser's full message quotes the line, which may hold a secret.
-        let error = Error::invalid(cause.message()).in_file(path);
-        match cause.span().and_then(|span| text.get(..span.start)) {
-            Some(before) => error.at(Position::Line(before.split('\n').count() as u64)),
-            None => error,
-        }
-    })
 }
 
 impl Config {

@@ -122,9 +122,7 @@ impl Job<'_> {
         for to in options.errors_to.iter().chain(&options.rejected_to) {
             Format::of(&to.path)?;
             if !to.overwrite && to.path.exists() {
-                return Err(Error::refused("the file exists")
-                    .in_file(&to.path)
-                    .with_hint("add --overwrite to replace it"));
+                return Err(geostrata_formats::already_exists(&to.path));
             }
         }
         let unread = package.unread().iter().map(|path| format!("{} was not read", path.display()));

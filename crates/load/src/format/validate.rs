@@ -1,23 +1,17 @@
 //! Reading a format, filling in what it leaves out, and refusing one that contradicts itself.
 
 use arrow::compute::kernels::cmp;
-use geostrata_model::{Error, Position, Result, Type, Value};
+use geostrata_model::{Error, Result, Type, Value};
 
 use super::pattern;
 use super::{PackageFormat, Section, SectionColumn, Target, same};
 use crate::CommitType;
+use crate::toml_file::parse_toml;
 
 impl PackageFormat {
     /// Reads a format from its TOML.
     pub fn parse(source: &str) -> Result<Self> {
-        let mut format: Self = toml::from_str(source).map_err(|cause| {
-            let error = Error::invalid(cause.message().trim());
-            let before = cause.span().and_then(|span| source.get(..span.start));
-            match before.map(|before| before.matches('\n').count() as u64 + 1) {
-                Some(line) => error.at(Position::Line(line)),
-                None => error,
-            }
-        })?;
+        let mut format: Self = parse_toml(source)?;
         format.source = source.to_owned();
         format.sections.iter_mut().for_each(|section| complete(section, &format.date_patterns));
         format.validate().map(|()| format)

@@ -3,8 +3,6 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::Body;
 use axum::routing::post;
@@ -28,6 +26,7 @@ use super::schema::Schema::{
     All, Closed, Count, Flag, List, Maybe, Moment, Named, Object, Text, Words,
 };
 use super::schema::{COUNTS, MAYBE_TEXT, OUTCOME, Schema, TABLE_COUNTS, TEXTS};
+use crate::stop::StopOnDrop;
 use crate::{Call, Problem, Reply};
 
 /// How many check errors the answer to an upload lists.
@@ -179,15 +178,6 @@ fn formats(request: &Request) -> Reply {
     ok(json!({ "commit_type": CommitType::database_default(db)?, "formats": formats }))
 }
 
-/// Stops a load when the request is dropped, as it is when the client goes away.
-struct CancelOnDrop(Arc<AtomicBool>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
 type Load = fn(&Session, &Database, &[PathBuf], &LoadOptions) -> Result<Json>;
 
 async fn upload(route: &'static Route, call: Call, body: Body, work: Load) -> Reply {
@@ -198,7 +188,7 @@ async fn upload(route: &'static Route, call: Call, body: Body, work: Load) -> Re
     let folder = tempfile::tempdir().map_err(temporary)?;
     let path = folder.path().join(name);
     receive(body, File::create(&path).map_err(temporary)?).await?;
-    let _cancel = CancelOnDrop(options.cancel.clone());
+    let _cancel = StopOnDrop(options.cancel.clone());
     call.run(move |call| {
         // An upload can take long enough for the version to have been protected.
         let (_folder, db) = (folder, call.session.unlimited_editor(&version)?);

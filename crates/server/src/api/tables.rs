@@ -1,9 +1,7 @@
 //! Tables, their rows, and exports.
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use geostrata_core::{Filter, Page, Reference, Snapshot, Start, TableView, key_text, parse_key};
-use geostrata_features::MapSpace;
+use geostrata_features::{Cursor, MapSpace};
 use geostrata_load::json::{self, merged};
 use geostrata_load::{ExportOptions, Silent, export_view};
 use geostrata_model::{Column, Crs, Error, Extent, Result, Table, Value};
@@ -183,12 +181,9 @@ fn start(request: &Request, offset: usize) -> Result<(Snapshot, Start), Problem>
     if offset > 0 {
         return Err(Problem::bad("give offset or cursor, not both"));
     }
-    let parts = cursor.split_once('.').and_then(|(state, key)| {
-        state.parse::<u64>().ok().zip(BASE64_URL_SAFE_NO_PAD.decode(key).ok())
-    });
-    let (state, key) =
-        parts.ok_or_else(|| Problem::bad("the cursor is not one that a page gave"))?;
-    Ok((request.session.snapshot(&format!("@{state}"))?, Start::After(key)))
+    let Cursor { state, after } = Cursor::parse(cursor)
+        .ok_or_else(|| Problem::bad("the cursor is not one that a page gave"))?;
+    Ok((request.session.snapshot(&format!("@{state}"))?, Start::After(after)))
 }
 
 fn rows(request: &Request) -> Reply {
@@ -207,7 +202,7 @@ fn rows(request: &Request) -> Reply {
         Ok((pages, weight))
     })?;
     let page = pages.page(&start, limit)?;
-    let cursor = |key| format!("{}.{}", at.id(), BASE64_URL_SAFE_NO_PAD.encode(key));
+    let cursor = |key: &[u8]| Cursor { state: at.id(), after: key.to_vec() }.to_string();
     let next = page.last().filter(|_| page.more).map(cursor);
     let mut answer = json!({ "at": at.id(), "total": pages.total()?, "next": next });
     answer["rows"] = reading.rows(&page).into();

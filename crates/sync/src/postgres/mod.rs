@@ -1,6 +1,7 @@
 //! PostgreSQL and PostGIS, as a place for replicas and as a source of tables.
 
 mod catalog;
+mod columns;
 mod decode;
 mod encode;
 mod layer;

@@ -1,12 +1,13 @@
 //! A replica in one schema of a PostgreSQL database.
 
 use arrow::array::RecordBatch;
-use geostrata_model::{Column, Error, Field, Result, Rows, Type};
+use geostrata_model::{Error, Field, Result, Rows, Type};
 use twox_hash::XxHash64;
 
+use super::columns::{Definition, survey};
 use super::encode::{Outgoing, sql_type};
 use super::session::Session;
-use super::spatial::{Admits, Postgis, declared_srid};
+use super::spatial::{Postgis, declared_srid};
 use super::{Address, decode, listed, quoted, rules};
 use crate::{Access, Alter, Layout, Presence, TableName, Target};
 
@@ -47,7 +48,7 @@ impl Postgres {
         Ok(Self { address, schema, session: None, in_transaction: false })
     }
 
-    fn session(&self) -> &Session {
+    pub(super) fn session(&self) -> &Session {
         self.session.as_ref().expect("a transaction has begun")
     }
 
@@ -106,69 +107,6 @@ impl Postgres {
         Ok(())
     }
 
-    /// A column's type and SRID. `admits` is what its shapes need, if it is geometry and has any.
-    fn define(&self, column: &Column, admits: Option<Admits>) -> Result<Definition<'_>> {
-        if column.ty != Type::Geometry {
-            return Ok(Definition { sql: sql_type(column.ty), spatial: None });
-        }
-        let postgis = Postgis::install(self.session())?;
-        let srid = postgis.srid(column.crs()).map_err(|error| error.in_column(&column.name))?;
-        let admits = admits.unwrap_or_else(|| Admits::expected(column));
-        Ok(Definition {
-            sql: postgis.column_type(admits, srid),
-            spatial: Some((postgis, admits, srid)),
-        })
-    }
-
-    fn retype(&self, table: &str, old: &Column, field: &Field) -> Result<()> {
-        let new = Column { field: field.clone(), ..old.clone() };
-        let (name, definition) = (quoted(&new.name), self.define(&new, None)?);
-        if old.ty == Type::Geometry {
-            Postgis::install(self.session())?.forget_srid(table, old)?;
-        }
-        let spatial = [old.ty, new.ty].map(|ty| ty == Type::Geometry);
-        if spatial[0] != spatial[1] {
-            // The spatial index goes or comes with the column.
-            self.session().run(&format!("ALTER TABLE {table} DROP {name}"))?;
-            return self.add_column(table, &new);
-        }
-        let is_number = |ty: Type| {
-            ty.is_integer() || matches!(ty, Type::Float32 | Type::Float64 | Type::Decimal(..))
-        };
-        let using = if is_number(old.ty) && is_number(new.ty) { "" } else { "USING NULL" };
-        self.session()
-            .run(&format!("ALTER TABLE {table} ALTER {name} TYPE {} {using}", definition.sql))
-    }
-
-    fn add_column(&self, table: &str, column: &Column) -> Result<()> {
-        let (name, definition) = (quoted(&column.name), self.define(column, None)?);
-        self.session().run(&format!("ALTER TABLE {table} ADD {name} {}", definition.sql))?;
-        self.index(table, column)
-    }
-
-    fn index(&self, table: &str, column: &Column) -> Result<()> {
-        if column.ty != Type::Geometry {
-            return Ok(());
-        }
-        self.session()
-            .run(&format!("CREATE INDEX ON {table} USING gist ({})", quoted(&column.name)))
-    }
-
-    /// Widens a geometry column if it does not admit these shapes, and gives its SRID.
-    fn admit(&self, table: &str, column: &Column, needed: Option<Admits>) -> Result<u32> {
-        let Some(needed) = needed else { return Ok(0) };
-        let attributes = self.session().attributes(table)?;
-        let present = attributes.iter().find(|it| it.name == column.name).map(Admits::of_column);
-        let admits = present.map_or(needed, |present| present.and(needed));
-        let definition = self.define(column, Some(admits))?;
-        if present != Some(admits) {
-            let (name, sql) = (quoted(&column.name), &definition.sql);
-            self.session().run(&format!("ALTER TABLE {table} ALTER {name} TYPE {sql}"))?;
-            definition.note_srid(table, column)?;
-        }
-        Ok(definition.srid())
-    }
-
     /// Copies rows to a temporary table, and runs a statement that reads it.
     fn through_incoming(
         &self,
@@ -192,32 +130,6 @@ fn drifted(error: Error) -> Error {
     match error.kind() {
         Constraint | NotFound => error.with_hint("if the replica has been edited, add --repair"),
         _ => error,
-    }
-}
-
-/// What each column's shapes need; none for a column that has none.
-fn survey(table: &Layout, rows: &dyn Rows) -> Result<Vec<Option<Admits>>> {
-    let needs = |(index, column): (usize, &Column)| match column.ty {
-        Type::Geometry => Admits::of_rows(rows, index),
-        _ => Ok(None),
-    };
-    table.columns.iter().enumerate().map(needs).collect()
-}
-
-/// A column's type.
-struct Definition<'a> {
-    sql: String,
-    spatial: Option<(Postgis<'a>, Admits, u32)>,
-}
-
-impl Definition<'_> {
-    fn srid(&self) -> u32 {
-        self.spatial.as_ref().map_or(0, |(.., srid)| *srid)
-    }
-
-    fn note_srid(&self, table: &str, column: &Column) -> Result<()> {
-        let Some((postgis, admits, srid)) = &self.spatial else { return Ok(()) };
-        postgis.note_srid(table, column, *admits, *srid)
     }
 }
 

@@ -14,6 +14,7 @@ use crate::gpkg::write::plan::Plan;
 use crate::gpkg::write::systems::Systems;
 use crate::gpkg::write::{Filled, append, complete, create_record_table, put_record};
 use crate::gpkg::{RECORD_TABLE, RECORD_URI, quoted};
+use crate::staging::Partial;
 use crate::{Format, Loss, Output, Record};
 
 /// GeoPackage's tables that have rows about a column, and then those about only a table.
@@ -81,7 +82,7 @@ impl Editor {
     /// In a new file they are written in bulk.
     pub fn create_table(&mut self, output: &Output<'_>) -> Result<u64> {
         let record = Record { fields: output.rows.fields().to_vec(), ..output.record.clone() };
-        let Some(partial) = self.unplaced.as_deref().map(Path::to_owned) else {
+        let Some(partial) = self.unplaced.as_ref().map(Partial::path).map(Path::to_owned) else {
             self.create_empty(&record)?;
             return self.insert(output);
         };

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
-use tempfile::TempPath;
 
 use super::read::catalog::Catalog;
 use super::read::source::{query, unreadable};
+use crate::staging::Partial;
 use crate::{Format, WriteOptions};
 
 /// How long another program may keep the file locked, as QGIS does while it saves.
@@ -34,7 +34,7 @@ pub struct Editor {
     options: WriteOptions,
     is_geopackage: bool,
     /// Where a new file lies until it is committed.
-    unplaced: Option<TempPath>,
+    unplaced: Option<Partial>,
 }
 
 impl Editor {
@@ -51,15 +51,9 @@ impl Editor {
     /// Starts a new file for about this many rows. It takes its name when it is committed.
     pub fn create(path: &Path, rows: u64, options: &WriteOptions) -> Result<Self> {
         let format = Format::of(path)?;
-        let failed = |cause| Error::io("write", path, cause);
-        let whole = std::path::absolute(path).map_err(failed)?;
-        let partial = tempfile::Builder::new()
-            .prefix(".strata-")
-            .make_in(whole.parent().unwrap_or(&whole), |name| std::fs::File::create_new(name))
-            .map_err(failed)?
-            .into_temp_path();
-        super::write::start(&partial, format, rows).map_err(|error| error.in_file(path))?;
-        let editor = Self::begin(&partial, path, options, UNSEEN)?;
+        let partial = Partial::beside(path)?;
+        super::write::start(partial.path(), format, rows).map_err(|error| error.in_file(path))?;
+        let editor = Self::begin(partial.path(), path, options, UNSEEN)?;
         Ok(Self { unplaced: Some(partial), ..editor })
     }
 
@@ -121,18 +115,8 @@ impl Editor {
             .and_then(|()| connection.close().map_err(|(_, cause)| cause))
             .map_err(|cause| Self::failure(cause).in_file(&path))?;
         let Some(partial) = unplaced else { return Ok(()) };
-        let failed = |cause| Error::io("write", &path, cause);
-        let sync = |file: std::fs::File| file.sync_all();
-        std::fs::File::options().write(true).open(&partial).and_then(sync).map_err(failed)?;
-        let folder = partial.with_file_name("");
         crate::staging::require_no_log(&path)?;
-        let placed = if options.overwrite {
-            partial.persist(&path)
-        } else {
-            partial.persist_noclobber(&path)
-        };
-        placed.map_err(|refusal| failed(refusal.error))?;
-        geostrata_model::disk::sync_folder(&folder).map_err(failed)
+        partial.place(options.overwrite)
     }
 
     /// A name as an SQL identifier.

@@ -1,0 +1,23 @@
+//! Settings in TOML.
+
+use std::path::Path;
+
+use geostrata_model::{Error, Position, Result};
+use serde::de::DeserializeOwned;
+
+/// Reads a TOML file. An error names the line, and does not quote it.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
+    parse_toml(&text).map_err(|error| error.in_file(path))
+}
+
+pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|cause| {
+        // The parser's full message quotes the line, which may hold a secret.
+        let error = Error::invalid(cause.message().trim());
+        match cause.span().and_then(|span| text.get(..span.start)) {
+            Some(before) => error.at(Position::Line(before.split('\n').count() as u64)),
+            None => error,
+        }
+    })
+}
