@@ -9,6 +9,7 @@ mod conflicts;
 mod deliveries;
 mod faults;
 mod followers;
+mod format;
 mod groups;
 mod history;
 mod integrity;

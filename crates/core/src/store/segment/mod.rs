@@ -22,6 +22,7 @@ pub(crate) use self::pages::{Bytes, damaged};
 use self::rtree::Tree;
 pub(crate) use self::rtree::{Rect, union};
 pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
+use super::catalog::{is_later_format, newer_format};
 use super::files::Claim;
 use crate::key::{Key, gallop};
 
@@ -180,6 +181,11 @@ impl Segment {
         bytes: Bytes,
         path: PathBuf,
     ) -> Result<Self> {
+        if let Some(&[b'G', b'S', b'G', digit @ b'0'..=b'9']) = bytes.last_chunk::<4>()
+            && is_later_format((digit - b'0').into())
+        {
+            return Err(newer_format(Some((digit - b'0').into()), &path));
+        }
         let footer = match (Footer::read(&bytes, 0, checksum), &bytes) {
             (None, Bytes::Cached(copy)) => fetch::fetch_tail(copy, checksum)?,
             (footer, _) => footer,

@@ -1,0 +1,100 @@
+//! Storage format 1 stays readable, and later formats are refused.
+
+use std::path::Path;
+
+use geostrata_core::{BatchId, ConflictFilter, Database, Filter, MergeOptions, Scope, Side};
+use geostrata_model::{Error, ErrorKind, StateId};
+use tempfile::TempDir;
+
+use crate::catalog::copy_of;
+use crate::faults::rewrite;
+use crate::support::{Seeded, is_shared, poles, run_on_catalog, show, values};
+
+/// A copy of the database that `format-1/make.sh` made.
+fn frozen() -> TempDir {
+    copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/database"))
+}
+
+fn rows(db: &Database, reference: &str, table: &str) -> String {
+    show(&values(&db.snapshot(reference).unwrap(), table))
+}
+
+#[test]
+fn a_database_of_format_1_has_its_rows_and_their_history() {
+    let folder = frozen();
+    let db = Database::open(folder.path()).unwrap();
+    assert_eq!(db.check().unwrap().problems, [""; 0]);
+    let types = concat!(
+        "-1,true,-32768,2147483647,9007199254740993,0.5,0.1,-12345678901234567.891,Zürich,",
+        r"\x0001ff,1969-12-31,23:59:59.999999,2024-03-31T02:30:00,2024-03-31T02:30:00Z,[1.50],",
+        "POINT Z (1 2 3) 2,,,,,,,,,,,,,,,"
+    );
+    assert_eq!(rows(&db, "default", "types"), types);
+    for (reference, expected) in [
+        ("survey", "A,1,9 A,2,10 B,1,11"),
+        ("default@6", "A,1,12 A,2,10 B,1,11"),
+        ("default@8", "A,1,12, A,2,10,"),
+        ("default", "A,1,12, A,2,30,"),
+        ("repairs", "A,1,12, A,2,20, C,1,8,steel"),
+    ] {
+        assert_eq!(rows(&db, reference, "poles"), expected, "{reference}");
+    }
+    let meter = |id| format!("{id},meter {id:080},POINT ({} {})", id % 50, id / 50);
+    assert!(rows(&db, "default", "meters") == Vec::from_iter((0..1900).map(meter)).join(" "));
+    let filter = Filter { extent: Some("6.5,29.5,7.5,30.5".parse().unwrap()), ..Filter::default() };
+    let meters = db.snapshot("default").unwrap().table("meters").unwrap();
+    assert_eq!(show(&meters.scan(&filter).unwrap().values().unwrap()), meter(1507));
+    let batch = db.batch(BatchId(2)).unwrap();
+    assert_eq!((&*batch.submitter, batch.rows, batch.state), ("surveyor", 3, Some(StateId(5))));
+    assert_eq!(Vec::from_iter(db.pins().unwrap().iter().map(|pin| pin.state)), [StateId(5)]);
+}
+
+#[test]
+fn work_on_a_database_of_format_1_goes_on() {
+    let folder = frozen();
+    let db = Database::open_with(folder.path(), Seeded::new(1)).unwrap();
+    let post = || db.post("repairs", &Scope::All, MergeOptions::default()).unwrap();
+    assert_eq!(post().conflicts.len(), 1);
+    db.resolve("repairs", &ConflictFilter::default(), Side::Edit, None).unwrap();
+    assert_eq!(post().conflicts, []);
+    assert!(db.compress(None).unwrap().history_rows > 0);
+    assert_eq!(rows(&db, "default", "poles"), "A,1,12, A,2,20, C,1,8,steel");
+    assert_eq!(rows(&db, "survey", "poles"), "A,1,9 A,2,10 B,1,11");
+    assert_eq!(db.check().unwrap().problems, [""; 0]);
+}
+
+#[track_caller]
+fn assert_newer(error: Error) {
+    assert_eq!((error.kind(), error.hint()), (ErrorKind::Refused, Some("upgrade strata")));
+    assert!(error.to_string().contains("this program reads format 1"), "{error}");
+}
+
+#[test]
+fn a_newer_catalog_is_refused_whatever_its_pages_are_like() {
+    for page_size in [4096_u16, 8192] {
+        let folder = frozen();
+        rewrite(&folder.path().join("catalog.sqlite"), |bytes| {
+            bytes[16..18].copy_from_slice(&page_size.to_be_bytes());
+            bytes[63] = 2;
+        });
+        assert_newer(Database::open(folder.path()).unwrap_err());
+    }
+}
+
+#[test]
+fn a_newer_segment_is_refused() {
+    let folder = frozen();
+    let file = folder.path().join("segments").read_dir().unwrap().next().unwrap().unwrap();
+    rewrite(&file.path(), |bytes| *bytes.last_mut().unwrap() = b'2');
+    let snapshot = Database::open(folder.path()).unwrap().snapshot("default").unwrap();
+    assert_newer(snapshot.table("meters").map(drop).unwrap_err());
+}
+
+#[test]
+fn a_newer_catalog_in_postgresql_is_refused() {
+    if is_shared() {
+        let db = poles();
+        run_on_catalog(&db.place, "UPDATE storage SET format = 2");
+        assert_newer(db.place.open(db.environment.clone()).unwrap_err());
+    }
+}
