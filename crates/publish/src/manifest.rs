@@ -6,6 +6,7 @@ use geostrata_formats::Seal;
 use geostrata_model::{ColumnId, Error, ErrorKind, KeyKind, Result, StateId, TableId, Token};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash64;
 
 use crate::columns::Columns;
 use crate::location::{Document, Location};
@@ -128,9 +129,13 @@ impl Manifest {
                 .with_hint("check the location, or restore the file from a copy")
         };
         let head: Head = serde_json::from_slice(bytes).map_err(|cause| damaged().because(cause))?;
-        if head.geostrata_publication != FORMAT {
+        if head.geostrata_publication > FORMAT {
             let message = format!("it has format {}, not {FORMAT}", head.geostrata_publication);
             return Err(Error::refused(message).with_hint("use a newer release of Geostrata"));
+        }
+        let content = &bytes[..bytes.len().saturating_sub(ending(&[]).len())];
+        if !bytes.ends_with(ending(content).as_bytes()) {
+            return Err(damaged().because("its checksum is wrong"));
         }
         let manifest: Self =
             serde_json::from_slice(bytes).map_err(|cause| damaged().because(cause))?;
@@ -147,7 +152,8 @@ impl Manifest {
     /// Takes the place of `old`. It is `Busy` if another publisher got there first.
     pub fn write(self, location: &Location, old: Option<&Current>) -> Result<Current> {
         let mut bytes = serde_json::to_vec(&self).expect("a manifest has only text for keys");
-        bytes.push(b'\n');
+        bytes.pop();
+        bytes.extend(ending(&bytes).into_bytes());
         match location.replace(MANIFEST, old.map(|old| &old.document), bytes.into())? {
             Some(document) => Ok(Current { manifest: self, document }),
             None => Err(overtaken(location)),
@@ -159,6 +165,11 @@ impl Manifest {
         let rows = self.files.iter().filter_map(|file| Some(file.moments?.1));
         rows.chain(self.columns.definitions.iter().map(|definition| definition.from)).max()
     }
+}
+
+/// The manifest's last member, which is a checksum of the bytes before it, and its closing brace.
+fn ending(content: &[u8]) -> String {
+    format!(",\"checksum\":\"{:016x}\"}}\n", XxHash64::oneshot(0, content))
 }
 
 pub(crate) fn overtaken(location: &Location) -> Error {

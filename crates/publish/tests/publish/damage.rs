@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use geostrata_model::ErrorKind;
 use geostrata_publish::{ExtractOptions, PublishOptions};
 
 use crate::site::Site;
@@ -59,8 +60,41 @@ fn a_manifest_cannot_name_a_file_elsewhere() {
     let path = site.public.join("manifest.json");
     let text = fs::read_to_string(&path).unwrap();
     for (old, new) in [(&*name, &*format!("../public/{name}")), ("\"stored\":1", "\"stored\":9")] {
-        fs::write(&path, text.replace(old, new)).unwrap();
+        fs::write(&path, sealed(&text.replace(old, new))).unwrap();
         let error = site.extract(&ExtractOptions::default()).unwrap_err();
         assert_eq!(error.place().file.as_ref(), Some(&path));
     }
+    assert_eq!(sealed(&text), text);
+}
+
+/// A manifest with its checksum put right.
+fn sealed(text: &str) -> String {
+    let content = text.rsplit_once(",\"checksum\"").unwrap().0;
+    let checksum = twox_hash::XxHash64::oneshot(0, content.as_bytes());
+    format!("{content},\"checksum\":\"{checksum:016x}\"}}\n")
+}
+
+#[test]
+fn every_changed_byte_of_a_manifest_is_noticed() {
+    let site = Site::new();
+    site.publish();
+    let path = site.public.join("manifest.json");
+    let bytes = fs::read(&path).unwrap();
+    for at in 0..bytes.len() {
+        let mut changed = bytes.clone();
+        changed[at] ^= 1;
+        fs::write(&path, changed).unwrap();
+        let error = site.extract(&ExtractOptions::default()).unwrap_err();
+        assert_eq!((error.kind(), error.place().file.as_ref()), (ErrorKind::Damaged, Some(&path)));
+    }
+}
+
+#[test]
+fn a_newer_manifest_is_refused_as_newer() {
+    let site = Site::new();
+    site.publish();
+    fs::write(site.public.join("manifest.json"), r#"{"geostrata_publication":2}"#).unwrap();
+    let error = site.extract(&ExtractOptions::default()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Refused);
+    assert!(error.to_string().contains("format 2"), "{error}");
 }
