@@ -1,13 +1,27 @@
 //! Who reconciles, resolves and posts, and how much of the result they are told.
 
+use std::sync::Arc;
+
 use geostrata_core::{
     By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Posting, Resolved, Scope,
     Seen, Side, Version,
 };
-use geostrata_model::Result;
+use geostrata_model::{Result, Value};
 
 use crate::session::forbidden;
 use crate::{Role, Session};
+
+/// About what a conflict takes in memory.
+fn weight(conflict: &Conflict) -> usize {
+    let held = |value: &Value| match value {
+        Value::Text(text) => text.len(),
+        Value::Binary(bytes) | Value::Geometry(bytes) => bytes.len(),
+        _ => 0,
+    };
+    let values = [&conflict.ancestor, &conflict.edit, &conflict.target].into_iter().flatten();
+    2 * size_of::<Conflict>()
+        + values.flatten().map(|it| size_of::<Value>() + held(it)).sum::<usize>()
+}
 
 impl Session {
     /// Brings the parent's changes into a version.
@@ -33,6 +47,21 @@ impl Session {
     /// The conflicts between a version and its parent, open and resolved.
     pub fn conflicts(&self, version: &str, by: Option<By>) -> Result<Vec<Conflict>> {
         self.seen_conflicts(self.db().conflicts(&self.version(version)?.name, by)?)
+    }
+
+    /// The same, worked out once for all the pages that are asked of them.
+    pub fn remembered_conflicts(
+        &self,
+        version: &str,
+        by: Option<By>,
+    ) -> Result<Arc<Vec<Conflict>>> {
+        self.db().conflicts_through(&self.version(version)?, by, |name, find| {
+            self.remember(name, || {
+                let conflicts = self.seen_conflicts(find()?)?;
+                let bytes = conflicts.iter().map(weight).sum::<usize>();
+                Ok((conflicts, bytes as u64))
+            })
+        })
     }
 
     /// Decides conflicts.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use geostrata_model::{ErrorKind, KeyKind, Result, StateId, Table, Value};
 
 use crate::key::{Key, Keys};
-use crate::store::catalog::PastRenumbering;
+use crate::store::catalog::{PastRenumbering, Tx};
 use crate::store::segment::{Interval, Segment};
 use crate::view::{Pair, Source};
 use crate::{Renumbering, RowChange, Snapshot, State, TableView, VersionId};
@@ -32,23 +32,40 @@ impl Snapshot {
                 && table.is_none_or(|table| state.changes.iter().any(|c| table.answers_to(c.id)))
         };
         self.store.catalog.read(|tx| {
-            let (mut log, mut next) = (Vec::new(), self.id());
-            while next != StateId::EMPTY && log.len() < limit {
-                let page = tx.own_states(
-                    tx.state(next)?.version,
-                    Interval { after: StateId::EMPTY, upto: next },
-                    256,
-                )?;
-                next = page.last().map_or(StateId::EMPTY, State::before);
-                for state in page.into_iter().filter(wanted) {
-                    if log.len() < limit {
-                        log.extend(self.seen_of(state)?.filter(wanted));
-                    }
+            let (mut log, mut line) = (Vec::new(), tx.line(self.id()));
+            while log.len() < limit
+                && let Some(state) = line.next().transpose()?
+            {
+                if wanted(&state) {
+                    log.extend(self.seen_of(state)?.filter(wanted));
                 }
             }
-
             Ok(log)
         })
+    }
+
+    /// The ids of the whole [`log`](Self::log), each with its version. No state has to be read
+    /// for that, unless a table or a sight leaves some out.
+    pub fn log_ids(&self, table: Option<&str>) -> Result<Vec<(StateId, VersionId)>> {
+        if table.is_some() || !self.sights.is_empty() {
+            return Ok(self.log(table, usize::MAX)?.iter().map(|it| (it.id, it.version)).collect());
+        }
+        self.store.catalog.read(|tx| {
+            let mut ids = Vec::new();
+            for (version, interval) in self.stretches(tx, StateId::EMPTY)? {
+                let kept = tx.kept_state_ids(version, interval.upto)?;
+                ids.extend(kept.into_iter().map(|id| (id, version)));
+            }
+            Ok(ids)
+        })
+    }
+
+    /// The states with some of those ids, as the log has them.
+    pub fn logged(&self, ids: impl Iterator<Item = StateId>) -> Result<Vec<State>> {
+        let ids: Vec<StateId> = ids.collect();
+        let read = |tx: &Tx<'_>| ids.iter().map(|&id| tx.state(id)).collect::<Result<Vec<_>>>();
+        let states = self.store.catalog.read(read)?;
+        states.into_iter().filter_map(|state| self.seen_of(state).transpose()).collect()
     }
 
     /// The rows of a table that have been given new keys, oldest first. Each comes with the last

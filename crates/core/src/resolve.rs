@@ -6,7 +6,7 @@ use geostrata_model::{Error, Result, Value};
 use crate::key::Keys;
 use crate::merge::Purpose;
 use crate::reconcile::retrying;
-use crate::{By, Conflict, Database, Decision, MergeOptions, Side, Version};
+use crate::{By, Conflict, Database, Decision, MergeOptions, Side, Snapshot, Version};
 
 /// Which conflicts to resolve. The default is all that are open.
 #[derive(Clone, Debug, Default)]
@@ -57,9 +57,27 @@ impl Database {
     }
 
     pub(crate) fn conflicts_of(&self, version: &Version, by: Option<By>) -> Result<Vec<Conflict>> {
+        self.conflicts_through(version, by, |_, find| find())
+    }
+
+    /// Like [`conflicts`](Self::conflicts), for a caller that remembers them. `remember` gets a
+    /// name that changes whenever they may have, and the way to find them.
+    pub fn conflicts_through<T>(
+        &self,
+        version: &Version,
+        by: Option<By>,
+        remember: impl Fn(String, &dyn Fn() -> Result<Vec<Conflict>>) -> Result<T>,
+    ) -> Result<T> {
         let options = MergeOptions { by: by.unwrap_or(version.by), favor: None };
         retrying(|| {
-            Ok(self.family(version.id)?.merge_in_place(options).run(Purpose::Preview)?.conflicts)
+            let family = self.family(version.id)?;
+            // A choice is a hash, so this sum tells any two sets of resolutions apart.
+            let resolved = family.resolutions.iter().fold(0_u128, |sum, (choice, &side)| {
+                sum.wrapping_add(u128::from_le_bytes(choice.0).rotate_left(side as u32))
+            });
+            let states = [&family.ancestor, &family.edit, &family.target].map(Snapshot::id);
+            let find = || Ok(family.merge_in_place(options).run(Purpose::Preview)?.conflicts);
+            remember(format!("conflicts {states:?} {:?} {resolved:x}", options.by), &find)
         })
     }
 

@@ -65,6 +65,32 @@ fn require_free(tx: &Tx<'_>, name: &str, owner: Option<VersionId>) -> Result<()>
     }
 }
 
+/// For sorted spans, the totals of the states after the first that led to the second. A span is
+/// left out if its first state is not among those.
+fn recorded_totals(
+    tx: &Tx<'_>,
+    spans: &[(StateId, StateId)],
+) -> Result<HashMap<(StateId, StateId), Counts>> {
+    let (mut starts, mut totals) = (HashMap::<StateId, Vec<StateId>>::new(), HashMap::new());
+    for &(from, to) in spans.iter().filter(|(from, to)| from != to) {
+        starts.entry(to).or_default().push(from);
+    }
+    for (to, starts) in starts {
+        let mut sum = Counts::default();
+        for state in tx.line(to) {
+            let state = state?;
+            sum = sum + state.counts();
+            if starts.binary_search(&state.previous).is_ok() {
+                totals.insert((state.previous, to), sum);
+            }
+            if state.previous <= starts[0] {
+                break;
+            }
+        }
+    }
+    Ok(totals)
+}
+
 impl Database {
     /// The version with this name.
     pub fn version(&self, name: &str) -> Result<Version> {
@@ -117,17 +143,11 @@ impl Database {
             tree.iter().map(|(version, _)| (version.base, target(version))).collect();
         spans.sort_unstable();
         spans.dedup();
-        let written = if spans.iter().all(|(from, to)| from == to) {
-            Vec::new()
-        } else {
-            self.store.catalog.read(|tx| tx.running_totals())?
-        };
+        let recorded = self.store.catalog.read(|tx| recorded_totals(tx, &spans))?;
         let measure_parent = |span @ &(from, to): &(StateId, StateId)| {
-            let upto = |state: StateId| written.get(state.0 as usize).copied().unwrap_or_default();
-            let recorded = upto(to) - upto(from);
-            if recorded.total() <= COMPARED_ROWS {
+            let Some(&recorded) = recorded.get(span).filter(|it| it.total() > COMPARED_ROWS) else {
                 return measure(span);
-            }
+            };
             Ok((
                 recorded,
                 usize::from(self.snapshot_of(from)?.schema != self.snapshot_of(to)?.schema),

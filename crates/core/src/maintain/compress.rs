@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use geostrata_model::{Result, StateId, TableId};
 use jiff::Timestamp;
 
+use super::history::RECENT;
 use super::rewrite::{Listed, Stock};
 use super::tidy::SMALL_BYTES;
 use super::{Holder, MAINTENANCE_LOCK, Pruned};
@@ -66,6 +67,9 @@ impl Database {
         report.pruned = prune_before.map(|moment| store.prune(moment)).transpose()?;
         for layer in listings()?.chunk_by(|a, b| (a.version, a.table) == (b.version, b.table)) {
             let folded = store.fold(layer[0].version, layer[0].table)?;
+            if layer.len() > RECENT {
+                store.merge_history(layer[0].version, layer[0].table)?;
+            }
             report.segments_folded += folded.segments_folded;
             report.segments_written += folded.segments_written;
             report.rows_folded += folded.rows_folded;

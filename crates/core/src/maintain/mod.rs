@@ -4,6 +4,7 @@ mod backup;
 mod check;
 mod compress;
 mod health;
+mod history;
 mod prune;
 mod rewrite;
 mod tidy;

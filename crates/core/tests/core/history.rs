@@ -150,3 +150,35 @@ fn a_stale_version_with_conflicts_does_not_block_compress() {
     db.post("work", &Scope::All, favor(Side::Edit)).unwrap();
     assert_eq!(db.show("default", "poles"), "P1,99,wood,1 P2,20,steel,2");
 }
+
+#[test]
+fn many_compresses_leave_few_segments_and_every_state() {
+    let db = poles();
+    let mut states = Vec::new();
+    for height in 100..160 {
+        states.push((height, set_height(&db, "default", height)));
+        db.compress(None).unwrap();
+    }
+    assert!(db.health().unwrap().storage.segments < 15);
+    for (height, state) in states {
+        let shown = db.show(&format!("default@{state}"), "poles");
+        assert_eq!(shown, format!("P1,{height},wood,1 P2,20,steel,2"));
+    }
+    db.assert_sound();
+}
+
+#[test]
+fn the_ids_of_a_log_are_those_of_its_states() {
+    let db = poles();
+    db.branch("crew", "work");
+    for (height, version) in (100..112).zip(["default", "work", "crew"].into_iter().cycle()) {
+        set_height(&db, version, height);
+    }
+    for _ in 0..2 {
+        let crew = db.snapshot("crew").unwrap();
+        let (log, ids) = (crew.log(None, usize::MAX).unwrap(), crew.log_ids(None).unwrap());
+        assert_eq!(ids, Vec::from_iter(log.iter().map(|state| (state.id, state.version))));
+        assert_eq!(crew.logged(ids.iter().map(|&(id, _)| id)).unwrap(), log);
+        db.prune_all();
+    }
+}

@@ -16,9 +16,6 @@ use super::schema::{CHANGE, STATE, TEXTS};
 use super::shapes::{MAP, Style};
 use crate::Reply;
 
-/// About what a state takes in memory.
-const STATE_BYTES: u64 = 400;
-
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
         "GET /api/log",
@@ -59,22 +56,23 @@ fn log(request: &Request) -> Reply {
     let (session, at, table) = (&request.session, request.at()?.snapshot, request.text(TABLE.name));
     let ((offset, limit), (horizon, _)) = (request.page()?, session.change_versions()?);
     let all = session.remember(format!("log {} {horizon} {table:?}", at.id()), || {
-        let all = at.log(table, usize::MAX)?;
-        let weight = all.len() as u64 * STATE_BYTES;
+        let all = at.log_ids(table)?;
+        let weight = size_of_val(&all[..]) as u64;
         Ok((all, weight))
     })?;
     // Who sees a version can change while the states stay the same.
-    let seen = session.among_seen(all.iter().collect(), |state| state.version)?;
+    let seen = session.among_seen(all.to_vec(), |&(_, version)| version)?;
     let mut markers: HashMap<_, Vec<String>> = HashMap::new();
     for marker in session.markers()? {
         markers.entry(marker.state).or_default().push(marker.name);
     }
     let mut states = States(session, HashMap::new());
-    let entry = |state: &&State| {
+    let entry = |state: &State| {
         let markers = markers.remove(&state.id).unwrap_or_default();
         Ok(merged(states.json(state)?, json!({ "markers": markers })))
     };
-    let page = seen.iter().skip(offset).take(limit).map(entry).collect::<Result<Json>>()?;
+    let page = at.logged(seen.iter().skip(offset).take(limit).map(|&(id, _)| id))?;
+    let page = page.iter().map(entry).collect::<Result<Json>>()?;
     ok(json!({ "total": seen.len(), "states": page }))
 }
 

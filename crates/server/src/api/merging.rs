@@ -190,7 +190,7 @@ fn conflicts(request: &Request) -> Reply {
     let by = request
         .text(COMPARED.name)
         .map(|by| if by == "object" { By::Object } else { By::Attribute });
-    let all = session.conflicts(&version.name, by)?;
+    let all = session.remembered_conflicts(&version.name, by)?;
     let (table, open) = (request.text(TABLE.name), request.parsed::<bool>(OPEN.name)?);
     let wanted = |conflict: &&Conflict| {
         table.is_none_or(|name| conflict.table.is_named(name))

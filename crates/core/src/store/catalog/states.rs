@@ -200,6 +200,32 @@ impl Tx<'_> {
         self.all(sql, (version.0, interval.after.0, interval.upto.0, limit), read)
     }
 
+    /// A state and all that led to it, newest first. They are read as they are asked for.
+    pub fn line(&self, from: StateId) -> impl Iterator<Item = Result<State>> {
+        let (mut page, mut next) = (Vec::new().into_iter(), from);
+        std::iter::from_fn(move || {
+            if page.len() == 0 && next != StateId::EMPTY {
+                let interval = Interval { after: StateId::EMPTY, upto: next };
+                next = StateId::EMPTY;
+                let newest = self.state(interval.upto);
+                match newest.and_then(|newest| self.own_states(newest.version, interval, 256)) {
+                    Ok(states) => page = states.into_iter(),
+                    Err(error) => return Some(Err(error)),
+                }
+                next = page.as_slice().last().map_or(StateId::EMPTY, State::before);
+            }
+            page.next().map(Ok)
+        })
+    }
+
+    /// The ids of a version's own states up to `upto` that are not pruned, newest first.
+    pub fn kept_state_ids(&self, version: VersionId, upto: StateId) -> Result<Vec<StateId>> {
+        // From the horizon on, the index alone answers.
+        let sql = "SELECT id FROM states WHERE version = ? AND id <= ? AND (id >= ? OR pruned = 0) \
+                   ORDER BY id DESC";
+        self.all(sql, (version.0, upto.0, self.horizon()?.0), |row| row.get(0).map(StateId))
+    }
+
     /// The ids of a version's first `limit` own states in an interval.
     pub fn own_state_ids(
         &self,
