@@ -25,6 +25,8 @@ const MAX_CELL_UNITS: usize = 32_767;
 const MAX_NAME_UNITS: usize = 31;
 /// The digits of a number that Excel shows and keeps.
 const MAX_DIGITS: usize = 15;
+/// At the usual level, deflating takes half of an export's time.
+const DEFLATE_LEVEL: u8 = 2;
 
 /// Writes a sheet for each table, and returns the number of rows.
 pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<u64> {
@@ -47,6 +49,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     for (name, value) in record::write(&records).map_err(failed)? {
         properties = properties.set_custom_property(name, value);
     }
+    book.set_zip_compression_level(DEFLATE_LEVEL);
     let mut file = BufWriter::new(File::options().write(true).open(path).map_err(failed)?);
     book.set_properties(&properties).save_to_writer(&mut file).map_err(failed)?;
     file.flush().map_err(failed)?;

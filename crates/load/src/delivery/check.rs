@@ -1,14 +1,15 @@
 //! The checks that look past one cell: keys, required values and parents.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use arrow::array::{Array, ArrayRef};
 use geostrata_core::{OnExisting, OnNew, Snapshot};
 use geostrata_model::convert::{convert_or_null, quote};
 use geostrata_model::{KeyKind, Result, TableId, Type};
+use rayon::prelude::*;
 
 use super::faults::Faults;
-use super::sheet::{Sheet, Tuples};
+use super::sheet::{Sheet, Tuples, by_value};
 use super::{Cancel, Check};
 use crate::format::{PackageFormat, Target, same};
 
@@ -43,22 +44,25 @@ pub(super) struct Checker<'a> {
 impl Checker<'_> {
     pub fn run(&mut self, parts: &[Planned<'_>]) -> Result<()> {
         self.duplicates(parts)?;
-        let (mut inserted, mut all_fates) =
-            (HashMap::<TableId, HashSet<Vec<u8>>>::new(), Vec::new());
+        let (mut delivered, mut all_fates) = (Vec::new(), Vec::new());
         for Planned { sheet, actions, .. } in parts {
             let mut fates = Vec::new();
             for (target, &actions) in sheet.section.tables.iter().zip(actions) {
                 self.cancel.poll()?;
                 let (keys, ours) = self.fates(sheet, target, actions)?;
-                let new = keys.iter().filter(|(row, _)| ours[*row] == Fate::Inserted);
-                let table = self.stored.schema().table(&target.name)?;
-                inserted.entry(table.id).or_default().extend(new.map(|(_, key)| key.to_vec()));
                 self.disagreements(sheet, target, &keys)?;
+                delivered.push((self.stored.schema().table(&target.name)?.id, keys));
                 fates.push(ours);
             }
             self.required(sheet, &fates)?;
             all_fates.push(fates);
         }
+        let mut inserted = HashMap::<TableId, Vec<&[u8]>>::new();
+        for ((table, keys), fates) in delivered.iter().zip(all_fates.iter().flatten()) {
+            let new = keys.iter().filter(|(row, _)| fates[*row] == Fate::Inserted);
+            inserted.entry(*table).or_default().extend(new.map(|(_, key)| key));
+        }
+        inserted.values_mut().for_each(|keys| keys.par_sort());
         parts
             .iter()
             .zip(&all_fates)
@@ -73,22 +77,30 @@ impl Checker<'_> {
                 sets.push((sheet, set, Tuples::new(sheet.values(&columns))?, columns));
             }
         }
-        let mut seen = HashMap::new();
-        for (sheet, set, tuples, columns) in &sets {
+        // Parts of one section are checked together.
+        let mut together = HashMap::<_, Vec<usize>>::new();
+        for (index, (sheet, set, ..)) in sets.iter().enumerate() {
+            together.entry((&sheet.section.name, set)).or_default().push(index);
+        }
+        let mut repeats = Vec::new();
+        for indices in together.values() {
             self.cancel.poll()?;
-            let seen: &mut HashMap<_, _> = seen.entry((&sheet.section.name, set)).or_default();
-            for (row, tuple) in tuples.iter() {
-                let (other, first) = *seen.entry(tuple).or_insert((sheet, row));
-                if (other.order, first) == (sheet.order, row) {
-                    continue;
-                }
-                sheet.fault(self.faults, (Some(row), columns), Check::Duplicate, |value| {
-                    let what = if *set == 0 { "the key" } else { "the unique value" };
-                    let file = (other.order != sheet.order).then(|| format!(" of {}", other.file));
-                    let (line, file) = (other.lines[first], file.unwrap_or_default());
-                    format!("{what} {} is repeated, first seen in line {line}{file}", quote(value))
-                });
+            let tuples = indices.iter().flat_map(|&index| {
+                sets[index].2.iter().map(move |(row, tuple)| ((index, row), tuple))
+            });
+            for alike in by_value(tuples).chunk_by(|a, b| a.1 == b.1) {
+                repeats.extend(alike[1..].iter().map(|repeat| (repeat.0, alike[0].0)));
             }
+        }
+        repeats.sort_unstable();
+        for ((index, row), (other, first)) in repeats {
+            let ((sheet, set, _, columns), other) = (&sets[index], sets[other].0);
+            sheet.fault(self.faults, (Some(row), columns), Check::Duplicate, |value| {
+                let what = if *set == 0 { "the key" } else { "the unique value" };
+                let file = (other.order != sheet.order).then(|| format!(" of {}", other.file));
+                let (line, file) = (other.lines[first], file.unwrap_or_default());
+                format!("{what} {} is repeated, first seen in line {line}{file}", quote(value))
+            });
         }
         Ok(())
     }
@@ -196,7 +208,7 @@ impl Checker<'_> {
         &mut self,
         sheet: &Sheet<'_>,
         fates: &[Vec<Fate>],
-        inserted: &HashMap<TableId, HashSet<Vec<u8>>>,
+        inserted: &HashMap<TableId, Vec<&[u8]>>,
     ) -> Result<()> {
         let section = sheet.section;
         // Two tables may take the same reference, which is still one fault.
@@ -216,7 +228,10 @@ impl Checker<'_> {
             let (stored, new) = (parent.has_keys(keys.arrays())?, inserted.get(&parent.table().id));
             let given = sheet.values(&columns);
             let is_orphan = |&row: &usize| {
-                let delivered = keys.get(row).zip(new).is_some_and(|(key, new)| new.contains(key));
+                let delivered = keys
+                    .get(row)
+                    .zip(new)
+                    .is_some_and(|(key, new)| new.binary_search(&key).is_ok());
                 let written = fates.iter().any(|fates| fates[row] != Fate::Untouched);
                 written
                     && !stored[row]

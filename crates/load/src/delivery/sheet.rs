@@ -1,6 +1,5 @@
 //! One part of a package in memory, under its section's columns.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringArray, new_null_array};
@@ -8,6 +7,7 @@ use arrow::row::{RowConverter, Rows as KeyRows, SortField};
 use geostrata_core::key_text;
 use geostrata_formats::package::Part;
 use geostrata_model::{Result, Type, Value};
+use rayon::prelude::*;
 
 use super::faults::Faults;
 use super::{Check, Fault};
@@ -155,8 +155,20 @@ impl Tuples {
 
     /// For each row, the first that has the same values. A row with a null is like no other.
     pub fn firsts(&self) -> Vec<usize> {
-        let mut seen = HashMap::new();
-        let first = |row| self.get(row).map_or(row, |tuple| *seen.entry(tuple).or_insert(row));
-        (0..self.encoded.num_rows()).map(first).collect()
+        let mut firsts: Vec<usize> = (0..self.encoded.num_rows()).collect();
+        for alike in by_value(self.iter()).chunk_by(|a, b| a.1 == b.1) {
+            alike.iter().for_each(|&(row, _)| firsts[row] = alike[0].0);
+        }
+        firsts
     }
+}
+
+/// Sorts tuples, and keeps equal ones in their order. That is far quicker than hashing them for the
+/// many files that come in key order, and no slower for others.
+pub(super) fn by_value<'a, T: Send>(
+    tuples: impl Iterator<Item = (T, &'a [u8])>,
+) -> Vec<(T, &'a [u8])> {
+    let mut sorted: Vec<_> = tuples.collect();
+    sorted.par_sort_by_key(|&(_, tuple)| tuple);
+    sorted
 }
