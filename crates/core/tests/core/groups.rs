@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
+use std::task::{Context, Poll, Wake, Waker};
 
 use geostrata_core::{Action, Actor, Database, Filter, RowEdit, Start, Step, VersionId, Which};
 use geostrata_model::{ErrorKind, StateId, Value};
@@ -69,6 +70,68 @@ fn writes_that_wait_share_a_commit_and_each_keeps_its_author_and_its_own_verdict
         }
     }
     db.assert_sound();
+}
+
+/// Polls a future only when it has been woken.
+fn awaited<T>(future: impl Future<Output = T>) -> T {
+    struct Signal(std::sync::mpsc::Sender<()>);
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            _ = self.0.send(());
+        }
+    }
+    let ((signal, woken), mut future) = (std::sync::mpsc::channel(), std::pin::pin!(future));
+    let waker = Waker::from(Arc::new(Signal(signal)));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(answer) => return answer,
+            Poll::Pending => woken.recv_timeout(std::time::Duration::from_secs(60)).unwrap(),
+        }
+    }
+}
+
+#[test]
+fn one_thread_queues_many_writes_and_one_that_is_not_awaited_goes_ahead() {
+    let db = sites(1);
+    let draft = db.edit("default").unwrap();
+    drop(db.queue_row(DEFAULT, site("A", 1), "Add"));
+    let edits = [site("B", 1), set("missing", "n", 1), site("C", 1), site("B", 2)];
+    let answers = edits.map(|edit| db.queue_row(DEFAULT, edit, "Add"));
+    drop(draft);
+    let stamps =
+        answers.map(|it| awaited(it).map(|row| row.stamp.unwrap().0).map_err(|e| e.kind()));
+    assert_eq!(stamps, [Ok(2), Err(ErrorKind::NotFound), Ok(2), Ok(3)]);
+    assert_eq!(db.show("default", "sites"), "A,1, B,2, C,1,");
+}
+
+#[test]
+fn the_lead_passes_between_writes_that_block_and_writes_that_are_awaited() {
+    let db = sites(1);
+    queued(&db, 6, |thread| {
+        for n in 0..10 {
+            let edit = site(&format!("S{thread}-{n}"), 1);
+            match (thread + n) % 2 {
+                0 => db.edit_row(DEFAULT, edit, "Add").unwrap(),
+                _ => awaited(db.queue_row(DEFAULT, edit, "Add")).unwrap(),
+            };
+        }
+    });
+    assert_eq!(db.snapshot("default").unwrap().table("sites").unwrap().count().unwrap(), 60);
+}
+
+#[test]
+fn a_panic_in_a_round_breaks_its_awaited_writes_off_and_later_ones_go_ahead() {
+    let db = sites(1);
+    let once = std::sync::atomic::AtomicBool::new(true);
+    let panics = move |step| {
+        assert!(step != Step::Commit || !once.swap(false, Ordering::Relaxed));
+        Ok(())
+    };
+    *db.environment.hook.lock().unwrap() = Some(Box::new(panics));
+    assert_eq!(failure(awaited(db.queue_row(DEFAULT, site("A", 1), "Add"))), ErrorKind::Io);
+    db.environment.hook.clear_poison();
+    awaited(db.queue_row(DEFAULT, site("B", 1), "Add")).unwrap();
+    assert_eq!(db.show("default", "sites"), "B,1,");
 }
 
 #[test]

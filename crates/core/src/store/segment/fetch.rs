@@ -15,7 +15,7 @@ use super::{Footer, Rect, Segment};
 use crate::store::cache::{Copy, ahead};
 use crate::store::held;
 
-/// The pages that a first miss brings. Each further miss doubles that, up to a piece.
+/// The pages that a first miss brings. Each further miss brings four times as many, up to a piece.
 const FEW: usize = 8;
 /// A smaller gap than this is fetched too, to save a request.
 const GAP: usize = 16;
@@ -23,6 +23,8 @@ const GAP: usize = 16;
 const PIECE: usize = 1024;
 /// The most pages in one round, which are all in memory, and the most that are fetched ahead.
 const ROUND: usize = 8192;
+/// Whoever needs this many blocks in a row is taken to be scanning.
+const SCAN_BLOCKS: usize = 16;
 /// Enough for the footer of most tables, and for the top of the spatial index before it.
 const TAIL_BYTES: usize = 40 << 10;
 /// A file of up to this size is fetched whole.
@@ -162,16 +164,16 @@ impl Pages {
     /// are small, and a few misses cost as much as all of one does.
     pub(super) fn fetch_around(&self, copy: &Copy, page: usize) -> Result<()> {
         let misses = copy.misses.fetch_add(1, Ordering::Relaxed);
-        let width = FEW << misses.min((PIECE / FEW).ilog2().into());
+        let width = PIECE.min(FEW << (2 * misses.min(8)));
         let start = page / width * width;
-        self.fetch(copy, &[self.with_next(start..start + width)])
+        self.fetch(copy, &[self.with_next(start..start + width, 0)])
     }
 
-    /// Pages that follow on from fetched ones are joined by as many again.
-    fn with_next(&self, pages: Range<usize>) -> Range<usize> {
+    /// Pages that follow on from fetched ones are joined by as many again, and by at least `least`.
+    fn with_next(&self, pages: Range<usize>, least: usize) -> Range<usize> {
         let before = (pages.start.saturating_sub(ROUND)..pages.start).rev();
         let run = before.take_while(|&page| self.checked[page].load(Ordering::Relaxed)).count();
-        pages.start..self.checked.len().min(pages.end + run)
+        pages.start..self.checked.len().min(pages.end + run.max(least))
     }
 
     /// Fetches the missing ones among some sorted pages.
@@ -220,9 +222,10 @@ impl Segment {
                 missing.push(own);
             }
         }
-        let mut missing = joined(missing.into_iter(), 0);
-        let Some(last) = missing.last_mut() else { return Ok(()) };
-        *last = pages.with_next(last.clone());
-        pages.fetch(copy, &missing)
+        let mut wanted = joined(missing.iter().cloned(), 0);
+        let Some(last) = wanted.last_mut() else { return Ok(()) };
+        let scans = missing.iter().filter(|own| own.start >= last.start).count() >= SCAN_BLOCKS;
+        *last = pages.with_next(last.clone(), if scans { ROUND / 2 } else { 0 });
+        pages.fetch(copy, &wanted)
     }
 }
