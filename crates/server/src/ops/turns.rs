@@ -9,6 +9,7 @@ use geostrata_core::Database;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use crate::stop::StopOnDrop;
 use crate::{Limits, Problem};
 
 /// Reads and writes queue apart, so that neither can crowd out the other.
@@ -18,14 +19,6 @@ pub(crate) struct Turns {
     most_reads: usize,
     most_writes: usize,
     time: Duration,
-}
-
-struct SetOnDrop(Arc<AtomicBool>);
-
-impl Drop for SetOnDrop {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
 }
 
 impl Turns {
@@ -55,7 +48,7 @@ impl Turns {
         &self,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let unwanted = SetOnDrop(Arc::default());
+        let unwanted = StopOnDrop::default();
         let stop = unwanted.0.clone();
         let reading =
             async { block(take(&self.reads).await, || Database::interruptible(stop, work)).await };
