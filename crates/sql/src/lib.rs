@@ -36,6 +36,7 @@ mod sql;
 mod statement;
 mod syntax;
 mod tables;
+mod using;
 mod watch;
 mod write;
 

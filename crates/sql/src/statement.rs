@@ -126,6 +126,7 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
     let mut tree = parser.parse_statement().map_err(syntax::unreadable)?;
     syntax::end(&parser, "the end of the statement")?;
     syntax::tidy(&mut tree, MAX_DEPTH)?;
+    crate::using::spell_out(&mut tree)?;
     tree.visit(&mut NoSample).break_value().map_or(Ok(()), Err)?;
     let verb = verb(&tree).ok_or_else(|| {
         let first = tokens[0].token.to_string().to_uppercase();

@@ -81,7 +81,9 @@ fn select(
         select.projection = values.into_iter().enumerate().map(item).collect();
         (select.from, select.selection) = (from, only);
     }
-    run.answer(ast::Statement::Query(query))?.into_rows()
+    let mut tree = ast::Statement::Query(query);
+    crate::using::spell_out(&mut tree)?;
+    run.answer(tree)?.into_rows()
 }
 
 /// The table of an UPDATE or DELETE, and its key's columns as the statement would name them.
