@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use clap::error::ContextKind;
 use geostrata_model::quoting::is_disruptive;
 
 use crate::commands::Cli;
@@ -25,6 +26,9 @@ pub fn run(words: &[OsString]) -> u8 {
             if misuse.use_stderr() && options.any(|word| word == "--json") {
                 return Report::from(misuse).print(Form::Json);
             }
+            if let Some(advice) = instead(&misuse) {
+                return Report::from(misuse).hint(advice).print(Form::Text);
+            }
             let text = misuse.to_string();
             let disrupts =
                 || words.iter().any(|word| word.to_string_lossy().contains(is_disruptive));
@@ -36,4 +40,20 @@ pub fn run(words: &[OsString]) -> u8 {
             misuse.exit_code() as u8
         }
     }
+}
+
+/// What to do in place of a command that git has.
+fn instead(misuse: &clap::Error) -> Option<&'static str> {
+    Some(match misuse.get(ContextKind::InvalidSubcommand)?.to_string().as_str() {
+        "branch" | "switch" => {
+            "`strata version create NAME` makes a version; edit it with --version"
+        }
+        "status" => "`strata version list` shows each version's changes and conflicts",
+        "commit" => "every command that changes something commits it, as one state",
+        "merge" | "push" => "`strata post VERSION` writes a version's changes to its parent",
+        "rebase" => "`strata reconcile VERSION` brings the parent's changes into a version",
+        "tag" => "`strata marker create NAME` names a state",
+        "clone" => "`strata backup DEST` copies the database, and `strata checkout FILE` a version",
+        _ => return None,
+    })
 }

@@ -6,7 +6,7 @@ use geostrata_core::parse_moment;
 use geostrata_load::{
     Base, Constraints, Guard, ImportOptions, ImportedHistory, import, import_archive,
 };
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, KeyKind, Result};
 use geostrata_sync::{Address, import_postgres};
 use serde_json::json;
 
@@ -98,13 +98,26 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             import_archive(&db, &files, &options, &Meter::new("Sorting"))?,
         ));
     }
-    let progress = Meter::new("Importing");
+    let (before, progress) = (db.snapshot(&version)?, Meter::new("Importing"));
     let imported = match server {
         Some(address) => import_postgres(&db, &address, &options, &progress)?,
         None => import(&db, &args.file, &options, &progress)?,
     };
     let next = "add --favor edit to keep the file's side, or --favor target to keep the database's";
-    Ok(merge_report(&version, &imported.outcome, next).notices(imported.notices))
+    let report = merge_report(&version, &imported.outcome, next).notices(imported.notices);
+    // A table's key cannot be changed later, and a forgotten --key would go unnoticed until then.
+    let after = db.snapshot(&version)?;
+    let tables = imported.outcome.changes.iter().filter_map(|it| after.schema().by_id(it.id));
+    let keyless = tables.filter(|it| it.key_kind == KeyKind::Surrogate && options.key.is_none());
+    let keyless = keyless.filter(|it| before.schema().by_id(it.id).is_none());
+    let names = Vec::from_iter(keyless.map(|it| it.name.as_str())).join(", ");
+    Ok(match names.is_empty() {
+        true => report,
+        false => report.hint(format!(
+            "rows of {names} are known by a number; if a column identifies them, drop the table \
+             and import it with --key"
+        )),
+    })
 }
 
 fn history_report(version: &str, imported: ImportedHistory) -> Report {

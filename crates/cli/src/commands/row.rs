@@ -2,9 +2,10 @@
 
 use geostrata_core::{Database, Filter, key_text, parse_key};
 use geostrata_model::{Error, Extent, Result, Value};
+use geostrata_sql::Expression;
 use serde_json::{Value as Json, json};
 
-use crate::args::{At, Bbox, Destination, pair};
+use crate::args::{At, Bbox, Destination, Where, pair};
 use crate::context::Context;
 use crate::report::Report;
 use crate::show::outcome::commit;
@@ -24,6 +25,8 @@ pub enum Args {
         at: At,
         #[command(flatten)]
         within: Bbox,
+        #[command(flatten)]
+        only: Where,
         /// How many rows to show
         #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
         limit: usize,
@@ -81,7 +84,9 @@ pub struct Row {
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     match args {
-        Args::List { table, at, within, limit } => list(&db, &table, &at, within.bbox, limit),
+        Args::List { table, at, within, only, limit } => {
+            list(&db, &table, &at, within.bbox, &only, limit)
+        }
         Args::Get { row, at } => get(&db, &row, &at),
         Args::Set { row: Row { table, key }, cells, null, to } => {
             let mut draft = db.edit(&to.version)?;
@@ -127,13 +132,18 @@ fn list(
     table: &str,
     at: &At,
     extent: Option<Extent>,
+    only: &Where,
     limit: usize,
 ) -> Result<Report> {
-    let view = db.snapshot(at.reference())?.table(table)?;
+    let (mut view, mut filter) = (db.snapshot(at.reference())?.table(table)?, Filter::default());
+    if let Some(condition) = &only.condition {
+        view = Expression::parse(condition)?.apply(view, &mut filter)?;
+    }
     let table = view.table();
     // One more than is shown tells whether there are more.
-    let mut rows =
-        view.scan(&Filter { extent, ..Filter::default() })?.first(limit.saturating_add(1))?;
+    let mut rows = view
+        .scan(&Filter { extent: extent.or(filter.extent), ..filter })?
+        .first(limit.saturating_add(1))?;
     let more = rows.len() > limit;
     rows.truncate(limit);
     let headings: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();

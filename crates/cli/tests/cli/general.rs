@@ -8,6 +8,20 @@ use serde_json::json;
 use crate::sandbox::{Sandbox, shown, totals};
 
 #[test]
+fn a_newcomer_is_led_to_the_right_words() {
+    let sandbox = Sandbox::empty();
+    sandbox.transcript(&["init"]);
+    for (command, advice) in [
+        ("merge north", "strata post VERSION"),
+        ("table list --at 2024-05-31", "default@2024-05-31"),
+        ("version create ..", "cannot be . or .."),
+    ] {
+        let said = sandbox.transcript(&[command]);
+        assert!(said.contains(advice), "{said}");
+    }
+}
+
+#[test]
 fn init_creates_one_database_with_no_state() {
     let sandbox = Sandbox::empty();
     assert_snapshot!(sandbox.transcript(&["log", "init", "init", "log", "--db elsewhere log"]), @r"
