@@ -58,7 +58,8 @@ fn school_tables(db: &Database) {
             "edFi_school": {
                 "required": ["schoolId", "name"],
                 "properties": {
-                    "id": text, "schoolId": number, "name": text,
+                    "id": text, "schoolId": number,
+                    "name": { "type": "string", "maxLength": 5 },
                     "grades": { "type": "array", "items": pointer("edFi_schoolGrade") },
                 },
             },

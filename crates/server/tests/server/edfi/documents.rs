@@ -145,6 +145,8 @@ fn references_are_nested_checked_and_follow_a_key_change() {
     assert_problem(&ann.send("DELETE", at, &[], b""), 409, "data-conflict:dependent-item-exists");
     let nameless = ann.json("POST", schools, &json!({ "schoolId": 3 })).json();
     assert_eq!(nameless["validationErrors"], json!({ "$.name": ["a value is required"] }));
+    let long = ann.json("POST", schools, &json!({ "schoolId": 3, "name": "Nörths" })).json();
+    assert_eq!(long["validationErrors"], json!({ "$.name": ["it may have at most 5 characters"] }));
 
     assert_eq!(ann.json("PUT", at, &school(5)).status, 204);
     let moved = ann.get(child.header("location").unwrap()).json();

@@ -28,6 +28,21 @@ fn assert_status(answer: &Answer, status: u16) {
 }
 
 #[test]
+fn lines_and_rings_that_geojson_forbids_are_refused() {
+    let (_site, client) = poles();
+    for (kind, coordinates, words) in [
+        ("LineString", json!([[5, 52]]), "two positions"),
+        ("Polygon", json!([[[5, 52], [6, 52], [5, 52]]]), "four positions"),
+        ("MultiPolygon", json!([[[[5, 52], [6, 52], [6, 53], [5, 53]]]]), "end at its first"),
+    ] {
+        let shape = json!({ "type": kind, "coordinates": coordinates });
+        let answer = client.json("POST", POLES, &feature(shape, json!({ "tag": "P9" })));
+        assert_status(&answer, 400);
+        assert!(answer.text().contains(words), "{}", answer.text());
+    }
+}
+
+#[test]
 fn a_feature_is_created_replaced_patched_and_deleted() {
     let (site, client) = poles();
     let new = feature(point(1e5, 4e5), json!({ "tag": "P 5", "height": 7, "district": "west" }));
