@@ -51,10 +51,13 @@ def write_csv(path: Path, parquet: Path) -> None:
             writer.write_batch(batch.drop_columns("geometry"))
 
 
-def add_layer(path: Path, name: str, rows: pa.Table | pa.RecordBatchReader) -> None:
-    """Has GDAL write parcels to a GeoPackage, with an R-tree."""
+def add_layer(
+    path: Path, name: str, rows: pa.Table | pa.RecordBatchReader, rtree: str = "YES"
+) -> None:
+    """Has GDAL write parcels to a GeoPackage. Each R-tree slows the adding of further layers."""
     import pyogrio
 
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})
     pyogrio.write_arrow(
         rows,
         path,
@@ -62,8 +65,9 @@ def add_layer(path: Path, name: str, rows: pa.Table | pa.RecordBatchReader) -> N
         crs=f"EPSG:{EPSG}",
         geometry_name="geometry",
         geometry_type="Polygon",
-        layer_options={"FID": "parcel_id", "GEOMETRY_NAME": "geometry"},
+        layer_options={"FID": "parcel_id", "GEOMETRY_NAME": "geometry", "SPATIAL_INDEX": rtree},
     )
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": None})
 
 
 def stream(parquet: Path) -> pa.RecordBatchReader:

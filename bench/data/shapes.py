@@ -69,7 +69,7 @@ def small_tables(cache: Path, count: int) -> tuple[Path, Edits]:
         rng = np.random.default_rng(1)
         for index in range(count):
             rows = parcels(rng, np.arange(1, SMALL_TABLE_ROWS + 1), grid)
-            files.add_layer(path, f"table_{index}", rows)
+            files.add_layer(path, f"table_{index}", rows, rtree="NO")
 
     def write_edits(path: Path) -> None:
         rng = np.random.default_rng(2)
@@ -77,7 +77,7 @@ def small_tables(cache: Path, count: int) -> tuple[Path, Edits]:
             old = parcels(rng, 1 + rng.choice(SMALL_TABLE_ROWS, updated, replace=False), grid)
             new = parcels(rng, np.array([SMALL_TABLE_ROWS + 1]), grid)
             rows = pa.concat_tables([old, new])
-            files.add_layer(path, f"table_{index}", rows)
+            files.add_layer(path, f"table_{index}", rows, rtree="NO")
 
     folder = cache / f"tables-{count}"
     edits = Edits(files.cached(folder / "edits.gpkg", write_edits), count, count * updated)
