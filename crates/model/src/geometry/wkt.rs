@@ -1,11 +1,9 @@
 //! Well-known text, in and out.
 
-use std::fmt::Write;
-
 use super::normalize::{put_count, put_number, put_point};
 use super::shape::Flaw;
 use super::{Body, Kind, MAX_DEPTH, Point, Shape, ShapeType};
-use crate::convert::{MAX_VALUE_BYTES, too_large};
+use crate::convert::{MAX_VALUE_BYTES, too_large, write_float};
 use crate::{Error, Result};
 
 /// Appends normalized WKB as WKT that reads back to the same bytes.
@@ -54,11 +52,7 @@ fn write_list<T>(
 
 pub(super) fn write_point(point: Point, out: &mut String) {
     for number in point.numbers() {
-        // Debug gives the shortest digits that read back, with an exponent where that is shorter.
-        write!(out, "{number:?}").expect("a string accepts every write");
-        if out.ends_with(".0") {
-            out.truncate(out.len() - 2);
-        }
+        write_float(number, out);
         out.push(' ');
     }
     out.pop();
