@@ -66,8 +66,7 @@ impl Tx<'_> {
         while next > after {
             let version = self.state(next)?.version;
             line.extend(self.own_states(version, Interval { after, upto: next }, usize::MAX)?);
-            next =
-                line.last().map_or(after, |oldest| oldest.previous.min(StateId(oldest.id.0 - 1)));
+            next = line.last().map_or(after, State::before);
         }
         if next != after {
             return Err(Error::refused(format!("state {after} did not lead to state {upto}")));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Column, Error, Extent, Field, Result, Rows, Value, geometry};
 
@@ -46,15 +46,6 @@ pub struct Scan {
     pub(crate) ranges: Vec<KeyRange>,
     /// The rows of each part, when they have been grouped by place.
     tiles: Option<Vec<Vec<Pick>>>,
-}
-
-pub(crate) fn batch_of(
-    fields: &[Field],
-    arrays: Vec<ArrayRef>,
-    rows: usize,
-) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Field::arrow_schema(fields), arrays, &options)?)
 }
 
 impl TableView {
@@ -192,7 +183,7 @@ impl Scan {
     /// Some of its rows, in its columns.
     pub(crate) fn batch(&self, rows: &Selection) -> Result<RecordBatch> {
         let columns: Vec<&Column> = self.columns.iter().collect();
-        batch_of(&self.fields, self.view.arrays(rows, &columns)?, rows.picks.len())
+        Field::batch(&self.fields, self.view.arrays(rows, &columns)?, rows.picks.len())
     }
 
     /// Makes each part a compact area, with its rows in key order. That lets readers of a file

@@ -112,6 +112,11 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// The record as a file keeps it, with the fields of the rows.
+    pub(crate) fn full_record(&self) -> Record {
+        Record { fields: self.rows.fields().to_vec(), ..self.record.clone() }
+    }
+
     /// Adds the row's key to an error, when the key is among the columns.
     pub(crate) fn name_row(&self, error: Error, batch: &RecordBatch, row: usize) -> Error {
         let fields = self.rows.fields();
@@ -166,4 +171,10 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     };
     let rows = rows.map_err(|error: Error| error.in_file(path))?;
     partial.place(options.overwrite).map(|()| rows)
+}
+
+/// Whether a path ends in one of the extensions, in any case.
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))
 }

@@ -89,6 +89,11 @@ pub enum Redefinition {
     },
 }
 
+/// The notice for a file whose record cannot be parsed.
+pub(crate) fn unreadable_record(cause: impl std::fmt::Display) -> String {
+    format!("ignored Geostrata's record of the export, which is unreadable: {cause}")
+}
+
 /// Whether GIS tools give this name to a column that only numbers the rows.
 pub fn names_row_number(name: &str) -> bool {
     ["fid", "objectid", "ogc_fid"].iter().any(|usual| usual.eq_ignore_ascii_case(name))

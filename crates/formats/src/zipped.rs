@@ -14,15 +14,12 @@ use zip::write::SimpleFileOptions;
 
 use crate::archive::{Archive, Budget, Limits};
 use crate::copied::Copied;
+use crate::format::has_extension;
 use crate::staging::names_in;
 use crate::{Format, Layer, Output, ReadOptions, WriteOptions};
 
 /// The extensions of the files that are read from a zip.
 const READ: [&str; 5] = ["shp", "gpkg", "fgb", "gml", "dbf"];
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
-}
 
 /// Unpacks a zip, and returns the path of each file inside it.
 fn unpack(path: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -42,12 +39,13 @@ fn unpack(path: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The file or folder to open for an entry, if any.
 fn source_of(entry: &Path, folder: &Path) -> Option<PathBuf> {
-    if let Some(geodatabase) = entry.ancestors().skip(1).find(|path| has_extension(path, "gdb")) {
+    if let Some(geodatabase) = entry.ancestors().skip(1).find(|path| has_extension(path, &["gdb"]))
+    {
         return Some(geodatabase.to_owned());
     }
-    let is_companion = has_extension(entry, "dbf")
+    let is_companion = has_extension(entry, &["dbf"])
         && crate::shapefile::companion(&folder.join(entry), "shp").is_some();
-    (READ.iter().any(|end| has_extension(entry, end)) && !is_companion).then(|| entry.to_owned())
+    (has_extension(entry, &READ) && !is_companion).then(|| entry.to_owned())
 }
 
 pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
@@ -67,7 +65,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         |name: &str| wanted.as_ref().is_none_or(|wanted| *wanted == name.to_lowercase());
     for source in &sources {
         let (shown, stem) = (path.join(source), source.file_stem().unwrap_or_default());
-        if has_extension(source, "shp") && !is_wanted(&stem.to_string_lossy()) {
+        if has_extension(source, &["shp"]) && !is_wanted(&stem.to_string_lossy()) {
             names.push(stem.to_string_lossy().into_owned());
             continue;
         }
@@ -83,7 +81,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         }
     }
     let is_unread = |entry: &&PathBuf| {
-        !["dbf", "txt", "xml"].iter().any(|end| has_extension(entry, end))
+        !has_extension(entry, &["dbf", "txt", "xml"])
             && source_of(entry, folder.path()).is_none()
             && Format::of(entry).is_ok()
     };

@@ -11,7 +11,6 @@ use serde::Serialize;
 
 use super::TableDiff;
 use crate::key::Keys;
-use crate::scan::batch_of;
 use crate::store::segment::Pick;
 use crate::view::{Changed, KeySet, Pair};
 use crate::{Filter, Scan, TableView};
@@ -299,7 +298,7 @@ impl Rows for DiffRows<'_> {
         let changed = &self.changed[part];
         Ok(Box::new(self.pair.larger().batches(changed.len()).map(|rows| {
             let batch = changed.take(&rows.collect::<Vec<_>>());
-            batch_of(&self.fields, self.arrays(&batch)?, batch.len())
+            Field::batch(&self.fields, self.arrays(&batch)?, batch.len())
         })))
     }
 

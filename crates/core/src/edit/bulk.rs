@@ -59,8 +59,7 @@ impl<'a> Incoming<'a> {
             }
             check_crs(field, table.column(&field.name)?)?;
         }
-        let given =
-            |column: &Column| rows.fields().iter().any(|field| field.is_named(&column.name));
+        let given = |column: &Column| gives(rows, column);
         if let Some(missing) =
             table.key_columns().iter().find(|c| !given(c) && table.key_kind == KeyKind::Natural)
         {
@@ -141,6 +140,10 @@ impl<'a> Incoming<'a> {
         let runs: Option<Vec<Run>> = runs.into_iter().collect();
         runs.map(|runs| sorting.join(runs.concat())).transpose()
     }
+}
+
+pub(super) fn gives(rows: &dyn Rows, column: &Column) -> bool {
+    rows.fields().iter().any(|field| field.is_named(&column.name))
 }
 
 fn null_key(column: &str) -> Error {
@@ -272,8 +275,7 @@ impl Workspace {
         matched: Option<&crate::Scan>,
         attempt: impl Fn(Option<&Numbering>) -> Result<Option<T>>,
     ) -> Result<T> {
-        let is_given = |key: &&Column| incoming.rows.fields().iter().any(|f| f.is_named(&key.name));
-        if incoming.table.key_columns().iter().all(is_given)
+        if incoming.table.key_columns().iter().all(|key| gives(incoming.rows, key))
             && let Some(done) = attempt(None)?
         {
             return Ok(done);

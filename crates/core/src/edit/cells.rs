@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result, Table, Type, Value};
+use geostrata_model::{Result, Table, Type, Value};
 
 use super::Workspace;
-use super::rows::{Action, Cells, RowEdit, RowEditor, Which};
+use super::rows::{Action, Cells, RowEdit, RowEditor, Which, no_row};
 use crate::key::Keys;
 
 use crate::store::segment::{Block, Fate, Writer, layout_of};
@@ -58,11 +58,7 @@ impl TableView {
     }
 
     fn require(&self, key: &[Value]) -> Result<Vec<Value>> {
-        self.get(key)?.ok_or_else(|| {
-            Error::not_found("there is no such row")
-                .in_table(&self.table.name)
-                .at_key(key_text(key))
-        })
+        self.get(key)?.ok_or_else(|| no_row(&self.table).at_key(key_text(key)))
     }
 }
 

@@ -220,7 +220,7 @@ impl<'a> RowEditor<'a> {
     }
 }
 
-fn no_row(table: &Table) -> Error {
+pub(super) fn no_row(table: &Table) -> Error {
     Error::not_found("there is no such row").in_table(&table.name)
 }
 

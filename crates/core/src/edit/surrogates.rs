@@ -7,7 +7,7 @@ use arrow::datatypes::Int64Type;
 use geostrata_model::{Column, Error, Result};
 
 use super::Workspace;
-use super::bulk::{Incoming, changed_meanwhile};
+use super::bulk::{Incoming, changed_meanwhile, gives};
 use crate::key::{Key, Keys};
 use crate::store::Store;
 use crate::view::cells;
@@ -107,7 +107,7 @@ impl Numbering {
 
 fn survey(incoming: &Incoming<'_>, part: usize, hashed: Option<&[&Column]>) -> Result<Part> {
     let key = incoming.table.key_columns()[0];
-    if hashed.is_none() && !incoming.rows.fields().iter().any(|field| field.is_named(&key.name)) {
+    if hashed.is_none() && !gives(incoming.rows, key) {
         return Ok(Part { keys: vec![None; incoming.rows.count(part)?], digests: Vec::new() });
     }
     let mut found = Part::default();

@@ -14,7 +14,6 @@ use jiff::Timestamp;
 
 use super::parts;
 use crate::key::Keys;
-use crate::scan::batch_of;
 use crate::store::segment::{Interval, Pick, Segment};
 use crate::view::{Grain, KeyRange, KeySet, Pair};
 use crate::{Counts, TableView, parallel};
@@ -255,7 +254,7 @@ impl Period {
             Arc::new(writes.iter().map(|write| !write.new.is_some()).collect::<BooleanArray>()),
             Arc::new(Float64Array::from(drift)),
         ]);
-        batch_of(&self.fields, arrays, writes.len())
+        Field::batch(&self.fields, arrays, writes.len())
     }
 
     fn drift(&self, writes: &[Write], column: &Column, shapes: &ArrayRef) -> Result<Vec<f64>> {

@@ -21,7 +21,7 @@ use super::shape::Encoder;
 use super::{MAGIC, RECORD_KEY};
 use crate::binary::{encode_rows, lose, map, put_count};
 use crate::text::{Fault, MAX_COLUMNS, too_many_columns};
-use crate::{Output, Record, WriteOptions};
+use crate::{Output, WriteOptions};
 
 /// FlatBuffers holds 2 GB, and Z and M may have to be added.
 const MOST_FEATURE_BYTES: usize = 1 << 29;
@@ -221,7 +221,7 @@ fn header(
         };
         flatgeobuf::Crs::create(&mut builder, &table)
     });
-    let record = Record { fields: fields.to_vec(), ..output.record.clone() };
+    let record = output.full_record();
     let table = HeaderArgs {
         name: Some(builder.create_string(&record.table)),
         envelope: extent.map(|it| builder.create_vector(&[it.min_x, it.min_y, it.max_x, it.max_y])),

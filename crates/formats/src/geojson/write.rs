@@ -10,7 +10,7 @@ use super::json::{Cells, write_string};
 use super::object::{RECORD, VERBATIM};
 use super::{crs, shape};
 use crate::text::{Fault, write_rows};
-use crate::{Format, Loss, Output, Record, WriteOptions};
+use crate::{Format, Loss, Output, WriteOptions};
 
 struct Encoder<'a> {
     fields: &'a [Field],
@@ -53,7 +53,7 @@ pub(crate) fn write(
             (None, _) => {}
         }
     }
-    let record = Record { fields: fields.to_vec(), ..output.record.clone() };
+    let record = output.full_record();
     members += &format!(",\"{RECORD}\":{}", json!(record));
     let id = match &record.key[..] {
         [key] => fields.iter().position(|field| field.is_named(key) && can_be_id(field.ty)),

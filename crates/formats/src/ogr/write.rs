@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use super::run::Gdal;
 use super::{NAMESPACE, driver_of};
 use crate::binary::lose;
+use crate::format::has_extension;
 use crate::staging::{Staging, names_in};
 use crate::{Format, Layer, Loss, Output, ReadOptions, Record, WriteOptions};
 
@@ -56,7 +57,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     for name in names_in(folder.path()).map_err(failed)? {
         if let Some(end) = name.to_str().and_then(|name| name.strip_prefix(STEM)?.strip_prefix('.'))
         {
-            let is_main = path.extension().is_some_and(|own| own.eq_ignore_ascii_case(end));
+            let is_main = has_extension(path, &[end]);
             let to = if is_main { main.clone() } else { main.with_extension(end) };
             fs::rename(folder.path().join(&name), to).map_err(failed)?;
         }

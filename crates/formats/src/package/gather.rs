@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::part::{Holder, Part};
 use crate::archive::{Archive, Budget, Limits};
+use crate::format::has_extension;
 use crate::xlsx::Workbook;
 use crate::{Format, ReadOptions};
 
@@ -197,11 +198,6 @@ fn not_a_file(path: &Path) -> Error {
     Error::invalid("it is a link, pipe or device, not a regular file")
         .in_file(path)
         .with_hint("put the file itself in the package")
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))
 }
 
 /// Whether a file is a checker's summary, or holds a submitter's password.

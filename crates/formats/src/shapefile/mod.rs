@@ -29,5 +29,5 @@ pub(crate) fn companion(path: &Path, extension: &str) -> Option<PathBuf> {
 }
 
 fn is_table_only(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("dbf"))
+    crate::format::has_extension(path, &["dbf"])
 }

@@ -12,6 +12,7 @@ use super::layer::SheetLayer;
 use super::record;
 use super::sheet::{Sheet, parse};
 use crate::archive::{Archive, Budget, Limits};
+use crate::layer::unreadable_record;
 use crate::{Layer, Loss, ReadOptions, Record};
 
 /// How an .xls file starts, and so does a workbook that has a password.
@@ -93,9 +94,7 @@ impl Workbook {
         let properties = parse(|| book.workbook_properties()).map(|all| all.custom_properties);
         let (mut tabs, mut notices) = (Vec::new(), Vec::new());
         let mut records = record::read(&properties.unwrap_or_default()).unwrap_or_else(|cause| {
-            notices.push(format!(
-                "ignored Geostrata's record of the export, which is unreadable: {cause}"
-            ));
+            notices.push(unreadable_record(cause));
             Default::default()
         });
         for sheet in book.sheets_metadata().to_vec() {

@@ -16,7 +16,7 @@ use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet}
 use super::record::{self, Records};
 use super::{EMPTY_TEXT_FORMAT, EPOCH, MILLIS_PER_DAY, SERIAL_DAYS};
 use crate::text::{Fault, MAX_COLUMNS, coordinates, header_names, too_many_columns};
-use crate::{Loss, Output, Record, WriteOptions};
+use crate::{Loss, Output, WriteOptions};
 
 /// The rows of a sheet, the header among them.
 const MAX_ROWS: u64 = 1 << 20;
@@ -36,10 +36,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
             let name = sheet_name(&output.record.table, &records, options.loss)?;
             let sheet = book.add_worksheet_with_constant_memory().map_err(failed)?;
             total += write_sheet(sheet.set_name(&name).map_err(failed)?, output, options)?;
-            records.insert(
-                name,
-                Record { fields: output.rows.fields().to_vec(), ..output.record.clone() },
-            );
+            records.insert(name, output.full_record());
             Ok(())
         };
         add().map_err(|error: Error| error.in_table(&output.record.table))?;

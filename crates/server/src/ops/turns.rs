@@ -1,7 +1,6 @@
 //! How much blocking work goes on at once, and for how long.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -107,6 +106,7 @@ async fn block<T: Send + 'static>(
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
     use std::thread::sleep;
 
     use super::*;

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use geostrata_core::key_text;
 use geostrata_formats::Editor;
+use geostrata_model::quoting::sql_name;
 use geostrata_model::{Result, Type, Value};
 use rusqlite::types::{Value as Sql, ValueRef};
 use rusqlite::{OptionalExtension, params_from_iter};
@@ -75,7 +76,7 @@ fn adding(number: usize, width: usize, event: Event) -> String {
 /// The rowid and the key of the row that SQL calls `row`.
 fn identity(row: &str, rowid: &str, key: &[String]) -> String {
     let names = std::iter::once(rowid).chain(key.iter().map(String::as_str));
-    Vec::from_iter(names.map(|name| format!("{row}.{}", Editor::quoted(name)))).join(", ")
+    Vec::from_iter(names.map(|name| format!("{row}.{}", sql_name(name)))).join(", ")
 }
 
 pub(super) fn exists(editor: &Editor) -> Result<bool> {
@@ -93,12 +94,12 @@ pub(super) fn start(editor: &Editor, width: usize) -> Result<()> {
 /// Starts recording the edits of a table, and returns its definition.
 pub(super) fn watch(editor: &Editor, number: usize, table: &str, key: &[String]) -> Result<String> {
     unwatch(editor, number)?;
-    let (name, rowid) = (Editor::quoted(table), editor.rowid_name(table)?);
+    let (name, rowid) = (sql_name(table), editor.rowid_name(table)?);
     let add = |event, row: &str| {
         format!("{} {}", adding(number, key.len(), event), identity(row, &rowid, key))
     };
-    let same = key.iter().map(|name| format!("OLD.{0} IS NEW.{0}", Editor::quoted(name)));
-    let (same, id) = (Vec::from_iter(same).join(" AND "), Editor::quoted(&rowid));
+    let same = key.iter().map(|name| format!("OLD.{0} IS NEW.{0}", sql_name(name)));
+    let (same, id) = (Vec::from_iter(same).join(" AND "), sql_name(&rowid));
     let triggers = [
         ("AFTER INSERT", "1".to_owned(), add(Event::Inserted, "NEW")),
         ("AFTER DELETE", "1".to_owned(), add(Event::Deleted, "OLD")),
@@ -174,8 +175,8 @@ pub(super) fn note_row(editor: &Editor, layer: &Layer, rowid: i64) -> Result<()>
         "{} {} FROM {} AS it WHERE it.{} = ?",
         adding(layer.number, layer.key.len(), Event::Touched),
         identity("it", &layer.rowid, &layer.key),
-        Editor::quoted(&layer.name),
-        Editor::quoted(&layer.rowid)
+        sql_name(&layer.name),
+        sql_name(&layer.rowid)
     );
     let added = editor.connection().prepare_cached(&sql).and_then(|mut sql| sql.execute([rowid]));
     added.map(drop).map_err(Editor::failure)
@@ -196,10 +197,9 @@ pub(super) fn note_absence(editor: &Editor, layer: &Layer, key: &[Value]) -> Res
 /// An SQL condition for the rows that the journal names. Both ways are needed: a row may have no
 /// key yet, and rewriting a table may have changed its rowids.
 pub(super) fn named_rows(layer: &Layer) -> String {
-    let (table, id, number) =
-        (Editor::quoted(&layer.name), Editor::quoted(&layer.rowid), layer.number);
+    let (table, id, number) = (sql_name(&layer.name), sql_name(&layer.rowid), layer.number);
     let pairs = layer.key.iter().zip(key_columns(layer.key.len()));
-    let same = pairs.map(|(ours, theirs)| format!("it.{} = event.{theirs}", Editor::quoted(ours)));
+    let same = pairs.map(|(ours, theirs)| format!("it.{} = event.{theirs}", sql_name(ours)));
     format!(
         "{id} IN (SELECT row FROM {JOURNAL} WHERE layer = {number} UNION ALL SELECT it.{id} \
         FROM {JOURNAL} AS event CROSS JOIN {table} AS it ON {} WHERE event.layer = {number})",

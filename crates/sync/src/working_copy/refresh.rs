@@ -6,6 +6,7 @@ use std::sync::Arc;
 use geostrata_core::{Counts, Filter, Snapshot, TableView, key_text};
 use geostrata_formats::{Editor, Output};
 use geostrata_load::{Metered, Progress};
+use geostrata_model::quoting::sql_name;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, Extent, Field, KeyKind, Result, Rows, Table, Type};
 
@@ -140,7 +141,7 @@ impl<'a> Refresh<'a> {
         {
             let sql = format!(
                 "DELETE FROM {} WHERE {}",
-                Editor::quoted(&layer.name),
+                sql_name(&layer.name),
                 journal::named_rows(layer)
             );
             editor.connection().execute_batch(&sql).map_err(Editor::failure)?;

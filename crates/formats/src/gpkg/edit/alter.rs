@@ -131,14 +131,13 @@ impl Editor {
         let stays =
             |name: &String| !dropped.contains(name) && !sources.contains(&Some(name.clone()));
         let fits = |(column, (field, source)): (usize, (&Field, &Option<String>))| {
+            let is_free = !declared.iter().any(|(name, _)| field.is_named(name) && stays(name));
             let Some(source) = source else {
-                let taken = declared.iter().any(|(name, _)| field.is_named(name) && stays(name));
-                return !taken && !plan.key.contains(&column);
+                return is_free && !plan.key.contains(&column);
             };
             let sql_type = declared.iter().find(|(name, _)| name == source).map(|(_, ty)| ty);
             let wanted = declared_name(field.ty, self.is_geopackage);
             let same_type = sql_type.is_some_and(|ty| ty.eq_ignore_ascii_case(wanted));
-            let is_free = !declared.iter().any(|(name, _)| field.is_named(name) && stays(name));
             let is_rowid = plan.rowid_column() == Some(column);
             is_free
                 && is_rowid == (*source == rowid)

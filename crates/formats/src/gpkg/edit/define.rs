@@ -81,7 +81,7 @@ impl Editor {
     /// Creates a table with these rows and an index on its key, and returns how many they were.
     /// In a new file they are written in bulk.
     pub fn create_table(&mut self, output: &Output<'_>) -> Result<u64> {
-        let record = Record { fields: output.rows.fields().to_vec(), ..output.record.clone() };
+        let record = output.full_record();
         let Some(partial) = self.unplaced.as_ref().map(Partial::path).map(Path::to_owned) else {
             self.create_empty(&record)?;
             return self.insert(output);

@@ -119,11 +119,6 @@ impl Editor {
         partial.place(options.overwrite)
     }
 
-    /// A name as an SQL identifier.
-    pub fn quoted(name: &str) -> String {
-        super::quoted(name)
-    }
-
     /// Explains a failure of a statement on the [connection](Self::connection).
     pub fn failure(cause: rusqlite::Error) -> Error {
         match cause.sqlite_error_code() {

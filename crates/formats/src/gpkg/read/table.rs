@@ -12,6 +12,7 @@ use super::scan::Scan;
 use super::source::{Source, query};
 use super::survey::{Question, settle};
 use crate::gpkg::types::{Expectation, declared_name};
+use crate::layer::unreadable_record;
 use crate::{ForeignKey, LayerInfo, Loss, Record};
 
 /// A column as `CREATE TABLE` has it.
@@ -36,9 +37,7 @@ pub(super) fn describe(
     }
     match catalog.record(name).map(serde_json::from_str::<Record>).transpose() {
         Ok(record) => info.record = record,
-        Err(cause) => info.notices.push(format!(
-            "ignored Geostrata's record of the export, which is unreadable: {cause}"
-        )),
+        Err(cause) => info.notices.push(unreadable_record(cause)),
     }
 
     // A primary key that has no index of its own is the rowid.

@@ -5,7 +5,7 @@ use geostrata_model::{Error, Field, Result, Type};
 use super::systems::Systems;
 use crate::gpkg::types::declared_name;
 use crate::gpkg::{is_reserved, quoted, quoted_list};
-use crate::{Loss, Output, Record};
+use crate::{Loss, Output};
 
 /// SQLite's limit, as it is usually built.
 const MOST_COLUMNS: usize = 2000;
@@ -49,11 +49,8 @@ impl<'a> Plan<'a> {
             })
         };
         let key = output.record.key.iter().map(find).collect::<Result<_>>()?;
-        let record =
-            serde_json::to_string(&Record { fields: fields.to_vec(), ..output.record.clone() })
-                .map_err(|cause| {
-                    Error::invalid("cannot describe the table as JSON").because(cause)
-                })?;
+        let record = serde_json::to_string(&output.full_record())
+            .map_err(|cause| Error::invalid("cannot describe the table as JSON").because(cause))?;
         let is_geopackage = systems.is_some();
         let mut plan = Self {
             name,

@@ -12,6 +12,7 @@ use parquet::schema::types::Type as StoredType;
 use super::column::Column;
 use super::geo::{Geo, footer_value};
 use super::source::Source;
+use crate::layer::unreadable_record;
 use crate::parquet::RECORD_KEY;
 use crate::{LayerInfo, Loss, Record};
 
@@ -27,9 +28,7 @@ pub(super) fn describe(
     let mut info = LayerInfo::default();
     match footer_value(footer, RECORD_KEY).map(serde_json::from_str::<Record>).transpose() {
         Ok(record) => info.record = record,
-        Err(cause) => info.notices.push(format!(
-            "ignored Geostrata's record of the export, which is unreadable: {cause}"
-        )),
+        Err(cause) => info.notices.push(unreadable_record(cause)),
     }
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     info.name = info.record.as_ref().map_or_else(stem, |record| record.table.clone());

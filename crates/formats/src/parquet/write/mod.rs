@@ -17,7 +17,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::{CHECKSUMS_KEY, GEO_KEY, NOTE_KEY, RECORD_KEY, Seal};
-use crate::{Loss, Output, Record, WriteOptions};
+use crate::{Loss, Output, WriteOptions};
 use geo::Summary;
 use group::{Encoded, Groups, MIN_ROWS, Prepared};
 use plan::Plan;
@@ -111,7 +111,7 @@ fn write_rows<'a>(
     if let Some(metadata) = geo::metadata(&plan, &summaries) {
         writer.append_key_value_metadata(KeyValue::new(GEO_KEY.to_owned(), metadata.to_string()));
     }
-    let record = Record { fields: output.rows.fields().to_vec(), ..output.record.clone() };
+    let record = output.full_record();
     let record = serde_json::to_string(&record).expect("a record has only text for keys");
     writer.append_key_value_metadata(KeyValue::new(RECORD_KEY.to_owned(), record));
     Ok((writer, rows))
