@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from http.client import HTTPException
 
 import numpy as np
+import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -43,16 +44,18 @@ def first(cluster):
     return machine
 
 
-def load_points(strata, rows, seed=0, table="points"):
-    """A row takes about a kilobyte, and its key says nothing of its place."""
+def load_points(strata, rows, seed=0, table="points", start=0, width=1000):
+    """A row takes about `width` bytes, and its key says nothing of its place."""
     rng, path = np.random.default_rng(seed), strata.folder / "points.parquet"
-    points = shapely.points(np.random.default_rng(0).uniform(0, 1000, (rows, 2)))
-    filler = [rng.bytes(1000) for _ in range(rows)]
+    points = shapely.points(np.random.default_rng(start).uniform(0, 1000, (rows, 2)))
+    filler = [rng.bytes(width) for _ in range(rows)]
     shapes = {"geometry": {"encoding": "WKB", "geometry_types": ["Point"], "crs": None}}
     geo = json.dumps({"version": "1.1.0", "primary_column": "geometry", "columns": shapes})
-    columns = {"id": range(rows), "filler": filler, "geometry": shapely.to_wkb(points)}
+    keys = range(start, start + rows)
+    columns = {"id": keys, "filler": filler, "geometry": shapely.to_wkb(points)}
     pq.write_table(pa.table(columns, metadata={"geo": geo}), path)
-    strata("import", path, "--table", table, "--key", "id")
+    how = ("load",) if start else ("import", "--key", "id")
+    strata(*how, path, "--table", table)
     return path.stat().st_size
 
 
@@ -121,6 +124,101 @@ def test_a_cold_machine_fetches_little_for_a_key_or_an_extent(cluster, first):
         assert 0 < cluster.s3.received < size / 10
         cluster.s3.received = 0
         assert (text(cold, "points", *question), cluster.s3.received) == (answer, 0)
+
+
+def test_a_cold_machine_asks_in_few_requests_and_fewer_rounds(cluster, first):
+    for start in range(0, 120_000, 40_000):
+        load_points(first, 40_000, start=start, width=100)
+    files, latency, asked = len(stored(cluster)), 0.15, []
+    assert files >= 3
+
+    def slowly(data):
+        asked.append(time.monotonic())
+        time.sleep(latency)
+
+    cluster.s3.meddle = slowly
+    for question, most_requests, most_rounds in (
+        (("--where", "id = 54321"), 3 * files + 3, 5),
+        (("--bbox", "500,500,520,520"), 8 * files + 60, 6 + files),
+        ((), 16 * files, 4 + 6 * files),
+    ):
+        asked.clear()
+        exported = cluster.machine().export("points", "parquet", *question)
+        assert pq.read_table(exported) == pq.read_table(
+            first.export("points", "parquet", *question)
+        )
+        # The longest chain of requests that were each sent after the answer to the one before.
+        rounds, answered = 0, 0.0
+        for moment in sorted(asked):
+            if moment > answered:
+                rounds, answered = rounds + 1, moment + latency
+        assert 0 < len(asked) <= most_requests
+        assert rounds <= most_rounds
+
+
+def test_a_request_asks_the_catalog_once_and_sees_what_came_before_it(cluster, first):
+    first(
+        "table",
+        "create",
+        "notes",
+        "--column",
+        "code:text",
+        "--column",
+        "n:integer",
+        "--key",
+        "code",
+    )
+    with serve(first) as one, serve(cluster.machine()) as other:
+        user, asked = one.user("writer"), []
+        for n in range(20):
+            writer, reader = (one, other) if n % 4 < 2 else (other, one)
+            assert writer.call("POST", NOTES, user, {"code": "a", "n": n}).status < 300
+            assert [reader.get(NOTES, user).json()[0]["n"] for _ in range(2)] == [n, n]
+        cluster.catalog.meddle = asked.append
+        assert all(reader.get(NOTES, user).status == 200 for _ in range(20))
+        assert 20 <= len(asked) < 30
+        first("user", "revoke", "writer")
+        assert reader.get(NOTES, user).status == 401
+
+
+def test_a_frozen_catalog_is_given_up_on_and_a_lock_is_waited_for(cluster, first):
+    first.db += "&connect_timeout=1"
+    with psycopg.connect(cluster.postgres.url) as holder, ThreadPoolExecutor() as pool:
+        holder.execute(f"SELECT FROM {cluster.schema}.turn FOR UPDATE")
+        created = pool.submit(first, "version", "create", "patient")
+        time.sleep(4)
+        assert not created.done()
+        holder.rollback()
+        created.result()
+    frozen, thawed = threading.Event(), threading.Event()
+
+    def freeze(data):
+        if b"UPDATE turn" in data:
+            frozen.set()
+        if frozen.is_set():
+            thawed.wait(60)
+
+    cluster.catalog.meddle = freeze
+    error = first("version", "create", "lost", status=REFUSED)["error"]
+    thawed.set()
+    assert error["kind"] == "unavailable"
+    assert "PostgreSQL does not answer" in json.dumps(error)
+    first("version", "create", "lost")
+
+
+def test_of_two_inits_at_once_one_is_told_that_there_is_a_database(cluster):
+    both = threading.Barrier(2)
+    cluster.catalog.meddle = lambda data: b"CREATE SCHEMA" in data and both.wait(60) < 0
+
+    def init(machine):
+        command = [BINARY, "init", "--db", machine.db, "--segments", cluster.bucket.url]
+        return subprocess.run(command, capture_output=True, text=True, env=machine.variables)
+
+    with ThreadPoolExecutor() as pool:
+        done = pool.map(init, [cluster.machine(), cluster.machine()])
+        won, lost = sorted(done, key=lambda it: it.returncode)
+    assert (won.returncode, lost.returncode) == (0, REFUSED)
+    assert "there is a database here already" in lost.stderr
 
 
 def test_the_cache_keeps_to_its_size_and_mends_itself(cluster, first):
