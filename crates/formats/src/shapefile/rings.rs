@@ -1,5 +1,13 @@
 //! Sorting a record's rings into polygons.
 
+use std::cell::OnceCell;
+
+use geostrata_model::geometry::hilbert_order;
+
+/// Edges, or rings, are passed over in groups of this many by their bounds. A coast can have
+/// millions of edges and thousands of lakes.
+const GROUP: usize = 512;
+
 /// A point as the file has it: x, then y.
 pub(super) type Xy = [u8; 16];
 
@@ -19,38 +27,62 @@ pub(super) fn signed_area(mut points: impl Iterator<Item = [f64; 2]>) -> f64 {
     points.fold((0.0, [0.0; 2]), step).0
 }
 
+/// West, south, east and north.
+type Bounds = [f64; 4];
+
+fn union(all: impl Iterator<Item = Bounds>) -> Bounds {
+    let nothing = [f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY];
+    all.fold(nothing, |a, b| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])])
+}
+
+fn bounds_of<'a>(points: impl Iterator<Item = &'a Xy>) -> Bounds {
+    union(points.map(xy).map(|[x, y]| [x, y, x, y]))
+}
+
+fn spans(a: Bounds, b: Bounds) -> bool {
+    a[0] <= b[0] && a[1] <= b[1] && a[2] >= b[2] && a[3] >= b[3]
+}
+
 struct Ring<'a> {
     points: &'a [Xy],
     area: f64,
-    bounds: [f64; 4],
+    bounds: Bounds,
+    /// The bounds of each group of edges.
+    groups: OnceCell<Vec<Bounds>>,
 }
 
 impl<'a> Ring<'a> {
     fn new(points: &'a [Xy]) -> Self {
-        let nothing = [f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY];
-        let bounds = points
-            .iter()
-            .map(xy)
-            .fold(nothing, |[x0, y0, x1, y1], [x, y]| [x0.min(x), y0.min(y), x1.max(x), y1.max(y)]);
-        Self { points, area: signed_area(points.iter().map(xy)), bounds }
+        let (area, bounds) = (signed_area(points.iter().map(xy)), bounds_of(points.iter()));
+        Self { points, area, bounds, groups: OnceCell::new() }
     }
 
     fn spans(&self, other: &Self) -> bool {
-        let (a, b) = (self.bounds, other.bounds);
-        a[0] <= b[0] && a[1] <= b[1] && a[2] >= b[2] && a[3] >= b[3]
+        spans(self.bounds, other.bounds)
     }
 
     /// Whether a point is inside; none if it lies on the ring.
     fn holds(&self, [x, y]: [f64; 2]) -> Option<bool> {
-        let (mut is_inside, mut from) = (false, xy(self.points.last()?));
-        for to in self.points.iter().map(xy) {
-            let ([ax, ay], [bx, by]) = ([from[0] - x, from[1] - y], [to[0] - x, to[1] - y]);
-            let side = ax * by - bx * ay;
-            if side == 0.0 && ax * bx <= 0.0 && ay * by <= 0.0 {
-                return None;
+        let last = self.points.len().checked_sub(1)?;
+        let start = |group: usize| &self.points[(group * GROUP).checked_sub(1).unwrap_or(last)];
+        let groups = || self.points.chunks(GROUP).enumerate();
+        let bounds = self.groups.get_or_init(|| {
+            groups().map(|(group, ends)| bounds_of(ends.iter().chain([start(group)]))).collect()
+        });
+        let mut is_inside = false;
+        for (group, ends) in
+            groups().filter(|&(group, _)| bounds[group][1] <= y && y <= bounds[group][3])
+        {
+            let mut from = xy(start(group));
+            for to in ends.iter().map(xy) {
+                let ([ax, ay], [bx, by]) = ([from[0] - x, from[1] - y], [to[0] - x, to[1] - y]);
+                let side = ax * by - bx * ay;
+                if side == 0.0 && ax * bx <= 0.0 && ay * by <= 0.0 {
+                    return None;
+                }
+                is_inside ^= (ay > 0.0) != (by > 0.0) && (side > 0.0) == (by > 0.0);
+                from = to;
             }
-            is_inside ^= (ay > 0.0) != (by > 0.0) && (side > 0.0) == (by > 0.0);
-            from = to;
         }
         Some(is_inside)
     }
@@ -61,6 +93,16 @@ impl<'a> Ring<'a> {
         let mut verdicts = sample.filter_map(|point| outer.holds(xy(point))).peekable();
         verdicts.peek().is_none() || verdicts.any(|is_inside| is_inside)
     }
+}
+
+/// The indices of the rings in groups that lie close together, with the bounds of each.
+fn neighbours(rings: &[Ring<'_>]) -> Vec<(Bounds, Vec<usize>)> {
+    let order = hilbert_order(&Vec::from_iter(
+        rings.iter().map(|ring| ring.bounds.map(|edge| edge as f32)),
+    ));
+    let groups =
+        order.chunks(GROUP).map(|group| Vec::from_iter(group.iter().map(|&index| index as usize)));
+    groups.map(|group| (union(group.iter().map(|&index| rings[index].bounds)), group)).collect()
 }
 
 /// The polygons in file order, each as the indices of its outer ring and its holes.
@@ -76,6 +118,9 @@ pub(super) fn polygons<'a>(rings: impl Iterator<Item = &'a [Xy]>) -> Vec<Vec<usi
     if clockwise == 1 {
         largest_first.sort_by_key(|&index| rings[index].area >= 0.0);
     }
+    // Each candidate's place among them.
+    let (mut places, groups) =
+        (vec![None::<usize>; rings.len()], OnceCell::<Vec<(Bounds, Vec<usize>)>>::new());
     for index in largest_first {
         let ring = &rings[index];
         let encloses = |&other: &usize| {
@@ -88,12 +133,25 @@ pub(super) fn polygons<'a>(rings: impl Iterator<Item = &'a [Xy]>) -> Vec<Vec<usi
                 _ => ring.points.iter().find_map(|point| outer.holds(xy(point))).unwrap_or(true),
             }
         };
-        let around = (ring.area >= 0.0).then(|| candidates.iter().copied().rfind(encloses));
+        let around = (ring.area >= 0.0).then(|| {
+            if candidates.len() <= GROUP {
+                return candidates.iter().copied().rfind(encloses);
+            }
+            let groups = groups.get_or_init(|| neighbours(&rings)).iter();
+            let near = groups
+                .filter(|(bounds, _)| spans(*bounds, ring.bounds))
+                .flat_map(|(_, group)| group);
+            let near = near.filter(|&&other| rings[other].spans(ring));
+            let mut near: Vec<usize> = near.filter_map(|&other| places[other]).collect();
+            near.sort_unstable();
+            near.into_iter().map(|place| candidates[place]).rfind(encloses)
+        });
         // Without directions to go by, what lies in a hole is an island.
         if let Some(outer) = around.flatten().filter(|&outer| owners[outer] == outer) {
             owners[index] = outer;
         }
         if ring.area < 0.0 || clockwise == 0 {
+            places[index] = Some(candidates.len());
             candidates.push(index);
         }
     }
