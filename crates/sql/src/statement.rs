@@ -61,7 +61,7 @@ pub(crate) fn parse(text: &str, parameters: &[Value]) -> Result<Vec<Statement>> 
     tokens.retain(|token| !is_space(token));
     let tokens = bind(tokens, parameters)?;
     let each = tokens.split(|token| token.token == Token::SemiColon);
-    each.filter(|tokens| !tokens.is_empty()).map(statement).collect()
+    syntax::with_room(|| each.filter(|tokens| !tokens.is_empty()).map(statement).collect())
 }
 
 /// Puts each parameter in as a literal token, so that no value is ever read as SQL.

@@ -6,9 +6,10 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, FunctionArguments, Ident, ObjectName, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, ErrorKind, Result};
 
 use crate::fields::folded;
 
@@ -16,6 +17,20 @@ use crate::fields::folded;
 pub(crate) const MAX_DEPTH: usize = 100;
 /// How many tokens may follow each other with no comma. The parser makes a level of every two.
 const MAX_RUN: usize = 10_000;
+/// How many levels there may be, in all, of the kinds that the parser does not count.
+const MAX_UNCOUNTED: usize = 16;
+/// The parser takes tens of kilobytes of stack for each statement inside another.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Parses on a thread that has stack enough, whatever the caller's has.
+pub(crate) fn with_room<T: Send>(parse: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse);
+        let thread = thread
+            .map_err(|cause| Error::new(ErrorKind::Io, "cannot start a thread").because(cause))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
 
 pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
@@ -41,8 +56,31 @@ pub(crate) fn unreadable(error: ParserError) -> Error {
     }
 }
 
+/// Refuses nesting without brackets, such as `ARRAY<ARRAY<…`, which the parser follows without end.
+fn check_uncounted(tokens: &[TokenWithSpan]) -> Result<()> {
+    use Keyword::{ARRAY, INTERVAL, MAP, MATCH_RECOGNIZE, PIVOT, STRUCT, UNPIVOT};
+    let keyword = |token: &Token| match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    };
+    let all = tokens.iter().filter(|token| !is_space(token)).map(|token| &token.token);
+    let mut levels = 0;
+    for (token, next) in all.clone().zip(all.skip(1)) {
+        levels += usize::from(match (keyword(token), next) {
+            (MATCH_RECOGNIZE, Token::LParen) => {
+                return Err(Error::invalid("MATCH_RECOGNIZE is not supported"));
+            }
+            (ARRAY | MAP | STRUCT, Token::Lt) | (PIVOT | UNPIVOT, _) => true,
+            (INTERVAL, _) => keyword(next) == INTERVAL,
+            _ => *token == Token::RBracket && *next == Token::LBracket,
+        });
+    }
+    if levels > MAX_UNCOUNTED { Err(too_deep(MAX_UNCOUNTED)) } else { Ok(()) }
+}
+
 /// A parser of the tokens, with every name in lower case.
 pub(crate) fn parser(mut tokens: Vec<TokenWithSpan>, depth: usize) -> Result<Parser<'static>> {
+    check_uncounted(&tokens)?;
     // For each open bracket: the tokens since the last comma, and the longest such run before.
     let mut runs = vec![(0, 0)];
     for token in tokens.iter_mut().filter(|token| !is_space(token)) {

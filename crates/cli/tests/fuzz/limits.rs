@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use geostrata::arrow::array::{ArrayRef, BinaryArray};
 use geostrata::arrow::buffer::OffsetBuffer;
+use geostrata::sql::{Expression, Session, Sql};
 use geostrata::{ErrorKind, Type, Value};
 use geostrata_formats::ReadOptions;
 use geostrata_model::convert::{Builder, MAX_RECORD_BYTES, MAX_VALUE_BYTES, convert};
@@ -144,6 +145,43 @@ fn lakes_find_their_islands_among_many_and_along_a_long_coast() {
     let column = (layer.info().fields.len() - 1, Type::Geometry);
     let batch = layer.rows(&[column]).unwrap().collect().unwrap();
     assert!(Value::at(batch.column(0), Type::Geometry, 0).to_string() == shape);
+}
+
+#[test]
+fn sql_that_nests_without_brackets_does_not_overflow_the_stack() {
+    let (_turn, site) = (Target::new(), Site::new());
+    let sql = Sql::new(Session::local(&site.db));
+    for times in [15, 90, 200, 1500] {
+        for opening in ["EXPLAIN ", "DESC ", "PREPARE a AS ", "IF 1 THEN ", "INSERT INTO things "] {
+            assert!(sql.query(&format!("{}SELECT 1", opening.repeat(times))).is_err(), "{opening}");
+        }
+        let conditions = [
+            format!("CAST(1 AS {}INT{})", "ARRAY<".repeat(times), "> ".repeat(times)),
+            format!("CAST(1 AS {}INT{})", "STRUCT<a INT, b ".repeat(times), "> ".repeat(times)),
+            format!("CAST(1 AS INT{})", "[]".repeat(times)),
+            format!("{}1", "INTERVAL ".repeat(times)),
+        ];
+        for condition in conditions {
+            let errors = [
+                Expression::parse(&condition).err(),
+                sql.query(&format!("SELECT {condition}")).err(),
+            ];
+            let is_deep = |error: &geostrata::Error| error.message().contains("16 levels");
+            assert_eq!(
+                errors.iter().flatten().filter(|error| is_deep(error)).count(),
+                2 * usize::from(times > 16)
+            );
+        }
+    }
+}
+
+#[test]
+fn yaml_cannot_grow_without_end_through_aliases() {
+    let (_turn, site) = (Target::new(), Site::new());
+    let path = site
+        .write("api.yml", format!("a: &a [{}]\nb: [{}]", "x,".repeat(3000), "*a,".repeat(3000)));
+    let error = geostrata_edfi::import_openapi(&mut site.db.edit("default").unwrap(), &path, &[]);
+    assert!(error.unwrap_err().message().contains("more than 10 times as large"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Geometry, coordinate systems, values, keys, references, conditions and addresses.
 
-use geostrata::sql::Expression;
+use geostrata::sql::{Expression, Session, Sql};
 use geostrata::{Crs, Extent, Filter, Result, Type, Value};
 use geostrata_core::{key_text, parse_key};
 use geostrata_formats::spelling::{Habits, Survey};
@@ -184,6 +184,18 @@ fn conditions() {
         let (view, mut filter) = (site.db.snapshot("default")?.table("things")?, Filter::default());
         expression.apply(view, &mut filter)?.scan(&filter)?.values().map(drop)
     });
+}
+
+#[test]
+fn queries() {
+    let (target, site) = (Target::new(), Site::new());
+    let sql = Sql::new(Session::local(&site.db));
+    let samples = [
+        "SELECT tag, sum(exact) AS total FROM things GROUP BY 1 ORDER BY 2 LIMIT 2 OFFSET 1",
+        "WITH a AS (SELECT * FROM \"things@default@1\") SELECT n FROM a JOIN things USING (n)",
+        "EXPLAIN SELECT ST_Area(geom), round(height, 1) FROM things WHERE tag IN ('P1', 'P3')",
+    ];
+    target.run(60, |mutator| sql.query(&mutator.text(&samples))?.values().map(drop));
 }
 
 #[test]

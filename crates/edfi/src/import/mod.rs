@@ -2,6 +2,7 @@
 
 mod openapi;
 mod tables;
+mod yaml;
 
 use std::path::Path;
 
@@ -22,7 +23,7 @@ pub fn import_openapi(draft: &mut Draft, path: &Path, only: &[String]) -> Result
     let document = match path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
         true => serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|e| wrong("JSON", e.to_string())),
-        false => serde_norway::from_str(&text).map_err(|e| wrong("YAML", e.to_string())),
+        false => yaml::read(&text).map_err(|e| wrong("YAML", e.to_string())),
     };
     let mut notices = Vec::new();
     let all = document.and_then(|document| definitions(&document, &mut notices));

@@ -61,7 +61,7 @@ struct Part {
 impl Expression {
     /// Reads what would follow WHERE in SQL.
     pub fn parse(text: &str) -> Result<Self> {
-        Self::of(text, syntax::tokens(short(text)?)?, syntax::MAX_DEPTH)
+        syntax::with_room(|| Self::of(text, syntax::tokens(short(text)?)?, syntax::MAX_DEPTH))
     }
 
     /// Reads CQL2 text of at most `max_depth` levels. Its geometries go through `map_geometry`.
