@@ -37,8 +37,10 @@ def arguments() -> argparse.Namespace:
     add("--keep", action="store_true", help="leave the database and its followers in WORK")
     add("--binaries", type=Path, metavar="DIR", help="use this build, such as target/debug")
     args = parser.parse_args()
-    if min(args.weeks, args.repeat, args.versions - 1) < 1 or args.rows < 100 * args.versions:
-        parser.error("it takes a week, a read, two versions, and 100 rows for each version")
+    if min(args.weeks, args.repeat, args.versions - 1) < 1:
+        parser.error("--weeks and --repeat are at least 1, and --versions at least 2")
+    if args.rows < max(2_000, 100 * args.versions):
+        parser.error("--rows is at least 2000, and 100 for each version")
     return args
 
 

@@ -5,8 +5,10 @@ PROJ and GDAL are imported only to write: they crash in a process whose SQLite i
 
 import itertools
 import json
+import sqlite3
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -51,13 +53,10 @@ def write_csv(path: Path, parquet: Path) -> None:
             writer.write_batch(batch.drop_columns("geometry"))
 
 
-def add_layer(
-    path: Path, name: str, rows: pa.Table | pa.RecordBatchReader, rtree: str = "YES"
-) -> None:
-    """Has GDAL write parcels to a GeoPackage. Each R-tree slows the adding of further layers."""
+def write_geopackage(path: Path, name: str, rows: pa.Table | pa.RecordBatchReader) -> None:
+    """Has GDAL write parcels, with an R-tree."""
     import pyogrio
 
-    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})
     pyogrio.write_arrow(
         rows,
         path,
@@ -65,9 +64,28 @@ def add_layer(
         crs=f"EPSG:{EPSG}",
         geometry_name="geometry",
         geometry_type="Polygon",
-        layer_options={"FID": "parcel_id", "GEOMETRY_NAME": "geometry", "SPATIAL_INDEX": rtree},
+        layer_options={"FID": "parcel_id", "GEOMETRY_NAME": "geometry"},
     )
-    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": None})
+
+
+def write_layers(path: Path, tables: Iterator[pa.Table]) -> None:
+    """Makes a GeoPackage of `table_0`, `table_1` and so on. Only the first has an R-tree.
+
+    Each is written alone and copied over, since GDAL takes longer for every layer that it adds.
+    """
+    write_geopackage(path, "table_0", next(tables))
+    single = path.with_stem("single")
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        for index, rows in enumerate(tables, 1):
+            write_geopackage(single, name := f"table_{index}", rows)
+            db.execute("ATTACH ? AS one", [str(single)])
+            [(create,)] = db.execute("SELECT sql FROM one.sqlite_master WHERE name = ?", [name])
+            db.execute(create)
+            for table in name, "gpkg_contents", "gpkg_geometry_columns":
+                db.execute(f"INSERT INTO main.{table} SELECT * FROM one.{table}")
+            db.execute("DETACH one")
+            single.unlink()
 
 
 def stream(parquet: Path) -> pa.RecordBatchReader:

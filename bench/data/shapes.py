@@ -66,18 +66,13 @@ def small_tables(cache: Path, count: int) -> tuple[Path, Edits]:
     grid, updated = Grid(SMALL_TABLE_ROWS + 1), SMALL_TABLE_ROWS // 100
 
     def write_tables(path: Path) -> None:
-        rng = np.random.default_rng(1)
-        for index in range(count):
-            rows = parcels(rng, np.arange(1, SMALL_TABLE_ROWS + 1), grid)
-            files.add_layer(path, f"table_{index}", rows, rtree="NO")
+        rng, keys = np.random.default_rng(1), np.arange(1, SMALL_TABLE_ROWS + 1)
+        files.write_layers(path, (parcels(rng, keys, grid) for _ in range(count)))
 
     def write_edits(path: Path) -> None:
-        rng = np.random.default_rng(2)
-        for index in range(count):
-            old = parcels(rng, 1 + rng.choice(SMALL_TABLE_ROWS, updated, replace=False), grid)
-            new = parcels(rng, np.array([SMALL_TABLE_ROWS + 1]), grid)
-            rows = pa.concat_tables([old, new])
-            files.add_layer(path, f"table_{index}", rows, rtree="NO")
+        rng, new = np.random.default_rng(2), SMALL_TABLE_ROWS + 1
+        chosen = (1 + rng.choice(SMALL_TABLE_ROWS, updated, replace=False) for _ in range(count))
+        files.write_layers(path, (parcels(rng, np.append(old, new), grid) for old in chosen))
 
     folder = cache / f"tables-{count}"
     edits = Edits(files.cached(folder / "edits.gpkg", write_edits), count, count * updated)

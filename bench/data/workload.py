@@ -87,7 +87,7 @@ class Workload:
     def geopackage(self) -> Path:
         return files.cached(
             self.folder / "table.gpkg",
-            lambda path: files.add_layer(path, "parcels", files.stream(self.parquet())),
+            lambda path: files.write_geopackage(path, "parcels", files.stream(self.parquet())),
         )
 
     def csv(self) -> Path:

@@ -35,7 +35,7 @@ class Staff:
         self._write(STALE, ours)
         self.stale = apply(network.copy(), ours)
         """What the version that nobody reconciles has to show."""
-        self._correct({self.disputed: network.new_cells("poles")})
+        self._correct({self.disputed: {"kind": "condemned"}})
 
     def work(self, day: int, delivery: Path) -> None:
         for _ in range(ORDERS_EDITED):
