@@ -81,4 +81,4 @@ def plot(first_sizes: dict[str, int], weeks: Sequence[Week], path: Path) -> None
     figure.legend(handles=read_panels[0].lines, frameon=False, ncols=4, loc="outside upper center")
     disk_panel.legend(frameon=False, loc="upper left")
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None})
+        figure.savefig(path)
