@@ -75,7 +75,7 @@ impl Snapshot {
 
     /// Another state of the same database.
     pub(crate) fn at(&self, id: StateId) -> Result<Self> {
-        self.store.catalog.read(|tx| Self::load(&self.store, tx, id))
+        self.store.catalog.recall(|tx| Self::load(&self.store, tx, id))
     }
 
     /// The state's id.
@@ -105,7 +105,7 @@ impl Snapshot {
 
     /// What an export of a whole table should record.
     pub fn origin(&self, table: &Table) -> Result<Origin> {
-        let database = self.store.catalog.read(|tx| tx.database_token())?;
+        let database = self.store.catalog.recall(|tx| tx.database_token())?;
         Ok(Origin {
             database,
             state: self.id(),

@@ -94,12 +94,12 @@ fn recorded_totals(
 impl Database {
     /// The version with this name.
     pub fn version(&self, name: &str) -> Result<Version> {
-        self.store.catalog.read(|tx| tx.version_named(name))
+        self.store.catalog.recall(|tx| tx.version_named(name))
     }
 
     /// The version with this id, deleted or not.
     pub fn version_by_id(&self, id: VersionId) -> Result<Version> {
-        self.store.catalog.read(|tx| tx.version(id))
+        self.store.catalog.recall(|tx| tx.version(id))
     }
 
     /// The versions as a tree: each is followed by its descendants, with their depths.

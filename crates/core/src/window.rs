@@ -237,7 +237,7 @@ impl Window {
         if let Some(written) = self.written.get() {
             return Ok(written);
         }
-        let horizon = || self.end.store.catalog.read(|tx| tx.horizon());
+        let horizon = || self.end.store.catalog.recall(|tx| tx.horizon());
         let after = if self.after == StateId::EMPTY { horizon()? } else { self.after };
         let written = self.gather(after);
         // Last, so that a prune which ran meanwhile is noticed.
