@@ -108,7 +108,8 @@ pub(crate) fn parser(mut tokens: Vec<TokenWithSpan>, depth: usize) -> Result<Par
             (*run, *longest) = (0, usize::max(*run, *longest));
         }
     }
-    let parser = Parser::new(&GenericDialect).with_recursion_limit(2 * depth + 8);
+    let dialect = crate::dialect::for_tokens(tokens.len());
+    let parser = Parser::new(dialect).with_recursion_limit(2 * depth + 8);
     Ok(parser.with_tokens_with_locations(tokens))
 }
 

@@ -176,6 +176,17 @@ fn sql_that_nests_without_brackets_does_not_overflow_the_stack() {
 }
 
 #[test]
+fn a_mistake_deep_in_a_condition_is_not_tried_in_every_way() {
+    let _turn = Target::new();
+    for opening in ["CAST(", "POSITION(", "CEIL(", "NOT (", "CASE - "] {
+        let text = format!("{}1 2", opening.repeat(40));
+        assert!(Expression::parse(&text).is_err());
+        assert!(Expression::parse_cql2(&text, 64, &|wkb| Ok(wkb.to_vec())).is_err());
+    }
+    Expression::parse(&format!("{}1{} = 1", "CAST(".repeat(40), " AS INT)".repeat(40))).unwrap();
+}
+
+#[test]
 fn yaml_cannot_grow_without_end_through_aliases() {
     let (_turn, site) = (Target::new(), Site::new());
     let path = site
