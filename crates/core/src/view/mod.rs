@@ -138,7 +138,8 @@ impl TableView {
         if let Some(count) = self.plain_count() {
             return Ok(count);
         }
-        Ok(self.map_all(|selection| Ok(selection.picks.len() as u64))?.iter().sum())
+        let count = |range: &KeyRange| Ok(self.picks(range)?.len() as u64);
+        Ok(crate::parallel::map(&self.all_keys().ranges(Grain::Scan)?, count)?.iter().sum())
     }
 
     /// Runs `work` on every range of rows, on every core.

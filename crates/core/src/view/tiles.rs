@@ -9,6 +9,10 @@ use crate::store::segment::Pick;
 /// How many rows are looked at for each tile, to decide where tiles meet.
 pub(crate) const SAMPLES: usize = 256;
 
+/// The rows of each tile are gathered from all over the stored rows that share the tiles. Beyond
+/// this many, that reads the same pages too often, and they may no longer fit in memory together.
+const MOST_TILES: usize = 32;
+
 /// A k-d tree whose leaves are tiles.
 pub(crate) enum Node {
     Tile(usize),
@@ -49,11 +53,30 @@ impl Node {
 
 impl TableView {
     /// Shares rows out among tiles of about `size`, keeping their order within each. Rows with no
-    /// place go into the first.
+    /// place go into the first. Very many rows are tiled one stretch of `parts` after another.
     pub(crate) fn tiles(&self, parts: Vec<Vec<Pick>>, size: usize) -> Result<Vec<Vec<Pick>>> {
         let rows: usize = parts.iter().map(Vec::len).sum();
-        let count = rows.div_ceil(size).max(1);
-        let centres = parallel::map(&self.sources, |source| source.segment.centres())?;
+        let share = rows.div_ceil(rows.div_ceil(size * MOST_TILES).max(1));
+        let (mut tiles, mut stretch, mut held) = (Vec::new(), Vec::new(), 0);
+        for part in parts {
+            if held >= share && !part.is_empty() {
+                tiles.extend(self.tiles_of(std::mem::take(&mut stretch), size)?);
+                held = 0;
+            }
+            held += part.len();
+            stretch.push(part);
+        }
+        tiles.extend(self.tiles_of(stretch, size)?);
+        Ok(tiles)
+    }
+
+    fn tiles_of(&self, parts: Vec<Vec<Pick>>, size: usize) -> Result<Vec<Vec<Pick>>> {
+        let count = parts.iter().map(Vec::len).sum::<usize>().div_ceil(size).max(1);
+        let mut picked = Vec::from_iter(self.sources.iter().map(|source| (source, false)));
+        parts.iter().flatten().for_each(|pick| picked[pick.source as usize].1 = true);
+        let centres = parallel::map(&picked, |(source, is_picked)| {
+            if *is_picked { source.segment.centres() } else { Ok(Vec::new()) }
+        })?;
         let centre = |pick: &Pick| centres[pick.source as usize][pick.row as usize];
         let samples = parts.iter().flatten().step_by((size / SAMPLES).max(1)).map(centre);
         let mut samples: Vec<[f32; 2]> =
