@@ -198,9 +198,13 @@ fn publication_manifests() {
     let (target, site) = (Target::new(), Site::new());
     let folder = site.path("public").display().to_string();
     publish(&site.db, "things", &folder, &PublishOptions::default()).unwrap();
-    let sample = std::fs::read(site.path("public/manifest.json")).unwrap();
-    target.run(40, |mutator| {
-        site.write("public/manifest.json", mutator.bytes(&[&sample]));
+    let manifest = std::fs::read_to_string(site.path("public/manifest.json")).unwrap();
+    let (sample, _) = manifest.rsplit_once(",\"checksum\"").unwrap();
+    target.run(100, |mutator| {
+        let mut bytes = mutator.bytes(&[sample]);
+        let checksum = twox_hash::XxHash64::oneshot(0, &bytes);
+        bytes.extend(format!(",\"checksum\":\"{checksum:016x}\"}}\n").into_bytes());
+        site.write("public/manifest.json", bytes);
         extract(&folder, &site.to("out.csv"), &ExtractOptions::default()).map(drop)
     });
 }
