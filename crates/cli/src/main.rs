@@ -20,6 +20,7 @@ fn explain_unreadable_files() -> std::io::Result<()> {
     use std::io::Write;
     use std::os::fd::AsFd;
 
+    use signal_hook::consts::SIGBUS;
     use signal_hook::low_level::{exit, register};
 
     const MESSAGE: &[u8] = b"error: a file that is in use was cut short, or its disk has failed\n\
@@ -30,5 +31,13 @@ fn explain_unreadable_files() -> std::io::Result<()> {
         let _ = (&errors).write_all(MESSAGE);
         exit(1)
     };
-    unsafe { register(signal_hook::consts::SIGBUS, stop) }.map(drop)
+    unsafe extern "C" {
+        fn signal(number: std::ffi::c_int, handler: usize) -> usize;
+    }
+    unsafe {
+        // This removes Rust's own handler. It would run first and uninstall ours, and another
+        // thread's fault would then end the process before the message.
+        signal(SIGBUS, 0);
+        register(SIGBUS, stop).map(drop)
+    }
 }
