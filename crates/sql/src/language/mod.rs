@@ -208,6 +208,18 @@ impl ExprPlanner for Rules {
         } else if is_float(&expr.left) && is_decimal(&expr.right) {
             expr.right = cast(expr.right, DataType::Float64);
         }
+        let (date, days) = match (expr.left.get_type(schema), expr.right.get_type(schema)) {
+            (Ok(DataType::Date32), Ok(ty)) if ty.is_integer() => (Some(&expr.left), &expr.right),
+            (Ok(ty), Ok(DataType::Date32))
+                if ty.is_integer() && expr.op == ast::BinaryOperator::Plus =>
+            {
+                (Some(&expr.right), &expr.left)
+            }
+            _ => (None, &expr.right),
+        };
+        if let Some(moved) = date.and_then(|date| numbers::moved_date(&expr.op, date, days)) {
+            return Ok(PlannerResult::Planned(moved));
+        }
         let both = |test: fn(&DataType) -> bool| {
             [&expr.left, &expr.right].iter().all(|it| it.get_type(schema).is_ok_and(|ty| test(&ty)))
         };

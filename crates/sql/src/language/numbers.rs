@@ -1,12 +1,12 @@
 //! Arithmetic, casts and literals that are exact, or fail.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
 use arrow::compute::kernels::numeric;
 use arrow::compute::try_binary;
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Date32Type, Float32Type, Float64Type, Int64Type};
 use arrow::error::ArrowError;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
@@ -55,6 +55,27 @@ pub(super) fn checked(op: &BinaryOperator) -> Option<&'static ScalarUDF> {
         BinaryOperator::PGBitwiseShiftRight => &ALL[4],
         _ => return None,
     })
+}
+
+/// A date plus or minus a whole number of days, which DataFusion would let wrap round.
+pub(super) fn moved_date(op: &BinaryOperator, date: &Expr, days: &Expr) -> Option<Expr> {
+    /// The years 1 to 9999, in days since 1970.
+    const DATES: RangeInclusive<i64> = -719_162..=2_932_896;
+    static ADD_DAYS: LazyLock<ScalarUDF> = LazyLock::new(|| {
+        function("add_days", &[DataType::Date32, DataType::Int64], DataType::Date32, |of| {
+            let add = |date: i32, days: i64| match days.saturating_add(date.into()) {
+                sum if DATES.contains(&sum) => Ok(sum as i32),
+                _ => Err(ArrowError::ArithmeticOverflow(format!("a date plus {days} days"))),
+            };
+            let (dates, days) =
+                (of[0].as_primitive::<Date32Type>(), of[1].as_primitive::<Int64Type>());
+            Ok(Arc::new(try_binary::<_, _, _, Date32Type>(dates, days, add)?))
+        })
+    });
+    let signs = [BinaryOperator::Plus, BinaryOperator::Minus];
+    let days = vec![lit(0_i64), cast(days.clone(), DataType::Int64)];
+    let days = checked(op).filter(|_| signs.contains(op))?.call(days);
+    Some(ADD_DAYS.call(vec![date.clone(), days]))
 }
 
 fn shift(

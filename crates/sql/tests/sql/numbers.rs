@@ -31,6 +31,8 @@ fn what_overflows_fails_and_changes_nothing() {
         "SELECT sum(big) OVER (ORDER BY id ROWS 1 PRECEDING) FROM t",
         "SELECT sum(vast) FROM t WHERE id < 3",
         "SELECT 1 << 64",
+        "SELECT DATE '2020-01-01' - 9223372036854775807",
+        "SELECT big + DATE '2020-01-01' FROM t",
         "SELECT CAST(1e300 AS REAL)",
         "UPDATE t SET big = big + 1",
         "UPDATE t SET big = -big",
@@ -41,6 +43,13 @@ fn what_overflows_fails_and_changes_nothing() {
     }
     site.refuses("UPDATE t SET small = -small", "2147483648");
     site.refuses("UPDATE t SET big = floor(big) WHERE id = 2", "lost its last digits");
+}
+
+#[test]
+fn a_date_moves_by_whole_days_over_any_number_of_centuries() {
+    let moved =
+        "SELECT DATE '2020-03-01' - 1, 146097 + DATE '2020-03-01', DATE '2020-03-01' + NULL::INT";
+    assert_eq!(Site::empty().ask(moved), "2020-02-29,2420-03-01,");
 }
 
 #[test]
