@@ -169,8 +169,9 @@ impl TableView {
                 if row == segment.rows() {
                     break;
                 }
-                if segment.key(row)? != keys.get(at) {
-                    at = keys.seek(at + 1, segment.key(row)?);
+                let next = segment.key(row)?;
+                if next > keys.get(at) {
+                    at = keys.seek(at + 1, next);
                     continue;
                 }
                 let state = segment.state(row)?;

@@ -24,12 +24,12 @@ impl TableView {
         let mut picks = Vec::with_capacity(within.iter().map(ExactSizeIterator::len).sum());
         let mut others = within;
         others[main] = 0..0;
-        for rows in self.entries_of(others)?.chunk_by(|a, b| a.key == b.key) {
+        for rows in self.entries_of(others)?.chunk_by(|a, b| a.key.cmp(&b.key).is_eq()) {
             let (other, segment) = (rows[0], &source.segment);
             let at = segment.seek(rest.start, other.key)?.min(rest.end);
             picks.extend((rest.start..at).map(|row| Pick::new(main, row)));
             rest.start = at;
-            if at < rest.end && segment.key(at)? == other.key {
+            if at < rest.end && segment.key(at)?.cmp(&other.key).is_eq() {
                 let own = (source.rank, Reverse(segment.state(at)?), main);
                 if own < (other.rank, Reverse(other.state), other.pick.source as usize) {
                     continue;

@@ -218,7 +218,7 @@ pub(super) fn text(manifest: &Manifest, location: &Location) -> String {
     parts.push(column_table(columns));
 
     let extent = if geometry.is_some() { " --bbox X0,Y0,X1,Y1" } else { "" };
-    let command = format!("strata extract {} out.gpkg --at MOMENT{extent}", shell_word(&address));
+    let command = format!("strata extract {} out.gpkg --at MOMENT{extent}", shell_word(address));
     parts.extend(["## With Geostrata".to_owned(), block("sh", &command)]);
 
     let settings = format!(

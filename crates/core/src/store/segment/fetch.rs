@@ -42,7 +42,7 @@ pub(super) fn fetch_tail(copy: &Copy, checksum: u32) -> Result<Option<Footer>> {
             copy.fill(footer.body, end)?;
             store(copy, footer.body, start / PAGE, pages)?;
             // The directory lies just before the keys.
-            let wanted = [footer.directory..footer.keys + 1].into_iter();
+            let wanted = std::iter::once(footer.directory..footer.keys + 1);
             let wanted = wanted.chain(footer.bytes_of_key(footer.rows - 1));
             let wanted = wanted.map(|bytes| pages_of(bytes, start.min(footer.body)));
             return fetch(copy, footer.body, &joined(wanted, GAP), drop).map(|()| Some(footer));

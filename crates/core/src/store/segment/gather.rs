@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt32Array};
 use geostrata_model::{ColumnId, Result, Type};
 
 use super::Segment;
@@ -38,6 +38,14 @@ struct Place {
     offset: usize,
 }
 
+impl Place {
+    fn holds(self, row: usize) -> bool {
+        (self.first_row..self.first_row + self.rows).contains(&row)
+    }
+}
+
+/// A cell up to this size is copied a second time sooner than its block is visited again.
+const SMALL_CELL: usize = 256;
 /// How many visits are warmed before they are copied.
 const WARMED: usize = 64;
 
@@ -57,6 +65,10 @@ pub(crate) struct Plan<'a> {
     /// Consecutive rows, counted from the start of their block.
     stretches: Vec<Range<usize>>,
     rows: usize,
+    /// How often the picks come back to a block after one from another segment.
+    returns: usize,
+    /// Where each pick is among those that are visited, if that is in another order.
+    places: Option<UInt32Array>,
 }
 
 impl Segment {
@@ -91,11 +103,29 @@ impl Segment {
 
 impl<'a> Plan<'a> {
     pub fn new(source: impl Fn(usize) -> &'a Segment, picks: &[Pick]) -> Result<Self> {
+        let plan = Self::in_order(&source, picks)?;
+        let has_small_cells = |it: &&Segment| it.row_bytes() <= SMALL_CELL * it.layout().len();
+        if plan.returns * 8 <= picks.len().max(WARMED) || !plan.segments.iter().all(has_small_cells)
+        {
+            return Ok(plan);
+        }
+        // The segments take turns. Reading each in one go and then shuffling the cells costs less.
+        let mut order = Vec::from_iter(0..picks.len());
+        order.sort_by_key(|&index| picks[index].source);
+        let mut places = vec![0; picks.len()];
+        (0..).zip(&order).for_each(|(place, &index)| places[index] = place);
+        let grouped = Vec::from_iter(order.iter().map(|&index| picks[index]));
+        Ok(Self { places: Some(places.into()), ..Self::in_order(&source, &grouped)? })
+    }
+
+    fn in_order(source: &impl Fn(usize) -> &'a Segment, picks: &[Pick]) -> Result<Self> {
         let mut plan = Self {
             segments: Vec::new(),
             visits: Vec::new(),
             stretches: Vec::new(),
             rows: picks.len(),
+            returns: 0,
+            places: None,
         };
         // For each source: its place in `segments`, and the block last picked from.
         let mut recent: Vec<Option<(usize, Place)>> = Vec::new();
@@ -113,8 +143,10 @@ impl<'a> Plan<'a> {
                 (plan.segments.len() - 1, Place::default())
             });
             let end = row + run.len();
+            let is_back = plan.visits.last().is_some_and(|visit| visit.source != Some(*slot));
+            plan.returns += usize::from(is_back && block.holds(row));
             while row < end {
-                if !(block.first_row..block.first_row + block.rows).contains(&row) {
+                if !block.holds(row) {
                     *block = plan.segments[*slot].block_of(row, *block)?;
                 }
                 let rows = row - block.first_row..block.rows.min(end - block.first_row);
@@ -212,7 +244,11 @@ impl<'a> Plan<'a> {
                 builder.push(chunk, visit.block.rows, &self.stretches[visit.stretches.clone()])?;
             }
         }
-        builder.finish()
+        let cells = builder.finish()?;
+        Ok(match &self.places {
+            Some(places) => arrow::compute::take(&cells, places, None)?,
+            None => cells,
+        })
     }
 
     fn warm(&self, builder: &Builder, visits: &[Visit], chunks: &[Range<usize>]) {

@@ -9,6 +9,7 @@ mod pages;
 mod rtree;
 mod write;
 
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -272,9 +273,15 @@ impl Segment {
             return Ok(self.rows());
         }
         let below = |row| Ok(self.key(row)? < key);
-        let guess = self.guess(key).max(start);
-        if guess < self.rows() && below(guess)? {
-            return gallop(guess + 1..self.rows(), below);
+        // Keys that come from this segment are found at the very next row.
+        if start >= self.rows() || self.key(start)? >= key {
+            return Ok(start);
+        }
+        let guess = self.guess(key).clamp(start, self.rows() - 1);
+        match self.key(guess)?.cmp(&key) {
+            Ordering::Less => return gallop(guess + 1..self.rows(), below),
+            Ordering::Equal if !self.repeats_keys() => return Ok(guess),
+            _ => {}
         }
         let back = gallop(0..guess - start, |back| below(guess - 1 - back).map(|below| !below))?;
         Ok(guess - back)
