@@ -39,7 +39,9 @@ impl Database {
             checked.problems = tx
                 .integrity_problems()?
                 .iter()
-                .map(|line| format!("the catalog: {line}"))
+                .map(|line| {
+                    format!("{}: {}", store.catalog.path().display(), line.replace('\n', " "))
+                })
                 .collect();
             let listings = tx.all_segments()?;
             checked.segments = listings.len();

@@ -52,7 +52,7 @@ fn rows(folder: &Path) -> String {
 #[track_caller]
 fn assert_found(checked: Result<geostrata_core::Checked>, what: &str) {
     match checked {
-        Ok(checked) => assert!(!checked.problems.is_empty(), "{what}"),
+        Ok(checked) => assert!(checked.problems.concat().contains(CATALOG), "{what}"),
         Err(error) => assert_eq!(error.kind(), ErrorKind::Damaged, "{what}: {error:?}"),
     }
 }
