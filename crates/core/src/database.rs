@@ -143,11 +143,12 @@ impl Database {
 
 /// A new catalog would take the segments of a lost one for litter, and its log for its own.
 fn require_no_remains(folder: &Path) -> Result<()> {
-    let files = [folder.to_owned(), folder.join(SEGMENTS)].map(std::fs::read_dir);
-    let remains = files.into_iter().flatten().flatten().flatten().any(|file| {
-        let name = file.file_name().to_string_lossy().into_owned();
-        name.ends_with(".seg") || name.starts_with(&format!("{}-", catalog::FILE))
-    });
+    let names = |folder: &Path| {
+        let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        files.map(|file| file.file_name().to_string_lossy().into_owned())
+    };
+    let remains = names(&folder.join(SEGMENTS)).any(|name| name.ends_with(".seg"))
+        || names(folder).any(|name| name.starts_with(&format!("{}-", catalog::FILE)));
     if remains && !Database::exists(folder) {
         return Err(damaged(&folder.join(catalog::FILE), "the catalog is missing"));
     }

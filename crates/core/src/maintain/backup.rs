@@ -9,7 +9,7 @@ use geostrata_model::{Error, Result, StateId};
 use crate::Database;
 use crate::backend::Shared;
 use crate::database::new_bucket_folder;
-use crate::store::catalog::{self, Catalog, Tx};
+use crate::store::catalog::{self, Catalog, TALLY, Tx};
 use crate::store::files::{Files, LOCKS, SEGMENTS, sync_folder};
 use crate::store::segment::Segment;
 
@@ -62,14 +62,19 @@ impl Database {
         let finish = |tx: &Tx<'_>| {
             sync_folder(&segments)?;
             Catalog::create(&partial, self.store.environment.clone(), |copy| tx.copy_into(copy))?;
-            for name in [SEGMENTS, catalog::FILE] {
+            // An empty tally says nothing, and replaces that of whatever the backup is copied over.
+            fs::write(partial.join(TALLY), []).map_err(failed)?;
+            for name in [SEGMENTS, TALLY, catalog::FILE] {
                 fs::rename(partial.join(name), destination.join(name)).map_err(failed)?;
                 sync_folder(destination)?;
             }
             sync_folder(&destination.join(".."))
         };
         let copied = self.copy(put, finish);
-        let _ = fs::remove_dir_all(&partial);
+        // It stays for as long as it has to mark the rest as an interrupted copy.
+        if copied.is_ok() || !destination.join(SEGMENTS).exists() {
+            let _ = fs::remove_dir_all(&partial);
+        }
         copied
     }
 
@@ -121,7 +126,10 @@ impl Database {
 fn is_free(folder: &Path) -> bool {
     let interrupted = folder.join(PARTIAL).is_dir();
     let is_left = |entry: std::io::Result<fs::DirEntry>| {
-        interrupted && entry.is_ok_and(|it| it.file_name() == PARTIAL || it.file_name() == SEGMENTS)
+        interrupted
+            && entry.is_ok_and(|it| {
+                [PARTIAL, SEGMENTS, TALLY].iter().any(|name| it.file_name() == *name)
+            })
     };
     !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_left))
 }

@@ -189,3 +189,41 @@ fn an_interrupted_backup_can_be_made_again() {
     assert_eq!(rows(folder.path()), "P1,10,wood,1 P2,20,steel,2");
     assert_eq!(failure(db.backup(folder.path())), ErrorKind::Refused);
 }
+
+#[test]
+fn another_sqlite_may_read_the_catalog_and_replay_its_log() {
+    let folder = at_rest();
+    let _open = grow(folder.path());
+    let crashed = copy_of(folder.path());
+    let other = rusqlite::Connection::open(crashed.path().join(CATALOG)).unwrap();
+    let count = "SELECT count(*) FROM states WHERE message = 'Grow'";
+    assert_eq!(other.query_row(count, [], |row| row.get(0)), Ok(2));
+    other.close().unwrap();
+    assert!(!crashed.path().join(LOG).exists());
+    assert_eq!(rows(crashed.path()), "P1,12,wood,1 P2,20,steel,2");
+    assert_eq!(Database::open(crashed.path()).unwrap().check().unwrap().problems, [""; 0]);
+}
+
+#[test]
+fn a_later_format_is_left_as_it_was_found() {
+    let folder = tempfile::tempdir().unwrap();
+    let later = rusqlite::Connection::open(folder.path().join(CATALOG)).unwrap();
+    let id = i32::from_be_bytes(*b"GSTR");
+    let start = format!("PRAGMA application_id = {id}; PRAGMA user_version = 2;");
+    later.execute_batch(&format!("{start} PRAGMA journal_mode = WAL; CREATE TABLE t (a)")).unwrap();
+    let crashed = copy_of(folder.path());
+    let files = |folder: &Path| [CATALOG, LOG].map(|name| fs::read(folder.join(name)).unwrap());
+    assert_ne!(failure(Database::open(crashed.path())), ErrorKind::Damaged);
+    assert!(files(crashed.path()) == files(folder.path()));
+}
+
+#[test]
+fn a_backup_can_be_copied_over_what_was_restored_from_it() {
+    let backup = at_rest();
+    let live = copy_of(backup.path());
+    drop(grow(live.path()));
+    for file in fs::read_dir(backup.path()).unwrap().flatten().filter(|it| it.path().is_file()) {
+        fs::copy(file.path(), live.path().join(file.file_name())).unwrap();
+    }
+    assert_eq!(rows(live.path()), "P1,10,wood,1 P2,20,steel,2");
+}

@@ -32,6 +32,7 @@ use crate::backend::{Arrival, Purpose, Server, Transaction};
 use crate::environment::{Environment, Step};
 
 pub(crate) const FILE: &str = "catalog.sqlite";
+pub(crate) const TALLY: &str = "catalog.sqlite-tally";
 const FORMAT: i32 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
 

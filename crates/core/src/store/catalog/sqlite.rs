@@ -14,7 +14,7 @@ use rusqlite::{Connection, ErrorCode, FileControl, MAIN_DB, OpenFlags, ffi};
 
 use self::checksums::{PAGE, RESERVED};
 use self::tally::{Tally, TallyFile};
-use super::{FORMAT, SCHEMA, newer_format, require_format};
+use super::{FORMAT, SCHEMA, TALLY, newer_format, require_format};
 use crate::backend::Purpose;
 use crate::store::held;
 use crate::store::segment::damaged;
@@ -32,7 +32,7 @@ pub(super) struct Sqlite {
 
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
-        Self { tally: TallyFile::new(beside(&path, "-tally")), path, idle: Mutex::default() }
+        Self { tally: TallyFile::new(path.with_file_name(TALLY)), path, idle: Mutex::default() }
     }
 
     /// Writes a file with empty tables, and has `fill` put rows into them.
@@ -135,7 +135,11 @@ impl Sqlite {
         let connection = open(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         // The first of these reads the file, and so opens its log.
         let settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_spill = OFF";
-        connection.execute_batch(settings).map(|()| (connection, true))
+        // If that fails, closing must leave the files as they are. They may be of a later format.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.execute_batch(settings)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        Ok((connection, true))
     }
 
     /// Whether every commit is in the main file.

@@ -1,8 +1,8 @@
 //! A layer between SQLite and its files that verifies every page that is read.
 //!
-//! A page of the main file ends with a checksum, in bytes that SQLite has been told to leave alone.
-//! A page in the log has the checksum of its frame, which SQLite itself looks at only after a crash.
-//! Both files stay valid for any other SQLite that only reads them.
+//! A page ends with a checksum, in bytes that SQLite has been told to leave alone. It has that in
+//! the log already, since any other SQLite that opens the catalog may copy it to the main file.
+//! In the log it is verified by its frame's checksum, which SQLite looks at only after a crash.
 #![expect(unsafe_code, reason = "SQLite takes such a layer only as a table of C functions")]
 
 use std::ffi::{CStr, c_int, c_void};
@@ -15,7 +15,7 @@ use crate::store::catalog::is_later_format;
 
 pub(super) const PAGE: usize = 4096;
 /// The bytes of each page that hold its checksum.
-pub(super) const RESERVED: usize = 4;
+pub(super) const RESERVED: usize = 12;
 /// SQLite's code for a page with the wrong checksum.
 pub(super) const WRONG: c_int = ffi::SQLITE_IOERR_DATA;
 /// The code for a catalog of a later format, whose pages may be laid out in any way.
@@ -87,7 +87,7 @@ unsafe extern "C" fn open(
                 xDeviceCharacteristics: Some(characteristics),
                 ..theirs
             },
-            _ => sqlite3_io_methods { xRead: Some(read_log), ..theirs },
+            _ => sqlite3_io_methods { xRead: Some(read_log), xWrite: Some(write_log), ..theirs },
         };
         let methods = file.byte_add(methods_offset(&*system)).cast::<Methods>();
         methods.write(Methods { ours, system: theirs });
@@ -114,14 +114,33 @@ impl Opened {
         // SAFETY: the file is open, and the length is the buffer's.
         self.system().xRead.map_or(MISSING, |read| unsafe { read(self.0, start, length, at) })
     }
+
+    fn write(self, bytes: &[u8], at: i64) -> c_int {
+        let (start, length) = (bytes.as_ptr().cast(), bytes.len() as c_int);
+        // SAFETY: the file is open, and the length is the buffer's.
+        self.system().xWrite.map_or(MISSING, |write| unsafe { write(self.0, start, length, at) })
+    }
 }
 
-/// The offset is part of it, so that a page in the wrong place is wrong.
-fn page_checksum(page: &[u8], at: i64) -> [u8; RESERVED] {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(&at.to_le_bytes());
-    hasher.update(&page[..PAGE - RESERVED]);
-    hasher.finalize().to_le_bytes()
+/// The trailers that a page may have at an offset of the main file. The first has its number mixed
+/// in, so that a page in the wrong place is wrong. The second is from the log, where that number is
+/// not known yet, and gets here only if another SQLite has copied the page.
+fn trailers(page: &[u8], at: i64) -> [[u8; RESERVED]; 2] {
+    let checksum = crc32fast::hash(&page[..PAGE - RESERVED]);
+    [checksum ^ (at / PAGE as i64 + 1) as u32, checksum].map(trailer)
+}
+
+/// A number, and twice its negative. At the end of a page, these add to a [`frame_checksum`] what
+/// zeros do, so one trailer can take another's place after SQLite has worked that out.
+fn trailer(number: u32) -> [u8; RESERVED] {
+    let words = [number, number.wrapping_neg(), number.wrapping_neg()].map(u32::to_le_bytes);
+    std::array::from_fn(|at| words[at / 4][at % 4])
+}
+
+fn with_trailer(page: &[u8; PAGE], trailer: [u8; RESERVED]) -> [u8; PAGE] {
+    let mut copy = *page;
+    copy[PAGE - RESERVED..].copy_from_slice(&trailer);
+    copy
 }
 
 /// SQLite takes the bytes past a file's end for zeros, so to be cut short is to be wrong.
@@ -145,7 +164,7 @@ unsafe extern "C" fn read_main(
     if at as usize + page.len() <= FILE_HEADER {
         return code;
     }
-    let is_right = || page.len() == PAGE && page[PAGE - RESERVED..] == page_checksum(page, at);
+    let is_right = || page.len() == PAGE && trailers(page, at).iter().any(|it| page.ends_with(it));
     match verdict(code, is_right) {
         WRONG if at == 0 && has_later_format(page) => NEWER,
         code => code,
@@ -164,16 +183,29 @@ unsafe extern "C" fn write_main(
     length: c_int,
     at: i64,
 ) -> c_int {
-    if length as usize != PAGE {
-        return ffi::SQLITE_IOERR_WRITE;
-    }
-    // SAFETY: SQLite lends a page, which is copied because it may not be changed.
-    let mut page = unsafe { start.cast::<[u8; PAGE]>().read() };
-    let checksum = page_checksum(&page, at);
-    page[PAGE - RESERVED..].copy_from_slice(&checksum);
-    let write = Opened(file).system().xWrite;
-    // SAFETY: the file is open, and the length is the copy's.
-    write.map_or(MISSING, |write| unsafe { write(file, page.as_ptr().cast(), length, at) })
+    // SAFETY: SQLite lends `length` bytes.
+    let bytes = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), length as usize) };
+    let Ok(page) = bytes.try_into() else { return ffi::SQLITE_IOERR_WRITE };
+    let [placed, _] = trailers(bytes, at);
+    Opened(file).write(&with_trailer(page, placed), at)
+}
+
+unsafe extern "C" fn write_log(
+    file: *mut sqlite3_file,
+    start: *const c_void,
+    length: c_int,
+    at: i64,
+) -> c_int {
+    // SAFETY: SQLite lends `length` bytes.
+    let bytes = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), length as usize) };
+    let has_trailer = |page: &&[u8; PAGE]| {
+        let end = &page[PAGE - RESERVED..];
+        *end == trailer(u32::from_le_bytes(end.as_chunks().0[0]))
+    };
+    let log = Opened(file);
+    let Some(page) = bytes.try_into().ok().filter(has_trailer) else { return log.write(bytes, at) };
+    let [_, unplaced] = trailers(bytes, 0);
+    log.write(&with_trailer(page, unplaced), at)
 }
 
 /// Keeps SQLite from reading parts of pages.

@@ -63,10 +63,10 @@ impl TallyFile {
     /// The file is never synced, so after a power cut it may hold anything, which then says nothing.
     pub fn read(&self) -> Option<Tally> {
         let bytes = std::fs::read(&self.path).ok()?;
-        let [file, commits] = bytes.as_chunks().0 else { return None };
+        let [file, commits, ..] = bytes.as_chunks().0 else { return None };
         let tally =
             Tally { file: i64::from_le_bytes(*file), commits: i64::from_le_bytes(*commits) };
-        (tally.bytes() == bytes).then_some(tally)
+        bytes.starts_with(&tally.bytes()).then_some(tally)
     }
 
     /// The commit stands whether or not this succeeds.
