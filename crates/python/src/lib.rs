@@ -17,12 +17,6 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
-/// It hands out huge pages, which halves the kernel's share of a large read. On macOS it would
-/// clash with pyarrow's own copy.
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs the `strata` command, and returns its exit status.
 #[pyfunction]
 fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
