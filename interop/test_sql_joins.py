@@ -32,13 +32,19 @@ def test_shared_columns_of_joins(strata, tmp_path):
         (path := tmp_path / f"{name}.csv").write_text(text)
         strata("import", path, "--key", text[0])
         peer.read_csv(str(path)).create(name)
-    for number, source in enumerate(SOURCES):
-        for query in QUERIES if number < len(KINDS) else QUERIES[:1]:
+    for source in SOURCES:
+        for query in QUERIES if "(SELECT" not in source else QUERIES[:1]:
             theirs = peer.sql(query.format(source)).to_arrow_table().to_pylist()
             ours = strata("sql", query.format(source))["rows"]
             if "ORDER BY" not in query:
                 ours, theirs = (sorted(rows, key=lambda row: row["k"]) for rows in (ours, theirs))
             assert ours == theirs, query.format(source)
 
-    for source in ["m NATURAL FULL JOIN b", "m JOIN b USING (k) FULL JOIN a USING (g)"]:
+    for source in [
+        "m NATURAL FULL JOIN b",
+        "m JOIN b USING (k) FULL JOIN a USING (g)",
+        "m RIGHT JOIN b USING (k) NATURAL JOIN z",
+        "m RIGHT JOIN b USING (k) LEFT ANTI JOIN z USING (k)",
+        "m LEFT JOIN b USING (k) LEFT SEMI JOIN z ON z.k = m.k",
+    ]:
         assert "ON" in strata("sql", f"SELECT * FROM {source}", status=REFUSED)["error"]["hint"]

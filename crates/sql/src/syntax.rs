@@ -70,7 +70,8 @@ fn check_uncounted(tokens: &[TokenWithSpan]) -> Result<()> {
             (MATCH_RECOGNIZE, Token::LParen) => {
                 return Err(Error::invalid("MATCH_RECOGNIZE is not supported"));
             }
-            (ARRAY | MAP | STRUCT, Token::Lt) | (PIVOT | UNPIVOT, _) => true,
+            (ARRAY | MAP | STRUCT, Token::Lt) | (PIVOT | UNPIVOT, Token::LParen) => true,
+            (UNPIVOT, _) => matches!(keyword(next), Keyword::INCLUDE | Keyword::EXCLUDE),
             (INTERVAL, _) => keyword(next) == INTERVAL,
             _ => *token == Token::RBracket && *next == Token::LBracket,
         });

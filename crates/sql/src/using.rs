@@ -79,13 +79,15 @@ fn select(select: &mut Select, order: Option<&mut ast::OrderBy>) -> Result<()> {
         return Ok(());
     }
     let all = Vec::from_iter(scope.shared.iter().filter(|it| !it.sources.is_empty()));
-    let moved = Vec::from_iter(scope.shared.iter().filter(|it| it.is_moved));
+    // Elsewhere than in WHERE, DataFusion finds a column that only two tables share.
+    let spelled =
+        Vec::from_iter(all.iter().copied().filter(|it| it.is_moved || it.tables.len() > 2));
     replace(&mut select.selection, &all)?;
-    replace(&mut select.group_by, &moved)?;
-    replace(&mut select.having, &moved)?;
-    replace(&mut select.qualify, &moved)?;
-    replace(&mut select.named_window, &moved)?;
-    replace(&mut select.distinct, &moved)?;
+    replace(&mut select.group_by, &spelled)?;
+    replace(&mut select.having, &spelled)?;
+    replace(&mut select.qualify, &spelled)?;
+    replace(&mut select.named_window, &spelled)?;
+    replace(&mut select.distinct, &spelled)?;
     let mut items = Vec::new();
     for mut item in std::mem::take(&mut select.projection) {
         let mut name = None;
@@ -94,12 +96,15 @@ fn select(select: &mut Select, order: Option<&mut ast::OrderBy>) -> Result<()> {
                 items.extend(scope.wildcard(options)?);
                 continue;
             }
-            SelectItem::UnnamedExpr(Expr::Identifier(own)) => name = Some(own.clone()),
+            SelectItem::UnnamedExpr(Expr::Identifier(own)) => {
+                let is_moved = |it: &&Shared| it.is_moved && it.name.value == own.value;
+                name = spelled.iter().any(is_moved).then(|| own.clone());
+            }
             SelectItem::UnnamedExpr(expr) => name = Some(Ident::new(expr.to_string())),
             _ => {}
         }
         let before = item.clone();
-        replace(&mut item, &moved)?;
+        replace(&mut item, &spelled)?;
         // A column of the result keeps the name that the user's words give it.
         items.push(match (item != before, item, name) {
             (true, SelectItem::UnnamedExpr(expr), Some(alias)) => {
@@ -115,7 +120,7 @@ fn select(select: &mut Select, order: Option<&mut ast::OrderBy>) -> Result<()> {
                 matches!(item, SelectItem::ExprWithAlias { alias, .. } if alias.value == shared.name.value)
             })
         };
-        replace(order, &Vec::from_iter(moved.iter().copied().filter(|it| !is_result(it))))?;
+        replace(order, &Vec::from_iter(spelled.iter().copied().filter(|it| !is_result(it))))?;
     }
     select.projection = items;
     Ok(())
@@ -128,17 +133,27 @@ impl Scope {
         self.add_table(&mut from.relation, has_joins)?;
         for join in &mut from.joins {
             self.add_table(&mut join.relation, true)?;
+            let is_any_moved = self.shared[known..].iter().any(|it| it.is_moved);
             let (kept, constraint) = match &mut join.join_operator {
                 JoinOperator::Join(it) | JoinOperator::Inner(it) => (Kept::Both, it),
                 JoinOperator::Left(it) | JoinOperator::LeftOuter(it) => (Kept::Left, it),
                 JoinOperator::Right(it) | JoinOperator::RightOuter(it) => (Kept::Right, it),
                 JoinOperator::FullOuter(it) => (Kept::Neither, it),
-                _ => continue,
+                JoinOperator::CrossJoin(_) => continue,
+                _ if is_any_moved => return Err(after_moved("this kind of join")),
+                _ => {
+                    // A semi or anti join leaves a table out, so `*` cannot be spelled by names.
+                    self.tables.last_mut().into_iter().for_each(|(name, _)| *name = None);
+                    continue;
+                }
             };
             let names = match constraint {
                 JoinConstraint::Using(names) => names.clone(),
                 JoinConstraint::Natural if kept != Kept::Both => {
                     return Err(unsupported("a NATURAL outer join"));
+                }
+                JoinConstraint::Natural if is_any_moved => {
+                    return Err(after_moved("a NATURAL join"));
                 }
                 JoinConstraint::On(condition) => {
                     let usable = self.shared[known..].iter().filter(|it| !it.sources.is_empty());
@@ -273,6 +288,10 @@ impl Scope {
         };
         moved().map(named).chain(self.tables.iter().enumerate().map(rest)).collect()
     }
+}
+
+fn after_moved(what: &str) -> Error {
+    unsupported(&format!("{what} after a RIGHT or FULL join by USING"))
 }
 
 fn unknown_side() -> Error {
