@@ -1,6 +1,6 @@
 //! Arithmetic, casts and literals that are exact, or fail.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
@@ -59,13 +59,12 @@ pub(super) fn checked(op: &BinaryOperator) -> Option<&'static ScalarUDF> {
 
 /// A date plus or minus a whole number of days, which DataFusion would let wrap round.
 pub(super) fn moved_date(op: &BinaryOperator, date: &Expr, days: &Expr) -> Option<Expr> {
-    /// The years 1 to 9999, in days since 1970.
-    const DATES: RangeInclusive<i64> = -719_162..=2_932_896;
     static ADD_DAYS: LazyLock<ScalarUDF> = LazyLock::new(|| {
         function("add_days", &[DataType::Date32, DataType::Int64], DataType::Date32, |of| {
-            let add = |date: i32, days: i64| match days.saturating_add(date.into()) {
-                sum if DATES.contains(&sum) => Ok(sum as i32),
-                _ => Err(ArrowError::ArithmeticOverflow(format!("a date plus {days} days"))),
+            let add = |date: i32, days: i64| {
+                let overflow =
+                    |_| ArrowError::ArithmeticOverflow(format!("a date plus {days} days"));
+                i32::try_from(days.saturating_add(date.into())).map_err(overflow)
             };
             let (dates, days) =
                 (of[0].as_primitive::<Date32Type>(), of[1].as_primitive::<Int64Type>());

@@ -50,6 +50,7 @@ fn a_date_moves_by_whole_days_over_any_number_of_centuries() {
     let moved =
         "SELECT DATE '2020-03-01' - 1, 146097 + DATE '2020-03-01', DATE '2020-03-01' + NULL::INT";
     assert_eq!(Site::empty().ask(moved), "2020-02-29,2420-03-01,");
+    assert_eq!(Site::empty().ask("SELECT DATE '9999-12-31' + 1 > DATE '2020-01-01'"), "true");
 }
 
 #[test]
