@@ -4,6 +4,7 @@ mod answer;
 mod columns;
 mod engine;
 mod rewrite;
+mod spool;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

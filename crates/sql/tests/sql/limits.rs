@@ -1,7 +1,9 @@
 use std::time::{Duration, Instant};
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
 use geostrata_core::Filter;
-use geostrata_model::ErrorKind;
+use geostrata_model::{ErrorKind, Rows};
 use geostrata_sql::{Cancel, Expression, Limits};
 
 use crate::site::{Site, ask, refusal};
@@ -133,4 +135,17 @@ fn a_query_reaches_no_file_and_changes_nothing() {
     }
     assert!(!new.exists());
     assert_eq!(site.ask("SELECT count(*) FROM poles"), "4");
+}
+
+#[test]
+fn an_answer_too_large_to_hold_is_spooled_in_order_and_leaves_no_file() {
+    let (site, folder) = (Site::empty(), tempfile::tempdir().unwrap());
+    let query = "SELECT value, repeat(CAST(value % 10 AS TEXT), 1000) FROM range(0, 80000)";
+    let rows = site.sql.query(query).unwrap().spool(folder.path()).unwrap();
+    let all = rows.collect().unwrap();
+    assert!(all.column(0).as_primitive::<Int64Type>().values().iter().copied().eq(0..80_000));
+    assert_eq!(all.column(1).as_string::<i32>().value(79_999), "9".repeat(1000));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    let missing = site.sql.query(query).unwrap().spool(&folder.path().join("missing"));
+    assert_eq!(missing.err().map(|error| error.to_string().contains("missing")), Some(true));
 }

@@ -132,10 +132,9 @@ fn changed(version: &str, outcome: &Outcome, is_dry_run: bool) -> Report {
 
 /// The file is named after no table, so its layer takes the file's name.
 fn write(sql: &Sql, text: &str, out: &Destination, now: jiff::Timestamp) -> Result<Report> {
-    let rows = sql.query(text)?;
+    let rows = sql.query(text)?.spool(&out.path.with_file_name("."))?;
     let name = out.path.file_stem().unwrap_or_default().to_string_lossy();
-    let (rows, file) =
-        (out.write_rows(&name, &rows.into_rows()?, now)?, out.path.to_string_lossy());
+    let (rows, file) = (out.write_rows(&name, &rows, now)?, out.path.to_string_lossy());
     Ok(Report::new(json!({ "file": file, "rows": rows }))
         .line(format!("Wrote {} to {file}", count(rows, "row"))))
 }
