@@ -15,6 +15,9 @@ use crate::secrets;
 ///
 /// It prints, and some commands take over the handling of Ctrl-C, so the process should end after it.
 pub fn run(words: &[OsString]) -> u8 {
+    // Without it, such a fault still ends the process, only with no explanation.
+    #[cfg(unix)]
+    let _ = crate::bus_error::explain_unreadable_files();
     secrets::note(words);
     match Cli::read(words) {
         Ok(cli) => {

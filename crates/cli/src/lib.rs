@@ -39,6 +39,8 @@
 //! | Publish history, and read it back | [`publish`] |
 
 mod args;
+#[cfg(unix)]
+mod bus_error;
 pub mod cli;
 mod commands;
 mod context;
