@@ -134,9 +134,7 @@ fn sync(path: &Path) -> io::Result<()> {
 /// Refuses a name that has an SQLite log beside it, since SQLite would apply that to a new file.
 pub(crate) fn require_no_log(path: &Path) -> Result<()> {
     for suffix in ["-wal", "-journal"] {
-        let mut log = path.as_os_str().to_owned();
-        log.push(suffix);
-        if Path::new(&log).exists() {
+        if geostrata_model::disk::beside(path, suffix).exists() {
             return Err(Error::refused("a file of this name is open, or was not closed")
                 .in_file(path)
                 .with_hint(format!("close it in other programs, or delete its {suffix} file")));

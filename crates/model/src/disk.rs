@@ -1,7 +1,21 @@
-//! Getting files onto the disk.
+//! Naming files, and getting them onto the disk.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// A path with a suffix added to its name, as SQLite names a file's log.
+pub fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// The URI by which SQLite opens any path with a parameter, such as `mode=ro`.
+pub fn sqlite_uri(path: &Path, parameter: &str) -> String {
+    let escaped: String =
+        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+    format!("file:{escaped}?{parameter}")
+}
 
 /// Makes the names in a folder durable. Windows has no way to, and there it does nothing.
 pub fn sync_folder(folder: &Path) -> std::io::Result<()> {

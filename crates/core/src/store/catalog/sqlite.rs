@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use geostrata_model::disk::{beside, sqlite_uri};
 use geostrata_model::{Error, ErrorKind, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, FileControl, MAIN_DB, OpenFlags, ffi};
@@ -156,20 +157,12 @@ impl Sqlite {
         let modified = || self.path.metadata().and_then(|about| about.modified()).ok();
         let stamp = || (modified(), self.tally.read(), self.is_at_rest());
         let before = stamp();
-        let bytes = self.path.as_os_str().as_encoded_bytes();
-        let escaped: String = bytes.iter().map(|byte| format!("%{byte:02x}")).collect();
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        let result = open(format!("file:{escaped}?immutable=1").as_ref(), flags)
+        let result = open(sqlite_uri(&self.path, "immutable=1").as_ref(), flags)
             .map_err(|cause| failure(&self.path, cause))
             .and_then(|connection| work(&connection));
         if before.2 && stamp() == before { result } else { Err(busy().in_file(&self.path)) }
     }
-}
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 fn open(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {

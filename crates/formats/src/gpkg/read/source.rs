@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use geostrata_model::disk::{beside, sqlite_uri};
 use geostrata_model::{Error, ErrorKind, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -115,12 +116,6 @@ impl Header {
     }
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
 /// Of the file and of its log.
 fn stamps(path: &Path) -> [Stamp; 2] {
     ["", "-wal"].map(|suffix| {
@@ -133,8 +128,6 @@ fn data_version(connection: &Connection) -> rusqlite::Result<i64> {
 }
 
 fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
-    let escaped: String =
-        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
     let parameter = match access {
         Access::Shared => "mode=ro",
         Access::Immutable => "immutable=1",
@@ -144,7 +137,7 @@ fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
         | OpenFlags::SQLITE_OPEN_URI
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(format!("file:{escaped}?{parameter}"), flags)?;
+    let connection = Connection::open_with_flags(sqlite_uri(path, parameter), flags)?;
     bounds::install(&connection);
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
