@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use geostrata_access::Session;
 use geostrata_core::{By, Database, Draft, MergeOptions, Scope, Side, Version, parse_key};
-use geostrata_load::{DateOrder, Loss};
+use geostrata_load::{DateOrder, Loss, Preview, WhichCopy};
 use geostrata_model::{Crs, Error, Extent, Result};
 
 /// No real argument can hold it.
@@ -121,9 +121,41 @@ impl From<ByArg> for By {
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Favor {
+pub enum Favor {
     Edit,
     Target,
+}
+
+impl From<Favor> for Side {
+    fn from(favor: Favor) -> Self {
+        match favor {
+            Favor::Edit => Self::Edit,
+            Favor::Target => Self::Target,
+        }
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Returning {
+    /// If the export came back before: `same` file, edited further, or some `other` copy
+    #[arg(long, value_name = "WHICH", value_parser = parsed::<WhichCopy>)]
+    pub copy: Option<WhichCopy>,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Previewing {
+    /// Show what it would do, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do exactly what the dry run that gave this token showed, or else nothing
+    #[arg(long, value_name = "SEEN")]
+    expect: Option<String>,
+}
+
+impl From<Previewing> for Preview {
+    fn from(Previewing { dry_run, expect }: Previewing) -> Self {
+        Self { dry_run, expect }
+    }
 }
 
 #[derive(clap::Args, Debug)]
@@ -138,11 +170,7 @@ pub struct Merging {
 
 impl Merging {
     pub fn options(&self) -> MergeOptions {
-        let side = |favor| match favor {
-            Favor::Edit => Side::Edit,
-            Favor::Target => Side::Target,
-        };
-        MergeOptions { by: self.by.into(), favor: self.favor.map(side) }
+        MergeOptions { by: self.by.into(), favor: self.favor.map(Side::from) }
     }
 }
 

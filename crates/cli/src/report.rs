@@ -90,8 +90,17 @@ impl Report {
         self.asides.extend(
             error.causes().map(|cause| Line::from(format!("  caused by: {}", concealed(&cause)))),
         );
+        for other in error.others() {
+            self.asides.push(
+                Line::styled(RED.bold(), "error: ").add(PLAIN, concealed(&other.to_string())),
+            );
+        }
         let report = self.with(json!({ "error": error_json(error) })).status(Status::Failed);
-        error.hint().map(concealed).into_iter().fold(report, Self::hint)
+        let mut hints = Vec::new();
+        for hint in std::iter::once(error).chain(error.others()).filter_map(Error::hint) {
+            hints.extend(Some(hint).filter(|hint| !hints.contains(hint)));
+        }
+        hints.into_iter().map(concealed).fold(report, Self::hint)
     }
 
     /// Returns the exit status.

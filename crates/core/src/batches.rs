@@ -2,10 +2,14 @@
 
 use std::ops::{Deref, DerefMut};
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, StateId};
 
 use crate::store::files::Lock;
-use crate::{Batch, BatchId, BatchOutcome, Database, Draft, MergeOptions, Outcome};
+use crate::store::segment::Interval;
+use crate::{
+    Batch, BatchId, BatchOutcome, Database, Draft, MergeOptions, Outcome, State, StateKind,
+    VersionId,
+};
 
 /// A batch that is under way. If it is dropped, or its process dies, it counts as cancelled.
 pub struct OpenBatch {
@@ -148,7 +152,7 @@ impl Database {
     }
 }
 
-fn state_to_revert(batch: &Batch) -> Result<geostrata_model::StateId> {
+fn state_to_revert(batch: &Batch) -> Result<StateId> {
     let message = || format!("batch {} changed nothing, so there is nothing to revert", batch.id);
     batch.state.ok_or_else(|| Error::refused(message()))
 }
@@ -162,7 +166,7 @@ pub(crate) enum Note {
 
 impl Note {
     /// The batch's record, once `state` has been made.
-    pub fn record(&self, state: Option<geostrata_model::StateId>) -> Batch {
+    pub fn record(&self, state: Option<StateId>) -> Batch {
         match self.clone() {
             Self::Commits(batch) => Batch { outcome: BatchOutcome::Committed, state, ..batch },
             Self::Reverts(mut batch) => {
@@ -194,31 +198,35 @@ impl Draft {
 }
 
 impl crate::store::catalog::Tx<'_> {
-    /// The version that a state's changes have reached, by being posted up.
-    fn posted_to(&self, mut id: geostrata_model::StateId) -> Result<crate::Version> {
+    /// A state, and then each state that a post has taken its changes up to.
+    pub(crate) fn with_posts(&self, mut id: StateId) -> Result<Vec<StateId>> {
+        let mut states = vec![id];
         loop {
-            let version = self.version(self.state(id)?.version)?;
-            let later = crate::store::segment::Interval {
-                after: id,
-                ..crate::store::segment::Interval::ALL
-            };
-            let posts = self.own_states(version.id, later, usize::MAX)?;
-            // Only a full post raises the floor, and so is sure to have taken them all.
-            match posts
-                .iter()
-                .rev()
-                .find(|state| state.kind == crate::StateKind::Posted && state.floor >= id)
-            {
-                Some(post) => id = post.base,
-                None if version.deleted => {
-                    return Err(Error::not_found(format!(
-                        "version {} has been deleted without posting them all",
-                        version.name
-                    ))
-                    .with_hint("name the version to revert in with --version"));
-                }
-                None => return Ok(version),
+            let version = self.state(id)?.version;
+            if version == VersionId::DEFAULT {
+                return Ok(states);
             }
+            let later =
+                self.own_states(version, Interval { after: id, ..Interval::ALL }, usize::MAX)?;
+            // Only a full post raises the floor, and so is sure to have taken them all.
+            let takes_it = |state: &&State| state.kind == StateKind::Posted && state.floor >= id;
+            let Some(post) = later.iter().rev().find(takes_it) else { return Ok(states) };
+            id = post.base;
+            states.push(id);
         }
+    }
+
+    /// The version that a state's changes have reached, by being posted up.
+    fn posted_to(&self, id: StateId) -> Result<crate::Version> {
+        let last = self.with_posts(id)?.pop().unwrap_or(id);
+        let version = self.version(self.state(last)?.version)?;
+        if version.deleted {
+            let name = &version.name;
+            return Err(Error::not_found(format!(
+                "version {name} has been deleted without posting them all"
+            ))
+            .with_hint("name the version to revert in with --version"));
+        }
+        Ok(version)
     }
 }

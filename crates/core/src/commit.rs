@@ -37,6 +37,27 @@ impl Outcome {
     pub fn counts(&self) -> Counts {
         self.changes.iter().map(|change| change.counts).sum()
     }
+
+    /// Tells of the rows that were renumbered in `version`, and names the first few.
+    pub fn renumbering_notice(&self, version: &str) -> Option<String> {
+        const NAMED: usize = 5;
+        let moved = &self.renumbered;
+        let named = Vec::from_iter(
+            moved.iter().take(NAMED).map(|row| format!("{} → {}", row.old, row.new)),
+        );
+        let rest = if moved.len() > NAMED { ", …" } else { "" };
+        let rows = if moved.len() == 1 {
+            "1 new row".to_owned()
+        } else {
+            format!("{} new rows", moved.len())
+        };
+        (!moved.is_empty()).then(|| {
+            format!(
+                "renumbered {rows} in {version}, as the id was taken: {}{rest}",
+                named.join(", ")
+            )
+        })
+    }
 }
 
 /// What a new state's own rows lie over.
@@ -65,8 +86,16 @@ pub(crate) struct Pending {
     pub moves: Vec<Move>,
     pub message: String,
     pub batch: Option<Note>,
-    /// The kind, name and value of catalog entries to store with it.
-    pub entries: Vec<[String; 3]>,
+    pub entries: Vec<Entry>,
+}
+
+/// A catalog entry to store in the same transaction as a state.
+pub(crate) struct Entry {
+    pub kind: String,
+    pub name: String,
+    pub value: String,
+    /// Whether the state's id is added to the name, once that is known.
+    pub names_state: bool,
 }
 
 impl Pending {
@@ -98,9 +127,12 @@ impl Pending {
     /// Stores what goes with it, whether or not it has become a state.
     pub fn put_notes(&self, tx: &Tx<'_>, state: Option<StateId>) -> Result<()> {
         self.batch.iter().try_for_each(|note| tx.put_batch(&note.record(state)))?;
-        self.entries
-            .iter()
-            .try_for_each(|[kind, name, value]| tx.set_entry(kind, name, Some(value)))
+        for Entry { kind, name, value, names_state } in &self.entries {
+            let state = state.unwrap_or(self.version.head);
+            let name = if *names_state { &format!("{name} {state}") } else { name };
+            tx.set_entry(kind, name, Some(value))?;
+        }
+        Ok(())
     }
 
     /// Whether it would show the same as the state before it, batch numbers included.

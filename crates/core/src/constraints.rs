@@ -83,13 +83,6 @@ impl Violation {
     }
 }
 
-/// Fails on the first violation in `after`, which differs by `diff` from the valid `before`.
-pub(crate) fn enforce(before: &Snapshot, after: &Snapshot, diff: &Diff) -> Result<()> {
-    violations(before, after, diff, 1)?
-        .first()
-        .map_or(Ok(()), |violation| Err(violation.error(after)?))
-}
-
 /// Up to about `limit` violations in `after`, which differs by `diff` from the valid `before`.
 pub(crate) fn violations(
     before: &Snapshot,

@@ -38,13 +38,16 @@ mod footprints;
 mod history;
 mod identity;
 mod key;
+mod key_list;
 mod line;
 mod maintain;
 mod markers;
 mod merge;
+mod packed;
 mod page;
 mod parallel;
 mod post;
+mod receipts;
 mod reconcile;
 mod reference;
 mod references;
@@ -67,12 +70,12 @@ pub use batches::OpenBatch;
 pub use commit::Outcome;
 pub use database::Database;
 pub use diff::{
-    Affected, Before, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN, Operation,
-    RowChange, TableDiff,
+    Affected, Before, Comparison, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN,
+    Operation, RowChange, TableDiff,
 };
 pub use edit::{
     Action, Alteration, Applied, Cells, Delivered, Draft, Edited, Expect, NewTable, OnExisting,
-    OnNew, Overlap, Replaced, RowEdit, Rule, Scope, Which, Workspace,
+    OnNew, Replaced, RowEdit, Rule, Scope, Which, Workspace,
 };
 pub use environment::{Environment, Step, System};
 pub use footprints::Footprints;
@@ -87,6 +90,7 @@ pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
 pub use page::{Page, Pages, Start};
 pub use post::Posting;
+pub use receipts::Receipt;
 pub use reference::{Reference, check_name, parse_moment};
 pub use resolve::{ConflictFilter, Resolved};
 pub use row_states::{Period, RowStateFilter, RowStates, rows_per_part};

@@ -80,6 +80,23 @@ impl Schema {
         })
     }
 
+    /// How many tables lie above this one, along its longest chain of references.
+    pub fn depth(&self, table: &Table) -> usize {
+        self.depth_below(table, &mut Vec::new())
+    }
+
+    fn depth_below(&self, table: &Table, passed: &mut Vec<TableId>) -> usize {
+        passed.push(table.id);
+        let mut most = 0;
+        for (parent, _) in self.references_from(table) {
+            if !passed.contains(&parent.id) {
+                most = most.max(1 + self.depth_below(parent, passed));
+            }
+        }
+        passed.pop();
+        most
+    }
+
     /// The references to `parent`: the referring table, its columns, and what a delete does.
     pub(crate) fn references_to<'a>(
         &'a self,

@@ -114,7 +114,16 @@ impl Snapshot {
             extent: None,
             columns: None,
             partial: false,
+            condition: None,
+            keys: None,
+            reprojected: false,
+            export: Some(self.export_token()),
         })
+    }
+
+    /// A new token, which tells one export of the state from all others.
+    pub fn export_token(&self) -> Token {
+        Token(self.store.environment.random())
     }
 
     /// This state's form of a table from another state; with no rows if it has none.

@@ -119,6 +119,22 @@ impl Archive {
         Ok(entries)
     }
 
+    /// Unpacks entries into a folder, each under its own path. Errors call the zip `shown`.
+    pub(crate) fn unpack_all(
+        &mut self,
+        entries: &[Entry],
+        folder: &Path,
+        shown: &Path,
+    ) -> Result<()> {
+        for entry in entries {
+            let failed = |cause| Error::io("unpack", &shown.join(&entry.path), cause);
+            let copy = folder.join(&entry.path);
+            std::fs::create_dir_all(copy.parent().unwrap_or(folder)).map_err(failed)?;
+            self.unpack(entry, &mut File::create_new(&copy).map_err(failed)?, failed)?;
+        }
+        Ok(())
+    }
+
     /// Unpacks an entry, and never more of it than was paid for.
     pub(crate) fn unpack(
         &mut self,

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use arrow::array::RecordBatch;
-use geostrata_model::{Error, Result, Rows, Value};
+use geostrata_model::{Error, Origin, Result, Rows, Value};
 
-use crate::staging::Partial;
-use crate::{Layer, ReadOptions, Record, WriteOptions};
+use crate::staging::{Partial, Staging};
+use crate::{Layer, Loss, ReadOptions, Record, WriteOptions, Writing, sidecar};
 
 /// A kind of file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,11 @@ impl Format {
         matches!(self, Self::GeoPackage | Self::Sqlite | Self::Xlsx | Self::Zip | Self::Gdal)
     }
 
+    /// Whether a file holds its own [`Record`]. The others have a [sidecar].
+    fn has_room_for_record(self) -> bool {
+        !matches!(self, Self::Csv | Self::Tsv | Self::Shapefile | Self::Gdal)
+    }
+
     /// Whether a table is read from one file alone, so that the file's hash stands for it.
     pub(crate) fn is_one_file(self) -> bool {
         !matches!(self, Self::Shapefile | Self::Zip | Self::Gdal)
@@ -89,6 +94,8 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         let error = Error::invalid("--xy is for CSV, TSV and XLSX files");
         return Err(error.in_file(path).with_hint("leave it out"));
     }
+    let records = if format.has_room_for_record() { Vec::new() } else { sidecar::read(path)? };
+    let options = &options.or_as_written(records.first());
     let layers = match format {
         Format::Csv | Format::Tsv => crate::csv::open(path, format, options),
         Format::GeoJson | Format::GeoJsonSeq => crate::geojson::open(path, format, options),
@@ -100,7 +107,7 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         Format::Zip => crate::zipped::open(path, options),
         Format::Gdal => crate::ogr::open(path, options),
     };
-    layers.map_err(|error| error.in_file(path))
+    Ok(sidecar::attach(path, layers.map_err(|error| error.in_file(path))?, &records))
 }
 
 /// One table to write.
@@ -144,9 +151,28 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     if !options.overwrite && path.exists() {
         return Err(crate::already_exists(path));
     }
+    let writing = Writing {
+        extension: path.extension().unwrap_or_default().to_string_lossy().to_lowercase(),
+        lossy: options.loss == Loss::Accept,
+        xy: options.xy.clone(),
+        ..Writing::default()
+    };
+    let described = outputs.iter().map(|Output { record, rows }| {
+        let writing = record.origin.as_ref().map(|_| writing.clone());
+        Output { record: Record { writing, ..record.clone() }, rows: *rows }
+    });
+    let outputs = &Vec::from_iter(described)[..];
     let partial = Partial::beside(path)?;
     let rows = match format {
         Format::Csv | Format::Tsv => {
+            // Text that has a whole table exactly stands by itself.
+            let is_exact = |origin: &Origin| origin.is_whole() && !origin.reprojected;
+            let record = sidecar::record(&outputs[0], Default::default())
+                .filter(|record| writing.lossy || !record.origin.as_ref().is_some_and(is_exact));
+            if record.is_some() || sidecar::path_of(path).exists() {
+                return write_text_and_sidecar(path, format, &outputs[0], record, options)
+                    .map_err(|error| error.in_original(path));
+            }
             crate::csv::write(partial.path(), format, &outputs[0], options)
         }
         Format::GeoJson | Format::GeoJsonSeq => {
@@ -171,6 +197,22 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     };
     let rows = rows.map_err(|error: Error| error.in_file(path))?;
     partial.place(options.overwrite).map(|()| rows)
+}
+
+/// Puts a text file in place together with its new sidecar, or without its old one.
+fn write_text_and_sidecar(
+    path: &Path,
+    format: Format,
+    output: &Output<'_>,
+    record: Option<Record>,
+    options: &WriteOptions,
+) -> Result<u64> {
+    let failed = |cause| Error::io("write", path, cause);
+    let staging = Staging::beside(path).map_err(failed)?;
+    std::fs::File::create_new(staging.path()).map_err(failed)?;
+    let rows = crate::csv::write(&staging.path(), format, output, options)?;
+    sidecar::write(&staging.path(), record.as_slice())?;
+    staging.place(&[], options.overwrite).map(|()| rows)
 }
 
 /// Whether a path ends in one of the extensions, in any case.

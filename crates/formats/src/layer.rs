@@ -1,5 +1,7 @@
 //! What every format's reader offers and every writer is given.
 
+use std::collections::BTreeMap;
+
 use geostrata_model::{Error, Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +37,14 @@ pub struct ReadOptions {
     pub loss: Loss,
 }
 
+impl ReadOptions {
+    /// The same, with the two columns of points that a record names unless the user has named two.
+    pub(crate) fn or_as_written(&self, record: Option<&Record>) -> Self {
+        let written = record.and_then(|record| record.writing.as_ref()?.xy.clone());
+        Self { xy: self.xy.clone().or(written), ..self.clone() }
+    }
+}
+
 /// A reference that a file declares from one of its layers to another.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ForeignKey {
@@ -65,12 +75,36 @@ pub struct Record {
     /// What became of the table's definition, when the rows are differences and that changed too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub redefinition: Option<Redefinition>,
+    /// How the rows were written, when they have an origin. Exports of format 1 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writing: Option<Writing>,
+}
+
+/// How an export was written: enough to write the same cells again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Writing {
+    /// The extension of its format, in lower case. In a zip, that of the file inside.
+    pub extension: String,
+    /// Whether values may have been changed to fit the format.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lossy: bool,
+    /// The two columns that points were written as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xy: Option<(String, String)>,
+    /// The file's name for the table, in a format that can have several and no record among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
+    /// The file's name for each column that it could not give the table's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub names: BTreeMap<String, String>,
 }
 
 impl Record {
     /// The record of rows that are neither a table at one state nor a change to its definition.
     pub fn new(table: &str, fields: Vec<Field>, key: Vec<String>, key_kind: KeyKind) -> Self {
-        Self { table: table.to_owned(), fields, key, key_kind, origin: None, redefinition: None }
+        let table = table.to_owned();
+        Self { table, fields, key, key_kind, origin: None, redefinition: None, writing: None }
     }
 }
 
@@ -89,9 +123,12 @@ pub enum Redefinition {
     },
 }
 
-/// The notice for a file whose record cannot be parsed.
-pub(crate) fn unreadable_record(cause: impl std::fmt::Display) -> String {
-    format!("ignored Geostrata's record of the export, which is unreadable: {cause}")
+/// The error for a file whose record cannot be parsed. Without it, a part of a table would pass
+/// for the whole.
+pub(crate) fn unreadable_record(cause: serde_json::Error) -> Error {
+    Error::invalid("Geostrata's record of the export is damaged")
+        .because(cause)
+        .with_hint("get the file again, or save its rows to a new file that has no record")
 }
 
 /// Whether GIS tools give this name to a column that only numbers the rows.

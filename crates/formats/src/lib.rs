@@ -15,6 +15,7 @@ pub mod package;
 mod parquet;
 pub mod reproject;
 mod shapefile;
+pub mod sidecar;
 pub mod spelling;
 mod staging;
 mod text;
@@ -25,7 +26,7 @@ pub use format::{Format, Output, open, write};
 pub use geojson::json;
 pub use gpkg::Editor;
 pub use layer::{
-    ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions,
+    ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
     names_row_number,
 };
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};

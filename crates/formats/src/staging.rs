@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use geostrata_model::{Error, Result};
 use tempfile::{TempDir, TempPath};
 
+use crate::sidecar;
+
 /// A hidden file beside its destination, which goes again unless it is placed.
 pub(crate) struct Partial {
     file: TempPath,
@@ -62,6 +64,7 @@ impl Staging {
     }
 
     /// Moves every file into place. Those with a `stale` extension describe the old file, and go.
+    /// So does its sidecar, even where the file itself has been moved away.
     ///
     /// The old main file leaves first and the new one arrives last, so that no reader finds one
     /// among the other's companions.
@@ -74,11 +77,14 @@ impl Staging {
         arriving.sort_by_key(|name| *name == self.name);
         let spellings = stale.iter().flat_map(|end| [end.to_lowercase(), end.to_uppercase()]);
         let stale = spellings.map(|end| Path::new(&self.name).with_extension(end).into_os_string());
-        let leaving: Vec<OsString> = arriving.iter().rev().cloned().chain(stale).collect();
+        let record = Some(sidecar::path_of(Path::new(&self.name)).into_os_string())
+            .filter(|_| !new.join(&self.name).is_dir());
+        let leaving: Vec<OsString> =
+            arriving.iter().rev().cloned().chain(stale).chain(record.clone()).collect();
         let is_there = |name: &&OsString| self.destination.join(name).symlink_metadata().is_ok();
         for name in leaving.iter().filter(is_there) {
             let path = self.destination.join(name);
-            if !overwrite {
+            if !overwrite && Some(name) != record.as_ref() {
                 return Err(already_exists(&path));
             }
             // Only a File Geodatabase, which has a file named `gdb`, is a folder that may go.

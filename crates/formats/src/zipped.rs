@@ -1,7 +1,7 @@
 //! Shapefiles and other map files in a zip.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,12 +28,7 @@ fn unpack(path: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
     };
     let mut archive = Archive::open(path)?;
     let entries = archive.entries(&mut Budget::new(Limits::default()), is_wanted)?;
-    for entry in &entries {
-        let failed = |cause| Error::io("unpack", &path.join(&entry.path), cause);
-        let copy = folder.join(&entry.path);
-        fs::create_dir_all(copy.parent().unwrap_or(folder)).map_err(failed)?;
-        archive.unpack(entry, &mut File::create_new(&copy).map_err(failed)?, failed)?;
-    }
+    archive.unpack_all(&entries, folder, path)?;
     Ok(entries.into_iter().map(|entry| entry.path).collect())
 }
 
@@ -45,7 +40,8 @@ fn source_of(entry: &Path, folder: &Path) -> Option<PathBuf> {
     }
     let is_companion = has_extension(entry, &["dbf"])
         && crate::shapefile::companion(&folder.join(entry), "shp").is_some();
-    (has_extension(entry, &READ) && !is_companion).then(|| entry.to_owned())
+    let is_export = crate::sidecar::path_of(&folder.join(entry)).is_file();
+    (is_export || has_extension(entry, &READ) && !is_companion).then(|| entry.to_owned())
 }
 
 pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {

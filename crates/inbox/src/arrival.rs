@@ -9,7 +9,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use geostrata_load::{Destination, Loss};
+use geostrata_load::{Destination, Loss, sidecar};
 use geostrata_model::{Error, ErrorKind, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -75,7 +75,16 @@ impl Arrival {
         let arrival = Self { name, inbox: inbox.to_owned(), claim };
         arrival.save()?;
         disk::folder(&arrival.folder())?;
+        // A sidecar is copied first, so that its export is never without one.
+        let record = sidecar::path_of(&found.path);
+        let has_record =
+            found.path.is_file() && record.symlink_metadata().is_ok_and(|it| it.is_file());
+        if has_record {
+            let bytes = fs::read(&record).map_err(|cause| Error::io("read", &record, cause))?;
+            disk::write(&sidecar::path_of(&arrival.package()), &bytes)?;
+        }
         match disk::rename(&found.path, &arrival.package()) {
+            Ok(()) if has_record => disk::remove(&record).map(|()| Some(arrival)),
             Ok(()) => Ok(Some(arrival)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),

@@ -6,6 +6,7 @@ use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use geostrata_load::sidecar::is_sidecar;
 use geostrata_model::{Error, Result};
 use jiff::Timestamp;
 use ring::digest::{Context, SHA256};
@@ -175,7 +176,9 @@ impl Scan {
     fn candidates(&mut self, folder: &Path) -> Result<Vec<(PathBuf, Option<String>)>> {
         let visible = |folder: &Path| {
             let mut entries = disk::list(folder)?;
-            entries.retain(|entry| !is_passed_over(&entry.file_name()));
+            // The sidecar of an export is claimed with it.
+            entries
+                .retain(|entry| !is_passed_over(&entry.file_name()) && !is_sidecar(&entry.path()));
             Ok(entries)
         };
         let is_folder = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());

@@ -9,6 +9,7 @@ use geostrata_model::{Crs, Field, KeyKind, Origin, Result, Rows, StateId, Table}
 use jiff::Timestamp;
 
 use crate::Progress;
+use crate::format::same;
 use crate::progress::Metered;
 
 /// A file to write. Its extension gives the format.
@@ -62,7 +63,7 @@ pub(crate) fn record(table: &Table, fields: &[Field], origin: Option<Origin>) ->
 pub struct ExportOptions {
     /// The reference to read at, if not `default`.
     pub at: Option<String>,
-    /// The only columns to write, in this order.
+    /// The only columns to write, in this order. The key's follow, if they are not among them.
     pub columns: Option<Vec<String>>,
     /// Write only rows that touch this extent, in the table's CRS.
     pub extent: Option<geostrata_model::Extent>,
@@ -81,7 +82,17 @@ pub struct Exported {
     pub at: StateId,
 }
 
-/// Writes a table as of a reference. Where the format has room, the file records that state.
+/// Some rows of a table.
+pub struct Selection {
+    /// The table, which may hide rows.
+    pub view: TableView,
+    /// What the rows must pass besides.
+    pub filter: Filter,
+    /// The condition that the two stand for, as the user typed it.
+    pub condition: Option<String>,
+}
+
+/// Writes a table as of a reference, with its key and a record of what went out.
 pub fn export(
     db: &Database,
     table: &str,
@@ -90,21 +101,29 @@ pub fn export(
     progress: &dyn Progress,
 ) -> Result<Exported> {
     let snapshot = db.snapshot(options.at.as_deref().unwrap_or("default"))?;
-    let rows = (snapshot.table(table)?, Filter::default());
+    let rows =
+        Selection { view: snapshot.table(table)?, filter: Filter::default(), condition: None };
     export_view(&snapshot, rows, to, options, db.now(), progress)
 }
 
-/// Like [`export`], for the rows of a view of `snapshot` that pass a filter. The options'
+/// Like [`export`], for some rows of a table of `snapshot`. The options'
 /// reference is not looked at, and `now` dates the file.
 pub fn export_view(
     snapshot: &Snapshot,
-    (mut view, filter): (TableView, Filter),
+    Selection { mut view, filter, condition }: Selection,
     to: &Destination,
     options: &ExportOptions,
     now: Timestamp,
     progress: &dyn Progress,
 ) -> Result<Exported> {
     let mut columns = options.columns.clone();
+    // Without its key, a row that comes back could not be told from the others.
+    if let Some(names) = &mut columns {
+        let is_named = |key: &String| names.iter().any(|name| same(name, key));
+        names.extend(Vec::from_iter(
+            view.table().key_names().into_iter().filter(|key| !is_named(key)),
+        ));
+    }
     if options.with_batch {
         view = view.with_batch();
         if let Some((names, batch)) = columns.as_mut().zip(view.table().columns.last()) {
@@ -119,6 +138,7 @@ pub fn export_view(
         || key_from.as_ref().or(key_upto.as_ref()).is_some();
     let extent = options.extent.or(*extent);
     let mut scan = view.scan(&Filter { columns, extent, ..filter })?;
+    let keys = if partial { scan.key_list()? } else { None };
     if Format::of(&to.path)? == Format::Parquet {
         scan = scan.by_place()?;
     }
@@ -126,7 +146,11 @@ pub fn export_view(
         .columns
         .as_ref()
         .map(|_| scan.fields().iter().map(|field| field.name.clone()).collect());
-    let origin = Origin { extent, columns, partial, ..snapshot.origin(view.table())? };
+    let mut systems = scan.fields().iter().filter_map(Field::crs);
+    let reprojected =
+        options.crs.as_ref().is_some_and(|to| systems.any(|crs| !crs.is_equivalent(to)));
+    let whole = snapshot.origin(view.table())?;
+    let origin = Origin { extent, columns, partial, condition, keys, reprojected, ..whole };
     let scan: Box<dyn Rows> = match &options.crs {
         Some(crs) => {
             let key = record(view.table(), scan.fields(), None).key;

@@ -24,6 +24,11 @@ pub(crate) struct InputRows<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// One of a layer's fields, as the layer has it.
+    pub fn of_field(layer: &'a dyn Layer, index: usize) -> Self {
+        Self { layer, columns: vec![(index, layer.info().fields[index].clone())] }
+    }
+
     pub fn rows(&self) -> Result<InputRows<'a>> {
         let wanted: Vec<_> = self.columns.iter().map(|(index, field)| (*index, field.ty)).collect();
         let fields = self.columns.iter().map(|(_, field)| field.clone()).collect();
@@ -55,6 +60,24 @@ impl<'a> Input<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether every value can be read as its column's type. An ambiguous one is an error.
+    pub fn fits(&self) -> Result<bool> {
+        match self.visit(|_, _| Ok(ControlFlow::Continue(()))) {
+            Err(error) if error.kind() == ErrorKind::Invalid => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
+    /// Whether any cell is not null.
+    pub fn has_values(&self) -> Result<bool> {
+        let mut found = false;
+        self.visit(|_, batch| {
+            found = batch.columns().iter().any(|array| array.null_count() < array.len());
+            Ok(if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(found)
     }
 
     /// One row of a batch as values.

@@ -15,6 +15,8 @@ mod pace;
 mod progress;
 mod redefinition;
 mod reproject;
+pub mod returning;
+mod seen;
 mod toml_file;
 
 pub use apply::{ApplyOptions, apply};
@@ -27,10 +29,12 @@ pub use delivery::{
 pub use differences::{
     DiffOptions, Differences, ExpressionReader, Since, differences, write_differences,
 };
-pub use export::{Destination, ExportOptions, Exported, export, export_view};
+pub use export::{Destination, ExportOptions, Exported, Selection, export, export_view};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
-pub use geostrata_formats::{DateOrder, Loss};
+pub use geostrata_formats::{DateOrder, Loss, sidecar};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, import_layers};
 pub use pace::Pace;
 pub use progress::{Metered, Progress, Silent};
+pub use returning::WhichCopy;
+pub use seen::{Preview, Seen};
 pub use toml_file::read_toml;

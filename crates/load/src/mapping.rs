@@ -7,10 +7,11 @@ use arrow::array::{Array, AsArray};
 use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer};
-use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type};
+use geostrata_model::{Column, Crs, Error, Field, KeyKind, Result, Table, Type};
 
 use crate::format::same;
 use crate::input::Input;
+use crate::returning::origin_of;
 
 /// A table's key, by the names of its columns. With no names, a surrogate key is added.
 #[derive(Clone, Debug)]
@@ -103,7 +104,7 @@ pub(crate) struct Mapping<'a, 'b> {
 
 impl<'a> Mapping<'a, '_> {
     /// The layer's columns that are data, with their indices.
-    fn data(&self, key: &Key, table: Option<&Table>) -> Result<Vec<(usize, Field)>> {
+    pub fn data(&self, key: &Key, table: Option<&Table>) -> Result<Vec<(usize, Field)>> {
         let info = self.layer.info();
         let in_table = |field: &Field| table.is_some_and(|table| table.column(&field.name).is_ok());
         // The file's own row number is bookkeeping, and so is the batch number of an export that
@@ -119,7 +120,14 @@ impl<'a> Mapping<'a, '_> {
                 return Err(Error::invalid("it is part of the key, so it cannot be ignored")
                     .in_column(&field.name));
             }
-            if !ignored && (!is_number(field) || key.has(field) || in_table(field)) {
+            // Where the table's own number did not go out, the file's is not that.
+            let stayed = table.is_some()
+                && origin_of(self.layer).is_some()
+                && info
+                    .record
+                    .as_ref()
+                    .is_some_and(|it| !it.fields.iter().any(|own| own.is_named(&field.name)));
+            if !ignored && (!is_number(field) || !stayed && (key.has(field) || in_table(field))) {
                 data.push((index, self.with_crs(field)?));
             }
         }
@@ -231,25 +239,10 @@ impl<'a> Mapping<'a, '_> {
         field: &Field,
     ) -> Result<Arc<Table>> {
         self.require_same_crs(column, field)?;
-        let may_widen = column.provisional || column.ty == Type::Empty;
-        if !may_widen || self.holds(column, index, field)? {
-            return Ok(table);
-        }
-        let Some(common) = column.ty.common(field.ty) else { return Ok(table) };
-        let wider = |ty| {
-            Alteration::Widen(Field {
-                name: column.name.clone(),
-                ty,
-                provisional: ty != Type::Geometry,
-                ..field.clone()
-            })
-        };
-        let fits = common != column.ty && self.fits(index, Field::new("", common))?;
+        let Some(wider) = self.wider(column, index, field)? else { return Ok(table) };
+        let mut widen = |field| workspace.alter_table(&table.name, Alteration::Widen(field));
         // A stored integer may be too long for a float, and then only text harms nothing.
-        let widened = match fits.then(|| workspace.alter_table(&table.name, wider(common))) {
-            Some(Ok(widened)) => widened,
-            _ => workspace.alter_table(&table.name, wider(Type::Text))?,
-        };
+        let widened = widen(wider.clone()).or_else(|_| widen(Field { ty: Type::Text, ..wider }))?;
         let now = widened.column(&column.name)?.ty;
         self.notices.push(format!(
             "{}: widened column {} from {} to {now}",
@@ -258,7 +251,45 @@ impl<'a> Mapping<'a, '_> {
         Ok(widened)
     }
 
-    fn require_same_crs(&self, column: &Column, field: &Field) -> Result<()> {
+    /// What a provisional column has to become to hold a field's values; none if it holds them
+    /// already, or may not change.
+    pub fn wider(&self, column: &Column, index: usize, field: &Field) -> Result<Option<Field>> {
+        let may_widen = column.provisional || column.ty == Type::Empty;
+        if !may_widen || self.holds(column, index, field)? {
+            return Ok(None);
+        }
+        let Some(common) = column.ty.common(field.ty) else { return Ok(None) };
+        let fits = common != column.ty && self.read_as(index, Field::new("", common)).fits()?;
+        let ty = if fits { common } else { Type::Text };
+        Ok(Some(Field {
+            name: column.name.clone(),
+            ty,
+            provisional: ty != Type::Geometry,
+            ..field.clone()
+        }))
+    }
+
+    /// The error for a field whose values would make a column into text.
+    pub fn misfit(&self, column: &Column, index: usize) -> Error {
+        let read =
+            self.read_as(index, column.field.clone()).visit(|_, _| Ok(ControlFlow::Continue(())));
+        let code = || {
+            Error::invalid(format!(
+                "it has a code such as 0042, and the table's column is {}",
+                column.ty
+            ))
+        };
+        read.err()
+            .unwrap_or_else(code)
+            .in_column(&column.name)
+            .with_hint("correct it; or import the file with --force, which makes the column text")
+    }
+
+    fn read_as(&self, index: usize, field: Field) -> Input<'a> {
+        Input { layer: self.layer, columns: vec![(index, field)] }
+    }
+
+    pub fn require_same_crs(&self, column: &Column, field: &Field) -> Result<()> {
         let Some((ours, theirs)) =
             column.crs().zip(field.crs()).filter(|(ours, theirs)| !ours.is_equivalent(theirs))
         else {
@@ -287,36 +318,24 @@ impl<'a> Mapping<'a, '_> {
         if field.ty.widens_to(column.ty) && (field.ty, column.ty) != (Type::Int64, Type::Float64) {
             return Ok(true);
         }
-        if column.ty == Type::Empty || !self.fits(index, column.field.clone())? {
+        if column.ty == Type::Empty || !self.read_as(index, column.field.clone()).fits()? {
             return Ok(false);
         }
         // `0042` can be read as a number, and would not come back as it went in.
         let mut unharmed = true;
         if field.ty == Type::Text {
-            Input { layer: self.layer, columns: vec![(index, field.clone())] }.visit(
-                |_, batch| {
-                    let (texts, parsed) = (
-                        batch.column(0).as_string::<i32>(),
-                        convert_or_null(batch.column(0), Type::Text, column.ty),
-                    );
-                    let is_code = |row| {
-                        parsed.is_valid(row) && infer(Type::Empty, texts.value(row)) == Type::Text
-                    };
-                    unharmed = !(0..texts.len()).any(is_code);
-                    Ok(if unharmed { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-                },
-            )?;
+            self.read_as(index, field.clone()).visit(|_, batch| {
+                let (texts, parsed) = (
+                    batch.column(0).as_string::<i32>(),
+                    convert_or_null(batch.column(0), Type::Text, column.ty),
+                );
+                let is_code = |row| {
+                    parsed.is_valid(row) && infer(Type::Empty, texts.value(row)) == Type::Text
+                };
+                unharmed = !(0..texts.len()).any(is_code);
+                Ok(if unharmed { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            })?;
         }
         Ok(unharmed)
-    }
-
-    /// Whether every value can be read as the field's type. An ambiguous one is an error.
-    fn fits(&self, index: usize, field: Field) -> Result<bool> {
-        match (Input { layer: self.layer, columns: vec![(index, field)] })
-            .visit(|_, _| Ok(ControlFlow::Continue(())))
-        {
-            Err(error) if error.kind() == ErrorKind::Invalid => Ok(false),
-            other => other.map(|()| true),
-        }
     }
 }

@@ -47,6 +47,14 @@ pub enum Position {
     Feature(u64),
 }
 
+impl Position {
+    /// The number of the row, line or feature.
+    pub fn number(self) -> u64 {
+        let (Self::Row(number) | Self::Line(number) | Self::Feature(number)) = self;
+        number
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -89,13 +97,21 @@ struct Details {
     hint: Option<String>,
     place: Place,
     cause: Option<Cause>,
+    others: Vec<Error>,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let (message, place) = (message.into(), Place::default());
-        Self(Box::new(Details { kind, message, hint: None, place, cause: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            hint: None,
+            place,
+            cause: None,
+            others: Vec::new(),
+        }))
     }
 
     /// An error of kind [`ErrorKind::Invalid`].
@@ -118,6 +134,19 @@ impl Error {
         let missing = cause.kind() == std::io::ErrorKind::NotFound;
         let kind = if missing { ErrorKind::NotFound } else { ErrorKind::Io };
         Self::new(kind, format!("cannot {action} it")).in_file(path).because(cause)
+    }
+
+    /// Fails with the first of some errors, which carries the [others](Self::others).
+    pub fn if_any(errors: impl IntoIterator<Item = Self>) -> Result<()> {
+        let mut errors = errors.into_iter();
+        let Some(mut first) = errors.next() else { return Ok(()) };
+        first.0.others.extend(errors);
+        Err(first)
+    }
+
+    /// Further errors in the same input, so that all of them can be corrected at once.
+    pub fn others(&self) -> &[Self] {
+        &self.0.others
     }
 
     /// Sets the next step.
@@ -174,6 +203,12 @@ impl Error {
         self
     }
 
+    /// Names the row by this key, in place of any named before.
+    pub fn at_original_key(mut self, key: impl Into<String>) -> Self {
+        self.0.place.key = Some(key.into());
+        self
+    }
+
     /// Names the constraint that is broken.
     pub fn breaking(mut self, rule: &crate::Constraint) -> Self {
         self.0.place.rule = Some(rule.clone());
@@ -182,10 +217,11 @@ impl Error {
 
     /// The same failure for another caller. Of its cause, only the text is kept.
     pub fn copy(&self) -> Self {
-        let Details { kind, message, hint, place, cause } = &*self.0;
+        let Details { kind, message, hint, place, cause, others } = &*self.0;
         let (message, hint, place) = (message.clone(), hint.clone(), place.clone());
         let cause = cause.as_ref().map(|cause| cause.to_string().into());
-        Self(Box::new(Details { kind: *kind, message, hint, place, cause }))
+        let others = others.iter().map(Self::copy).collect();
+        Self(Box::new(Details { kind: *kind, message, hint, place, cause, others }))
     }
 
     /// The kind of failure.

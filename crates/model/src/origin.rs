@@ -68,4 +68,25 @@ pub struct Origin {
     /// Whether a condition left rows out, so that a row which the export lacks may still exist.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+    /// That condition, as it was typed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// The keys of the rows that a partial export has, packed as text. Its condition could not
+    /// tell them again, since it may read the clock, and a grant may have hidden other rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<String>,
+    /// Whether the coordinates are in another system than the table's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reprojected: bool,
+    /// Tells this export from others of the same state. Copies of a file share it, and exports of
+    /// format 1 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub export: Option<Token>,
+}
+
+impl Origin {
+    /// Whether the export has every row and column of its table.
+    pub fn is_whole(&self) -> bool {
+        self.extent.is_none() && self.columns.is_none() && !self.partial
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::convert::{Builder, Formatter, write_float, write_geometry, write_hex};
 use crate::rows::MemoryRows;
@@ -93,6 +93,20 @@ impl Serialize for Value {
             Self::Float(value) if value.is_finite() => serializer.serialize_f64(*value),
             _ => serializer.collect_str(self),
         }
+    }
+}
+
+/// Bytes, geometry and NaN come back as text, which their column's type reads as the same value.
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::Bool(value) => Self::Boolean(value),
+            serde_json::Value::String(text) => Self::Text(text),
+            other => {
+                let number = other.as_i64().map(Self::Integer).or(other.as_f64().map(Self::Float));
+                number.unwrap_or(Self::Null)
+            }
+        })
     }
 }
 

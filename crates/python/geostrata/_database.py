@@ -163,6 +163,11 @@ class Database:
         date_order: DateOrder | None = None,
         base: Reference | None = None,
         whole: bool = False,
+        bbox: Bbox | None = None,
+        where: str | None = None,
+        copy: Literal["same", "other"] | None = None,
+        dry_run: bool = False,
+        expect: str | None = None,
         by: By = "attribute",
         favor: Side | None = None,
         moment: Moment | None = None,
@@ -173,6 +178,8 @@ class Database:
         """Makes a table equal to a file or a data frame: creates it, or stores what differs.
 
         `base` is the reference that the data was read at. Changes made since then are kept.
+        `bbox` and `where` name the part of the table that it stands for. A dry run gives `seen`,
+        and with that as `expect` the import does exactly the same or fails.
         """
         given = options(locals(), without=["source"])
         if isinstance(source, str | os.PathLike):
@@ -215,6 +222,8 @@ class Database:
         crs: Crs | None = None,
         xy: tuple[str, str] | None = None,
         date_order: DateOrder | None = None,
+        favor: Side | None = None,
+        copy: Literal["same", "other"] | None = None,
         dry_run: bool = False,
         errors: File | None = None,
         rejected: File | None = None,

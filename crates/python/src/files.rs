@@ -10,8 +10,8 @@ use geostrata::publish::{ExtractOptions, PublishOptions};
 use geostrata::sql::Expression;
 use geostrata::{Database, Error, Filter, MemoryRows};
 use geostrata_formats::ReadOptions;
-use geostrata_load::export_view;
 use geostrata_load::json::{self, merged};
+use geostrata_load::{Preview, Selection, export_view};
 use geostrata_publish::{extract_with_progress, publish_with_progress};
 use geostrata_sync::{Address, import_postgres};
 use pyo3::prelude::*;
@@ -39,6 +39,10 @@ pub(crate) fn import(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
         xy: given.get("xy")?,
         date_order: given.date_order()?,
         base: given.get("base")?.map_or(otherwise, Base::At),
+        extent: given.extent()?,
+        condition: given.get::<String>("where")?.map(|text| (text, geostrata_sql::sight as _)),
+        copy: given.parsed("copy", |text| text.parse())?,
+        preview: Preview { dry_run: given.flag("dry_run")?, expect: given.get("expect")? },
         merge: given.merge()?,
         moment: given.moment("moment")?,
         message: given.get("message")?,
@@ -62,7 +66,9 @@ pub(crate) fn import(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
             }
             None => geostrata::files::import(db, &path, &options, stop),
         }?;
-        Ok(noting(written(&version, &imported.outcome), &imported.notices))
+        let preview = imported.seen.map(|seen| json!({ "dry_run": true, "seen": seen }));
+        let outcome = merged(written(&version, &imported.outcome), json!(preview));
+        Ok(noting(outcome, &imported.notices))
     })
 }
 
@@ -103,6 +109,8 @@ pub(crate) fn load(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> Py
         date_order: given.date_order()?,
         loss: given.loss()?,
         message: given.get("message")?,
+        favor: given.merge()?.favor,
+        copy: given.parsed("copy", |text| text.parse())?,
         errors_to: given.destination("errors")?.map(aside),
         rejected_to: given.destination("rejected")?.map(aside),
         ..LoadOptions::default()
@@ -146,7 +154,8 @@ pub(crate) fn export(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
         if let Some(condition) = &condition {
             view = Expression::parse(condition)?.apply(view, &mut filter)?;
         }
-        let done = export_view(&snapshot, (view, filter), &to, &options, db.now(), stop)?;
+        let selection = Selection { view, filter, condition };
+        let done = export_view(&snapshot, selection, &to, &options, db.now(), stop)?;
         let file = to.path.to_string_lossy();
         Ok(json!({ "table": table, "file": file, "rows": done.rows, "at": done.at }))
     })

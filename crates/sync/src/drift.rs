@@ -1,16 +1,12 @@
 //! Comparing a replica with its source, row by row.
 
-use std::collections::HashSet;
-
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::row::{RowConverter, SortField};
 use geostrata_core::{Counts, Database, Likeness, Snapshot, TableView, key_text};
 use geostrata_load::{ExpressionReader, Progress};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Result, Rows, StateId, Value};
 use serde::Serialize;
-use twox_hash::XxHash3_128;
 
 use crate::record::Record;
 use crate::{Access, Layout, Presence, Target};
@@ -116,22 +112,20 @@ impl Comparison {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let (fields, expected) = (table.key_fields(), table.keys_in(source)?);
-        let sorts = fields.iter().map(|field| SortField::new(field.ty.arrow()));
-        let converter = RowConverter::new(sorts.collect())?;
-        let digests = |keys: &RecordBatch| -> Result<Vec<u128>> {
-            let rows = converter.convert_columns(keys.columns())?;
-            Ok(rows.iter().map(|row| XxHash3_128::oneshot(row.as_ref())).collect())
-        };
-        let (mut rows, mut seen) = (0, HashSet::new());
-        let (mut missing, mut different, mut extra) = (Vec::new(), Vec::new(), Vec::new());
+        let comparison = source.comparison(&table.columns, table.window());
+        let mut rows = 0;
+        let mut different = Vec::new();
+        let mut extra = Vec::new();
         let name = table.name.to_string();
         progress.start(&name, expected.estimated_rows());
         let mut compare = |batch: RecordBatch| {
-            let likeness = source.compare(&table.columns, table.window(), &batch)?;
+            let (likeness, _) = comparison.compare(&batch)?;
             let keys = batch.project(&table.key_indices())?;
-            seen.extend(digests(&keys)?);
-            let differs = (0..likeness.len()).filter(|&row| likeness[row] == Likeness::Different);
-            different.extend(differs.map(|row| Value::row(&keys, &fields, row)));
+            let differs =
+                |&row: &usize| matches!(likeness[row], Likeness::Different | Likeness::Repeated);
+            different.extend(
+                (0..likeness.len()).filter(differs).map(|row| Value::row(&keys, &fields, row)),
+            );
             if likeness.contains(&Likeness::Absent) {
                 let absent: BooleanArray =
                     likeness.iter().map(|&it| it == Likeness::Absent).collect();
@@ -142,14 +136,7 @@ impl Comparison {
             Ok(())
         };
         target.read(table, &mut compare).map_err(|error| error.in_table(&name))?;
-        for part in 0..expected.parts() {
-            for keys in expected.read(part)? {
-                let keys = keys?;
-                let unseen = digests(&keys)?.into_iter().enumerate();
-                let unseen = unseen.filter(|(_, digest)| !seen.contains(digest));
-                missing.extend(unseen.map(|(row, _)| Value::row(&keys, &fields, row)));
-            }
-        }
+        let (_, missing) = comparison.missing()?;
         Ok(Self { rows, missing, different, extra: MemoryRows { fields, batches: extra } })
     }
 

@@ -169,6 +169,8 @@ impl Target for FileTarget {
         table: &Layout,
         each: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        self.editor(0)?.read(&table.name.to_string(), &table.fields(), "1", |_, batch| each(batch))
+        let name = table.name.to_string();
+        let misfits = self.editor(0)?.read(&name, &table.fields(), "1", |_, batch| each(batch))?;
+        geostrata_model::Error::if_any(misfits)
     }
 }

@@ -7,11 +7,11 @@ use geostrata_model::Result;
 use geostrata_sync::{CheckedIn, CheckinOptions, Search, checkin};
 use serde_json::json;
 
-use crate::args::{AcceptLoss, Merging, Message};
+use crate::args::{AcceptLoss, Merging, Message, Previewing, Returning};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
-use crate::show::outcome::{counts_line, merge_report};
+use crate::show::outcome::{counts_line, merge_report, preview_report};
 use crate::text::{Line, columns};
 
 /// Commit the edits made in a working copy, and refresh it
@@ -38,6 +38,10 @@ pub struct Args {
     force: bool,
     #[command(flatten)]
     loss: AcceptLoss,
+    #[command(flatten)]
+    returning: Returning,
+    #[command(flatten)]
+    preview: Previewing,
 }
 
 const SETTLE: &str = "add --favor edit to keep the file's side, or --favor target to keep the \
@@ -52,14 +56,20 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         guard: if args.force { Guard::Confirmed } else { Guard::Stop },
         search: if args.compare_all { Search::Everything } else { Search::Recorded },
         loss: args.loss.loss(),
+        copy: args.returning.copy,
+        preview: args.preview.into(),
     };
-    let CheckedIn { version, outcome, from, to, refreshed, notices } =
+    let CheckedIn { version, outcome, from, to, refreshed, notices, seen } =
         checkin(&context.open()?, &args.file, &options, &Meter::new("Checking in"))?;
     let file = args.file.to_string_lossy();
-    let report = merge_report(&version, &outcome, SETTLE)
+    let report = match &seen {
+        Some(seen) => preview_report(&version, &outcome, (seen, SETTLE)),
+        None => merge_report(&version, &outcome, SETTLE),
+    };
+    let report = report
         .with(json!({ "file": file, "from": from, "at": to, "refreshed": refreshed }))
         .notices(notices);
-    if !outcome.conflicts.is_empty() {
+    if !outcome.conflicts.is_empty() || seen.is_some() {
         return Ok(report);
     }
     let tables = refreshed.iter().map(|it| {

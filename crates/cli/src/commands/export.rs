@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use geostrata_core::Filter;
-use geostrata_load::{ExportOptions, Exported, export_view};
+use geostrata_load::{ExportOptions, Exported, Selection, export_view};
 use geostrata_model::{Crs, Result};
 use geostrata_sql::Expression;
 use serde_json::json;
@@ -27,7 +27,7 @@ pub struct Args {
     within: Bbox,
     #[command(flatten)]
     only: Where,
-    /// Only these columns, in this order
+    /// Only these columns, in this order; the key is always written
     #[arg(long, value_name = "COLS")]
     columns: Option<String>,
     /// Reproject into this coordinate system, such as EPSG:4326
@@ -55,8 +55,9 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         view = Expression::parse(condition)?.apply(view, &mut filter)?;
     }
     let progress = Meter::new("Exporting");
+    let selection = Selection { view, filter, condition: args.only.condition };
     let Exported { rows, at } =
-        export_view(&snapshot, (view, filter), &to, &options, db.now(), &progress)?;
+        export_view(&snapshot, selection, &to, &options, db.now(), &progress)?;
     let file = to.path.to_string_lossy();
     Ok(Report::new(json!({ "table": args.table, "file": file, "rows": rows, "at": at }))
         .line(format!("Wrote {} at state {at} to {file}", count(rows, "row"))))

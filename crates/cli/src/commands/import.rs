@@ -6,21 +6,21 @@ use geostrata_core::parse_moment;
 use geostrata_load::{
     Base, Constraints, Guard, ImportOptions, ImportedHistory, import, import_archive,
 };
-use geostrata_model::{Error, KeyKind, Result};
+use geostrata_model::{Error, Extent, KeyKind, Result};
 use geostrata_sync::{Address, import_postgres};
 use serde_json::json;
 
-use crate::args::{self, Destination, Merging, Reading, list};
+use crate::args::{self, Destination, Merging, Previewing, Reading, Returning, list, parsed};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
-use crate::show::outcome::{merge_report, write_report};
+use crate::show::outcome::{merge_report, preview_report, write_report};
 use crate::text::count;
 
 /// Make a table equal to a file: create it, or store only what differs
 #[derive(clap::Args, Debug)]
 #[command(
-    after_help = "A file that `strata export` wrote is merged with what has changed since, where it has room to record its state."
+    after_help = "A file that `strata export` wrote gives only the edits that were made in it, merged with what has changed since."
 )]
 pub struct Args {
     /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx, .sqlite, .fgb, .shp or .zip file, or a postgresql:// URL; with GDAL, also .gml, .gdb and others
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(value_name = "FILE", requires = "archive")]
     more: Vec<PathBuf>,
     /// Replay exported Esri archive classes, with a state for each edit moment
-    #[arg(long, conflicts_with_all = ["moment", "base", "whole"])]
+    #[arg(long, conflicts_with_all = ["moment", "base", "whole", "bbox", "condition", "copy", "dry_run", "expect"])]
     archive: bool,
     /// The table [default: the layer's name]
     #[arg(long, value_name = "T")]
@@ -50,7 +50,7 @@ pub struct Args {
     /// Date the state in the past, but after the newest state
     #[arg(long, value_name = "M")]
     moment: Option<String>,
-    /// Go ahead even if that drops a column or deletes most of a table
+    /// Go ahead even if that drops a column or deletes most of a table, or an edit is in doubt
     #[arg(long)]
     force: bool,
     /// Leave out the constraints that the file declares
@@ -62,8 +62,18 @@ pub struct Args {
     /// Take the file as the whole truth, whatever state it records
     #[arg(long, conflicts_with = "base")]
     whole: bool,
+    /// The extent, in the table's CRS, that a file with no record stands for
+    #[arg(long, value_name = "X0,Y0,X1,Y1", allow_hyphen_values = true, value_parser = parsed::<Extent>)]
+    bbox: Option<Extent>,
+    /// The SQL condition that a file with no record stands for; other rows are left alone
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    condition: Option<String>,
     #[command(flatten)]
     merging: Merging,
+    #[command(flatten)]
+    returning: Returning,
+    #[command(flatten)]
+    preview: Previewing,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
@@ -80,6 +90,10 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         date_order: args.reading.date_order(),
         xy: args.reading.xy,
         base: args.base.map_or(if args.whole { Base::Whole } else { Base::Recorded }, Base::At),
+        extent: args.bbox,
+        condition: args.condition.map(|text| (text, geostrata_sql::sight as _)),
+        copy: args.returning.copy,
+        preview: args.preview.into(),
         merge: args.merging.options(),
         moment: args.moment.as_deref().map(parse_moment).transpose()?,
         message: args.to.message.message,
@@ -104,6 +118,11 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         None => import(&db, &args.file, &options, &progress)?,
     };
     let next = "add --favor edit to keep the file's side, or --favor target to keep the database's";
+    if let Some(seen) = &imported.seen {
+        return Ok(
+            preview_report(&version, &imported.outcome, (seen, next)).notices(imported.notices)
+        );
+    }
     let report = merge_report(&version, &imported.outcome, next).notices(imported.notices);
     // A table's key cannot be changed later, and a forgotten --key would go unnoticed until then.
     let after = db.snapshot(&version)?;

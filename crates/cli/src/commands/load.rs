@@ -6,7 +6,7 @@ use geostrata_load::{CommitType, Constraints, LoadOptions, Loaded, RECORDED_FAUL
 use geostrata_model::{Error, Result};
 use serde_json::json;
 
-use crate::args::{self, Destination, Reading, list, parsed};
+use crate::args::{self, Destination, Favor, Reading, Returning, list, parsed};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::{Report, Status};
@@ -56,6 +56,11 @@ pub struct Args {
     /// Who delivered the package [default: the author]
     #[arg(long, value_name = "NAME")]
     submitter: Option<String>,
+    /// The side to keep where the edits in an export conflict with later work
+    #[arg(long, value_name = "SIDE")]
+    favor: Option<Favor>,
+    #[command(flatten)]
+    returning: Returning,
     /// Show what the commit would do, and leave no batch
     #[arg(long)]
     dry_run: bool,
@@ -94,6 +99,8 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         date_order: args.reading.date_order(),
         xy: args.reading.xy,
         loss,
+        favor: args.favor.map(Into::into),
+        copy: args.returning.copy,
         message: args.to.message.message,
         errors_to: args.errors.map(to),
         rejected_to: args.rejected.map(to),

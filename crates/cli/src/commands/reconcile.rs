@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::{Report, Status, error_json};
 use crate::show::conflicts::inspect_hint;
-use crate::show::outcome::{counts_line, merge_report, outcome_json, renumbering_notice};
+use crate::show::outcome::{counts_line, merge_report, outcome_json};
 use crate::text::{Line, RED, columns, count};
 
 /// Bring the parent's changes into a version
@@ -43,7 +43,7 @@ fn all(context: &Context, db: &Database, options: MergeOptions) -> Result<Report
         let said = match result {
             Ok(outcome) => {
                 objects.push(outcome_json(&name, &outcome));
-                notices.extend(renumbering_notice(&name, &outcome));
+                notices.extend(outcome.renumbering_notice(&name));
                 totals = totals + outcome.counts();
                 conflicts += outcome.conflicts.len();
                 match (outcome.state, outcome.conflicts.len()) {

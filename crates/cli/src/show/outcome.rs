@@ -3,14 +3,12 @@
 use geostrata_core::{Counts, Draft, Outcome};
 use geostrata_load::json::{self, Spelling};
 use geostrata_model::{Result, TableId};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::conflicts;
 use crate::report::{Report, Status};
 use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
 
-/// How many renumbered rows are named in a notice.
-const NAMED: usize = 5;
 const ALTERED: &str = "definition changed";
 
 /// `1 inserted, 2 deleted`, or `otherwise` when no row changed.
@@ -68,28 +66,41 @@ fn described(
     rowless: impl Fn(TableId) -> &'static str,
 ) -> Report {
     let report =
-        Report::new(outcome_json(version, outcome)).notices(renumbering_notice(version, outcome));
+        Report::new(outcome_json(version, outcome)).notices(outcome.renumbering_notice(version));
     let Some(state) = outcome.state else {
         return report.line(format!("Nothing changed in {version}"));
     };
+    report.line(format!("Made state {state} in {version}")).lines(table_lines(outcome, rowless))
+}
+
+fn table_lines(outcome: &Outcome, rowless: impl Fn(TableId) -> &'static str) -> Vec<Line> {
     let tables = outcome.changes.iter().map(|change| {
         vec![
             Line::from(change.table.as_str()).indented(2),
             counts_line(change.counts, rowless(change.id)),
         ]
     });
-    report.line(format!("Made state {state} in {version}")).lines(columns(&[], tables))
+    columns(&[], tables)
 }
 
-pub fn renumbering_notice(version: &str, outcome: &Outcome) -> Option<String> {
-    let moved = &outcome.renumbered;
-    let named: Vec<_> =
-        moved.iter().take(NAMED).map(|row| format!("{} → {}", row.old, row.new)).collect();
-    let rest = if moved.len() > NAMED { ", …" } else { "" };
-    (!moved.is_empty()).then(|| {
-        let rows = count(moved.len(), "new row");
-        format!("renumbered {rows} in {version}, as the id was taken: {}{rest}", named.join(", "))
-    })
+/// Reports a dry run of a write to `version`, with the token that `--expect` takes.
+pub fn preview_report(version: &str, outcome: &Outcome, (seen, next): (&str, &str)) -> Report {
+    let report = if outcome.conflicts.is_empty() {
+        let headline = match outcome.changes.is_empty() {
+            true => format!("Dry run: nothing would change in {version}"),
+            false => format!("Dry run in {version}; nothing was written"),
+        };
+        Report::new(outcome_json(version, outcome))
+            .notices(outcome.renumbering_notice(version))
+            .line(headline)
+            .lines(table_lines(outcome, |_| ALTERED))
+            .hint(format!(
+                "to do exactly this or nothing, put --expect {seen} in place of --dry-run"
+            ))
+    } else {
+        merge_report(version, outcome, next)
+    };
+    report.with(json!({ "dry_run": true, "seen": seen }))
 }
 
 /// Commits a draft and reports it.

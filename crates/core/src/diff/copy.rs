@@ -1,12 +1,12 @@
 //! Keeping a copy of a table, which may have only some of its columns and rows.
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::AsArray;
 use geostrata_model::{Column, Extent, Result, geometry};
 
 use super::{Counts, TableDiff};
 use crate::key::Keys;
 use crate::store::segment::Pick;
-use crate::view::{KeySet, TableView, cells};
+use crate::view::{KeySet, TableView};
 use crate::{Filter, Scan, parallel};
 
 /// What brings a copy of a table from one state to another.
@@ -17,17 +17,6 @@ pub struct CopyChanges {
     pub deleted: Scan,
     /// How many of each. A row that enters the extent is inserted, and one that leaves is deleted.
     pub counts: Counts,
-}
-
-/// How a row of a copy compares with the table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Likeness {
-    /// The table has the same values.
-    Same,
-    /// The table has other values for that key.
-    Different,
-    /// The table has no such row, or not within the extent.
-    Absent,
 }
 
 impl TableDiff {
@@ -59,42 +48,8 @@ impl TableDiff {
 }
 
 impl TableView {
-    /// Compares rows of a copy, in any order, with the table. The batch has an array for each of
-    /// `columns`, which include the key's.
-    pub fn compare(
-        &self,
-        columns: &[Column],
-        extent: Option<Extent>,
-        rows: &RecordBatch,
-    ) -> Result<Vec<Likeness>> {
-        let arrays = || columns.iter().zip(rows.columns());
-        let array_of = |id| arrays().find(|(column, _)| column.answers_to(id));
-        let key = self.table.key.iter().filter_map(|&id| Some(array_of(id)?.1.clone()));
-        let key: Vec<_> = key.collect();
-        let keys = Keys::encode(&key)?;
-        let sorted = Keys::sorted(keys.iter());
-        let found = self.find(&sorted)?;
-        let pick = |(row, encoded)| match key.iter().all(|array| array.is_valid(row)) {
-            true => found[sorted.seek(0, encoded)],
-            false => Pick::NONE,
-        };
-        let picks: Vec<Pick> = keys.iter().enumerate().map(pick).collect();
-        let mut differs = vec![false; picks.len()];
-        let reader = self.reader(&picks)?;
-        for (column, array) in arrays().filter(|(column, _)| !self.table.key.contains(&column.id)) {
-            let distinct = cells::distinct(&reader.cells(column, column.ty)?, array, column.ty)?;
-            distinct.set_indices().for_each(|row| differs[row] = true);
-        }
-        let likeness = |pair| match pair {
-            (false, _) => Likeness::Absent,
-            (true, true) => Likeness::Different,
-            (true, false) => Likeness::Same,
-        };
-        Ok(self.inside(&picks, extent)?.into_iter().zip(differs).map(likeness).collect())
-    }
-
     /// Which rows exist and touch the extent.
-    fn inside(&self, picks: &[Pick], extent: Option<Extent>) -> Result<Vec<bool>> {
+    pub(super) fn inside(&self, picks: &[Pick], extent: Option<Extent>) -> Result<Vec<bool>> {
         let Some((extent, column)) = extent.zip(self.table.geometry()) else {
             return Ok(picks.iter().map(|pick| pick.is_some()).collect());
         };

@@ -1,5 +1,6 @@
 //! The exact differences between two states.
 
+mod comparison;
 mod copy;
 mod namesakes;
 mod rows;
@@ -11,7 +12,8 @@ use std::sync::{Arc, OnceLock};
 use geostrata_model::{Result, Table};
 use serde::{Deserialize, Serialize};
 
-pub use self::copy::{CopyChanges, Likeness};
+pub use self::comparison::{Comparison, Likeness};
+pub use self::copy::CopyChanges;
 pub use self::rows::{Affected, Before, DiffRows, OPERATION_COLUMN, Operation, RowChange};
 pub(crate) use self::totals::{KnownTotals, incoming};
 use crate::view::{Changed, Pair, TableView};

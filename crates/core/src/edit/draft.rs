@@ -2,12 +2,12 @@
 
 use std::ops::{Deref, DerefMut};
 
-use geostrata_model::{Result, StateId};
+use geostrata_model::{Error, Result, StateId};
 use jiff::Timestamp;
 
 use super::Workspace;
 use crate::batches::Note;
-use crate::commit::{Pending, commit, net_runs, next_moment};
+use crate::commit::{Entry, Pending, commit, net_runs, next_moment};
 use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
 use crate::{
@@ -27,7 +27,7 @@ pub struct Draft {
     /// Other states that the changes were worked out from.
     pub(super) read: Vec<StateId>,
     renumbered: Vec<Renumbering>,
-    entries: Vec<[String; 3]>,
+    entries: Vec<Entry>,
     _lock: Lock,
 }
 
@@ -54,10 +54,12 @@ impl Database {
 }
 
 impl Workspace {
-    /// Fails if the changes, on their own, break a constraint.
-    pub fn check(mut self) -> Result<()> {
+    /// An error for each way, up to about `limit`, in which the changes break a constraint on their own.
+    pub fn violations(mut self, limit: usize) -> Result<Vec<Error>> {
         self.work.cascade(&self.base)?;
-        constraints::enforce(&self.base, &self.work, &self.base.diff(&self.work)?)
+        let diff = self.base.diff(&self.work)?;
+        let found = constraints::violations(&self.base, &self.work, &diff, limit)?;
+        found.iter().map(|violation| violation.error(&self.work)).collect()
     }
 }
 
@@ -116,7 +118,15 @@ impl Draft {
     /// Has the commit store an [entry](Database::entry) in the same transaction as the state, or
     /// alone if the changes come to nothing.
     pub fn set_entry(&mut self, kind: &str, name: &str, value: &str) {
-        self.entries.push([kind, name, value].map(str::to_owned));
+        let [kind, name, value] = [kind, name, value].map(str::to_owned);
+        self.entries.push(Entry { kind, name, value, names_state: false });
+    }
+
+    /// Like [`set_entry`](Self::set_entry), with a space and the state's id after the name. If the
+    /// changes come to nothing, that is the version's newest state.
+    pub(crate) fn set_entry_of_state(&mut self, kind: &str, name: &str, value: &str) {
+        let [kind, name, value] = [kind, name, value].map(str::to_owned);
+        self.entries.push(Entry { kind, name, value, names_state: true });
     }
 
     pub(super) fn merge_states(

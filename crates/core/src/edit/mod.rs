@@ -1,6 +1,5 @@
 //! Changing tables and rows.
 
-mod again;
 mod bulk;
 mod cells;
 mod delivery;
@@ -12,7 +11,6 @@ mod surrogates;
 mod tables;
 mod undo;
 
-pub use self::again::Overlap;
 pub use self::bulk::{Expect, Replaced};
 pub use self::delivery::{Delivered, OnExisting, OnNew};
 pub use self::draft::Draft;
@@ -47,6 +45,11 @@ impl Workspace {
     /// The state with the changes so far.
     pub fn snapshot(&self) -> &Snapshot {
         &self.work
+    }
+
+    /// Whether nothing has been done to it yet.
+    pub fn is_untouched(&self) -> bool {
+        self.work.staged.len() == self.base.staged.len() && self.work.schema == self.base.schema
     }
 
     /// The tables with the changes so far.

@@ -4,6 +4,7 @@ use geostrata_model::{Error, Result, StateId, Value};
 
 use super::Draft;
 use crate::key::Keys;
+use crate::receipts::Undoing;
 use crate::{Conflict, MergeOptions, Snapshot, key_text};
 
 /// How much of a version an operation covers.
@@ -36,6 +37,7 @@ impl Draft {
     pub fn revert(&mut self, state: StateId, options: MergeOptions) -> Result<Vec<Conflict>> {
         let after = self.base.at(state)?;
         let before = self.base.at(after.state.previous)?;
+        self.note_undoing(&Undoing { first: state, last: state, table: None });
         self.merge_states(after, before, options)
     }
 
@@ -47,6 +49,7 @@ impl Draft {
     ) -> Result<Vec<Conflict>> {
         let after = self.base.at(state)?;
         let mut before = self.base.at(after.state.previous)?;
+        self.note_undoing(&Undoing { first: state, last: state, table: None });
         for table in &after.schema.tables {
             if before.schema.across_widening(table).is_none() {
                 before.schema_mut().put(table.clone());
@@ -58,6 +61,8 @@ impl Draft {
     /// Makes everything in `scope` as it is in `source`.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {
         self.read.push(source.id());
+        let since =
+            Undoing { first: StateId(source.id().0 + 1), last: self.base.id(), table: None };
         match scope {
             Scope::All => {
                 let touched = self.work.tables_touched(source)?;
@@ -69,12 +74,14 @@ impl Draft {
                     }
                 }
                 self.work.schema = source.schema.clone();
+                self.note_undoing(&since);
             }
             Scope::Tables(names) => {
                 for name in names {
                     let renamed =
                         self.schema().find(name).and_then(|table| source.schema.counterpart(table));
                     let table = source.schema.table(name).or_else(|error| renamed.ok_or(error))?;
+                    self.note_undoing(&Undoing { table: Some(table.id), ..since });
                     if self.schema().find(&table.name).is_some_and(|other| !other.is(table)) {
                         return Err(Error::refused(format!(
                             "another table is now called {}",

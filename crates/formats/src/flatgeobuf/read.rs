@@ -181,9 +181,12 @@ fn without_epoch(wkt: &str) -> &str {
     inner.map_or(wkt, |(system, _)| system.trim().trim_end_matches(','))
 }
 
-fn record(header: &Header<'_>) -> Option<Record> {
-    let mut metadata: serde_json::Value = serde_json::from_str(header.metadata()?).ok()?;
-    serde_json::from_value(metadata.get_mut(RECORD_KEY)?.take()).ok()
+fn record(header: &Header<'_>) -> Result<Option<Record>> {
+    // Other programs keep what they like in the metadata.
+    let metadata = header.metadata().and_then(|text| serde_json::from_str(text).ok());
+    let ours =
+        metadata.and_then(|mut all: serde_json::Value| Some(all.get_mut(RECORD_KEY)?.take()));
+    ours.map(serde_json::from_value).transpose().map_err(crate::layer::unreadable_record)
 }
 
 pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
@@ -201,7 +204,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
     }
     let offsets = offsets(&map, &header, MAGIC.len() + head.len())?;
     let name = layer_name(path, header.name().filter(|name| !name.is_empty()), options)?;
-    let mut info = LayerInfo { name, record: record(&header), ..LayerInfo::default() };
+    let mut info = LayerInfo { name, record: record(&header)?, ..LayerInfo::default() };
     let recorded = info.record.clone().map(|record| record.fields).unwrap_or_default();
     let (mut columns, mut preferred) = (Vec::new(), Vec::new());
     for column in header.columns().unwrap_or_default() {

@@ -15,7 +15,7 @@ use super::{NAMESPACE, driver_of};
 use crate::binary::lose;
 use crate::format::has_extension;
 use crate::staging::{Staging, names_in};
-use crate::{Format, Layer, Loss, Output, ReadOptions, Record, WriteOptions};
+use crate::{Format, Layer, Loss, Output, ReadOptions, Record, WriteOptions, sidecar};
 
 const STEM: &str = "geostrata_output";
 
@@ -32,7 +32,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
 
     // Without a key, every column is an attribute, and none becomes GDAL's row number.
     let keyless = outputs.iter().map(|output| Output {
-        record: Record { key: Vec::new(), origin: None, ..output.record.clone() },
+        record: Record { key: Vec::new(), origin: None, writing: None, ..output.record.clone() },
         rows: output.rows,
     });
     let copy = folder.path().join("copy.gpkg");
@@ -63,9 +63,9 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
         }
     }
     folder.close().map_err(failed)?;
-    if options.loss == Loss::Refuse {
-        verify(&main, outputs).map_err(|error| error.in_original(path))?;
-    }
+    let records =
+        read_back(&main, outputs, options.loss).map_err(|error| error.in_original(path))?;
+    sidecar::write(&main, &records)?;
     staging.place(if driver.is("gml") { &["gfs"] } else { &[] }, options.overwrite)?;
     Ok(rows)
 }
@@ -74,21 +74,59 @@ fn refuse(problem: impl std::fmt::Display) -> Result<()> {
     lose(Loss::Refuse, problem, "write it as GDAL does")
 }
 
-fn verify(path: &Path, outputs: &[Output<'_>]) -> Result<()> {
-    let layers = match super::open(path, &ReadOptions::default()) {
+/// Finds what GDAL has called each table and column, and returns the records that say so. Unless
+/// loss is accepted, it also makes sure that every value is in the file.
+fn read_back(path: &Path, outputs: &[Output<'_>], loss: Loss) -> Result<Vec<Record>> {
+    let layers = match super::open(path, &ReadOptions { loss, ..ReadOptions::default() }) {
         Ok(layers) => layers,
-        Err(error) => return refuse(format!("it cannot be read back ({})", error.message())),
+        Err(error) if loss == Loss::Refuse => {
+            refuse(format!("it cannot be read back ({})", error.message()))?;
+            Vec::new()
+        }
+        Err(_) => Vec::new(),
     };
+    let mut records = Vec::new();
     for output in outputs {
         let table = &output.record.table;
         let named = layers.iter().find(|layer| layer.info().name.eq_ignore_ascii_case(table));
-        match named.or(layers.first().filter(|_| layers.len() == 1 && outputs.len() == 1)) {
-            Some(layer) => compare(output.rows, layer.as_ref()),
-            None => refuse("GDAL would not write it as one layer of that name"),
+        let layer = named.or(layers.first().filter(|_| layers.len() == 1 && outputs.len() == 1));
+        if loss == Loss::Refuse {
+            match layer {
+                Some(layer) => compare(output.rows, layer.as_ref()),
+                None => refuse("GDAL would not write it as one layer of that name"),
+            }
+            .map_err(|error| error.in_table(table))?;
         }
-        .map_err(|error| error.in_table(table))?;
+        // GPX has a layer for each kind of shape, and fills one.
+        let has_rows =
+            |layer: &&Box<dyn Layer>| layer.rows(&[]).is_ok_and(|it| it.estimated_rows() > 0);
+        let filled = || layers.iter().find(has_rows).filter(|_| outputs.len() == 1);
+        let Some(info) = layer.or_else(filled).map(|layer| layer.info()) else { continue };
+        let mut record = sidecar::record(output, renamings(output.rows.fields(), &info.fields));
+        if let Some(writing) = record.as_mut().and_then(|record| record.writing.as_mut()) {
+            writing.layer = Some(info.name.clone());
+        }
+        records.extend(record);
     }
-    Ok(())
+    Ok(records)
+}
+
+/// The columns that GDAL has given other names. It replaces the characters that a format does not
+/// allow, may add an underscore, cuts long names short, and keeps the order.
+fn renamings(ours: &[Field], theirs: &[Field]) -> sidecar::Names {
+    let unmatched = |these: &[Field], those: &[Field]| {
+        let attributes = these.iter().filter(|field| field.ty != Type::Geometry);
+        let lone =
+            attributes.filter(|field| !those.iter().any(|other| other.is_named(&field.name)));
+        Vec::from_iter(lone.map(|field| field.name.clone()))
+    };
+    let letters = |name: &str| name.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase();
+    let mut free = unmatched(theirs, ours);
+    let pair = |name: String| {
+        let place = free.iter().position(|other| letters(&name).starts_with(&letters(other)))?;
+        Some((name, free.remove(place)))
+    };
+    unmatched(ours, theirs).into_iter().filter_map(pair).collect()
 }
 
 fn compare(rows: &dyn Rows, layer: &dyn Layer) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Finding the files of a package in its folders and zips, and the parts in those files.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,8 +12,9 @@ use tempfile::TempDir;
 use super::part::{Holder, Part};
 use crate::archive::{Archive, Budget, Limits};
 use crate::format::has_extension;
+use crate::staging::names_in;
 use crate::xlsx::Workbook;
-use crate::{Format, ReadOptions};
+use crate::{Format, ReadOptions, sidecar};
 
 /// How deep zips may lie inside zips.
 const MAX_NESTING: usize = 3;
@@ -51,7 +53,7 @@ pub(super) fn gather<'a>(
         let mut found =
             Found { path: path.to_owned(), shown: path.to_owned(), name: String::new() };
         if kind.is_dir() {
-            all.add_folder(&found)?;
+            all.add_folder(&found, 0)?;
         } else if !kind.is_file() {
             return Err(not_a_file(path));
         } else if has_extension(path, &["zip"]) {
@@ -61,6 +63,8 @@ pub(super) fn gather<'a>(
             all.add_file(found, 0)?;
         }
     }
+    let files = &all.files;
+    all.unread.retain(|path| !files.iter().any(|file| file.shown == *path));
     if all.parts.is_empty() {
         let first = paths.take(1).collect::<PathBuf>();
         if all.unread.contains(&first) {
@@ -87,6 +91,37 @@ pub(super) fn gather<'a>(
 }
 
 impl Found {
+    /// The other files of a Shapefile or the like: those inside it, or those of its name beside it.
+    fn companions(&self) -> std::io::Result<Vec<Self>> {
+        if self.path.is_dir() {
+            let inside = |name: OsString| self.child(name.as_ref(), self.path.join(&name));
+            return Ok(names_in(&self.path)?
+                .into_iter()
+                .map(inside)
+                .filter(|it| it.path.is_file())
+                .collect());
+        }
+        let folder =
+            self.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let beside = |name: OsString| {
+            let name = Path::new(&name);
+            let extension =
+                name.extension().filter(|_| name.file_stem() == self.path.file_stem())?;
+            let is_table = Format::of(name).is_ok() && !has_extension(name, &["dbf"]);
+            let in_package = Path::new(&self.name).with_extension(extension);
+            (!is_table && Some(extension) != self.path.extension()).then(|| Self {
+                path: self.path.with_extension(extension),
+                shown: self.shown.with_extension(extension),
+                name: in_package.to_string_lossy().into_owned(),
+            })
+        };
+        Ok(names_in(folder)?
+            .into_iter()
+            .filter_map(beside)
+            .filter(|it| it.path.is_file())
+            .collect())
+    }
+
     fn child(&self, relative: &Path, path: PathBuf) -> Self {
         let own = Some(self.name.as_str().into()).filter(|_| !self.name.is_empty());
         let names = own.into_iter().chain(relative.iter().map(|name| name.to_string_lossy()));
@@ -95,7 +130,10 @@ impl Found {
 }
 
 impl Gathered {
-    fn add_folder(&mut self, folder: &Found) -> Result<()> {
+    fn add_folder(&mut self, folder: &Found, nesting: usize) -> Result<()> {
+        if has_extension(&folder.path, &["gdb"]) && sidecar::path_of(&folder.path).is_file() {
+            return self.add_file(folder.clone(), nesting);
+        }
         let failed = |cause| Error::io("read", &folder.shown, cause);
         let mut entries = Vec::new();
         for entry in fs::read_dir(&folder.path).map_err(failed)? {
@@ -107,9 +145,9 @@ impl Gathered {
         for (name, kind) in entries.into_iter().filter(|(name, _)| !is_clutter(name)) {
             let found = folder.child(&name, folder.path.join(&name));
             if kind.is_dir() {
-                self.add_folder(&found)?;
+                self.add_folder(&found, nesting)?;
             } else if kind.is_file() {
-                self.add_file(found, 0)?;
+                self.add_file(found, nesting)?;
             } else {
                 return Err(not_a_file(&found.shown));
             }
@@ -129,6 +167,12 @@ impl Gathered {
         let mut entries =
             archive.entries(&mut self.budget, |path| !is_clutter(path)).map_err(in_zip)?;
         entries.sort_by(|a, b| a.path.cmp(&b.path));
+        // An export needs its sidecar beside it, and may be several files itself.
+        if entries.iter().any(|entry| sidecar::is_sidecar(&entry.path)) {
+            let path = self.new_folder().map_err(|cause| Error::io("unpack", &zip.shown, cause))?;
+            archive.unpack_all(&entries, &path, &zip.shown)?;
+            return self.add_folder(&Found { path, ..zip.clone() }, nesting);
+        }
         for entry in entries {
             let mut found = zip.child(&entry.path, PathBuf::new());
             if Format::of(&entry.path).is_ok_and(Format::is_one_file)
@@ -161,12 +205,18 @@ impl Gathered {
         if has_extension(&file.shown, &["zip"]) {
             return self.add_zip(&file, nesting + 1);
         }
-        let Some(format) = Format::of(&file.shown).ok().filter(|it| it.is_one_file()) else {
-            self.unread.push(file.shown);
+        let is_export = !file.path.as_os_str().is_empty() && sidecar::path_of(&file.path).is_file();
+        let Some(format) = Format::of(&file.shown).ok().filter(|it| it.is_one_file() || is_export)
+        else {
+            self.unread.extend((!sidecar::is_sidecar(&file.shown)).then_some(file.shown));
             return Ok(());
         };
         self.add_parts(&file, format).map_err(|error| error.in_original(&file.shown))?;
-        self.files.push(file);
+        if !format.is_one_file() {
+            self.files
+                .extend(file.companions().map_err(|cause| Error::io("read", &file.shown, cause))?);
+        }
+        self.files.extend(file.path.is_file().then_some(file));
         Ok(())
     }
 
@@ -180,7 +230,7 @@ impl Gathered {
                     false => add(&tab.name, Holder::Sheet(Arc::clone(&workbook))),
                 }
             }
-        } else if format.has_layers() {
+        } else if format.has_layers() && format.is_one_file() {
             for layer in crate::open(&file.path, &ReadOptions::default())? {
                 add(&layer.info().name.clone(), Holder::Layer(format, layer.into()));
             }

@@ -56,21 +56,32 @@ impl Part {
         matches!(self.format(), Format::Csv | Format::Tsv | Format::Xlsx)
     }
 
+    /// Whether it can be an export of ours, as far as that shows without reading it.
+    pub fn may_have_record(&self) -> bool {
+        match &self.holder {
+            Holder::Sheet(workbook) => workbook.tabs.iter().any(|tab| tab.record.is_some()),
+            Holder::Layer(_, layer) => layer.info().record.is_some(),
+            Holder::File(_) => {
+                !self.has_raw_cells() || crate::sidecar::path_of(&self.file.path).is_file()
+            }
+        }
+    }
+
     /// Opens it as a table with a header and types. `options.layer` has no say.
     pub fn layer(&self, options: &ReadOptions) -> Result<Box<dyn Layer + '_>> {
         let layer = match &self.holder {
             Holder::Sheet(workbook) => workbook.layer(&self.name, options).map(Arc::from),
             Holder::Layer(_, layer) if *options == ReadOptions::default() => Ok(layer.clone()),
-            Holder::File(format) | Holder::Layer(format, _) => {
-                let layer = format.has_layers().then(|| self.name.clone());
-                crate::open(&self.file.path, &ReadOptions { layer, ..options.clone() }).and_then(
-                    |mut layers| {
-                        layers
-                            .pop()
-                            .map(Arc::from)
-                            .ok_or_else(|| Error::invalid("it holds no table"))
-                    },
-                )
+            holder => {
+                let layer = matches!(holder, Holder::Layer(..)).then(|| self.name.clone());
+                let layers =
+                    crate::open(&self.file.path, &ReadOptions { layer, ..options.clone() });
+                layers.and_then(|layers| {
+                    // GPX has a layer for each kind of shape, and an export is in one of them.
+                    let chosen =
+                        layers.into_iter().max_by_key(|layer| layer.info().record.is_some());
+                    chosen.map(Arc::from).ok_or_else(|| Error::invalid("it holds no table"))
+                })
             }
         };
         let inner = layer.map_err(|error| error.in_original(self.file()))?;

@@ -70,6 +70,11 @@ pub(super) fn plan(fields: &[Field], shape: Option<usize>, loss: Loss) -> Result
 }
 
 impl Column<'_> {
+    /// The table's name and the file's, if they differ.
+    pub(super) fn renaming(&self) -> Option<(String, String)> {
+        (self.name != self.field.name).then(|| (self.field.name.clone(), self.name.clone()))
+    }
+
     /// Calls `visit` with each row that has a value, and its text.
     pub(super) fn cells(
         &self,

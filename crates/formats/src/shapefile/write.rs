@@ -15,7 +15,7 @@ use super::{FILE_CODE, HEADER_BYTES, companion, is_table_only};
 use crate::binary::{encode_rows, lose};
 use crate::staging::Staging;
 use crate::text::Fault;
-use crate::{Loss, Output, WriteOptions};
+use crate::{Loss, Output, WriteOptions, sidecar};
 
 /// What may lie beside a Shapefile and describe it.
 const COMPANIONS: &[&str] = &[
@@ -70,6 +70,8 @@ pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) ->
     shapes.map_or(Ok(()), |shapes| shapes.finish(code)).map_err(failed)?;
     fs::write(main.with_extension("cpg"), "UTF-8").map_err(failed)?;
     prj.map_or(Ok(()), |wkt| fs::write(main.with_extension("prj"), wkt)).map_err(failed)?;
+    let names = columns.iter().filter_map(Column::renaming).collect();
+    sidecar::write(&main, sidecar::record(output, names).as_slice())?;
     staging.place(if has_shp { COMPANIONS } else { &["cpg"] }, options.overwrite)?;
     Ok(rows)
 }

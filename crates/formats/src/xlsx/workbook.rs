@@ -29,7 +29,7 @@ type Book = Xlsx<BufReader<File>>;
 pub(crate) struct Tab {
     pub(crate) name: String,
     pub(crate) is_hidden: bool,
-    record: Option<Record>,
+    pub(crate) record: Option<Record>,
 }
 
 pub(crate) struct Workbook {
@@ -92,11 +92,9 @@ impl Workbook {
         let file = BufReader::new(File::open(path).map_err(failed)?);
         let mut book = parse(|| Book::new(file))?;
         let properties = parse(|| book.workbook_properties()).map(|all| all.custom_properties);
-        let (mut tabs, mut notices) = (Vec::new(), Vec::new());
-        let mut records = record::read(&properties.unwrap_or_default()).unwrap_or_else(|cause| {
-            notices.push(unreadable_record(cause));
-            Default::default()
-        });
+        let mut tabs = Vec::new();
+        let mut records =
+            record::read(&properties.unwrap_or_default()).map_err(unreadable_record)?;
         for sheet in book.sheets_metadata().to_vec() {
             if sheet.typ == SheetType::WorkSheet && has_cells(&mut book, &sheet.name)? {
                 let (is_hidden, record) =
@@ -104,7 +102,13 @@ impl Workbook {
                 tabs.push(Tab { name: sheet.name, is_hidden, record });
             }
         }
-        Ok(Self { path: path.to_owned(), book: Mutex::new(book), tabs, notices })
+        // A workbook's only sheet keeps its record when it is renamed.
+        if let [Tab { record: record @ None, .. }] = &mut tabs[..]
+            && records.len() == 1
+        {
+            *record = records.into_values().next();
+        }
+        Ok(Self { path: path.to_owned(), book: Mutex::new(book), tabs, notices: Vec::new() })
     }
 
     pub(super) fn sheet(&self, name: &str, is_ours: bool, loss: Loss) -> Result<Sheet> {
@@ -116,6 +120,7 @@ impl Workbook {
         let record =
             self.tabs.iter().find(|tab| tab.name == name).and_then(|tab| tab.record.clone());
         let sheet = self.sheet(name, record.is_some(), options.loss)?;
+        let options = &options.or_as_written(record.as_ref());
         let info = crate::LayerInfo {
             name: name.to_owned(),
             crs_assumed: true,

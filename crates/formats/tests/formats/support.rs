@@ -108,6 +108,7 @@ pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a>
             key_kind: KeyKind::Natural,
             origin: None,
             redefinition: None,
+            writing: None,
         },
         rows,
     }

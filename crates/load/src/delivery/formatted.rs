@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
 use arrow::compute::{filter, take};
-use geostrata_core::{BatchOutcome, OnExisting, OnNew, Workspace};
+use geostrata_core::{BatchOutcome, Draft, OnExisting, OnNew, Workspace};
+use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
 use geostrata_model::convert::convert_or_null;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, Type};
 
 use super::check::{Checker, Planned, givers};
+use super::exports::Export;
 use super::read::looks_like_a_table;
 use super::recognize::{section_named, section_of};
 use super::sheet::{Sheet, Tuples, label};
 use super::{Check, CommitType, Fault, Job};
 use crate::format::{PackageFormat, Section, Target, same};
+use crate::returning::Returned;
 
 const BATCH_ROWS: usize = 4096;
 
@@ -43,14 +46,15 @@ fn in_memory(columns: Vec<(Field, ArrayRef)>) -> Result<MemoryRows> {
 }
 
 impl Job<'_> {
-    /// Checks the parts, and writes their rows to the format's tables.
-    pub(super) fn formatted(
+    /// Checks the parts, and writes their rows to the format's tables. Those among `layers` that
+    /// are exports give only their edits, which are returned.
+    pub(super) fn formatted<'a>(
         &mut self,
-        workspace: &mut Workspace,
-        parts: &[Part],
+        workspace: &mut Draft,
+        (parts, layers): (&[Part], &[(&'a Part, &'a dyn Layer)]),
         (format, facility): (&PackageFormat, Option<&str>),
         ty: CommitType,
-    ) -> Result<()> {
+    ) -> Result<Returned<'a>> {
         let mut planned = Vec::new();
         for (order, (part, section)) in self.assign(format, parts)?.into_iter().enumerate() {
             let actions =
@@ -74,7 +78,17 @@ impl Job<'_> {
         }
         .run(&planned)?;
         self.require_no_faults()?;
+        let mut exports = Vec::new();
         for (part, Planned { sheet, .. }) in parts.into_iter().zip(&planned) {
+            if let Some(&(part, layer)) =
+                layers.iter().find(|(other, _)| std::ptr::eq(*other, part))
+                && let Some(source) = self.source(workspace, (part, layer), None)?
+                && let Some(target) =
+                    sheet.section.tables.iter().find(|it| same(&it.name, &source.name))
+            {
+                exports.push(Export { part, layer, source, commit: commit_of(format, target, ty) });
+                continue;
+            }
             let (mut taken, mut rejected) = (0, vec![false; sheet.len()]);
             for target in &sheet.section.tables {
                 let facility = format.facility_column(target).zip(facility);
@@ -93,7 +107,7 @@ impl Job<'_> {
                     .push((part.name().to_owned(), repairable(sheet, &rejected.into())?));
             }
         }
-        Ok(())
+        self.exports(workspace, &exports)
     }
 
     /// Each part with its section, parents first.

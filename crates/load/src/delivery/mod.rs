@@ -4,6 +4,7 @@ mod cancel;
 mod cells;
 mod check;
 mod commit_type;
+mod exports;
 mod faults;
 mod formatted;
 mod options;
@@ -29,6 +30,7 @@ use geostrata_model::{Error, ErrorKind, Position, Result, Rows};
 
 use self::cancel::Cancel;
 pub use self::commit_type::CommitType;
+use self::exports::Export;
 use self::faults::Faults;
 pub use self::faults::{LISTED_FAULTS, write_faults};
 pub use self::options::{LoadOptions, Loaded};
@@ -103,12 +105,7 @@ pub fn load(
 
 /// The line, row or feature number of each of a layer's first rows.
 fn line_numbers(layer: &dyn Layer, rows: usize) -> Vec<u64> {
-    layer.positions(rows as u64).into_iter().map(number).collect()
-}
-
-fn number(position: Position) -> u64 {
-    let (Position::Line(number) | Position::Row(number) | Position::Feature(number)) = position;
-    number
+    layer.positions(rows as u64).into_iter().map(Position::number).collect()
 }
 
 /// Why Insert Only rejects a row.
@@ -146,8 +143,19 @@ impl Job<'_> {
             format.install(&mut draft, None)?;
             self.alterations.push(format!("added the built-in format {}", format.name));
         }
-        self.formatted(&mut draft, package.parts(), (&format, facility.as_deref()), ty)?;
-        self.commit(package, draft, open)?;
+        let read = self.read_options();
+        let recorded = package.parts().iter().filter(|part| part.may_have_record());
+        // What cannot be read as a table is left to the format's checks, which say why.
+        let layers =
+            Vec::from_iter(recorded.filter_map(|part| Some((part, part.layer(&read).ok()?))));
+        let layers = Vec::from_iter(layers.iter().map(|(part, layer)| (*part, layer.as_ref())));
+        let returned = self.formatted(
+            &mut draft,
+            (package.parts(), &layers),
+            (&format, facility.as_deref()),
+            ty,
+        )?;
+        self.commit(package, (draft, &returned), open)?;
         if !is_added && !options.dry_run {
             // The rows are in, and the next load that names the format tries this again.
             self.report.notices.extend(format.keep(db).err().map(|error| error.to_string()));
@@ -184,9 +192,20 @@ impl Job<'_> {
             .into_iter()
             .map(|part| Ok((part, part.layer(&read)?)))
             .collect::<Result<Vec<_>>>()?;
-        let plan = self.plan(&mut draft, &layers, (ty, actions))?;
-        let written =
-            self.plain(&mut draft, &plan).and_then(|()| self.commit(package, draft, open));
+        let mut plain = Vec::new();
+        let mut exports = Vec::new();
+        for (part, layer) in &layers {
+            let (part, layer) = (*part, layer.as_ref());
+            match self.source(&draft, (part, layer), self.options.table.as_deref())? {
+                Some(source) => exports.push(Export { part, layer, source, commit: (ty, actions) }),
+                None => plain.push((part, layer)),
+            }
+        }
+        let returned = self.exports(&mut draft, &exports)?;
+        let plan = self.plan(&mut draft, &plain, (ty, actions))?;
+        let written = self
+            .plain(&mut draft, &plan)
+            .and_then(|()| self.commit(package, (draft, &returned), open));
         written.map_err(|error| self.explain(error, &plan))
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use geostrata_core::Batch;
+use geostrata_core::{Batch, Side};
 use geostrata_formats::{DateOrder, Loss};
 use geostrata_model::{Crs, Error};
 
 use super::{CommitType, LoadReport};
-use crate::{Constraints, Destination};
+use crate::{Constraints, Destination, WhichCopy};
 
 /// How to load a package.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +43,10 @@ pub struct LoadOptions {
     pub date_order: Option<DateOrder>,
     /// Whether values that Geostrata cannot hold may be changed to fit.
     pub loss: Loss,
+    /// The side to keep where the edits in an export conflict with later work.
+    pub favor: Option<Side>,
+    /// Which copy of an export the file is, where that is not clear.
+    pub copy: Option<WhichCopy>,
     /// The state's message, if not the package's name.
     pub message: Option<String>,
     /// Where to write the check errors, if there are any.

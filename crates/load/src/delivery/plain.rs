@@ -45,36 +45,22 @@ pub(super) struct Plan<'a> {
     commit: (CommitType, (OnExisting, OnNew)),
 }
 
-/// How many tables lie above this one, along its longest chain of references.
-fn depth(schema: &Schema, table: &Table, above: &mut Vec<geostrata_model::TableId>) -> usize {
-    above.push(table.id);
-    let mut most = 0;
-    for (parent, _) in schema.references_from(table) {
-        if !above.contains(&parent.id) {
-            most = most.max(1 + depth(schema, parent, above));
-        }
-    }
-    above.pop();
-    most
-}
-
 impl Job<'_> {
     /// Matches each part to a table, creating and widening tables as needed.
     pub(super) fn plan<'a>(
         &mut self,
         workspace: &mut Workspace,
-        layers: &'a [(&'a Part, Box<dyn Layer + 'a>)],
+        layers: &[(&'a Part, &'a dyn Layer)],
         commit: (CommitType, (OnExisting, OnNew)),
     ) -> Result<Plan<'a>> {
         let mut files = Vec::new();
-        for (part, layer) in layers {
+        for &(part, layer) in layers {
             self.cancel.poll()?;
             self.report.notices.extend(
                 layer.info().notices.iter().map(|notice| format!("{}: {notice}", label(part))),
             );
             files.push(
-                self.map(workspace, part, layer.as_ref())
-                    .map_err(|error| error.in_file(part.file()))?,
+                self.map(workspace, part, layer).map_err(|error| error.in_file(part.file()))?,
             );
         }
         if self.options.constraints == Constraints::Take {
@@ -89,7 +75,7 @@ impl Job<'_> {
                 field.ty = file.table.column(&field.name)?.ty;
             }
         }
-        files.sort_by_cached_key(|file| depth(workspace.schema(), &file.table, &mut Vec::new()));
+        files.sort_by_cached_key(|file| workspace.schema().depth(&file.table));
         let plan = Plan { files, stored: workspace.snapshot().clone(), commit };
         let shares_a_table = |(index, file): (usize, &Plain<'_>)| {
             plan.files[..index].iter().any(|other| other.table.is(&file.table))
@@ -222,7 +208,8 @@ impl Job<'_> {
     /// Lists every fault that lies behind the store's first complaint. Where the checks find
     /// none, that complaint is given its place in the file.
     pub(super) fn explain(&mut self, error: Error, plan: &Plan<'_>) -> Error {
-        if self.outcome_of(&error) != BatchOutcome::Rejected {
+        // The faults of an export have been listed already.
+        if self.outcome_of(&error) != BatchOutcome::Rejected || self.faults.count() > 0 {
             return error;
         }
         // What stops the checks would only hide the first error.

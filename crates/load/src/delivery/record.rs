@@ -10,6 +10,7 @@ use super::cancel::Cancel;
 use super::faults::{Faults, write_faults, write_rejected};
 use super::{Check, Fault, Job, LoadOptions, LoadReport, Loaded};
 use crate::Progress;
+use crate::returning::Returned;
 
 fn batch_file(PackageFile { name, size, sha256 }: PackageFile) -> BatchFile {
     BatchFile { name, size, sha256 }
@@ -97,23 +98,27 @@ impl<'a> Job<'a> {
     pub(super) fn commit(
         &mut self,
         package: &Package,
-        draft: Draft,
+        (draft, returned): (Draft, &Returned<'_>),
         open: Option<&mut OpenBatch>,
     ) -> Result<()> {
         self.cancel.poll()?;
-        let Some(open) = open else {
-            self.finish(package, &draft.dry_run()?)?;
-            self.batch.outcome = BatchOutcome::Committed;
-            return Ok(());
+        let committed = match open {
+            None => draft.dry_run().and_then(|outcome| {
+                self.finish(package, &returned.with_renumbered(outcome))?;
+                self.batch.outcome = BatchOutcome::Committed;
+                Ok(())
+            }),
+            Some(open) => {
+                let default = || format!("Load {} as batch {}", self.report.package, open.id);
+                let message = self.options.message.clone().unwrap_or_else(default);
+                let committed = draft.commit_batch(&message, open, |record, outcome| {
+                    let outcome = returned.with_renumbered(outcome.clone());
+                    self.finish(package, &outcome).map(|()| *record = self.batch.clone())
+                });
+                committed.map(|_| self.batch = Batch::clone(open))
+            }
         };
-        let message = self.options.message.clone();
-        let message =
-            message.unwrap_or_else(|| format!("Load {} as batch {}", self.report.package, open.id));
-        draft.commit_batch(&message, open, |record, outcome| {
-            self.finish(package, outcome).map(|()| *record = self.batch.clone())
-        })?;
-        self.batch = Batch::clone(open);
-        Ok(())
+        committed.map_err(|error| self.listed(returned.explain(error)))
     }
 
     /// Completes the record of a load that has passed every check. It is the last chance to stop.
@@ -121,6 +126,7 @@ impl<'a> Job<'a> {
         self.blame = BatchOutcome::Failed;
         self.identify(package)?;
         self.report.counts = outcome.counts();
+        self.alterations.extend(outcome.renumbering_notice(&self.batch.version));
         for load in &mut self.report.tables {
             let change = outcome.changes.iter().find(|change| change.table == load.table);
             load.counts = change.map(|change| change.counts).unwrap_or_default();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use geostrata_core::{Batch, BatchId, Counts};
-use geostrata_model::Error;
+use geostrata_model::{Constraint, Error, Position};
 use serde::{Deserialize, Serialize};
 
 use super::CommitType;
@@ -36,6 +36,21 @@ pub enum Check {
     Orphan,
     /// Under Insert Only, the row's key exists. This rejects the row alone.
     Exists,
+    /// An edit in an export clashes with work done since.
+    Conflict,
+}
+
+impl Check {
+    /// The check that stands for a constraint of a table.
+    pub(super) fn of(rule: &Constraint) -> Self {
+        match rule {
+            Constraint::NotNull { .. } => Self::Required,
+            Constraint::ValidValues { .. } => Self::ValidValue,
+            Constraint::Range { .. } => Self::Range,
+            Constraint::Unique { .. } => Self::Duplicate,
+            Constraint::References { .. } => Self::Orphan,
+        }
+    }
 }
 
 impl fmt::Display for Check {
@@ -51,6 +66,7 @@ impl fmt::Display for Check {
             Self::Range => "range",
             Self::Orphan => "orphan",
             Self::Exists => "exists",
+            Self::Conflict => "conflict",
         })
     }
 }
@@ -82,7 +98,7 @@ impl Fault {
         Self {
             section: place.table.clone().unwrap_or_default(),
             file: file.map_or(package.into(), |name| name.to_string_lossy()).into_owned(),
-            line: place.position.map(super::number),
+            line: place.position.map(Position::number),
             column: place.column.clone().unwrap_or_default(),
             value: String::new(),
             check,

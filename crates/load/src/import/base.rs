@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use geostrata_core::{Draft, Snapshot};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, KeyKind, Origin, Result, Table, Value};
+use geostrata_model::{Error, KeyKind, Result, Table, Value};
 
-use super::layer::{Job, origin_of};
+use super::layer::Job;
 use crate::input::Input;
 
 /// The state that a file was made from.
@@ -26,11 +26,8 @@ pub enum Base {
 const WAY_OUT: &str = "name the state that the file was made from with --base, or take the file as the whole truth with --whole";
 
 impl Job<'_> {
-    pub(super) fn trusts_record(&self) -> bool {
-        self.options.base != Base::Whole
-    }
-
-    /// The state to merge against; none if the layer is the whole truth about `table`.
+    /// The state to merge against, for a layer that is no export of `table`; none if it is the whole
+    /// truth about it.
     pub(super) fn base(
         &self,
         layer: &dyn Layer,
@@ -43,14 +40,9 @@ impl Job<'_> {
             (Base::Recorded, Some(table)) => table,
             _ => return Ok(None),
         };
-        let recorded = origin_of(layer)
-            .filter(|origin| table.answers_to(origin.table) || self.widened_since(origin, table))
-            .map(|origin| self.db.origin(origin));
-        let base = match recorded.transpose().map(Option::flatten) {
-            Ok(None) => self.before_renumbering(layer, draft, table),
-            other => other,
-        };
-        let base = base.map_err(|error| error.with_hint(WAY_OUT))?;
+        let base = self
+            .before_renumbering(layer, draft, table)
+            .map_err(|error| error.with_hint(WAY_OUT))?;
         if let Some(base) = base.as_ref().filter(|base| base.id() != draft.base().id()) {
             notices.push(format!(
                 "{}: the file was made from state {}, so only its own changes since were taken; --whole makes the table equal to it",
@@ -59,14 +51,6 @@ impl Job<'_> {
             ));
         }
         Ok(base)
-    }
-
-    /// Whether the file is of this table from before its key was widened.
-    fn widened_since(&self, origin: &Origin, table: &Table) -> bool {
-        let then = self.db.origin(origin).ok().flatten();
-        then.is_some_and(|then| {
-            then.schema().across_widening(table).is_some_and(|old| old.answers_to(origin.table))
-        })
     }
 
     /// A file from before a row was renumbered has that row under a key that is now another's.

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use geostrata_core::{Alteration, Database, Draft, Expect, OPERATION_COLUMN, Replaced, Workspace};
+use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Workspace};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, ErrorKind, KeyKind, Origin, Result, StateId, Table};
+use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table};
 
 use super::{Guard, ImportOptions};
 use crate::Progress;
 use crate::input::Input;
 use crate::mapping::{Key, Mapping, has_field};
 use crate::progress::Metered;
+use crate::returning::{confirm_deletes, origin_of, table_name};
 
 /// One import.
 pub(super) struct Job<'a> {
@@ -32,10 +33,6 @@ pub(super) struct Taken<'a> {
     pub created: bool,
 }
 
-pub(super) fn origin_of(layer: &dyn Layer) -> Option<&Origin> {
-    layer.info().record.as_ref()?.origin.as_ref()
-}
-
 impl Job<'_> {
     /// Writes a layer to the draft, or to the workspace in `earlier` of the state that it was made from.
     pub fn take<'a>(
@@ -45,16 +42,7 @@ impl Job<'_> {
         earlier: &mut BTreeMap<StateId, Workspace>,
         notices: &mut Vec<String>,
     ) -> Result<Taken<'a>> {
-        let renamed = origin_of(layer)
-            .and_then(|origin| draft.schema().by_id(origin.table))
-            .filter(|_| self.has_its_own_name(layer));
-        let name = self
-            .options
-            .table
-            .as_ref()
-            .or(renamed.map(|table| &table.name))
-            .unwrap_or(&layer.info().name)
-            .clone();
+        let name = table_name(draft.base(), layer, self.options.table.as_deref());
         let present = draft.schema().find(&name).cloned();
         let mut take = || {
             let base = self
@@ -79,10 +67,6 @@ impl Job<'_> {
         take().map_err(|error: Error| error.in_file(self.path).in_table(&name))
     }
 
-    fn has_its_own_name(&self, layer: &dyn Layer) -> bool {
-        layer.info().record.as_ref().is_some_and(|record| record.table == layer.info().name)
-    }
-
     /// The key that the user named, if it is meant for this layer.
     fn named_key(&self, layer: &dyn Layer) -> Option<Key> {
         let columns = self.options.key.clone()?;
@@ -90,7 +74,7 @@ impl Job<'_> {
         meant.then_some(Key { columns, kind: KeyKind::Natural })
     }
 
-    fn ignored(&self, layer: &dyn Layer, table: Option<&Table>) -> Vec<String> {
+    pub(super) fn ignored(&self, layer: &dyn Layer, table: Option<&Table>) -> Vec<String> {
         match &self.options.ignore {
             Some(names) => {
                 names.iter().filter(|name| has_field(layer.info(), name)).cloned().collect()
@@ -184,25 +168,16 @@ impl Job<'_> {
         let table = alterations
             .into_iter()
             .try_fold(table, |table, alteration| workspace.alter_table(&table.name, alteration))?;
-        if self.trusts_record() && origin_of(layer).is_some_and(|origin| origin.partial) {
-            notices.push(format!(
-                "{}: the file was exported with a condition, so no row was deleted for being absent; --whole makes the table equal to it",
-                table.name
-            ));
-            self.write(workspace, &table, &input)?;
-            return Ok((table, input));
-        }
         let Replaced { existing, deleted } = self.replace(workspace, &table, &input)?;
-        if deleted > 1 && deleted * 2 > existing {
-            self.confirm(
-                format!("the file would delete {deleted} of {existing} rows"),
-                "to change only some rows, use `strata apply`",
-            )?;
-        }
+        confirm_deletes(deleted as usize, existing as usize, self.options.guard).map_err(|error| {
+            error.with_hint(
+                "if it is the right file, add --force; if it has only a part of the table, name that with --bbox or --where",
+            )
+        })?;
         Ok((table, input))
     }
 
-    fn require_same_kind(&self, layer: &dyn Layer, table: &Table) -> Result<()> {
+    pub(super) fn require_same_kind(&self, layer: &dyn Layer, table: &Table) -> Result<()> {
         if has_field(layer.info(), OPERATION_COLUMN)
             && table.column(OPERATION_COLUMN).is_err()
             && self.options.guard == Guard::Stop
@@ -221,27 +196,17 @@ impl Job<'_> {
             .with_hint(format!("if it is the right file, add --force; {alternative}")))
     }
 
-    fn write(&self, workspace: &mut Workspace, table: &Table, input: &Input<'_>) -> Result<()> {
-        let rows = input.rows()?;
-        let rows = Metered::start(&table.name, &rows, self.progress);
-        let written = workspace.write(&table.name, &rows, Expect::Any);
-        written.map_err(|error| input.locate(error, table, self.path))
-    }
-
     fn replace(
         &self,
         workspace: &mut Workspace,
         table: &Table,
         input: &Input<'_>,
     ) -> Result<Replaced> {
-        let within = origin_of(input.layer)
-            .and_then(|origin| origin.extent)
-            .filter(|_| self.trusts_record() && table.geometry().is_some());
         let rows = input.rows()?;
         let replaced = workspace.replace(
             &table.name,
             &Metered::start(&table.name, &rows, self.progress),
-            within,
+            None,
         );
         replaced.map_err(|error| input.locate(error, table, self.path))
     }

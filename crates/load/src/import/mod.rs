@@ -1,24 +1,24 @@
 //! Making tables equal to a file.
 
-mod again;
 mod base;
 pub(crate) mod declared;
 mod layer;
+mod part;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use geostrata_core::{Database, Draft, MergeOptions, Outcome, Workspace};
+use geostrata_core::{Database, MergeOptions, Outcome, Workspace};
 use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions};
-use geostrata_model::{Crs, Error, Result, StateId};
+use geostrata_model::{Crs, Error, Extent, Result, StateId};
 use jiff::Timestamp;
 
-use self::again::EarlierImports;
 pub use self::base::Base;
 use self::layer::{Job, Taken};
-use crate::Progress;
 use crate::mapping::{has_field, layers_for};
 use crate::reproject::{Reprojection, or_own};
+use crate::returning::{Returned, Terms};
+use crate::{ExpressionReader, Preview, Progress, WhichCopy};
 
 /// Whether an import that looks like the wrong file goes ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +61,15 @@ pub struct ImportOptions {
     pub date_order: Option<DateOrder>,
     /// The state that the file was made from.
     pub base: Base,
-    /// How conflicts with changes since that state are found and settled.
+    /// The extent, in the table's CRS, that a file with no record stands for.
+    pub extent: Option<Extent>,
+    /// The condition on the table's rows that a file with no record stands for.
+    pub condition: Option<(String, ExpressionReader)>,
+    /// Which copy of an export the file is, where that is not clear.
+    pub copy: Option<WhichCopy>,
+    /// Whether it is a dry run, or bound to one.
+    pub preview: Preview,
+    /// How conflicts with later changes are found and settled.
     pub merge: MergeOptions,
     /// The date of a historical snapshot.
     pub moment: Option<Timestamp>,
@@ -76,6 +84,13 @@ pub struct ImportOptions {
 }
 
 impl ImportOptions {
+    /// The options that the outcome depends on.
+    fn deciding(&self) -> impl std::fmt::Debug {
+        let others =
+            Self { condition: None, preview: Preview::default(), message: None, ..self.clone() };
+        (self.condition.as_ref().map(|(text, _)| text), others)
+    }
+
     pub(crate) fn reading(&self) -> ReadOptions {
         ReadOptions {
             layer: self.layer.clone(),
@@ -95,9 +110,12 @@ pub struct Imported {
     pub tables: Vec<String>,
     /// What the user should know about how it was taken.
     pub notices: Vec<String>,
+    /// After a dry run, the token that binds an import to what it has shown.
+    pub seen: Option<String>,
 }
 
-/// Makes a table equal to each layer of a file, as one state: creates it, or stores what differs.
+/// Takes in each layer of a file, as one state. An export gives the edits that were made in it. Any
+/// other layer creates its table, or makes that equal to itself.
 pub fn import(
     db: &Database,
     path: &Path,
@@ -118,39 +136,74 @@ pub fn import_layers(
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
     options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
     let layers = choose(layers, options).map_err(|error| error.in_file(path))?;
+    let job = Job { db, path, options, progress, several: layers.len() > 1 };
+    let seen = options.preview.token(&draft, |seen| {
+        seen.add(options.deciding());
+        layers.iter().try_for_each(|layer| seen.add_layer(*layer))
+    })?;
+    let mut imported = Imported { seen, ..Imported::default() };
+    let head = draft.base().clone();
+    let mut parts = Vec::new();
+    let mut foreign = Vec::new();
+    for &layer in &layers {
+        match job.export(&head, layer)? {
+            Some(source) => parts.push((source, layer)),
+            None => foreign.push(layer),
+        }
+    }
     let reprojection = Reprojection {
         db,
-        head: draft.base(),
+        head: &head,
         base: if let Base::At(reference) = &options.base { Some(reference) } else { None },
         table: options.table.as_deref(),
         crs: options.crs.as_ref(),
         loss: options.loss,
     };
-    let moved = reprojection.apply(&layers).map_err(|error| error.in_file(path))?;
-    let layers = or_own(&moved, layers);
-    let job = Job { db, path, options, progress, several: layers.len() > 1 };
-    let mut imported = Imported::default();
-    let mut before =
-        EarlierImports::of(db, &draft, path, &layers)?.filter(|_| options.base == Base::Recorded);
-    // Layers that were made from an earlier state are laid over that state, and merged afterwards.
-    let (mut earlier, mut taken): (BTreeMap<StateId, Workspace>, Vec<Taken<'_>>) =
-        Default::default();
-    for layer in layers {
+    let moved = reprojection.apply(&foreign).map_err(|error| error.in_file(path))?;
+    let foreign = or_own(&moved, foreign);
+    for layer in parts.iter().map(|(_, layer)| layer).chain(&foreign) {
         let about = if job.several { format!("{}: ", layer.info().name) } else { String::new() };
         imported.notices.extend(layer.info().notices.iter().map(|text| format!("{about}{text}")));
-        taken.push(job.take(layer, &mut draft, &mut earlier, &mut imported.notices)?);
     }
-    imported.tables = taken.iter().map(|taken| taken.table.name.clone()).collect();
+
+    // Whole tables that were made from an earlier state are laid over that state, and merged afterwards.
+    let mut earlier: BTreeMap<StateId, Workspace> = BTreeMap::new();
+    let mut taken = Vec::new();
+    for layer in foreign {
+        match job.part(&head, layer)? {
+            Some(source) => parts.push((source, layer)),
+            None => taken.push(job.take(layer, &mut draft, &mut earlier, &mut imported.notices)?),
+        }
+    }
+    imported.tables.extend(parts.iter().map(|(source, _)| source.name.clone()));
+    imported.tables.extend(taken.iter().map(|taken| taken.table.name.clone()));
     for workspace in earlier.into_values() {
-        imported.outcome.conflicts = match &mut before {
-            Some(before) => before
-                .merge(&mut draft, workspace, options.merge)
-                .map_err(|error| error.in_file(path))?,
-            None => draft.merge(workspace, options.merge)?,
-        };
+        imported.outcome.conflicts = draft.merge(workspace, options.merge)?;
         if !imported.outcome.conflicts.is_empty() {
             return Ok(imported);
         }
+    }
+
+    let edits = parts.iter().map(|(source, layer)| job.edits(source, *layer));
+    let mut returned =
+        Returned::new(edits.collect::<Result<_>>()?).map_err(|error| error.in_file(path))?;
+    let terms = Terms {
+        db,
+        merge: options.merge,
+        place: path.canonicalize().as_deref().unwrap_or(path).display().to_string(),
+        copy: options.copy,
+        repeats_edits: options.base != Base::Recorded,
+        dry_run: options.preview.dry_run,
+        batch: None,
+    };
+    imported.outcome.conflicts = returned.merge(&mut draft, &terms, Default::default())?;
+    if !imported.outcome.conflicts.is_empty() {
+        return Ok(imported);
+    }
+    returned.add_receipts(&mut draft, &terms.place);
+    imported.notices.append(&mut returned.notices);
+    for (source, layer) in &parts {
+        job.remember(&mut draft, (source, *layer), &mut imported.notices)?;
     }
     if options.constraints == Constraints::Take {
         let tables =
@@ -159,10 +212,9 @@ pub fn import_layers(
             .map_err(|error| error.in_file(path))?;
     }
     let message = options.message.clone().unwrap_or_else(|| describe("Import", path));
-    imported.outcome = commit(draft, &message, &taken, path)?;
-    // The state is made, and without this note the next import only has more to ask about.
-    let noted = before.map(|before| before.add(db, &imported.outcome));
-    imported.notices.extend(noted.and_then(Result::err).map(|error| error.to_string()));
+    let outcome = if options.preview.dry_run { draft.dry_run() } else { draft.commit(&message) };
+    let outcome = outcome.map_err(|error| returned.explain(locate(error, &taken, path)))?;
+    imported.outcome = returned.with_renumbered(outcome);
     Ok(imported)
 }
 
@@ -170,21 +222,18 @@ pub(crate) fn describe(verb: &str, path: &Path) -> String {
     format!("{verb} {}", path.file_name().unwrap_or_default().display())
 }
 
-fn commit(draft: Draft, message: &str, taken: &[Taken<'_>], path: &Path) -> Result<Outcome> {
-    draft.commit(message).map_err(|error| {
-        let named = |taken: &&Taken<'_>| {
-            error.place().table.as_ref().is_some_and(|name| taken.table.is_named(name))
-        };
-        let Some(taken) = taken.iter().find(named) else { return error };
-        let error = taken.input.locate(error, &taken.table, path);
-        if taken.created {
-            error.with_hint(
-                "the file breaks its own constraint; correct it, or add --no-constraints",
-            )
-        } else {
-            error
-        }
-    })
+/// Adds the file's row to the error of a commit.
+fn locate(error: Error, taken: &[Taken<'_>], path: &Path) -> Error {
+    let named = |taken: &&Taken<'_>| {
+        error.place().table.as_ref().is_some_and(|name| taken.table.is_named(name))
+    };
+    let Some(taken) = taken.iter().find(named) else { return error };
+    let error = taken.input.locate(error, &taken.table, path);
+    if taken.created {
+        error.with_hint("the file breaks its own constraint; correct it, or add --no-constraints")
+    } else {
+        error
+    }
 }
 
 /// The layers to take, once the options are known to fit them.

@@ -178,8 +178,18 @@ pub fn resolved(done: &Resolved, listed: usize) -> Json {
     json!({ "resolved": done.resolved, "conflicts": done.open.len(), "conflict_details": details })
 }
 
-/// An error with its place, told in the words of `message`. What is not known is null.
+/// An error with its place, told in the words of `message`. What is not known is null. Further
+/// errors in the same input are in `others`.
 pub fn error(error: &Error, message: &str) -> Json {
+    let mut object = one_error(error, message);
+    if !error.others().is_empty() {
+        object["others"] =
+            error.others().iter().map(|other| one_error(other, other.message())).collect();
+    }
+    object
+}
+
+fn one_error(error: &Error, message: &str) -> Json {
     let place = error.place();
     let (row, line) = match place.position {
         Some(Position::Row(row) | Position::Feature(row)) => (Some(row), None),

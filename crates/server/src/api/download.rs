@@ -23,9 +23,9 @@ const LONGEST_NAME: usize = 100;
 pub(super) const FORMAT: Parameter = Parameter::new(
     "format",
     Words(&[
-        "gpkg", "parquet", "geojson", "geojsonl", "csv", "tsv", "xlsx", "sqlite", "fgb", "zip",
+        "gpkg", "parquet", "geojson", "geojsonl", "csv", "tsv", "xlsx", "sqlite", "fgb", "zip", "csv.zip",
     ]),
-    "The file's extension; zip holds Shapefiles",
+    "The file's extension; zip holds Shapefiles, and csv.zip a CSV file with the record that it needs to come back",
 )
 .required();
 

@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::routing::post;
 use futures_util::StreamExt;
 use geostrata_access::Session;
-use geostrata_core::{Batch, BatchId, By, Database};
+use geostrata_core::{Batch, BatchId, By, Database, Side};
 use geostrata_load::json::{self, merged};
 use geostrata_load::{
     CommitType, DateOrder, LoadOptions, LoadReport, Loaded, PackageFormat, RECORDED_FAULTS, Silent,
@@ -60,6 +60,16 @@ const CRS: Parameter = Parameter::new("crs", Text, "What a plain file's coordina
 const XY: Parameter = Parameter::new("xy", Text, "The two columns that make a point, as X,Y");
 const DATES: Parameter =
     Parameter::new("date_order", Words(&["dmy", "mdy"]), "How a date like 03/04/2020 is meant");
+const FAVORED: Parameter = Parameter::new(
+    "favor",
+    FAVOR.1,
+    "The side to keep where an export's edits conflict with later work",
+);
+const COPY: Parameter = Parameter::new(
+    "copy",
+    Words(&["same", "other"]),
+    "Whether an export that came back before is the same file, edited further, or another copy",
+);
 const MESSAGE: Parameter = Parameter::new("message", Text, "Why, for the log");
 const COMMIT_TYPE: Parameter =
     Parameter::new("commit_type", TYPE, "How rows meet those that exist");
@@ -124,7 +134,21 @@ pub(super) const ROUTES: &[Route] = &[
         "previewPackage",
         "Try a package under each commit type",
     )
-    .query(&[NAME, VERSION, FORMAT, TABLE, FACILITY, KEY, CRS, XY, DATES, ACCEPT_LOSS, MESSAGE])
+    .query(&[
+        NAME,
+        VERSION,
+        FORMAT,
+        TABLE,
+        FACILITY,
+        KEY,
+        CRS,
+        XY,
+        DATES,
+        ACCEPT_LOSS,
+        FAVORED,
+        COPY,
+        MESSAGE,
+    ])
     .upload()
     .answers(Object(&[
         ("default", TYPE),
@@ -143,6 +167,8 @@ pub(super) const ROUTES: &[Route] = &[
             XY,
             DATES,
             ACCEPT_LOSS,
+            FAVORED,
+            COPY,
             MESSAGE,
             COMMIT_TYPE,
             DRY_RUN,
@@ -234,6 +260,10 @@ fn load_options(call: &Call) -> Result<LoadOptions> {
         xy: xy.transpose()?,
         date_order: call.text(DATES.name).map(order),
         loss: loss(call),
+        favor: call
+            .text(FAVORED.name)
+            .map(|side| if side == "edit" { Side::Edit } else { Side::Target }),
+        copy: call.text(COPY.name).map(str::parse).transpose()?,
         message: text(MESSAGE),
         ..LoadOptions::default()
     })

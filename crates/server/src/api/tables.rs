@@ -3,7 +3,7 @@
 use geostrata_core::{Filter, Page, Reference, Snapshot, Start, TableView, key_text, parse_key};
 use geostrata_features::{Cursor, MapSpace};
 use geostrata_load::json::{self, merged};
-use geostrata_load::{ExportOptions, Silent, export_view};
+use geostrata_load::{ExportOptions, Selection, Silent, export_view};
 use geostrata_model::{Column, Crs, Error, Extent, Result, Table, Value};
 use geostrata_sql::Expression;
 use serde_json::{Value as Json, json};
@@ -228,7 +228,17 @@ fn export(request: &Request) -> Reply {
         crs: request.text(CRS.name).map(Crs::parse).transpose()?,
         ..ExportOptions::default()
     };
-    download(request, &view.table().name.clone(), |to| {
-        export_view(&at, (view, filter), to, &options, request.session.now(), &Silent).map(drop)
+    let name = view.table().name.clone();
+    let condition = request.text(WHERE.name).map(str::to_owned);
+    download(request, &name, |to| {
+        export_view(
+            &at,
+            Selection { view, filter, condition },
+            to,
+            &options,
+            request.session.now(),
+            &Silent,
+        )
+        .map(drop)
     })
 }

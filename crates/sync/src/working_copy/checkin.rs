@@ -1,21 +1,15 @@
 //! One checkin: the file's edits become a state, and the file comes to show that state.
 
-use std::cell::LazyCell;
-use std::collections::HashMap;
 use std::path::Path;
 
-use geostrata_core::{
-    Conflict, ConflictKind, Database, Draft, Keeps, MergeOptions, Outcome, Snapshot, Version,
-    Workspace, key_text,
-};
+use geostrata_core::{Database, Draft, Keeps, MergeOptions, Outcome, Snapshot, Version};
 use geostrata_formats::{Editor, Loss, Record};
-use geostrata_load::{Guard, Progress};
-use geostrata_model::{Error, Result, StateId};
+use geostrata_load::returning::{Edits, Returned, Terms};
+use geostrata_load::{Guard, Preview, Progress, WhichCopy};
+use geostrata_model::{Error, Result, StateId, Token};
 
-use super::changes::Changes;
-use super::edits::Edits;
+use super::edits;
 use super::journal;
-use super::keys::{Keys, draw_ids};
 use super::layer::{Layer, record};
 use super::position::{Position, hold, pin_name};
 use super::receipts::{Receipts, discard};
@@ -50,6 +44,10 @@ pub struct CheckinOptions {
     pub search: Search,
     /// Whether values that a GeoPackage cannot hold may be changed to fit.
     pub loss: Loss,
+    /// Which copy the file is, if it has also been imported and that is not clear.
+    pub copy: Option<WhichCopy>,
+    /// Whether it is a dry run, which writes to neither the database nor the file, or bound to one.
+    pub preview: Preview,
 }
 
 /// What a checkin did.
@@ -67,6 +65,8 @@ pub struct CheckedIn {
     pub refreshed: Vec<TableSynced>,
     /// What the user should know about how it went.
     pub notices: Vec<String>,
+    /// After a dry run, the token that binds a checkin to what it has shown.
+    pub seen: Option<String>,
 }
 
 /// Commits a working copy's edits as one state, merged with what the version has gained, and
@@ -83,7 +83,7 @@ pub fn checkin(
         let mut copy = job.open(options.base.as_deref())?;
         let mut search = if options.base.is_some() { Search::Everything } else { options.search };
         // The receipt names the journal's last event, which must therefore be durable first.
-        while job.repair(&mut copy, search, &mut notices)? {
+        while job.repair(&mut copy, search, &mut notices)? && !options.preview.dry_run {
             copy.editor.commit()?;
             (copy, search) = (job.open(None)?, Search::Recorded);
         }
@@ -166,8 +166,10 @@ impl Job<'_> {
             layer
                 .compare_all(editor, base, self.options.guard, self.progress)
                 .map_err(|error| error.in_table(name))?;
-            editor
-                .index_key(&Record { table: name.clone(), ..record(base, &layer.table, None)? })?;
+            editor.index_key(&Record {
+                table: name.clone(),
+                ..record(base, &layer.table, (None, None))?
+            })?;
             tracked.definition = journal::watch(editor, layer.number, name, &layer.key)?;
             repaired = true;
         }
@@ -179,12 +181,18 @@ impl Job<'_> {
 
     fn check_in(&self, copy: Open, mut notices: Vec<String>) -> Result<CheckedIn> {
         let (db, Open { mut editor, mut position, version, base, layers }) = (self.db, copy);
-        discard(db, &position.spent)?;
+        let CheckinOptions { merge, guard, copy, ref preview, .. } = *self.options;
+        if !preview.dry_run {
+            discard(db, &position.spent)?;
+        }
+        let export = position.export.unwrap_or(Token(0));
         let find = |layer: Layer| {
             let name = layer.name.clone();
-            Edits::find(&editor, layer, &base).map_err(|error| error.in_table(&name))
+            edits::find(&editor, (self.path, export), layer, &base)
+                .map_err(|error| error.in_table(&name))
         };
-        let mut edits = layers.into_iter().map(find).collect::<Result<Vec<_>>>()?;
+        let (touched, edits): (Vec<_>, Vec<_>) =
+            layers.into_iter().map(find).collect::<Result<_>>()?;
         for name in editor.layers()? {
             if !position.layers.iter().any(|layer| layer.name.eq_ignore_ascii_case(&name)) {
                 notices.push(format!("{name}: not checked in, as it is not a layer of the checkout; `strata import --layer` takes it"));
@@ -197,11 +205,23 @@ impl Job<'_> {
             notices.push("an earlier checkin was interrupted after its commit; its edits were not taken again".into());
         }
         let mark = journal::last_mark(&editor)?;
-        let outcome = self.commit(draft, &base, &mut edits, &mut receipts, mark)?;
+        let seen = preview.token(&draft, |seen| {
+            seen.add((merge, guard, copy));
+            edits.iter().for_each(|edits| edits.add_to(seen));
+            Ok(())
+        })?;
+        let outcome = self.commit(draft, edits, (&mut receipts, mark), &mut notices)?;
         let (from, name) = (base.id(), version.name.clone());
-        let mut done =
-            CheckedIn { version: name, outcome, from, to: from, refreshed: Vec::new(), notices };
-        if !done.outcome.conflicts.is_empty() {
+        let mut done = CheckedIn {
+            version: name,
+            outcome,
+            from,
+            to: from,
+            refreshed: Vec::new(),
+            notices,
+            seen,
+        };
+        if !done.outcome.conflicts.is_empty() || preview.dry_run {
             return Ok(done);
         }
         let (state, before) = (done.outcome.state, position.clone());
@@ -210,16 +230,14 @@ impl Job<'_> {
         let refresh = || {
             head = state.map_or(Ok(head), |state| db.snapshot_of(state))?;
             position.move_to(db, &version, &head)?;
-            let is_as_it_was = |edits: &Edits| {
-                edits.layer.added.is_empty() && !edits.layer.columns.contains(&None)
-            };
-            let is_whole = edits.len() == position.layers.len() && edits.iter().all(is_as_it_was);
+            let is_whole = touched.len() == position.layers.len()
+                && touched.iter().all(|touched| touched.layer.has_same_columns());
             if position != before || mark.is_some() || !is_whole {
                 // Until the file has committed, it may be at either state.
                 hold(db, &pin, from.min(head.id()), Keeps::Onward)?;
                 position.spent = receipts.spent;
-                let mut refresh = Refresh::new(&mut editor, &head, position.extent, self.progress);
-                refresh.update_all(&position, &base, &edits)?;
+                let mut refresh = Refresh::new(&mut editor, &head, &position, self.progress);
+                refresh.update_all(&position, &base, &touched)?;
                 done.notices.append(&mut refresh.notices);
                 done.refreshed = refresh.finish(&mut position)?;
                 editor.commit()?;
@@ -242,94 +260,35 @@ impl Job<'_> {
     fn commit(
         &self,
         mut draft: Draft,
-        base: &Snapshot,
-        edits: &mut [Edits],
-        receipts: &mut Receipts,
-        mark: Option<journal::Mark>,
+        mut edits: Vec<Edits<'_>>,
+        (receipts, mark): (&mut Receipts, Option<journal::Mark>),
+        notices: &mut Vec<String>,
     ) -> Result<Outcome> {
-        let mut taken = receipts.take_earlier(edits);
-        let drawn = draw_ids(edits, &receipts.ids, &draft, &Workspace::new(base.clone()))?;
-        receipts.ids.extend(&drawn);
-        let keys = Keys::new(base.schema(), edits, &receipts.ids);
-        let mut changes = keys.translate(edits);
-        changes.share_columns(&mut taken, base.schema(), draft.schema());
-        if changes.is_empty() && taken.is_empty() {
-            return Ok(Outcome::default());
-        }
-        let schema = draft.schema().clone();
-        // The row of the file that a table of the version would have under a key.
-        let rows = LazyCell::new(|| {
-            let mut by_key = HashMap::new();
-            for Edits { layer, rows, .. } in &*edits {
-                let table = &*layer.table;
-                let name = &schema.counterpart(table).map_or(table, |now| now).name;
-                let entry = |row| ((name.clone(), key_text(keys.of(table, row))), (table, row));
-                by_key.extend(rows.iter().map(entry));
-            }
-            by_key
-        });
-        let find = |name: &str, key: &str| rows.get(&(name.to_owned(), key.to_owned())).copied();
-        let locate = |error: Error| {
-            let place = error.place().clone();
-            match place.table.zip(place.key).and_then(|(table, key)| find(&table, &key)) {
-                Some((table, row)) => {
-                    row.locate(with_key(&error, &key_text(&table.key_of(&row.values))))
-                }
-                None => error,
-            }
+        let options = self.options;
+        let terms = Terms {
+            db: self.db,
+            merge: options.merge,
+            place: real_path(self.path).display().to_string(),
+            copy: options.copy,
+            repeats_edits: options.base.is_some(),
+            dry_run: options.preview.dry_run,
+            batch: None,
         };
-        let mut conflicts = self.merge(&mut draft, base, &taken, &changes).map_err(locate)?;
+        let taken = receipts.take_earlier(&mut edits);
+        let mut returned = Returned::new(edits)?;
+        let conflicts = returned.merge(&mut draft, &terms, taken)?;
         if !conflicts.is_empty() {
-            for conflict in conflicts.iter_mut().filter(|conflict| conflict.ancestor.is_none()) {
-                let key = conflict.key.as_deref().map(key_text);
-                if let Some((table, row)) = key.and_then(|key| find(&conflict.table.name, &key)) {
-                    conflict.key = Some(table.key_of(&row.values));
-                }
-            }
             return Ok(Outcome { conflicts, ..Outcome::default() });
         }
+        notices.append(&mut returned.notices);
         if let Some(mark) = mark {
-            receipts.issue(&mut draft, mark, &changes, &drawn);
+            receipts.issue(&mut draft, mark, &returned);
         }
         let file = self.path.file_name().unwrap_or_default().display();
-        let message = self.options.message.clone().unwrap_or_else(|| format!("Check in {file}"));
-        draft.commit(&message).map_err(locate)
+        let message = options.message.clone().unwrap_or_else(|| format!("Check in {file}"));
+        let outcome = if terms.dry_run { draft.dry_run() } else { draft.commit(&message) };
+        Ok(returned.with_renumbered(outcome.map_err(|error| returned.explain(error))?))
     }
-
-    fn merge(
-        &self,
-        draft: &mut Draft,
-        base: &Snapshot,
-        taken: &Changes,
-        changes: &Changes,
-    ) -> Result<Vec<Conflict>> {
-        if taken.is_empty() && draft.base().id() == base.id() {
-            **draft = changes.apply(base)?;
-            return Ok(Vec::new());
-        }
-        let mut attempt =
-            |options| draft.merge_since(taken.apply(base)?, changes.apply(base)?, options);
-        let options = self.options.merge;
-        let conflicts = attempt(MergeOptions { favor: None, ..options })?;
-        // A row that breaks a constraint by itself is an error, which no side's favor may settle.
-        if conflicts.iter().any(|conflict| conflict.kind == ConflictKind::Constraint) {
-            changes.apply(base)?.check()?;
-        }
-        if conflicts.is_empty() || options.favor.is_none() {
-            Ok(conflicts)
-        } else {
-            attempt(options)
-        }
-    }
-}
-
-/// The same error about another key.
-fn with_key(error: &Error, key: &str) -> Error {
-    let place = error.place();
-    let mut new = Error::new(error.kind(), error.message()).at_key(key);
-    new = place.table.iter().fold(new, |new, table| new.in_table(table));
-    new = place.column.iter().fold(new, |new, column| new.in_column(column));
-    error.hint().into_iter().fold(new, Error::with_hint)
 }
 
 /// Says that the edits are safe, if they have made a state.

@@ -1,14 +1,13 @@
 //! A table of the file, matched to its table in the base.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
-use geostrata_core::{Filter, Likeness, Snapshot, key_text};
-use geostrata_formats::{Editor, Record};
+use arrow::array::Array;
+use geostrata_core::{Likeness, Snapshot};
+use geostrata_formats::{Editor, Record, Writing};
+use geostrata_load::returning::{Columns, Lacking, confirm_deletes};
 use geostrata_load::{Guard, Progress};
-use geostrata_model::{Column, Error, Extent, Field, Result, Rows, Table, Type, Value};
-use twox_hash::XxHash3_128;
+use geostrata_model::{Column, Error, Extent, Field, Origin, Result, Table, Token, Type, Value};
 
 use super::journal;
 
@@ -19,20 +18,22 @@ pub(super) struct Layer {
     pub table: Arc<Table>,
     /// The extent that its rows were chosen by.
     pub extent: Option<Extent>,
-    /// What the file has of each of the table's columns, under the file's name for it.
-    pub columns: Vec<Option<Field>>,
-    /// The columns that the table lacks.
-    pub added: Vec<Field>,
+    /// What the file has of each of the table's columns, under the file's name for it, and what it has besides.
+    pub columns: Columns,
     /// The file's names for the rowid, and for the key's columns.
     pub rowid: String,
     pub key: Vec<String>,
 }
 
 /// What a GeoPackage notes of a table, so that it can be imported too.
-pub(super) fn record(at: &Snapshot, table: &Table, extent: Option<Extent>) -> Result<Record> {
-    let origin = Some(geostrata_model::Origin { extent, ..at.origin(table)? });
+pub(super) fn record(
+    at: &Snapshot,
+    table: &Table,
+    (extent, export): (Option<Extent>, Option<Token>),
+) -> Result<Record> {
     Ok(Record {
-        origin,
+        origin: Some(Origin { extent, export, ..at.origin(table)? }),
+        writing: Some(Writing { extension: "gpkg".to_owned(), ..Writing::default() }),
         ..Record::new(&table.name, table.fields(), table.key_names(), table.key_kind)
     })
 }
@@ -50,31 +51,48 @@ impl Layer {
         extent: Option<Extent>,
         guard: Guard,
     ) -> Result<Self> {
-        let (mut added, rowid) = (editor.fields(name)?, editor.rowid_name(name)?);
-        let mut columns = Vec::new();
-        for column in &table.columns {
-            // Tools each have their own name for the geometry.
-            let is_geometry =
-                |field: &Field| field.ty == Type::Geometry && table.geometry() == Some(column);
-            let named = added.iter().position(|field| field.is_named(&column.name));
-            let found = named.or_else(|| added.iter().position(is_geometry));
-            let found = found.map(|index| added.remove(index));
-            require_match(table, column, found.as_ref(), guard)
-                .map_err(|error| error.in_column(&column.name))?;
+        let extent = window(table, extent);
+        let rowid = editor.rowid_name(name)?;
+        let mut fields = editor.fields(name)?;
+        fields.retain(|field| field.name != rowid || table.column(&rowid).is_ok());
+        let mut columns =
+            Columns::of(table, fields, |_| true, Lacking::under(guard, extent.is_none()))?;
+        for (column, field) in table.columns.iter().zip(&mut columns.in_file) {
+            let Some(field) = field else { continue };
+            require_same_crs(column, field)?;
             // A column that has had no value is text in the file.
             let ty = if column.ty == Type::Empty { Type::Text } else { column.ty };
-            columns.push(found.map(|field| Field { name: field.name, ty, ..column.field.clone() }));
+            *field = Field { name: field.name.clone(), ty, ..column.field.clone() };
         }
-        added.retain(|field| field.name != rowid);
-        let key = table.key.iter().flat_map(|&id| &columns[table.index_of(id)]);
+        let key = table.key.iter().flat_map(|&id| &columns.in_file[table.index_of(id)]);
         let key = key.map(|field| field.name.clone()).collect();
-        let (name, extent) = (name.to_owned(), window(table, extent));
-        Ok(Self { number, name, table: table.clone(), extent, columns, added, rowid, key })
+        Ok(Self {
+            number,
+            name: name.to_owned(),
+            table: table.clone(),
+            extent,
+            columns,
+            rowid,
+            key,
+        })
     }
 
     /// The columns to read: those of the table that the file has, and then the added ones.
     pub fn fields(&self) -> Vec<Field> {
-        self.columns.iter().flatten().chain(&self.added).cloned().collect()
+        self.columns.in_file.iter().flatten().chain(&self.columns.added).cloned().collect()
+    }
+
+    /// Whether it has exactly the table's columns.
+    pub fn has_same_columns(&self) -> bool {
+        self.columns.added.is_empty() && !self.columns.in_file.contains(&None)
+    }
+
+    /// A row of the table, with null for each column that the file lacks.
+    pub fn as_in_file(&self, mut row: Vec<Value>) -> Vec<Value> {
+        let lacking =
+            row.iter_mut().zip(&self.columns.in_file).filter(|(_, field)| field.is_none());
+        lacking.for_each(|(cell, _)| *cell = Value::Null);
+        row
     }
 
     /// Compares every row with the base, and enters those that differ in the journal.
@@ -85,85 +103,41 @@ impl Layer {
         guard: Guard,
         progress: &dyn Progress,
     ) -> Result<()> {
-        let (view, fields) = (base.table(&self.table.name)?, self.fields());
-        let kept = self.table.columns.iter().zip(&self.columns).filter(|(_, ours)| ours.is_some());
-        let (indices, compared): (Vec<usize>, Vec<Column>) = kept
-            .map(|(column, _)| column.clone())
-            .enumerate()
-            .filter(|(_, column)| column.ty != Type::Empty)
-            .unzip();
-        let index = |name: &String| fields.iter().position(|field| field.name == *name);
-        let key = Vec::from_iter(self.key.iter().filter_map(index));
-        let names = self.table.key_names();
-        let expected =
-            view.scan(&Filter { columns: Some(names), extent: self.extent, ..Filter::default() })?;
-        let digest = |keys: &RecordBatch, row| {
-            XxHash3_128::oneshot(key_text(&Value::row(keys, expected.fields(), row)).as_bytes())
+        let view = base.table(&self.table.name)?;
+        let pairs = self.table.columns.iter().zip(&self.columns.in_file);
+        let as_read = |(column, field): (&Column, &Option<Field>)| {
+            Some(Column { field: field.clone()?, ..column.clone() })
         };
-        let (mut present, mut differing) = (HashSet::new(), Vec::new());
-        progress.start(&self.name, expected.estimated_rows());
-        editor.read(&self.name, &fields, "1", |rowids, batch| {
-            let likeness = view.compare(&compared, self.extent, &batch.project(&indices)?)?;
-            let unknown =
-                Vec::from_iter((0..fields.len()).filter(|index| !indices.contains(index)));
-            let keys = batch.project(&key)?;
+        let compared = Vec::from_iter(pairs.filter_map(as_read));
+        let comparison = view.comparison(&compared, self.extent);
+        let mut differing = Vec::new();
+        progress.start(&self.name, super::refresh::estimated_rows(&view, self.extent)?);
+        let misfits = editor.read(&self.name, &self.fields(), "1", |rowids, batch| {
+            let (likeness, _) = comparison.compare(&batch)?;
+            let added = &batch.columns()[compared.len()..];
             for (row, &rowid) in rowids.iter().enumerate() {
-                present.insert(digest(&keys, row));
-                let has_more = unknown.iter().any(|&index| batch.column(index).is_valid(row));
+                let has_more = added.iter().any(|array| array.is_valid(row));
                 differing.extend((has_more || likeness[row] != Likeness::Same).then_some(rowid));
             }
             progress.advance(rowids.len() as u64);
             Ok(())
         })?;
+        // They are reported when their rows are read as edits.
+        differing.extend(
+            misfits.iter().filter_map(|error| Some(error.place().position?.number() as i64)),
+        );
         differing.into_iter().try_for_each(|rowid| journal::note_row(editor, self, rowid))?;
-        let (mut existing, mut missing) = (0, 0);
-        for part in 0..expected.parts() {
-            for keys in expected.read(part)? {
-                let keys = keys?;
-                existing += keys.num_rows();
-                for row in
-                    (0..keys.num_rows()).filter(|&row| !present.contains(&digest(&keys, row)))
-                {
-                    missing += 1;
-                    journal::note_absence(
-                        editor,
-                        self,
-                        &Value::row(&keys, expected.fields(), row),
-                    )?;
-                }
-            }
-        }
-        if missing > 1 && missing * 2 > existing && guard == Guard::Stop {
-            return Err(Error::refused(format!(
-                "the file would delete {missing} of {existing} rows"
-            ))
-            .with_hint("if that is meant, add --force"));
-        }
-        Ok(())
+        let (expected, missing) = comparison.missing()?;
+        missing.iter().try_for_each(|key| journal::note_absence(editor, self, key))?;
+        confirm_deletes(missing.len(), expected, guard)
     }
 }
 
-fn require_match(
-    table: &Table,
-    column: &Column,
-    found: Option<&Field>,
-    guard: Guard,
-) -> Result<()> {
-    let Some(found) = found else {
-        if table.key.contains(&column.id) {
-            return Err(Error::invalid("it is part of the key, and the file has no such column")
-                .with_hint("if it was renamed in the file, rename it back"));
-        }
-        return (guard == Guard::Confirmed).then_some(()).ok_or_else(|| {
-            Error::refused("the file lacks the column, which would be dropped").with_hint(
-                "if that is meant, add --force; if it was renamed, rename it back, check in, \
-                and use `strata table alter --rename-column`",
-            )
-        });
-    };
-    match column.crs().zip(found.crs()) {
+fn require_same_crs(column: &Column, field: &Field) -> Result<()> {
+    match column.crs().zip(field.crs()) {
         Some((ours, theirs)) if !ours.is_equivalent(theirs) => {
             Err(Error::invalid(format!("the file is in {theirs}, and the table is in {ours}"))
+                .in_column(&column.name)
                 .with_hint(format!("reproject the layer to {ours}")))
         }
         _ => Ok(()),

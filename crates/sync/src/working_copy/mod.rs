@@ -2,11 +2,9 @@
 //!
 //! A working copy shows one state, its *base*, in every row that its journal does not name.
 
-mod changes;
 mod checkin;
 mod edits;
 mod journal;
-mod keys;
 mod layer;
 mod position;
 mod receipts;
@@ -99,7 +97,7 @@ pub fn checkout(
         let writing =
             WriteOptions { overwrite: options.overwrite, ..write_options(db, options.loss) };
         let mut editor = Editor::create(path, rows, &writing)?;
-        let mut refresh = Refresh::new(&mut editor, &head, options.extent, progress);
+        let mut refresh = Refresh::new(&mut editor, &head, &position, progress);
         tables.iter().try_for_each(|table| refresh.load(table, "created"))?;
         let tables = refresh.finish(&mut position)?;
         editor.commit().map(|()| tables)

@@ -24,6 +24,9 @@ pub(super) struct Position {
     pub state: StateId,
     token: Token,
     pub extent: Option<Extent>,
+    /// What the records of its layers call the file, as they would an export. Format 1 has none.
+    #[serde(default)]
+    pub export: Option<Token>,
     /// Whether tables that the version gains are added.
     pub all_tables: bool,
     /// Where the file was when it was last written.
@@ -58,6 +61,7 @@ impl Position {
             state: at.id(),
             token: at.token(),
             extent: options.extent,
+            export: Some(at.export_token()),
             all_tables: options.tables.is_empty(),
             path: real_path(path).display().to_string(),
             layers: Vec::new(),

@@ -8,18 +8,19 @@
 //!   what its edits are merged against. They are deleted once the file has committed.
 //! - The ids of the new rows. They stay, since a copy of the file may bring those rows again.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use geostrata_core::{Database, Draft, Snapshot, Version};
 use geostrata_formats::Editor;
-use geostrata_model::{Error, ErrorKind, KeyKind, Result};
+use geostrata_load::returning::{Changes, Edits, Returned};
+use geostrata_model::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::changes::{Cell, Change, Changes, TableChanges};
-use super::edits::Edits;
 use super::journal::{self, Mark};
-use super::keys::Ids;
+
+/// The id of each new row of a table with a surrogate key, by its token.
+type Ids = HashMap<i64, i64>;
 
 /// The receipts of the checkins from one base.
 pub(super) struct Receipts {
@@ -27,7 +28,7 @@ pub(super) struct Receipts {
     changes_kind: String,
     ids_kind: String,
     /// The ids that new rows have been given.
-    pub ids: Ids,
+    ids: Ids,
     /// The changes of the file's last checkin, if that was interrupted.
     taken: Option<Changes>,
     /// The kind and name of the entries to delete once the file has committed.
@@ -77,40 +78,25 @@ impl Receipts {
         self.taken.is_some()
     }
 
-    /// The part of the file's edits that the database has had before.
-    pub fn take_earlier(&mut self, edits: &[Edits]) -> Changes {
+    /// The part of the file's edits that the database has had before. The new rows among them get
+    /// their ids back.
+    pub fn take_earlier(&mut self, edits: &mut [Edits<'_>]) -> Changes {
         let mut taken = self.taken.take().unwrap_or_default();
-        for Edits { layer, rows, .. } in edits {
-            let table = &layer.table;
-            let at = taken.0.iter().position(|changes| changes.table == table.name).unwrap_or_else(
-                || {
-                    taken.0.push(TableChanges::new(table));
-                    taken.0.len() - 1
-                },
-            );
-            let sent = &mut taken.0[at].rows;
-            let tokens = HashSet::<i64>::from_iter(sent.iter().map(|row| row.token));
-            // Another copy brought this row. Starting from nulls, cells agree or else conflict.
-            for row in
-                rows.iter().filter(|row| row.before.is_none() && !tokens.contains(&row.token))
-            {
-                let id = self.ids.get(&row.token).filter(|_| table.key_kind == KeyKind::Surrogate);
-                sent.extend(id.map(|&id| Change {
-                    origin: None,
-                    token: row.token,
-                    cells: vec![(table.index_of(table.key[0]), Cell(id.into()))],
-                }));
-            }
+        for edits in edits {
+            edits.restore_ids(&self.ids);
+            taken.add_rows_of_other_copies(edits);
         }
         taken
     }
 
     /// Has a draft store the receipt of a checkin.
-    pub fn issue(&mut self, draft: &mut Draft, mark: Mark, changes: &Changes, drawn: &Ids) {
+    pub fn issue(&mut self, draft: &mut Draft, mark: Mark, returned: &Returned<'_>) {
         let name = to_json(&(mark, self.version));
-        draft.set_entry(&self.changes_kind, &name, &to_json(changes));
-        if !drawn.is_empty() {
-            draft.set_entry(&self.ids_kind, &name, &to_json(drawn));
+        draft.set_entry(&self.changes_kind, &name, &to_json(&returned.changes()));
+        let rows = returned.edits().iter().flat_map(Edits::rows);
+        let ids = Ids::from_iter(rows.filter_map(|row| Some((row.token, row.id?))));
+        if !ids.is_empty() {
+            draft.set_entry(&self.ids_kind, &name, &to_json(&ids));
         }
         self.spent.push((self.changes_kind.clone(), name));
     }

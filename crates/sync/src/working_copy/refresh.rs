@@ -8,9 +8,9 @@ use geostrata_formats::{Editor, Output};
 use geostrata_load::{Metered, Progress};
 use geostrata_model::quoting::sql_name;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Extent, Field, KeyKind, Result, Rows, Table, Type};
+use geostrata_model::{Column, Extent, Field, KeyKind, Result, Rows, Table, Token, Type};
 
-use super::edits::Edits;
+use super::edits::Touched;
 use super::journal;
 use super::layer::{Layer, record, window};
 use super::position::{Position, Tracked};
@@ -20,6 +20,7 @@ pub(super) struct Refresh<'a> {
     editor: &'a mut Editor,
     head: &'a Snapshot,
     extent: Option<Extent>,
+    export: Option<Token>,
     progress: &'a dyn Progress,
     /// The tables that the file shows so far.
     shown: Vec<Arc<Table>>,
@@ -44,8 +45,8 @@ fn sources(layer: &Layer, now: &Table) -> Option<Vec<Option<String>>> {
         && same(then.geometry().as_slice(), now.geometry().as_slice());
     let source = |column: &Column| {
         let ours: Option<&Field> = match then.columns.iter().position(|then| then.is(column)) {
-            Some(index) => Some(layer.columns[index].as_ref()?),
-            None => layer.added.iter().find(|field| field.is_named(&column.name)),
+            Some(index) => Some(layer.columns.in_file[index].as_ref()?),
+            None => layer.columns.added.iter().find(|field| field.is_named(&column.name)),
         };
         let holds = |ours: &Field| {
             ours.ty == column.ty || (ours.ty, column.ty) == (Type::Text, Type::Empty)
@@ -59,11 +60,20 @@ impl<'a> Refresh<'a> {
     pub fn new(
         editor: &'a mut Editor,
         head: &'a Snapshot,
-        extent: Option<Extent>,
+        position: &Position,
         progress: &'a dyn Progress,
     ) -> Self {
         let (shown, report, notices) = Default::default();
-        Self { editor, head, extent, progress, shown, report, notices }
+        Self {
+            editor,
+            head,
+            extent: position.extent,
+            export: position.export,
+            progress,
+            shown,
+            report,
+            notices,
+        }
     }
 
     /// Brings every layer from `base` and its edits to the head.
@@ -71,7 +81,7 @@ impl<'a> Refresh<'a> {
         &mut self,
         position: &Position,
         base: &Snapshot,
-        edits: &[Edits],
+        edits: &[Touched],
     ) -> Result<()> {
         let schema = self.head.schema();
         let (mut wanted, mut loads) = (HashSet::new(), Vec::new());
@@ -113,7 +123,8 @@ impl<'a> Refresh<'a> {
         let extent = window(table, self.extent);
         let scan = self.head.table(&table.name)?.scan(&Filter { extent, ..Filter::default() })?;
         let rows = Metered::start(&table.name, &scan, self.progress);
-        let output = Output { record: record(self.head, table, extent)?, rows: &rows };
+        let output =
+            Output { record: record(self.head, table, (extent, self.export))?, rows: &rows };
         let inserted = self.editor.create_table(&output)?;
         self.note(&table.name, Some(definition), Counts { inserted, ..Counts::default() });
         self.shown.push(table.clone());
@@ -122,13 +133,13 @@ impl<'a> Refresh<'a> {
 
     fn update(
         &mut self,
-        Edits { layer, keys, .. }: &Edits,
+        Touched { layer, keys }: &Touched,
         base: &Snapshot,
         table: &Arc<Table>,
         sources: &[Option<String>],
     ) -> Result<()> {
         let (editor, extent) = (&*self.editor, layer.extent);
-        let record = record(self.head, table, extent)?;
+        let record = record(self.head, table, (extent, self.export))?;
         let names = Vec::from_iter(layer.fields().into_iter().map(|field| field.name));
         let dropped = Vec::from_iter(
             names.iter().filter(|&name| !sources.contains(&Some(name.clone()))).cloned(),

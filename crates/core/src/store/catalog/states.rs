@@ -276,6 +276,7 @@ impl Tx<'_> {
     }
 
     pub fn mark_pruned(&self, id: StateId) -> Result<()> {
+        self.run("DELETE FROM entries WHERE kind = ?", [crate::receipts::kind(id).as_str()])?;
         self.run("UPDATE states SET pruned = 1 WHERE id = ?", [id.0]).map(drop)
     }
 }

@@ -61,10 +61,11 @@ impl Editor {
         self.run(&format!("CREATE TEMP TABLE {ASIDE} AS SELECT * FROM {}", quoted(table)), [])?;
         self.drop_table(table)?;
         self.create_empty(&whole)?;
-        self.select((ASIDE, "_rowid_"), &geometries, &old, "1", |_, batch| {
+        let misfits = self.select((ASIDE, "_rowid_"), &geometries, &old, "1", |_, batch| {
             let rows = MemoryRows { fields: new.clone(), batches: vec![batch] };
             self.insert(&Output { record: whole.clone(), rows: &rows }).map(drop)
         })?;
+        geostrata_model::Error::if_any(misfits)?;
         self.run(&format!("DROP TABLE temp.{ASIDE}"), []).map(drop)
     }
 

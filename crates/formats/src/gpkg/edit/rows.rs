@@ -1,6 +1,7 @@
 //! Writing rows by key, and reading chosen ones.
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::compute::concat;
 use geostrata_model::rows::in_order;
 use geostrata_model::{Error, Field, Position, Result};
 use rusqlite::types::ValueRef;
@@ -129,15 +130,15 @@ impl Editor {
     }
 
     /// Reads these columns, in these types, of the rows that meet an SQL condition. `visit` gets
-    /// them in batches, with their rowids. A value that does not fit is an error that has the
-    /// rowid as its position.
+    /// them in batches, with their rowids. A value that does not fit is read as null, and returned
+    /// as an error that has the rowid as its position.
     pub fn read(
         &self,
         table: &str,
         fields: &[Field],
         condition: &str,
         visit: impl FnMut(&[i64], RecordBatch) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Error>> {
         self.on(table, || {
             let geometries = self.geometries(table)?;
             self.select((table, &self.rowid_name(table)?), &geometries, fields, condition, visit)
@@ -155,46 +156,63 @@ impl Editor {
         fields: &[Field],
         condition: &str,
         mut visit: impl FnMut(&[i64], RecordBatch) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Error>> {
         let cells = |field: &Field| {
             let geometry = geometries.iter().find(|geometry| field.is_named(&geometry.name));
             let encoding = geometry.map_or(Encoding::Plain, |geometry| geometry.encoding);
             Cells::new(field.ty, field.ty, encoding, 0)
         };
-        let locate = |error: Error, rowid: i64, column: usize| {
-            let error = error.in_column(&fields[column].name);
-            u64::try_from(rowid).into_iter().map(Position::Row).fold(error, Error::at)
-        };
         // Qualified, since SQLite takes an unknown name in quotes for a string.
         let name = quoted(table);
-        let columns: String =
-            fields.iter().map(|field| format!("{name}.{}, ", quoted(&field.name))).collect();
+        let qualified = |field: &Field| format!("{name}.{}", quoted(&field.name));
+        let columns: String = fields.iter().map(|field| qualified(field) + ", ").collect();
         let rowid = quoted(rowid);
+        let mut misfits = Vec::new();
+        // A column of a batch that has a misfit is read again cell by cell, to find all of them.
+        let mut one_by_one = |field: &Field, rowids: &[i64]| {
+            let sql = format!("SELECT {} FROM {name} WHERE {rowid} = ?", qualified(field));
+            let mut statement = self.connection.prepare(&sql).map_err(Self::failure)?;
+            let mut arrays = Vec::new();
+            for &id in rowids {
+                let mut cell = cells(field);
+                let pushed = statement.query_row([id], |row| Ok(cell.push(row.get_ref(0)?)));
+                let pushed = pushed.map_err(Self::failure)?;
+                let array = pushed.and_then(|()| cell.finish().map_err(|misfit| misfit.error));
+                arrays.push(array.unwrap_or_else(|error| {
+                    let error = error.in_table(table).in_column(&field.name);
+                    let position = u64::try_from(id).map(Position::Row);
+                    misfits.push(position.into_iter().fold(error, Error::at));
+                    new_null_array(&field.ty.arrow(), 1)
+                }));
+            }
+            Ok::<_, Error>(concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?)
+        };
         let sql = format!("SELECT {columns}{rowid} FROM {name} WHERE {condition}");
         let mut statement = self.connection.prepare(&sql).map_err(Self::failure)?;
         let mut rows = statement.query([]).map_err(Self::failure)?;
         loop {
-            let (mut columns, mut rowids, mut bytes) =
-                (Vec::from_iter(fields.iter().map(cells)), Vec::new(), 0);
+            let mut columns = Vec::from_iter(fields.iter().map(|field| Some(cells(field))));
+            let mut rowids = Vec::new();
+            let mut bytes = 0;
             while rowids.len() < BATCH_ROWS
                 && bytes < BATCH_BYTES
                 && let Some(row) = rows.next().map_err(Self::failure)?
             {
-                let rowid = row.get(fields.len()).map_err(Self::failure)?;
                 for (column, cells) in columns.iter_mut().enumerate() {
                     let value = row.get_ref(column).map_err(Self::failure)?;
                     bytes += value.as_bytes().map_or(0, <[u8]>::len);
-                    cells.push(value).map_err(|error| locate(error, rowid, column))?;
+                    cells.take_if(|cells| cells.push(value).is_err());
                 }
-                rowids.push(rowid);
+                rowids.push(row.get(fields.len()).map_err(Self::failure)?);
             }
             if rowids.is_empty() {
-                return Ok(());
+                return Ok(misfits);
             }
-            let finish = |(column, cells): (usize, Cells)| {
-                cells.finish().map_err(|misfit| locate(misfit.error, rowids[misfit.index], column))
+            let finish = |(field, cells): (&Field, Option<Cells>)| {
+                let whole = cells.and_then(|cells| cells.finish().ok());
+                whole.map_or_else(|| one_by_one(field, &rowids), Ok)
             };
-            let arrays = columns.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
+            let arrays = fields.iter().zip(columns).map(finish).collect::<Result<_>>()?;
             visit(&rowids, RecordBatch::try_new(Field::arrow_schema(fields), arrays)?)?;
         }
     }

@@ -35,10 +35,8 @@ pub(super) fn describe(
         info.not_null.extend(not_null.then(|| name.clone()));
         columns.push(Declared { name, sql_type });
     }
-    match catalog.record(name).map(serde_json::from_str::<Record>).transpose() {
-        Ok(record) => info.record = record,
-        Err(cause) => info.notices.push(unreadable_record(cause)),
-    }
+    let record = catalog.record(name).map(serde_json::from_str::<Record>);
+    info.record = record.transpose().map_err(unreadable_record)?;
 
     // A primary key that has no index of its own is the rowid.
     let sql = "SELECT name FROM pragma_index_list(?) WHERE origin = 'pk'";

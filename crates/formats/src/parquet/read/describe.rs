@@ -26,10 +26,8 @@ pub(super) fn describe(
     loss: Loss,
 ) -> Result<(LayerInfo, Vec<Column>)> {
     let mut info = LayerInfo::default();
-    match footer_value(footer, RECORD_KEY).map(serde_json::from_str::<Record>).transpose() {
-        Ok(record) => info.record = record,
-        Err(cause) => info.notices.push(unreadable_record(cause)),
-    }
+    let record = footer_value(footer, RECORD_KEY).map(serde_json::from_str::<Record>);
+    info.record = record.transpose().map_err(unreadable_record)?;
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     info.name = info.record.as_ref().map_or_else(stem, |record| record.table.clone());
 

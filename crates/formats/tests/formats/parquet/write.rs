@@ -31,6 +31,7 @@ fn write(rows: &MemoryRows, loss: Loss) -> Result<Sample> {
         key_kind: KeyKind::Natural,
         origin: None,
         redefinition: None,
+        writing: None,
     };
     let options =
         WriteOptions { moment: jiff::Timestamp::UNIX_EPOCH, overwrite: false, loss, xy: None };

@@ -1,0 +1,132 @@
+//! What the database remembers of the exports that have come back, so that a file which comes back
+//! again does not bring the same edits twice.
+//!
+//! A receipt is a catalog entry that is stored in the same transaction as the state that took the
+//! edits. It is deleted when the state that was exported is pruned.
+
+use geostrata_model::{Error, ErrorKind, Result, StateId, TableId, Token};
+use serde::{Deserialize, Serialize};
+
+use crate::packed::{pack, unpack};
+use crate::store::catalog::Tx;
+use crate::{Draft, Snapshot};
+
+/// The kind of the entries that hold an [`Undoing`].
+const UNDONE: &str = "undone";
+
+/// The record of one return of an export.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    /// The state that took its edits, or that had them already.
+    pub state: StateId,
+    /// Whether the version has that state's changes. It has not if they went to another version
+    /// and have not been posted, or if a revert or a restore has taken them back.
+    pub in_effect: bool,
+    /// What was stored.
+    pub content: Vec<u8>,
+}
+
+/// The states that a revert or a restore takes back, and with them their receipts.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Undoing {
+    pub first: StateId,
+    pub last: StateId,
+    /// The only table that it concerns.
+    pub table: Option<TableId>,
+}
+
+/// The kind of the entries that hold the receipts for the exports of one state.
+pub(crate) fn kind(exported: StateId) -> String {
+    format!("receipts-{exported}")
+}
+
+/// The state whose id ends an entry's name.
+fn state_in(name: &str) -> Option<StateId> {
+    name.rsplit(' ').next()?.parse().ok().map(StateId)
+}
+
+/// What the names of the receipts for one table of an export start with.
+fn subject(export: Token, table: TableId) -> String {
+    format!("{export} {} ", serde_json::json!(table))
+}
+
+impl Draft {
+    /// Has the commit store a receipt for a table of an export of the state `exported`.
+    pub fn add_receipt(
+        &mut self,
+        exported: StateId,
+        (export, table): (Token, TableId),
+        content: &[u8],
+    ) {
+        // Several receipts can name one state, when their edits changed nothing.
+        let name =
+            format!("{}{}", subject(export, table), Token(self.base.store.environment.random()));
+        self.set_entry_of_state(&kind(exported), &name, &pack(content));
+    }
+
+    /// Has the commit note which states it takes back.
+    pub(crate) fn note_undoing(&mut self, undoing: &Undoing) {
+        let json = serde_json::json!(undoing).to_string();
+        self.set_entry_of_state(UNDONE, &json, "");
+    }
+
+    /// The receipts for a table of an export of the state `exported`, oldest first.
+    pub fn receipts(
+        &self,
+        exported: StateId,
+        (export, table): (Token, TableId),
+    ) -> Result<Vec<Receipt>> {
+        let damaged = || Error::new(ErrorKind::Damaged, "the receipt of a file cannot be read");
+        self.base.store.catalog.read(|tx| {
+            let mut entries = tx.entries(&kind(exported))?;
+            entries.retain(|(name, _)| name.starts_with(&subject(export, table)));
+            let undoings = if entries.is_empty() { Vec::new() } else { undoings(tx, table)? };
+            let mut receipts = Vec::new();
+            for (name, packed) in entries {
+                let state = state_in(&name).ok_or_else(damaged)?;
+                receipts.push(Receipt {
+                    state,
+                    in_effect: self.base.has_changes_of(tx, state, &undoings)?,
+                    content: unpack(&packed, usize::MAX).ok_or_else(damaged)?,
+                });
+            }
+            receipts.sort_by_key(|receipt| receipt.state);
+            Ok(receipts)
+        })
+    }
+}
+
+/// The states that have taken back changes to a table, each with what it took back.
+fn undoings(tx: &Tx<'_>, table: TableId) -> Result<Vec<(StateId, Undoing)>> {
+    let parse = |(name, _): (String, String)| {
+        let undoing: Undoing = serde_json::from_str(name.rsplit_once(' ')?.0).ok()?;
+        state_in(&name)
+            .filter(|_| undoing.table.is_none_or(|only| only == table))
+            .zip(Some(undoing))
+    };
+    Ok(tx.entries(UNDONE)?.into_iter().filter_map(parse).collect())
+}
+
+impl Snapshot {
+    /// Whether a state's changes have reached this one, directly or by posts, and have not been
+    /// taken back.
+    fn has_changes_of(
+        &self,
+        tx: &Tx<'_>,
+        state: StateId,
+        undoings: &[(StateId, Undoing)],
+    ) -> Result<bool> {
+        let mut reached = false;
+        for carrier in tx.with_posts(state)? {
+            let shown = self.visible(tx.state(carrier)?.version);
+            reached |= shown.is_some_and(|own| carrier <= own.upto);
+            for (by, Undoing { first, last, .. }) in undoings {
+                let covers_it = (*first..=*last).contains(&carrier) && *by > *last;
+                if covers_it && self.has_changes_of(tx, *by, undoings)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(reached)
+    }
+}

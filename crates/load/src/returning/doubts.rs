@@ -1,0 +1,134 @@
+//! Differences that may be no edits. Each stops the file until the user has confirmed it.
+
+use std::collections::HashMap;
+
+use geostrata_core::key_text;
+use geostrata_model::convert::quote;
+use geostrata_model::{Error, KeyKind, Result, Type, Value};
+
+use super::pairing::{Contents, Evidence};
+use super::reading::Reading;
+use super::{EditedRow, Edits, Rounding, Source};
+use crate::Guard;
+
+fn respelled(old: &Value, new: &Value) -> Error {
+    let [old, new] = [old, new].map(|value| quote(&value.to_string()));
+    Error::refused(format!("{old} has become {new}, as if a spreadsheet had taken it for a number"))
+        .with_hint(
+            "open the file with that column as text; or if it is meant, import it with --force",
+        )
+}
+
+/// Refuses each cell of a row that a spreadsheet may have changed unasked.
+pub(super) fn respelled_cells(
+    edits: &mut Edits<'_>,
+    (row, written): (&EditedRow, &[Value]),
+    rounding: Rounding,
+    guard: Guard,
+) {
+    let table = edits.table.clone();
+    for (index, new) in row.cells.iter().filter(|_| guard == Guard::Stop) {
+        let Some((column, old)) = table.columns.get(*index).zip(written.get(*index)) else {
+            continue;
+        };
+        if rounding.may_have_respelled(old, new, column.ty) {
+            edits.refuse(respelled(old, new).in_column(&column.name), Some(row.number));
+        }
+    }
+}
+
+/// Refuses each new row whose key is what a spreadsheet makes of a deleted row's.
+pub(super) fn respelled_keys(edits: &mut Edits<'_>, rounding: Rounding, guard: Guard) {
+    if rounding != Rounding::Spreadsheet || guard == Guard::Confirmed {
+        return;
+    }
+    // Six digits are all that is left of a long number.
+    let as_numbers = |key: &[Value]| {
+        let number =
+            |value: &Value| Some(format!("{:.5e}", value.to_string().parse::<f64>().ok()?));
+        Vec::from_iter(key.iter().map(|value| number(value).unwrap_or_else(|| value.to_string())))
+    };
+    let deleted =
+        HashMap::<_, _>::from_iter(edits.list.deleted.iter().map(|key| (as_numbers(key), key)));
+    let mut found = Vec::new();
+    for row in edits.list.rows.iter().filter(|row| row.origin.is_none()) {
+        let Some(old) = deleted.get(&as_numbers(&row.key)) else { continue };
+        for ((old, new), name) in old.iter().zip(&row.key).zip(edits.table.key_names()) {
+            if old != new && rounding.may_have_respelled(old, new, Type::Text) {
+                found.push((respelled(old, new).in_column(&name), row.number));
+            }
+        }
+    }
+    found.into_iter().for_each(|(error, number)| edits.refuse(error, Some(number)));
+}
+
+/// A partial export of format 1 does not say which rows it has. An edited row whose id is above
+/// all the others may therefore be a new one, which has taken the id of a row that stayed behind.
+pub(super) fn unlisted_ids(
+    edits: &Edits<'_>,
+    highest_unedited: Option<i64>,
+    guard: Guard,
+) -> Result<()> {
+    let is_doubtful =
+        |row: &&EditedRow| row.origin.is_some() && row.id_in_file() > highest_unedited;
+    match edits.rows().iter().find(is_doubtful) {
+        Some(row) if edits.table.key_kind == KeyKind::Surrogate && guard == Guard::Stop => {
+            let error = Error::refused(
+                "the file does not say which rows went out, so this may be a new row with another one's id",
+            );
+            let hint = "import it with the --where that it was exported with; or with --force, if no row was added";
+            Err(edits.locate(error.at_key(key_text(&row.key)).with_hint(hint), row))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The error for a row that would overwrite one outside the part that the file stands for.
+pub(super) fn outside(key: &[Value]) -> Error {
+    Error::refused("a row outside the part that the file stands for has this key, and other values")
+        .at_key(key_text(key))
+        .with_hint("if it is a new row, give it another key; if it is that row, add --force")
+}
+
+/// Makes one row of each deleted row and new row that are evidently the same. Where they only may
+/// be, and taking them for two would lose cells or references, it stops.
+pub(super) fn pair_rows(
+    edits: &mut Edits<'_>,
+    contents: &Contents,
+    source: &Source<'_>,
+    reading: &Reading<'_>,
+    guard: Guard,
+) -> Result<()> {
+    let table = &source.table;
+    let is_surrogate = table.key_kind == KeyKind::Surrogate;
+    let has_only_content = is_surrogate && !(source.is_export && reading.has_key);
+    let doubtful = contents.pair(edits, |evidence| has_only_content || evidence == Evidence::Place);
+
+    let schema = source.base.schema();
+    let mut parents = schema.tables.iter().flat_map(|child| schema.references_from(child));
+    let mut columns = table.columns.iter().zip(&reading.columns.in_file);
+    let has_more_than_the_file = parents.any(|(parent, _)| parent.is(table))
+        || columns.any(|(column, field)| field.is_none() && !table.key.contains(&column.id));
+    if has_more_than_the_file && source.is_export && guard == Guard::Stop {
+        let has_both =
+            !edits.list.deleted.is_empty() && edits.rows().iter().any(|row| row.origin.is_none());
+        if !reading.has_key && has_both {
+            return Err(Error::refused(
+                "the file has no key, so an edited row cannot be told from one that was deleted and one that was added",
+            )
+            .with_hint("export again, which writes the key, and edit that file; or add --force to replace those rows"));
+        }
+        for (place, key) in doubtful {
+            let error = Error::refused(format!(
+                "it has the values of row {}, which the file lacks, so it may be that row under another key",
+                key_text(&key)
+            ));
+            let hint = "put the old key back, and change it in the database; or if they are two rows, import it with --force";
+            edits.refuse(error.with_hint(hint), Some(edits.list.rows[place].number));
+        }
+    }
+    let is_only_recognized =
+        |row: &EditedRow| row.origin.is_some() && row.cells.is_empty() && row.key == [Value::Null];
+    edits.list.rows.retain(|row| !(is_surrogate && is_only_recognized(row)));
+    Ok(())
+}

@@ -1,0 +1,251 @@
+//! Finding the edits of a file that has no journal, by comparing every row with what went out.
+
+use std::path::Path;
+
+use arrow::array::{Array, RecordBatch};
+use geostrata_core::{Comparison, Database, Filter, Likeness, TableView, key_text};
+use geostrata_formats::Layer;
+use geostrata_model::rows::in_order;
+use geostrata_model::{Crs, Error, ErrorKind, KeyKind, Result, Rows, Token, Value};
+
+use super::pairing::{Content, Contents};
+use super::reading::Reading;
+use super::{Edits, Lacking, Rounding, Source, confirm_deletes, doubts};
+use crate::{Guard, Loss, Progress};
+
+/// What the user has said of a file.
+pub(crate) struct Finder<'a> {
+    pub db: &'a Database,
+    pub file: &'a Path,
+    /// The columns to leave out.
+    pub ignored: &'a [String],
+    /// What its coordinates are in if it does not say, and else what to reproject them into.
+    pub crs: Option<&'a Crs>,
+    pub guard: Guard,
+    pub lacking: Lacking,
+    pub loss: Loss,
+    pub progress: &'a dyn Progress,
+}
+
+/// A row of the file that may have been edited.
+struct Suspect {
+    /// Its index in the file, or at first in its part of the file.
+    number: u64,
+    /// A value for each of the table's columns, and then for each added one.
+    given: Vec<Value>,
+    /// What went out under the same key.
+    written: Option<Vec<Value>>,
+}
+
+/// What comparing the rows of a file, or of a part of it, has found.
+#[derive(Default)]
+struct Compared {
+    rows: u64,
+    suspects: Vec<Suspect>,
+    /// The highest surrogate id of a row that is exactly as it went out.
+    highest_unedited: Option<i64>,
+}
+
+impl Finder<'_> {
+    /// The edits of a layer, which stands for the rows of `source`.
+    pub fn find<'l>(&self, source: &Source<'_>, layer: &'l dyn Layer) -> Result<Edits<'l>> {
+        let edits = self.find_unlocated(source, layer);
+        edits.map_err(|error| error.in_file(self.file).in_table(&source.name))
+    }
+
+    fn find_unlocated<'l>(&self, source: &Source<'_>, layer: &'l dyn Layer) -> Result<Edits<'l>> {
+        let written = source.write_again(self.db, self.file, self.progress)?;
+        let written = written.as_ref().map(|written| written.layer.as_ref());
+        let reading = Reading::new(self, source, layer, written)?;
+        let (went_out, extent) = match written {
+            Some(written) => (reading.stage(&source.base, written)?, None),
+            None => (source.view(&source.base)?, source.extent),
+        };
+        let columns = reading.compared_in(went_out.table())?;
+        let comparison = went_out.comparison(&columns, extent);
+        let compared = self.compare(&reading, &comparison).map_err(|error| {
+            reading.input.locate(error.in_table(&source.table.name), &source.table, self.file)
+        })?;
+        let (expected, deleted) = match source.knows_rows() {
+            true => comparison.missing()?,
+            false => Default::default(),
+        };
+
+        let export = source.origin().filter(|_| source.is_export);
+        let export = export.map(|origin| origin.export.unwrap_or(Token(0)));
+        let mut edits = Edits::new(
+            (&source.base, &source.table),
+            (self.file.to_owned(), export),
+            &reading.columns,
+            |row| layer.position(row),
+        );
+        edits.name.clone_from(&source.name);
+        let mut contents = Contents::default();
+        (contents.deleted, edits.list.deleted) = reading.contents_of(&went_out, deleted)?;
+        let rounding = Rounding::of(&source.extension(self.file));
+        let suspects = self.with_rows_outside(source, &reading, compared.suspects, &mut edits)?;
+        for (Suspect { number, given, written }, id) in suspects {
+            let content = reading.content(&given);
+            let Some(mut row) = edits.compare(number, given, written.as_deref(), rounding) else {
+                continue;
+            };
+            if let Some(written) = written {
+                contents.replaced.insert(reading.content(&written));
+                doubts::respelled_cells(&mut edits, (&row, &written), rounding, self.guard);
+            }
+            row.id = id;
+            contents.given.push(content);
+            edits.add(row);
+        }
+
+        doubts::respelled_keys(&mut edits, rounding, self.guard);
+        if !source.knows_rows() {
+            doubts::unlisted_ids(&edits, compared.highest_unedited, self.guard)?;
+        }
+        if source.is_export && reading.has_key {
+            contents.require_ids_kept(&edits, compared.rows as usize, self.guard)?;
+        }
+        doubts::pair_rows(&mut edits, &contents, source, &reading, self.guard)?;
+        confirm_deletes(edits.list.deleted.len(), expected, self.guard)?;
+        reading.convert(&mut edits)?;
+        Ok(edits)
+    }
+
+    /// Compares the parts of the file on all cores.
+    fn compare(&self, reading: &Reading<'_>, comparison: &Comparison<'_>) -> Result<Compared> {
+        let rows = reading.input.rows()?;
+        self.progress.start(&reading.table.name, rows.estimated_rows());
+        let compare_part = |part| {
+            let mut found = Compared::default();
+            for batch in rows.read(part)? {
+                let batch = batch?;
+                found.add_batch(reading, comparison, &batch)?;
+                self.progress.advance(batch.num_rows() as u64);
+            }
+            Ok(found)
+        };
+        let mut all = Compared::default();
+        in_order(rows.parts(), compare_part, |part: Compared| {
+            let in_file = |row: Suspect| Suspect { number: all.rows + row.number, ..row };
+            all.suspects.extend(Vec::from_iter(part.suspects.into_iter().map(in_file)));
+            all.rows += part.rows;
+            all.highest_unedited = all.highest_unedited.max(part.highest_unedited);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// Settles the rows of a file that is no export of this table, where the part that it stands
+    /// for lacks their key. Each row comes with the id that it keeps, if it is new and that is free.
+    fn with_rows_outside(
+        &self,
+        source: &Source<'_>,
+        reading: &Reading<'_>,
+        suspects: Vec<Suspect>,
+        edits: &mut Edits<'_>,
+    ) -> Result<Vec<(Suspect, Option<i64>)>> {
+        if source.is_export {
+            return Ok(suspects.into_iter().map(|row| (row, None)).collect());
+        }
+        let table = &source.table;
+        let whole: TableView = source.base.table(&table.name)?;
+        let key_of = |row: &Suspect| {
+            Some(table.key_of(&row.given)).filter(|key| !key.contains(&Value::Null))
+        };
+        let absent = suspects.iter().filter(|row| row.written.is_none()).filter_map(key_of);
+        let filter = Filter { keys: Some(absent.collect()), ..Filter::default() };
+        let by_key = |row: Vec<Value>| (key_text(&table.key_of(&row)), reading.only_given(row));
+        let outside = std::collections::HashMap::<_, _>::from_iter(
+            whole.scan(&filter)?.values()?.into_iter().map(by_key),
+        );
+        let shape = table.geometry().map(|column| table.index_of(column.id));
+        let mut settled = Vec::new();
+        for mut row in suspects {
+            let key = key_of(&row).filter(|_| row.written.is_none());
+            let mut id = None;
+            match key.as_ref().map(|key| (key, outside.get(&key_text(key)))) {
+                None => {}
+                Some((key, None)) => {
+                    if let (KeyKind::Surrogate, [Value::Integer(free)]) = (table.key_kind, &key[..])
+                    {
+                        id = Some(*free);
+                    }
+                }
+                Some((key, Some(stored))) => {
+                    let is_in_place = shape.is_some_and(|shape| {
+                        stored[shape] != Value::Null && stored[shape] == row.given[shape]
+                    });
+                    // An editor numbers a new feature with no regard to the rows that it lacks.
+                    let may_be_it = is_in_place
+                        || table.key_kind == KeyKind::Natural
+                        || source.record.is_some();
+                    if row.given.starts_with(stored) || may_be_it && self.guard == Guard::Confirmed
+                    {
+                        row.written = Some(stored.clone());
+                    } else if may_be_it {
+                        edits.refuse(doubts::outside(key), Some(row.number));
+                        continue;
+                    }
+                }
+            }
+            settled.push((row, id));
+        }
+        Ok(settled)
+    }
+}
+
+impl Compared {
+    fn add_batch(
+        &mut self,
+        reading: &Reading<'_>,
+        comparison: &Comparison<'_>,
+        batch: &RecordBatch,
+    ) -> Result<()> {
+        let (likeness, stored) = match reading.has_key {
+            true => comparison.compare(batch)?,
+            false => (vec![Likeness::Absent; batch.num_rows()], Vec::new()),
+        };
+        let added = &batch.columns()[reading.compared_count()..];
+        for (row, likeness) in likeness.into_iter().enumerate() {
+            let given = || reading.row(batch.columns(), row);
+            match likeness {
+                Likeness::Same if added.iter().all(|array| array.is_null(row)) => {
+                    self.highest_unedited = self.highest_unedited.max(reading.id(batch, row));
+                }
+                Likeness::Repeated => {
+                    let error = Error::new(ErrorKind::DuplicateKey, "two rows have this key");
+                    return Err(error.at_key(key_text(&reading.table.key_of(&given()))));
+                }
+                _ => self.suspects.push(Suspect {
+                    number: self.rows + row as u64,
+                    given: given(),
+                    written: (likeness != Likeness::Absent).then(|| reading.row(&stored, row)),
+                }),
+            }
+        }
+        self.rows += batch.num_rows() as u64;
+        Ok(())
+    }
+}
+
+impl Reading<'_> {
+    /// The contents of the rows of `went_out` that have some keys, with those keys in the same order.
+    fn contents_of(
+        &self,
+        went_out: &TableView,
+        keys: Vec<Vec<Value>>,
+    ) -> Result<(Vec<Content>, Vec<Vec<Value>>)> {
+        let names = self.compared_in(went_out.table())?.into_iter().map(|column| column.field.name);
+        let mut names = Vec::from_iter(names);
+        if !self.has_key {
+            names.extend(self.table.key_names());
+        }
+        let filter = Filter { keys: Some(keys), columns: Some(names), ..Filter::default() };
+        let describe = |mut cells: Vec<Value>| {
+            let unwritten_key = cells.split_off(self.compared_count());
+            let row = self.spread(cells);
+            (self.content(&row), if self.has_key { self.table.key_of(&row) } else { unwritten_key })
+        };
+        Ok(went_out.scan(&filter)?.values()?.into_iter().map(describe).unzip())
+    }
+}

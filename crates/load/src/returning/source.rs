@@ -1,0 +1,112 @@
+//! Finding the rows that a file stands for, from its record or from what the user says.
+
+use std::sync::Arc;
+
+use geostrata_core::{Database, Sight, Snapshot, TableView};
+use geostrata_formats::{Layer, Record};
+use geostrata_model::{Extent, Origin, Result, Table};
+
+/// What a layer records of where it came from.
+pub(crate) fn origin_of(layer: &dyn Layer) -> Option<&Origin> {
+    layer.info().record.as_ref()?.origin.as_ref()
+}
+
+/// The table that a layer goes to: the one that is `named`, else the one that it was exported from
+/// under its present name, else the one of the layer's name.
+pub(crate) fn table_name(head: &Snapshot, layer: &dyn Layer, named: Option<&str>) -> String {
+    let info = layer.info();
+    let has_its_own_name = info.record.as_ref().is_some_and(|record| record.table == info.name);
+    let exported = origin_of(layer).and_then(|origin| head.schema().by_id(origin.table));
+    let exported = exported.filter(|_| has_its_own_name).map(|table| table.name.as_str());
+    named.or(exported).unwrap_or(&info.name).to_owned()
+}
+
+/// The rows that a layer stands for.
+pub(crate) struct Source<'a> {
+    /// The state that it was made from, and its table there.
+    pub base: Snapshot,
+    pub table: Arc<Table>,
+    /// The table's name in the version that the layer goes to.
+    pub name: String,
+    /// The layer's record, if that is believed. It may be of another database or table, and then
+    /// it only says which rows and columns the layer has.
+    pub record: Option<&'a Record>,
+    /// Whether the layer is an export of this very table.
+    pub is_export: bool,
+    pub extent: Option<Extent>,
+    /// The condition that the user has named.
+    pub sight: Option<Arc<dyn Sight>>,
+}
+
+impl<'a> Source<'a> {
+    /// The source of a layer that was exported from the table `name` of `head`; none for any other
+    /// layer. `base` takes the place of the state that it records.
+    pub fn of_export(
+        db: &Database,
+        (head, name): (&Snapshot, &str),
+        layer: &'a dyn Layer,
+        base: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let Some((origin, now)) = origin_of(layer).zip(head.schema().find(name)) else {
+            return Ok(None);
+        };
+        // Widening a key gives the table another id.
+        let widened_since = || {
+            let then = db.origin(origin).ok().flatten();
+            then.is_some_and(|then| {
+                then.schema().across_widening(now).is_some_and(|old| old.answers_to(origin.table))
+            })
+        };
+        if origin.database != db.token()? || !(now.answers_to(origin.table) || widened_since()) {
+            return Ok(None);
+        }
+        let base = match base {
+            Some(reference) => db.snapshot(reference)?,
+            None => db.follower_position(origin.state, origin.token).map_err(|error| {
+                error.with_hint(
+                    "`strata import --base REF` takes all that differs from that state as edits, \
+                    and `--whole` makes the table equal to the file",
+                )
+            })?,
+        };
+        let record = layer.info().record.as_ref();
+        Ok(Self::of_part(base, now, record).map(|source| Self { is_export: true, ..source }))
+    }
+
+    /// The source of a layer that is the whole truth about a part of the table `now`, as of `base`;
+    /// none if `base` lacks that table.
+    pub fn of_part(base: Snapshot, now: &Table, record: Option<&'a Record>) -> Option<Self> {
+        let table = base.schema().across_widening(now)?.clone();
+        let extent = record.and_then(|record| record.origin.as_ref()?.extent);
+        let extent = extent.filter(|_| table.geometry().is_some());
+        let name = now.name.clone();
+        Some(Self { base, table, name, record, is_export: false, extent, sight: None })
+    }
+
+    pub fn origin(&self) -> Option<&'a Origin> {
+        self.record?.origin.as_ref()
+    }
+
+    /// Whether the layer stands for every row of the table.
+    pub fn has_every_row(&self) -> bool {
+        self.extent.is_none() && self.sight.is_none() && !self.origin().is_some_and(|it| it.partial)
+    }
+
+    /// Whether it is known which rows went out. A partial export of format 1 does not say.
+    pub fn knows_rows(&self) -> bool {
+        self.sight.is_some() || self.origin().is_none_or(|it| !it.partial || it.keys.is_some())
+    }
+
+    /// The table in `at`, which is the base with perhaps wider columns, less the rows that did not
+    /// go out. The [extent](Self::extent) is still to be applied.
+    pub fn view(&self, at: &Snapshot) -> Result<TableView> {
+        let view = match &self.sight {
+            Some(sight) => at.through(sight.clone())?.table(&self.table.name)?,
+            None => at.table(&self.table.name)?,
+        };
+        match self.origin().and_then(|origin| origin.keys.as_ref()) {
+            Some(keys) => view.among(keys),
+            None => Ok(view),
+        }
+    }
+}
