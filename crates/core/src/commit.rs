@@ -53,7 +53,7 @@ impl Outcome {
         };
         (!moved.is_empty()).then(|| {
             format!(
-                "renumbered {rows} in {version}, as the id was taken: {}{rest}",
+                "gave {rows} another id in {version}, as the id was taken: {}{rest}",
                 named.join(", ")
             )
         })

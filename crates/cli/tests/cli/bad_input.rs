@@ -164,7 +164,7 @@ fn what_looks_like_the_wrong_file_needs_confirming() {
     assert_snapshot!(refused(&sandbox, &["import few.csv --table t", "import narrow.csv --table t"]), @r"
     $ strata import few.csv --table t
     ! error: few.csv, table t: the file would delete 199 of 200 rows
-    ! hint: if it is the right file, add --force; to change only some rows, use `strata apply`
+    ! hint: if it is the right file, add --force; if it has only a part of the table, name that with --bbox or --where
     [exit 1]
     $ strata import narrow.csv --table t
     ! error: narrow.csv, table t: the file lacks column name, which would be dropped

@@ -224,8 +224,9 @@ fn a_recorded_type_gives_way_to_values_that_no_longer_fit() {
     let file = export(&table(&[("a", Type::Int16, &["7"])]), Loss::Refuse).unwrap();
     assert_eq!(edited(&file, "<v>7</v>", "<v>8</v>").show(), "a:int16 / <8>");
     assert_eq!(edited(&file, "<v>7</v>", "<v>7.5</v>").show(), "a:number / <7.5>");
-    let unreadable = edited(&file, "key_kind", "kind").open();
-    assert!(unreadable.info().notices[0].starts_with("ignored Geostrata's record"));
+    let damaged = edited(&file, "key_kind", "kind");
+    let error = geostrata_formats::open(&damaged.path, &ReadOptions::default()).err().unwrap();
+    assert!(error.message().contains("record of the export is damaged"), "{error}");
 }
 
 #[test]

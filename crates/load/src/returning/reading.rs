@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use geostrata_core::{Expect, NewTable, Snapshot, TableView, Workspace, key_text};
+use geostrata_core::{Expect, Filter, NewTable, Snapshot, TableView, Workspace, key_text};
 use geostrata_formats::Layer;
 use geostrata_formats::reproject::Projection;
+use geostrata_model::geometry::{Kind, Shape, respelled};
 use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type, Value};
 
 use super::changes::no_such_row;
@@ -233,7 +234,17 @@ impl<'a> Reading<'a> {
             let way_back = compared.moved.as_ref().zip(column.crs());
             let way_back = way_back.map(|((from, loss), to)| Projection::new(from, to, *loss));
             let way_back = way_back.transpose().map_err(|error| error.in_column(&column.name))?;
+            let usual = match self.is_rewritten && ty == Type::Geometry {
+                true => usual_kind(&edits.base.table(&self.table.name)?, column)?,
+                false => None,
+            };
             for (number, cell) in edited {
+                // A Shapefile makes a single line of a multi one, and a File Geodatabase the reverse.
+                if let (Some(kind), Value::Geometry(wkb)) = (usual, &mut *cell)
+                    && let Some(as_usual) = respelled(wkb, kind)
+                {
+                    *wkb = as_usual;
+                }
                 let typed = if field.ty == ty { Ok(()) } else { retype(cell, ty) };
                 if let Err(error) = typed.and_then(|()| reproject(cell, way_back.as_ref())) {
                     *cell = Value::Null;
@@ -318,6 +329,18 @@ fn coordinates(
         _ => (recorded.clone(), Loss::Accept),
     };
     Ok((!from.is_equivalent(stored)).then_some((from, loss)))
+}
+
+/// The kind of a column's geometries, if the first of them are all of one.
+fn usual_kind(view: &TableView, column: &Column) -> Result<Option<Kind>> {
+    const SAMPLE: usize = 1000;
+    let filter = Filter { columns: Some(vec![column.name.clone()]), ..Filter::default() };
+    let kind = |cell: Value| match cell {
+        Value::Geometry(wkb) => Some(Shape::parse(&wkb).ok()?.ty().kind),
+        _ => None,
+    };
+    let mut kinds = view.scan(&filter)?.first(SAMPLE)?.into_iter().flatten().filter_map(kind);
+    Ok(kinds.next().filter(|first| kinds.all(|other| other == *first)))
 }
 
 fn retype(cell: &mut Value, ty: Type) -> Result<()> {

@@ -284,6 +284,7 @@ fn the_outcome_tells_the_submitters_faults_from_other_failures() {
 fn a_files_batch_numbers_are_not_data() {
     let site = plain();
     site.stamped("default");
+    std::fs::remove_file(site.path("out.csv.strata")).unwrap();
     committed(
         site.load(&["out.csv"], &LoadOptions { table: Some("wells".into()), ..under(UpdateOnly) }),
     );
