@@ -15,6 +15,7 @@ pub use cast::{convert, convert_or_null};
 pub use format::{Formatter, write_float};
 pub(crate) use format::{write_geometry, write_hex};
 pub use infer::{Inference, infer};
+pub use parse::without_offset;
 pub use size::{MAX_RECORD_BYTES, MAX_VALUE_BYTES, too_large};
 
 use crate::Error;

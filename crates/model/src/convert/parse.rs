@@ -163,6 +163,26 @@ pub(super) fn instant(text: &str) -> Option<i64> {
     }
 }
 
+/// A date and time without its offset from UTC, which leaves the local time as it was typed.
+///
+/// Editors add their own offset to every time that they save. Any other text is only trimmed,
+/// and so is a time marked as UTC: it has been converted, and what was typed is unknown.
+///
+/// ```
+/// use geostrata_model::convert::without_offset;
+///
+/// assert_eq!(without_offset("2026-08-25T16:30:00+02:00"), "2026-08-25T16:30:00");
+/// assert_eq!(without_offset("2026-08-25T14:30:00Z"), "2026-08-25T14:30:00Z");
+/// ```
+pub fn without_offset(text: &str) -> &str {
+    let text = text.trim_ascii();
+    // The signs of a date come before the first colon, and that of an offset after it.
+    match text.rsplit_once(['+', '-']) {
+        Some((local, _)) if local.contains(':') && instant(text).is_some() => local.trim_ascii(),
+        _ => text,
+    }
+}
+
 pub(super) fn time(text: &str) -> Option<i64> {
     let mut rest = Cursor(text.as_bytes());
     rest.time().filter(|_| rest.0.is_empty())

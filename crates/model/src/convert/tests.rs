@@ -53,6 +53,20 @@ fn text_is_read_in_its_common_spellings() {
 }
 
 #[test]
+fn only_a_valid_offset_is_taken_off_a_local_time() {
+    for local in ["2026-08-25T16:30", "2026-12-31 23:59:59.000001", "-000001-01-01T00:00:00"] {
+        for offset in ["", "+02:00", "-0930", " +14", "+00:00", "-04:56:02"] {
+            assert_eq!(without_offset(&format!("{local}{offset}")), local);
+        }
+        for other in ["Z", " UTC", "+25:00", "+", "-05:00 or so"] {
+            let text = format!("{local}{other}");
+            assert_eq!(without_offset(&text), text);
+        }
+    }
+    assert_eq!(without_offset("2026-08-25"), "2026-08-25");
+}
+
+#[test]
 fn text_that_would_be_changed_is_a_misfit() {
     for (ty, texts) in [
         (Empty, &["", "a"][..]),

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, NullBufferBuilder, StringArray};
+use arrow::array::{Array, ArrayRef, BinaryArray, NullBufferBuilder, StringArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::TimestampMicrosecondType;
-use geostrata_model::convert::{Builder, Misfit, convert, quote};
+use geostrata_model::convert::{Builder, Misfit, convert, quote, without_offset};
 use geostrata_model::geometry::{normalize_into, parse_wkt};
 use geostrata_model::{Error, Result, Type, Value};
 use rusqlite::types::ValueRef;
@@ -31,8 +30,8 @@ pub(crate) struct Cells {
 
 enum Collector {
     Values(Builder),
-    /// Dates and times, all taken as UTC unless they name a zone; and room to add that zone.
-    Moments(Builder, String),
+    /// Instants, which are in UTC unless they name a zone; and room to add that zone.
+    Instants(Builder, String),
     /// Text, checked as UTF-8 all at once, which is much faster than by the value.
     Texts(Slices),
     Shapes(Slices, Encoding),
@@ -44,9 +43,9 @@ impl Cells {
         use Type::*;
         let values = |ty| (Collector::Values(Builder::new(ty, rows)), ty);
         let (collector, read_as) = match (own, wanted) {
-            (Timestamp | Instant, _) => {
-                let read_as = if matches!(wanted, Timestamp | Instant) { wanted } else { own };
-                (Collector::Moments(Builder::new(Instant, rows), String::new()), read_as)
+            (Timestamp | Instant, Timestamp) => values(Timestamp),
+            (Timestamp, Instant) | (Instant, _) => {
+                (Collector::Instants(Builder::new(Instant, rows), String::new()), Instant)
             }
             (Geometry, _) => (Collector::Shapes(Slices::new(rows, 256), encoding), own),
             (Text, Text) => (Collector::Texts(Slices::new(rows, 24)), own),
@@ -62,7 +61,7 @@ impl Cells {
     #[inline]
     pub(crate) fn push(&mut self, value: ValueRef<'_>) -> Result<()> {
         match (&mut self.collector, value) {
-            (Collector::Values(builder) | Collector::Moments(builder, _), ValueRef::Null) => {
+            (Collector::Values(builder) | Collector::Instants(builder, _), ValueRef::Null) => {
                 builder.push_null();
                 Ok(())
             }
@@ -75,12 +74,15 @@ impl Cells {
             (Collector::Shapes(slices, encoding), _) => {
                 push_shape(&mut slices.bytes, *encoding, value).and_then(|()| slices.end(true))
             }
-            (Collector::Moments(builder, scratch), ValueRef::Text(bytes)) => {
-                push_moment(builder, scratch, text(bytes)?)
+            (Collector::Instants(builder, scratch), ValueRef::Text(bytes)) => {
+                push_instant(builder, scratch, text(bytes)?)
             }
-            (Collector::Values(builder) | Collector::Moments(builder, _), _) => match value {
+            (Collector::Values(builder) | Collector::Instants(builder, _), _) => match value {
                 ValueRef::Integer(integer) => builder.push_integer(integer),
                 ValueRef::Real(float) => builder.push_float(float),
+                ValueRef::Text(bytes) if builder.ty() == Type::Timestamp => {
+                    push_local_time(builder, text(bytes)?)
+                }
                 ValueRef::Text(bytes) => builder.push_text(text(bytes)?),
                 ValueRef::Blob(bytes) if matches!(builder.ty(), Type::Binary | Type::Geometry) => {
                     builder.push_bytes(bytes)
@@ -93,10 +95,8 @@ impl Cells {
     pub(crate) fn finish(self) -> Result<ArrayRef, Misfit> {
         let (read_as, wanted) = self.types;
         let array: ArrayRef = match self.collector {
-            Collector::Values(mut builder) => builder.finish(),
-            Collector::Moments(mut builder, _) => {
-                let instants = builder.finish().as_primitive::<TimestampMicrosecondType>().clone();
-                Arc::new(instants.with_data_type(read_as.arrow()))
+            Collector::Values(mut builder) | Collector::Instants(mut builder, _) => {
+                builder.finish()
             }
             Collector::Texts(slices) => {
                 let bytes = slices.finish();
@@ -134,7 +134,23 @@ pub(crate) fn has_zone(moment: &[u8]) -> bool {
     moment.iter().skip_while(|&&byte| byte != b':').any(|byte| b"ZzU+-".contains(byte))
 }
 
-fn push_moment(instants: &mut Builder, scratch: &mut String, text: &str) -> Result<()> {
+/// Adds the time that was typed. QGIS converts what it saves in a `DATETIME` column to UTC, and
+/// does not say from which zone, so a time in UTC is refused.
+fn push_local_time(timestamps: &mut Builder, text: &str) -> Result<()> {
+    let local = without_offset(text);
+    timestamps.push_text(local).map_err(|error| {
+        if !local.ends_with('Z') {
+            return error;
+        }
+        Error::invalid(format!("{} is in UTC, but the column holds local times", quote(local)))
+            .with_hint(
+                "write the local time without Z; if QGIS has converted it to UTC, SQLite's \
+                 datetime(COLUMN, 'localtime') converts it back on the same computer",
+            )
+    })
+}
+
+fn push_instant(instants: &mut Builder, scratch: &mut String, text: &str) -> Result<()> {
     let text = text.trim_ascii();
     if text.is_empty() || has_zone(text.as_bytes()) {
         return instants.push_text(text);

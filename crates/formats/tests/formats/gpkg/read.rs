@@ -88,6 +88,24 @@ fn a_stray_value_names_its_row_and_column() {
 }
 
 #[test]
+fn a_local_time_is_read_as_it_was_typed_and_one_converted_to_utc_is_refused() {
+    let (_folder, path) = database(
+        "CREATE TABLE t (typed DATETIME, converted DATETIME);
+        INSERT INTO t VALUES
+            ('2021-04-01 15:00', '2021-04-01T15:00:00'),
+            ('2021-04-01T23:30:00.000-04:00', '2021-04-02T03:30:00Z'),
+            ('2021-04-02', NULL)",
+    );
+    let table = layer(&path, "t");
+    assert_eq!(
+        column(&*table, "typed", Some(Type::Timestamp)).unwrap(),
+        ["2021-04-01T15:00:00", "2021-04-01T23:30:00", "2021-04-02T00:00:00"]
+    );
+    let error = column(&*table, "converted", Some(Type::Timestamp)).unwrap_err();
+    assert!(error.message().contains("is in UTC, but the column holds local times"), "{error}");
+}
+
+#[test]
 fn spellings_of_one_moment_agree() {
     let (_folder, path) = database(
         "CREATE TABLE t (bare datetime, zoned DATETIME, mixed DATETIME, fine DATETIME);
@@ -101,10 +119,6 @@ fn spellings_of_one_moment_agree() {
         assert_eq!(
             column(&*table, name, Some(Type::Instant)).unwrap(),
             ["2021-04-01T15:00:00Z", "2021-04-02T00:00:00Z"]
-        );
-        assert_eq!(
-            column(&*table, name, Some(Type::Timestamp)).unwrap(),
-            ["2021-04-01T15:00:00", "2021-04-02T00:00:00"]
         );
     }
     assert!(
