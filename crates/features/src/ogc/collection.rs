@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use geostrata_core::{Filter, Page, Snapshot, Start, TableView, parse_key};
 use geostrata_model::convert::quote;
 use geostrata_model::{Crs, Error, Extent, Result, StateId, Table, Value};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde_json::{Value as Json, json};
 
 use super::bbox::envelope;
@@ -16,7 +16,7 @@ const RELATIONS: &str = "http://www.opengis.net/def/rel/ogc/1.0";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Text as one segment of a path.
-pub(super) fn segment(text: &str) -> impl std::fmt::Display {
+pub(super) fn segment(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, ESCAPED)
 }
 

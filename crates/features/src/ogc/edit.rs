@@ -7,6 +7,7 @@ use geostrata_core::{Action, Cells, Edited, Page, RowEdit, Which, key_text, pars
 use geostrata_formats::Loss;
 use geostrata_formats::json::{read_geometry, read_value};
 use geostrata_formats::reproject::move_points;
+use geostrata_model::convert::without_offset;
 use geostrata_model::geometry::Shape;
 use geostrata_model::{Column, Error, ErrorKind, KeyKind, Result, Table, Type, Value};
 use serde_json::value::RawValue;
@@ -17,7 +18,7 @@ use super::feature::{Feature, is_null, merged, parse};
 use super::items::etag;
 use super::parameters::Parameters;
 use super::system::System;
-use super::{Query, Service};
+use super::{Client, Query, Service};
 
 const MESSAGE: &str = "Edit features";
 /// How often an edit starts again because someone else has changed its row in the meantime.
@@ -78,7 +79,7 @@ impl Service {
         }
         for (column, json) in given(table, &feature)? {
             if let Some(json) = json.filter(|json| !is_null(json) && !is_surrogate(table, column)) {
-                cells.push((column.name.clone(), value(column, json.get())?));
+                cells.push((column.name.clone(), value(self.client, column, json.get())?));
             }
         }
         if let Some((column, json)) = given_geometry(table, &feature)?.filter(|it| !is_null(it.1)) {
@@ -107,7 +108,7 @@ impl Service {
                     Parameters::new(edit.query, &[]).map(|_| Action::Delete(Which::Key(key)))?
                 }
                 _ => {
-                    let cells = changed_cells(&collection, &key, &row, change, edit)?;
+                    let cells = changed_cells(self.client, &collection, &key, &row, change, edit)?;
                     Action::Update(Which::Key(key), cells)
                 }
             };
@@ -137,8 +138,18 @@ pub(super) fn is_surrogate(table: &Table, column: &Column) -> bool {
     table.key_kind == KeyKind::Surrogate && table.key.contains(&column.id)
 }
 
-fn value(column: &Column, json: &str) -> Result<Value> {
-    read_value(parse(json)?, column.ty).map_err(|error| error.in_column(&column.name))
+/// The value that a property's JSON stands for. A local time may come with the editor's offset.
+fn value(client: Client, column: &Column, json: &str) -> Result<Value> {
+    let ty = column.ty;
+    let from_text = |text: &str| Ok(Value::at(&Value::array(&[text.into()], ty)?, ty, 0));
+    let value = match serde_json::from_str::<String>(json) {
+        Ok(text) if ty == Type::Timestamp => from_text(without_offset(&text)),
+        Ok(text) if client.needs_as_text(ty) => from_text(&text),
+        _ => read_value(parse(json)?, ty).or_else(|error| {
+            client.shorten_number(ty, json).map_or(Err(error), |shorter| from_text(&shorter))
+        }),
+    };
+    value.map_err(|error| error.in_column(&column.name))
 }
 
 /// Each column that is a property, with the value that the feature gives it.
@@ -175,6 +186,7 @@ fn given_geometry<'t, 'f>(
 
 /// The cells in which a replacement or a patch differs from the row as it is served.
 fn changed_cells(
+    client: Client,
     collection: &Collection,
     key: &[Value],
     row: &Page,
@@ -193,7 +205,8 @@ fn changed_cells(
         return Err(Error::invalid("the feature's id is not the one in the address")
             .with_hint("to change a key, change its properties"));
     }
-    let (mut encoder, mut cells) = (Encoder::new(table, &row.batch, system), Cells::new());
+    let mut encoder = Encoder::new(table, &row.batch, system, client);
+    let mut cells = Cells::new();
     for (column, json) in given(table, &feature)? {
         let mut served = String::new();
         encoder.cell(table.index_of(column.id), 0, &mut served)?;
@@ -201,12 +214,13 @@ fn changed_cells(
             None if is_patch || table.key.contains(&column.id) => continue,
             None => Value::Null,
             Some(json) if is_patch && column.ty == Type::Json => {
-                value(column, &merged(&served, json)?)?
+                value(client, column, &merged(&served, json)?)?
             }
-            Some(json) => value(column, json.get())?,
+            Some(json) => value(client, column, json.get())?,
         };
         // As text, NaN is itself and the two zeros differ.
-        if value(column, &served).is_ok_and(|old| format!("{old:?}") == format!("{new:?}")) {
+        if value(client, column, &served).is_ok_and(|old| format!("{old:?}") == format!("{new:?}"))
+        {
             continue;
         }
         match (is_surrogate(table, column), new) {

@@ -6,6 +6,7 @@ use geostrata_formats::Loss;
 use geostrata_formats::json::{Cells, write_geometry, write_string};
 use geostrata_model::{Result, Table, Value};
 
+use super::Client;
 use super::system::System;
 
 /// Writes rows that have every column of their table.
@@ -13,6 +14,7 @@ pub(super) struct Encoder<'a> {
     table: &'a Table,
     batch: &'a RecordBatch,
     system: &'a System,
+    client: Client,
     cells: Vec<Cells<'a>>,
     /// The place of each property, and its name as JSON with the punctuation around it.
     properties: Vec<(usize, String)>,
@@ -23,7 +25,12 @@ pub(super) struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(table: &'a Table, batch: &'a RecordBatch, system: &'a System) -> Self {
+    pub fn new(
+        table: &'a Table,
+        batch: &'a RecordBatch,
+        system: &'a System,
+        client: Client,
+    ) -> Self {
         let geometry = table.geometry().map(|column| table.index_of(column.id));
         let columns = table.columns.iter().zip(batch.columns());
         let cells = columns.map(|(column, array)| Cells::new(array, column.ty)).collect();
@@ -38,7 +45,8 @@ impl<'a> Encoder<'a> {
             [column] if column.ty.is_integer() => Some(table.index_of(column.id)),
             _ => None,
         };
-        Self { table, batch, system, cells, properties, geometry, number, room: Default::default() }
+        let room = Default::default();
+        Self { table, batch, system, client, cells, properties, geometry, number, room }
     }
 
     pub fn id(&self, row: usize) -> String {
@@ -52,14 +60,14 @@ impl<'a> Encoder<'a> {
         out.push_str(r#"{"type":"Feature","id":"#);
         match self.number {
             Some(index) => self.cells[index].write(row, out)?,
-            None => write_string(&self.id(row), out),
+            None => write_string(&self.client.feature_id(&self.id(row)), out),
         }
         out.push_str(r#","geometry":"#);
         self.geometry(row, out)?;
         out.push_str(r#","properties":{"#);
         for (index, label) in &self.properties {
             out.push_str(label);
-            self.cells[*index].write(row, out)?;
+            self.cell(*index, row, out)?;
         }
         out.push('}');
         Ok(())
@@ -67,6 +75,12 @@ impl<'a> Encoder<'a> {
 
     /// Appends the cell of the column at `index`, as a property.
     pub fn cell(&self, index: usize, row: usize, out: &mut String) -> Result<()> {
+        let array = self.batch.column(index);
+        let ty = self.table.columns[index].ty;
+        if self.client.needs_as_text(ty) && array.is_valid(row) {
+            write_string(&Value::at(array, ty, row).to_string(), out);
+            return Ok(());
+        }
         self.cells[index].write(row, out)
     }
 

@@ -102,13 +102,13 @@ impl Service {
             r#"{{"type":"FeatureCollection","numberMatched":{matched},"numberReturned":{rows},"timeStamp":"{now:.0}","links":{},"features":["#,
             json!(links)
         );
-        let mut encoder = Encoder::new(table, &page.batch, system);
+        let mut encoder = Encoder::new(table, &page.batch, system, self.client);
         for row in 0..rows {
             encoder.members(row, &mut json)?;
             json.push_str(if row + 1 < rows { "}," } else { "}" });
         }
         json.push_str("]}");
-        Ok(Features { json, crs: system.uri.clone(), etag: None })
+        Ok(Features { json: self.client.escape(json), crs: system.uri.clone(), etag: None })
     }
 
     /// A collection as this version showed it at a state, or else as it is now.
@@ -153,13 +153,17 @@ impl Service {
     pub fn item(&self, name: &str, id: &str, query: &Query) -> Result<Features> {
         let (collection, given) = (self.open(name)?, Parameters::new(query, &["crs"])?);
         let (system, (_, page)) = (collection.systems.find(given.get("crs"))?, collection.row(id)?);
-        let mut encoder = Encoder::new(collection.table(), &page.batch, system);
+        let mut encoder = Encoder::new(collection.table(), &page.batch, system, self.client);
         let mut json = String::new();
         encoder.members(0, &mut json)?;
         let address = self.address(collection.table());
         let own = format!("{address}/items/{}", segment(&encoder.id(0)));
         let own = link("self", GEOJSON, &with_query(&own, &[&given.without(&[])]));
         json += &format!(r#","links":{}}}"#, json!([own, link("collection", JSON, &address)]));
-        Ok(Features { json, crs: system.uri.clone(), etag: Some(etag(page.stamps[0])) })
+        Ok(Features {
+            json: self.client.escape(json),
+            crs: system.uri.clone(),
+            etag: Some(etag(page.stamps[0])),
+        })
     }
 }

@@ -3,7 +3,7 @@
 //! ```
 //! use geostrata_access::Session;
 //! use geostrata_core::{Database, NewTable};
-//! use geostrata_features::ogc::Service;
+//! use geostrata_features::ogc::{Client, Service};
 //! use geostrata_model::{Field, Type};
 //!
 //! # let folder = tempfile::tempdir()?;
@@ -13,13 +13,20 @@
 //! draft.insert("poles", &[("tag", "P1".into())])?;
 //! draft.commit("Survey the first pole")?;
 //!
-//! let (session, root) = (Session::local(&db), "http://localhost/ogc".to_owned());
-//! let service = Service { session, reference: "default".into(), root, page: 500, filter_depth: 8 };
+//! let service = Service {
+//!     session: Session::local(&db),
+//!     client: Client::Standard,
+//!     reference: "default".into(),
+//!     root: "http://localhost/ogc".into(),
+//!     page: 500,
+//!     filter_depth: 8,
+//! };
 //! assert!(service.items("poles", &[])?.json.contains(r#""id":"P1""#));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod bbox;
+mod client;
 mod collection;
 mod datetime;
 mod draft;
@@ -36,6 +43,7 @@ use geostrata_access::Session;
 use geostrata_model::Result;
 use serde_json::{Value as Json, json};
 
+pub use self::client::Client;
 pub use self::edit::{Change, Edit, Written};
 pub use self::items::Features;
 pub use self::parameters::{Query, require_plain};
@@ -76,6 +84,8 @@ const CLASSES: &[(&str, &[&str])] = &[
 pub struct Service {
     /// Who asks.
     pub session: Session,
+    /// The program that they ask with.
+    pub client: Client,
     /// The version, or a reference to its past, which cannot be edited.
     pub reference: String,
     /// The absolute address of the landing page, without a slash at the end.

@@ -1,7 +1,7 @@
 //! A collection's properties as JSON Schema: all of them, and those that filters can use.
 
 use geostrata_core::{Filter, TableView};
-use geostrata_model::geometry::ShapeType;
+use geostrata_model::geometry::{Shape, ShapeType};
 use geostrata_model::{Column, Constraint, Result, Table, Type, Value};
 use serde_json::{Map, Value as Json, json};
 
@@ -10,8 +10,9 @@ use super::datetime::time_column;
 use super::edit::is_surrogate;
 use super::parameters::is_queryable;
 
-/// How many rows are looked at to tell what a JSON column holds.
-const SAMPLE: usize = 100;
+/// How many features QGIS looks at to tell the geometry type. If none of them has a shape and no
+/// type is declared, it opens the layer without geometry.
+const GEOMETRY_SAMPLE: usize = 10;
 
 /// The schema of a column's values, apart from its constraints. Each may also be null.
 pub(super) fn of_type(column: &Column) -> Json {
@@ -81,12 +82,12 @@ fn property(table: &Table, column: &Column) -> Json {
     schema
 }
 
-/// Whether the first rows of a JSON column hold no other values than objects.
-fn holds_objects(view: &TableView, column: &Column) -> Result<bool> {
+/// Whether one of the first shapes of a column has Z.
+fn starts_with_z(view: &TableView, column: &Column) -> Result<bool> {
     let filter = Filter { columns: Some(vec![column.name.clone()]), ..Filter::default() };
-    Ok(view.scan(&filter)?.first(SAMPLE)?.iter().flatten().all(|value| match value {
-        Value::Text(json) => json.trim_start().starts_with('{'),
-        _ => true,
+    Ok(view.scan(&filter)?.first(GEOMETRY_SAMPLE)?.iter().flatten().any(|value| match value {
+        Value::Geometry(wkb) => Shape::parse(wkb).is_ok_and(|shape| shape.ty().z),
+        _ => false,
     }))
 }
 
@@ -115,10 +116,17 @@ impl Service {
         };
         let mut schema = self.document(table, "schema", |_| true);
         schema["required"] = table.columns.iter().filter(is_required).map(|it| &*it.name).collect();
-        // QGIS shows the values of a property only if it has a single type.
-        for column in table.columns.iter().filter(|column| column.ty == Type::Json) {
-            if holds_objects(&snapshot.table(name)?, column)? {
-                schema["properties"][column.name.as_str()]["type"] = json!("object");
+        for column in &table.columns {
+            let property = &mut schema["properties"][column.name.as_str()];
+            if table.geometry() == Some(column) {
+                if self.client.flattens_declared_geometry()
+                    && starts_with_z(&snapshot.table(name)?, column)?
+                {
+                    property["format"] = json!("geometry-any");
+                }
+            } else if self.client.needs_as_text(column.ty) {
+                property["type"] = json!("string");
+                property.as_object_mut().and_then(|members| members.remove("format"));
             }
         }
         Ok(schema)
@@ -130,6 +138,7 @@ impl Service {
         let table = snapshot.schema().table(name)?;
         // A filter's shapes are moved to the system of the first geometry column only.
         let is_usable = |column: &Column| match column.ty {
+            _ if !self.client.translates_filters() => false,
             Type::Geometry => table.geometry().and_then(|it| it.crs()) == column.crs(),
             _ => is_queryable(column),
         };

@@ -4,10 +4,11 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::{HeaderName, Method, StatusCode, header};
-use axum::response::{AppendHeaders, IntoResponse};
+use axum::middleware::map_response;
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use geostrata_features::ogc::{
-    Change, Edit, Features, GEOJSON, JSON, MERGE_PATCH, OPENAPI, SCHEMA, Service, Written,
+    Change, Client, Edit, Features, GEOJSON, JSON, MERGE_PATCH, OPENAPI, SCHEMA, Service, Written,
     require_plain,
 };
 use geostrata_model::Result;
@@ -31,12 +32,19 @@ pub(crate) fn routes() -> Router<App> {
         .route("/ogc/collections/{table}/items", get(items).post(create).options(items_options))
         // Some clients leave the slashes of an id unescaped.
         .route("/ogc/collections/{table}/items/{*id}", one)
+        .route_layer(map_response(vary_by_client))
+}
+
+/// Tells caches that QGIS gets other answers than other clients.
+async fn vary_by_client(response: Response) -> impl IntoResponse {
+    (AppendHeaders([(header::VARY, "user-agent")]), response)
 }
 
 fn service(call: &Call) -> Service {
     let limits = &call.app.config.limits;
     Service {
         session: call.session.clone(),
+        client: Client::from_user_agent(call.header(header::USER_AGENT).unwrap_or_default()),
         reference: call.reference.clone(),
         root: format!("{}/ogc", call.base),
         page: limits.page,

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a failure in a helper is a failed test")]
 
 mod editing;
+mod qgis;
 mod reading;
 
 use geostrata_access::Role;
@@ -17,6 +18,7 @@ const LAT_LON: &str = "http://www.opengis.net/def/crs/EPSG/0/4326";
 const CRS84: &str = "http://www.opengis.net/def/crs/OGC/1.3/CRS84";
 const POLES: &str = "/ogc/collections/poles/items";
 const SHAPES: &str = "/ogc/collections/shapes/items";
+const VISITS: &str = "/ogc/collections/visits/items";
 
 fn shape_field(crs: Option<&str>, declared: u32) -> Field {
     let crs = crs.map(|crs| Crs::parse(crs).unwrap());
@@ -73,6 +75,19 @@ fn shapes(crs: Option<&str>, shapes: &[&str]) -> (Site, Client) {
     let rows: Vec<[&str; 3]> = shapes.iter().map(|shape| ["", "old", shape]).collect();
     let rows: Vec<&[&str]> = rows.iter().map(|row| &row[..]).collect();
     add(&site, NewTable::surrogate("shapes", fields, None), &rows);
+    let client = site.user("ann", Role::Editor, None);
+    (site, client)
+}
+
+/// A table `visits` with a local time and an instant, both null in its one row, and an editor.
+fn visits() -> (Site, Client) {
+    let site = Site::new();
+    let fields = vec![
+        Field::new("n", Type::Int64),
+        Field::new("seen", Type::Timestamp),
+        Field::new("sent", Type::Instant),
+    ];
+    add(&site, NewTable::natural("visits", fields, &["n"]), &[&["1"]]);
     let client = site.user("ann", Role::Editor, None);
     (site, client)
 }
@@ -173,7 +188,4 @@ fn the_schema_gives_types_roles_and_constraints() {
     });
     assert_eq!(ok(client.get("/ogc/collections/poles/queryables"))["properties"], expected);
     assert!(schema["properties"]["notes"]["type"].is_array());
-    client.send("DELETE", &format!("{POLES}/P3"), &[], &[]);
-    let schema = ok(client.get("/ogc/collections/poles/schema"));
-    assert_eq!(schema["properties"]["notes"]["type"], "object");
 }

@@ -107,6 +107,26 @@ fn a_table_without_geometry_is_edited_by_its_composite_key() {
     assert_status(&client.json("PATCH", &address, &json!({ "geometry": point(1.0, 2.0) })), 400);
 }
 
+#[test]
+fn a_local_time_stays_as_it_was_typed_and_an_instant_needs_a_zone() {
+    let (site, client) = visits();
+    for (column, typed, status, row) in [
+        ("seen", "2026-08-25T16:30:00.000", 204, "1|2026-08-25T16:30:00|"),
+        ("seen", "2026-08-25T23:30:00-04:00", 204, "1|2026-08-25T23:30:00|"),
+        ("seen", "2026-08-25T20:30:00Z", 400, "1|2026-08-25T23:30:00|"),
+        ("seen", "2026-08-25T20:30:00+99:00", 400, "1|2026-08-25T23:30:00|"),
+        ("sent", "2026-08-25T16:30:00", 400, "1|2026-08-25T23:30:00|"),
+        ("sent", "2026-08-25T16:30:00+02:00", 204, "1|2026-08-25T23:30:00|2026-08-25T14:30:00Z"),
+    ] {
+        let patch = json!({ "properties": { column: typed } });
+        assert_status(&client.json("PATCH", &format!("{VISITS}/1"), &patch), status);
+        assert_eq!(stored(&site, "visits", 1), row, "{typed}");
+    }
+    let new = feature(Json::Null, json!({ "n": 2, "seen": "2026-01-01T00:15:00+05:30" }));
+    assert_status(&client.json("POST", VISITS, &new), 201);
+    assert_eq!(stored(&site, "visits", 2), "2|2026-01-01T00:15:00|");
+}
+
 const RICH: [&str; 5] = [
     "CIRCULARSTRING (155000 463000, 155010 463010, 155020 463000)",
     "LINESTRING ZM (155000.123 463000.456 1 7, 155010 463010 2 8)",
