@@ -9,7 +9,7 @@ os.environ.update(GML_SKIP_RESOLVE_ELEMS="ALL")
 # The fast path of GDAL 3.12 makes invalid arrays of null geometries, whoever wrote the file.
 os.environ.update(OGR_FLATGEOBUF_STREAM_BASE_IMPL="YES")
 
-pytest.register_assert_rewrite("harness", "postgis", "readers")
+pytest.register_assert_rewrite("harness", "postgis", "qgis_runner", "readers")
 
 from harness import BINARY, PUBLIC, Strata, missing  # noqa: E402
 
@@ -27,6 +27,14 @@ def public():
         missing("STRATA_TEST_DATA")
     assert PUBLIC.is_dir(), "STRATA_TEST_DATA names no folder"
     return PUBLIC
+
+
+@pytest.fixture
+def qgis(tmp_path):
+    """The QGIS that STRATA_TEST_QGIS names, with a new user profile."""
+    from qgis_runner import Qgis
+
+    return Qgis(tmp_path / "qgis")
 
 
 @pytest.fixture
