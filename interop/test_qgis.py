@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Strata, counts, tool
+from harness import REFUSED, Strata, counts, tool
 from qgis_runner import Qgis
 from server import Server, serve
 from test_ogc import ROWS, add_poles, tags
@@ -101,6 +101,19 @@ def test_adding_splitting_moving_deleting_and_calculating_store_what_was_meant(
     with editing(strata, "mains", route) as mains:
         qgis("edit_mains", mains, zone=zone)
     assert rows(strata, "mains") == EDITED_MAINS
+
+
+def test_a_local_time_that_qgis_has_converted_to_utc_is_refused(qgis: Qgis, strata: Strata) -> None:
+    """The GeoPackage is another program's, which has the local times in a `DATETIME` column."""
+    source, path = strata.folder / "mains.csv", strata.folder / "mains.gpkg"
+    import_csv(strata, "mains", 'tag,seen,wkt\na,2026-01-05T14:00:00,"LINESTRING (0 0, 100 0)"')
+    before = rows(strata, "mains")
+    options = ["-oo", "AUTODETECT_TYPE=YES", "-select", "tag,seen", "-lco", "GEOMETRY_NAME=wkt"]
+    tool("ogr2ogr", path, source, "-a_srs", "EPSG:28992", "-nlt", "LINESTRING", *options)
+    qgis("split_mains", {"table": "mains", "path": str(path)})
+    error = strata("import", path, status=REFUSED)["error"]
+    assert '"2026-01-05T19:00:00Z" is in UTC' in error["message"]
+    assert rows(strata, "mains") == before
 
 
 @pytest.mark.parametrize("route", ["ogc", "working copy", "export"])

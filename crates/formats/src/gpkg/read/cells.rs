@@ -135,14 +135,15 @@ pub(crate) fn has_zone(moment: &[u8]) -> bool {
 }
 
 /// Adds the time that was typed. QGIS converts what it saves in a `DATETIME` column to UTC, and
-/// does not say from which zone, so a time in UTC is refused.
+/// does not say from which zone, so a time in UTC is refused. As a mere misfit, it would make an
+/// import widen an inferred column to text.
 fn push_local_time(timestamps: &mut Builder, text: &str) -> Result<()> {
     let local = without_offset(text);
     timestamps.push_text(local).map_err(|error| {
         if !local.ends_with('Z') {
             return error;
         }
-        Error::invalid(format!("{} is in UTC, but the column holds local times", quote(local)))
+        Error::refused(format!("{} is in UTC, but the column holds local times", quote(local)))
             .with_hint(
                 "write the local time without Z; if QGIS has converted it to UTC, SQLite's \
                  datetime(COLUMN, 'localtime') converts it back on the same computer",
