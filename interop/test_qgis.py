@@ -35,7 +35,6 @@ EDITED_MAINS = [
     "typed|6||2026-08-25T16:30:00||LINESTRING Z (0 30 1, 100 30 2)",
     "untouched|6||2026-03-08T02:30:00|2026-03-08T07:30:00Z|LINESTRING Z (0 60 1, 100 60 2)",
 ]
-CONVERTED = pytest.mark.xfail(strict=True, reason="QGIS converts a DATETIME in a GeoPackage to UTC")
 
 
 def import_csv(strata: Strata, table: str, text: str, *options: str) -> None:
@@ -88,10 +87,7 @@ def editing(strata: Strata, table: str, route: str) -> Iterator[dict[str, str]]:
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kolkata"])
-@pytest.mark.parametrize(
-    "route",
-    ["ogc", pytest.param("working copy", marks=CONVERTED), pytest.param("export", marks=CONVERTED)],
-)
+@pytest.mark.parametrize("route", ["ogc", "working copy", "export"])
 def test_adding_splitting_moving_deleting_and_calculating_store_what_was_meant(
     qgis: Qgis, tmp_path: Path, route: str, zone: str
 ) -> None:

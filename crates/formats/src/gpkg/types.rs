@@ -19,12 +19,22 @@ pub(super) fn sql_name(ty: Type) -> &'static str {
     }
 }
 
-/// How a column is declared. Outside a GeoPackage, GDAL cuts `INTEGER` values to 32 bits.
+/// How a column is declared.
 pub(super) fn declared_name(ty: Type, in_geopackage: bool) -> &'static str {
     match sql_name(ty) {
+        // Outside a GeoPackage, GDAL cuts `INTEGER` values to 32 bits.
         "INTEGER" if !in_geopackage => "BIGINT",
+        // GeoPackage defines `DATETIME` as UTC, and QGIS converts every time that it saves in such
+        // a column without saying from which zone. Only text keeps a local time as it was typed.
+        "DATETIME" if in_geopackage && ty == Type::Timestamp => "TEXT",
         name => name,
     }
+}
+
+/// Whether a column with this declaration is one that we write for `ty`, or that release 0.1 wrote.
+pub(super) fn is_declared_for(declared: &str, ty: Type, in_geopackage: bool) -> bool {
+    declared.eq_ignore_ascii_case(declared_name(ty, in_geopackage))
+        || (ty == Type::Timestamp && declared.eq_ignore_ascii_case("DATETIME"))
 }
 
 /// What is known of a column's type before its values are seen.

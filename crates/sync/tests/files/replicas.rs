@@ -27,6 +27,17 @@ fn sync_and_check(site: &Site, path: &Path) -> Synced {
 }
 
 #[test]
+fn a_replica_with_local_times_in_a_datetime_column_is_still_faithful() {
+    let site = Site::new();
+    site.alter("poles", Alteration::AddColumn(Field::new("seen", Type::Timestamp)));
+    let path = site.path("replica.gpkg");
+    sync_and_check(&site, &path);
+    site.declare_seen_as_datetime(&path);
+    site.set(1, "seen", "2026-08-25T16:30:00");
+    sync_and_check(&site, &path);
+}
+
+#[test]
 fn a_replica_follows_rows_and_definitions() {
     for name in ["replica.gpkg", "replica.sqlite"] {
         let site = Site::new();

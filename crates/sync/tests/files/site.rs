@@ -49,6 +49,9 @@ pub struct Site {
     folder: tempfile::TempDir,
 }
 
+/// A query for how the column `seen` is declared.
+pub const SEEN_TYPE: &str = "SELECT type FROM pragma_table_info('poles') WHERE name = 'seen'";
+
 /// A GeoPackage point, in SQL.
 pub fn point(x: f64) -> String {
     let hex: String = x.to_le_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
@@ -137,6 +140,16 @@ impl Site {
         let path = self.path("copy.gpkg");
         checkout(&self.db, &path, options, &Silent).unwrap();
         path
+    }
+
+    /// Declares the `TEXT` column `seen` as `DATETIME`, as release 0.1 declared local times.
+    pub fn declare_seen_as_datetime(&self, path: &Path) {
+        self.sql(
+            path,
+            r#"PRAGMA writable_schema = ON;
+            UPDATE sqlite_schema SET sql = replace(sql, '"seen" TEXT', '"seen" DATETIME')"#,
+        );
+        assert_eq!(query(path, SEEN_TYPE), ["DATETIME"]);
     }
 
     pub fn checkout_all(&self) -> PathBuf {

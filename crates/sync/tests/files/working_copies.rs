@@ -5,7 +5,7 @@ use geostrata_load::{Guard, ImportOptions, Silent, import};
 use geostrata_model::{ErrorKind, Field, OnDelete, Position, Type, Value};
 use geostrata_sync::{CheckinOptions, CheckoutOptions, checkout};
 
-use crate::site::{Site, counts, extent, favor, point, query};
+use crate::site::{SEEN_TYPE, Site, counts, extent, favor, point, query};
 
 #[test]
 fn edits_to_several_tables_make_one_state_and_move_the_pin() {
@@ -289,6 +289,22 @@ fn values_of_every_type_survive_an_edit_of_their_row() {
     site.sql(&file, "UPDATE \"all\" SET int16 = -70, timestamp = substr(timestamp, 1, 23), instant = '2020-01-02T03:04:05Z'");
     assert_eq!(counts(&site.checkin(&file)), [0, 1, 0]);
     assert_eq!(site.rows("all"), [before[0].replace("-300", "-70")]);
+    site.assert_shows(&file, "default", None);
+}
+
+#[test]
+fn a_checkin_turns_a_datetime_column_of_local_times_into_text() {
+    let site = Site::new();
+    site.alter("poles", Alteration::AddColumn(Field::new("seen", Type::Timestamp)));
+    let file = site.checkout_all();
+    site.declare_seen_as_datetime(&file);
+    site.sql(&file, "UPDATE poles SET seen = '2026-08-25T14:30:00Z' WHERE fid = 1");
+    let error = site.try_checkin(&file, &CheckinOptions::default()).unwrap_err();
+    assert!(error.message().contains("is in UTC"), "{error}");
+    site.sql(&file, "UPDATE poles SET seen = '2026-08-25T16:30:00+02:00' WHERE fid = 1");
+    assert_eq!(counts(&site.checkin(&file)), [0, 1, 0]);
+    assert!(site.rows("poles")[0].ends_with(",2026-08-25T16:30:00"));
+    assert_eq!(query(&file, SEEN_TYPE), ["TEXT"]);
     site.assert_shows(&file, "default", None);
 }
 

@@ -29,7 +29,10 @@ impl Editor {
         dropped: &[String],
     ) -> Result<()> {
         self.planned(record, |plan| {
-            if table == plan.name && self.can_alter(&plan, sources, dropped)? {
+            let same_type = |declared: &str, ty| {
+                declared.eq_ignore_ascii_case(declared_name(ty, self.is_geopackage))
+            };
+            if table == plan.name && self.can_alter(&plan, sources, dropped, same_type)? {
                 self.alter_columns(&plan, sources, dropped)
             } else {
                 self.remake(table, record, sources, dropped)
@@ -107,11 +110,13 @@ impl Editor {
     }
 
     /// Whether the change leaves the types, the key and the geometry as they are.
+    /// `same_type` says whether a column's declaration will do for a type.
     pub(super) fn can_alter(
         &self,
         plan: &Plan<'_>,
         sources: &[Option<String>],
         dropped: &[String],
+        same_type: impl Fn(&str, Type) -> bool,
     ) -> Result<bool> {
         let (declared, rowid) = (self.declarations(plan.name)?, self.rowid_name(plan.name)?);
         let registered = self.registered(plan.name)?;
@@ -137,8 +142,7 @@ impl Editor {
                 return is_free && !plan.key.contains(&column);
             };
             let sql_type = declared.iter().find(|(name, _)| name == source).map(|(_, ty)| ty);
-            let wanted = declared_name(field.ty, self.is_geopackage);
-            let same_type = sql_type.is_some_and(|ty| ty.eq_ignore_ascii_case(wanted));
+            let same_type = sql_type.is_some_and(|declared| same_type(declared, field.ty));
             let is_rowid = plan.rowid_column() == Some(column);
             is_free
                 && is_rowid == (*source == rowid)

@@ -8,7 +8,7 @@ use geostrata_model::{Crs, Error, ErrorKind, Field, Result, Type};
 use super::{Editor, UNSEEN};
 use crate::gpkg::read::catalog::Catalog;
 use crate::gpkg::read::source::query;
-use crate::gpkg::types::Expectation;
+use crate::gpkg::types::{Expectation, is_declared_for};
 use crate::gpkg::write::geopackage::complete_catalog;
 use crate::gpkg::write::plan::Plan;
 use crate::gpkg::write::systems::Systems;
@@ -137,7 +137,8 @@ impl Editor {
                 AND ? = (SELECT group_concat(name, ',' ORDER BY seqno) FROM pragma_index_info(list.name))";
             let indices = query::<(i64,)>(&self.connection, sql, [plan.name, &record.key.join(",")])?;
             let has_key = plan.indexed_key().is_none() || !indices.is_empty();
-            Ok(has_key && self.can_alter(&plan, &sources, &[])?)
+            let same_type = |declared: &str, ty| is_declared_for(declared, ty, self.is_geopackage);
+            Ok(has_key && self.can_alter(&plan, &sources, &[], same_type)?)
         })
     }
 

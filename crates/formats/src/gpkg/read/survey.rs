@@ -118,9 +118,9 @@ impl Question<'_> {
             ));
         };
         let (ty, notice) = match (seen & ZONED != 0, seen & ZONELESS != 0) {
+            _ if recorded && hoped == Type::Timestamp => (hoped, None),
             (false, false) => (hoped, None),
             (true, false) => (Type::Instant, None),
-            (false, true) if recorded && hoped == Type::Timestamp => (hoped, None),
             (false, true) if !recorded => (
                 Type::Timestamp,
                 Some(format!(
