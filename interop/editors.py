@@ -60,7 +60,9 @@ def as_workbook(path, edits):
     sheet.delete_rows(2, sheet.max_row)
     for number, row in enumerate(rows, start=2):
         for column, value in enumerate(row.values(), start=1):
-            sheet.cell(number, column, float(f"{value:.15g}") if isinstance(value, float) else value)
+            sheet.cell(
+                number, column, float(f"{value:.15g}") if isinstance(value, float) else value
+            )
     book.save(path)
 
 

@@ -161,7 +161,9 @@ class Extract:
         if utility.dice.random() < 0.5:
             utility.insert(2)
         if utility.dice.random() < 0.3:
-            utility.delete([utility.dice.choice(self.untouched(self.by_crew, sorted(utility.model)))])
+            utility.delete(
+                [utility.dice.choice(self.untouched(self.by_crew, sorted(utility.model)))]
+            )
 
     def crew_works(self, most):
         """Edits the file where the office has not, and the model likewise."""
@@ -205,7 +207,9 @@ class Extract:
 
 def upload(extract):
     with serve(extract.utility.strata, "--anonymous", "editor") as server:
-        answer = server.call("POST", "/api/packages?name=sent.zip", body=extract.zipped().read_bytes())
+        answer = server.call(
+            "POST", "/api/packages?name=sent.zip", body=extract.zipped().read_bytes()
+        )
     assert answer.json()["outcome"] == "committed", answer.body
     return answer.json()
 

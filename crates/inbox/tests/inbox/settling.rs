@@ -3,6 +3,7 @@
 use std::fs;
 
 use geostrata_core::BatchOutcome::{Committed, Rejected};
+use geostrata_load::{Destination, ExportOptions, Silent};
 
 use crate::support::{GOOD, Site, zipped};
 
@@ -93,4 +94,19 @@ fn links_are_not_followed() {
     site.round();
     assert_eq!(site.outcomes(), []);
     assert_eq!(site.receiver.told(), ["admin failed", "admin failed"]);
+}
+
+#[test]
+fn an_export_is_taken_with_its_sidecar() {
+    let site = Site::new();
+    site.put("wells.csv", GOOD);
+    site.round();
+    let to = Destination { path: site.path("depths.csv"), ..Destination::default() };
+    let columns = Some(vec!["total_depth".to_owned()]);
+    let options = ExportOptions { columns, ..ExportOptions::default() };
+    geostrata_load::export(&site.db, "wells", &to, &options, &Silent).unwrap();
+    site.round();
+    // Only the sidecar says which table the file is of.
+    assert_eq!(site.outcomes(), [Committed, Committed]);
+    assert!(!site.path("depths.csv.strata").exists());
 }

@@ -8,5 +8,6 @@ mod delivery_formats;
 mod delivery_plain;
 mod export;
 mod import;
+mod returning;
 mod site;
 mod three_way;

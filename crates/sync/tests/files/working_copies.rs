@@ -336,3 +336,56 @@ fn a_reader_with_the_file_open_sees_the_refresh() {
     assert_eq!(counts(&site.checkin(&file)), [0, 2, 0]);
     assert_eq!(reader.query_row("SELECT max(height) FROM poles", [], |row| row.get(0)), Ok(30));
 }
+
+#[test]
+fn equal_rows_from_two_working_copies_are_two_and_the_second_is_reported_as_renumbered() {
+    let site = Site::new();
+    let first = site.path("first.gpkg");
+    std::fs::rename(site.checkout_all(), &first).unwrap();
+    let second = site.checkout_all();
+    for file in [&first, &second] {
+        site.sql(file, "INSERT INTO poles (owner) VALUES ('twin')");
+    }
+    assert_eq!(site.checkin(&first).outcome.renumbered, []);
+    let renumbered = site.checkin(&second).outcome.renumbered;
+    assert_eq!(Vec::from_iter(renumbered.iter().map(|row| (row.old, row.new))), [(5, 6)]);
+    assert_eq!(site.rows("poles").len(), 6);
+}
+
+#[test]
+fn every_bad_row_is_reported_at_once() {
+    let site = Site::new();
+    let file = site.checkout_all();
+    site.sql(
+        &file,
+        "UPDATE poles SET height = 'tall' WHERE fid IN (2, 3); UPDATE lamps SET pole = 99 WHERE fid = 1;
+        UPDATE lamps SET line = 'Z' WHERE fid = 2",
+    );
+    let error = site.try_checkin(&file, &CheckinOptions::default()).unwrap_err();
+    let places = std::iter::once(&error).chain(error.others()).map(|error| {
+        let place = error.place().clone();
+        format!("{} {} {}", place.table.unwrap(), place.position.unwrap(), place.column.unwrap())
+    });
+    let expected =
+        ["lamps row 1 pole", "lamps row 2 line", "poles row 2 height", "poles row 3 height"];
+    assert_eq!(Vec::from_iter(places), expected);
+}
+
+#[test]
+fn a_dry_run_writes_to_neither_side_and_binds_the_checkin() {
+    let site = Site::new();
+    let file = site.checkout_all();
+    site.sql(&file, "INSERT INTO poles (owner) VALUES ('new'); ALTER TABLE lines ADD note TEXT");
+    let run = |dry_run, expect| {
+        let preview = geostrata_load::Preview { dry_run, expect };
+        site.try_checkin(&file, &CheckinOptions { preview, ..CheckinOptions::default() })
+    };
+    let before = std::fs::read(&file).unwrap();
+    let shown = run(true, None).unwrap();
+    assert_eq!((shown.outcome.counts().inserted, site.rows("poles").len()), (1, 4));
+    assert!(std::fs::read(&file).unwrap() == before);
+    site.sql(&file, "DELETE FROM poles WHERE fid = 2");
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    let shown = run(true, None).unwrap();
+    assert_eq!(run(false, shown.seen).unwrap().outcome.changes, shown.outcome.changes);
+}

@@ -1,0 +1,251 @@
+//! Extracts that come back. `interop/test_returning.py` tries every format against a model.
+
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+use geostrata_core::{BatchOutcome, MergeOptions, Scope, Side};
+use geostrata_load::{
+    Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Preview, WhichCopy,
+};
+use geostrata_model::{ErrorKind, Position};
+
+use crate::delivery::{committed, under};
+use crate::site::{Site, in_version, keyed, totals};
+
+const MAINS: &str = "fid,name,size,wkt\n1,a,5,POINT (1 1)\n2,b,,POINT (2 2)\n3,far,7,POINT (9 9)\n";
+const FAR: &str = "3|far|7|POINT (9 9)";
+
+fn west() -> ExportOptions {
+    ExportOptions { extent: Some("0,0,3,3".parse().unwrap()), ..ExportOptions::default() }
+}
+
+fn forced() -> ImportOptions {
+    ImportOptions { guard: Guard::Confirmed, ..ImportOptions::default() }
+}
+
+impl Site {
+    /// Has the mains, of which the first two have gone out as `west.csv`.
+    fn with_extract() -> Self {
+        let site = Self::new();
+        site.csv(MAINS, &ImportOptions::default()).unwrap();
+        site.export("west.csv", &west());
+        site
+    }
+
+    /// Edits a text file.
+    fn replace(&self, name: &str, old: &str, new: &str) {
+        let text = std::fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(old), "{text}");
+        self.file(name, &text.replace(old, new));
+    }
+
+    /// Adds a main to the extract under the file's next id, which is that of the far one.
+    fn add_main(&self) {
+        self.replace("west.csv", "(2 2)\n", "(2 2)\n3,new,4,POINT (1 2)\n");
+    }
+
+    fn take_back(&self, name: &str) -> [u64; 3] {
+        totals(&self.import(name, &ImportOptions::default()).unwrap().outcome)
+    }
+
+    fn refusal(&self, name: &str) -> String {
+        self.import(name, &ImportOptions::default()).unwrap_err().to_string()
+    }
+
+    /// Takes out of a GeoPackage's record what format 1 did not write.
+    fn as_format_1(&self, name: &str, origin: &str) {
+        let unknown = "'$.writing', '$.origin.export', '$.origin.keys', '$.origin.condition'";
+        let record =
+            format!("json_patch(json_remove(metadata, {unknown}), '{{\"origin\": {origin}}}')");
+        self.sql(name, &format!("UPDATE gpkg_metadata SET metadata = {record}"));
+    }
+}
+
+#[test]
+fn a_new_row_never_takes_the_place_of_one_that_stayed_behind() {
+    let site = Site::with_extract();
+    site.add_main();
+    let outcome = site.import("west.csv", &ImportOptions::default()).unwrap().outcome;
+    assert_eq!(Vec::from_iter(outcome.renumbered.iter().map(|row| (row.old, row.new))), [(3, 4)]);
+    site.replace("west.csv", "new,4", "new,8");
+    assert_eq!(site.take_back("west.csv"), [0, 1, 0]);
+    assert_eq!(site.rows("default", "t")[2..], [FAR, "4|new|8|POINT (1 2)"]);
+}
+
+#[test]
+fn an_export_of_some_columns_has_the_key() {
+    let site = Site::with_extract();
+    site.export(
+        "names.csv",
+        &ExportOptions { columns: Some(vec!["name".into()]), ..Default::default() },
+    );
+    site.replace("names.csv", "name,fid\na,1\nb,2\n", "name,fid\nB,2\n");
+    assert_eq!(site.take_back("names.csv"), [0, 1, 1]);
+    assert_eq!(site.rows("default", "t"), ["2|B||POINT (2 2)", FAR]);
+}
+
+#[test]
+fn a_whole_export_leaves_no_sidecar_of_an_earlier_part() {
+    let site = Site::with_extract();
+    assert!(site.path("west.csv.strata").exists());
+    site.export("west.csv", &ExportOptions::default());
+    assert!(!site.path("west.csv.strata").exists());
+}
+
+#[test]
+fn a_file_with_no_record_is_the_whole_truth_within_its_extent() {
+    let site = Site::with_extract();
+    let within = ImportOptions { extent: west().extent, ..ImportOptions::default() };
+    let crew = "fid,name,size,wkt\n1,a,6,POINT (1 1)\n3,new,4,POINT (1 2)\n";
+    assert_eq!(totals(&site.csv(crew, &within).unwrap().outcome), [1, 1, 1]);
+    assert_eq!(site.rows("default", "t"), ["1|a|6|POINT (1 1)", FAR, "4|new|4|POINT (1 2)"]);
+    assert_eq!(site.csv(crew, &within).unwrap().outcome.state, None);
+
+    let stray = format!("{}3,far,8,POINT (9 9)\n", crew.replace("3,new", "4,new"));
+    let error = site.csv(&stray, &within).unwrap_err();
+    assert_eq!(error.place().position, Some(Position::Line(4)), "{error}");
+    assert_eq!(site.import("west.csv", &within).unwrap_err().kind(), ErrorKind::Refused);
+}
+
+#[test]
+fn an_import_does_what_its_dry_run_showed_or_nothing() {
+    let site = Site::with_extract();
+    site.add_main();
+    let run = |dry_run, expect| {
+        site.import(
+            "west.csv",
+            &ImportOptions { preview: Preview { dry_run, expect }, ..Default::default() },
+        )
+    };
+    let shown = run(true, None).unwrap();
+    assert_eq!((totals(&shown.outcome), site.rows("default", "t").len()), ([1, 0, 0], 3));
+    site.replace("west.csv", "new,4", "new,5");
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    let shown = run(true, None).unwrap();
+    site.set("default", 1, "name", "tuesday");
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    let shown = run(true, None).unwrap();
+    assert_eq!(run(false, shown.seen).unwrap().outcome.renumbered, shown.outcome.renumbered);
+}
+
+#[test]
+fn edits_count_again_where_the_version_does_not_have_them() {
+    let site = Site::with_extract();
+    site.db.create_version("review", "default", "").unwrap();
+    site.add_main();
+    assert_eq!(site.take_back("west.csv"), [1, 0, 0]);
+    let mut draft = site.db.edit("default").unwrap();
+    draft.restore(&site.db.snapshot("default@1").unwrap(), &Scope::All).unwrap();
+    draft.commit("Restore").unwrap();
+    assert_eq!(site.take_back("west.csv"), [1, 0, 0]);
+    assert_eq!(totals(&site.import("west.csv", &in_version("review")).unwrap().outcome), [1, 0, 0]);
+    site.db.post("review", &Scope::All, MergeOptions::default()).unwrap();
+    assert_eq!(site.rows("default", "t")[2..], [FAR, "4|new|4|POINT (1 2)"]);
+}
+
+#[test]
+fn a_second_copy_at_the_same_path_does_not_overwrite_the_first_ones_new_row() {
+    for (copy, rows) in [(WhichCopy::Other, 5), (WhichCopy::Same, 4)] {
+        let site = Site::with_extract();
+        site.add_main();
+        site.take_back("west.csv");
+        site.replace("west.csv", "new,4,POINT (1 2)", "other,4,POINT (2 1)");
+        assert!(site.refusal("west.csv").contains("that copy or another"));
+        site.import("west.csv", &ImportOptions { copy: Some(copy), ..Default::default() }).unwrap();
+        assert_eq!(site.rows("default", "t").len(), rows);
+    }
+}
+
+#[test]
+fn what_a_spreadsheet_may_have_done_stops_the_file() {
+    let site = Site::new();
+    site.csv("id,code,size\n007,0042,5\n008,0043,6\n", &keyed("id")).unwrap();
+    let columns = Some(["id", "code", "size"].map(str::to_owned).to_vec());
+    for (old, new, cause) in
+        [("0042", "42", "spreadsheet"), ("007", "7", "spreadsheet"), (",5", ",1O", "1O")]
+    {
+        site.export("out.csv", &ExportOptions { columns: columns.clone(), ..Default::default() });
+        site.replace("out.csv", old, new);
+        assert!(site.refusal("out.csv").contains(cause), "{}", site.refusal("out.csv"));
+    }
+    site.import("out.csv", &forced()).unwrap();
+    assert_eq!(site.rows("default", "t"), ["007|0042|1O", "008|0043|6"]);
+}
+
+#[test]
+fn an_extract_that_lacks_a_column_never_drops_it() {
+    let site = Site::with_extract();
+    site.file("west.csv", "fid,name,wkt\n1,A,POINT (1 1)\n2,b,POINT (2 2)\n");
+    assert!(site.refusal("west.csv").contains("column size"));
+    site.import("west.csv", &forced()).unwrap();
+    assert_eq!(site.rows("default", "t"), ["1|A|5|POINT (1 1)", "2|b||POINT (2 2)", FAR]);
+}
+
+#[test]
+fn a_load_takes_the_edits_that_its_commit_type_allows() {
+    let (old, blank, filled) = ("1|tuesday|5|POINT (1 1)", "2|b||POINT (2 2)", "2|b|6|POINT (2 2)");
+    let (cleared, new) = ("1|tuesday||POINT (1 1)", "4|new|4|POINT (1 2)");
+    for (ty, rows, rejected) in [
+        (CommitType::InsertAndUpdate, vec![cleared, filled, FAR, new], 0),
+        (CommitType::InsertOnly, vec![old, blank, FAR, new], 2),
+        (CommitType::InsertAndMerge, vec![old, filled, FAR, new], 0),
+        (CommitType::UpdateOnly, vec![old, filled, FAR], 0),
+        (CommitType::ReplaceOnly, vec![cleared, filled, FAR], 0),
+    ] {
+        let site = Site::with_extract();
+        site.add_main();
+        site.replace("west.csv", "a,5", "a,");
+        site.replace("west.csv", "b,", "b,6");
+        site.set("default", 1, "name", "tuesday");
+        assert_eq!(committed(site.load(&["west.csv"], &under(ty))).report.rejected, rejected);
+        assert_eq!(site.rows("default", "t"), rows, "{ty}");
+    }
+}
+
+#[test]
+fn a_conflict_in_a_load_is_a_check_error_and_the_batch_can_be_reverted() {
+    let site = Site::with_extract();
+    site.replace("west.csv", "1,a,5,POINT (1 1)\n2,b", "2,crew");
+    site.set("default", 2, "name", "office");
+    let stopped = site.load(&["west.csv"], &LoadOptions::default());
+    assert_eq!(stopped.batch.outcome, BatchOutcome::Rejected);
+    assert_eq!(
+        (stopped.report.errors[0].check, &*stopped.report.errors[0].column),
+        (Check::Conflict, "name")
+    );
+
+    let favored = LoadOptions { favor: Some(Side::Edit), ..LoadOptions::default() };
+    let batch = committed(site.load(&["west.csv"], &favored)).batch;
+    assert_eq!(site.rows("default", "t"), ["2|crew||POINT (2 2)", FAR]);
+    site.db.revert_batch(batch.id, None, MergeOptions::default()).unwrap();
+    assert_eq!(site.rows("default", "t"), ["1|a|5|POINT (1 1)", "2|office||POINT (2 2)", FAR]);
+}
+
+#[test]
+fn a_partial_export_of_format_1_stops_at_a_row_that_may_be_new() {
+    let site = Site::new();
+    site.csv("fid,name\n1,a\n2,b\n3,far\n", &ImportOptions::default()).unwrap();
+    site.export("old.gpkg", &ExportOptions::default());
+    site.as_format_1("old.gpkg", r#"{"partial": true}"#);
+    site.sql("old.gpkg", "DELETE FROM t WHERE fid = 3; UPDATE t SET name = 'A' WHERE fid = 1");
+    assert_eq!(site.take_back("old.gpkg"), [0, 1, 0]);
+    site.sql("old.gpkg", "INSERT INTO t VALUES (3, 'new')");
+    assert!(site.refusal("old.gpkg").contains("may be a new row"));
+}
+
+#[test]
+fn an_export_that_format_1_has_imported_brings_its_new_row_once() {
+    let site = Site::new();
+    site.csv("fid,name,size\n1,a,5\n", &ImportOptions::default()).unwrap();
+    site.export("old.gpkg", &ExportOptions::default());
+    site.as_format_1("old.gpkg", "{}");
+    let path = site.path("old.gpkg").canonicalize().unwrap();
+    let default = site.db.version("default").unwrap().id.0;
+    let name =
+        format!("{default} {} {}", site.db.snapshot("default").unwrap().token(), path.display());
+    site.csv("fid,name,size\n1,a,6\n2,new,1\n", &ImportOptions::default()).unwrap();
+    site.db.set_entry("imported", &name, Some("2")).unwrap();
+
+    site.sql("old.gpkg", "UPDATE t SET size = 7; INSERT INTO t VALUES (2, 'new', 2)");
+    assert_eq!(site.take_back("old.gpkg"), [0, 2, 0]);
+    assert_eq!(site.rows("default", "t"), ["1|a|7", "2|new|2"]);
+}
