@@ -15,6 +15,7 @@ import pyogrio
 import pyproj
 import pytest
 import shapely
+
 from editors import EDITORS
 from harness import counts
 from server import serve
@@ -127,7 +128,7 @@ class Extract:
             strata("checkout", self.path, *options)
         else:
             # A whole table in text has no record, and is the whole truth.
-            if dice.random() < 0.5 or extension in ("csv", "tsv") and not options:
+            if dice.random() < 0.5 or (extension in ("csv", "tsv") and not options):
                 conditions.append("name NOT LIKE '%3'")
                 options += ["--where", conditions[-1]]
             if dice.random() < 0.5:
@@ -210,7 +211,7 @@ def upload(extract):
         answer = server.call(
             "POST", "/api/packages?name=sent.zip", body=extract.zipped().read_bytes()
         )
-    assert answer.json()["outcome"] == "committed", answer.body
+    assert answer.json()["outcome"] == "committed", answer.body.decode()
     return answer.json()
 
 
