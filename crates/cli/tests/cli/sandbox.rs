@@ -1,6 +1,7 @@
 //! A temporary folder to run commands in.
 #![expect(clippy::unwrap_used, reason = "a failure here should fail the test")]
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::LazyLock;
@@ -9,6 +10,21 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 pub const STRATA: &str = env!("CARGO_BIN_EXE_strata");
+
+/// The variables by which programs find their own files. They are given no others.
+const INHERITED: &[&str] = &[
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "DYLD_FALLBACK_LIBRARY_PATH",
+    "SYSTEMROOT",
+    "TMPDIR",
+    "TEMP",
+    "GDAL_DATA",
+    "GDAL_DRIVER_PATH",
+    "PROJ_DATA",
+    "PROJ_LIB",
+    "LLVM_PROFILE_FILE",
+];
 
 pub const POLES: &str = "\
 tag,material,height,geometry
@@ -47,9 +63,11 @@ impl Sandbox {
     /// A program that starts here, and sees none of the caller's settings.
     pub fn program(&self, name: &str) -> Command {
         let mut command = Command::new(name);
-        for variable in ["STRATA_DB", "NO_COLOR", "CLICOLOR_FORCE", "COLUMNS"] {
-            command.env_remove(variable);
-        }
+        let needed = |(name, _): &(OsString, OsString)| {
+            INHERITED.iter().any(|kept| name.eq_ignore_ascii_case(kept))
+        };
+        command.env_clear().envs(std::env::vars_os().filter(needed));
+        command.env("HOME", self.0.path()).env("TZ", "UTC");
         command.current_dir(self.0.path()).env("STRATA_AUTHOR", "gis-office");
         command
     }

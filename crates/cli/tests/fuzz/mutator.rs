@@ -55,7 +55,7 @@ impl Mutator {
             self.change(&mut bytes, other);
         }
         self.given += bytes.len();
-        if let Some(path) = std::env::var_os("STRATA_FUZZ_KEEP") {
+        if let Some(path) = std::env::var_os("STRATA_FUZZ_KEEP").filter(|path| !path.is_empty()) {
             std::fs::write(path, &bytes).unwrap();
         }
         bytes

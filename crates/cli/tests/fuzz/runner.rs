@@ -1,7 +1,7 @@
 //! Runs the cases of a target, and judges each.
 
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,7 +22,8 @@ pub struct Target {
 }
 
 fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
+    Some(text.parse().expect("a whole number"))
 }
 
 /// Prints at once, since what the test harness captures is lost if the process aborts.
@@ -30,8 +31,22 @@ fn report(line: &str) {
     writeln!(std::io::stderr(), "{line}").unwrap();
 }
 
+/// Resolving a backtrace takes more memory than a case is allowed, even for a panic that the
+/// library catches. So `RUST_BACKTRACE` is heeded only when a seed is being replayed.
+fn print_panics_without_backtraces() {
+    static HOOK: Once = Once::new();
+    if setting("STRATA_FUZZ_SEED").is_none() {
+        HOOK.call_once(|| {
+            std::panic::set_hook(Box::new(|panic| {
+                eprintln!("{} {panic}", thread::current().name().unwrap_or_default());
+            }));
+        });
+    }
+}
+
 impl Target {
     pub fn new() -> Self {
+        print_panics_without_backtraces();
         static TURN: Mutex<()> = Mutex::new(());
         Self { allowance: 64 << 20, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
     }
@@ -88,10 +103,12 @@ impl Target {
                 worker.join()
             })
         });
+        // This comes first, since printing a panic's backtrace takes much memory.
+        let is_accepted = outcome.map_err(|_| "it panicked".to_owned())?;
         if peak > self.allowance + BYTES_PER_BYTE * mutator.given {
             return Err(format!("it took {peak} bytes of memory for {} of input", mutator.given));
         }
-        outcome.map_err(|_| "it panicked".to_owned())
+        Ok(is_accepted)
     }
 }
 

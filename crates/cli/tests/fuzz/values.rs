@@ -205,7 +205,7 @@ fn postgres_addresses() {
         "postgres://[::1]:1,localhost/a%20b?options=-c%20x&host=%2Frun",
     ];
     Target::new().run(500, |mutator| {
-        drop(Address::parse(&mutator.text(&samples))?.to_string());
+        drop(Address::parse_with(&mutator.text(&samples), |_| None, None)?.to_string());
         Ok(())
     });
 }

@@ -90,7 +90,7 @@ impl Worker {
     fn start(db: &TestDb, role: &str, seed: u64, lines: Sender<String>) -> Self {
         run_on_catalog(&db.place, "UPDATE storage SET grace = 10");
         let mut child = Command::new(std::env::current_exe().unwrap())
-            .args([TEST, "--exact", "--nocapture"])
+            .args([TEST, "--exact", "--nocapture", "--quiet"])
             .env(WORKER, format!("{role} {seed} {}", db.folder.path().display()))
             .stdout(Stdio::piped())
             .spawn()

@@ -63,9 +63,14 @@ impl Environment for Seeded {
     }
 }
 
+/// A variable that steers the tests. An empty one counts as unset.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 /// Runs `test` for each seed, and names all those that fail.
 pub fn for_seeds(usual: Range<u64>, mut test: impl FnMut(u64)) {
-    let seeds = std::env::var("STRATA_SEEDS").map_or(usual, |range| {
+    let seeds = setting("STRATA_SEEDS").map_or(usual, |range| {
         let (start, end) = range.split_once("..").expect("STRATA_SEEDS is FIRST..END");
         start.parse().unwrap()..end.parse().unwrap()
     });
@@ -90,7 +95,7 @@ pub struct TestDb {
 }
 
 pub fn is_shared() -> bool {
-    std::env::var_os("STRATA_TEST_CATALOG").is_some()
+    setting("STRATA_TEST_CATALOG").is_some()
 }
 
 fn schema_of(folder: &Path) -> String {
@@ -99,7 +104,7 @@ fn schema_of(folder: &Path) -> String {
 
 /// The place of the database of a folder.
 pub fn place_of(folder: &Path) -> Place {
-    let Ok(url) = std::env::var("STRATA_TEST_CATALOG") else {
+    let Some(url) = setting("STRATA_TEST_CATALOG") else {
         return Place::Folder(folder.to_owned());
     };
     let url =

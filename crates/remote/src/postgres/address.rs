@@ -119,7 +119,9 @@ impl Address {
         Self::parse_with(url, |name| std::env::var(name).ok(), std::env::home_dir())
     }
 
-    fn parse_with(
+    /// Like [`parse`](Self::parse), with the given variables and home folder in place of the
+    /// process's own.
+    pub fn parse_with(
         url: &str,
         variable: impl Fn(&str) -> Option<String>,
         home: Option<PathBuf>,
