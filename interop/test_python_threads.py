@@ -78,6 +78,32 @@ def test_ctrl_c_stops_a_wait_for_another_writer(db):
     assert len(heights(db)) == 3
 
 
+def test_a_wait_for_another_writer_has_a_deadline(db):
+    hasty = geostrata.open(db.address, lock_timeout=0.1)
+    with ThreadPoolExecutor(1) as other:
+        held = other.submit(db.edit).result()
+        with pytest.raises(geostrata.BusyError, match="version default is locked"):
+            hasty.execute("DELETE FROM poles")
+        held.rollback()
+    assert len(heights(db)) == 3
+    with pytest.raises(geostrata.InvalidError, match="lock_timeout"):
+        geostrata.open(db.address, lock_timeout=-1)
+
+
+def test_an_idle_transaction_fails_only_if_someone_else_has_written(db):
+    forgetful = geostrata.open(db.address, idle_timeout=0.1)
+    with ThreadPoolExecutor(1) as other:
+        with forgetful.edit() as tx:
+            tx.delete("poles", "P1")
+            other.submit(lambda: db.edit().rollback()).result()
+        tx = forgetful.edit()
+        tx.delete("poles", "P2")
+        other.submit(db.execute, "DELETE FROM poles WHERE tag = 'P3'").result()
+        with pytest.raises(geostrata.BusyError, match="idle for more than 100ms"):
+            tx.commit()
+    assert list(heights(db)) == ["P2"]
+
+
 def test_a_thread_does_not_wait_for_itself(db):
     db.create_version("plan")
     again = geostrata.open(db.address)

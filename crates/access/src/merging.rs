@@ -39,9 +39,7 @@ impl Session {
         let mine =
             |version: &Version| version.parent.is_some() && self.require_writable(version).is_ok();
         let versions = self.versions()?.into_iter().map(|(version, _)| version).filter(mine);
-        Ok(versions
-            .map(|version| (version.clone(), self.reconcile(&version.name, options)))
-            .collect())
+        Ok(self.db().write_each(versions, |version| self.reconcile(&version.name, options)))
     }
 
     /// The conflicts between a version and its parent, open and resolved.

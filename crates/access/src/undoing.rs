@@ -90,6 +90,9 @@ impl Session {
         if self.role() == Role::Admin || batch.submitter == self.name() {
             return Ok(true);
         }
+        if let Some(version) = batch.version_id {
+            return self.sees_version(version);
+        }
         // Only the version's name is on record, and that may have passed to another since.
         match self.version(&batch.version) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),

@@ -20,17 +20,10 @@ impl Session {
     /// Whether the account sees a version. What lies below a private version shows its rows, and
     /// so is as private.
     pub fn sees_version(&self, id: VersionId) -> Result<bool> {
-        let mut next = Some(id);
-        while let Some(id) =
-            next.filter(|&id| id != VersionId::DEFAULT && self.role() < Role::Admin)
-        {
-            let version = self.db().version_by_id(id)?;
-            if version.visibility == Visibility::Private && !self.owns(&version.owner) {
-                return Ok(false);
-            }
-            next = version.parent.filter(|&parent| parent < id);
+        if self.role() == Role::Admin {
+            return Ok(true);
         }
-        Ok(true)
+        Ok(self.db().private_to(id)?.iter().all(|owner| self.owns(owner)))
     }
 
     /// The version with this name.
@@ -135,7 +128,8 @@ impl Session {
                 "a private version builds on it, so only an admin may delete it",
             ));
         }
-        self.db().delete_version(&version.name, unposted)
+        // Someone may create a private child while the deletion waits for its lock.
+        self.among_seen(self.db().delete_version(&version.name, unposted)?, |child| child.id)
     }
 
     /// Fails unless the account could itself have made all of a version's changes.

@@ -1,8 +1,10 @@
 //! The `strata` command, for programs that carry it. It parses, calls the library and renders.
 
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use clap::error::ContextKind;
+use geostrata_core::Database;
 use geostrata_model::quoting::is_disruptive;
 
 use crate::commands::Cli;
@@ -10,6 +12,8 @@ use crate::context::Context;
 pub use crate::context::locate;
 use crate::report::{Form, Report};
 use crate::secrets;
+use crate::waiting::User;
+pub use crate::waiting::timeouts;
 
 /// Runs a command line, the program's name included, and returns its exit status.
 ///
@@ -22,7 +26,8 @@ pub fn run(words: &[OsString]) -> u8 {
     match Cli::read(words) {
         Ok(cli) => {
             let context = Context::new(cli.global);
-            cli.command.run(&context).unwrap_or_else(|error| error.into()).print(context.form)
+            let result = Database::waiting_for(Arc::new(User::new()), || cli.command.run(&context));
+            result.unwrap_or_else(|error| error.into()).print(context.form)
         }
         Err(misuse) => {
             let mut options = words.iter().take_while(|word| *word != "--");

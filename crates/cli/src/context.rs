@@ -2,14 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use geostrata_core::{Database, System};
+use geostrata_core::{Database, System, Timeouts};
+use geostrata_inbox::parse_duration;
 use geostrata_model::quoting::Suggestion;
 use geostrata_model::{Error, Result};
 use geostrata_remote::Place;
 
 use crate::report::Form;
 use crate::secrets::concealed;
+use crate::waiting::timeouts;
 
 /// The name of a database that is found without being named.
 pub const FOLDER: &str = ".strata";
@@ -27,6 +30,9 @@ pub struct Global {
     /// The name to record [default: $STRATA_AUTHOR, else the login name]
     #[arg(long, global = true, value_name = "NAME", display_order = 902)]
     author: Option<String>,
+    /// How long to wait for another writer [default: $STRATA_LOCK_TIMEOUT, else 10m]
+    #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration, display_order = 903)]
+    lock_timeout: Option<Duration>,
 }
 
 pub struct Context {
@@ -44,7 +50,7 @@ impl Context {
         Self::with_defaults(global, variable("STRATA_DB").map(PathBuf::from), author)
     }
 
-    /// A context that does not look at environment variables.
+    /// A context whose database and author do not come from environment variables.
     pub fn with_defaults(global: Global, db: Option<PathBuf>, author: Option<String>) -> Self {
         let form = if global.json { Form::Json } else { Form::Text };
         Self { form, global, default_db: db, default_author: author }
@@ -74,7 +80,10 @@ impl Context {
     }
 
     pub fn open(&self) -> Result<Database> {
-        self.place()?.open(self.system())
+        let usual = timeouts()?;
+        let db = self.place()?.open(self.system())?;
+        db.set_timeouts(Timeouts { lock: self.global.lock_timeout.unwrap_or(usual.lock), ..usual });
+        Ok(db)
     }
 
     fn place(&self) -> Result<Place> {
@@ -90,7 +99,7 @@ impl Context {
 
 /// The database and the author that the command would take, given these for `--db` and `--author`.
 pub fn locate(db: Option<PathBuf>, author: Option<String>) -> Result<(Place, Arc<System>)> {
-    let context = Context::new(Global { db, json: false, author });
+    let context = Context::new(Global { db, json: false, author, lock_timeout: None });
     Ok((context.place()?, context.system()))
 }
 

@@ -50,6 +50,7 @@ mod running;
 mod secrets;
 mod show;
 mod text;
+mod waiting;
 
 /// The version of Arrow that batches are in.
 pub use arrow;
@@ -57,8 +58,8 @@ pub use geostrata_core::{
     Alteration, Before, By, Conflict, ConflictFilter, ConflictKind, Counts, Database, Diff, Draft,
     Environment, Expect, Filter, Marker, MergeOptions, NewTable, Operation, Outcome, Posting,
     Reference, Resolved, RowChange, RowEvent, Rule, Scan, Schema, Scope, Side, Snapshot, State,
-    System, TableDiff, TableView, Unposted, Version, VersionEdit, VersionStatus, Visibility,
-    Workspace, parse_moment,
+    System, TableDiff, TableView, Timeouts, Unposted, Version, VersionEdit, VersionStatus,
+    Visibility, Waiter, Workspace, parse_moment,
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
 pub use geostrata_model::{

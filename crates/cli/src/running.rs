@@ -1,8 +1,8 @@
 //! What the commands that run for long share: stopping at Ctrl-C, and a log.
 
 use std::io::Write;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use geostrata_core::Database;
@@ -12,9 +12,12 @@ use signal_hook::flag;
 
 use crate::text::{FAINT, Line, YELLOW};
 
+/// Set by Ctrl-C, in the commands that handle it themselves.
+pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
 /// A flag that the first Ctrl-C sets. The second ends the process, which is just as safe.
 pub fn cancel_on_interrupt() -> Result<Arc<AtomicBool>> {
-    let cancel = Arc::new(AtomicBool::new(false));
+    let cancel = INTERRUPTED.clone();
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, cancel.clone())
             .and_then(|_| flag::register(signal, cancel.clone()))

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use geostrata_model::Result;
 /// A parameter of a statement, or a cell of its answer.
@@ -82,9 +83,9 @@ pub trait Server: Send + Sync {
     /// if it was asked something that is not remembered.
     fn recall(&self, arrival: Arrival) -> Result<Box<dyn Transaction + '_>>;
 
-    /// Takes a lock, waiting for it if `wait`. It ends when it is dropped, and may end sooner if
-    /// the server restarts, so nothing may depend on it for being right.
-    fn lock(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Send + Sync>>>;
+    /// Takes a lock, unless it stays held for all of `wait`. It ends when it is dropped, and may
+    /// end sooner if the server restarts, so nothing may depend on it for being right.
+    fn lock(&self, name: &str, wait: Duration) -> Result<Option<Box<dyn Send + Sync>>>;
 }
 
 /// A transaction on a [`Server`]. Parameters are written `?`, or `?1`, `?2` and so on.

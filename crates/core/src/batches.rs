@@ -64,6 +64,7 @@ impl Database {
         }
         let _alive = self.store.catalog.write_lazily(|tx| {
             record.id = tx.next_batch_id()?;
+            record.version_id = tx.find_version(&record.version)?.map(|version| version.id);
             let alive = self.store.lock(&lock_name(record.id))?;
             tx.put_batch(&record).map(|()| alive)
         })?;

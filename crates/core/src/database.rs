@@ -7,9 +7,10 @@ use geostrata_model::{Error, ErrorKind, Result, Token};
 use jiff::Timestamp;
 
 use crate::backend::{Bucket, Shared};
+use crate::lock::{LockQueues, Timeouts, Wait};
 use crate::store::Store;
 use crate::store::catalog::{self, Catalog};
-use crate::store::files::{SEGMENTS, sync_folder};
+use crate::store::files::{Files, SEGMENTS, sync_folder};
 use crate::store::segment::damaged;
 use crate::{Environment, System};
 
@@ -47,8 +48,13 @@ impl Database {
             .map_err(failed)?;
         let placed = Catalog::create(&partial, environment.clone(), |tx| tx.begin_history())
             .and_then(|()| {
-                let _only_creator =
-                    crate::store::files::Files::new(path, environment.clone()).lock("create")?;
+                let files = Files::new(path, environment.clone());
+                let _only_creator = Wait::new(Timeouts::default().lock).acquire(
+                    &LockQueues::default(),
+                    "create",
+                    || format!("the new database in {}", path.display()),
+                    |time| files.lock_within("create", time),
+                )?;
                 if Self::exists(path) {
                     return Err(exists());
                 }

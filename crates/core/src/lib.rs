@@ -39,6 +39,7 @@ mod history;
 mod identity;
 mod key;
 mod line;
+mod lock;
 mod maintain;
 mod markers;
 mod merge;
@@ -59,6 +60,7 @@ mod stage;
 mod store;
 mod versions;
 mod view;
+mod visibility;
 mod wider_key;
 mod window;
 
@@ -79,6 +81,7 @@ pub use footprints::Footprints;
 pub use history::RowEvent;
 pub use identity::{RowId, RowIds};
 pub use key::{key_text, parse_key};
+pub use lock::{Timeouts, Waiter};
 pub use maintain::{
     Backup, Checked, Compressed, Follower, FollowerKind, Health, Held, HeldRows, Holder, Pruned,
     Storage, Stored, TableStorage,

@@ -9,9 +9,7 @@ use crate::constraints::violations;
 use crate::key::Keys;
 use crate::merge::{Merged, Purpose};
 use crate::reconcile::{Family, retrying};
-use crate::{
-    Database, Diff, MergeOptions, Outcome, Scope, Snapshot, StateKind, Visibility, key_text,
-};
+use crate::{Database, Diff, MergeOptions, Outcome, Scope, Snapshot, StateKind, key_text};
 
 /// How many of the rows that a selection lacks are named.
 const NAMED: usize = 10;
@@ -40,10 +38,8 @@ impl Database {
         options: MergeOptions,
         Posting { message, expect }: Posting<'_>,
     ) -> Result<Outcome> {
+        let (version, _locks) = self.lock_with_parent(self.version(version)?.id)?;
         retrying(|| {
-            let (version, _lock) = self.lock_version(self.version(version)?.id)?;
-            let _parent_lock =
-                version.parent.map(|parent| self.lock_version(parent)).transpose()?;
             let family = self.family(version.id)?;
             if let Some(seen) = expect.filter(|seen| *seen != family.edit.id()) {
                 let what = format!("version {} is no longer at state {seen}", version.name);
@@ -80,11 +76,8 @@ impl Database {
             family.reconciled(merged)?
         };
         let mut outcome = Outcome { renumbered: merged.renumbered.clone(), ..Outcome::default() };
-        let name = if version.visibility == Visibility::Private {
-            "a private version"
-        } else {
-            &version.name
-        };
+        let is_hidden = self.private_to(version.id)?.len() > self.private_to(parent.id)?.len();
+        let name = if is_hidden { "a private version" } else { &version.name };
         let theirs = Pending {
             message: message.map_or_else(|| format!("Post {name}"), str::to_owned),
             moves: family

@@ -84,8 +84,8 @@ impl Database {
 
     /// Brings the parent's changes into a version. While a conflict is open, nothing changes.
     pub fn reconcile(&self, version: &str, options: MergeOptions) -> Result<Outcome> {
+        let (version, _lock) = self.lock_version(self.version(version)?.id)?;
         retrying(|| {
-            let (version, _lock) = self.lock_version(self.version(version)?.id)?;
             let family = self.family(version.id)?;
             if family.ancestor.id() == family.target.id() {
                 return Ok(Outcome::default());
@@ -104,9 +104,8 @@ impl Database {
     /// Reconciles every version, parents first. One that fails or has conflicts stops no other.
     pub fn reconcile_all(&self, options: MergeOptions) -> Result<Vec<(Version, Result<Outcome>)>> {
         let versions = self.versions()?.into_iter().filter(|(_, depth)| *depth > 0);
-        Ok(versions
-            .map(|(version, _)| (version.clone(), self.reconcile(&version.name, options)))
-            .collect())
+        let versions = versions.map(|(version, _)| version);
+        Ok(self.write_each(versions, |version| self.reconcile(&version.name, options)))
     }
 
     /// The outcome of a merge that has open conflicts. How they were found is remembered, so

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use geostrata_model::quoting::Suggestion;
-use geostrata_model::{Error, ErrorKind, Result, StateId};
+use geostrata_model::{Error, Result, StateId};
 
 use crate::reference::check_name;
 use crate::store::catalog::Tx;
-use crate::store::files::Lock;
 use crate::{Counts, Database, Reference, Version, VersionId, Visibility};
 
 /// A thousand versions that are far behind would each have to compare the same rows again.
@@ -220,7 +219,10 @@ impl Database {
             }
             version.description = edit.description.unwrap_or(version.description);
             version.owner = edit.owner.unwrap_or(version.owner);
-            version.visibility = edit.visibility.unwrap_or(version.visibility);
+            if let Some(visibility) = edit.visibility.filter(|new| *new != version.visibility) {
+                version.visibility = visibility;
+                tx.forget_inherited_privacy(version.id)?;
+            }
             if version.parent.is_none() && version.visibility == Visibility::Private {
                 return Err(
                     Error::refused("default cannot be private").with_hint("make it protected")
@@ -231,6 +233,7 @@ impl Database {
     }
 
     /// Deletes a version and frees its name. Returns its children, which move up to its parent.
+    /// Whoever could not see them before cannot see them there.
     pub fn delete_version(&self, name: &str, unposted: Unposted) -> Result<Vec<Version>> {
         let (version, _lock) = self.lock_version(self.version(name)?.id)?;
         if version.parent.is_none() {
@@ -260,28 +263,16 @@ impl Database {
                 ))
                 .with_hint("post or delete the children first"));
             }
+            // Its visibility and owner can be altered without its lock.
+            let version = tx.version(version.id)?;
             for child in &mut children {
+                tx.keep_hidden(child, &version)?;
                 child.parent = version.parent;
                 tx.update_version(child)?;
             }
             tx.clear_resolutions(version.id)?;
-            tx.update_version(&Version { deleted: true, ..tx.version(version.id)? })?;
+            tx.update_version(&Version { deleted: true, ..version })?;
             Ok(children)
         })
-    }
-
-    /// Waits until no one else writes to a version, and returns it as it is then.
-    ///
-    /// Whoever holds two of these takes the child's first, so none waits in a circle.
-    pub(crate) fn lock_version(&self, id: VersionId) -> Result<(Version, Lock)> {
-        let lock = self.store.lock(&format!("version-{}", id.0))?;
-        let version = self.version_by_id(id)?;
-        if version.deleted {
-            return Err(Error::new(
-                ErrorKind::Busy,
-                format!("version {} has just been deleted", version.name),
-            ));
-        }
-        Ok((version, lock))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use geostrata_core::{Batch, BatchOutcome, Database};
 use geostrata_load::{LoadOptions, Silent, load};
-use geostrata_model::Result;
+use geostrata_model::{ErrorKind, Result};
 
 use crate::Config;
 use crate::arrival::{Arrival, Verdict};
@@ -61,6 +61,12 @@ pub fn decide(
         }
         if let Some(reason) = objection(config, arrival) {
             return Ok(Some(Decision::Refused(reason)));
+        }
+        // A version that stays locked is not the package's fault, so the next round tries again.
+        match db.wait_until_writable(config.version.as_deref().unwrap_or("default")) {
+            _ if stopping() => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::Busy => return Err(error),
+            _ => {}
         }
         let attempts = arrival.attempts();
         arrival.discard_report()?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use geostrata_core::Database;
 use geostrata_load::PackageFormat;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, ErrorKind, Result};
 
 use crate::arrival::{Arrival, WORK};
 use crate::decide::{Decision, decide};
@@ -192,9 +192,14 @@ impl Inbox {
         let failed = |cause| Error::io("lock", &path, cause);
         let file = File::options().create(true).append(true).read(true).open(&path);
         let file = file.map_err(failed)?;
+        let began = Instant::now();
         while !self.is_stopping() {
             match file.try_lock() {
                 Ok(()) => return Ok(Some(file)),
+                Err(TryLockError::WouldBlock) if began.elapsed() >= self.db.timeouts().lock => {
+                    let message = "another process keeps the inbox locked";
+                    return Err(Error::new(ErrorKind::Busy, message).in_file(&path));
+                }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(NAP),
                 Err(TryLockError::Error(cause)) => return Err(failed(cause)),
             }

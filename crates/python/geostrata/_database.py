@@ -38,16 +38,33 @@ from geostrata._values import (
 _RESOLVE = "look at them with conflicts(), and decide them with resolve() or favor="
 
 
-def open(address: File | None = None, *, author: str | None = None) -> "Database":
+def open(
+    address: File | None = None,
+    *,
+    author: str | None = None,
+    lock_timeout: float | None = None,
+    idle_timeout: float | None = None,
+) -> "Database":
     """Opens the database in a folder, or at a `postgresql://` URL.
 
     Without an address it is `$STRATA_DB`, else the nearest `.strata` folder upwards. `author` is
     recorded on states, in place of `$STRATA_AUTHOR` or the login name.
+
+    A write waits `lock_timeout` seconds for another writer: by default `$STRATA_LOCK_TIMEOUT`, else
+    600. A transaction that is idle for `idle_timeout` seconds lets other writers go ahead: by
+    default `$STRATA_IDLE_TIMEOUT`, else 60.
     """
     return Database(_native.Database(**options(locals())))
 
 
-def create(address: File, *, segments: str | None = None, author: str | None = None) -> "Database":
+def create(
+    address: File,
+    *,
+    segments: str | None = None,
+    author: str | None = None,
+    lock_timeout: float | None = None,
+    idle_timeout: float | None = None,
+) -> "Database":
     """Creates a database. A PostgreSQL catalog needs `segments`: a bucket or a shared folder."""
     return Database(_native.Database(create=True, **options(locals())))
 
@@ -72,7 +89,7 @@ class Database:
         return parsed(self._native.run(verb, **given))
 
     def _require_free(self, name: str, *, with_parent: bool = False) -> None:
-        """A write that waited for its own thread's transaction would wait for ever."""
+        """A write that waited for its own thread's transaction would wait in vain."""
         if edited := being_edited(self.address):
             version = self.version(name)
             for each in edited & {version.name, version.parent if with_parent else None}:

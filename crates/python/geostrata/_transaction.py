@@ -38,6 +38,9 @@ class Transaction:
     A `with` block commits it, or rolls it back on an exception. Constraints are checked at the
     commit, so the order of changes is free. A step that is refused changes nothing, and the
     transaction can go on. One that is interrupted ends it.
+
+    After `idle_timeout` without a step, other writers go ahead. If one of them changes the version,
+    every further step and the commit raise `BusyError`.
     """
 
     outcome: Outcome | None = None

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use geostrata::{Outcome, Place};
+use geostrata::{Outcome, Place, Timeouts};
 use geostrata_load::json::{self, Spelling, merged};
 use pyo3::prelude::*;
 use serde_json::{Value as Json, json};
@@ -35,14 +35,26 @@ impl Database {
         let options = Options(options);
         let (address, author) = (options.get("address")?, options.get("author")?);
         let (create, segments) = (options.flag("create")?, options.get::<String>("segments")?);
+        let lock = options.seconds("lock_timeout")?;
+        let idle = options.seconds("idle_timeout")?;
         call(py, |_| {
+            let usual = geostrata::cli::timeouts()?;
             let (place, system) = geostrata::cli::locate(address, author)?;
             let place = match place {
                 // The program may change its folder while the database is open.
                 Place::Folder(path) => Place::Folder(std::path::absolute(&path).unwrap_or(path)),
                 shared => shared,
             };
-            if create { place.create(segments.as_deref(), system) } else { place.open(system) }
+            let db = if create {
+                place.create(segments.as_deref(), system)
+            } else {
+                place.open(system)
+            }?;
+            db.set_timeouts(Timeouts {
+                lock: lock.unwrap_or(usual.lock),
+                idle: idle.unwrap_or(usual.idle),
+            });
+            Ok(db)
         })
         .map(Self)
     }

@@ -1,6 +1,7 @@
 //! Keyword arguments, as the library's types.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use geostrata::files::{Constraints, DateOrder, Destination, Loss};
 use geostrata::{
@@ -42,6 +43,13 @@ impl<'py> Options<'_, 'py> {
 
     pub fn flag(&self, name: &str) -> PyResult<bool> {
         Ok(self.get(name)?.unwrap_or(false))
+    }
+
+    /// A length of time, given in seconds.
+    pub fn seconds(&self, name: &str) -> PyResult<Option<Duration>> {
+        let duration = self.get(name)?.map(Duration::try_from_secs_f64).transpose();
+        let wrong = format!("{name} has to be a finite number of seconds, and not negative");
+        duration.map_err(|_| raised(Error::invalid(wrong)))
     }
 
     /// A text whose syntax the library knows.

@@ -34,7 +34,8 @@ fn ended() -> Error {
 }
 
 impl Transaction {
-    pub fn new(db: Database, draft: Draft) -> Self {
+    pub fn new(db: Database, mut draft: Draft) -> Self {
+        draft.pause();
         Self { db, version: draft.version().name.clone(), draft: Mutex::new(Some(draft)) }
     }
 
@@ -48,7 +49,8 @@ impl Transaction {
         call(py, |stop| {
             let mut slot = held(&self.draft);
             let mut draft = slot.take().ok_or_else(ended)?;
-            let result = work(&mut draft, stop);
+            let result = draft.resume().and_then(|()| work(&mut draft, stop));
+            draft.pause();
             let kind = result.as_ref().err().map(Error::kind);
             let failed =
                 matches!(kind, Some(ErrorKind::Io | ErrorKind::Damaged | ErrorKind::Unavailable));
@@ -217,7 +219,8 @@ impl Transaction {
 
     fn commit(&self, py: Python<'_>, message: &str, dry_run: bool) -> PyResult<String> {
         report(py, |_| {
-            let draft = held(&self.draft).take().ok_or_else(ended)?;
+            let mut draft = held(&self.draft).take().ok_or_else(ended)?;
+            draft.resume()?;
             let outcome = if dry_run { draft.dry_run() } else { draft.commit(message) };
             Ok(written(&self.version, &outcome?))
         })

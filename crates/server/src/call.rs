@@ -78,7 +78,7 @@ impl Visit {
 
 impl Call {
     /// Does a request's work on a thread that may block: as a [read](Self::read) for GET and HEAD,
-    /// and otherwise as a write, which is waited for however long it takes.
+    /// and otherwise as a write, which is waited for however long it takes once it has its turn.
     pub async fn run(self, work: impl FnOnce(&Self) -> Reply + Send + 'static) -> Reply {
         if self.method.is_safe() {
             return self.read(work).await;

@@ -73,7 +73,7 @@ pub struct Limits {
     /// The bytes that one SQL query holds to sort, join and group, and those of its answer.
     #[serde(deserialize_with = "size")]
     pub sql_memory: usize,
-    /// How long a read may take, and how long a write may wait for its turn.
+    /// How long a read may take, and how long a write may wait for its turn at a version.
     #[serde(deserialize_with = "duration")]
     pub time: Duration,
     /// How long a client may keep the server waiting.

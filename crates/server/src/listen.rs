@@ -37,7 +37,7 @@ impl Server {
         let failed =
             |cause| Error::new(ErrorKind::Io, format!("cannot listen on {wanted}")).because(cause);
         // A streamed answer may hold a thread for as long as its connection lasts.
-        let threads = limits.reads + limits.writes + limits.connections;
+        let threads = app.turns.threads() + limits.connections;
         let runtime =
             Builder::new_multi_thread().enable_all().max_blocking_threads(threads).build();
         let runtime = runtime.map_err(failed)?;
@@ -92,7 +92,7 @@ impl Server {
         self.app.stopping.send_replace(true);
         scheduler.halt();
         let answered = runtime.block_on(async { tokio::time::timeout(left(), serving).await });
-        // A write goes on when its client has left.
+        // A write that has had its turn goes on when its client has left.
         let turns = &self.app.turns;
         let written =
             runtime.block_on(async { tokio::time::timeout(left(), turns.written()).await });

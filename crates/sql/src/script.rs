@@ -81,9 +81,11 @@ impl Script {
     }
 
     /// Runs a text, and hands each reply to `each`. A BEGIN may be ended by a later text, and
-    /// outlasts a statement that is refused.
+    /// outlasts a statement that is refused. Between texts its draft is [paused](Draft::pause).
     pub fn run(&mut self, text: &str, each: &mut dyn FnMut(Reply) -> Result<()>) -> Result<()> {
-        self.run_all(self.sql.statements(text)?, each)
+        let result = self.sql.statements(text).and_then(|all| self.run_all(all, each));
+        self.draft.iter_mut().for_each(Draft::pause);
+        result
     }
 
     /// Like [`run`](Self::run), for a text that has to end whatever it begins.
@@ -134,6 +136,9 @@ impl Script {
         statement: Statement,
         each: &mut dyn FnMut(Reply) -> Result<()>,
     ) -> Result<()> {
+        if statement.verb() != Verb::Rollback {
+            self.draft.iter_mut().try_for_each(Draft::resume)?;
+        }
         match statement.verb() {
             Verb::Read => {
                 let draft = self.draft.as_ref().map(|draft| draft.snapshot());

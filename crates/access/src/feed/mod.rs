@@ -236,7 +236,10 @@ impl Feed {
         };
         let mut state = at.state().clone();
         // A snapshot has rows even if its own state changed none that the account sees.
-        if is_snapshot && at.seen_of(state.clone())?.is_none() {
+        let is_unseen = is_snapshot && at.seen_of(state.clone())?.is_none();
+        // A version that has no state yet shows one of its parent, which may have been private.
+        let is_inherited = state.version != self.end.version.id;
+        if is_unseen || is_inherited && !self.session.sees_version(state.version)? {
             state.author.clear();
             state.message.clear();
         }

@@ -208,3 +208,21 @@ fn a_checkout_replaces_a_file_only_when_told_to_and_when_it_is_closed() {
     std::fs::remove_file(sandbox.path("copy.gpkg-wal")).unwrap();
     sandbox.setup(&["checkout copy.gpkg --overwrite", "checkin copy.gpkg"]);
 }
+
+#[test]
+fn a_command_waits_for_another_writer_as_long_as_the_option_or_the_variable_says() {
+    let sandbox = Sandbox::with_poles();
+    let db = geostrata_core::Database::open(&sandbox.path(".strata")).unwrap();
+    let _draft = db.edit("default").unwrap();
+    let run = |variable: &str, options: &str| {
+        let mut command = sandbox.strata(&format!("row delete poles P1 {options}"));
+        shown(&command.env("STRATA_LOCK_TIMEOUT", variable).output().unwrap())
+    };
+    assert_snapshot!(run("100ms", ""), @r"
+    ! error: version default is locked by another writer; gave up after 100ms
+    ! hint: nothing was written; try again once that writer has ended, or allow a longer lock timeout
+    [exit 1]
+    ");
+    assert!(run("1h", "--lock-timeout 50ms").contains("gave up after 50ms"));
+    assert!(run("soon", "").contains("STRATA_LOCK_TIMEOUT: \"soon\" is not a time"));
+}

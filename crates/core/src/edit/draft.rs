@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Workspace;
 use crate::batches::Note;
 use crate::commit::{Pending, commit, net_runs, next_moment};
+use crate::lock::Lease;
 use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
 use crate::{
@@ -21,24 +22,25 @@ use crate::{
 /// and writers of other versions, carry on.
 pub struct Draft {
     workspace: Workspace,
-    pub(super) db: Database,
+    pub(crate) db: Database,
     version: Version,
     moment: Option<Timestamp>,
     /// Other states that the changes were worked out from.
     pub(super) read: Vec<StateId>,
     renumbered: Vec<Renumbering>,
     entries: Vec<[String; 3]>,
-    _lock: Lock,
+    pub(crate) lease: Lease,
 }
 
 impl Database {
     /// Starts changing a version, once no other draft of it is open in any thread or process.
+    /// It fails as `Busy` if that takes longer than the [lock timeout](crate::Timeouts).
     pub fn edit(&self, version: &str) -> Result<Draft> {
-        self.edit_by_id(self.version(version)?.id)
+        let (version, lock) = self.lock_version(self.version(version)?.id)?;
+        self.edit_locked(version, lock)
     }
 
-    pub(super) fn edit_by_id(&self, version: crate::VersionId) -> Result<Draft> {
-        let (version, _lock) = self.lock_version(version)?;
+    pub(super) fn edit_locked(&self, version: Version, lock: Lock) -> Result<Draft> {
         let workspace = Workspace::new(self.snapshot_of(version.head)?);
         Ok(Draft {
             workspace,
@@ -48,7 +50,7 @@ impl Database {
             read: Vec::new(),
             renumbered: Vec::new(),
             entries: Vec::new(),
-            _lock,
+            lease: Lease::new(lock),
         })
     }
 }

@@ -3,7 +3,9 @@
 //! The first thread to come leads a round: it takes every request that is waiting for its version,
 //! commits them in one transaction and answers them. Then it hands the lead to the next in line.
 //! A request that is awaited has no thread, so one is started for it, and leads until none is left.
+//! While the leader waits for the version's lock, it turns away the requests that cannot wait longer.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Poll, Waker};
@@ -13,6 +15,7 @@ use geostrata_model::{Error, ErrorKind, Result, StateId, TableId};
 
 use super::rows::RowEditor;
 use crate::commit::{Pending, commit};
+use crate::lock::{Refusal, Wait, uninterrupted};
 use crate::store::held;
 use crate::{Database, Draft, Edited, RowEdit, TableCounts, VersionId};
 
@@ -45,6 +48,7 @@ struct Request {
     edits: Vec<RowEdit>,
     /// Whether it is one edit that may share its state.
     shares: bool,
+    wait: Wait,
     reply: mpsc::SyncSender<Reply>,
     /// It comes last, so that the task wakes once the reply has been sent or given up.
     task: Option<WakeOnDrop>,
@@ -138,7 +142,7 @@ impl Database {
     }
 
     /// Like [`edit_row`](Self::edit_row), without holding a thread until the edit is durable. It
-    /// is queued at once, and goes ahead even if the future is dropped.
+    /// is queued at once, and is given up if the future is dropped before its turn.
     pub fn queue_row(
         &self,
         version: VersionId,
@@ -167,8 +171,16 @@ impl Database {
     ) -> mpsc::Receiver<Reply> {
         // There is room for the lead and for the answer, so sending never waits.
         let (reply, replies) = mpsc::sync_channel(2);
-        let (db, message, task) = (self.clone(), message.to_owned(), task.map(WakeOnDrop));
-        self.store.queues.push(version, Request { db, message, edits, shares, reply, task });
+        let request = Request {
+            db: self.clone(),
+            message: message.to_owned(),
+            edits,
+            shares,
+            wait: self.store.begin_wait(),
+            reply,
+            task: task.map(WakeOnDrop),
+        };
+        self.store.queues.push(version, request);
         replies
     }
 
@@ -191,17 +203,58 @@ impl Database {
         Err(broken_off())
     }
 
+    /// Turns away the waiting requests that `refusal` finds a reason for. Returns whether the
+    /// first in line, whose thread may be the leader, is still waiting.
+    fn turn_away(&self, version: VersionId, refusal: impl Fn(&Request) -> Option<Refusal>) -> bool {
+        let mut refused = Vec::new();
+        let mut first_stays = false;
+        if let Some(queue) = held(&self.store.queues.waiting).get_mut(&version) {
+            for index in 0..queue.len() {
+                let request = queue.pop_front().expect("each request is taken out once");
+                match refusal(&request) {
+                    Some(refusal) => refused.push((request, refusal)),
+                    None => {
+                        first_stays |= index == 0;
+                        queue.push_back(request);
+                    }
+                }
+            }
+        }
+        let subject = LazyCell::new(|| self.lock_subject(version));
+        for (request, refusal) in refused {
+            Request::answer((request, Err(refusal.error(&subject))));
+        }
+        first_stays
+    }
+
+    /// Waits for the version on behalf of all its requests; none if the first of them stops waiting.
+    fn draft_for_round(&self, version: VersionId) -> Result<Option<Draft>> {
+        let subject = LazyCell::new(|| self.lock_subject(version));
+        let lock = self.lock_version_while(version, |is_stalled| {
+            let stalled_on = is_stalled.then(|| subject.as_str());
+            self.turn_away(version, |request| request.refusal(stalled_on))
+        })?;
+        let Some(lock) = lock else { return Ok(None) };
+        if !self.turn_away(version, |request| request.is_given_up().then_some(Refusal::GivenUp)) {
+            return Ok(None);
+        }
+        self.edit_locked(self.undeleted(version)?, lock).map(Some)
+    }
+
     /// Commits what is waiting, and returns the requests that have their answers.
     fn round(&self, version: VersionId) -> Vec<(Request, Result<Applied>)> {
-        let (draft, waiting) = (self.edit_by_id(version), &self.store.queues.waiting);
+        let Some(draft) = self.draft_for_round(version).transpose() else { return Vec::new() };
+        let waiting = &self.store.queues.waiting;
         let requests: Vec<Request> = {
             let mut waiting = held(waiting);
             let queue = waiting.entry(version).or_default();
             queue.drain(..queue.len().min(ROUND)).collect()
         };
-        let answers = draft.and_then(|draft| Round::new(draft, &requests).run());
+        let answers = draft.and_then(|draft| uninterrupted(|| Round::new(draft, &requests).run()));
         let answers = answers
             .unwrap_or_else(|error| requests.iter().map(|_| Some(Err(error.copy()))).collect());
+        // The others have been waiting for this round.
+        self.turn_away(version, |request| request.refusal(None));
         let mut answered = Vec::new();
         for (request, answer) in requests.into_iter().zip(answers).rev() {
             match answer {
@@ -305,6 +358,17 @@ impl<'a> Round<'a> {
 }
 
 impl Request {
+    fn is_given_up(&self) -> bool {
+        // The request shares its waker with nothing but its future.
+        let is_dropped = |task: &WakeOnDrop| Arc::strong_count(&task.0) == 1;
+        self.task.as_ref().is_some_and(is_dropped) || self.wait.is_given_up()
+    }
+
+    /// The reason for it to stop waiting, if there is one.
+    fn refusal(&self, stalled_on: Option<&str>) -> Option<Refusal> {
+        if self.is_given_up() { Some(Refusal::GivenUp) } else { self.wait.refusal(stalled_on) }
+    }
+
     fn answer((request, answer): (Self, Result<Applied>)) {
         drop(request.reply.send(Reply::Done(answer)));
     }

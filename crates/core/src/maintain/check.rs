@@ -150,7 +150,7 @@ impl Store {
     /// Keeps segment files from being deleted, even for someone who may not write.
     pub(super) fn keep_files(&self) -> Result<Lock> {
         self.lock(SWEEP_LOCK).or_else(|error| match error.kind() {
-            ErrorKind::Io if !self.is_shared() => self.files.lock_to_read(SWEEP_LOCK),
+            ErrorKind::Io if !self.is_shared() => self.lock_to_read(SWEEP_LOCK),
             _ => Err(error),
         })
     }

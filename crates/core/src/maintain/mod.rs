@@ -16,4 +16,4 @@ pub use self::health::{Follower, FollowerKind, Health, HeldRows, Storage, Stored
 pub use self::prune::{Holder, Pruned};
 
 /// Held by whoever replaces segments. Writers never wait for it.
-const MAINTENANCE_LOCK: &str = "maintenance";
+pub(crate) const MAINTENANCE_LOCK: &str = "maintenance";

@@ -17,14 +17,7 @@ impl crate::Database {
     /// It holds for this thread and what that hands out to other cores. Do not call it on one of
     /// rayon's threads, which run other callers' work in between.
     pub fn interruptible<T>(stop: Arc<AtomicBool>, read: impl FnOnce() -> T) -> T {
-        struct Restore(Interrupt);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                CURRENT.set(self.0.clone());
-            }
-        }
-        let _outer = Restore(CURRENT.replace(Interrupt(Some(stop))));
-        read()
+        Interrupt(Some(stop)).apply(read)
     }
 }
 
@@ -36,16 +29,26 @@ impl Interrupt {
         CURRENT.with_borrow(Clone::clone)
     }
 
-    pub fn is_possible(&self) -> bool {
-        self.0.is_some()
+    /// Runs `work` with this as the thread's interrupt.
+    pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Interrupt);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.clone());
+            }
+        }
+        let _outer = Restore(CURRENT.replace(self));
+        work()
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
     }
 
     pub fn check(&self) -> Result<()> {
-        match &self.0 {
-            Some(stop) if stop.load(Ordering::Relaxed) => {
-                Err(Error::new(ErrorKind::Busy, "the read was interrupted"))
-            }
-            _ => Ok(()),
+        if self.is_set() {
+            return Err(Error::new(ErrorKind::Busy, "the read was interrupted"));
         }
+        Ok(())
     }
 }

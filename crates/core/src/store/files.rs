@@ -1,12 +1,15 @@
 //! The database's folder: immutable segment files, and the locks that keep processes apart.
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, ErrorKind, Result};
 use memmap2::Mmap;
 
 use super::held;
@@ -32,11 +35,18 @@ pub(crate) struct Files {
     environment: Arc<dyn Environment>,
     /// The name that this process's files start with, and the lock that shows it to be alive.
     writer: Mutex<Option<(String, Lock)>>,
+    /// The threads that are blocked on locks, by the locks' names.
+    blocked: Mutex<HashMap<String, Receiver<std::io::Result<FileLock>>>>,
 }
 
 impl Files {
     pub fn new(root: &Path, environment: Arc<dyn Environment>) -> Self {
-        Self { root: root.to_owned(), environment, writer: Mutex::default() }
+        Self {
+            root: root.to_owned(),
+            environment,
+            writer: Mutex::default(),
+            blocked: Mutex::default(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -60,29 +70,49 @@ impl Files {
         file.map_err(|cause| Error::io("write to", &self.root, cause))
     }
 
-    /// Waits for a lock.
-    pub fn lock(&self, name: &str) -> Result<Lock> {
-        let file = self.open_lock(name)?;
-        file.lock().map_err(|cause| Error::io("lock", &self.lock_path(name), cause))?;
-        Ok(Box::new(FileLock(file)))
+    /// Takes a lock, unless it stays held for all of `time`.
+    pub fn lock_within(&self, name: &str, time: Duration) -> Result<Option<Lock>> {
+        self.lock_file(self.open_lock(name)?, name, time)
     }
 
-    /// Like [`lock`](Self::lock), without writing. Where the lock's file does not exist, as in a
-    /// backup on a read-only disk, there is nothing to hold.
-    pub fn lock_to_read(&self, name: &str) -> Result<Lock> {
-        let path = self.lock_path(name);
-        let Ok(file) = File::open(&path) else { return Ok(Box::new(())) };
-        file.lock().map_err(|cause| Error::io("lock", &path, cause))?;
-        Ok(Box::new(FileLock(file)))
+    /// Like [`lock_within`](Self::lock_within), without writing. Where the lock's file does not
+    /// exist, as in a backup on a read-only disk, there is nothing to hold.
+    pub fn lock_to_read(&self, name: &str, time: Duration) -> Result<Option<Lock>> {
+        let Ok(file) = File::open(self.lock_path(name)) else { return Ok(Some(Box::new(()))) };
+        self.lock_file(file, name, time)
     }
 
     /// Takes a lock if it is free.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let file = self.open_lock(name)?;
+        self.lock_within(name, Duration::ZERO)
+    }
+
+    /// `flock` has no timeout, and polling would miss the short gaps between another process's
+    /// writes. So a thread blocks in it, and hands the lock over if someone still waits by then.
+    /// Later calls wait on the same thread.
+    fn lock_file(&self, file: File, name: &str, time: Duration) -> Result<Option<Lock>> {
+        let failed = |cause| Error::io("lock", &self.lock_path(name), cause);
         match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(FileLock(file)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.lock_path(name), cause)),
+            Ok(()) => return Ok(Some(Box::new(FileLock(file)))),
+            Err(TryLockError::Error(cause)) => return Err(failed(cause)),
+            Err(TryLockError::WouldBlock) if time.is_zero() => return Ok(None),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        let start_thread = || {
+            // With no room in the channel, a lock that nobody receives is released at once.
+            let (sender, receiver) = sync_channel(0);
+            let block = move || drop(sender.try_send(file.lock().map(|()| FileLock(file))));
+            std::thread::Builder::new().name("file lock".into()).spawn(block).map(|_| receiver)
+        };
+        let blocked = held(&self.blocked).remove(name);
+        let blocked = blocked.map_or_else(start_thread, Ok).map_err(failed)?;
+        match blocked.recv_timeout(time) {
+            Ok(lock) => Ok(Some(Box::new(lock.map_err(failed)?))),
+            Err(RecvTimeoutError::Disconnected) => Ok(None),
+            Err(RecvTimeoutError::Timeout) => {
+                held(&self.blocked).insert(name.to_owned(), blocked);
+                Ok(None)
+            }
         }
     }
 
@@ -104,7 +134,9 @@ impl Files {
             Some((name, _)) => name,
             none => {
                 let name = format!("{:016x}", self.environment.random());
-                let lock = self.lock(&name)?;
+                let taken =
+                    || Error::new(ErrorKind::Busy, "another writer has drawn the same name");
+                let lock = self.try_lock(&name)?.ok_or_else(taken)?;
                 let folder = self.root.join(SEGMENTS);
                 fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, cause))?;
                 &none.insert((name, lock)).0

@@ -9,6 +9,7 @@ mod shared;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table, TableId};
 
@@ -22,6 +23,8 @@ use crate::diff::KnownTotals;
 use crate::edit::Queues;
 use crate::environment::Environment;
 use crate::identity::KnownIds;
+use crate::lock::{LockQueues, Timeouts, Wait};
+use crate::maintain::MAINTENANCE_LOCK;
 use crate::parallel;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
@@ -33,6 +36,15 @@ pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// What errors call the thing that a lock guards.
+fn lock_subject(name: &str) -> String {
+    match name {
+        MAINTENANCE_LOCK => "the storage that compress rewrites".to_owned(),
+        SWEEP_LOCK => "the set of files that backup and check read".to_owned(),
+        _ => name.to_owned(),
+    }
+}
+
 pub(crate) struct Store {
     pub catalog: Catalog,
     /// The database's folder, or for a shared one this machine's folder for it.
@@ -42,6 +54,8 @@ pub(crate) struct Store {
     pub totals: KnownTotals,
     pub ids: KnownIds,
     pub queues: Queues,
+    pub locks: LockQueues,
+    pub timeouts: Mutex<Timeouts>,
     open: Mutex<OpenSegments>,
 }
 
@@ -94,6 +108,8 @@ impl Store {
             totals: KnownTotals::default(),
             ids: KnownIds::default(),
             queues: Queues::default(),
+            locks: LockQueues::default(),
+            timeouts: Mutex::default(),
             open: Mutex::default(),
         }
     }
@@ -102,32 +118,40 @@ impl Store {
         self.remote.is_some()
     }
 
+    /// Starts the clock on a wait for a lock.
+    pub fn begin_wait(&self) -> Wait {
+        Wait::new(held(&self.timeouts).lock)
+    }
+
     /// Waits for a lock that every process of the database respects.
     pub fn lock(&self, name: &str) -> Result<Lock> {
-        // Nothing could wake a thread that waits inside the system or the server.
-        let interrupt = crate::parallel::Interrupt::of_this_thread();
-        while interrupt.is_possible() {
-            interrupt.check()?;
-            match self.try_lock(name)? {
-                Some(lock) => return Ok(lock),
-                None => std::thread::sleep(std::time::Duration::from_millis(5)),
-            }
-        }
-        let Some(remote) = &self.remote else { return self.files.lock(name) };
-        Ok(remote.server.lock(name, true)?.expect("it has waited for the lock"))
+        let take = |time| self.lock_within(name, time);
+        self.begin_wait().acquire(&self.locks, name, || lock_subject(name), take)
+    }
+
+    /// Like [`lock`](Self::lock), in a folder that may not be written to.
+    pub fn lock_to_read(&self, name: &str) -> Result<Lock> {
+        let take = |time| self.files.lock_to_read(name, time);
+        self.begin_wait().acquire(&self.locks, name, || lock_subject(name), take)
     }
 
     /// Takes a lock if it is free.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        self.remote
-            .as_ref()
-            .map_or_else(|| self.files.try_lock(name), |it| it.server.lock(name, false))
+        self.lock_within(name, Duration::ZERO)
+    }
+
+    /// Takes a lock, unless it stays held for all of `time`. This does not wait in line.
+    pub fn lock_within(&self, name: &str, time: Duration) -> Result<Option<Lock>> {
+        match &self.remote {
+            Some(remote) => remote.server.lock(name, time),
+            None => self.files.lock_within(name, time),
+        }
     }
 
     /// Whether someone holds a lock.
     pub fn is_locked(&self, name: &str) -> Result<bool> {
         match &self.remote {
-            Some(remote) => Ok(remote.server.lock(name, false)?.is_none()),
+            Some(_) => Ok(self.try_lock(name)?.is_none()),
             None => Ok(self.files.is_locked(name)),
         }
     }

@@ -91,7 +91,7 @@ fn awaited<T>(future: impl Future<Output = T>) -> T {
 }
 
 #[test]
-fn one_thread_queues_many_writes_and_one_that_is_not_awaited_goes_ahead() {
+fn one_thread_queues_many_writes_and_one_that_is_dropped_before_its_turn_never_commits() {
     let db = sites(1);
     let draft = db.edit("default").unwrap();
     drop(db.queue_row(DEFAULT, site("A", 1), "Add"));
@@ -101,7 +101,7 @@ fn one_thread_queues_many_writes_and_one_that_is_not_awaited_goes_ahead() {
     let stamps =
         answers.map(|it| awaited(it).map(|row| row.stamp.unwrap().0).map_err(|e| e.kind()));
     assert_eq!(stamps, [Ok(2), Err(ErrorKind::NotFound), Ok(2), Ok(3)]);
-    assert_eq!(db.show("default", "sites"), "A,1, B,2, C,1,");
+    assert_eq!(db.show("default", "sites"), "B,2, C,1,");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod history;
 mod integrity;
 mod keys;
 mod large;
+mod locks;
 mod model;
 mod pages;
 mod processes;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 use std::{fs, io, thread};
 
 use geostrata_core::BatchOutcome::{Cancelled, Committed, Rejected};
-use geostrata_core::Step;
+use geostrata_core::{Step, Timeouts};
 use geostrata_inbox::outbox;
 
 use crate::support::{BAD, GOOD, Site, zipped};
@@ -77,6 +78,21 @@ fn a_disk_that_stops_taking_writes_never_loads_twice_or_loses_a_notice() {
 fn dying_at_any_step_never_loads_twice_or_loses_a_notice() {
     at_every_step(GOOD, "accepted", |_| die());
     at_every_step(BAD, "rejected", |_| die());
+}
+
+#[test]
+fn a_package_outwaits_a_locked_version_without_failing() {
+    let site = Site::new();
+    site.db.set_timeouts(Timeouts { lock: Duration::ZERO, ..Timeouts::default() });
+    site.put("from/lab/wells.csv", GOOD);
+    let draft = site.db.edit("default").unwrap();
+    for _ in 0..=site.config.attempts {
+        let error = site.inbox().round(&mut drop).unwrap_err();
+        assert!(error.message().contains("version default is locked"), "{error}");
+    }
+    drop(draft);
+    site.round();
+    assert_eq!(site.outcomes(), [Committed]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! A local folder. `object_store` has one too, but it neither syncs nor replaces conditionally.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use geostrata_model::disk::sync_folder;
@@ -13,6 +14,8 @@ use super::{Document, Files, Partial, require_size};
 
 const LOCK: &str = ".lock";
 const PARTIAL: &str = ".partial-";
+/// The lock is held while one file is written, so a wait this long means that something is stuck.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Folder {
     path: PathBuf,
@@ -44,7 +47,20 @@ impl Folder {
         fs::create_dir_all(&self.path)?;
         new.iter().filter_map(|path| path.parent()).try_for_each(sync_folder)?;
         let file = File::options().append(true).create(true).open(self.path.join(LOCK))?;
-        file.lock().map(|()| file)
+        let began = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(cause)) => return Err(cause),
+                Err(TryLockError::WouldBlock) if began.elapsed() >= PATIENCE => {
+                    let message = format!(
+                        "its folder is locked by another writer; gave up after {PATIENCE:?}"
+                    );
+                    return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
     }
 
     /// The caller holds the folder's lock. The file's own lock shows that its writer lives.
@@ -52,7 +68,8 @@ impl Folder {
         let create = |path: &Path| File::create_new(path);
         let named = tempfile::Builder::new().prefix(PARTIAL).make_in(&self.path, create)?;
         let (file, path) = named.into_parts();
-        file.lock().map(|()| Partial { file, path: Some(path) })
+        file.try_lock()?;
+        Ok(Partial { file, path: Some(path) })
     }
 
     fn place(&self, partial: Partial, name: &str) -> io::Result<()> {

@@ -142,15 +142,25 @@ impl Server for Catalog {
         Ok(Box::new(self.memory.recall(arrival, look)?))
     }
 
-    fn lock(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Send + Sync>>> {
+    fn lock(&self, name: &str, wait: Duration) -> Result<Option<Box<dyn Send + Sync>>> {
         let key =
             format!("hashtextextended('{} {}', 0)", self.pool.schema, name.replace('\'', "''"));
-        let take = match wait {
-            true => format!("SELECT 't' FROM pg_advisory_lock({key})"),
-            false => format!("SELECT pg_try_advisory_lock({key})"),
+        // The timeout is caught so that it stays out of the server's log. A session that has got
+        // the lock may take it again, so the last statement tells how the wait ended.
+        let waiting = match wait.as_millis() {
+            0 => String::new(),
+            milliseconds => format!(
+                "DO $$ BEGIN SET LOCAL lock_timeout = {milliseconds}; PERFORM pg_advisory_lock({key});
+                 EXCEPTION WHEN lock_not_available THEN NULL; END $$;"
+            ),
         };
+        let take = format!("{waiting} SELECT pg_try_advisory_lock({key})");
         let (connection, taken) =
-            self.pool.lend(false, &take, "SELECT pg_advisory_unlock_all()")?;
+            match self.pool.lend(false, &take, "SELECT pg_advisory_unlock_all()") {
+                // A timeout that fires just as the lock is granted is raised too late to be caught.
+                Err(error) if error.kind() == ErrorKind::Busy => return Ok(None),
+                answer => answer?,
+            };
         // Whoever had the lock may have written.
         self.memory.doubt();
         Ok((taken.as_deref() == Some("t")).then(|| Box::new(Held(connection)) as _))

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 use geostrata_model::{Error, ErrorKind, Result};
 use tokio::time::{sleep, timeout};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::connect::reach;
@@ -21,6 +22,8 @@ const USUAL: usize = 6;
 const QUEUE: Duration = Duration::from_secs(1);
 /// How long a server may be silent before it is asked why, unless `connect_timeout` is shorter.
 const SILENCE_SECONDS: u64 = 10;
+/// How long a statement waits for a lock. It outlasts a writer that stalls, and is thrown out.
+const LOCK_SECONDS: u64 = 90;
 
 pub(super) struct Pool {
     address: Address,
@@ -109,7 +112,7 @@ impl Pool {
         // A server that has been told not to wait for its disk is overruled. A machine that
         // vanishes must not keep its locks for the hours that the system would give it.
         let process = lent.ask(&format!(
-            "SET search_path = {}; SET statement_timeout = 0; SET lock_timeout = 0;
+            "SET search_path = {}; SET statement_timeout = 0; SET lock_timeout = '{LOCK_SECONDS}s';
              SET idle_in_transaction_session_timeout = 0; SET tcp_keepalives_idle = 20;
              SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
              SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
@@ -157,11 +160,18 @@ impl Lent {
     }
 
     pub fn failed(&self, cause: tokio_postgres::Error) -> Error {
+        if cause.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) {
+            let message = format!(
+                "the catalog is locked by another PostgreSQL session; gave up after {LOCK_SECONDS}s"
+            );
+            let error = Error::new(ErrorKind::Busy, message).in_file(self.pool.name.as_ref());
+            return error.with_hint("pg_stat_activity shows that session; try again once it ends");
+        }
         self.pool.failed(failure(cause))
     }
 
-    /// Waits for an answer for as long as the server says that it is working on it, since a lock
-    /// or a commit may take any time.
+    /// Waits for an answer for as long as the server says that it is working on it, since a
+    /// commit may take any time.
     pub fn wait<T>(
         &self,
         answer: impl Future<Output = Result<T, tokio_postgres::Error>>,

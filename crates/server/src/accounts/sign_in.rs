@@ -81,7 +81,7 @@ async fn follow_link(visit: Visit) -> Reply {
         Err(unknown("this link has been used, or is more than a day old")
             .with("hint", "`strata user link NAME` makes a new one"))
     };
-    app.turns.write(redeem).await
+    app.turns.sign_in(redeem).await
 }
 
 async fn current(visit: Visit) -> Reply {
@@ -110,7 +110,7 @@ async fn sign_in(visit: Visit, Json(given): Json<SignIn>) -> Reply {
         cookie(&visit).map(|earlier| gate.sign_out(&earlier)).transpose()?;
         with_cookie(app, Some(&issued), describe(app, &session))
     };
-    app.turns.write(work).await
+    app.turns.sign_in(work).await
 }
 
 async fn sign_out(visit: Visit) -> Reply {
@@ -122,5 +122,5 @@ async fn sign_out(visit: Visit) -> Reply {
         }
         with_cookie(&visit.app, None, StatusCode::NO_CONTENT)
     };
-    app.turns.write(work).await
+    app.turns.sign_in(work).await
 }

@@ -192,6 +192,8 @@ async fn upload(route: &'static Route, call: Call, body: Body, work: Load) -> Re
     call.run(move |call| {
         // An upload can take long enough for the version to have been protected.
         let (_folder, db) = (folder, call.session.unlimited_editor(&version)?);
+        // While it waits it has no batch, which would hold a lock and end as failed.
+        db.wait_until_writable(&version)?;
         ok(work(&call.session, db, &[path], &options)?)
     })
     .await

@@ -34,7 +34,7 @@ pub(super) async fn issue(visit: Visit, body: Bytes) -> Reply {
     let (key, secret) =
         given.or_else(|| field("client_id").zip(field("client_secret"))).ok_or_else(wrong)?;
     let app = visit.app.clone();
-    let issued = visit.app.turns.write(move || Ok(app.gate.issue(&key, &secret, LIFE)?)).await?;
+    let issued = visit.app.turns.sign_in(move || Ok(app.gate.issue(&key, &secret, LIFE)?)).await?;
     let token = issued.ok_or_else(wrong)?.token;
     let (token, life) = (token.reveal(), LIFE.as_secs());
     let mut answer = json!({ "access_token": token, "expires_in": life, "token_type": "bearer" });

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -32,6 +32,7 @@ pub(crate) struct Door {
 pub(crate) struct Peer {
     pub address: SocketAddr,
     answering: Arc<AtomicUsize>,
+    closes_at_once: Arc<AtomicBool>,
 }
 
 /// While this lives, the client is waiting for the server.
@@ -66,7 +67,7 @@ impl Listener for Door {
         self.app.monitor.connections.inc();
         let connection = Connection {
             open: Some((stream, place)),
-            peer: Peer { address, answering: Arc::default() },
+            peer: Peer { address, answering: Arc::default(), closes_at_once: Arc::default() },
             app: self.app.clone(),
             timer: Box::pin(sleep(self.app.config.limits.client_time)),
             since: Instant::now(),
@@ -87,6 +88,11 @@ impl Connected<IncomingStream<'_, Door>> for Peer {
 }
 
 impl Peer {
+    /// Says that the last request has been read whole, so the connection need not linger.
+    pub fn close_at_once(&self) {
+        self.closes_at_once.store(true, Ordering::Relaxed);
+    }
+
     pub fn answering(&self) -> Answering {
         self.answering.fetch_add(1, Ordering::Relaxed);
         Answering(self.answering.clone())
@@ -172,6 +178,9 @@ impl Drop for Connection {
     /// Closing with a refused body unread would reset the connection, and lose the refusal.
     fn drop(&mut self) {
         self.app.monitor.connections.dec();
+        if self.peer.closes_at_once.load(Ordering::Relaxed) {
+            return;
+        }
         let runtime = tokio::runtime::Handle::try_current();
         let (Some((mut stream, place)), Ok(runtime)) = (self.open.take(), runtime) else { return };
         runtime.spawn(async move {

@@ -72,7 +72,13 @@ pub(crate) async fn frame(
         response.headers_mut().append(header::WWW_AUTHENTICATE, basic);
     }
     // The connection ends with the unread body, so the client must not send its next request there.
-    if trace.unread.load(Ordering::Relaxed) {
+    let is_unread = trace.unread.load(Ordering::Relaxed);
+    // Clients that are turned away must not keep the connections that others need.
+    let is_turned_away = status == StatusCode::SERVICE_UNAVAILABLE;
+    if is_turned_away && !is_unread {
+        peer.close_at_once();
+    }
+    if is_unread || is_turned_away {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     let wanted = match app.config.gzip {

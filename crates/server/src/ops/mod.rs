@@ -7,6 +7,7 @@ mod logs;
 mod monitor;
 mod source;
 mod turns;
+mod waiting;
 
 pub(crate) use self::body::limit_body;
 pub(crate) use self::connection::{Door, Peer};

@@ -1,45 +1,81 @@
 //! How much blocking work goes on at once, and for how long.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use geostrata_core::Database;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use super::waiting::{AdmittedWrite, WaitingRoom};
 use crate::stop::StopOnDrop;
 use crate::{Limits, Problem};
 
-/// Reads and writes queue apart, so that neither can crowd out the other.
+/// Room for so many requests at once.
+pub(super) struct Slots {
+    semaphore: Arc<Semaphore>,
+    size: usize,
+}
+
+impl Slots {
+    pub fn new(size: usize) -> Self {
+        Self { semaphore: Arc::new(Semaphore::new(size)), size }
+    }
+
+    pub fn free(&self) -> usize {
+        self.semaphore.available_permits()
+    }
+
+    pub fn try_take(&self) -> Option<OwnedSemaphorePermit> {
+        self.semaphore.clone().try_acquire_owned().ok()
+    }
+
+    async fn take(&self, count: usize) -> OwnedSemaphorePermit {
+        let taken = self.semaphore.clone().acquire_many_owned(count as u32).await;
+        taken.expect("the semaphore is never closed")
+    }
+}
+
+/// Reads, writes and sign-ins queue apart, so that none can crowd out another.
 pub(crate) struct Turns {
-    reads: Arc<Semaphore>,
-    writes: Arc<Semaphore>,
-    most_reads: usize,
-    most_writes: usize,
+    reads: Slots,
+    writes: Slots,
+    sign_ins: Slots,
+    waiting: Arc<WaitingRoom>,
     time: Duration,
 }
 
 impl Turns {
     pub fn new(limits: &Limits) -> Self {
-        let [reads, writes] = [limits.reads, limits.writes].map(Semaphore::new).map(Arc::new);
         Self {
-            reads,
-            writes,
-            most_reads: limits.reads,
-            most_writes: limits.writes,
+            reads: Slots::new(limits.reads),
+            writes: Slots::new(limits.writes),
+            sign_ins: Slots::new(limits.writes),
+            waiting: Arc::new(WaitingRoom::new(limits.connections)),
             time: limits.time,
         }
     }
 
+    fn all(&self) -> [&Slots; 4] {
+        [&self.reads, &self.writes, &self.sign_ins, &self.waiting.places]
+    }
+
+    /// The most threads that the work takes at once.
+    pub fn threads(&self) -> usize {
+        self.all().iter().map(|slots| slots.size).sum()
+    }
+
     pub fn are_free(&self) -> bool {
-        self.reads.available_permits() == self.most_reads
-            && self.writes.available_permits() == self.most_writes
+        self.all().iter().all(|slots| slots.free() == slots.size)
     }
 
     /// Waits for the writes that are under way.
     pub async fn written(&self) {
-        drop(self.writes.acquire_many(self.most_writes as u32).await);
+        // A write moves from its slot to the waiting room, and never back.
+        for slots in [&self.sign_ins, &self.writes, &self.waiting.places] {
+            drop(slots.take(slots.size).await);
+        }
     }
 
     /// Work that is given up when the time is over, or when this future is dropped.
@@ -50,19 +86,22 @@ impl Turns {
         let unwanted = StopOnDrop::default();
         let stop = unwanted.0.clone();
         let reading =
-            async { block(take(&self.reads).await, || Database::interruptible(stop, work)).await };
+            async { block(self.reads.take(1).await, || Database::interruptible(stop, work)).await };
         timeout(self.time, reading).await.map_err(|_| {
             let detail = format!("the read took longer than the limit of {:?}", self.time);
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).with("hint", "ask for less")
         })?
     }
 
-    /// Work that may commit. Only the wait for its turn is timed, so a refusal means it never began.
+    /// Work that may commit. Only its waits for a slot and for locks are timed, and end when this
+    /// future is dropped. So a refusal means that nothing changed.
     pub async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        block(self.write_turn().await?, work).await
+        let unwanted = StopOnDrop::default();
+        let write = self.admit(&unwanted).await?;
+        block((), || Database::waiting_for(write, work)).await
     }
 
     /// Like [`write`](Self::write), for work that needs no thread once it has been started.
@@ -71,26 +110,35 @@ impl Turns {
         is_brief: bool,
         start: impl FnOnce() -> Result<W, Problem> + Send + 'static,
     ) -> Result<W::Output, Problem> {
-        let turn = self.write_turn().await?;
-        // As a task of its own, it keeps its turn when its client has left.
-        let done = tokio::spawn(async move {
-            let _turn = turn;
-            let writing = if is_brief { start() } else { block((), start).await };
-            Ok(writing?.await)
-        });
-        done.await.map_err(|error| Problem::failed(error.to_string()))?
+        let unwanted = StopOnDrop::default();
+        let write = self.admit(&unwanted).await?;
+        // The queued request holds on to `write`, and so to its slot, until it has its answer.
+        let start = || Database::waiting_for(write, start);
+        let writing = if is_brief { start() } else { block((), start).await };
+        Ok(writing?.await)
     }
 
-    async fn write_turn(&self) -> Result<OwnedSemaphorePermit, Problem> {
-        timeout(self.time, take(&self.writes)).await.map_err(|_| {
+    /// Work that signs someone in or out. It writes to the catalog, and to no version.
+    pub async fn sign_in<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        block(self.write_slot(&self.sign_ins).await?, work).await
+    }
+
+    async fn admit(&self, unwanted: &StopOnDrop) -> Result<Arc<AdmittedWrite>, Problem> {
+        let arrived = Instant::now();
+        let slot = self.write_slot(&self.writes).await?;
+        let time_left = self.time.saturating_sub(arrived.elapsed());
+        Ok(Arc::new(AdmittedWrite::new(slot, self.waiting.clone(), unwanted.0.clone(), time_left)))
+    }
+
+    async fn write_slot(&self, slots: &Slots) -> Result<OwnedSemaphorePermit, Problem> {
+        timeout(self.time, slots.take(1)).await.map_err(|_| {
             let detail = "too many writes are under way; nothing was changed";
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).with("hint", "try again")
         })
     }
-}
-
-async fn take(queue: &Arc<Semaphore>) -> OwnedSemaphorePermit {
-    queue.clone().acquire_owned().await.expect("the queue is never closed")
 }
 
 async fn block<T: Send + 'static>(
@@ -148,7 +196,7 @@ mod tests {
             }
         });
         assert_eq!(endless.await.unwrap_err().status, StatusCode::SERVICE_UNAVAILABLE);
-        let all = turns.reads.acquire_many(Limits::default().reads as u32);
+        let all = turns.reads.take(Limits::default().reads);
         assert!(timeout(TIME * 50, all).await.is_ok());
     }
 

@@ -5,6 +5,7 @@ mod accounts;
 mod guards;
 mod jobs;
 mod limits;
+mod locks;
 
 use std::time::{Duration, Instant};
 

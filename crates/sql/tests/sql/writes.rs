@@ -1,5 +1,7 @@
-use geostrata_core::{Alteration, Counts, NewTable, Rule};
-use geostrata_model::{Field, OnDelete, StateId, Type};
+use std::time::Duration;
+
+use geostrata_core::{Alteration, Counts, NewTable, Rule, Timeouts};
+use geostrata_model::{ErrorKind, Field, OnDelete, StateId, Type};
 use geostrata_sql::{Reply, Script};
 
 use crate::site::{Site, refusal, text};
@@ -52,6 +54,23 @@ fn begin_commit_and_rollback_group_changes() {
     };
     Script::new(site.sql.clone(), "").dry_run().run_whole("DELETE FROM poles", &mut note).unwrap();
     assert_eq!((reported, site.ask("SELECT count(*) FROM poles").as_str()), (2, "2"));
+}
+
+#[test]
+fn an_idle_begin_holds_its_version_only_until_the_idle_timeout() {
+    let site = Site::new();
+    site.db.set_timeouts(Timeouts { idle: Duration::from_millis(50), ..Timeouts::default() });
+    let mut script = Script::new(site.sql.clone(), "By hand");
+    let mut run = |text| script.run(text, &mut |_| Ok(())).map_err(|error| error.kind());
+    run("BEGIN; DELETE FROM poles WHERE tag = 'P1'").unwrap();
+    site.run("DELETE FROM poles WHERE tag = 'P2'");
+    // No later statement may run on its own, as if there had been no BEGIN.
+    for statement in ["DELETE FROM poles", "DELETE FROM poles", "COMMIT"] {
+        assert_eq!(run(statement), Err(ErrorKind::Busy));
+    }
+    run("ROLLBACK").unwrap();
+    run("DELETE FROM poles WHERE tag = 'P3'").unwrap();
+    assert_eq!(site.ask("SELECT tag FROM poles"), "P1;Q1");
 }
 
 #[test]

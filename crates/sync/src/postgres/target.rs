@@ -145,6 +145,10 @@ impl Target for Postgres {
         let record = self.qualified(&name);
         if access == Access::Write {
             let lock = XxHash64::oneshot(0, record.as_bytes()) >> 1;
+            session.run(
+                "SELECT set_config('lock_timeout', '10min', true) \
+                 WHERE current_setting('lock_timeout') = '0'",
+            )?;
             session.run(&format!("SELECT pg_advisory_xact_lock({lock})"))?;
         }
         // Unlike `to_regclass`, a query sees a table that was created during the wait.

@@ -1,7 +1,6 @@
 //! The interactive prompt.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use geostrata_model::{Error, ErrorKind, Result};
 use geostrata_sql::{Reply, Script, Sql, is_complete};
@@ -11,6 +10,7 @@ use signal_hook::consts::SIGINT;
 
 use super::message;
 use crate::report::{Form, Report};
+use crate::running::INTERRUPTED;
 use crate::show::answer::answer_lines;
 use crate::show::outcome::{counts_line, write_report};
 
@@ -23,7 +23,7 @@ fn unusable(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error
 
 pub fn run(sql: Sql, version: &str, given: Option<String>, limit: usize) -> Result<Report> {
     let mut editor = DefaultEditor::new().map_err(unusable)?;
-    let interrupted = Arc::new(AtomicBool::new(false));
+    let interrupted = INTERRUPTED.clone();
     // The first Ctrl-C stops the statement, and a second one the program.
     signal_hook::flag::register_conditional_default(SIGINT, interrupted.clone())
         .and_then(|_| signal_hook::flag::register(SIGINT, interrupted.clone()))

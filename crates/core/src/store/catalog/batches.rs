@@ -6,7 +6,7 @@ use geostrata_model::{Result, StateId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Tx, json, to_json};
+use super::{Row, Tx, VersionId, json, to_json};
 
 /// A batch's number, which the rows that it wrote carry.
 #[derive(
@@ -66,6 +66,9 @@ pub struct Batch {
     pub submitter: String,
     /// The version that it was loaded into, by its name at the time.
     pub version: String,
+    /// That version's id, if there was one of that name. Older records lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_id: Option<VersionId>,
     /// The commit type.
     pub commit_type: String,
     /// The package's format, if it had one.

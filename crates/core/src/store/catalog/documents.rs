@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use geostrata_model::{Result, Table};
 use twox_hash::XxHash64;
 
-use super::{Tx, held, to_json};
+use super::{Tx, to_json};
 use crate::Schema;
+use crate::store::held;
 
 /// The hash that stands for a schema with no tables.
 pub(super) const NO_TABLES: i64 = 0;

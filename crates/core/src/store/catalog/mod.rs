@@ -13,7 +13,8 @@ mod states;
 mod versions;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
 use geostrata_model::{Error, Result, StateId, Token};
 
@@ -27,14 +28,16 @@ use self::sql::{Row, json, moment, to_json};
 use self::sqlite::Sqlite;
 pub use self::states::{State, StateKind, TableCounts};
 pub use self::versions::{Version, VersionId, Visibility, no_version};
-use super::held;
 use crate::backend::{Arrival, Purpose, Server, Transaction};
 use crate::environment::{Environment, Step};
+use crate::lock::{LockQueues, Refusal, Wait};
 
 pub(crate) const FILE: &str = "catalog.sqlite";
 pub(crate) const TALLY: &str = "catalog.sqlite-tally";
 const FORMAT: i32 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
+/// Transactions are short, so a wait this long means that something is stuck.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Catalog {
     engine: Engine,
@@ -42,7 +45,7 @@ pub(crate) struct Catalog {
     path: PathBuf,
     environment: Arc<dyn Environment>,
     /// Threads queue here, rather than poll a file or hold a connection each.
-    writing: Mutex<()>,
+    writing: LockQueues,
     documents: Documents,
 }
 
@@ -69,7 +72,7 @@ impl Catalog {
             engine,
             path,
             environment,
-            writing: Mutex::default(),
+            writing: LockQueues::default(),
             documents: Documents::default(),
         }
     }
@@ -160,11 +163,17 @@ impl Catalog {
     }
 
     fn change<T>(&self, purpose: Purpose, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
-        let _turn = held(&self.writing);
+        let subject = || "the catalog".to_owned();
+        let wait = Wait::for_catalog(PATIENCE);
+        let _turn = wait.acquire(&self.writing, FILE, subject, |_| Ok(Some(Box::new(()))))?;
         let step = |step| {
             self.environment.before(step).map_err(|cause| Error::io("write", &self.path, cause))
         };
         let result = self.transact(purpose, |tx| {
+            // Beginning the transaction has waited for the writers of other processes.
+            if wait.is_given_up() {
+                return Err(Refusal::GivenUp.error(&subject()));
+            }
             work(tx).and_then(|result| step(Step::Commit).map(|()| result))
         })?;
         step(Step::Acknowledge).map(|()| result)

@@ -8,7 +8,9 @@ use crate::By;
 use crate::store::segment::Interval;
 
 /// A version's identity, which survives renaming and is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct VersionId(pub u64);
 
 impl VersionId {
