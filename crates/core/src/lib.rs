@@ -40,6 +40,7 @@ mod identity;
 mod key;
 mod key_list;
 mod line;
+mod lock;
 mod maintain;
 mod markers;
 mod merge;
@@ -62,6 +63,7 @@ mod stage;
 mod store;
 mod versions;
 mod view;
+mod visibility;
 mod wider_key;
 mod window;
 
@@ -82,6 +84,7 @@ pub use footprints::Footprints;
 pub use history::RowEvent;
 pub use identity::{RowId, RowIds};
 pub use key::{key_text, parse_key};
+pub use lock::{Timeouts, Waiter};
 pub use maintain::{
     Backup, Checked, Compressed, Follower, FollowerKind, Health, Held, HeldRows, Holder, Pruned,
     Storage, Stored, TableStorage,
