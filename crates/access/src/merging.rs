@@ -146,7 +146,11 @@ impl Session {
                 }
             }
             // The words may quote another row, or name another table.
-            if hidden || matches!(conflict.kind, ConflictKind::Constraint | ConflictKind::Schema) {
+            let cascades = !std::mem::take(&mut conflict.cascaded).is_empty();
+            if hidden
+                || cascades
+                || matches!(conflict.kind, ConflictKind::Constraint | ConflictKind::Schema)
+            {
                 conflict.detail = "it may involve rows or tables that are not yours".to_owned();
             }
             if shown || (conflict.key.is_none() && matches!(seen, Seen::Rows(_))) {

@@ -6,8 +6,9 @@ use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::batches::Note;
+use crate::counter::highest_counted;
 use crate::identity::Move;
-use crate::key::Key;
+use crate::revival::Revival;
 use crate::snapshot::Run;
 use crate::stage::write_parts;
 use crate::store::Store;
@@ -61,6 +62,7 @@ pub(crate) struct Pending {
     pub schema: Arc<Schema>,
     pub runs: Vec<(Arc<Table>, Run)>,
     pub changes: Vec<TableCounts>,
+    pub revivals: Vec<Revival>,
     pub renumbered: Vec<Renumbering>,
     pub moves: Vec<Move>,
     pub message: String,
@@ -88,6 +90,7 @@ impl Pending {
             schema: after.schema.clone(),
             runs: Vec::new(),
             changes,
+            revivals: after.revivals.clone(),
             renumbered: Vec::new(),
             message: String::new(),
             batch: None,
@@ -223,13 +226,13 @@ fn insert(
     tx.insert_state(&state)?;
     pending.put_notes(tx, Some(id))?;
     tx.insert_moves(version.id, id, &pending.moves)?;
+    tx.insert_revivals(version.id, id, &pending.revivals)?;
     for (table, run) in &pending.runs {
         run.iter().try_for_each(|segment| {
             tx.insert_segment((version.id, table.id), segment, Span::of(id), None)
         })?;
-        let highest = run.iter().map(|segment| Key(&segment.last_key).integer()).max();
-        if let Some(highest) = highest.filter(|_| table.key_kind == KeyKind::Surrogate) {
-            tx.raise_surrogate(table, highest)?;
+        if table.key_kind == KeyKind::Surrogate && !run.is_empty() {
+            tx.raise_surrogate(table, highest_counted(run.iter().map(|segment| &**segment))?)?;
         }
     }
     pending.renumbered.iter().try_for_each(|&moved| tx.insert_renumbering(&state, moved))?;

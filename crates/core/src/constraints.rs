@@ -1,6 +1,7 @@
 //! Checking constraints, looking only at what changed wherever that is enough.
 
 use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Scalar};
@@ -20,8 +21,22 @@ pub(crate) struct RowRef {
     pub key: Vec<u8>,
 }
 
+impl PartialEq for RowRef {
+    fn eq(&self, other: &Self) -> bool {
+        self.table.id == other.table.id && self.key == other.key
+    }
+}
+
+impl Eq for RowRef {}
+
+impl Hash for RowRef {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.table.id, &self.key).hash(hasher);
+    }
+}
+
 impl RowRef {
-    fn new(table: &Arc<Table>, key: Key<'_>) -> Self {
+    pub fn new(table: &Arc<Table>, key: Key<'_>) -> Self {
         Self { table: table.clone(), key: key.0.to_vec() }
     }
 

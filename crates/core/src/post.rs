@@ -90,6 +90,7 @@ impl Database {
             moves: family
                 .edit
                 .posted_moves((version.id, version.own(&family.edit.state)), &diff)?,
+            revivals: merged.work.posted_revivals(&family.ancestor, &family.edit, &diff)?,
             runs: net_runs(&posted, Some((target, &diff)))?,
             ..Pending::new(
                 (parent, &family.author),

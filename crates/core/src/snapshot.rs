@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use geostrata_model::{Origin, Result, StateId, Table, TableId, Token};
 
 use crate::identity::Move;
+use crate::revival::Revival;
 use crate::store::catalog::{Tx, VersionId};
 use crate::store::segment::{Interval, Segment};
 use crate::store::{Store, held};
@@ -36,6 +37,8 @@ pub struct Snapshot {
     pub(crate) settled: usize,
     /// The key changes that are not committed.
     pub(crate) moves: Vec<Move>,
+    /// The rows that have been brought back, and are not committed.
+    pub(crate) revivals: Vec<Revival>,
     pub(crate) sights: Vec<Arc<dyn Sight>>,
     /// The layers' segments, by the ids of the tables that have been read.
     opened: Arc<Mutex<HashMap<Vec<TableId>, Vec<Source>>>>,
@@ -68,6 +71,7 @@ impl Snapshot {
             staged: Vec::new(),
             settled: 0,
             moves: Vec::new(),
+            revivals: Vec::new(),
             sights: Vec::new(),
             opened: Arc::default(),
         })

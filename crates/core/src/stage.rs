@@ -68,8 +68,14 @@ pub(crate) fn write_tombstones(keys: Keys, layout: &Layout, writer: &mut Writer<
 }
 
 impl Snapshot {
-    /// Lays rows over the table.
+    /// Lays rows over the table, unless a key is past a limit. Every row enters a database here.
     pub(crate) fn stage(&mut self, table: &Arc<Table>, run: Run) -> Result<()> {
+        self.check_keys(table, &run)?;
+        self.stage_copies(table, run)
+    }
+
+    /// Like [`stage`](Self::stage), for rows whose keys are in the database or a workspace already.
+    pub(crate) fn stage_copies(&mut self, table: &Arc<Table>, run: Run) -> Result<()> {
         if run.is_empty() {
             return Ok(());
         }
@@ -91,7 +97,7 @@ impl Snapshot {
         let run = write_parts(&self.store, &layout, (parts, 0), |keys, writer| {
             write_tombstones(keys.clone(), &layout, writer)
         })?;
-        self.stage(table, run)
+        self.stage_copies(table, run)
     }
 
     /// Makes a table the same as `wanted`, in definition and rows.
@@ -99,7 +105,7 @@ impl Snapshot {
         self.schema_mut().put(wanted.table.clone());
         let stored = self.view(&wanted.table)?;
         let keys = crate::view::Pair { old: &stored, new: wanted }.candidates()?;
-        self.stage(&wanted.table, wanted.copy_keys(&self.store, &keys)?)
+        self.stage_copies(&wanted.table, wanted.copy_keys(&self.store, &keys)?)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Statements one after another, and the states that they make.
 
 use geostrata_core::{Counts, Draft, Outcome};
-use geostrata_model::{Error, ErrorKind, Result, StateId};
+use geostrata_model::{Error, Result, StateId};
 
 use crate::statement::{Statement, Verb};
 use crate::{Answer, Sql};
@@ -116,9 +116,8 @@ impl Script {
             let line = statement.line;
             let result = self.step(statement, each);
             let Err(error) = result else { continue };
-            // Only a failure of the disk can leave a statement half done.
-            if !self.begun || matches!(error.kind(), ErrorKind::Io | ErrorKind::Damaged) {
-                (self.draft, self.begun) = (None, false);
+            if !self.begun {
+                self.draft = None;
             }
             return Err(if several {
                 error.at(geostrata_model::Position::Line(line))

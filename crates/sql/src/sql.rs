@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use geostrata_access::Session;
-use geostrata_core::{Draft, Snapshot};
+use geostrata_core::{Draft, Snapshot, Workspace};
 use geostrata_model::{Error, Result, Rows, Value};
 
 use crate::query::Run;
@@ -96,7 +96,7 @@ impl Sql {
     }
 
     /// Runs statements in a draft that the caller commits, and gives the reply to the last. Plain
-    /// table names show the draft's changes. A statement that is refused changes nothing.
+    /// table names show the draft's changes. If one of them fails, none changes anything.
     pub fn execute_in(&self, draft: &mut Draft, text: &str) -> Result<Reply> {
         let (sql, statements) = (self.clone().at(&draft.version().name), self.statements(text)?);
         let controls =
@@ -104,9 +104,11 @@ impl Sql {
         if statements.iter().any(controls) {
             return Err(Error::invalid("BEGIN, COMMIT and ROLLBACK have no place inside a draft"));
         }
-        statements.into_iter().try_fold(Reply::Nothing, |_, statement| match statement.verb() {
-            Verb::Read => sql.read(statement, Some(draft.snapshot())).map(Reply::Rows),
-            _ => sql.write(statement, draft),
+        draft.atomically(|draft| {
+            statements.into_iter().try_fold(Reply::Nothing, |_, statement| match statement.verb() {
+                Verb::Read => sql.read(statement, Some(draft.snapshot())).map(Reply::Rows),
+                _ => sql.write(statement, draft),
+            })
         })
     }
 
@@ -118,8 +120,8 @@ impl Sql {
         Run::new(self, draft, statement.spellings).answer(statement.tree)
     }
 
-    pub(crate) fn write(&self, statement: Statement, draft: &mut Draft) -> Result<Reply> {
+    pub(crate) fn write(&self, statement: Statement, draft: &mut Workspace) -> Result<Reply> {
         let run = Run::new(self, Some(draft.snapshot()), statement.spellings);
-        write::apply(&run, statement.tree, draft).map(Reply::Changed)
+        draft.atomically(|draft| write::apply(&run, statement.tree, draft)).map(Reply::Changed)
     }
 }

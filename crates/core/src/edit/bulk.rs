@@ -21,7 +21,6 @@ use crate::{Filter, TableView, parallel};
 
 /// About how many incoming rows one core takes on at a time.
 const TASK_ROWS: u64 = 400_000;
-const LONGEST_KEY: usize = 8 << 10;
 
 /// What a write expects of the keys that it is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,12 +98,7 @@ impl<'a> Incoming<'a> {
                 None => return Err(null_key(&column.name)),
             }
         }
-        let keys = Keys::encode(&arrays)?;
-        if keys.bytes.len() > LONGEST_KEY && keys.iter().any(|key| key.0.len() > LONGEST_KEY) {
-            return Err(Error::invalid(format!("a key is longer than {LONGEST_KEY} bytes"))
-                .with_hint("choose another key"));
-        }
-        Ok(Some(keys))
+        Keys::encode(&arrays).map(Some)
     }
 
     /// Gives nothing if a surrogate key is missing and there is no numbering to supply it.
@@ -215,8 +209,10 @@ impl Workspace {
         })?;
         let (counts, missing): (Vec<u64>, Vec<Keys>) = parts.into_iter().unzip();
         let run = self.completed(&view, &given)?;
-        self.work.stage_tombstones(&view.table, &missing)?;
-        self.work.stage(&view.table, run)?;
+        self.atomically(|workspace| {
+            workspace.work.stage_tombstones(&view.table, &missing)?;
+            workspace.work.stage(&view.table, run)
+        })?;
         Ok(Replaced {
             existing: counts.iter().sum(),
             deleted: missing.iter().map(|keys| keys.len() as u64).sum(),

@@ -13,8 +13,8 @@ use crate::view::BATCH_ID;
 use crate::{Seen, Snapshot, TableView, key_text};
 
 impl Snapshot {
-    /// Stages one whole row under its key, or with no row a tombstone. The row takes the batch
-    /// number that it has in `origin`.
+    /// Stages one whole row under a key that some state has, or with no row a tombstone. The row
+    /// takes the batch number that it has in `origin`.
     pub(crate) fn put_row(
         &mut self,
         table: &Arc<Table>,
@@ -43,7 +43,7 @@ impl Snapshot {
         let mut writer = Writer::new(&self.store, &layout, Fate::Current);
         writer.push(&Block { keys: key, columns, ..Block::default() })?;
         let run = writer.finish()?;
-        self.stage(table, run)
+        self.stage_copies(table, run)
     }
 }
 
@@ -68,10 +68,13 @@ fn owned(cells: &[(&str, Value)]) -> Cells {
 
 impl Workspace {
     fn apply(&mut self, table: &str, action: Action) -> Result<Vec<Value>> {
-        let (edit, mut editor) = (RowEdit::new(table, action), RowEditor::new(&mut self.work));
-        let at = editor.locate(&edit)?;
-        let edited = editor.apply(&edit, at, Seen::Rows(Vec::new()))?;
-        editor.flush().map(|()| edited.key)
+        let edit = RowEdit::new(table, action);
+        self.atomically(|workspace| {
+            let mut editor = RowEditor::new(&mut workspace.work);
+            let at = editor.locate(&edit)?;
+            let edited = editor.apply(&edit, at, Seen::Rows(Vec::new()))?;
+            editor.flush().map(|()| edited.key)
+        })
     }
 
     /// Adds a row, and returns its key. Columns left out are null; a surrogate key left out is drawn.
@@ -95,10 +98,7 @@ impl Workspace {
         moves.sort_by(|a, b| a.0.bytes.cmp(&b.0.bytes));
         let old: Keys = moves.iter().map(|(old, _)| old.get(0)).collect();
         let new: Keys = moves.iter().map(|(_, new)| new.get(0)).collect();
-        let mut work = self.work.clone();
-        work.move_rows(view.table(), &old, &new)?;
-        self.work = work;
-        Ok(())
+        self.atomically(|workspace| workspace.work.move_rows(view.table(), &old, &new))
     }
 
     /// Deletes a row.

@@ -12,6 +12,8 @@ mod surrogates;
 mod tables;
 mod undo;
 
+use geostrata_model::Result;
+
 pub use self::again::Overlap;
 pub use self::bulk::{Expect, Replaced};
 pub use self::delivery::{Delivered, OnExisting, OnNew};
@@ -20,7 +22,6 @@ pub use self::group::Applied;
 pub(crate) use self::group::Queues;
 pub use self::rows::{Action, Cells, Edited, RowEdit, Which};
 pub use self::rules::Rule;
-pub(crate) use self::surrogates::keys_after;
 pub use self::tables::{Alteration, NewTable};
 pub use self::undo::Scope;
 use crate::{Schema, Snapshot};
@@ -37,6 +38,12 @@ impl Workspace {
     /// Starts with no changes.
     pub fn new(base: Snapshot) -> Self {
         Self { work: base.clone(), base }
+    }
+
+    /// Makes several changes as one step: if `change` fails, none of them is left.
+    pub fn atomically<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = self.work.clone();
+        change(self).inspect_err(|_| self.work = before)
     }
 
     /// The state that the changes lie over.

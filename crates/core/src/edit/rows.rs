@@ -140,13 +140,16 @@ impl<'a> RowEditor<'a> {
     }
 
     fn draw(&mut self, table: &Arc<Table>) -> Result<i64> {
-        if let Some(key) = self.spare.get_mut(&table.id).and_then(Iterator::next) {
-            return Ok(key);
+        // An earlier edit may have chosen a key that was reserved here.
+        while let Some(key) = self.spare.get_mut(&table.id).and_then(Iterator::next) {
+            let Waiting { view, rows, .. } = self.open(table)?;
+            if !rows.contains_key(&Key::of_integer(key)[..]) && !view.has_key(key)? {
+                return Ok(key);
+            }
         }
         let (store, count) = (self.work.store.clone(), self.coming + 1);
         let Waiting { view, rows, .. } = self.open(table)?;
-        let above = rows.last_key_value().map_or(0, |(key, _)| Key(key).integer());
-        let first = view.reserve_keys(&store, above, count)?;
+        let first = view.reserve_keys(&store, rows.keys().map(|key| Key(key).integer()), count)?;
         self.spare.insert(table.id, first + 1..first + count as i64);
         Ok(first)
     }
@@ -194,9 +197,10 @@ impl<'a> RowEditor<'a> {
         done(&new_key, true)
     }
 
-    /// Stages what is waiting.
+    /// Stages what is waiting. If that fails it goes on waiting, so that no edit which has been
+    /// applied is dropped unnoticed.
     pub fn flush(&mut self) -> Result<()> {
-        for Waiting { view, table, rows, .. } in std::mem::take(&mut self.waiting).into_values() {
+        for Waiting { view, table, rows, .. } in self.waiting.values() {
             if rows.is_empty() {
                 continue;
             }
@@ -214,8 +218,9 @@ impl<'a> RowEditor<'a> {
                 states: Vec::new(),
             })?;
             let run = writer.finish()?;
-            self.work.stage(&table, run)?;
+            self.work.stage(table, run)?;
         }
+        self.waiting.clear();
         Ok(())
     }
 }

@@ -4,41 +4,20 @@ use std::ops::Range;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use geostrata_model::{Column, Error, Result};
+use geostrata_model::{Column, Result};
 
 use super::Workspace;
 use super::bulk::{Incoming, changed_meanwhile, gives};
 use crate::key::{Key, Keys};
-use crate::store::Store;
 use crate::view::cells;
 use crate::{Scan, TableView, parallel};
 
-impl TableView {
-    /// The highest surrogate key that any stored row has had.
-    pub fn highest_key(&self) -> i64 {
-        self.sources.iter().map(|source| Key(&source.segment.last_key).integer()).fold(0, i64::max)
-    }
-
-    /// Takes `count` keys above `above` from the counter that all versions share, and returns the first.
-    pub(crate) fn reserve_keys(&self, store: &Store, above: i64, count: usize) -> Result<i64> {
-        store.catalog.write_lazily(|tx| {
-            let last = tx.last_surrogate(&self.table)?.max(self.highest_key()).max(above);
-            tx.raise_surrogate(&self.table, keys_after(last, count)?)?;
-            Ok(last + 1)
-        })
-    }
-}
-
 impl Workspace {
-    /// Takes `count` surrogate keys for new rows of a table, and returns the first.
+    /// Takes `count` surrogate keys for new rows of a table, and returns the first. With a count of
+    /// 0 it writes nothing, and returns the key that is next.
     pub fn reserve_keys(&self, table: &str, count: usize) -> Result<i64> {
-        self.work.table(table)?.reserve_keys(&self.work.store, 0, count)
+        self.work.table(table)?.reserve_keys(&self.work.store, [], count)
     }
-}
-
-/// The last of `count` keys that follow `last`.
-pub(crate) fn keys_after(last: i64, count: usize) -> Result<i64> {
-    last.checked_add(count as i64).ok_or_else(|| Error::refused("the surrogate keys have run out"))
 }
 
 /// The key of each incoming row, by part.
@@ -73,14 +52,10 @@ impl Numbering {
             adopt(&mut parts, stored_digests(view, scan, &columns)?);
         }
         let keys = || parts.iter().flat_map(|part| &part.keys);
-        let (highest, missing) =
-            (keys().flatten().max(), keys().filter(|key| key.is_none()).count());
+        let missing = keys().filter(|key| key.is_none()).count();
         let mut last = match missing {
             0 => 0,
-            _ => {
-                view.reserve_keys(&workspace.work.store, highest.copied().unwrap_or(0), missing)?
-                    - 1
-            }
+            _ => view.reserve_keys(&workspace.work.store, keys().flatten().copied(), missing)? - 1,
         };
         let mut number = |key: Option<i64>| {
             last += i64::from(key.is_none());

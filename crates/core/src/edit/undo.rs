@@ -2,7 +2,8 @@
 
 use geostrata_model::{Error, Result, StateId, Value};
 
-use super::Draft;
+use super::{Draft, Workspace};
+use crate::constraints::RowRef;
 use crate::key::Keys;
 use crate::{Conflict, MergeOptions, Snapshot, key_text};
 
@@ -55,9 +56,57 @@ impl Draft {
         self.merge_states(after, before, options)
     }
 
-    /// Makes everything in `scope` as it is in `source`.
+    /// Makes everything in `scope` as it is in `source`. A row that is named and has been deleted
+    /// comes back with the rows that its delete cascaded to.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {
         self.read.push(source.id());
+        self.atomically(|workspace| {
+            let before = workspace.work.clone();
+            let mut returned = Vec::new();
+            for part in scope.parts() {
+                workspace.restore_part(source, part, &mut returned)?;
+            }
+            workspace.work.note_revived_since(&before, source)?;
+            let schema = workspace.work.schema.clone();
+            returned.retain(|row| schema.has_cascades(&row.table));
+            let mut cascades = Vec::new();
+            for (deletion, rows) in before.deletions(source, &schema, &returned)? {
+                cascades.extend(deletion.cascades(&rows)?);
+            }
+            // A row that was named is as the source has it, even if that is not at all.
+            let named = workspace.named_rows(scope)?;
+            workspace.work.undo_cascades(&cascades, |row| !named(row))
+        })
+    }
+}
+
+impl Workspace {
+    /// Tells whether a row is among those that a scope names by key or by table.
+    fn named_rows(&self, scope: &Scope) -> Result<impl Fn(&RowRef) -> bool + use<>> {
+        let mut tables = Vec::new();
+        let mut rows = std::collections::HashSet::new();
+        for part in scope.parts() {
+            match part {
+                Scope::Tables(names) => tables.extend(names.iter().cloned()),
+                Scope::Rows(name, keys) => {
+                    let Some(table) = self.schema().find(name) else { continue };
+                    for key in keys {
+                        rows.insert(RowRef::new(table, Keys::of_values(table, key)?.get(0)));
+                    }
+                }
+                Scope::All | Scope::Several(_) => {}
+            }
+        }
+        Ok(move |row: &RowRef| rows.contains(row) || tables.iter().any(|it| row.table.is_named(it)))
+    }
+
+    /// Adds the deleted rows that it brings back by their keys to `returned`.
+    fn restore_part(
+        &mut self,
+        source: &Snapshot,
+        scope: &Scope,
+        returned: &mut Vec<RowRef>,
+    ) -> Result<()> {
         match scope {
             Scope::All => {
                 let touched = self.work.tables_touched(source)?;
@@ -86,20 +135,29 @@ impl Draft {
                 }
             }
             Scope::Rows(name, keys) => {
-                keys.iter().try_for_each(|key| self.restore_row(source, name, key))?
+                for key in keys {
+                    returned.extend(self.restore_row(source, name, key)?);
+                }
             }
             Scope::Several(scopes) => {
-                scopes.iter().try_for_each(|scope| self.restore(source, scope))?
+                scopes.iter().try_for_each(|scope| self.restore_part(source, scope, returned))?
             }
         }
         Ok(())
     }
 
-    /// Columns that the source lacks keep their values.
-    fn restore_row(&mut self, source: &Snapshot, name: &str, key: &[Value]) -> Result<()> {
+    /// Columns that the source lacks keep their values. Returns the row if it had been deleted.
+    fn restore_row(
+        &mut self,
+        source: &Snapshot,
+        name: &str,
+        key: &[Value],
+    ) -> Result<Option<RowRef>> {
         let now = self.work.table(name)?;
         let (table, then) = (now.table(), source.counterpart(now.table())?);
-        let row = match (then.get(key)?, now.get(key)?) {
+        let (current, encoded) = (now.get(key)?, Keys::of_values(table, key)?);
+        let returned = current.is_none().then(|| RowRef::new(table, encoded.get(0)));
+        let row = match (then.get(key)?, current) {
             (None, None) => {
                 return Err(Error::not_found("neither state has this row")
                     .in_table(&table.name)
@@ -112,6 +170,6 @@ impl Draft {
                 Some(row)
             }
         };
-        self.work.put_row(table, Keys::of_values(table, key)?, row.as_deref(), &then)
+        self.work.put_row(table, encoded, row.as_deref(), &then).map(|()| returned)
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use geostrata_model::{Constraint, Result, Table, TableId, Value};
+use geostrata_model::{Constraint, Result, Table, Value};
 
+use super::cascades::Deletes;
 use super::conflict::Judge;
 use super::{Choice, Conflict, ConflictKind, Side};
 use crate::Snapshot;
@@ -12,28 +13,41 @@ use crate::constraints::{RowRef, Violation, violations};
 use crate::schema::{carry, column_names};
 
 /// Finds the constraints that `work` breaks, and mends it as far as they have been decided.
-/// Rows in `open_rows` are passed over, since what they hold is only a stand-in.
+/// `disputed` has the conflicts about rows. A row whose conflict is open is passed over, since what
+/// it holds is only a stand-in.
 pub(super) fn settle(
     sides: &[Snapshot; 3],
     work: &mut Snapshot,
     judge: &Judge,
-    open_rows: &HashSet<(TableId, Vec<u8>)>,
+    disputed: &mut [(RowRef, Conflict)],
 ) -> Result<Vec<Conflict>> {
     let target = &sides[Side::Target as usize];
+    let mut deletes = Deletes::new(sides);
+    let with_delete = disputed.iter().filter(|(_, conflict)| {
+        matches!(conflict.kind, ConflictKind::UpdateDelete | ConflictKind::DeleteUpdate)
+    });
+    deletes.look_up(&work.schema, with_delete.map(|(row, _)| row))?;
+    disputed.iter_mut().for_each(|(row, conflict)| deletes.explain(row, conflict));
+    let open_rows = disputed.iter().filter(|(_, conflict)| conflict.is_open());
+    let open_rows: HashSet<&RowRef> = open_rows.map(|(row, _)| row).collect();
     let mut decided: Vec<Conflict> = Vec::new();
     // For each conflict, its place in `decided` and how often mending has been tried.
     let mut tries: HashMap<Choice, (usize, u8)> = HashMap::new();
     loop {
+        deletes.undo(work)?;
         let matters = |table: &Table| {
             !table.constraints.is_empty() || work.schema.references_to(table).next().is_some()
         };
         let diff = target.diff_where(work, matters)?;
         let (found, mut open, mut mended) = (work.clone(), Vec::new(), false);
-        for violation in violations(target, &found, &diff, usize::MAX)? {
-            if violation.rows().any(|row| open_rows.contains(&(row.table.id, row.key.clone()))) {
-                continue;
+        let mut broken = violations(target, &found, &diff, usize::MAX)?;
+        broken.retain(|violation| !violation.rows().any(|row| open_rows.contains(row)));
+        deletes.look_up(&found.schema, broken.iter().filter_map(Violation::missing))?;
+        for violation in broken {
+            let mut conflict = describe(sides, &found, &violation, judge)?;
+            if let Some(parent) = violation.missing() {
+                deletes.explain(parent, &mut conflict);
             }
-            let conflict = describe(sides, &found, &violation, judge)?;
             let (choice, Some(kept)) = (conflict.decisions[0].choice, conflict.decisions[0].kept)
             else {
                 open.push(conflict);
@@ -43,6 +57,7 @@ pub(super) fn settle(
                 decided.push(conflict);
                 (decided.len() - 1, 0)
             });
+            deletes.settled.extend(violation.rows().cloned());
             match *tried {
                 0 => take_rows(work, &sides[kept as usize], &violation)?,
                 1 => take_constraint(work, &sides[kept as usize], &violation),
@@ -60,6 +75,11 @@ pub(super) fn settle(
 }
 
 impl Violation {
+    /// The row that is referred to and is not there.
+    fn missing(&self) -> Option<&RowRef> {
+        self.other.as_ref().filter(|_| matches!(self.constraint, Constraint::References { .. }))
+    }
+
     fn rows(&self) -> impl Iterator<Item = &RowRef> {
         std::iter::once(&self.row).chain(&self.other)
     }

@@ -1,10 +1,10 @@
 //! Conflicts, and the choices that settle them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use geostrata_model::{Column, Constraint, Table, Value};
+use geostrata_model::{Column, Constraint, Table, TableId, Value};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
@@ -92,6 +92,9 @@ pub struct Conflict {
     pub columns: Vec<String>,
     /// What happened, in words.
     pub detail: String,
+    /// The tables whose rows come back if the deleted row is kept, because the same cascading
+    /// delete took them. Each comes with the number of those rows.
+    pub cascaded: Vec<(String, usize)>,
     /// The row that both started from.
     pub ancestor: Option<Vec<Value>>,
     /// The edit's row.
@@ -158,7 +161,11 @@ pub(super) struct Judge {
     pub options: MergeOptions,
     pub resolutions: HashMap<Choice, Side>,
     /// The keys that this merge gives out, by the new key.
-    pub renumbered: HashMap<(geostrata_model::TableId, i64), Renumbering>,
+    pub renumbered: HashMap<(TableId, i64), Renumbering>,
+    /// The surrogate keys of rows that both sides have brought back.
+    pub revived: HashSet<(TableId, i64)>,
+    /// The surrogate keys that a side has deleted and then given to what may be another row.
+    pub reused: HashMap<(TableId, i64), Side>,
 }
 
 impl Judge {
@@ -202,7 +209,7 @@ impl Judge {
             .with(table.id.0.to_le_bytes())
             .with_row(table, edit.as_ref())
             .with_row(table, target.as_ref());
-        let (columns, detail, decisions) = Default::default();
+        let (columns, detail, cascaded, decisions) = Default::default();
         (
             Conflict {
                 kind,
@@ -210,6 +217,7 @@ impl Judge {
                 key,
                 columns,
                 detail,
+                cascaded,
                 ancestor,
                 edit,
                 target,

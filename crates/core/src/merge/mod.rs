@@ -1,20 +1,25 @@
 //! Three-way merging: the one engine behind reconcile, post, revert and import against a base.
 
+mod cascades;
 mod clashes;
 mod conflict;
 mod renumber;
 mod rows;
+mod same_row;
 mod schema;
 mod triple;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use geostrata_model::Result;
+use geostrata_model::{Result, Table};
 
 pub(crate) use self::conflict::Choice;
 use self::conflict::Judge;
 pub use self::conflict::{Conflict, ConflictKind, Decision, Side};
 use self::renumber::Renumberer;
+use self::same_row::Direction;
+use crate::constraints::RowRef;
 use crate::store::segment::Interval;
 use crate::{Renumbering, Snapshot, VersionId, wider_key};
 
@@ -89,8 +94,10 @@ impl Merge {
     pub fn run(mut self, purpose: Purpose) -> Result<Merged> {
         wider_key::align(&mut self.sides)?;
         loop {
+            self.judge.revived.clear();
+            self.judge.reused.clear();
             let mut renumberer = Renumberer::new(self.sides.clone())?;
-            let merged = loop {
+            let mut merged = loop {
                 self.judge.renumbered = renumberer.by_new_key();
                 if let Some(merged) = self.attempt(&mut renumberer)? {
                     break merged;
@@ -98,14 +105,51 @@ impl Merge {
             };
             let commits =
                 purpose == Purpose::Commit && !merged.conflicts.iter().any(Conflict::is_open);
-            if !commits || renumberer.reserve()? {
+            if !commits {
+                return Ok(merged);
+            }
+            if renumberer.reserve()? {
+                let sides @ [_, edit, target] = &renumberer.sides;
+                if self.direction() == Direction::Backward {
+                    merged.work.note_revived_since(target, edit)?;
+                }
+                if !merged.conflicts.is_empty() {
+                    same_row::note_kept(sides, &mut merged.work)?;
+                }
                 return Ok(merged);
             }
         }
     }
 
-    /// Gives nothing if rows had to be renumbered, since that can change how other rows compare.
-    fn attempt(&self, renumberer: &mut Renumberer) -> Result<Option<Merged>> {
+    /// Only a revert has the state before the ancestor as its edit.
+    fn direction(&self) -> Direction {
+        let [ancestor, edit, _] = &self.sides;
+        let undoes = edit.id() == ancestor.state.previous && edit.id() != ancestor.id();
+        if undoes { Direction::Backward } else { Direction::Forward }
+    }
+
+    /// Works out which rows the surrogate keys that both sides have used stand for. Returns whether
+    /// that has changed anything.
+    fn identify(
+        &mut self,
+        renumberer: &mut Renumberer,
+        table: &Arc<Table>,
+        rows: &rows::MergedRows,
+    ) -> Result<bool> {
+        let reused = same_row::reused(&renumberer.sides, table, &rows.blended)?;
+        self.judge.reused.extend(reused.iter().map(|&(key, side)| ((table.id, key), side)));
+        let revived =
+            same_row::reunite(&mut renumberer.sides, self.direction(), table, &rows.collisions)?;
+        self.judge.revived.extend(revived.into_iter().map(|key| (table.id, key)));
+        let mut apart = rows.collisions.clone();
+        apart.retain(|&key| !self.judge.revived.contains(&(table.id, key)));
+        renumberer.move_aside(table, &apart)?;
+        Ok(!reused.is_empty() || !rows.collisions.is_empty())
+    }
+
+    /// Gives nothing if it has learnt more about which row is which, since that can change how
+    /// other rows compare.
+    fn attempt(&mut self, renumberer: &mut Renumberer) -> Result<Option<Merged>> {
         let sides = renumberer.sides.clone();
         let target = &sides[Side::Target as usize];
         let (schema, plans, mut conflicts) = schema::merge(&sides, &self.judge)?;
@@ -116,26 +160,21 @@ impl Merge {
             *work.schema_mut() = schema;
         }
         let carried = self.carried.is_some() && sides.iter().all(|side| side.staged.is_empty());
-        let (mut open_rows, mut collided) = (Vec::new(), false);
+        let mut disputed = Vec::new();
+        let mut again = false;
         for plan in &plans {
             let rows = rows::merge(plan, &work, carried, &self.judge)?;
-            collided |= !rows.collisions.is_empty();
-            renumberer.move_aside(&plan.table, &rows.collisions)?;
-            work.stage(&plan.table, rows.run)?;
+            again |= self.identify(renumberer, &plan.table, &rows)?;
+            work.stage_copies(&plan.table, rows.run)?;
             for (key, conflict) in rows.conflicts {
-                open_rows.extend(conflict.is_open().then_some((plan.table.id, key)));
-                conflicts.push(conflict);
+                disputed.push((RowRef { table: plan.table.clone(), key }, conflict));
             }
         }
-        if collided {
+        if again {
             return Ok(None);
         }
-        conflicts.extend(clashes::settle(
-            &sides,
-            &mut work,
-            &self.judge,
-            &open_rows.into_iter().collect(),
-        )?);
+        let clashes = clashes::settle(&sides, &mut work, &self.judge, &mut disputed)?;
+        conflicts.extend(disputed.into_iter().map(|(_, conflict)| conflict).chain(clashes));
         Ok(Some(Merged { work, conflicts, renumbered: renumberer.renumbered() }))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_model::{KeyKind, Result, StateId, Table, TableId};
 
-use crate::edit::keys_after;
+use crate::counter::keys_after;
 use crate::key::{Key, Keys};
 use crate::store::catalog::{PastRenumbering, Tx};
 use crate::store::segment::Interval;
@@ -140,13 +140,11 @@ impl Renumberer {
             Entry::Vacant(slot) => slot,
         };
         let [_, edit, target] = &self.sides;
-        let (counter, past) = target
-            .store
-            .catalog
-            .read(|tx| Ok((tx.last_surrogate(table)?, tx.renumberings(table)?)))?;
+        let counter = target.store.surrogate_counter(table)?;
+        let past = target.store.catalog.read(|tx| tx.renumberings(table))?;
         let mut earlier: HashMap<i64, Vec<i64>> = HashMap::new();
         past.iter().for_each(|past| earlier.entry(past.old).or_default().push(past.new));
-        let highest = |side: &Snapshot| side.counterpart(table).map(|view| view.highest_key());
+        let highest = |side: &Snapshot| side.counterpart(table)?.highest_counted();
         let last = counter.max(highest(edit)?).max(highest(target)?);
         Ok(slot.insert(Moves {
             table: table.clone(),

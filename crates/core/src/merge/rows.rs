@@ -26,8 +26,10 @@ pub(super) struct MergedRows {
     pub run: Run,
     /// With each one's encoded key, in key order.
     pub conflicts: Vec<(Vec<u8>, Conflict)>,
-    /// Surrogate keys that the sides gave to different new rows.
+    /// Surrogate keys that the ancestor lacks, and under which the sides have different values.
     pub collisions: Vec<i64>,
+    /// Surrogate keys of rows that both sides changed, and that were merged cell by cell.
+    pub blended: Vec<i64>,
 }
 
 /// Merges a table. If `carried`, what lies beneath is the edit's own rows over the target's.
@@ -214,16 +216,35 @@ impl<'a> Batch<'a> {
         (0..self.cells.len()).filter(|&index| clashes(&self.cells[index])).collect()
     }
 
+    /// The side that may have given a row's surrogate key to another row.
+    fn reused_by(&self, row: usize, judge: &Judge) -> Option<Side> {
+        judge.reused.get(&(self.plan.table.id, self.keys.get(row).integer())).copied()
+    }
+
+    /// Whether edits to different columns of a row merge.
+    fn by_cell(&self, row: usize, judge: &Judge) -> bool {
+        judge.options.by == By::Attribute && self.reused_by(row, judge).is_none()
+    }
+
     fn merge(mut self, judge: &Judge, found: &Mutex<MergedRows>) -> Result<Block> {
         let table = &self.plan.table;
         let mut disputes: Vec<(usize, ConflictKind)> =
             (0..self.keys.len()).filter_map(|row| Some((row, self.dispute(row)?))).collect();
         if table.key_kind == KeyKind::Surrogate {
-            let collided = disputes.extract_if(.., |(_, kind)| *kind == ConflictKind::InsertInsert);
-            held(found).collisions.extend(collided.map(|(row, _)| self.keys.get(row).integer()));
+            let key = |row: usize| self.keys.get(row).integer();
+            let collided = disputes.extract_if(.., |&mut (row, kind)| {
+                kind == ConflictKind::InsertInsert && !judge.revived.contains(&(table.id, key(row)))
+            });
+            held(found).collisions.extend(collided.map(|(row, _)| key(row)));
+            let blended = disputes.iter().filter(|&&(row, kind)| {
+                kind == ConflictKind::UpdateUpdate && self.by_cell(row, judge)
+            });
+            held(found).blended.extend(blended.map(|&(row, _)| key(row)));
         }
-        if judge.options.by == By::Attribute && judge.resolutions.is_empty() {
-            disputes.retain(|&(row, kind)| !self.clashes(row, kind).is_empty());
+        if judge.resolutions.is_empty() {
+            disputes.retain(|&(row, kind)| {
+                !self.by_cell(row, judge) || !self.clashes(row, kind).is_empty()
+            });
         }
         let rows: Vec<usize> = disputes.iter().map(|(row, _)| *row).collect();
         let mut values = Vec::new();
@@ -263,10 +284,7 @@ impl<'a> Batch<'a> {
         let (whole, mut clashes) = (about.choice(), self.clashes(row, kind));
         let both_have_it = matches!(kind, ConflictKind::UpdateUpdate | ConflictKind::InsertInsert);
         // A row that was decided as a whole stays so, however it is compared later.
-        if both_have_it
-            && judge.options.by == By::Attribute
-            && !judge.resolutions.contains_key(&whole)
-        {
+        if both_have_it && self.by_cell(row, judge) && !judge.resolutions.contains_key(&whole) {
             for &index in &clashes {
                 let cells = &mut self.cells[index];
                 let decision = judge.decide(whole.of_cell(cells.column), Some(cells.column));
@@ -303,12 +321,19 @@ impl<'a> Batch<'a> {
             ConflictKind::DeleteUpdate => {
                 format!("the edit deleted the row, and the target changed {columns}")
             }
+            ConflictKind::InsertInsert if self.plan.table.key_kind == KeyKind::Surrogate => {
+                format!("both brought the row back, and differ in {columns}")
+            }
             ConflictKind::InsertInsert => format!("both added the row, and differ in {columns}"),
             _ if conflict.decisions.iter().any(|decision| decision.column.is_none()) => {
                 format!("both changed the row, in {columns}")
             }
             _ => format!("both changed {columns}"),
         };
+        if let Some(side) = self.reused_by(row, judge) {
+            conflict.detail +=
+                &format!("; the {side} deleted it and used its key again, perhaps for another row");
+        }
         (!conflict.decisions.is_empty()).then_some(conflict)
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::{BooleanArray, RecordBatch};
 use datafusion::sql::sqlparser::ast::{
     self, Expr, OnConflict, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict, TableObject,
 };
-use geostrata_core::{Counts, Draft, Expect, Filter, key_text};
+use geostrata_core::{Counts, Expect, Filter, Workspace, key_text};
 use geostrata_model::convert::Builder;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, Error, ErrorKind, Field, Result, Rows, Table, Value};
@@ -26,7 +26,7 @@ enum Taken {
     Update,
 }
 
-pub(super) fn insert(run: &Run<'_>, insert: ast::Insert, draft: &mut Draft) -> Result<Counts> {
+pub(super) fn insert(run: &Run<'_>, insert: ast::Insert, draft: &mut Workspace) -> Result<Counts> {
     refuse(&[
         (insert.returning.is_some() || insert.output.is_some(), "RETURNING"),
         (insert.overwrite || insert.partitioned.is_some(), "OVERWRITE or PARTITION"),
@@ -127,7 +127,12 @@ fn listed(run: &Run<'_>, rows: &[&[Expr]], columns: &[&Column]) -> Result<Memory
 }
 
 /// Refuses or takes out the rows whose keys are taken, and returns how many there are.
-fn meet_existing(draft: &Draft, table: &Table, rows: &mut MemoryRows, taken: Taken) -> Result<u64> {
+fn meet_existing(
+    draft: &Workspace,
+    table: &Table,
+    rows: &mut MemoryRows,
+    taken: Taken,
+) -> Result<u64> {
     let names = table.key_names();
     let place = |name: &String| rows.fields.iter().position(|field| field.is_named(name));
     let Some(key) = names.iter().map(place).collect::<Option<Vec<_>>>() else { return Ok(0) };

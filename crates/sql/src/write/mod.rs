@@ -1,7 +1,7 @@
 //! INSERT, UPDATE and DELETE. Each is a query for the rows, and then a bulk write to the draft.
 //!
 //! The rows are read and checked in full before the first write, so a statement never sees its
-//! own changes, and one that is refused leaves none.
+//! own changes.
 
 mod cells;
 mod insert;
@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
     self, AssignmentTarget, Expr, FromTable, Ident, ObjectName, SelectItem, SetExpr, TableFactor,
     TableWithJoins, UpdateTableFromKind,
 };
-use geostrata_core::{Counts, Draft, Expect};
+use geostrata_core::{Counts, Expect, Workspace};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table};
 
@@ -22,7 +22,7 @@ use crate::query::Run;
 use crate::statement::template;
 
 /// Returns how many rows the statement was about.
-pub(crate) fn apply(run: &Run<'_>, tree: ast::Statement, draft: &mut Draft) -> Result<Counts> {
+pub(crate) fn apply(run: &Run<'_>, tree: ast::Statement, draft: &mut Workspace) -> Result<Counts> {
     let none = Counts::default();
     Ok(match tree {
         ast::Statement::Insert(insert) => insert::insert(run, insert, draft)?,
@@ -43,7 +43,7 @@ fn simple(name: &ObjectName) -> Option<&str> {
     Some(&only.as_ident()?.value)
 }
 
-fn target(run: &Run<'_>, draft: &Draft, name: &ObjectName) -> Result<Arc<Table>> {
+fn target(run: &Run<'_>, draft: &Workspace, name: &ObjectName) -> Result<Arc<Table>> {
     let name = simple(name).filter(|name| !run.catalog.is_given(name));
     let name = name.ok_or_else(|| Error::invalid("only a stored table can be changed"))?;
     draft.schema().table(name).cloned().map_err(|missing| match name.contains('@') {
@@ -87,7 +87,11 @@ fn select(
 }
 
 /// The table of an UPDATE or DELETE, and its key's columns as the statement would name them.
-fn subject(run: &Run<'_>, draft: &Draft, from: &TableWithJoins) -> Result<(Arc<Table>, Vec<Expr>)> {
+fn subject(
+    run: &Run<'_>,
+    draft: &Workspace,
+    from: &TableWithJoins,
+) -> Result<(Arc<Table>, Vec<Expr>)> {
     let TableFactor::Table { name, alias, args: None, .. } = &from.relation else {
         return Err(Error::invalid("only a stored table can be changed"));
     };
@@ -101,7 +105,7 @@ fn subject(run: &Run<'_>, draft: &Draft, from: &TableWithJoins) -> Result<(Arc<T
     Ok((table, key))
 }
 
-fn delete(run: &Run<'_>, delete: ast::Delete, draft: &mut Draft) -> Result<u64> {
+fn delete(run: &Run<'_>, delete: ast::Delete, draft: &mut Workspace) -> Result<u64> {
     let (FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from)) = delete.from;
     refuse(&[
         (from.len() != 1 || !delete.tables.is_empty(), "deleting from several tables at once"),
@@ -117,7 +121,7 @@ fn delete(run: &Run<'_>, delete: ast::Delete, draft: &mut Draft) -> Result<u64> 
     Ok(keys.estimated_rows())
 }
 
-fn update(run: &Run<'_>, update: ast::Update, draft: &mut Draft) -> Result<u64> {
+fn update(run: &Run<'_>, update: ast::Update, draft: &mut Workspace) -> Result<u64> {
     refuse(&[
         (update.returning.is_some() || update.output.is_some(), "RETURNING"),
         (update.limit.is_some() || !update.order_by.is_empty(), "ORDER BY or LIMIT in an UPDATE"),

@@ -129,6 +129,7 @@ impl Merger<'_> {
             key: None,
             columns: column.into_iter().map(str::to_owned).collect(),
             detail,
+            cascaded: Vec::new(),
             ancestor: None,
             edit: None,
             target: None,

@@ -43,6 +43,12 @@ impl Tx<'_> {
         table.ids().try_for_each(|id| self.run(sql, (id.0, last)).map(drop))
     }
 
+    /// Sets the counter back to `last`, if it is still above `above`.
+    pub fn lower_surrogate(&self, table: &Table, above: i64, last: i64) -> Result<()> {
+        let sql = "UPDATE counters SET last = ? WHERE table_id = ? AND last > ?";
+        table.ids().try_for_each(|id| self.run(sql, (last, id.0, above)).map(drop))
+    }
+
     /// A table's renumberings, oldest first.
     pub fn renumberings(&self, table: &Table) -> Result<Vec<PastRenumbering>> {
         let sql = "SELECT state, version, own, old, new FROM renumberings JOIN states ON id = state WHERE table_id = ?";

@@ -5,6 +5,7 @@ mod documents;
 mod merges;
 mod moves;
 mod names;
+mod revivals;
 mod segments;
 mod shared;
 mod sql;
