@@ -9,6 +9,7 @@ use geostrata_model::convert::{convert, convert_or_null};
 use geostrata_model::{Column, ColumnId, OnDelete, Result, Table};
 
 use crate::key::{Key, Keys, key_types};
+use crate::snapshot::Run;
 use crate::sort::{Sorting, unchanged};
 use crate::stage::duplicate;
 use crate::store::segment::{Block, Fate};
@@ -73,6 +74,12 @@ pub(crate) fn referrers(
     Ok(parts)
 }
 
+/// The values of some keys, as an array for each column of the key.
+fn key_cells(table: &Table, keys: &Keys) -> Result<Vec<ArrayRef>> {
+    let types = key_types(table);
+    (0..types.len()).map(|index| keys.decode(&types, index)).collect()
+}
+
 impl TableDiff {
     pub(crate) fn deleted_keys(&self) -> Result<HashSet<Key<'_>>> {
         let rows = self.changed()?.iter().flat_map(|changed| changed.keys.iter().zip(&changed.new));
@@ -123,15 +130,15 @@ impl Snapshot {
     /// version's rows have the same.
     pub(crate) fn rekey(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
         let before = self.moves.len();
-        self.move_rows(table, old, new).map(|()| self.moves.truncate(before))
+        // The merge has drawn the keys itself, and reserves them only once it has succeeded.
+        self.overwrite(table, old, &table.key, key_cells(table, new)?, Self::stage_copies)?;
+        self.moves.truncate(before);
+        Ok(())
     }
 
     /// Gives the rows with the sorted keys `old` the keys `new`, and carries references along.
     pub(crate) fn move_rows(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
-        let types = key_types(table);
-        let cells =
-            (0..types.len()).map(|index| new.decode(&types, index)).collect::<Result<Vec<_>>>()?;
-        self.overwrite(table, old, &table.key, cells)
+        self.overwrite(table, old, &table.key, key_cells(table, new)?, Self::stage)
     }
 
     /// Overwrites some columns of the rows with sorted `keys`. Those columns may be the key's.
@@ -141,6 +148,7 @@ impl Snapshot {
         keys: &Keys,
         ids: &[ColumnId],
         cells: Vec<ArrayRef>,
+        stage: fn(&mut Self, &Arc<Table>, Run) -> Result<()>,
     ) -> Result<()> {
         let view = self.view(table)?.whole();
         let (table, rows) = (view.table(), view.lookup(keys.clone())?);
@@ -166,7 +174,7 @@ impl Snapshot {
         let mut sorter = sorting.sorter();
         sorter.push(Block { keys: moved.clone(), columns, ..Block::default() })?;
         self.stage_tombstones(table, &[Keys::sorted(map.keys().copied())])?;
-        self.stage(table, sorting.join(sorter.finish(1)?)?)?;
+        stage(self, table, sorting.join(sorter.finish(1)?)?)?;
         if map.is_empty() {
             return Ok(());
         }
@@ -186,7 +194,7 @@ impl Snapshot {
             };
             if !children.is_empty() {
                 let cells = columns.iter().enumerate().map(cell).collect::<Result<_>>()?;
-                self.overwrite(child, &children, ids, cells)?;
+                self.overwrite(child, &children, ids, cells, stage)?;
             }
         }
         Ok(())

@@ -74,7 +74,7 @@ impl Snapshot {
         self.stage_copies(table, run)
     }
 
-    /// Like [`stage`](Self::stage), for rows whose keys are in the database or a workspace already.
+    /// Like [`stage`](Self::stage), for copies of rows that a state or a workspace has already.
     pub(crate) fn stage_copies(&mut self, table: &Arc<Table>, run: Run) -> Result<()> {
         if run.is_empty() {
             return Ok(());

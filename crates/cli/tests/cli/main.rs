@@ -10,3 +10,4 @@ mod merging;
 mod sandbox;
 mod tables;
 mod upkeep;
+mod write_paths;

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::catalog::copy_of;
 use crate::faults::rewrite;
-use crate::support::{Seeded, is_shared, poles, run_on_catalog, show, values};
+use crate::support::{Brief, Seeded, is_shared, poles, run_on_catalog, show, values};
 
 /// A copy of the database that `format-1/make.sh` made.
 fn frozen() -> TempDir {
@@ -61,6 +61,27 @@ fn work_on_a_database_of_format_1_goes_on() {
     assert_eq!(rows(&db, "default", "poles"), "A,1,12, A,2,20, C,1,8,steel");
     assert_eq!(rows(&db, "survey", "poles"), "A,1,9 A,2,10 B,1,11");
     assert_eq!(db.check().unwrap().problems, [""; 0]);
+}
+
+#[test]
+fn rows_with_keys_past_the_limits_stay_usable() {
+    let folder = copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/past-limits"));
+    let db = Database::open_with(folder.path(), Seeded::new(1)).unwrap();
+    let title = "k".repeat(9000);
+    let mut draft = db.edit("default").unwrap();
+    draft.set("trees", &i64::MAX.to_string(), "kind", "old yew").unwrap();
+    draft.add("trees", "kind", "elm").unwrap();
+    draft.commit("Plant").unwrap();
+    let mut draft = db.edit("survey").unwrap();
+    draft.set("notes", &title, "pages", "2").unwrap();
+    draft.add("trees", "kind", "fir").unwrap();
+    draft.commit("Survey").unwrap();
+    assert_eq!(db.post("survey", &Scope::All, MergeOptions::default()).unwrap().conflicts, []);
+    assert_eq!(
+        rows(&db, "default", "trees"),
+        format!("1,oak 2,ash 3,elm 4,fir {},old yew", i64::MAX)
+    );
+    assert!(rows(&db, "default", "notes") == format!("{title},2"));
 }
 
 #[track_caller]

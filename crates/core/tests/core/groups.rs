@@ -105,6 +105,20 @@ fn one_thread_queues_many_writes_and_one_that_is_not_awaited_goes_ahead() {
 }
 
 #[test]
+fn a_key_past_the_limit_fails_alone_among_the_writes_that_share_its_state() {
+    let db = sites(1);
+    db.edit_row(DEFAULT, site("A", 1), "Add").unwrap();
+    let draft = db.edit("default").unwrap();
+    // A change of key stages the rows that wait, which is when the long key is noticed.
+    let rename = Action::Update(Which::Key(vec!["A".into()]), cells(&[("code", "Z".into())]));
+    let edits = [site("B", 1), site(&"k".repeat(9000), 1), RowEdit::new("sites", rename)];
+    let answers = edits.map(|edit| db.queue_row(DEFAULT, edit, "Add"));
+    drop(draft);
+    assert_eq!(answers.map(|answer| awaited(answer).is_ok()), [true, false, true]);
+    assert_eq!(db.show("default", "sites"), "B,1, Z,1,");
+}
+
+#[test]
 fn the_lead_passes_between_writes_that_block_and_writes_that_are_awaited() {
     let db = sites(1);
     queued(&db, 6, |thread| {

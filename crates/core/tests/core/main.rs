@@ -4,6 +4,7 @@
 //! `STRATA_TEST_CATALOG=postgresql://...` runs all of them on shared databases.
 #![cfg(test)]
 
+mod cascades;
 mod catalog;
 mod conflicts;
 mod deliveries;
@@ -12,9 +13,11 @@ mod followers;
 mod format;
 mod groups;
 mod history;
+mod identity;
 mod integrity;
 mod keys;
 mod large;
+mod limits;
 mod model;
 mod pages;
 mod processes;

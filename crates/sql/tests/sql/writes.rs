@@ -230,3 +230,22 @@ fn what_is_not_supported_is_refused_and_not_passed_over() {
         refusal(&site.sql.clone().at("default@2"), "DELETE FROM poles").message().contains("past")
     );
 }
+
+#[test]
+fn a_statement_that_fails_halfway_leaves_nothing_for_the_commit() {
+    let site = Site::new();
+    let before = site.ask("SELECT * FROM poles");
+    let long = "UPDATE poles SET height = 1,
+        tag = CASE WHEN tag = 'P2' THEN repeat('x', 9000) ELSE tag || 'z' END";
+    let mut script = Script::new(site.sql.clone(), "By hand");
+    let mut run = |text| script.run(text, &mut |_| Ok(()));
+    run("BEGIN").unwrap();
+    assert!(run(long).unwrap_err().to_string().contains("longer than 8192 bytes"));
+    run("COMMIT").unwrap();
+    assert_eq!(site.ask("SELECT * FROM poles"), before);
+
+    let mut draft = site.db.edit("default").unwrap();
+    let text = format!("DELETE FROM poles WHERE tag = 'Q1'; {long}");
+    assert!(site.sql.execute_in(&mut draft, &text).is_err());
+    assert_eq!(draft.commit("Nothing").unwrap().state, None);
+}

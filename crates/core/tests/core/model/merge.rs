@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use geostrata_core::{By, ConflictKind, MergeOptions, Renumbering, Side};
 
 use super::content::{
-    Column, Content, Key, Label, Part, Row, Table, changed_keys, converted, same,
+    Column, Content, Key, Label, Part, Row, Table, changed_keys, converted, same, same_rows,
 };
 
 /// Something as the ancestor, the edit and the target have it.
@@ -20,7 +20,8 @@ pub struct Conflict {
     pub open: Vec<(Option<String>, String)>,
 }
 
-/// The rules leave the result to the store: two things claim one name, or one has become two.
+/// The model leaves the result to the store: two things claim one name, one has become two, or
+/// three copies are not enough to tell which row is which.
 pub struct Unspecified;
 
 pub struct Merge<'a> {
@@ -28,6 +29,8 @@ pub struct Merge<'a> {
     pub resolutions: &'a BTreeMap<String, Side>,
     /// The new keys that the store chose.
     pub renumbered: &'a [Renumbering],
+    /// The surrogate keys whose rows depend on their history, which the tests of identity follow.
+    pub returned: &'a BTreeSet<Key>,
     pub conflicts: Vec<Conflict>,
     pub collisions: usize,
 }
@@ -183,6 +186,14 @@ impl Merge<'_> {
                 stored[side].map(|_| sources.iter().filter_map(cell).collect::<Row>())
             };
             let rows = [0, 1, 2].map(read);
+            if let (true, [then, Some(ours), Some(theirs)]) =
+                (table.surrogate && self.returned.contains(key), &rows)
+                && then
+                    .as_ref()
+                    .is_none_or(|then| !same_rows(then, ours) && !same_rows(then, theirs))
+            {
+                return Err(Unspecified);
+            }
             // A side that lacks a column has no opinion of it.
             let shared = |name: &String| {
                 let source = sources.iter().find(|s| s.column.label.name == *name).unwrap();
@@ -228,7 +239,7 @@ impl Merge<'_> {
         clashes: &[String],
     ) -> Option<Row> {
         let equal = |a: &Option<Row>, b: &Option<Row>| match (a, b) {
-            (Some(a), Some(b)) => super::content::same_rows(a, b),
+            (Some(a), Some(b)) => same_rows(a, b),
             _ => a.is_none() == b.is_none(),
         };
         let [then, ours, theirs] = &rows;

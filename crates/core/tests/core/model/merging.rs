@@ -53,8 +53,14 @@ impl World {
         renumbered: &[Renumbering],
     ) -> Expected {
         // Keys that earlier merges moved are followed by the tests of constraints instead.
-        let mut merge =
-            Merge { options, resolutions, renumbered, conflicts: Vec::new(), collisions: 0 };
+        let mut merge = Merge {
+            options,
+            resolutions,
+            renumbered,
+            returned: &self.returned,
+            conflicts: Vec::new(),
+            collisions: 0,
+        };
         let content = merge.run(sides.map(|state| &self.states[state])).ok()?;
         let inherited =
             |(state, _): &(usize, Renumbering)| *state > sides[0] || merge.collisions > 0;
@@ -205,6 +211,7 @@ impl World {
             assert_conflicts(&conflicts, &open);
             if open.is_empty() { content } else { self.head(name) }
         });
+        self.note_returned(name, previous);
         self.committed(name, &outcome, expected.as_ref());
     }
 }

@@ -14,7 +14,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 
-use self::content::{Content, ambiguous, assert_same, key_values};
+use self::content::{Content, Key, ambiguous, assert_same, key_values};
 use self::edits::{Editor, TABLES};
 use crate::support::{TestDb, failure, for_seeds};
 
@@ -53,6 +53,8 @@ struct World {
     pruned: BTreeSet<usize>,
     horizon: usize,
     renumbered: Vec<(usize, Renumbering)>,
+    /// The surrogate keys of rows that a version has had again after a delete, or from another.
+    returned: BTreeSet<Key>,
     /// How many edits are to definitions.
     schema_share: f64,
     /// With only one name for tables, versions meet more often.
@@ -73,10 +75,15 @@ fn id(state: usize) -> StateId {
     StateId(state as u64)
 }
 
+fn surrogate_keys(content: &Content) -> BTreeSet<Key> {
+    let tables = content.values().filter(|table| table.surrogate);
+    tables.flat_map(|table| table.rows.keys().cloned()).collect()
+}
+
 impl World {
     fn new(seed: u64) -> Self {
         let root = Version { line: vec![0], ..Version::default() };
-        let (markers, pins, pruned, renumbered, trace) = Default::default();
+        let (markers, pins, pruned, renumbered, returned, trace) = Default::default();
         Self {
             db: TestDb::new(seed),
             random: StdRng::seed_from_u64(seed ^ 0x5eed),
@@ -89,6 +96,7 @@ impl World {
             pins,
             pruned,
             renumbered,
+            returned,
             trace,
         }
     }
@@ -156,8 +164,18 @@ impl World {
         let found = content::read(&self.db.snapshot_of(id(state)).unwrap());
         expected.inspect(|expected| assert_same(&found, expected, "a new state"));
         assert_eq!(self.db.version(name).unwrap().head, id(state));
+        let line = self.versions[name].line.iter().map(|&state| &self.states[state]);
+        let once_had = BTreeSet::from_iter(line.flat_map(surrogate_keys));
+        let added = &surrogate_keys(&found) - &surrogate_keys(&self.head(name));
+        self.returned.extend(&added & &once_had);
         self.states.push(found);
         self.versions.get_mut(name).unwrap().line.push(state);
+    }
+
+    /// Notes the rows that a version may be about to get from another state.
+    fn note_returned(&mut self, name: &str, source: usize) {
+        let gained = &surrogate_keys(&self.states[source]) - &surrogate_keys(&self.head(name));
+        self.returned.extend(gained);
     }
 
     /// Takes in a commit, which makes a state only if it changes something.
@@ -229,6 +247,7 @@ impl World {
             }
         };
         self.note(format!("{name}: restore {scope:?} from {state}"));
+        self.note_returned(name, state);
         let source = self.db.snapshot_of(id(state)).unwrap();
         let outcome = self.db.try_change(name, |draft| draft.restore(&source, &scope)).unwrap();
         self.committed(name, &outcome, Some(&expected));
