@@ -123,3 +123,17 @@ fn a_snapshot_does_not_tell_the_message_of_a_hidden_state() {
         assert_eq!(feed.step(9).unwrap().unwrap().0.message, message);
     }
 }
+
+#[test]
+fn a_conflict_does_not_count_the_hidden_rows_of_a_cascade() {
+    let school = School::new();
+    let vendor = school.vendor();
+    let rule = Rule::References(vec!["id".into()], "pupils".into(), OnDelete::Cascade);
+    school.change("default", |d| d.alter_table("grades", Alteration::Constrain(rule)).map(drop));
+    school.db.create_version("work", "default", "").unwrap();
+    school.change("work", |d| d.update("pupils", &["n".into()], &[("note", "moved".into())]));
+    school.change("default", |draft| draft.delete("pupils", &["n".into()]));
+    assert_eq!(school.db.conflicts("work", None).unwrap()[0].cascaded, [("grades".into(), 1)]);
+    let seen = &vendor.conflicts("work", None).unwrap()[0];
+    assert!(seen.cascaded.is_empty() && !seen.detail.contains("grades"), "{seen:?}");
+}
