@@ -28,6 +28,8 @@ pub(crate) struct Deletion<'a> {
     pub schema: &'a Schema,
     pub before: Snapshot,
     pub after: Snapshot,
+    /// The one state between the two whose deletes count, if there are others.
+    pub only: Option<StateId>,
 }
 
 impl Schema {
@@ -67,8 +69,8 @@ impl Snapshot {
     }
 
     /// Groups rows that this state lacks by the step that last deleted them since `earlier`. Where
-    /// that step has been pruned, all that happened since `earlier` counts as one. Rows that no
-    /// committed state deleted are left out.
+    /// that step has been pruned, the rows are taken from `earlier`. Rows that no committed state
+    /// deleted are left out.
     pub(crate) fn deletions<'a>(
         &self,
         earlier: &Self,
@@ -88,8 +90,9 @@ impl Snapshot {
         for (state, rows) in by_state {
             let previous = self.store.catalog.read(|tx| tx.state(state))?.previous;
             let step = self.at_if_kept(previous)?.zip(self.at_if_kept(state)?);
+            let only = step.is_none().then_some(state);
             let (before, after) = step.unwrap_or_else(|| (earlier.clone(), self.clone()));
-            deletions.push((Deletion { schema, before, after }, rows));
+            deletions.push((Deletion { schema, before, after, only }, rows));
         }
         Ok(deletions)
     }
@@ -145,7 +148,16 @@ impl Deletion<'_> {
         let (then, now) = (self.before.row_ids(table)?, self.after.row_ids(table)?);
         let found = keys.iter().zip(self.after.counterpart(table)?.find(&keys)?);
         let gone = found.filter(|(_, pick)| !pick.is_some()).map(|(key, _)| key);
-        Ok(gone.filter(|&key| now.holder(then.origin(key)) == key).collect())
+        let gone = gone.filter(|&key| now.holder(then.origin(key)) == key);
+        let Some(state) = self.only else { return Ok(gone.collect()) };
+        let writes = self.after.writes_since(&self.before, table)?;
+        let mut deleted = Keys::default();
+        for key in gone {
+            if writes.of(key)?.iter().any(|write| write.is_delete && write.state == state) {
+                deleted.push(key);
+            }
+        }
+        Ok(deleted)
     }
 
     /// The row whose delete cascaded to this one, over any number of references; or else itself.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use geostrata_model::{ColumnId, Result, StateId, TableId};
+use geostrata_model::{ColumnId, KeyKind, Result, StateId, TableId};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -49,6 +49,8 @@ struct Needed {
     tables: HashSet<TableId>,
     /// The ids of tables that have more than one.
     aliased: HashSet<TableId>,
+    /// The ids of tables with a surrogate key.
+    surrogate: HashSet<TableId>,
     columns: HashSet<ColumnId>,
 }
 
@@ -92,9 +94,17 @@ impl Tx<'_> {
             kept: held.into_iter().filter(|held| held.state < asked).collect(),
             ..Pruned::default()
         };
-        let (views, tables, aliased, columns) = Default::default();
+        let (views, tables, aliased, surrogate, columns) = Default::default();
         let (mut needed, mut schemas) = (
-            Needed { horizon, newest: self.newest_id()?, views, tables, aliased, columns },
+            Needed {
+                horizon,
+                newest: self.newest_id()?,
+                views,
+                tables,
+                aliased,
+                surrogate,
+                columns,
+            },
             HashSet::new(),
         );
         // Newest first, so that a state is reached after every state that has it as its base.
@@ -113,6 +123,9 @@ impl Tx<'_> {
             for table in &self.schema(schema)?.tables {
                 needed.tables.extend(table.ids());
                 needed.aliased.extend(table.ids().filter(|_| !table.aliases.is_empty()));
+                needed
+                    .surrogate
+                    .extend(table.ids().filter(|_| table.key_kind == KeyKind::Surrogate));
                 needed.columns.extend(table.columns.iter().flat_map(|column| column.ids()));
             }
         }
@@ -143,6 +156,14 @@ impl Needed {
             row.state > self.horizon || first.is_some_and(current)
         };
         let mut needed: Vec<bool> = rows.iter().enumerate().map(shown).collect();
+        // A tombstone beneath a kept row tells a merge that the key may stand for another row now.
+        if self.surrogate.contains(&table)
+            && let Some(newest) = needed.iter().position(|&needed| needed)
+        {
+            for (row, needed) in rows.iter().zip(&mut needed).skip(newest + 1) {
+                *needed |= stock.view.segment(row.pick).is_tombstone(row.pick.row as usize)?;
+            }
+        }
         // In the root version, a tombstone with nothing older left beneath it hides nothing.
         // Rows under another id of the same table are not seen here, so then it stays.
         if version == VersionId::DEFAULT && !self.aliased.contains(&table) {

@@ -50,7 +50,15 @@ impl<'a> Deletes<'a> {
             let deletions = if deleter.staged.is_empty() && deleter.id() > ancestor.id() {
                 deleter.deletions(ancestor, schema, &gone)?
             } else {
-                vec![(Deletion { schema, before: ancestor.clone(), after: deleter.clone() }, gone)]
+                vec![(
+                    Deletion {
+                        schema,
+                        before: ancestor.clone(),
+                        after: deleter.clone(),
+                        only: None,
+                    },
+                    gone,
+                )]
             };
             for (deletion, rows) in deletions {
                 self.add(&deletion, rows, other)?;

@@ -149,11 +149,12 @@ fn a_row_that_comes_back_is_held_to_the_constraints() {
 fn a_delete_whose_state_has_been_pruned_is_undone_from_the_ancestor() {
     let db = hydrants();
     db.change("work", note_hydrant);
+    db.change("default", |draft| draft.remove("inspections", "I2"));
     db.change("default", delete_hydrant);
     db.change("default", |draft| draft.add("hydrants", "id", "H2"));
-    assert_eq!(db.prune_all().states, 1);
+    assert_eq!(db.prune_all().states, 2);
     db.post("work", &Scope::All, favor(Side::Edit)).unwrap();
-    assert_eq!(everything(&db), "H1,leaks H2, | I1,H1,, I2,H1,R1, | F1,I1");
+    assert_eq!(everything(&db), "H1,leaks H2, | I1,H1,, | F1,I1");
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn an_edit_does_not_pass_to_a_row_that_took_the_deleted_ones_key() {
         set(&db, edits, "note", "condemned");
         fell(&db, replaces);
         db.change(replaces, |draft| draft.add("trees", "fid,kind,height", "1,elm,1"));
-        db.compress(None).unwrap();
+        db.prune_all();
         let stopped = db.post("work", &Scope::All, MergeOptions::default()).unwrap();
         assert!(stopped.conflicts[0].detail.contains("deleted it and used its key again"));
         let kept = if replaces == "work" { Side::Edit } else { Side::Target };
