@@ -118,14 +118,19 @@ impl Snapshot {
         Ok(())
     }
 
-    fn shows(&self, VersionState { state, version }: VersionState) -> bool {
-        self.visible(version).is_some_and(|visible| visible.contains(state))
+    /// Whether a state has led to this one, and not to `ancestor`.
+    fn gained(&self, VersionState { state, version }: VersionState, ancestor: &Self) -> bool {
+        self.visible(version).is_some_and(|ours| match ancestor.visible(version) {
+            Some(theirs) => theirs.upto < state && state <= ours.upto,
+            // What has been posted from a version below the ancestor's counts in the parent.
+            None => ours.contains(state),
+        })
     }
 
     /// The revivals, oldest first, whose rows have reached this state since `ancestor`: those that it
     /// made or inherited, and those that were taken from it.
     pub(crate) fn revivals_since(&self, ancestor: &Self, table: &Table) -> Result<Vec<Revival>> {
-        let is_new = |state| self.shows(state) && !ancestor.shows(state);
+        let is_new = |state| self.gained(state, ancestor);
         let mut revivals = self
             .store
             .catalog

@@ -108,6 +108,21 @@ fn a_row_that_is_restored_from_another_version_is_one_row() {
 }
 
 #[test]
+fn a_row_that_came_back_to_a_parent_is_the_same_after_the_parent_has_posted() {
+    let db = trees(1);
+    fell(&db, "work");
+    db.branch("child", "work");
+    restore(&db, "child", OAK, &row(1));
+    set(&db, "child", "note", "hollow");
+    set(&db, "default", "height", "12");
+    db.reconcile("work", favor(Side::Target)).unwrap();
+    db.change("work", |draft| draft.set("trees", "2", "height", "6"));
+    db.post_all("work");
+    db.catch_up("child");
+    assert_eq!(db.show("child", "trees"), "1,oak,12,hollow 2,ash,6,");
+}
+
+#[test]
 fn reverting_a_delete_again_adds_no_copy() {
     let db = trees(1);
     let felled = fell(&db, "default");
@@ -188,7 +203,7 @@ fn undoing_a_change_of_key_gives_the_row_its_id_back() {
 /// is undone and merged, a key has to keep its kind, and no kind may have two keys.
 #[test]
 fn no_history_makes_two_rows_of_one() {
-    for_seeds(0..12, |seed| {
+    for_seeds(0..16, |seed| {
         let db = trees(seed);
         db.branch("other", "default");
         db.branch("child", "work");
