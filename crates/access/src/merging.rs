@@ -124,7 +124,13 @@ impl Session {
             let row = after.table(&table.name)?.get(&[moved.new.into()])?;
             renumbered.extend(row.map(|_| moved));
         }
-        Ok(Outcome { state: Some(id), changes: changes.unwrap_or_default(), conflicts, renumbered })
+        Ok(Outcome {
+            state: Some(id),
+            changes: changes.unwrap_or_default(),
+            conflicts,
+            renumbered,
+            ..Outcome::default()
+        })
     }
 
     fn seen_conflicts(&self, all: Vec<Conflict>) -> Result<Vec<Conflict>> {

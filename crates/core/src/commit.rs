@@ -1,5 +1,6 @@
 //! The one way that a state comes to be.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token};
@@ -16,7 +17,7 @@ use crate::store::catalog::Tx;
 use crate::store::segment::{Span, layout_of};
 use crate::view::Pair;
 use crate::{
-    Conflict, Counts, Diff, Renumbering, Schema, Snapshot, State, StateKind, TableCounts,
+    BatchId, Conflict, Counts, Diff, Renumbering, Schema, Snapshot, State, StateKind, TableCounts,
     TableDiff, Version,
 };
 
@@ -31,6 +32,10 @@ pub struct Outcome {
     pub conflicts: Vec<Conflict>,
     /// The rows that it gave new surrogate keys.
     pub renumbered: Vec<Renumbering>,
+    /// In a load, how many rows of each earlier batch it gave other values.
+    pub overwritten: BTreeMap<BatchId, u64>,
+    /// In the revert of a batch, how many of its rows stayed since a later batch has delivered them.
+    pub left: u64,
 }
 
 impl Outcome {

@@ -73,7 +73,7 @@ mod window;
 mod writes;
 
 pub use actor::Actor;
-pub use batches::OpenBatch;
+pub use batches::{BatchStatus, OpenBatch};
 pub use commit::Outcome;
 pub use database::Database;
 pub use diff::{

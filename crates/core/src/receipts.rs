@@ -80,7 +80,7 @@ impl Draft {
         self.base.store.catalog.read(|tx| {
             let mut entries = tx.entries(&kind(exported))?;
             entries.retain(|(name, _)| name.starts_with(&subject(export, table)));
-            let undoings = if entries.is_empty() { Vec::new() } else { undoings(tx, table)? };
+            let undoings = if entries.is_empty() { Vec::new() } else { undoings(tx, Some(table))? };
             let mut receipts = Vec::new();
             for (name, packed) in entries {
                 let state = state_in(&name).ok_or_else(damaged)?;
@@ -96,12 +96,12 @@ impl Draft {
     }
 }
 
-/// The states that have taken back changes to a table, each with what it took back.
-fn undoings(tx: &Tx<'_>, table: TableId) -> Result<Vec<(StateId, Undoing)>> {
+/// The states that have taken back changes to all tables or to `table`, each with what it took back.
+pub(crate) fn undoings(tx: &Tx<'_>, table: Option<TableId>) -> Result<Vec<(StateId, Undoing)>> {
     let parse = |(name, _): (String, String)| {
         let undoing: Undoing = serde_json::from_str(name.rsplit_once(' ')?.0).ok()?;
         state_in(&name)
-            .filter(|_| undoing.table.is_none_or(|only| only == table))
+            .filter(|_| undoing.table.is_none_or(|only| Some(only) == table))
             .zip(Some(undoing))
     };
     Ok(tx.entries(UNDONE)?.into_iter().filter_map(parse).collect())
@@ -110,7 +110,7 @@ fn undoings(tx: &Tx<'_>, table: TableId) -> Result<Vec<(StateId, Undoing)>> {
 impl Snapshot {
     /// Whether a state's changes have reached this one, directly or by posts, and have not been
     /// taken back.
-    fn has_changes_of(
+    pub(crate) fn has_changes_of(
         &self,
         tx: &Tx<'_>,
         state: StateId,

@@ -97,7 +97,7 @@ impl Database {
             let pending = family.reconciled(&merged)?;
             let changes = pending.changes.clone();
             let state = commit(&self.store, vec![pending], None, &[family.target.id()])?.pop();
-            Ok(Outcome { state, changes, conflicts: Vec::new(), renumbered: merged.renumbered })
+            Ok(Outcome { state, changes, renumbered: merged.renumbered, ..Outcome::default() })
         })
     }
 

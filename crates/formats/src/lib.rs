@@ -19,6 +19,7 @@ pub mod sidecar;
 pub mod spelling;
 mod staging;
 mod text;
+mod unchanged;
 mod xlsx;
 mod zipped;
 
@@ -32,3 +33,4 @@ pub use layer::{
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;
 pub use staging::already_exists;
+pub use unchanged::Stamp;

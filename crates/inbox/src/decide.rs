@@ -1,15 +1,16 @@
 //! Bringing an arrival to its verdict, with at most one load that ends.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use geostrata_core::{Batch, BatchOutcome, Database};
 use geostrata_load::{LoadOptions, Silent, load};
-use geostrata_model::{ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result};
 
 use crate::Config;
 use crate::arrival::{Arrival, Verdict};
-use crate::scan::Survey;
+use crate::scan::{Survey, private_copy};
 use crate::text::{count, explain};
 
 /// The submitter of a package that is in no submitter's folder.
@@ -68,10 +69,15 @@ pub fn decide(
             Err(error) if error.kind() == ErrorKind::Busy => return Err(error),
             _ => {}
         }
+        let copy = tempfile::tempdir()
+            .map_err(|cause| Error::io("create", Path::new("a temporary folder"), cause))?;
+        let Some(package) = private_copy(&arrival.package(), copy.path())? else {
+            return Ok(Some(Decision::Refused("it changed while it was being read".to_owned())));
+        };
         let attempts = arrival.attempts();
         arrival.discard_report()?;
         arrival.set_attempts(attempts + 1)?;
-        let loaded = load(db, &[arrival.package()], &options(config, arrival, stop), &Silent);
+        let loaded = load(db, &[package], &options(config, arrival, stop), &Silent);
         // Neither an orderly stop nor a database that takes no batch is the package's fault.
         let unrecorded =
             || db.batches_of_arrival(&arrival.name).map_or(true, |all| all.len() == batches.len());

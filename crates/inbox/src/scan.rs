@@ -6,7 +6,7 @@ use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use geostrata_load::sidecar::is_sidecar;
+use geostrata_load::sidecar::{self, is_sidecar};
 use geostrata_model::{Error, Result};
 use jiff::Timestamp;
 use ring::digest::{Context, SHA256};
@@ -99,6 +99,28 @@ impl Survey {
                     || counts && ends_with(path, &ARCHIVES) && cut_short(path)
             })
     }
+}
+
+/// Copies a package into `folder`, and gives the copy's path; none if the package changes meanwhile.
+///
+/// Its sender may still have a file open. Cutting that short under the reader's memory map would
+/// end the process.
+pub fn private_copy(package: &Path, folder: &Path) -> Result<Option<PathBuf>> {
+    let survey = Survey::of(package)?;
+    let parent = package.parent().unwrap_or(package);
+    let record =
+        Some(sidecar::path_of(package)).filter(|record| package.is_file() && record.is_file());
+    let files = survey.files.iter().map(|(path, _)| path).chain(&record);
+    // A `.usr` file holds a password, and is never read.
+    for path in files.filter(|path| !ends_with(path, &["usr"])) {
+        let copy = folder.join(path.strip_prefix(parent).unwrap_or(path));
+        let copied = fs::create_dir_all(copy.parent().unwrap_or(folder))
+            .and_then(|()| fs::copy(path, &copy));
+        copied.map_err(|cause| Error::io("copy", path, cause))?;
+    }
+    let is_unchanged =
+        survey.objection.is_none() && Survey::of(package)?.signature == survey.signature;
+    Ok(is_unchanged.then(|| folder.join(package.file_name().unwrap_or_default())))
 }
 
 /// What shows a change that keeps the size and the time of modification.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use geostrata_core::{Database, Expect, OPERATION_COLUMN, Operation, Workspace};
-use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions, Redefinition};
+use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions, Redefinition, Stamp};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Crs, Error, Field, Result, Rows, Table, Type};
 
@@ -16,7 +16,7 @@ use crate::input::{Input, InputRows};
 use crate::mapping::{Key, Mapping};
 use crate::progress::Metered;
 use crate::reproject::{Reprojection, or_own};
-use crate::{Imported, Progress, redefinition};
+use crate::{Guard, Imported, Progress, redefinition};
 
 const OPERATIONS: [Operation; 3] = [Operation::Delete, Operation::Insert, Operation::Update];
 
@@ -47,6 +47,7 @@ pub fn apply(
     progress: &dyn Progress,
 ) -> Result<Imported> {
     let mut draft = db.edit(options.version.as_deref().unwrap_or("default"))?;
+    let stamp = Stamp::of(path);
     let mut layers = geostrata_formats::open(
         path,
         &ReadOptions {
@@ -102,6 +103,7 @@ pub fn apply(
     }
     redefinition::drop_emptied(&mut draft, dropped, &mut imported.notices)?;
     imported.tables = inputs.iter().map(|(table, _)| table.name.clone()).collect();
+    stamp.require_unchanged()?;
     let committed =
         draft.commit(&options.message.clone().unwrap_or_else(|| describe("Apply", path)));
     imported.outcome = committed.map_err(|error| {
@@ -177,7 +179,13 @@ fn map<'a>(
         info.fields.iter().map(|field| &field.name).filter(is_old_value).cloned().collect();
     ignored.push(OPERATION_COLUMN.to_owned());
     ignored.extend(existing.iter().flat_map(|table| table.ignored.clone()));
-    let mut mapping = Mapping { layer, ignored: &ignored, crs: options.crs.as_ref(), notices };
+    let mut mapping = Mapping {
+        layer,
+        ignored: &ignored,
+        crs: options.crs.as_ref(),
+        guard: Guard::Stop,
+        notices,
+    };
     // Only our own files say enough to create the table, and only inserts can fill it.
     let recorded = info.record.as_ref().filter(|record| {
         record.table == name && marks.present.iter().all(|op| *op == Operation::Insert)

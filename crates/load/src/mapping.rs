@@ -6,12 +6,15 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
-use geostrata_model::convert::{convert_or_null, infer};
+use geostrata_model::convert::{convert_or_null, infer, quote};
 use geostrata_model::{Column, Crs, Error, Field, KeyKind, Result, Table, Type};
 
+use crate::Guard;
 use crate::format::same;
 use crate::input::Input;
 use crate::returning::origin_of;
+
+const BECOMES_TEXT: &str = "correct it; or make the column text, with `strata import --force` or `strata table alter --widen-column`";
 
 /// A table's key, by the names of its columns. With no names, a surrogate key is added.
 #[derive(Clone, Debug)]
@@ -99,6 +102,8 @@ pub(crate) struct Mapping<'a, 'b> {
     pub ignored: &'b [String],
     /// What the user says the coordinates are in.
     pub crs: Option<&'b Crs>,
+    /// Whether a column of numbers or dates may become text.
+    pub guard: Guard,
     pub notices: &'b mut Vec<String>,
 }
 
@@ -242,7 +247,10 @@ impl<'a> Mapping<'a, '_> {
         let Some(wider) = self.wider(column, index, field)? else { return Ok(table) };
         let mut widen = |field| workspace.alter_table(&table.name, Alteration::Widen(field));
         // A stored integer may be too long for a float, and then only text harms nothing.
-        let widened = widen(wider.clone()).or_else(|_| widen(Field { ty: Type::Text, ..wider }))?;
+        let widened = widen(wider.clone()).or_else(|error| match self.guard {
+            Guard::Confirmed => widen(Field { ty: Type::Text, ..wider }),
+            Guard::Stop => Err(error.with_hint(BECOMES_TEXT)),
+        })?;
         let now = widened.column(&column.name)?.ty;
         self.notices.push(format!(
             "{}: widened column {} from {} to {now}",
@@ -252,7 +260,7 @@ impl<'a> Mapping<'a, '_> {
     }
 
     /// What a provisional column has to become to hold a field's values; none if it holds them
-    /// already, or may not change.
+    /// already, or may not change. Then a value that does not fit is an error when it is read.
     pub fn wider(&self, column: &Column, index: usize, field: &Field) -> Result<Option<Field>> {
         let may_widen = column.provisional || column.ty == Type::Empty;
         if !may_widen || self.holds(column, index, field)? {
@@ -261,6 +269,9 @@ impl<'a> Mapping<'a, '_> {
         let Some(common) = column.ty.common(field.ty) else { return Ok(None) };
         let fits = common != column.ty && self.read_as(index, Field::new("", common)).fits()?;
         let ty = if fits { common } else { Type::Text };
+        if ty == Type::Text && column.ty != Type::Empty && self.guard == Guard::Stop {
+            return self.require_no_code(column, index, field).map(|()| None);
+        }
         Ok(Some(Field {
             name: column.name.clone(),
             ty,
@@ -269,20 +280,18 @@ impl<'a> Mapping<'a, '_> {
         }))
     }
 
-    /// The error for a field whose values would make a column into text.
-    pub fn misfit(&self, column: &Column, index: usize) -> Error {
-        let read =
-            self.read_as(index, column.field.clone()).visit(|_, _| Ok(ControlFlow::Continue(())));
-        let code = || {
-            Error::invalid(format!(
-                "it has a code such as 0042, and the table's column is {}",
-                column.ty
-            ))
-        };
-        read.err()
-            .unwrap_or_else(code)
+    /// Fails at a code such as `0042`, which would be read as a number and lose its zeros.
+    fn require_no_code(&self, column: &Column, index: usize, field: &Field) -> Result<()> {
+        let Some((row, code)) = self.first_code(column, index, field)? else { return Ok(()) };
+        let message = format!(
+            "{} is a code, and would not stay as it is in a column of type {}",
+            quote(&code),
+            column.ty
+        );
+        Err(Error::invalid(message)
+            .at(self.layer.position(row))
             .in_column(&column.name)
-            .with_hint("correct it; or import the file with --force, which makes the column text")
+            .with_hint(BECOMES_TEXT))
     }
 
     fn read_as(&self, index: usize, field: Field) -> Input<'a> {
@@ -321,21 +330,31 @@ impl<'a> Mapping<'a, '_> {
         if column.ty == Type::Empty || !self.read_as(index, column.field.clone()).fits()? {
             return Ok(false);
         }
-        // `0042` can be read as a number, and would not come back as it went in.
-        let mut unharmed = true;
-        if field.ty == Type::Text {
-            self.read_as(index, field.clone()).visit(|_, batch| {
-                let (texts, parsed) = (
-                    batch.column(0).as_string::<i32>(),
-                    convert_or_null(batch.column(0), Type::Text, column.ty),
-                );
-                let is_code = |row| {
+        Ok(self.first_code(column, index, field)?.is_none())
+    }
+
+    /// The first text of a field that can be read as the column's type, and would not come back as
+    /// it went in; with its row.
+    fn first_code(
+        &self,
+        column: &Column,
+        index: usize,
+        field: &Field,
+    ) -> Result<Option<(u64, String)>> {
+        let mut found = None;
+        if field.ty == Type::Text && column.ty != Type::Boolean {
+            self.read_as(index, field.clone()).visit(|first, batch| {
+                let texts = batch.column(0).as_string::<i32>();
+                let parsed = convert_or_null(batch.column(0), Type::Text, column.ty);
+                let is_code = |&row: &usize| {
                     parsed.is_valid(row) && infer(Type::Empty, texts.value(row)) == Type::Text
                 };
-                unharmed = !(0..texts.len()).any(is_code);
-                Ok(if unharmed { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                found = (0..texts.len())
+                    .find(is_code)
+                    .map(|row| (first + row as u64, texts.value(row).to_owned()));
+                Ok(if found.is_none() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             })?;
         }
-        Ok(unharmed)
+        Ok(found)
     }
 }

@@ -100,6 +100,7 @@ impl Type {
             (Empty, _) => true,
             (Binary | Geometry, _) => false,
             (_, Text) => true,
+            (Date, Timestamp) => true,
             (Int16, Int32) | (Int16 | Int32, Int64) => true,
             (Int16 | Int32 | Int64 | Float32, Float64) => true,
             (Int16, Decimal(p, s)) => p - s >= 5,

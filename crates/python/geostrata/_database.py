@@ -241,6 +241,7 @@ class Database:
         date_order: DateOrder | None = None,
         favor: Side | None = None,
         copy: Literal["same", "other"] | None = None,
+        exact_keys: bool = False,
         dry_run: bool = False,
         errors: File | None = None,
         rejected: File | None = None,

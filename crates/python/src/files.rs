@@ -110,6 +110,7 @@ pub(crate) fn load(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> Py
         loss: given.loss()?,
         message: given.get("message")?,
         favor: given.merge()?.favor,
+        exact_keys: given.flag("exact_keys")?,
         copy: given.parsed("copy", |text| text.parse())?,
         errors_to: given.destination("errors")?.map(aside),
         rejected_to: given.destination("rejected")?.map(aside),

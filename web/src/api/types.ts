@@ -160,7 +160,7 @@ export interface Batch extends Counts {
   submitter: string;
   started: string;
   files: { name: string; size: number; sha256: string }[];
-  reverted_by: number[];
+  status: "waiting" | "posted" | "turned-down" | "reverted" | null;
   state?: number;
   package: string;
   skipped: number;

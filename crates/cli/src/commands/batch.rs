@@ -11,7 +11,7 @@ use crate::progress::Meter;
 use crate::report::Report;
 use crate::show::load::{batch_id, load_json, load_lines};
 use crate::show::outcome::merge_report;
-use crate::text::{Line, STRONG, columns, moment, number, size};
+use crate::text::{Line, STRONG, columns, count, moment, number, size};
 
 /// See the attempts to load packages, and take one back out
 #[derive(clap::Subcommand, Debug)]
@@ -56,14 +56,21 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
                 db.revert_batch(batch, version.as_deref(), merging.options())?;
             let next = "add --favor edit to undo these too, --favor target to keep the later work, \
                         or --by attribute to undo the cells that nobody has edited";
-            Ok(merge_report(&version.name, &outcome, next).with(json!({ "batch": batch })))
+            let left = (outcome.left > 0).then(|| {
+                format!("Left {} that a later batch has delivered", count(outcome.left, "row"))
+                    .into()
+            });
+            let report = merge_report(&version.name, &outcome, next).lines(left);
+            Ok(report.with(json!({ "batch": batch, "left": outcome.left })))
         }
     }
 }
 
 fn outcome(batch: &Batch) -> String {
-    let reverted = if batch.reverted_by.is_empty() { "" } else { ", reverted" };
-    format!("{}{reverted}", batch.outcome)
+    match batch.status {
+        Some(status) => format!("{}, {status}", batch.outcome),
+        None => batch.outcome.to_string(),
+    }
 }
 
 fn list(batches: &[Batch]) -> Report {

@@ -61,6 +61,9 @@ pub struct Args {
     favor: Option<Favor>,
     #[command(flatten)]
     returning: Returning,
+    /// Take keys that differ from stored ones only in case or spacing for other rows
+    #[arg(long)]
+    exact_keys: bool,
     /// Show what the commit would do, and leave no batch
     #[arg(long)]
     dry_run: bool,
@@ -100,6 +103,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         xy: args.reading.xy,
         loss,
         favor: args.favor.map(Into::into),
+        exact_keys: args.exact_keys,
         copy: args.returning.copy,
         message: args.to.message.message,
         errors_to: args.errors.map(to),

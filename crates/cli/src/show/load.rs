@@ -11,9 +11,11 @@ use crate::text::{Line, RED, YELLOW, columns, count, number};
 pub fn load_lines(report: &LoadReport) -> Vec<Line> {
     let mixed = report.tables.windows(2).any(|two| two[0].commit_type != two[1].commit_type);
     let tables = report.tables.iter().map(|table| {
-        let unchanged = table.rows.saturating_sub(table.counts.total());
-        let others =
-            [(unchanged, "unchanged"), (table.skipped, "skipped"), (table.rejected, "rejected")];
+        let others = [
+            (table.unchanged(), "unchanged"),
+            (table.skipped, "skipped"),
+            (table.rejected, "rejected"),
+        ];
         let others = others.into_iter().filter(|(rows, _)| *rows > 0);
         let changed = (table.counts.total() > 0).then(|| counts_line(table.counts, ""));
         let parts = changed

@@ -1,6 +1,5 @@
 //! Meeting the stored rows with a delivery's, under a commit type.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
@@ -49,8 +48,6 @@ pub struct Delivered {
     pub skipped: u64,
     /// The keys of those that were rejected because they exist, in key order.
     pub rejected: Vec<Vec<Value>>,
-    /// For each earlier batch, how many of its rows now belong to this one.
-    pub overwritten: BTreeMap<BatchId, u64>,
 }
 
 /// One table's part of a delivery.
@@ -180,15 +177,6 @@ impl Meeting<'_> {
             let numbers =
                 old.iter().zip(rows).map(|(old, pick)| if pick.is_some() { old } else { ours });
             return Arc::new(numbers.collect::<Int64Array>());
-        }
-        let overwritten = &mut held(&self.report).0.overwritten;
-        for earlier in old
-            .iter()
-            .flatten()
-            .map(|number| BatchId(number as u64))
-            .filter(|&earlier| earlier != self.batch)
-        {
-            *overwritten.entry(earlier).or_default() += 1;
         }
         self.batch.cells(rows.len())
     }

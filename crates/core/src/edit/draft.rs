@@ -1,5 +1,6 @@
 //! A version's next state, while it is being put together.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
 use geostrata_model::{Error, Result, StateId};
@@ -12,7 +13,7 @@ use crate::lock::Lease;
 use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
 use crate::{
-    Conflict, Database, MergeOptions, Outcome, Renumbering, Snapshot, StateKind, Version,
+    BatchId, Conflict, Database, MergeOptions, Outcome, Renumbering, Snapshot, StateKind, Version,
     constraints,
 };
 
@@ -29,6 +30,8 @@ pub struct Draft {
     pub(super) read: Vec<StateId>,
     renumbered: Vec<Renumbering>,
     entries: Vec<Entry>,
+    /// For a load, the rows of earlier batches that its changes overwrite.
+    overwritten: Option<BTreeMap<BatchId, u64>>,
     pub(crate) lease: Lease,
 }
 
@@ -50,6 +53,7 @@ impl Database {
             read: Vec::new(),
             renumbered: Vec::new(),
             entries: Vec::new(),
+            overwritten: None,
             lease: Lease::new(lock),
         })
     }
@@ -93,6 +97,11 @@ impl Draft {
         Ok(())
     }
 
+    /// Has the outcome say how many rows of earlier batches are [overwritten](Outcome::overwritten).
+    pub fn count_overwritten(&mut self) {
+        self.overwritten = Some(BTreeMap::new());
+    }
+
     /// Merges in, three-way, changes that were made over another state. Returns the open
     /// conflicts; if there are any, the draft is unchanged.
     pub fn merge(
@@ -131,7 +140,7 @@ impl Draft {
         self.entries.push(Entry { kind, name, value, names_state: true });
     }
 
-    pub(super) fn merge_states(
+    pub(crate) fn merge_states(
         &mut self,
         ancestor: Snapshot,
         edit: Snapshot,
@@ -170,6 +179,9 @@ impl Draft {
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
         self.db.enforce(base, work, &diff)?;
+        if let Some(overwritten) = &mut self.overwritten {
+            *overwritten = diff.overwritten()?;
+        }
         let (totals, author) = (base.totals(work, &diff)?, self.db.author());
         let pending = Pending {
             message: message.to_owned(),
@@ -189,6 +201,7 @@ impl Draft {
         let outcome = Outcome {
             changes: pending.changes.clone(),
             renumbered: self.renumbered.clone(),
+            overwritten: self.overwritten.take().unwrap_or_default(),
             ..Outcome::default()
         };
         Ok(Prepared { draft: self, pending, outcome })

@@ -42,23 +42,6 @@ impl Draft {
         self.merge_states(after, before, options)
     }
 
-    /// Like [`revert`](Self::revert), but the tables that the state created stay, less its rows.
-    pub(crate) fn revert_keeping_tables(
-        &mut self,
-        state: StateId,
-        options: MergeOptions,
-    ) -> Result<Vec<Conflict>> {
-        let after = self.base.at(state)?;
-        let mut before = self.base.at(after.state.previous)?;
-        self.note_undoing(&Undoing { first: state, last: state, table: None });
-        for table in &after.schema.tables {
-            if before.schema.across_widening(table).is_none() {
-                before.schema_mut().put(table.clone());
-            }
-        }
-        self.merge_states(after, before, options)
-    }
-
     /// Makes everything in `scope` as it is in `source`. A row that is named and has been deleted
     /// comes back with the rows that its delete cascaded to.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {

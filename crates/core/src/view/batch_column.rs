@@ -5,9 +5,13 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Column, ColumnId, Field, Table, Type};
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use geostrata_model::{Column, ColumnId, Field, Result, Table, Type};
 
 use super::TableView;
+use crate::BatchId;
+use crate::store::segment::Pick;
 
 /// What files call the batch number.
 pub const BATCH_COLUMN: &str = "ebatch";
@@ -32,6 +36,16 @@ impl TableView {
     /// The same rows with one more column, `ebatch`: the batch that each came from, if any.
     pub fn with_batch(&self) -> Self {
         Self { table: with_batch(&self.table), ..self.clone() }
+    }
+
+    /// The batch that each of some rows belongs to, if any.
+    pub(crate) fn batch_numbers(&self, picks: &[Pick]) -> Result<Vec<Option<BatchId>>> {
+        let cells = self.with_batch().reader(picks)?.plan().gather((BATCH_ID, Type::Int64))?;
+        Ok(cells
+            .as_primitive::<Int64Type>()
+            .iter()
+            .map(|number| Some(BatchId(number? as u64)))
+            .collect())
     }
 
     /// Whether any row might have a batch number.

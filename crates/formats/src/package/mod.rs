@@ -28,6 +28,7 @@ use std::path::{Path, PathBuf};
 use geostrata_model::{Error, Result};
 use tempfile::TempDir;
 
+use crate::Stamp;
 pub use crate::archive::Limits;
 pub use crate::text::totals_notice;
 pub use gather::is_passed_over;
@@ -62,6 +63,7 @@ pub struct Package {
     hashes: Hashes,
     parts: Vec<Part>,
     unread: Vec<PathBuf>,
+    stamps: Vec<Stamp>,
     _unpacked: Option<TempDir>,
 }
 
@@ -71,8 +73,20 @@ impl Package {
     /// It is an error if there is no part, or if two have one name, whatever the case.
     pub fn open(paths: &[impl AsRef<Path>], limits: Limits) -> Result<Self> {
         let found = gather::gather(paths.iter().map(AsRef::as_ref), limits)?;
+        let stamps = found.files.iter().map(|file| Stamp::of(&file.path)).collect();
         let hashes = Hashes::start(found.files);
-        Ok(Self { hashes, parts: found.parts, unread: found.unread, _unpacked: found.unpacked })
+        Ok(Self {
+            hashes,
+            parts: found.parts,
+            unread: found.unread,
+            stamps,
+            _unpacked: found.unpacked,
+        })
+    }
+
+    /// Fails if one of its files has been written to since it was opened.
+    pub fn require_unchanged(&self) -> Result<()> {
+        self.stamps.iter().try_for_each(Stamp::require_unchanged)
     }
 
     /// Its tables: a text file, a worksheet or a layer each.

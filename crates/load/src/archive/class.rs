@@ -91,6 +91,7 @@ impl<'a> Class<'a> {
             layer: self.layer,
             ignored: &self.left_out,
             crs: self.options.crs.as_ref(),
+            guard: self.options.guard,
             notices,
         };
         let prepared = match workspace.schema().find(&self.table).cloned() {

@@ -105,7 +105,7 @@ impl Sheet<'_> {
             let column = &columns[index];
             let reader = Reader { column, reading: survey.reading(column.ty, habits) };
             let values = match &column.values {
-                Some(valid) if self.any_case && column.ty == Type::Text => {
+                Some(valid) if self.is_of_format && column.ty == Type::Text => {
                     respelled(&reader.values(&raw), valid)
                 }
                 _ => reader.values(&raw),
@@ -123,11 +123,26 @@ impl Sheet<'_> {
                     reader.complaint(&raw, row, text)
                 });
             }
+            if self.is_of_format {
+                self.check_finite(index, &values, faults);
+            }
             self.check_length(index, &values, faults);
             self.check_list(index, &values, faults)?;
             self.check_range(index, &values, faults)?;
         }
         Ok(())
+    }
+
+    /// NaN and the infinities are floats, but no measurement has such a value.
+    fn check_finite(&self, index: usize, values: &ArrayRef, faults: &mut Faults) {
+        let ty = self.section.columns[index].ty;
+        let rows = if matches!(ty, Type::Float32 | Type::Float64) { self.len() } else { 0 };
+        let is_no_number = |&row: &usize| matches!(Value::at(values, ty, row), Value::Float(it) if !it.is_finite());
+        for row in (0..rows).filter(is_no_number) {
+            self.fault(faults, (Some(row), &[index]), Check::Type, |text| {
+                format!("{} is not a number", quote(text))
+            });
+        }
     }
 
     fn check_length(&self, index: usize, values: &ArrayRef, faults: &mut Faults) {

@@ -1,6 +1,6 @@
 //! The checks that look past one cell: keys, required values and parents.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::array::{Array, ArrayRef};
 use geostrata_core::{OnExisting, OnNew, Snapshot};
@@ -9,6 +9,7 @@ use geostrata_model::{KeyKind, Result, TableId, Type};
 use rayon::prelude::*;
 
 use super::faults::Faults;
+use super::lookalikes::lookalikes;
 use super::sheet::{Sheet, Tuples, by_value};
 use super::{Cancel, Check};
 use crate::format::{PackageFormat, Target, same};
@@ -37,6 +38,8 @@ pub(super) struct Checker<'a> {
     pub stored: &'a Snapshot,
     /// The format and the package's facility, if it has both.
     pub facility: Option<(&'a PackageFormat, &'a str)>,
+    /// Whether a key that differs from a stored one only in case or spacing is another row's.
+    pub exact_keys: bool,
     pub cancel: Cancel<'a>,
     pub faults: &'a mut Faults,
 }
@@ -47,10 +50,14 @@ impl Checker<'_> {
         let (mut delivered, mut all_fates) = (Vec::new(), Vec::new());
         for Planned { sheet, actions, .. } in parts {
             let mut fates = Vec::new();
+            let mut reported = HashSet::new();
             for (target, &actions) in sheet.section.tables.iter().zip(actions) {
                 self.cancel.poll()?;
                 let (keys, ours) = self.fates(sheet, target, actions)?;
                 self.disagreements(sheet, target, &keys)?;
+                if !self.exact_keys {
+                    self.lookalikes(sheet, target, &keys, &mut reported)?;
+                }
                 delivered.push((self.stored.schema().table(&target.name)?.id, keys));
                 fates.push(ours);
             }
@@ -134,6 +141,27 @@ impl Checker<'_> {
         };
         let exists = self.stored.table(&target.name)?.has_keys(keys.arrays())?;
         Ok((keys, exists.into_iter().map(fate).collect()))
+    }
+
+    /// A row that is `reported` for one of its tables is not reported for the next.
+    fn lookalikes(
+        &mut self,
+        sheet: &Sheet<'_>,
+        target: &Target,
+        keys: &Tuples,
+        reported: &mut HashSet<usize>,
+    ) -> Result<()> {
+        let columns = sheet.section.indices(&target.key);
+        let found = lookalikes(&self.stored.table(&target.name)?, keys.arrays())?;
+        for (row, stored) in found.into_iter().filter(|(row, _)| reported.insert(*row)) {
+            sheet.fault(self.faults, (Some(row), &columns), Check::Duplicate, |_| {
+                format!(
+                    "the key differs only in case or spacing from {stored:?} in {}; spell it so, or if it is another row, add --exact-keys",
+                    target.name
+                )
+            });
+        }
+        Ok(())
     }
 
     /// Rows that become one row of a table must not give it two values for a column.

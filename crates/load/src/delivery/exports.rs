@@ -111,7 +111,7 @@ impl Job<'_> {
         self.alterations.append(&mut returned.notices);
         for load in loads {
             self.batch.rows += load.rows;
-            self.report.add(&load, std::mem::take(&mut returned.overwritten));
+            self.report.add(&load);
         }
         Ok(returned)
     }

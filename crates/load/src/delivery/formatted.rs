@@ -73,6 +73,7 @@ impl Job<'_> {
         Checker {
             stored,
             facility: facility.map(|code| (format, code)),
+            exact_keys: self.options.exact_keys || format.exact_keys,
             cancel,
             faults: &mut self.faults,
         }

@@ -7,6 +7,7 @@ mod commit_type;
 mod exports;
 mod faults;
 mod formatted;
+mod lookalikes;
 mod options;
 mod plain;
 mod preview;
@@ -36,6 +37,7 @@ pub use self::faults::{LISTED_FAULTS, write_faults};
 pub use self::options::{LoadOptions, Loaded};
 pub use self::preview::{Previews, preview};
 pub use self::report::{Check, Fault, LoadReport, Overwritten, RECORDED_FAULTS, TableLoad};
+use crate::format::same;
 use crate::mapping::layers_for;
 use crate::progress::Metered;
 use crate::{PackageFormat, Progress};
@@ -127,6 +129,7 @@ impl Job<'_> {
             .notices
             .extend(unread.map(|text| record::without_folders(db, self.paths, &text)));
         let mut draft = db.edit(&self.batch.version)?;
+        draft.count_overwritten();
         self.batch.version = draft.version().name.clone();
         let format = self.format(package, &draft)?;
         let ty = self.commit_type(format.as_ref())?;
@@ -270,19 +273,31 @@ impl Job<'_> {
             };
             return given.map_or(Ok(None), |_| Err(refusal()));
         };
-        let named = self.name_parts().filter(|(_, word)| recognize::stands_for(word, format));
+        let named =
+            self.name_parts().map(|(code, word)| (code, recognize::stands_for(word, format)));
+        let doubt = match (named, given) {
+            (Some((code, true)), Some(given)) if !same(code.trim(), given.trim()) => Some(
+                Error::invalid(format!(
+                    "the package's name says facility {code}, and it was to be loaded for {given}"
+                ))
+                .with_hint("if it is the right package, correct its name"),
+            ),
+            (Some((code, false)), None) => Some(
+                Error::invalid(format!(
+                    "the package's name may say facility {code}, but does not end in {}",
+                    format.name
+                ))
+                .with_hint(format!("add --facility, or name it ID.FACILITY.{}.zip", format.name)),
+            ),
+            _ => None,
+        };
+        if let Some(doubt) = doubt {
+            self.blame = BatchOutcome::Rejected;
+            return Err(doubt);
+        }
         let code = given.or(named.map(|(code, _)| code)).or(facility.default.as_deref());
-        let unused = self.name_parts().filter(|_| given.is_none() && named.is_none());
-        let doubt = unused.zip(code).map(|((word, other), code)| {
-            format!(
-                "the facility is {code}, since the package's name ends in {other}, not {}; \
-                 if it is {word}, add --facility",
-                format.name
-            )
-        });
         self.batch.facility =
             code.map(str::trim).filter(|code| !code.is_empty()).map(str::to_owned);
-        self.report.notices.extend(doubt);
         if self.batch.facility.is_none() {
             self.blame = BatchOutcome::Rejected;
             return Err(Error::invalid("the package names no facility")
@@ -322,7 +337,7 @@ impl Job<'_> {
             rejected: delivered.rejected.len() as u64,
             ..TableLoad::default()
         };
-        self.report.add(&load, delivered.overwritten);
+        self.report.add(&load);
         Ok(load)
     }
 }

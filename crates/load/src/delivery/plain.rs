@@ -18,11 +18,12 @@ use geostrata_model::{Constraint, Error, ErrorKind, Field, KeyKind, Result, Rows
 
 use super::cells::trimmed;
 use super::check::{Checker, Planned};
+use super::lookalikes::{lookalikes, may_have_lookalikes};
 use super::recognize::section_named;
 use super::sheet::{Sheet, label};
 use super::{Check, CommitType, Fault, Job, RECORDED_FAULTS, line_numbers};
 use crate::format::{PackageFormat, Parent, Section, SectionColumn, Target};
-use crate::import::{Constraints, declared};
+use crate::import::{Constraints, Guard, declared};
 use crate::input::Input;
 use crate::mapping::{Key, Mapping};
 
@@ -80,14 +81,32 @@ impl Job<'_> {
         let shares_a_table = |(index, file): (usize, &Plain<'_>)| {
             plan.files[..index].iter().any(|other| other.table.is(&file.table))
         };
-        // The store would notice neither an unknown column nor a key that is in two files.
+        // The store would not notice an unknown column, a key in two files, or one in another case.
         if plan.files.iter().any(|file| !file.unknown.is_empty())
             || plan.files.iter().enumerate().any(shares_a_table)
+            || self.has_lookalikes(&plan)?
         {
             self.check_plain(&plan)?;
             self.require_no_faults()?;
         }
         Ok(plan)
+    }
+
+    fn has_lookalikes(&self, plan: &Plan<'_>) -> Result<bool> {
+        let is_due = |file: &&Plain<'_>| {
+            !self.options.exact_keys && !file.created && may_have_lookalikes(&file.table)
+        };
+        for file in plan.files.iter().filter(is_due) {
+            let Some(keys) = file.input.key(&file.table) else { continue };
+            // A key that cannot be read is reported when the rows are written.
+            let Ok(keys) = keys.rows().and_then(|rows| self.cancel.watch(&rows).collect()) else {
+                continue;
+            };
+            if !lookalikes(&plan.stored.table(&file.table.name)?, keys.columns())?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn map<'a>(
@@ -104,6 +123,7 @@ impl Job<'_> {
             layer,
             ignored,
             crs: self.options.crs.as_ref(),
+            guard: Guard::Stop,
             notices: &mut self.alterations,
         };
         let Some(known) = known.clone() else {
@@ -248,6 +268,7 @@ impl Job<'_> {
         Checker {
             stored: &plan.stored,
             facility: None,
+            exact_keys: self.options.exact_keys,
             cancel: self.cancel,
             faults: &mut self.faults,
         }

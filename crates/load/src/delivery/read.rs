@@ -157,7 +157,7 @@ impl Job<'_> {
         part: &Part,
         section: &'s Section,
     ) -> Result<Sheet<'s>> {
-        let mut sheet = Sheet { any_case: true, ..Sheet::new(order, part, section) };
+        let mut sheet = Sheet { is_of_format: true, ..Sheet::new(order, part, section) };
         match part.has_raw_cells() {
             true => self.read_text(part, &mut sheet)?,
             false => self.read_layer(part, &mut sheet)?,

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use geostrata_core::{Batch, BatchFile, BatchOutcome, Database, Draft, OpenBatch, Outcome};
+use geostrata_core::{
+    Batch, BatchFile, BatchOutcome, BatchStatus, Database, Draft, OpenBatch, Outcome,
+};
 use geostrata_formats::package::{Package, PackageFile, is_passed_over};
 use geostrata_model::{Error, ErrorKind, Result};
 
@@ -77,7 +79,8 @@ impl<'a> Job<'a> {
         earlier.retain(|batch| batch.outcome == BatchOutcome::Committed);
         self.report.loaded_before = earlier.iter().map(|batch| batch.id).collect();
         if let Some(last) = earlier.last() {
-            let reverted = if last.reverted_by.is_empty() { "" } else { ", since reverted" };
+            let reverted =
+                if last.status == Some(BatchStatus::Reverted) { ", since reverted" } else { "" };
             self.report.notices.push(format!(
                 "this package was loaded before, as batch {} in {}{reverted}",
                 last.id, last.version
@@ -125,12 +128,9 @@ impl<'a> Job<'a> {
     fn finish(&mut self, package: &Package, outcome: &Outcome) -> Result<()> {
         self.blame = BatchOutcome::Failed;
         self.identify(package)?;
-        self.report.counts = outcome.counts();
+        package.require_unchanged()?;
+        self.report.conclude(outcome);
         self.alterations.extend(outcome.renumbering_notice(&self.batch.version));
-        for load in &mut self.report.tables {
-            let change = outcome.changes.iter().find(|change| change.table == load.table);
-            load.counts = change.map(|change| change.counts).unwrap_or_default();
-        }
         self.report.rejected_rows = std::mem::take(&mut self.rejected).into_list();
         if let Some(to) = &self.options.errors_to {
             write_faults(self.db, &self.report.rejected_rows, to)?;

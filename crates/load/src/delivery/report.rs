@@ -1,9 +1,8 @@
 //! What a load found and did, in the form that its batch keeps.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use geostrata_core::{Batch, BatchId, Counts};
+use geostrata_core::{Batch, BatchId, Counts, Outcome};
 use geostrata_model::{Constraint, Error, Position};
 use serde::{Deserialize, Serialize};
 
@@ -139,7 +138,7 @@ pub struct TableLoad {
     pub rejected: u64,
 }
 
-/// Rows of an earlier batch that now belong to a later one.
+/// Rows of an earlier batch that a later one has given other values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Overwritten {
     /// The earlier batch.
@@ -200,7 +199,7 @@ impl LoadReport {
     }
 
     /// Adds what one file's rows did to one table.
-    pub(super) fn add(&mut self, load: &TableLoad, overwritten: BTreeMap<BatchId, u64>) {
+    pub(super) fn add(&mut self, load: &TableLoad) {
         self.skipped += load.skipped;
         self.rejected += load.rejected;
         match self.tables.iter_mut().find(|other| other.table == load.table) {
@@ -211,11 +210,24 @@ impl LoadReport {
             }
             None => self.tables.push(load.clone()),
         }
-        for (batch, rows) in overwritten {
-            match self.overwritten.binary_search_by_key(&batch, |earlier| earlier.batch) {
-                Ok(index) => self.overwritten[index].rows += rows,
-                Err(index) => self.overwritten.insert(index, Overwritten { batch, rows }),
-            }
+    }
+
+    /// Adds what the commit comes to.
+    pub(super) fn conclude(&mut self, outcome: &Outcome) {
+        self.counts = outcome.counts();
+        for load in &mut self.tables {
+            let change = outcome.changes.iter().find(|change| change.table == load.table);
+            load.counts = change.map(|change| change.counts).unwrap_or_default();
         }
+        let overwritten =
+            outcome.overwritten.iter().map(|(&batch, &rows)| Overwritten { batch, rows });
+        self.overwritten = overwritten.collect();
+    }
+}
+
+impl TableLoad {
+    /// How many rows met a stored row, and left its values as they were.
+    pub fn unchanged(&self) -> u64 {
+        self.rows.saturating_sub(self.counts.total())
     }
 }

@@ -26,8 +26,9 @@ pub(super) struct Sheet<'a> {
     pub order: usize,
     pub file: String,
     pub section: &'a Section,
-    /// Whether valid values match in any case, as a format's do and a table's do not.
-    pub any_case: bool,
+    /// Whether the section is a format's, and not made from a table's constraints. Then valid
+    /// values match in any case, and numbers are finite.
+    pub is_of_format: bool,
     /// The line of each row.
     pub lines: Vec<u64>,
     /// One for each column of the section; none where the file lacks it.
@@ -44,7 +45,7 @@ impl<'a> Sheet<'a> {
     /// A sheet with no rows yet.
     pub fn new(order: usize, part: &Part, section: &'a Section) -> Self {
         let (lines, columns) = Default::default();
-        Self { order, file: label(part), section, any_case: false, lines, columns }
+        Self { order, file: label(part), section, is_of_format: false, lines, columns }
     }
 
     pub fn len(&self) -> usize {

@@ -50,7 +50,18 @@ impl PackageFormat {
 
     /// The formats that have been added to a database.
     pub fn all_added(db: &Database) -> Result<Vec<Self>> {
-        db.entries(KIND)?.iter().map(|(_, source)| Self::parse(source)).collect()
+        db.entries(KIND)?.iter().map(|(_, source)| Self::stored(source)).collect()
+    }
+
+    /// A format as a database keeps it. The copy of a built-in one that names no commit type has
+    /// the built-in one's, so that an older copy of `nysdec-v3` erases a withdrawn result too.
+    fn stored(source: &str) -> Result<Self> {
+        let mut format = Self::parse(source)?;
+        if format.commit.default.is_none() {
+            let usual = Self::built_in(&format.name)?.and_then(|built_in| built_in.commit.default);
+            format.commit.default = usual.filter(|&ty| format.allows(ty));
+        }
+        Ok(format)
     }
 
     /// The added formats, then the built-in ones that none replaces. Each says whether it is added.
@@ -63,7 +74,7 @@ impl PackageFormat {
 
     /// The format of this name that has been added to a database.
     pub fn added(db: &Database, name: &str) -> Result<Option<Self>> {
-        db.entry(KIND, &name.to_lowercase())?.map(|source| Self::parse(&source)).transpose()
+        db.entry(KIND, &name.to_lowercase())?.map(|source| Self::stored(&source)).transpose()
     }
 
     /// The added format of this name, or else the built-in one.

@@ -103,8 +103,13 @@ impl Job<'_> {
             .or(present.map(Key::of))
             .or_else(|| Key::declared(layer.info()).filter(usable));
         let mut attempt = |workspace: &mut Workspace, key: &Key| {
-            let mut mapping =
-                Mapping { layer, ignored: &ignored, crs: self.options.crs.as_ref(), notices };
+            let mut mapping = Mapping {
+                layer,
+                ignored: &ignored,
+                crs: self.options.crs.as_ref(),
+                guard: self.options.guard,
+                notices,
+            };
             let (table, input) = mapping.create(workspace, name, key)?;
             let table = workspace.alter_table(&table.name, Alteration::Ignore(ignored.clone()))?;
             self.replace(workspace, &table, &input).map(|_| (table, input))
@@ -134,8 +139,13 @@ impl Job<'_> {
     ) -> Result<(Arc<Table>, Input<'a>)> {
         self.require_same_kind(layer, &table)?;
         let ignored = self.ignored(layer, Some(&table));
-        let mut mapping =
-            Mapping { layer, ignored: &ignored, crs: self.options.crs.as_ref(), notices };
+        let mut mapping = Mapping {
+            layer,
+            ignored: &ignored,
+            crs: self.options.crs.as_ref(),
+            guard: self.options.guard,
+            notices,
+        };
         let (table, input) = mapping.extend(workspace, table)?;
         let mut alterations = vec![Alteration::Ignore(ignored.clone())];
         for (_, field) in

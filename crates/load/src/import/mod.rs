@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use geostrata_core::{Database, MergeOptions, Outcome, Workspace};
-use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions};
+use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions, Stamp};
 use geostrata_model::{Crs, Error, Extent, Result, StateId};
 use jiff::Timestamp;
 
@@ -122,13 +122,25 @@ pub fn import(
     options: &ImportOptions,
     progress: &dyn Progress,
 ) -> Result<Imported> {
-    import_layers(db, path, &geostrata_formats::open(path, &options.reading())?, options, progress)
+    let stamp = Stamp::of(path);
+    let layers = geostrata_formats::open(path, &options.reading())?;
+    take_in(db, (path, Some(stamp)), &layers, options, progress)
 }
 
 /// Like [`import`], for layers that are already open. `path` names their source in messages.
 pub fn import_layers(
     db: &Database,
     path: &Path,
+    layers: &[Box<dyn Layer>],
+    options: &ImportOptions,
+    progress: &dyn Progress,
+) -> Result<Imported> {
+    take_in(db, (path, None), layers, options, progress)
+}
+
+fn take_in(
+    db: &Database,
+    (path, stamp): (&Path, Option<Stamp>),
     layers: &[Box<dyn Layer>],
     options: &ImportOptions,
     progress: &dyn Progress,
@@ -211,6 +223,7 @@ pub fn import_layers(
         declared::constrain(&mut draft, &Vec::from_iter(tables), &mut imported.notices)
             .map_err(|error| error.in_file(path))?;
     }
+    stamp.iter().try_for_each(Stamp::require_unchanged)?;
     let message = options.message.clone().unwrap_or_else(|| describe("Import", path));
     let outcome = if options.preview.dry_run { draft.dry_run() } else { draft.commit(&message) };
     let outcome = outcome.map_err(|error| returned.explain(locate(error, &taken, path)))?;

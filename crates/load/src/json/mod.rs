@@ -10,7 +10,7 @@ use geostrata_model::{Column, ColumnId, Error, Field, Position, Table};
 use serde_json::{Value as Json, json};
 
 pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
-use crate::LoadReport;
+use crate::{LoadReport, TableLoad};
 
 /// The members of two JSON objects.
 pub fn merged(mut first: Json, second: Json) -> Json {
@@ -154,6 +154,7 @@ pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
     let record = json!({
         "batch": batch.id,
         "outcome": batch.outcome,
+        "status": batch.status,
         "commit_type": batch.commit_type,
         "format": batch.format,
         "facility": batch.facility,
@@ -166,6 +167,10 @@ pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
         "reverted_by": batch.reverted_by,
     });
     let mut object = merged(record, json!(report));
+    object["unchanged"] = json!(report.tables.iter().map(TableLoad::unchanged).sum::<u64>());
+    for (index, table) in report.tables.iter().enumerate() {
+        object["tables"][index]["unchanged"] = json!(table.unchanged());
+    }
     if let Some(state) = batch.state {
         object["state"] = json!(state);
     }

@@ -1,6 +1,6 @@
 //! A file's edits as changes to its base, in a form that can be stored and applied again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use geostrata_core::{
     Alteration, BatchId, Expect, Filter, OnExisting, OnNew, Schema, Snapshot, Workspace, key_text,
@@ -13,9 +13,6 @@ use super::Edits;
 
 /// How many rows are held as values at a time while they are written.
 const CHUNK_ROWS: usize = 16_384;
-
-/// For each earlier batch, how many of its rows a load has taken over.
-type Overwritten = BTreeMap<BatchId, u64>;
 
 /// The changes to each table. Those that refer to others come after them.
 #[derive(Default, Serialize, Deserialize)]
@@ -101,13 +98,8 @@ impl Changes {
     }
 
     /// Lays the changes over their base. The rows that they write belong to `batch`, if there is one.
-    pub(super) fn apply(
-        &self,
-        base: &Snapshot,
-        batch: Option<BatchId>,
-    ) -> Result<(Workspace, Overwritten)> {
+    pub(super) fn apply(&self, base: &Snapshot, batch: Option<BatchId>) -> Result<Workspace> {
         let mut workspace = Workspace::new(base.clone());
-        let mut overwritten = Overwritten::new();
         let mut for_each_table =
             |step: &mut dyn FnMut(&TableChanges, &mut Workspace) -> Result<()>| {
                 self.0.iter().try_for_each(|changes| {
@@ -116,10 +108,8 @@ impl Changes {
             };
         for_each_table(&mut TableChanges::prepare)?;
         for_each_table(&mut TableChanges::change_keys)?;
-        for_each_table(&mut |changes, workspace| {
-            changes.write(workspace, batch, &mut overwritten)
-        })?;
-        Ok((workspace, overwritten))
+        for_each_table(&mut |changes, workspace| changes.write(workspace, batch))?;
+        Ok(workspace)
     }
 }
 
@@ -166,12 +156,7 @@ impl TableChanges {
         if self.moved.is_empty() { Ok(()) } else { workspace.change_keys(&self.table, &self.moved) }
     }
 
-    fn write(
-        &self,
-        workspace: &mut Workspace,
-        batch: Option<BatchId>,
-        overwritten: &mut Overwritten,
-    ) -> Result<()> {
+    fn write(&self, workspace: &mut Workspace, batch: Option<BatchId>) -> Result<()> {
         if self.rows.is_empty() {
             return Ok(());
         }
@@ -183,10 +168,7 @@ impl TableChanges {
         }
         let Some(batch) = batch else { return workspace.write(&self.table, &rows, Expect::Any) };
         let actions = (OnExisting::Replace, OnNew::Insert);
-        for (earlier, count) in workspace.deliver(&self.table, &rows, actions, batch)?.overwritten {
-            *overwritten.entry(earlier).or_default() += count;
-        }
-        Ok(())
+        workspace.deliver(&self.table, &rows, actions, batch).map(drop)
     }
 
     /// The rows with their edited cells. The others are read once keys have changed, so references

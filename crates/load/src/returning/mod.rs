@@ -61,8 +61,6 @@ pub struct Returned<'a> {
     /// Parents come before the tables that refer to them.
     edits: Vec<Edits<'a>>,
     keys: Keys,
-    /// For each earlier batch, how many of its rows now belong to this one.
-    pub overwritten: BTreeMap<BatchId, u64>,
     /// What the user should know.
     pub notices: Vec<String>,
 }
@@ -77,8 +75,7 @@ impl<'a> Returned<'a> {
                 .with_hint("take them in one at a time"));
         }
         edits.sort_by_cached_key(|edits| edits.base.schema().depth(&edits.table));
-        let (keys, overwritten, notices) = Default::default();
-        Ok(Self { edits, keys, overwritten, notices })
+        Ok(Self { edits, keys: Keys::default(), notices: Vec::new() })
     }
 
     /// The edits of each layer.
@@ -183,7 +180,7 @@ impl<'a> Returned<'a> {
     }
 
     fn merge_export(
-        &mut self,
+        &self,
         draft: &mut Draft,
         layers: &[usize],
         mut taken: Changes,
@@ -195,15 +192,12 @@ impl<'a> Returned<'a> {
             return Ok(Vec::new());
         }
         changes.share_columns(&mut taken, base.schema(), draft.schema());
-        let (edited, overwritten) = changes.apply(&base, terms.batch)?;
-        for (batch, rows) in overwritten {
-            *self.overwritten.entry(batch).or_default() += rows;
-        }
+        let edited = changes.apply(&base, terms.batch)?;
         if taken.is_empty() && draft.base().id() == base.id() && draft.is_untouched() {
             **draft = edited;
             return Ok(Vec::new());
         }
-        let earlier = || taken.apply(&base, None).map(|(workspace, _)| workspace);
+        let earlier = || taken.apply(&base, None);
         let unfavored = MergeOptions { favor: None, ..terms.merge };
         let conflicts = draft.merge_since(earlier()?, edited, unfavored)?;
         // A row that breaks a constraint by itself is an error, which no side's favor may settle.
@@ -213,7 +207,7 @@ impl<'a> Returned<'a> {
         if conflicts.is_empty() || terms.merge.favor.is_none() {
             return Ok(conflicts);
         }
-        draft.merge_since(earlier()?, changes.apply(&base, terms.batch)?.0, terms.merge)
+        draft.merge_since(earlier()?, changes.apply(&base, terms.batch)?, terms.merge)
     }
 
     /// An error for each row that has a bad value or key, or breaks a constraint.
@@ -233,7 +227,7 @@ impl<'a> Returned<'a> {
         }
         for layers in by_base.into_values() {
             let applied = self.changes_of(&layers).apply(&self.edits[layers[0]].base, None);
-            let broken = applied.and_then(|(workspace, _)| workspace.violations(LISTED_PROBLEMS));
+            let broken = applied.and_then(|workspace| workspace.violations(LISTED_PROBLEMS));
             let broken = self.located(broken.unwrap_or_else(|error| vec![error]));
             found.extend(broken.into_iter().filter(|error| !reported.contains(&spot(error))));
         }

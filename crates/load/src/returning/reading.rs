@@ -12,9 +12,9 @@ use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Tab
 use super::changes::no_such_row;
 use super::pairing::Content;
 use super::{Columns, Edits, Finder, Source};
+use crate::Loss;
 use crate::input::Input;
 use crate::mapping::{Key, Mapping, has_field};
-use crate::{Guard, Loss};
 
 /// The columns to read from a file that comes back.
 pub(super) struct Reading<'a> {
@@ -64,7 +64,13 @@ impl<'a> Reading<'a> {
     ) -> Result<Self> {
         let table = &source.table;
         let crs = finder.crs.filter(|_| !source.is_export);
-        let mapping = Mapping { layer, ignored: finder.ignored, crs, notices: &mut Vec::new() };
+        let mapping = Mapping {
+            layer,
+            ignored: finder.ignored,
+            crs,
+            guard: finder.guard,
+            notices: &mut Vec::new(),
+        };
         let is_recorded = |name: &str| {
             source
                 .record
@@ -100,7 +106,7 @@ impl<'a> Reading<'a> {
                 written.and_then(|layer| Some((layer, field_for(layer, table, column)?)));
             let wider = match table.key.contains(&column.id) {
                 true => None,
-                false => wider_column(&mapping, column, (index_of(field), field), finder.guard)?,
+                false => mapping.wider(column, index_of(field), field)?,
             };
             let mut ty = wider.as_ref().map_or(column.ty, |wider| wider.ty);
             if let Some((layer, index)) = as_written {
@@ -267,23 +273,6 @@ fn is_bookkeeping(layer: &dyn Layer, index: usize, written: Option<&dyn Layer>) 
     let Some((written, place)) = as_written else { return Ok(false) };
     Ok(Input::of_field(written, place).has_values()?
         || !Input::of_field(layer, index).has_values()?)
-}
-
-/// What a column has to become to hold the file's values, if it may and needs to.
-fn wider_column(
-    mapping: &Mapping<'_, '_>,
-    column: &Column,
-    (index, field): (usize, &Field),
-    guard: Guard,
-) -> Result<Option<Field>> {
-    let wider = mapping.wider(column, index, field)?;
-    if wider.as_ref().is_some_and(|wider| wider.ty == Type::Text)
-        && column.ty != Type::Empty
-        && guard == Guard::Stop
-    {
-        return Err(mapping.misfit(column, index));
-    }
-    Ok(wider)
 }
 
 /// The type to compare a column in: `wanted`, unless the export has made its values into something

@@ -299,6 +299,6 @@ fn plain_files_widen_provisional_columns_and_make_one_state() {
     let options = LoadOptions { key: Some(vec!["id".into()]), ..LoadOptions::default() };
     let both = committed(site.deliver(&[("t.csv", "id,v\n1,2\n"), ("u.csv", "id\n7\n")], &options));
     assert_eq!((both.batch.state.unwrap().0, both.report.tables.len()), (1, 2));
-    committed(site.deliver(&[("t.csv", "V,ID\nn/a,2\n")], &LoadOptions::default()));
-    assert_eq!(site.rows("default", "t"), ["1|2", "2|n/a"]);
+    committed(site.deliver(&[("t.csv", "V,ID\n2.5,2\n")], &LoadOptions::default()));
+    assert_eq!(site.rows("default", "t"), ["1|2", "2|2.5"]);
 }

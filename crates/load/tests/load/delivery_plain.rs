@@ -56,14 +56,19 @@ fn an_export_with_batch_numbers_finds_its_section() {
 }
 
 #[test]
-fn a_facility_in_a_name_of_another_format_is_not_dropped_silently() {
+fn a_facility_that_the_packages_name_puts_in_doubt_stops_it() {
     let site = Site::new();
     std::fs::create_dir(site.path("1.SOUTH.other")).unwrap();
     site.file("1.SOUTH.other/Sample_v3.csv", "sys_sample_code\n");
     let options = LoadOptions { format: Some("nysdec-v3".into()), ..LoadOptions::default() };
-    let loaded = committed(site.load(&["1.SOUTH.other"], &options));
-    assert_eq!(loaded.batch.facility.as_deref(), Some("default"));
-    assert!(loaded.report.notices.iter().any(|notice| notice.contains("if it is SOUTH")));
+    let doubt = site.load(&["1.SOUTH.other"], &options).report.failure.unwrap();
+    assert!(doubt.contains("may say facility SOUTH"), "{doubt}");
+    let north = LoadOptions { facility: Some("NORTH".into()), ..options };
+    assert_eq!(committed(site.load(&["1.SOUTH.other"], &north)).batch.facility.unwrap(), "NORTH");
+
+    std::fs::rename(site.path("1.SOUTH.other"), site.path("1.SOUTH.nysdec-v3")).unwrap();
+    let clash = site.load(&["1.SOUTH.nysdec-v3"], &north).report.failure.unwrap();
+    assert!(clash.contains("says facility SOUTH"), "{clash}");
 }
 
 #[test]

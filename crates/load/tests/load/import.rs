@@ -60,12 +60,17 @@ fn a_null_key_names_its_line_and_column() {
     assert_eq!(error.place().column.as_deref(), Some("b"));
 }
 
+/// Confirms that columns may become text.
+fn to_text() -> ImportOptions {
+    ImportOptions { guard: geostrata_load::Guard::Confirmed, ..plain() }
+}
+
 #[test]
 fn provisional_types_widen_without_harming_a_value() {
     let site = Site::new();
     site.csv("id,blank,count,code,long\n1,,5,42,9007199254740993\n", &keyed("id")).unwrap();
     let imported = site
-        .csv("id,blank,count,code,long\n1,,5,42,9007199254740993\n2,7,2.5,0042,0.5\n", &plain())
+        .csv("id,blank,count,code,long\n1,,5,42,9007199254740993\n2,7,2.5,0042,0.5\n", &to_text())
         .unwrap();
     assert_eq!(
         site.columns(),
@@ -79,7 +84,7 @@ fn provisional_types_widen_without_harming_a_value() {
 fn a_provisional_key_widens_to_text() {
     let site = Site::new();
     site.csv("id,name\n10,a\n9,b\n", &keyed("id")).unwrap();
-    site.csv("id,name\n10,a\n9,b\nA1,c\n", &plain()).unwrap();
+    site.csv("id,name\n10,a\n9,b\nA1,c\n", &to_text()).unwrap();
     assert_eq!(site.rows("default", "t"), ["10|a", "9|b", "A1|c"]);
     assert_eq!(site.rows("default@1", "t"), ["9|b", "10|a"]);
 }
@@ -226,7 +231,7 @@ fn versions_merge_row_by_row_across_a_widened_key() {
                 [("wide", ours, [1, 0, 1]), ("narrow", theirs, [1, 1, 2])]
             {
                 site.db.create_version(version, "default", "").unwrap();
-                let imported = site.csv(text, &crate::site::in_version(version)).unwrap();
+                let imported = site.csv(text, &ImportOptions { version: Some(version.into()), ..to_text() }).unwrap();
                 assert_eq!(totals(&imported.outcome), counts);
             }
             let post =
@@ -249,7 +254,7 @@ fn an_export_from_before_a_key_widened_undoes_no_later_work() {
     let site = Site::new();
     site.csv("id,name\n9,b\n10,a\n", &keyed("id")).unwrap();
     site.export("monday.gpkg", &Default::default());
-    site.csv("id,name\n9,B\n10,a\nA1,c\n", &plain()).unwrap();
+    site.csv("id,name\n9,B\n10,a\nA1,c\n", &to_text()).unwrap();
     site.sql("monday.gpkg", "UPDATE t SET name = 'A' WHERE id = 10");
     site.import("monday.gpkg", &plain()).unwrap();
     assert_eq!(site.rows("default", "t"), ["10|A", "9|B", "A1|c"]);

@@ -2,6 +2,7 @@
 
 mod apply;
 mod archive;
+mod corrections;
 mod delivery;
 mod delivery_checks;
 mod delivery_formats;

@@ -65,6 +65,11 @@ const FAVORED: Parameter = Parameter::new(
     FAVOR.1,
     "The side to keep where an export's edits conflict with later work",
 );
+const EXACT_KEYS: Parameter = Parameter::new(
+    "exact_keys",
+    Flag,
+    "Keys that differ from stored ones only in case or spacing are other rows",
+);
 const COPY: Parameter = Parameter::new(
     "copy",
     Words(&["same", "other"]),
@@ -88,11 +93,18 @@ const FAULTS: Schema = List(&Named(
         ("message", Text),
     ]),
 ));
-const SHARE: Schema =
-    Object(&[("commit_type", TYPE), ("rows", Count), ("skipped", Count), ("rejected", Count)]);
+const SHARE: Schema = Object(&[
+    ("commit_type", TYPE),
+    ("rows", Count),
+    ("unchanged", Count),
+    ("skipped", Count),
+    ("rejected", Count),
+]);
 const RECORD: Schema = Object(&[
     ("batch?", Count),
     ("outcome", Words(&["running", "committed", "rejected", "failed", "cancelled"])),
+    ("status", Maybe(&Words(&["waiting", "posted", "turned-down", "reverted"]))),
+    ("unchanged", Count),
     ("commit_type", Text),
     ("format", MAYBE_TEXT),
     ("facility", MAYBE_TEXT),
@@ -147,6 +159,7 @@ pub(super) const ROUTES: &[Route] = &[
         ACCEPT_LOSS,
         FAVORED,
         COPY,
+        EXACT_KEYS,
         MESSAGE,
     ])
     .upload()
@@ -169,6 +182,7 @@ pub(super) const ROUTES: &[Route] = &[
             ACCEPT_LOSS,
             FAVORED,
             COPY,
+            EXACT_KEYS,
             MESSAGE,
             COMMIT_TYPE,
             DRY_RUN,
@@ -188,7 +202,7 @@ pub(super) const ROUTES: &[Route] = &[
         }),
     Route::new("POST /api/batches/{id}/revert", "revertBatch", "Undo a batch, as a new state")
         .body(Closed(&[("version?", Text), BY, FAVOR]))
-        .answers(All(&[OUTCOME, Object(&[("batch", Count)])]))
+        .answers(All(&[OUTCOME, Object(&[("batch", Count), ("left", Count)])]))
         .by(revert),
 ];
 
@@ -265,6 +279,7 @@ fn load_options(call: &Call) -> Result<LoadOptions> {
         favor: call
             .text(FAVORED.name)
             .map(|side| if side == "edit" { Side::Edit } else { Side::Target }),
+        exact_keys: flag(call, EXACT_KEYS.name),
         copy: call.text(COPY.name).map(str::parse).transpose()?,
         message: text(MESSAGE),
         ..LoadOptions::default()
@@ -362,5 +377,5 @@ fn revert(request: &Request) -> Reply {
     let (Body { version, by, favor }, batch) = (request.json()?, named_batch(request)?);
     let options = options(by.or(Some(By::Object)), favor);
     let (version, done) = request.session.revert_batch(&batch, version.as_deref(), options)?;
-    ok(merged(outcome(&version.name, &done), json!({ "batch": batch.id })))
+    ok(merged(outcome(&version.name, &done), json!({ "batch": batch.id, "left": done.left })))
 }

@@ -109,7 +109,7 @@ export function Deliveries() {
                       <Age of={batch.started} />
                     </td>
                     <td>
-                      {isEditor && batch.state !== undefined && !batch.reverted_by.length && (
+                      {isEditor && (batch.status === "waiting" || batch.status === "posted") && (
                         <div class="actions">
                           <button onClick={() => ask(<RevertDialog batch={batch} />)}>
                             <Icon name="undo" /> Revert
@@ -136,16 +136,16 @@ export function Deliveries() {
 }
 
 function Verdict({ batch }: { batch: Batch }) {
-  if (batch.reverted_by.length)
+  if (batch.status === "reverted" || batch.status === "turned-down")
     return (
       <span class="badge">
-        <Icon name="undo" /> reverted
+        <Icon name="undo" /> {batch.status.replace("-", " ")}
       </span>
     );
   if (batch.outcome === "committed")
     return (
       <span class="badge inserted">
-        <Icon name="check" /> committed
+        <Icon name="check" /> committed{batch.status === "waiting" && ", waiting"}
       </span>
     );
   if (batch.outcome === "running")

@@ -89,6 +89,12 @@ pub struct Batch {
     pub state: Option<StateId>,
     /// The states that took its changes back out.
     pub reverted_by: Vec<StateId>,
+    /// Whether it was reverted when later batches had delivered all its rows, which made no state.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_superseded: bool,
+    /// What has become of its changes, if it made any. That is worked out, and not stored.
+    #[serde(skip)]
+    pub status: Option<crate::BatchStatus>,
     /// What the loader reported.
     pub report: serde_json::Value,
 }

@@ -1,15 +1,16 @@
 //! The life of a batch: begun, then committed with its state or ended without one.
 
+mod revert;
+mod status;
+
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
 use geostrata_model::{Error, Result, StateId};
 
+pub use self::status::BatchStatus;
 use crate::store::files::Lock;
-use crate::store::segment::Interval;
-use crate::{
-    Batch, BatchId, BatchOutcome, Database, Draft, MergeOptions, Outcome, State, StateKind,
-    VersionId,
-};
+use crate::{Batch, BatchId, BatchOutcome, Database, Diff, Draft, Outcome, VersionId};
 
 /// A batch that is under way. If it is dropped, or its process dies, it counts as cancelled.
 pub struct OpenBatch {
@@ -108,8 +109,12 @@ impl Database {
         batches.into_iter().map(|batch| self.settled(batch)).collect()
     }
 
-    /// A batch that is listed as running, and whose process has gone, was cancelled.
+    /// A batch with its status. One that is listed as running, and whose process has gone, was
+    /// cancelled.
     fn settled(&self, batch: Batch) -> Result<Batch> {
+        if batch.outcome == BatchOutcome::Committed {
+            return Ok(Batch { status: self.status_of(&batch)?, ..batch });
+        }
         if batch.outcome != BatchOutcome::Running || self.store.is_locked(&lock_name(batch.id))? {
             return Ok(batch);
         }
@@ -121,41 +126,6 @@ impl Database {
             batch
         })
     }
-
-    /// The highest version that a batch's changes have been posted to.
-    pub fn reached_by(&self, batch: &Batch) -> Result<crate::Version> {
-        self.store.catalog.read(|tx| tx.posted_to(state_to_revert(batch)?))
-    }
-
-    /// Takes a batch's changes back out of a version, as a new state. Without a version, that is
-    /// the highest one that they have been posted to. Tables that the batch created stay, since
-    /// later deliveries go to them too.
-    pub fn revert_batch(
-        &self,
-        id: BatchId,
-        version: Option<&str>,
-        options: MergeOptions,
-    ) -> Result<(crate::Version, Outcome)> {
-        let mut batch = self.batch(id)?;
-        let state = state_to_revert(&batch)?;
-        let name = match version {
-            Some(name) => name.to_owned(),
-            None => self.reached_by(&batch)?.name,
-        };
-        let mut draft = self.edit(&name)?;
-        let version = draft.version().clone();
-        let conflicts = draft.revert_keeping_tables(state, options)?;
-        if !conflicts.is_empty() {
-            return Ok((version, Outcome { conflicts, ..Outcome::default() }));
-        }
-        batch.reverted_by = self.batch(id)?.reverted_by;
-        Ok((version, draft.commit_with(&format!("Revert batch {id}"), Some(Note::Reverts(batch)))?))
-    }
-}
-
-fn state_to_revert(batch: &Batch) -> Result<StateId> {
-    let message = || format!("batch {} changed nothing, so there is nothing to revert", batch.id);
-    batch.state.ok_or_else(|| Error::refused(message()))
 }
 
 /// What a state has to do with a batch, which is recorded in the same transaction.
@@ -172,6 +142,7 @@ impl Note {
             Self::Commits(batch) => Batch { outcome: BatchOutcome::Committed, state, ..batch },
             Self::Reverts(mut batch) => {
                 batch.reverted_by.extend(state);
+                batch.is_superseded |= state.is_none();
                 batch
             }
         }
@@ -189,45 +160,36 @@ impl Draft {
         batch: &mut OpenBatch,
         finish: impl FnOnce(&mut Batch, &Outcome) -> Result<()>,
     ) -> Result<Outcome> {
+        let is_in_default = self.version().id == VersionId::DEFAULT;
         let prepared = self.prepare(message)?;
         finish(&mut batch.record, prepared.outcome())?;
         let note = Note::Commits(batch.record.clone());
         let outcome = prepared.commit(Some(note.clone()))?;
-        batch.record = note.record(outcome.state);
+        let status = if is_in_default { BatchStatus::Posted } else { BatchStatus::Waiting };
+        batch.record =
+            Batch { status: outcome.state.map(|_| status), ..note.record(outcome.state) };
         Ok(outcome)
     }
 }
 
-impl crate::store::catalog::Tx<'_> {
-    /// A state, and then each state that a post has taken its changes up to.
-    pub(crate) fn with_posts(&self, mut id: StateId) -> Result<Vec<StateId>> {
-        let mut states = vec![id];
-        loop {
-            let version = self.state(id)?.version;
-            if version == VersionId::DEFAULT {
-                return Ok(states);
+impl Diff {
+    /// For each batch, how many of its rows have other values now and belong to another.
+    pub(crate) fn overwritten(&self) -> Result<BTreeMap<BatchId, u64>> {
+        let mut counts = BTreeMap::new();
+        for diff in
+            self.tables.iter().filter(|diff| diff.counts().updated > 0 && diff.old.has_batches())
+        {
+            for changed in diff.changed()? {
+                let numbers = diff
+                    .old
+                    .batch_numbers(&changed.old)?
+                    .into_iter()
+                    .zip(diff.new.batch_numbers(&changed.new)?);
+                for (old, _) in numbers.filter(|(old, new)| new.is_some() && old != new) {
+                    old.into_iter().for_each(|old| *counts.entry(old).or_default() += 1);
+                }
             }
-            let later =
-                self.own_states(version, Interval { after: id, ..Interval::ALL }, usize::MAX)?;
-            // Only a full post raises the floor, and so is sure to have taken them all.
-            let takes_it = |state: &&State| state.kind == StateKind::Posted && state.floor >= id;
-            let Some(post) = later.iter().rev().find(takes_it) else { return Ok(states) };
-            id = post.base;
-            states.push(id);
         }
-    }
-
-    /// The version that a state's changes have reached, by being posted up.
-    fn posted_to(&self, id: StateId) -> Result<crate::Version> {
-        let last = self.with_posts(id)?.pop().unwrap_or(id);
-        let version = self.version(self.state(last)?.version)?;
-        if version.deleted {
-            let name = &version.name;
-            return Err(Error::not_found(format!(
-                "version {name} has been deleted without posting them all"
-            ))
-            .with_hint("name the version to revert in with --version"));
-        }
-        Ok(version)
+        Ok(counts)
     }
 }

@@ -1,0 +1,170 @@
+//! Deliveries that correct earlier ones, and deliveries with mistakes in them.
+
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+use geostrata_core::{BatchId, BatchStatus, By, MergeOptions, Outcome, Scope};
+use geostrata_load::{Check, Guard, ImportOptions, LoadOptions, Loaded, Overwritten};
+use geostrata_model::{ErrorKind, Result};
+
+use crate::delivery::committed;
+use crate::site::{Site, keyed, totals};
+
+const BY_OBJECT: MergeOptions = MergeOptions { by: By::Object, favor: None };
+
+impl Site {
+    /// Loads rows into `t`, whose key is `well`.
+    fn results(&self, rows: &str, version: &str) -> Loaded {
+        let key = Some(vec!["well".to_owned()]);
+        let options = LoadOptions { key, version: Some(version.into()), ..LoadOptions::default() };
+        self.deliver(&[("t.csv", &format!("well,value\n{rows}\n"))], &options)
+    }
+
+    fn revert(&self, batch: u64) -> Result<Outcome> {
+        Ok(self.db.revert_batch(BatchId(batch), None, BY_OBJECT)?.1)
+    }
+
+    fn status(&self, batch: u64) -> BatchStatus {
+        self.db.batch(BatchId(batch)).unwrap().status.unwrap()
+    }
+}
+
+#[test]
+fn a_revert_leaves_what_a_later_batch_delivered_until_that_is_reverted_too() {
+    let site = Site::new();
+    site.results("A,1\nB,2\nwrong,3", "default");
+    let report = committed(site.results("A,1\nB,5\nC,6", "default")).report;
+    assert_eq!(report.overwritten, [Overwritten { batch: BatchId(1), rows: 1 }]);
+    assert_eq!(report.tables[0].unchanged(), 1);
+
+    let outcome = site.revert(1).unwrap();
+    assert_eq!((totals(&outcome), outcome.left), ([0, 0, 1], 2));
+    assert_eq!(site.rows("default", "t"), ["A|1", "B|5", "C|6"]);
+    assert_eq!(site.revert(1).unwrap_err().kind(), ErrorKind::Refused);
+    site.revert(2).unwrap();
+    assert_eq!(site.rows("default", "t"), [""; 0]);
+}
+
+#[test]
+fn a_batch_whose_rows_were_all_delivered_again_is_reverted_without_a_state() {
+    let site = Site::new();
+    site.results("A,1", "default");
+    site.results("A,1", "default");
+    let outcome = site.revert(1).unwrap();
+    assert_eq!((outcome.state, outcome.left, site.status(1)), (None, 1, BatchStatus::Reverted));
+    assert_eq!((site.status(2), site.rows("default", "t").len()), (BatchStatus::Posted, 1));
+}
+
+#[test]
+fn a_batchs_status_follows_its_rows() {
+    let site = Site::new();
+    site.results("A,1", "default");
+    for (version, rows) in [("taken", "B,2\nC,3"), ("refused", "D,4")] {
+        site.db.create_version(version, "default", "").unwrap();
+        site.results(rows, version);
+    }
+    assert_eq!([1, 2].map(|batch| site.status(batch)), [BatchStatus::Posted, BatchStatus::Waiting]);
+    site.db.delete_version("refused", geostrata_core::Unposted::Discard).unwrap();
+    assert_eq!(site.status(3), BatchStatus::TurnedDown);
+
+    site.db.post("taken", &Scope::Rows("t".into(), vec![vec!["B".into()]]), BY_OBJECT).unwrap();
+    assert!(site.revert(2).unwrap_err().message().contains("some rows of batch 2"));
+    site.db.post("taken", &Scope::All, BY_OBJECT).unwrap();
+    assert_eq!(site.status(2), BatchStatus::Posted);
+    let revert = site.revert(2).unwrap().state.unwrap();
+    assert_eq!((site.status(2), site.rows("default", "t").len()), (BatchStatus::Reverted, 1));
+
+    let mut draft = site.db.edit("default").unwrap();
+    draft.revert(revert, BY_OBJECT).unwrap();
+    draft.commit("Take the revert back").unwrap();
+    assert_eq!(site.status(2), BatchStatus::Posted);
+}
+
+#[test]
+fn a_typo_is_a_check_error_and_changes_no_type() {
+    let site = Site::new();
+    site.results("A,10.5", "default");
+    let errors = site.results("B,1O.5\nC,9\nD,n/a", "default").report.errors;
+    let found = Vec::from_iter(errors.iter().map(|fault| (fault.line.unwrap(), fault.check)));
+    assert_eq!(found, [(2, Check::Type), (4, Check::Type)]);
+    assert_eq!(site.results("B,9\nC,007", "default").report.errors[0].line, Some(3));
+
+    let typo = "well,value\nA,1O.5\n";
+    assert_eq!(site.csv(typo, &ImportOptions::default()).unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(site.columns(), ["well:text", "value:number"]);
+    site.csv(typo, &ImportOptions { guard: Guard::Confirmed, ..Default::default() }).unwrap();
+    assert_eq!(site.columns(), ["well:text", "value:text"]);
+}
+
+#[test]
+fn inferred_dates_widen_to_timestamps() {
+    let site = Site::new();
+    site.csv("day,seen\n2024-01-15,2024-01-16\n", &keyed("day")).unwrap();
+    let later = "day,seen\n2024-01-15,2024-01-16\n2024-02-01 09:30,2024-02-02 10:00\n";
+    site.csv(later, &ImportOptions::default()).unwrap();
+    assert_eq!(site.columns(), ["day:timestamp", "seen:timestamp"]);
+    assert_eq!(site.rows("default", "t")[0], "2024-01-15T00:00:00|2024-01-16T00:00:00");
+}
+
+#[test]
+fn a_key_in_another_case_or_spacing_does_not_double_its_row() {
+    let site = Site::new();
+    site.results("MW 1,1\nÉtang,2", "default");
+    let rows = "mw 1,5\nMW 2,5\nMW1,5\néTANG,5";
+    let errors = site.results(rows, "default").report.errors;
+    assert_eq!(Vec::from_iter(errors.iter().map(|fault| fault.line.unwrap())), [2, 4, 5]);
+    committed(site.load(&["t.csv"], &LoadOptions { exact_keys: true, ..LoadOptions::default() }));
+    assert_eq!(site.rows("default", "t").len(), 6);
+}
+
+#[test]
+fn a_laboratorys_correction_erases_the_result_that_it_withdraws() {
+    let site = Site::new();
+    let deliver = |test_type: &str, result: &str| {
+        let sample = "sys_sample_code,sample_matrix_code,sample_type_code\nS1,WG,N\n";
+        let results = format!(
+            "sys_sample_code,lab_anl_method_name,analysis_date,fraction,column_number,test_type,cas_rn,\
+            chemical_name,result_type_code,reportable_result,result_value,detect_flag\n\
+            S1,E200.8,05/02/2020 15:03,T,NA,{test_type},7439-92-1,Lead,TRG,Yes,{result}\n"
+        );
+        let options = LoadOptions { format: Some("nysdec-v3".into()), ..LoadOptions::default() };
+        site.deliver(&[("Sample_v3.txt", sample), ("TestResultQC_v3.txt", &results)], &options)
+    };
+    committed(deliver("initial", "19.2,Y"));
+    for (test_type, result, check) in [
+        ("INITIAL", "1.92,Y", Check::Duplicate),
+        ("initial", "NaN,Y", Check::Type),
+        ("initial", "-inf,Y", Check::Type),
+    ] {
+        assert_eq!(
+            Vec::from_iter(deliver(test_type, result).report.errors.iter().map(|it| it.check)),
+            [check]
+        );
+    }
+    committed(deliver("initial", ",N"));
+    let stored = site.rows("default", "results");
+    assert!(stored.len() == 1 && !stored[0].contains("19.2"), "{stored:?}");
+}
+
+#[test]
+fn a_file_that_is_written_to_while_it_is_read_is_not_taken() {
+    struct Appender(std::path::PathBuf);
+    impl geostrata_load::Progress for Appender {
+        fn start(&self, _: &str, _: u64) {
+            let mut file = std::fs::File::options().append(true).open(&self.0).unwrap();
+            std::io::Write::write_all(&mut file, b"B,2\n").unwrap();
+        }
+        fn advance(&self, _: u64) {}
+    }
+    let site = Site::new();
+    site.results("A,1", "default");
+    let path = site.path("t.csv");
+    let appender = Appender(path.clone());
+    let error =
+        geostrata_load::import(&site.db, &path, &ImportOptions::default(), &appender).unwrap_err();
+    assert!(error.message().contains("changed while"), "{error}");
+    site.file("t.csv", "well,value\nA,5\n");
+    let loaded =
+        geostrata_load::load(&site.db, &[path], &LoadOptions::default(), &appender).unwrap();
+    assert!(loaded.failure.unwrap().message().contains("changed while"));
+    assert_eq!(site.rows("default", "t"), ["A|1"]);
+}
