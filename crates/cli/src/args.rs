@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use geostrata_access::Session;
 use geostrata_core::{By, Database, Draft, MergeOptions, Scope, Side, Version, parse_key};
-use geostrata_load::{DateOrder, Loss, Preview, WhichCopy};
+use geostrata_load::{
+    CellRange, DateOrder, Formulas, Framing, Loss, Preview, WhichCopy, encoding_named,
+};
 use geostrata_model::{Crs, Error, Extent, Result};
 
 /// No real argument can hold it.
@@ -233,6 +235,15 @@ pub struct Writing {
     xy: Option<(String, String)>,
     #[command(flatten)]
     loss: AcceptLoss,
+    #[command(flatten)]
+    formulas: FormulasArg,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct FormulasArg {
+    /// In CSV, `keep` text that a spreadsheet would run as a formula, or make it `text`
+    #[arg(long, value_name = "HOW", value_parser = parsed::<Formulas>)]
+    pub formulas: Option<Formulas>,
 }
 
 impl Writing {
@@ -242,6 +253,7 @@ impl Writing {
             overwrite: self.overwrite,
             loss: self.loss.loss(),
             xy: self.xy,
+            formulas: self.formulas.formulas.unwrap_or_default(),
         }
     }
 }
@@ -258,6 +270,18 @@ pub struct Reading {
     /// In CSV and XLSX, whether a date like 03/04/2020 has the day or the month first
     #[arg(long, value_name = "ORDER")]
     date_order: Option<DateOrderArg>,
+    /// The encoding of a text file, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// In CSV and XLSX, the line or row that names the columns
+    #[arg(long, value_name = "N")]
+    header_row: Option<u64>,
+    /// In XLSX, the cells that hold the table with its header, such as A3:H90
+    #[arg(long, value_name = "CELLS", value_parser = parsed::<CellRange>)]
+    range: Option<CellRange>,
+    /// In CSV and XLSX, how many of the last rows are not data
+    #[arg(long, value_name = "N")]
+    footer: Option<usize>,
     #[command(flatten)]
     pub loss: AcceptLoss,
 }
@@ -269,6 +293,16 @@ enum DateOrderArg {
 }
 
 impl Reading {
+    pub fn framing(&self) -> Result<Framing> {
+        let encoding = self.encoding.as_deref().map(encoding_named).transpose()?;
+        Ok(Framing {
+            encoding,
+            header_row: self.header_row,
+            range: self.range.clone(),
+            footer: self.footer,
+        })
+    }
+
     pub fn date_order(&self) -> Option<DateOrder> {
         self.date_order.map(|order| match order {
             DateOrderArg::Dmy => DateOrder::DayFirst,

@@ -74,9 +74,9 @@ pub mod files {
     pub use geostrata_formats::{ArrowLayer, Layer, arrow_field};
     pub use geostrata_load::{
         ApplyOptions, Base, CommitType, Constraints, DateOrder, Destination, DiffOptions,
-        Differences, ExportOptions, Exported, Guard, ImportOptions, Imported, LoadOptions,
-        LoadReport, Loaded, Loss, PackageFormat, Progress, Silent, Since, apply, differences,
-        export, import, import_layers, load,
+        Differences, ExportOptions, Exported, Formulas, Framing, Guard, ImportOptions, Imported,
+        LoadOptions, LoadReport, Loaded, Loss, PackageFormat, Preview, Progress, Silent, Since,
+        WhichCopy, apply, differences, export, import, import_layers, load,
     };
 }
 

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use geostrata_model::{Error, Origin, Result, Rows, Value};
 
 use crate::staging::{Partial, Staging};
-use crate::{Layer, Loss, ReadOptions, Record, WriteOptions, Writing, sidecar};
+use crate::{Formulas, Layer, Loss, ReadOptions, Record, WriteOptions, Writing, sidecar};
 
 /// A kind of file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ const EXTENSIONS: &[(Format, &[&str])] = &[
     (Format::GeoPackage, &["gpkg"]),
     (Format::Sqlite, &["sqlite", "sqlite3", "db"]),
     (Format::Parquet, &["parquet", "geoparquet"]),
-    (Format::Xlsx, &["xlsx"]),
+    (Format::Xlsx, &["xlsx", "xlsm", "xls"]),
     (Format::FlatGeobuf, &["fgb"]),
     (Format::Shapefile, &["shp", "dbf"]),
     (Format::Zip, &["zip", "shz"]),
@@ -94,6 +94,7 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         let error = Error::invalid("--xy is for CSV, TSV and XLSX files");
         return Err(error.in_file(path).with_hint("leave it out"));
     }
+    options.framing.require_fit(format).map_err(|error| error.in_file(path))?;
     let records = if format.has_room_for_record() { Vec::new() } else { sidecar::read(path)? };
     let options = &options.or_as_written(records.first());
     let layers = match format {
@@ -148,12 +149,17 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
             .in_file(path)
             .with_hint("choose one with --table, or write a .gpkg"));
     }
+    if has_extension(path, &["xls", "xlsm"]) {
+        let error = Error::invalid("files with this extension are read, but not written");
+        return Err(error.in_file(path).with_hint("write an .xlsx"));
+    }
     if !options.overwrite && path.exists() {
         return Err(crate::already_exists(path));
     }
     let writing = Writing {
         extension: path.extension().unwrap_or_default().to_string_lossy().to_lowercase(),
         lossy: options.loss == Loss::Accept,
+        escapes_formulas: options.formulas == Formulas::Text,
         xy: options.xy.clone(),
         ..Writing::default()
     };
@@ -167,8 +173,11 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
         Format::Csv | Format::Tsv => {
             // Text that has a whole table exactly stands by itself.
             let is_exact = |origin: &Origin| origin.is_whole() && !origin.reprojected;
-            let record = sidecar::record(&outputs[0], Default::default())
-                .filter(|record| writing.lossy || !record.origin.as_ref().is_some_and(is_exact));
+            let record = sidecar::record(&outputs[0], Default::default()).filter(|record| {
+                writing.lossy
+                    || writing.escapes_formulas
+                    || !record.origin.as_ref().is_some_and(is_exact)
+            });
             if record.is_some() || sidecar::path_of(path).exists() {
                 return write_text_and_sidecar(path, format, &outputs[0], record, options)
                     .map_err(|error| error.in_original(path));

@@ -6,6 +6,7 @@ use geostrata_model::{Error, Field, KeyKind, OnDelete, Origin, Position, Result,
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::DateOrder;
+use crate::{Formulas, Framing};
 
 /// Whether values may be changed to fit. Front ends offer `Accept` as `--accept-loss`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub struct ReadOptions {
     pub date_order: Option<DateOrder>,
     /// Whether values that Geostrata cannot hold may be changed to fit.
     pub loss: Loss,
+    /// The encoding, and where the table stands in a text file or sheet.
+    pub framing: Framing,
 }
 
 impl ReadOptions {
@@ -89,6 +92,9 @@ pub struct Writing {
     /// Whether values may have been changed to fit the format.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lossy: bool,
+    /// Whether formulas were made into text.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub escapes_formulas: bool,
     /// The two columns that points were written as.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xy: Option<(String, String)>,
@@ -157,6 +163,8 @@ pub struct LayerInfo {
     pub crs_assumed: bool,
     /// What Geostrata noted when it wrote the file.
     pub record: Option<Record>,
+    /// The columns of a sheet that share a name, so that only their place tells them apart.
+    pub repeated: Vec<String>,
     /// Things that the user should be told about how the file was read.
     pub notices: Vec<String>,
 }
@@ -193,7 +201,7 @@ pub trait Layer: Send + Sync {
 }
 
 /// How to write a file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     /// The time to stamp on files that carry one.
     pub moment: jiff::Timestamp,
@@ -203,4 +211,6 @@ pub struct WriteOptions {
     pub loss: Loss,
     /// Write points as these two columns of a text file or sheet, instead of WKT.
     pub xy: Option<(String, String)>,
+    /// What becomes of text in a CSV file that a spreadsheet would run.
+    pub formulas: Formulas,
 }

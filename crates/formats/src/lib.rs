@@ -6,6 +6,7 @@ mod copied;
 mod csv;
 mod flatgeobuf;
 mod format;
+mod framing;
 mod geojson;
 mod gpkg;
 mod guard;
@@ -23,7 +24,9 @@ mod unchanged;
 mod xlsx;
 mod zipped;
 
+pub use csv::Formulas;
 pub use format::{Format, Output, open, write};
+pub use framing::{CellRange, Encoding, Framing, encoding_named};
 pub use geojson::json;
 pub use gpkg::Editor;
 pub use layer::{

@@ -9,7 +9,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use geostrata_load::{Destination, Loss, sidecar};
+use geostrata_load::{Destination, sidecar};
 use geostrata_model::{Error, ErrorKind, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -152,7 +152,7 @@ impl Arrival {
     pub fn error_report(&self) -> Destination {
         let taken = self.package_name().to_lowercase().starts_with("errors.csv");
         let path = self.folder().join(if taken { "package-errors.csv" } else { "errors.csv" });
-        Destination { path, overwrite: false, loss: Loss::default(), xy: None }
+        Destination { path, ..Destination::default() }
     }
 
     /// Deletes the report of an earlier attempt, and the hidden drafts of one that was killed.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use geostrata_core::{Database, Expect, OPERATION_COLUMN, Operation, Workspace};
-use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions, Redefinition, Stamp};
+use geostrata_formats::{DateOrder, Framing, Layer, Loss, ReadOptions, Redefinition, Stamp};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Crs, Error, Field, Result, Rows, Table, Type};
 
@@ -33,6 +33,8 @@ pub struct ApplyOptions {
     pub xy: Option<(String, String)>,
     /// How dates like `03/04/2020` are meant.
     pub date_order: Option<DateOrder>,
+    /// The encoding, and where the table stands in a text file or sheet.
+    pub framing: Framing,
     /// The state's message, if not the file's name.
     pub message: Option<String>,
     /// Whether values that Geostrata cannot hold may be changed to fit.
@@ -55,6 +57,7 @@ pub fn apply(
             xy: options.xy.clone(),
             date_order: options.date_order,
             loss: options.loss,
+            framing: options.framing.clone(),
         },
     )?;
     if let Some(table) = options.table.as_ref().filter(|_| layers.len() > 1) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use geostrata_core::{Database, Filter, Snapshot, TableView};
 use geostrata_formats::reproject::ReprojectedRows;
-use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
+use geostrata_formats::{Format, Formulas, Loss, Output, Record, WriteOptions};
 use geostrata_model::{Crs, Field, KeyKind, Origin, Result, Rows, StateId, Table};
 use jiff::Timestamp;
 
@@ -23,6 +23,8 @@ pub struct Destination {
     pub loss: Loss,
     /// Write points as these two columns of a text file, instead of WKT.
     pub xy: Option<(String, String)>,
+    /// What becomes of text in a CSV file that a spreadsheet would run.
+    pub formulas: Formulas,
 }
 
 impl Destination {
@@ -44,6 +46,7 @@ impl Destination {
             overwrite: self.overwrite,
             loss: self.loss,
             xy: self.xy.clone(),
+            formulas: self.formulas,
         };
         geostrata_formats::write(&self.path, outputs, &options)
     }

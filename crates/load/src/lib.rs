@@ -31,7 +31,9 @@ pub use differences::{
 };
 pub use export::{Destination, ExportOptions, Exported, Selection, export, export_view};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
-pub use geostrata_formats::{DateOrder, Loss, sidecar};
+pub use geostrata_formats::{
+    CellRange, DateOrder, Formulas, Framing, Loss, encoding_named, sidecar,
+};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, import_layers};
 pub use pace::Pace;
 pub use progress::{Metered, Progress, Silent};

@@ -203,6 +203,7 @@ impl<'a> Mapping<'a, '_> {
         let key = Key::of(&table);
         self.require_key(&key)?;
         let mut columns = self.data(&key, Some(&table))?;
+        self.require_same_order(&columns, &table)?;
         // Formats and tools each have their own name for the geometry.
         let unmatched = table
             .geometry()
@@ -232,6 +233,29 @@ impl<'a> Mapping<'a, '_> {
             };
         }
         Ok((table, Input { layer: self.layer, columns }))
+    }
+
+    /// Columns that share a name are known only by the column that they follow. If that is another
+    /// in the table, the date of one result would be filed as another's.
+    fn require_same_order(&self, columns: &[(usize, Field)], table: &Table) -> Result<()> {
+        let repeated = &self.layer.info().repeated;
+        let before_in_table = |name: &str| {
+            let place = table.columns.iter().position(|column| column.is_named(name))?;
+            table.columns.get(place.checked_sub(1)?)
+        };
+        for pair in columns.windows(2).filter(|pair| repeated.contains(&pair[1].1.name)) {
+            let (before, name) = (&pair[0].1.name, &pair[1].1.name);
+            if let Some(other) = before_in_table(name).filter(|other| !other.is_named(before)) {
+                let message = format!(
+                    "its name is repeated, and it follows {before} in the file but {} in the table",
+                    other.name
+                );
+                return Err(Error::refused(message)
+                    .in_column(name)
+                    .with_hint("give each column its own name, or put them in the table's order"));
+            }
+        }
+        Ok(())
     }
 
     /// Widens a provisional column that cannot hold the file's values as they are.

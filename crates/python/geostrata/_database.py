@@ -178,6 +178,10 @@ class Database:
         crs: Crs | None = None,
         xy: tuple[str, str] | None = None,
         date_order: DateOrder | None = None,
+        encoding: str | None = None,
+        header_row: int | None = None,
+        range: str | None = None,
+        footer: int | None = None,
         base: Reference | None = None,
         whole: bool = False,
         bbox: Bbox | None = None,
@@ -219,6 +223,10 @@ class Database:
         crs: Crs | None = None,
         xy: tuple[str, str] | None = None,
         date_order: DateOrder | None = None,
+        encoding: str | None = None,
+        header_row: int | None = None,
+        range: str | None = None,
+        footer: int | None = None,
         accept_loss: bool = False,
     ) -> Outcome:
         """Applies a file of rows marked INSERT, UPDATE or DELETE in `fme_db_operation`."""
@@ -239,6 +247,10 @@ class Database:
         crs: Crs | None = None,
         xy: tuple[str, str] | None = None,
         date_order: DateOrder | None = None,
+        encoding: str | None = None,
+        header_row: int | None = None,
+        range: str | None = None,
+        footer: int | None = None,
         favor: Side | None = None,
         copy: Literal["same", "other"] | None = None,
         exact_keys: bool = False,
@@ -246,6 +258,7 @@ class Database:
         errors: File | None = None,
         rejected: File | None = None,
         overwrite: bool = False,
+        formulas: Literal["keep", "text"] | None = None,
         no_constraints: bool = False,
         accept_loss: bool = False,
     ) -> Loaded:
@@ -280,6 +293,7 @@ class Database:
         with_batch: bool = False,
         xy: tuple[str, str] | None = None,
         overwrite: bool = False,
+        formulas: Literal["keep", "text"] | None = None,
         accept_loss: bool = False,
     ) -> Record:
         """Writes a table to a file, whose extension gives the format."""
@@ -379,6 +393,7 @@ class Database:
         child_version: str | None = None,
         xy: tuple[str, str] | None = None,
         overwrite: bool = False,
+        formulas: Literal["keep", "text"] | None = None,
         accept_loss: bool = False,
     ) -> Diff:
         """The exact differences between two references. `out` also writes them to a file.
@@ -405,6 +420,7 @@ class Database:
         by: By | None = None,
         out: File | None = None,
         overwrite: bool = False,
+        formulas: Literal["keep", "text"] | None = None,
         accept_loss: bool = False,
     ) -> list[Conflict]:
         """Where a version and its parent clash, open conflicts first. `out` also writes them."""

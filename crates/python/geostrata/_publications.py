@@ -1,6 +1,6 @@
 """Reading a publication, which needs no database."""
 
-from typing import Any
+from typing import Literal, Any
 
 from geostrata import _native
 from geostrata._errors import warn
@@ -48,6 +48,7 @@ def extract_to(
     anonymous: bool = False,
     xy: tuple[str, str] | None = None,
     overwrite: bool = False,
+    formulas: Literal["keep", "text"] | None = None,
     accept_loss: bool = False,
 ) -> Record:
     """Like `extract`, into a file. The rows need not fit in memory."""

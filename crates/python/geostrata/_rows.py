@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Literal, TYPE_CHECKING, Any
 
 from geostrata import _native
 from geostrata._records import Counts, Record, parsed
@@ -97,6 +97,7 @@ class Rows:
         *,
         xy: tuple[str, str] | None = None,
         overwrite: bool = False,
+        formulas: Literal["keep", "text"] | None = None,
         accept_loss: bool = False,
     ) -> Record:
         """Writes the rows to a file, whose extension gives the format."""

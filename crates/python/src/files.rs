@@ -38,6 +38,7 @@ pub(crate) fn import(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
         crs: given.crs()?,
         xy: given.get("xy")?,
         date_order: given.date_order()?,
+        framing: given.framing()?,
         base: given.get("base")?.map_or(otherwise, Base::At),
         extent: given.extent()?,
         condition: given.get::<String>("where")?.map(|text| (text, geostrata_sql::sight as _)),
@@ -80,6 +81,7 @@ pub(crate) fn apply(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> P
         crs: given.crs()?,
         xy: given.get("xy")?,
         date_order: given.date_order()?,
+        framing: given.framing()?,
         message: given.get("message")?,
         loss: given.loss()?,
     };
@@ -107,6 +109,7 @@ pub(crate) fn load(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> Py
         crs: given.crs()?,
         xy: given.get("xy")?,
         date_order: given.date_order()?,
+        framing: given.framing()?,
         loss: given.loss()?,
         message: given.get("message")?,
         favor: given.merge()?.favor,

@@ -111,6 +111,15 @@ impl<'py> Options<'_, 'py> {
         self.choice("keep", &SIDES)?.ok_or_else(|| PyTypeError::new_err("argument 'keep' is None"))
     }
 
+    pub fn framing(&self) -> PyResult<geostrata::files::Framing> {
+        Ok(geostrata::files::Framing {
+            encoding: self.parsed("encoding", geostrata_load::encoding_named)?,
+            header_row: self.get("header_row")?,
+            range: self.parsed("range", |text| text.parse())?,
+            footer: self.get("footer")?,
+        })
+    }
+
     pub fn merge(&self) -> PyResult<MergeOptions> {
         let favor = self.choice("favor", &SIDES[..2])?;
         Ok(MergeOptions { by: self.by()?.unwrap_or_default(), favor })
@@ -119,7 +128,14 @@ impl<'py> Options<'_, 'py> {
     /// The file that the option `name` names, and how it is written.
     pub fn destination(&self, name: &str) -> PyResult<Option<Destination>> {
         let (overwrite, loss, xy) = (self.flag("overwrite")?, self.loss()?, self.get("xy")?);
-        Ok(self.get::<PathBuf>(name)?.map(|path| Destination { path, overwrite, loss, xy }))
+        let formulas = self.parsed("formulas", |text| text.parse())?.unwrap_or_default();
+        Ok(self.get::<PathBuf>(name)?.map(|path| Destination {
+            path,
+            overwrite,
+            loss,
+            xy,
+            formulas,
+        }))
     }
 
     pub fn out(&self) -> PyResult<Destination> {

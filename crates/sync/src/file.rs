@@ -46,7 +46,7 @@ impl FileTarget {
 }
 
 pub(crate) fn write_options(db: &Database, loss: Loss) -> WriteOptions {
-    WriteOptions { moment: db.now(), overwrite: false, loss, xy: None }
+    WriteOptions { moment: db.now(), loss, ..WriteOptions::default() }
 }
 
 /// A file's path with no link in it, whether or not the file exists yet.

@@ -30,7 +30,7 @@ export function DownloadDialog({ title, name, path, params, children }: Props) {
       title={title}
       action="Download"
       onSubmit={(fields) =>
-        download(api(path, { ...params, ...fields }), `${name}.${fields.format}`)
+        download(api(path, { ...params, ...fields, formulas: "text" }), `${name}.${fields.format}`)
       }
     >
       <Field label="Format">

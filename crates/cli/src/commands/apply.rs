@@ -34,6 +34,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         crs: args.reading.crs()?,
         loss: args.reading.loss.loss(),
         date_order: args.reading.date_order(),
+        framing: args.reading.framing()?,
         xy: args.reading.xy,
         message: args.to.message.message,
     };

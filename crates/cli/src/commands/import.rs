@@ -88,6 +88,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         crs: args.reading.crs()?,
         loss: args.reading.loss.loss(),
         date_order: args.reading.date_order(),
+        framing: args.reading.framing()?,
         xy: args.reading.xy,
         base: args.base.map_or(if args.whole { Base::Whole } else { Base::Recorded }, Base::At),
         extent: args.bbox,

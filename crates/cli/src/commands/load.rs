@@ -6,7 +6,7 @@ use geostrata_load::{CommitType, Constraints, LoadOptions, Loaded, RECORDED_FAUL
 use geostrata_model::{Error, Result};
 use serde_json::json;
 
-use crate::args::{self, Destination, Favor, Reading, Returning, list, parsed};
+use crate::args::{self, Destination, Favor, FormulasArg, Reading, Returning, list, parsed};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::{Report, Status};
@@ -76,6 +76,8 @@ pub struct Args {
     /// Replace those files if they exist
     #[arg(long)]
     overwrite: bool,
+    #[command(flatten)]
+    formulas: FormulasArg,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
@@ -85,7 +87,14 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             .with_hint("`strata import` reads a postgresql:// URL, and --db names the database"));
     }
     let (db, loss) = (context.open()?, args.reading.loss.loss());
-    let to = |path| geostrata_load::Destination { path, overwrite: args.overwrite, loss, xy: None };
+    let formulas = args.formulas.formulas.unwrap_or_default();
+    let to = |path| geostrata_load::Destination {
+        path,
+        overwrite: args.overwrite,
+        loss,
+        xy: None,
+        formulas,
+    };
     let options = LoadOptions {
         commit_type: args.commit_type,
         table: args.table,
@@ -100,6 +109,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         constraints: if args.no_constraints { Constraints::Leave } else { Constraints::Take },
         crs: args.reading.crs()?,
         date_order: args.reading.date_order(),
+        framing: args.reading.framing()?,
         xy: args.reading.xy,
         loss,
         favor: args.favor.map(Into::into),

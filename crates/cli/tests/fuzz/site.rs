@@ -97,7 +97,12 @@ impl Site {
     }
 
     pub fn to(&self, name: &str) -> Destination {
-        Destination { path: self.path(name), overwrite: true, loss: Loss::Accept, xy: None }
+        Destination {
+            path: self.path(name),
+            overwrite: true,
+            loss: Loss::Accept,
+            ..Default::default()
+        }
     }
 
     /// The table as a file of this name.

@@ -6,7 +6,10 @@ use geostrata_model::Error;
 
 use super::SEPARATORS;
 use super::records::{Cutter, Dialect, after_line_end, utf8};
-use crate::text::{BATCH_BYTES, Fault, Line, SAMPLE_LINES, count_titles, not_utf8};
+use crate::text::{
+    BATCH_BYTES, Fault, Line, SAMPLE_LINES, Source, count_titles, not_utf8, require_no_footer,
+    rival_header,
+};
 
 pub(super) struct Header {
     pub(super) dialect: Dialect,
@@ -16,6 +19,21 @@ pub(super) struct Header {
     pub(super) below_titles: Option<usize>,
     /// Where the rows start.
     pub(super) end: usize,
+    /// Where it starts, and where a later line does that could be the header too.
+    pub(super) rival: Option<(usize, usize)>,
+    /// Itself and the first rows.
+    lines: Vec<Line>,
+}
+
+impl Header {
+    /// Fails if the last line looks like no data.
+    pub(super) fn require_no_footer(&self, source: &Source) -> Result<(), Fault> {
+        let (start, follows_blank) = source.last_line();
+        let last = Sample::take(source.bytes(), start, self.dialect.separator).lines.pop();
+        let Some(last) = last.filter(|_| start >= self.end) else { return Ok(()) };
+        let last = Line { follows_blank, ..last };
+        require_no_footer(&self.lines[0], &self.lines[1..], &last).map_err(|error| (start, error))
+    }
 }
 
 /// Where a [`Line`] stands in the file, and how it is quoted.
@@ -33,6 +51,8 @@ struct Record {
 /// The top of the file as one separator would cut it.
 struct Sample {
     separator: u8,
+    /// Whether the first line is known to be the header.
+    is_at_header: bool,
     lines: Vec<Line>,
     /// One for each line.
     records: Vec<Record>,
@@ -42,7 +62,13 @@ struct Sample {
 
 impl Sample {
     fn take(bytes: &[u8], start: usize, separator: u8) -> Self {
-        let mut sample = Self { separator, lines: Vec::new(), records: Vec::new(), fault: None };
+        let mut sample = Self {
+            separator,
+            is_at_header: false,
+            lines: Vec::new(),
+            records: Vec::new(),
+            fault: None,
+        };
         sample.fault = sample.fill(bytes, start).err();
         sample
     }
@@ -80,9 +106,13 @@ impl Sample {
         Ok(())
     }
 
+    fn titles(&self) -> usize {
+        if self.is_at_header { 0 } else { count_titles(&self.lines) }
+    }
+
     /// How well the separator explains the sample; more is better.
     fn merit(&self, usual: u8) -> Option<impl Ord + use<>> {
-        let titles = count_titles(&self.lines);
+        let titles = self.titles();
         let (header, rows) = self.lines[titles..].split_first()?;
         let width = header.width();
         let is_regular = self.fault.is_none()
@@ -115,8 +145,9 @@ fn clipped(text: &str) -> String {
     text[..text.floor_char_boundary(4096)].to_owned()
 }
 
+/// `top` is where the header starts, if that is known.
 fn best_sample<M: Ord>(
-    bytes: &[u8],
+    (bytes, top): (&[u8], Option<usize>),
     usual: u8,
     merit: impl Fn(&Sample) -> Option<M>,
 ) -> Result<Sample, Fault> {
@@ -125,31 +156,35 @@ fn best_sample<M: Ord>(
     if first_line.take(4096).any(|&byte| byte == 0) {
         return Err((0, not_utf8()));
     }
+    let take = |start, separator| Sample {
+        is_at_header: top.is_some(),
+        ..Sample::take(bytes, top.unwrap_or(start), separator)
+    };
     Ok(match declared_separator(bytes) {
-        Some((separator, start)) => Sample::take(bytes, start, separator),
+        Some((separator, start)) => take(start, separator),
         None => {
-            let samples = SEPARATORS.iter().map(|&separator| Sample::take(bytes, 0, separator));
+            let samples = SEPARATORS.iter().map(|&separator| take(0, separator));
             let rated = samples.filter_map(|sample| Some((merit(&sample)?, sample)));
             let best = rated.max_by(|a, b| a.0.cmp(&b.0));
-            best.map_or_else(|| Sample::take(bytes, 0, usual), |(_, sample)| sample)
+            best.map_or_else(|| take(0, usual), |(_, sample)| sample)
         }
     })
 }
 
 /// The separator of a file that may have no header, and where its rows start.
 pub(super) fn separator_of_rows(
-    bytes: &[u8],
+    (bytes, top): (&[u8], Option<usize>),
     usual: u8,
     expected: usize,
 ) -> Result<(u8, usize), Fault> {
-    let sample = best_sample(bytes, usual, |sample| sample.merit_as_rows(expected))?;
-    Ok((sample.separator, declared_separator(bytes).map_or(0, |(_, start)| start)))
+    let sample = best_sample((bytes, top), usual, |sample| sample.merit_as_rows(expected))?;
+    Ok((sample.separator, top.or(declared_separator(bytes).map(|(_, start)| start)).unwrap_or(0)))
 }
 
 /// Reads the header. `usual` is the separator that the file's extension stands for.
-pub(super) fn read(bytes: &[u8], usual: u8) -> Result<Header, Fault> {
-    let sample = best_sample(bytes, usual, |sample| sample.merit(usual))?;
-    let titles = count_titles(&sample.lines);
+pub(super) fn read((bytes, top): (&[u8], Option<usize>), usual: u8) -> Result<Header, Fault> {
+    let mut sample = best_sample((bytes, top), usual, |sample| sample.merit(usual))?;
+    let titles = sample.titles();
     let Some((header, rows)) = sample.lines[titles..].split_first() else {
         let empty = || {
             Error::invalid("the file is empty").with_hint("its first line must name the columns")
@@ -167,12 +202,17 @@ pub(super) fn read(bytes: &[u8], usual: u8) -> Result<Header, Fault> {
         quotes_names: record.all_quoted,
         is_spaced: record.is_spaced,
         quotes_nulls: false,
+        header: (record.start, bytes[record.start..record.end].trim_ascii_end().len()),
+        has_values: rows.iter().any(Line::has_values),
     };
+    let rival = rival_header(&sample.lines).filter(|_| titles == 0 && top.is_none());
     Ok(Header {
         dialect,
         names,
         below_titles: (titles > 0).then_some(record.start),
         end: record.end,
+        rival: rival.map(|rival| (record.start, sample.records[rival].start)),
+        lines: sample.lines.split_off(titles),
     })
 }
 

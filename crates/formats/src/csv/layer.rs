@@ -11,7 +11,7 @@ use super::records::{Block, Cell, Dialect, line_start};
 use super::usual_separator;
 use crate::spelling::{Habits, Survey};
 use crate::text::{
-    Fault, Part, Scan, Source, Table, layer_name, point_cells, split, titles_skipped, totals_notice,
+    Fault, Part, Scan, Source, Table, layer_name, point_cells, split, titles_skipped, two_headers,
 };
 use crate::{Format, Layer, LayerInfo, ReadOptions};
 
@@ -30,14 +30,20 @@ pub(crate) fn open(
     options: &ReadOptions,
 ) -> Result<Vec<Box<dyn Layer>>> {
     let name = layer_name(path, None, options)?;
-    let source = Source::open(path)?;
+    let source = Source::open(path, &options.framing)?;
     let locate = |(at, error): Fault| error.at(source.line(at));
-    let header = header::read(source.bytes(), usual_separator(format)).map_err(locate)?;
+    let top = source.top(&options.framing)?;
+    let header = header::read((source.bytes(), top), usual_separator(format)).map_err(locate)?;
+    if let Some((first, rival)) = header.rival {
+        return Err(two_headers(source.line(first), source.line(rival)));
+    }
+    if options.framing.footer.is_none() {
+        header.require_no_footer(&source).map_err(locate)?;
+    }
     let point = options.xy.as_ref().map(|xy| point_cells(&header.names, xy)).transpose()?;
     let (parts, columns) = survey(&source, &header)?;
     let mut info = LayerInfo { name, crs_assumed: true, ..LayerInfo::default() };
     info.notices.extend(header.below_titles.map(|start| titles_skipped(source.line(start))));
-    info.notices.extend(totals(&source, &header));
     let Header { mut dialect, names, .. } = header;
     dialect.quotes_nulls = dialect.quotes_names
         && dialect.width > 1
@@ -47,14 +53,6 @@ pub(crate) fn open(
     let mut table = Table { names, columns, habits, loss: options.loss, info, cells: Vec::new() };
     table.add_fields(point, |at| source.line(at))?;
     Ok(vec![Box::new(CsvLayer { path: path.to_owned(), source, dialect, parts, table })])
-}
-
-/// A notice if the last line looks like a row of totals.
-fn totals(source: &Source, header: &Header) -> Option<String> {
-    let rows = source.bytes().get(header.end..)?.trim_ascii_end();
-    let start = memchr::memrchr2(b'\n', b'\r', rows).map_or(0, |end| end + 1);
-    let first = rows[start..].split(|&byte| byte == header.dialect.separator).next()?;
-    totals_notice(str::from_utf8(first).ok()?.trim_matches('"'), || source.line(header.end + start))
 }
 
 fn survey(source: &Source, header: &Header) -> Result<(Vec<Part>, Vec<Survey>)> {

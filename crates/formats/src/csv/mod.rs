@@ -3,6 +3,7 @@
 //! Opening a file surveys all of it, to find each column's type and where the parts start.
 //! Reading a part then parses its cells straight to the types that were asked for.
 
+mod formulas;
 mod header;
 mod layer;
 mod raw;
@@ -10,6 +11,7 @@ mod read;
 mod records;
 mod write;
 
+pub use formulas::Formulas;
 pub(crate) use layer::open;
 pub(crate) use raw::RawText;
 pub(crate) use write::write;

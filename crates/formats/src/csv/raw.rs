@@ -9,9 +9,9 @@ use geostrata_model::{Position, Result};
 use super::header::separator_of_rows;
 use super::records::{Cell, Cutter, line_start, utf8};
 use super::usual_separator;
-use crate::Format;
 use crate::package::{RawBatch, RawBatches, RawRows};
 use crate::text::{BATCH_BYTES, Fault, Part, Scan, Source, batch_rows, split};
+use crate::{Format, Framing};
 
 pub(crate) struct RawText {
     /// The name to give in errors.
@@ -25,12 +25,18 @@ pub(crate) struct RawText {
 }
 
 impl RawText {
-    pub(crate) fn open(path: &Path, shown: &Path, format: Format, expected: usize) -> Result<Self> {
-        let source = Source::open(path)?;
+    pub(crate) fn open(
+        path: &Path,
+        shown: &Path,
+        format: Format,
+        (expected, framing): (usize, &Framing),
+    ) -> Result<Self> {
+        let source = Source::open(path, framing)?;
         let bytes = source.bytes();
         let locate = |(at, error): Fault| error.at(source.line(at));
         let (separator, start) =
-            separator_of_rows(bytes, usual_separator(format), expected).map_err(locate)?;
+            separator_of_rows((bytes, source.top(framing)?), usual_separator(format), expected)
+                .map_err(locate)?;
         let scan = |range: Range<usize>| {
             let end = end_of_records(bytes, separator, range.clone())?;
             let rows = source.line_ends(range.start..end);

@@ -9,7 +9,9 @@ use std::ops::Range;
 use geostrata_model::Error;
 use geostrata_model::convert::MAX_RECORD_BYTES;
 
-use crate::text::{BATCH_BYTES, Fault, MAX_COLUMNS, batch_rows, not_utf8, too_many_columns};
+use crate::text::{
+    BATCH_BYTES, Fault, MAX_COLUMNS, batch_rows, not_utf8, repeated_header, too_many_columns,
+};
 
 /// How far a [`Cutter`] looks: past the longest record that starts within one part of a file. A
 /// line or a quote that never ends is thus not followed far, and offsets fit 32 bits.
@@ -220,6 +222,10 @@ pub(super) struct Dialect {
     pub(super) is_spaced: bool,
     /// Whether `""` is null, as it is in a file that quotes even its empty cells.
     pub(super) quotes_nulls: bool,
+    /// Where the header starts in the file, and its length.
+    pub(super) header: (usize, usize),
+    /// Whether the first rows have numbers or dates, so that a copy of the header is no row.
+    pub(super) has_values: bool,
 }
 
 impl Dialect {
@@ -231,6 +237,16 @@ impl Dialect {
             true => counts_quoted && cell.range().is_empty(),
             false => bytes[cell.range()].iter().all(|&byte| byte == b' '),
         })
+    }
+
+    /// Whether a record repeats the header, as where files have been joined or pages printed.
+    #[inline]
+    fn is_header(self, record: &[u8], file: &[u8]) -> bool {
+        let (start, length) = self.header;
+        let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
+        record.first() == file.get(start)
+            && self.width > 1
+            && record.trim_ascii_end() == &file[start..][..length]
     }
 
     /// Takes from the cells of a row what the file's writer adds to every cell.
@@ -303,7 +319,11 @@ impl<'a> Block<'a> {
             let (at, first) = (cutter.at, self.cells.len());
             cutter.record(&mut self.cells)?;
             let cells = &self.cells[first..];
-            if dialect.is_blank(cells, bytes) {
+            let is_header = dialect.is_header(&bytes[at..cutter.at], self.bytes);
+            if is_header && !dialect.has_values {
+                return Err((at, repeated_header()));
+            }
+            if is_header || dialect.is_blank(cells, bytes) {
                 self.cells.truncate(first);
             } else {
                 if cells.len() != dialect.width {

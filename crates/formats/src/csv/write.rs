@@ -7,7 +7,7 @@ use geostrata_model::convert::{Formatter, write_float};
 use geostrata_model::{Error, Field, Result, Type};
 
 use super::header::needs_quotes;
-use super::{SEPARATORS, usual_separator};
+use super::{Formulas, SEPARATORS, usual_separator};
 use crate::spelling::looks_typed;
 use crate::text::{Fault, coordinates, header_names, write_float_cell, write_rows};
 use crate::{Format, Loss, Output, WriteOptions};
@@ -18,6 +18,7 @@ struct Encoder<'a> {
     /// The column that is written as two coordinates.
     point: Option<usize>,
     loss: Loss,
+    formulas: Formulas,
 }
 
 /// Writes a header and the rows, and returns their number.
@@ -31,6 +32,7 @@ pub(crate) fn write(
     let (names, point) = header_names(fields, options.xy.as_ref())?;
     let mut header = String::new();
     for name in &names {
+        let name = &*options.formulas.guard(name).map_err(|error| error.in_column(name))?;
         if needs_quotes(name) {
             write_quoted(name, &mut header)
         } else {
@@ -40,7 +42,8 @@ pub(crate) fn write(
     }
     header.pop();
     header.push('\n');
-    let encoder = Encoder { fields, separator, point, loss: options.loss };
+    let encoder =
+        Encoder { fields, separator, point, loss: options.loss, formulas: options.formulas };
     write_rows(path, output, [&header, ""], |_| {}, |batch, out| encoder.encode(batch, out))
 }
 
@@ -63,7 +66,8 @@ impl Encoder<'_> {
                     }
                     _ if is_null => {}
                     Type::Text | Type::Json => {
-                        let text = array.as_string::<i32>().value(row);
+                        let text = self.formulas.guard(array.as_string::<i32>().value(row));
+                        let text = &*text.map_err(|error| (row, error.in_column(&field.name)))?;
                         if self.has_syntax(text) || looks_typed(text, &mut scratch) {
                             write_quoted(text, out);
                         } else {

@@ -44,7 +44,7 @@ pub(crate) fn open(
     format: Format,
     options: &ReadOptions,
 ) -> Result<Vec<Box<dyn Layer>>> {
-    let source = Source::open(path)?;
+    let source = Source::open(path, &options.framing)?;
     let bytes = source.bytes();
     let mut document = Document::open(bytes)?;
     if format == Format::GeoJson && document.start == bytes.len() {

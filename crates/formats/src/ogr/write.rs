@@ -98,9 +98,9 @@ fn read_back(path: &Path, outputs: &[Output<'_>], loss: Loss) -> Result<Vec<Reco
             .map_err(|error| error.in_table(table))?;
         }
         // GPX has a layer for each kind of shape, and fills one.
-        let has_rows =
-            |layer: &&Box<dyn Layer>| layer.rows(&[]).is_ok_and(|it| it.estimated_rows() > 0);
-        let filled = || layers.iter().find(has_rows).filter(|_| outputs.len() == 1);
+        let has_rows = |layer: &dyn Layer| layer.rows(&[]).is_ok_and(|it| it.estimated_rows() > 0);
+        let filled =
+            || layers.iter().find(|it| has_rows(it.as_ref())).filter(|_| outputs.len() == 1);
         let Some(info) = layer.or_else(filled).map(|layer| layer.info()) else { continue };
         let mut record = sidecar::record(output, renamings(output.rows.fields(), &info.fields));
         if let Some(writing) = record.as_mut().and_then(|record| record.writing.as_mut()) {

@@ -9,7 +9,7 @@
 //! let part = &package.parts()[0];
 //! assert_eq!(part.name(), "Sample");
 //!
-//! let rows = part.raw(2)?;
+//! let rows = part.raw(2, &Default::default())?;
 //! let batch = rows.read(0).next().expect("a batch")?;
 //! assert_eq!(batch.row(0), ["MW-01", "0.010"]);
 //! assert_eq!((batch.numbers[1], batch.widths[1]), (3, 1));
@@ -30,7 +30,7 @@ use tempfile::TempDir;
 
 use crate::Stamp;
 pub use crate::archive::Limits;
-pub use crate::text::totals_notice;
+pub use crate::text::names_totals;
 pub use gather::is_passed_over;
 use hash::Hashes;
 pub use part::Part;

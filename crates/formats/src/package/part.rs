@@ -11,7 +11,7 @@ use super::gather::Found;
 use super::renamed::Renamed;
 use crate::csv::RawText;
 use crate::xlsx::{RawSheet, Workbook};
-use crate::{Format, Layer, ReadOptions};
+use crate::{Format, Framing, Layer, ReadOptions};
 
 pub(super) enum Holder {
     File(Format),
@@ -93,15 +93,19 @@ impl Part {
     ///
     /// A sheet's dates come as `2024-12-31` or `2024-12-31T23:59:00`, and its numbers with all
     /// their digits and with the zeros that their format shows, as in `0.010`.
-    pub fn raw(&self, expected: usize) -> Result<Box<dyn RawRows + '_>> {
+    pub fn raw(&self, expected: usize, framing: &Framing) -> Result<Box<dyn RawRows + '_>> {
         let open = || -> Result<Box<dyn RawRows>> {
+            framing.require_fit(self.format())?;
             match &self.holder {
                 Holder::Sheet(workbook) => {
-                    Ok(Box::new(RawSheet::open(workbook, &self.name, expected)?))
+                    Ok(Box::new(RawSheet::open(workbook, &self.name, (expected, framing))?))
                 }
-                &Holder::File(format) if self.has_raw_cells() => {
-                    Ok(Box::new(RawText::open(&self.file.path, self.file(), format, expected)?))
-                }
+                &Holder::File(format) if self.has_raw_cells() => Ok(Box::new(RawText::open(
+                    &self.file.path,
+                    self.file(),
+                    format,
+                    (expected, framing),
+                )?)),
                 _ => Err(Error::invalid("it is neither a text file nor a sheet")
                     .with_hint("save the table as .csv or .xlsx")),
             }

@@ -81,9 +81,11 @@ impl Convention {
         match self {
             Self::DecimalPoint => respell_number(text.trim_ascii(), '.', ',', out),
             Self::DecimalComma => respell_number(text.trim_ascii(), ',', '.', out),
-            Self::DayFirst => respell_date(text.trim_ascii(), |_| true, out),
+            Self::DayFirst => respell_date(text.trim_ascii(), |_| true, Years::Full, out),
             // No country writes the month first with dots.
-            Self::MonthFirst => respell_date(text.trim_ascii(), |mark| mark == ".", out),
+            Self::MonthFirst => {
+                respell_date(text.trim_ascii(), |mark| mark == ".", Years::Full, out)
+            }
         }
     }
 
@@ -122,8 +124,40 @@ fn respell_number(text: &str, point: char, grouper: char, out: &mut String) -> O
     Some(())
 }
 
+/// Whether a year may have two digits, as it may once the user has said how dates are written.
+#[derive(Clone, Copy)]
+enum Years {
+    Full,
+    /// Two digits are of this century up to the given year, and else of the last.
+    Short(u8),
+}
+
+/// Excel takes two digits for the years from 1930 to 2029, and C for those from 1969 to 2068.
+const EXCEL_YEARS: Years = Years::Short(29);
+const C_YEARS: Years = Years::Short(68);
+
+/// The kind of date that a cell is in either order, if its year may have two digits.
+fn short_date(text: &str, out: &mut String) -> Inference {
+    for is_day_first in [true, false] {
+        let mut kind = Inference::default();
+        out.clear();
+        if respell_date(text.trim_ascii(), |_| is_day_first, C_YEARS, out).is_some() {
+            kind.add(out);
+            if !kind.is_text() {
+                return kind;
+            }
+        }
+    }
+    Inference::TEXT
+}
+
 /// `is_day_first` is given the mark between the numbers.
-fn respell_date(text: &str, is_day_first: impl Fn(&str) -> bool, out: &mut String) -> Option<()> {
+fn respell_date(
+    text: &str,
+    is_day_first: impl Fn(&str) -> bool,
+    years: Years,
+    out: &mut String,
+) -> Option<()> {
     let mut rest = text;
     let mut word = || {
         let end = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
@@ -151,7 +185,16 @@ fn respell_date(text: &str, is_day_first: impl Fn(&str) -> bool, out: &mut Strin
     } else {
         (c, number(a)?, number(b)?)
     };
-    (year.len() == 4 && is_digits(year) && gap.trim_matches([' ', ',']).is_empty()).then_some(())?;
+    (is_digits(year) && gap.trim_matches([' ', ',']).is_empty()).then_some(())?;
+    // `1.2.10` is the number of a chapter or a release.
+    let is_like_a_date = mark != "." || a.len() + b.len() >= 4;
+    match (year.len(), years) {
+        (4, _) => {}
+        (2, Years::Short(last)) if is_like_a_date => {
+            out.push_str(if number(year)? <= last { "20" } else { "19" })
+        }
+        _ => return None,
+    }
     out.push_str(year);
     push_pair('-', month, out);
     push_pair('-', day, out);
@@ -211,7 +254,7 @@ impl Reading {
             [!rivals[0].read(text, first).is_text(), !rivals[1].read(text, second).is_text()];
         let hint = match rivals {
             NUMBERS => {
-                "write numbers with a decimal point and no grouping, in a file separated by commas"
+                "write numbers with a decimal point and no grouping, in a file separated by commas; in a workbook, store them as numbers"
             }
             _ if self == Self::Mixed(rivals) => "write dates like 2024-12-31",
             _ => "add --date-order dmy or --date-order mdy, or write dates like 2024-12-31",
@@ -236,15 +279,23 @@ impl Reading {
 
 fn stated_date<'a>(text: &'a str, order: DateOrder, out: &'a mut String) -> Result<&'a str> {
     let is_day_first = order == DateOrder::DayFirst;
-    let mut fits = |is_day_first: bool| {
+    let fits = |is_day_first: bool, years, out: &mut String| {
         out.clear();
-        respell_date(text.trim_ascii(), |_| is_day_first, out)
+        respell_date(text.trim_ascii(), |_| is_day_first, years, out)
             .is_some_and(|()| infer(Type::Empty, out) != Type::Text)
     };
-    if fits(is_day_first) {
+    if fits(is_day_first, Years::Full, out) {
         return Ok(out);
     }
-    if !fits(!is_day_first) {
+    let mut other = String::new();
+    if fits(is_day_first, C_YEARS, out) {
+        if fits(is_day_first, EXCEL_YEARS, &mut other) && other != *out {
+            let message = format!("{} is ambiguous: it could be {other} or {out}", quote(text));
+            return Err(Error::refused(message).with_hint("write its year with four digits"));
+        }
+        return Ok(out);
+    }
+    if !fits(!is_day_first, C_YEARS, &mut other) {
         return Ok(text);
     }
     let first = if is_day_first { "day" } else { "month" };

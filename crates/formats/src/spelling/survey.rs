@@ -4,7 +4,7 @@ use geostrata_model::Type;
 use geostrata_model::convert::{Inference, quote};
 
 use super::rivals::Rivals;
-use super::{Convention, DATES, DateOrder, NUMBERS, Reading, doubt};
+use super::{Convention, DATES, DateOrder, NUMBERS, Reading, doubt, short_date};
 use crate::text::Shapes;
 
 /// How many cells of a text column are looked at to see whether most of them are values.
@@ -19,6 +19,8 @@ pub struct Survey {
     neutral: Inference,
     numbers: Rivals,
     dates: Rivals,
+    /// The cells that are not plain, as dates whose year may have two digits.
+    short_dates: Inference,
     pub(crate) shapes: Shapes,
     /// Whether a value is not marked as text, by quotes or by the type of its cell.
     pub(crate) has_bare: bool,
@@ -48,6 +50,7 @@ impl Survey {
             neutral: Inference::default(),
             numbers: Rivals::new(NUMBERS),
             dates: Rivals::new(DATES),
+            short_dates: Inference::default(),
             shapes: Shapes::new(name),
             has_bare: false,
             has_point: false,
@@ -66,6 +69,7 @@ impl Survey {
         self.plain.is_text()
             && self.numbers.has_stranger
             && self.dates.has_stranger
+            && self.short_dates.is_text()
             && self.shapes.is_ruled_out()
             && self.values + self.words >= WEIGHED_CELLS
     }
@@ -107,6 +111,9 @@ impl Survey {
                 self.has_both_marks |= text.contains('.') && text.contains(',');
             }
             self.dates.is_needed |= self.dates.add(text, scratch);
+            if !self.short_dates.is_text() {
+                self.short_dates.merge(short_date(text, &mut scratch[0]));
+            }
         } else if kind != Inference::FLOAT || !text.bytes().any(|byte| byte == b'.') {
             self.neutral.merge(kind);
         } else {
@@ -125,6 +132,7 @@ impl Survey {
         self.neutral.merge(later.neutral);
         self.numbers.merge(later.numbers);
         self.dates.merge(later.dates);
+        self.short_dates.merge(later.short_dates);
         self.shapes.merge(&later.shapes);
         self.has_bare |= later.has_bare;
         self.has_point |= later.has_point;
@@ -168,6 +176,11 @@ impl Survey {
         let is_one_mark =
             !numbers.has_stranger && (is_plain || numbers.seen[0].ty() == Type::Int64);
         match mark {
+            Some(mark)
+                if is_open && habits.has_typed_numbers && habits.decimal_mark != Some(mark) =>
+            {
+                numbers.reading()
+            }
             _ if !habits.is_continental && !numbers.is_needed => Reading::Plain,
             // Here a decimal comma among points is a slip, and must not turn 1.234 into 1234.
             _ if !habits.is_continental
@@ -190,6 +203,19 @@ impl Survey {
     pub(crate) fn ty(&self, habits: Habits) -> (Type, Option<String>) {
         if self.shapes.is_geometry() {
             return (Type::Geometry, None);
+        }
+        let mut as_dates = self.neutral;
+        as_dates.merge(self.short_dates);
+        let has_short_years = self.dates.has_stranger
+            && !self.has_point
+            && !self.short_dates.is_blank()
+            && !as_dates.is_text();
+        if has_short_years {
+            let doubt =
+                "its dates have years of two digits; add --date-order dmy or --date-order mdy";
+            return habits
+                .date_order
+                .map_or((Type::Text, Some(doubt.into())), |_| (as_dates.ty(), None));
         }
         let (ty, doubt) = if self.dates.is_needed {
             self.respelled(&self.dates, self.date_reading(habits))
@@ -289,6 +315,9 @@ pub struct Habits {
     has_bare_integers: bool,
     /// Whether the header quotes every name, needed or not.
     pub(crate) quotes_names: bool,
+    /// Whether it is a sheet that stores numbers as such, so that one in a text cell was typed or
+    /// pasted in some country's spelling.
+    pub(crate) has_typed_numbers: bool,
 }
 
 impl Habits {
@@ -314,6 +343,7 @@ impl Habits {
             has_bare_integers: is_sheet
                 || columns.iter().any(|column| column.has_bare && column.plain.ty() == Type::Int64),
             quotes_names: false,
+            has_typed_numbers: false,
         }
     }
 }

@@ -15,8 +15,11 @@ use std::path::Path;
 use geostrata_model::convert::{Builder, Formatter};
 use geostrata_model::{Error, Field, Result, Type};
 
-pub use heading::totals_notice;
-pub(crate) use heading::{Line, SAMPLE_LINES, count_titles, titles_skipped};
+pub use heading::names_totals;
+pub(crate) use heading::{
+    Line, SAMPLE_LINES, count_titles, no_header_at, repeated_header, require_no_footer,
+    rival_header, titles_skipped, two_headers,
+};
 pub(crate) use points::{coordinates, header_names};
 pub(crate) use shapes::Shapes;
 pub(crate) use sink::{Fault, write_rows};

@@ -7,34 +7,80 @@ use encoding_rs::{Encoding, UTF_8};
 use geostrata_model::{Error, Position, Result};
 use memmap2::Mmap;
 
+use super::no_header_at;
+use crate::Framing;
+
 /// The contents of a file that should be UTF-8. Readers check that as they go.
-pub(crate) enum Source {
+pub(crate) struct Source {
+    text: Text,
+    /// Where the file's footer starts.
+    end: usize,
+}
+
+enum Text {
     /// The file itself, and the length of its byte-order mark.
     Mapped(Mmap, usize),
-    /// A UTF-16 file, decoded.
+    /// A file in another encoding, decoded.
     Decoded(String),
 }
 
+/// What a blank row may be made of.
+const BLANK: &[u8] = b" \t\r\n,;|\"";
+
 impl Source {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    /// Opens a file, less its footer.
+    pub(crate) fn open(path: &Path, framing: &Framing) -> Result<Self> {
         let map = crate::binary::map(path)?;
-        match Encoding::for_bom(&map) {
-            Some((encoding, mark)) if encoding != UTF_8 => encoding
+        let (encoding, mark) =
+            Encoding::for_bom(&map).unwrap_or((framing.encoding.unwrap_or(UTF_8), 0));
+        let mut source = if encoding == UTF_8 {
+            Self { end: map.len() - mark, text: Text::Mapped(map, mark) }
+        } else {
+            let text = encoding
                 .decode_without_bom_handling_and_without_replacement(&map[mark..])
-                .map(|text| Self::Decoded(text.into_owned()))
                 .ok_or_else(|| {
-                    Error::invalid("the file starts as UTF-16, but is damaged or cut short")
-                        .with_hint("save it again as UTF-8")
-                }),
-            mark => Ok(Self::Mapped(map, mark.map_or(0, |(_, length)| length))),
+                Error::invalid(format!(
+                    "the file is not {}, or is damaged or cut short",
+                    encoding.name()
+                ))
+                .with_hint("name its encoding with --encoding, or save it again as UTF-8")
+            })?;
+            Self { end: text.len(), text: Text::Decoded(text.into_owned()) }
+        };
+        for _ in 0..framing.footer.unwrap_or(0).min(source.end) {
+            source.end = last_line(source.bytes()).start;
         }
+        Ok(source)
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Mapped(map, mark) => &map[*mark..],
-            Self::Decoded(text) => text.as_bytes(),
+        match &self.text {
+            Text::Mapped(map, mark) => &map[*mark..][..self.end],
+            Text::Decoded(text) => &text.as_bytes()[..self.end],
         }
+    }
+
+    /// Where the table starts, if the user has named the line of its header.
+    pub(crate) fn top(&self, framing: &Framing) -> Result<Option<usize>> {
+        let Some(line) = framing.header_row else { return Ok(None) };
+        let bytes = self.bytes();
+        let ends = memchr::memchr2_iter(b'\n', b'\r', bytes)
+            .filter(|&at| !bytes[at..].starts_with(b"\r\n"));
+        let start =
+            std::iter::once(0).chain(ends.map(|end| end + 1)).nth(line.saturating_sub(1) as usize);
+        let has_cells = |&start: &usize| {
+            bytes[start..]
+                .iter()
+                .take_while(|byte| !b"\r\n".contains(byte))
+                .any(|byte| !BLANK.contains(byte))
+        };
+        start.filter(has_cells).map(Some).ok_or_else(|| no_header_at(Position::Line(line)))
+    }
+
+    /// Where the last line that is not blank starts, and whether a blank one is above it.
+    pub(crate) fn last_line(&self) -> (usize, bool) {
+        let start = last_line(self.bytes()).start;
+        (start, self.line_ends(last_line(&self.bytes()[..start]).end..start) > 1)
     }
 
     /// The line that holds the byte at `offset`. It reads all that comes before.
@@ -73,7 +119,7 @@ impl Source {
     /// Lets go of pages that have been read, so that a large file does not fill the process.
     pub(crate) fn release(&self, range: Range<usize>) {
         #[cfg(unix)]
-        if let Self::Mapped(map, _) = self {
+        if let Text::Mapped(map, _) = &self.text {
             let advice = memmap2::UncheckedAdvice::DontNeed;
             #[expect(
                 unsafe_code,
@@ -86,8 +132,14 @@ impl Source {
     }
 }
 
+/// The last line that is not blank, without the separators that end it.
+fn last_line(bytes: &[u8]) -> Range<usize> {
+    let end = bytes.iter().rposition(|byte| !BLANK.contains(byte)).map_or(0, |last| last + 1);
+    memchr::memrchr2(b'\n', b'\r', &bytes[..end]).map_or(0, |above| above + 1)..end
+}
+
 pub(crate) fn not_utf8() -> Error {
     Error::invalid("the text is not UTF-8").with_hint(
-        "save the file as UTF-8 (in Excel, \"CSV UTF-8\"), or convert it: iconv -f WINDOWS-1252 -t UTF-8",
+        "name its encoding, such as --encoding windows-1252; or save it as UTF-8 (in Excel, \"CSV UTF-8\")",
     )
 }

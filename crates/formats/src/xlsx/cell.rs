@@ -7,7 +7,8 @@ use geostrata_model::convert::write_float;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use super::{EMPTY_TEXT_FORMAT, EPOCH, MILLIS_PER_DAY, SERIAL_DAYS};
+use super::look::{Look, NumberFormat};
+use super::{EPOCH, MILLIS_PER_DAY, SERIAL_DAYS};
 
 /// From day 0 of the 1900 date system to that of the 1904 system.
 const DAYS_TO_1904: i64 = 1462;
@@ -23,49 +24,10 @@ pub(super) enum Kind {
     Error,
 }
 
-/// What a number format says of how values are shown.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Look {
-    /// The digits that are always shown before the point.
-    digits: usize,
-    /// And after it.
-    decimals: usize,
-    has_date: bool,
-    has_time: bool,
-    pub(super) is_empty_text: bool,
-}
-
-impl Look {
-    pub(super) fn of(code: &str) -> Self {
-        let (mut bare, mut characters) = (String::new(), code.chars());
-        while let Some(character) = characters.next() {
-            match character {
-                ';' => break,
-                '"' => drop(characters.find(|&end| end == '"')),
-                '[' => drop(characters.find(|&end| end == ']')),
-                '\\' | '_' | '*' => drop(characters.next()),
-                _ => bare.push(character.to_ascii_lowercase()),
-            }
-        }
-        // Percentages, exponents, fractions and thousands show another number than is stored.
-        let is_plain = !bare.contains(['%', 'e', '/']) && !bare.trim_end().ends_with(',');
-        let (whole, fraction) = bare.split_once('.').unwrap_or((&bare, ""));
-        let zeros = |digits: &str| if is_plain { digits.matches('0').count().min(30) } else { 0 };
-        let has_time = bare.contains(['h', 's']);
-        Self {
-            digits: zeros(whole),
-            decimals: zeros(fraction),
-            has_date: bare.contains(['d', 'y']) || !has_time,
-            has_time,
-            is_empty_text: code == EMPTY_TEXT_FORMAT,
-        }
-    }
-}
-
 /// Appends the text of a cell and returns its kind, unless it is empty.
 pub(super) fn write(
     value: &DataRef<'_>,
-    look: Look,
+    format: &NumberFormat,
     is_1904: bool,
     out: &mut String,
 ) -> Option<Kind> {
@@ -81,21 +43,36 @@ pub(super) fn write(
         DataRef::Bool(value) => push(if *value { "true" } else { "false" }, Kind::Other),
         DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => push(text, Kind::Other),
         DataRef::Error(error) => push(&error.to_string(), Kind::Error),
-        DataRef::Int(value) => push(&value.to_string(), Kind::Number),
-        DataRef::Float(value) => write_number(*value, look, out),
+        DataRef::Int(value) if !format.adds_meaning() => push(&value.to_string(), Kind::Number),
+        DataRef::Int(value) => write_shown(*value as f64, format, out),
+        DataRef::Float(value) => write_shown(*value, format, out),
         DataRef::DateTime(moment) => {
             let (serial, is_duration) = (moment.as_f64(), moment.is_duration());
-            write_moment(serial, is_duration, look, is_1904, out).unwrap_or_else(|| {
-                let _ = write!(out, "#DATE({serial})");
-                Kind::Error
-            })
+            write_moment(serial, is_duration, format.look(serial).0, is_1904, out).unwrap_or_else(
+                || {
+                    let _ = write!(out, "#DATE({serial})");
+                    Kind::Error
+                },
+            )
         }
     };
     (out.len() > start).then_some(kind)
 }
 
+/// A number that is shown with a qualifier, as `<0.005` is, does not mean that number. It is text.
+fn write_shown(value: f64, format: &NumberFormat, out: &mut String) -> Kind {
+    let (look, shown) = format.look(value);
+    let Some(qualifier) = &look.qualifier else { return write_number(value, look, out) };
+    out.push_str(qualifier.before.trim_start());
+    if qualifier.has_number {
+        write_number(shown, look, out);
+    }
+    out.push_str(qualifier.after.trim_end());
+    Kind::Text
+}
+
 /// Every digit of the value, with any zeros that the format adds. It is never rounded.
-fn write_number(value: f64, look: Look, out: &mut String) -> Kind {
+fn write_number(value: f64, look: &Look, out: &mut String) -> Kind {
     let start = out.len();
     if (look.decimals == 0 && look.digits < 2) || !(0.0..1e15).contains(&value.abs()) {
         write_float(value, out);
@@ -118,7 +95,7 @@ fn write_number(value: f64, look: Look, out: &mut String) -> Kind {
 fn write_moment(
     serial: f64,
     is_duration: bool,
-    look: Look,
+    look: &Look,
     is_1904: bool,
     out: &mut String,
 ) -> Option<Kind> {

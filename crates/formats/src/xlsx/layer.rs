@@ -14,10 +14,10 @@ use super::cell::Kind;
 use super::sheet::{Run, Sheet};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
-    Cells, Line, SAMPLE_LINES, Table, count_titles, inferred, point_cells, text_notice,
-    titles_skipped, totals_notice,
+    Cells, Line, SAMPLE_LINES, Table, count_titles, inferred, point_cells, repeated_header,
+    require_no_footer, rival_header, text_notice, titles_skipped, two_headers,
 };
-use crate::{Layer, LayerInfo, ReadOptions};
+use crate::{Framing, Layer, LayerInfo, ReadOptions};
 
 pub(super) struct SheetLayer {
     path: PathBuf,
@@ -31,20 +31,18 @@ pub(super) struct SheetLayer {
 impl SheetLayer {
     pub(super) fn new(
         path: &Path,
-        sheet: Sheet,
+        mut sheet: Sheet,
         mut info: LayerInfo,
         options: &ReadOptions,
     ) -> Result<Self> {
-        let (titles, names) = header(&sheet, &mut info)?;
+        let (titles, names) = header(&mut sheet, &mut info, &options.framing)?;
         info.notices
             .extend((titles > 0).then(|| titles_skipped(Position::Row(sheet.rows[titles].number))));
         let point = options.xy.as_ref().map(|xy| point_cells(&names, xy)).transpose()?;
         let first = titles + 1;
-        info.notices.extend(sheet.rows[first..].last().and_then(|row| {
-            totals_notice(sheet.text(sheet.cells(row).first()?), || Position::Row(row.number))
-        }));
         let (runs, columns) = (sheet.runs(first), survey(&sheet, first, &names));
-        let habits = Habits::of(&columns, None, options.date_order);
+        let mut habits = Habits::of(&columns, None, options.date_order);
+        habits.has_typed_numbers = info.record.is_none();
         let mut table =
             Table { names, columns, habits, loss: options.loss, info, cells: Vec::new() };
         table.add_fields(point, |number| Position::Row(number as u64))?;
@@ -98,43 +96,62 @@ impl SheetLayer {
     }
 }
 
-/// The number of rows above the header, and a name for each column of the sheet.
-fn header(sheet: &Sheet, info: &mut LayerInfo) -> Result<(usize, Vec<String>)> {
-    let top = &sheet.rows[..sheet.rows.len().min(SAMPLE_LINES)];
+/// The number of rows above the header, and a name for each column of the sheet. Rows that repeat
+/// the header are taken out.
+fn header(
+    sheet: &mut Sheet,
+    info: &mut LayerInfo,
+    framing: &Framing,
+) -> Result<(usize, Vec<String>)> {
+    let top = sheet.rows.len().min(SAMPLE_LINES);
     // A table need not start in column A.
-    let firsts = top.iter().filter_map(|row| sheet.cells(row).first());
+    let firsts = sheet.rows[..top].iter().filter_map(|row| sheet.cells(row).first());
     let margin = firsts.map(|cell| usize::from(cell.column)).min().unwrap_or(0);
     let is_recorded = |name: &str| {
         info.record.iter().flat_map(|record| &record.fields).any(|field| field.name == name)
     };
-    let (mut lines, mut above) = (Vec::new(), 0);
-    for row in top {
+    let line = |index: usize| {
         let mut cells = vec![String::new(); sheet.width - margin];
-        for cell in sheet.cells(row) {
+        for cell in sheet.cells(&sheet.rows[index]) {
             let text = sheet.text(cell);
-            let keeps_spaces = lines.is_empty() && is_recorded(text);
-            cells[usize::from(cell.column) - margin].push_str(if keeps_spaces {
-                text
-            } else {
-                text.trim()
-            });
+            let text = if index == 0 && is_recorded(text) { text } else { text.trim() };
+            cells[usize::from(cell.column).saturating_sub(margin)].push_str(text);
         }
-        lines.push(Line { cells, follows_blank: row.number > above + 1 });
-        above = row.number;
-    }
-    let titles = count_titles(&lines);
-    let header = lines.get_mut(titles).ok_or_else(|| {
+        let above = index.checked_sub(1).map_or(0, |above| sheet.rows[above].number);
+        Line { cells, follows_blank: sheet.rows[index].number > above + 1 }
+    };
+    let place = |index: usize| Position::Row(sheet.rows[index].number);
+    let lines = Vec::from_iter((0..top).map(line));
+    let titles = if framing.has_top() { 0 } else { count_titles(&lines) };
+    let (header, rows) = lines[titles..].split_first().ok_or_else(|| {
         Error::invalid("the sheet is empty").with_hint("its first row must name the columns")
     })?;
+    if let Some(rival) = rival_header(&lines).filter(|_| titles == 0 && !framing.has_top()) {
+        return Err(two_headers(place(0), place(rival)));
+    }
+    if framing.footer.is_none() && !rows.is_empty() {
+        let last = sheet.rows.len() - 1;
+        require_no_footer(header, rows, &line(last)).map_err(|error| error.at(place(last)))?;
+    }
+    let texts = |row| sheet.cells(row).iter().map(|cell| (cell.column, sheet.text(cell)));
+    let is_copy = |row| texts(row).eq(texts(&sheet.rows[titles]));
+    let may_repeat = header.filled() > 1 && info.record.is_none();
+    let copies = sheet.rows[titles + 1..].iter().filter(|row| may_repeat && is_copy(row));
+    let copies = Vec::from_iter(copies.map(|row| row.number));
+    if let Some(&copy) = copies.first().filter(|_| !rows.iter().any(Line::has_values)) {
+        return Err(repeated_header().at(Position::Row(copy)));
+    }
+    sheet.retain_rows(|_, row| copies.binary_search(&row.number).is_err());
     let mut names = vec![String::new(); margin];
-    names.append(&mut header.cells);
-    info.notices.extend(number_repeats(&mut names));
+    names.extend_from_slice(&header.cells);
+    number_repeats(&mut names, info);
     Ok((titles, names))
 }
 
 /// Sheets that are laid out for the eye repeat names, such as a `Date` after each result.
-fn number_repeats(names: &mut [String]) -> Option<String> {
-    let mut taken: HashSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+fn number_repeats(names: &mut [String], info: &mut LayerInfo) {
+    let given = Vec::from_iter(names.iter().map(|name| name.to_lowercase()));
+    let mut taken: HashSet<String> = given.iter().cloned().collect();
     let (mut counts, mut renamed) = (HashMap::new(), Vec::new());
     for name in names.iter_mut().filter(|name| !name.is_empty()) {
         let count = counts.entry(name.to_lowercase()).and_modify(|count| *count += 1).or_insert(1);
@@ -148,7 +165,11 @@ fn number_repeats(names: &mut [String]) -> Option<String> {
     }
     let more =
         if renamed.len() > 1 { format!(" and {} more", renamed.len() - 1) } else { String::new() };
-    renamed.first().map(|first| format!("columns that repeat a name are numbered: {first}{more}"))
+    let notice = |first| format!("columns that repeat a name are numbered: {first}{more}");
+    info.notices.extend(renamed.first().map(notice));
+    let is_repeated = |(_, given): &(&String, &String)| counts.get(*given) > Some(&1);
+    info.repeated =
+        names.iter().zip(&given).filter(is_repeated).map(|(name, _)| name.clone()).collect();
 }
 
 fn survey(sheet: &Sheet, first: usize, names: &[String]) -> Vec<Survey> {

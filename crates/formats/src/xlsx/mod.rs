@@ -5,6 +5,8 @@
 
 mod cell;
 mod layer;
+mod look;
+mod old;
 mod raw;
 mod record;
 mod sheet;

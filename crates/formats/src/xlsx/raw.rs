@@ -7,8 +7,8 @@ use geostrata_model::{Position, Result};
 use super::Workbook;
 use super::cell::Kind;
 use super::sheet::{Run, Sheet};
-use crate::Loss;
 use crate::package::{RawBatch, RawBatches, RawRows};
+use crate::{Framing, Loss};
 
 pub(crate) struct RawSheet {
     sheet: Sheet,
@@ -17,8 +17,12 @@ pub(crate) struct RawSheet {
 }
 
 impl RawSheet {
-    pub(crate) fn open(workbook: &Workbook, name: &str, expected: usize) -> Result<Self> {
-        let sheet = workbook.sheet(name, false, Loss::Refuse)?;
+    pub(crate) fn open(
+        workbook: &Workbook,
+        name: &str,
+        (expected, framing): (usize, &Framing),
+    ) -> Result<Self> {
+        let sheet = workbook.sheet(name, (false, Loss::Refuse), framing)?;
         Ok(Self { runs: sheet.runs(0), sheet, expected })
     }
 

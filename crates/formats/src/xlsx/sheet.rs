@@ -3,14 +3,15 @@
 use std::io::{Read, Seek};
 use std::ops::Range;
 
-use calamine::{DataRef, Xlsx, XlsxError};
+use calamine::{DataRef, Xlsx};
 use geostrata_model::{Error, Position, Result};
 use rust_xlsxwriter::utility::column_number_to_name;
 
-use super::cell::{self, Kind, Look};
-use crate::Loss;
+use super::cell::{self, Kind};
+use super::look::NumberFormat;
 use crate::guard::guard;
-use crate::text::{BATCH_BYTES, Entry, Grid, MAX_COLUMNS, batch_rows};
+use crate::text::{BATCH_BYTES, Entry, Grid, MAX_COLUMNS, batch_rows, no_header_at};
+use crate::{Framing, Loss};
 
 /// The most that the rows in use times the columns may come to.
 const MAX_AREA: usize = 200_000_000;
@@ -44,35 +45,77 @@ impl Sheet {
     pub(super) fn read(
         book: &mut Xlsx<impl Read + Seek>,
         name: &str,
-        is_ours: bool,
-        loss: Loss,
+        (is_ours, loss): (bool, Loss),
+        framing: &Framing,
     ) -> Result<Self> {
         let (mut sheet, is_1904, mut has_gaps) = (Self::default(), book.has_1904_epoch(), false);
         let mut reader = parse(|| book.worksheet_cells_reader(name))?;
-        let formats = reader.styles().iter().map(|style| style.number_format.as_ref());
-        let looks: Vec<Look> = formats
-            .map(|format| Look::of(format.map_or("", |format| &format.format_code)))
-            .collect();
+        let codes = reader.styles().iter().map(|style| style.number_format.as_ref());
+        let formats = Vec::from_iter(
+            codes.map(|format| NumberFormat::of(format.map_or("", |it| &it.format_code))),
+        );
+        let general = NumberFormat::of("");
         while let Some((cell, style)) = parse(|| reader.next_cell_with_style_id())? {
-            let (look, start) = (looks.get(style).copied().unwrap_or_default(), sheet.text.len());
-            let kind = cell::write(cell.get_value(), look, is_1904, &mut sheet.text);
             has_gaps |= matches!(cell.get_value(), DataRef::Empty);
-            if let Some(kind) = kind.or((is_ours && look.is_empty_text).then_some(Kind::Text)) {
-                sheet.add(cell.get_position(), kind, start)?;
-            }
+            let shown = (cell.get_value(), formats.get(style).unwrap_or(&general));
+            sheet.take(cell.get_position(), shown, (is_1904, is_ours), framing)?;
         }
         drop(reader);
+        let sheet = sheet.finish(is_ours, framing)?;
         if has_gaps && loss == Loss::Refuse {
-            refuse_uncalculated(book, name)?;
-        }
-        if !is_ours {
-            let mut rows = std::mem::take(&mut sheet.rows);
-            rows.retain(|row| {
-                sheet.cells(row).iter().any(|cell| !sheet.text(cell).trim_ascii().is_empty())
-            });
-            sheet.rows = rows;
+            let last = sheet
+                .rows
+                .last()
+                .filter(|_| framing.footer > Some(0))
+                .map_or(u64::MAX, |row| row.number);
+            refuse_uncalculated(book, name, |place| {
+                is_framed(place, framing) && u64::from(place.0) < last
+            })?;
         }
         Ok(sheet)
+    }
+
+    /// Adds a cell, unless it is empty or lies outside the table.
+    pub(super) fn take(
+        &mut self,
+        place: (u32, u32),
+        (value, format): (&DataRef<'_>, &NumberFormat),
+        (is_1904, is_ours): (bool, bool),
+        framing: &Framing,
+    ) -> Result<()> {
+        if !is_framed(place, framing) {
+            return Ok(());
+        }
+        let start = self.text.len();
+        let kind = cell::write(value, format, is_1904, &mut self.text);
+        let margin = framing.range.as_ref().map_or(0, |range| *range.columns.start());
+        match kind.or((is_ours && format.is_empty_text).then_some(Kind::Text)) {
+            Some(kind) => self.add((place.0, place.1 - margin), kind, start),
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves out the rows of spaces and the footer.
+    pub(super) fn finish(mut self, is_ours: bool, framing: &Framing) -> Result<Self> {
+        if !is_ours {
+            self.retain_rows(|sheet, row| {
+                sheet.cells(row).iter().any(|cell| !sheet.text(cell).trim_ascii().is_empty())
+            });
+        }
+        self.rows.truncate(self.rows.len().saturating_sub(framing.footer.unwrap_or(0)));
+        match framing
+            .header_row
+            .filter(|&named| self.rows.first().is_none_or(|row| row.number != named))
+        {
+            Some(named) => Err(no_header_at(Position::Row(named))),
+            None => Ok(self),
+        }
+    }
+
+    pub(super) fn retain_rows(&mut self, keep: impl Fn(&Self, &Row) -> bool) {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.retain(|row| keep(self, row));
+        self.rows = rows;
     }
 
     /// Adds the cell whose text begins at `start`.
@@ -169,11 +212,24 @@ impl Grid for Run<'_> {
     }
 }
 
+/// Whether a cell lies in the range, and not above the header.
+fn is_framed((row, column): (u32, u32), framing: &Framing) -> bool {
+    framing
+        .range
+        .as_ref()
+        .is_none_or(|range| range.rows.contains(&row) && range.columns.contains(&column))
+        && framing.header_row.is_none_or(|header| u64::from(row) + 1 >= header)
+}
+
 /// Libraries write formulas without results, and those cells would pass for empty ones.
-fn refuse_uncalculated(book: &mut Xlsx<impl Read + Seek>, name: &str) -> Result<()> {
+fn refuse_uncalculated(
+    book: &mut Xlsx<impl Read + Seek>,
+    name: &str,
+    is_read: impl Fn((u32, u32)) -> bool,
+) -> Result<()> {
     let mut reader = parse(|| book.worksheet_cells_reader(name))?;
     while let Some(cell) = parse(|| reader.next_cell_with_formula_metadata())? {
-        if cell.formula.is_some() && matches!(cell.value, DataRef::Empty) {
+        if cell.formula.is_some() && matches!(cell.value, DataRef::Empty) && is_read(cell.pos) {
             let error = Error::refused("the cell has a formula that was never calculated")
                 .with_hint("open the workbook in a spreadsheet program and save it");
             return Err(at_cell(error, cell.pos));
@@ -188,7 +244,9 @@ fn at_cell(error: Error, (row, column): (u32, u32)) -> Error {
 }
 
 /// Runs a step of the parser.
-pub(super) fn parse<T>(step: impl FnOnce() -> Result<T, XlsxError>) -> Result<T> {
+pub(super) fn parse<T, E: std::error::Error + Send + Sync + 'static>(
+    step: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     guard(step).map_err(|cause| {
         Error::invalid("it is damaged, or is not an Excel workbook")
             .with_hint("save it again as .xlsx")

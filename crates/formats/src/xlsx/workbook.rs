@@ -9,11 +9,12 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use geostrata_model::{Error, Result};
 
 use super::layer::SheetLayer;
+use super::old::{self, OldBook};
 use super::record;
 use super::sheet::{Sheet, parse};
 use crate::archive::{Archive, Budget, Limits};
 use crate::layer::unreadable_record;
-use crate::{Layer, Loss, ReadOptions, Record};
+use crate::{Framing, Layer, Loss, ReadOptions, Record};
 
 /// How an .xls file starts, and so does a workbook that has a password.
 const COMPOUND_FILE: [u8; 4] = [0xd0, 0xcf, 0x11, 0xe0];
@@ -23,7 +24,15 @@ const COMPOUND_FILE: [u8; 4] = [0xd0, 0xcf, 0x11, 0xe0];
 const LARGE_ENTRY_BYTES: u64 = 32 << 20;
 const MAX_RATIO: u64 = 200;
 
-type Book = Xlsx<BufReader<File>>;
+type NewBook = Xlsx<BufReader<File>>;
+
+enum Book {
+    New(Box<NewBook>),
+    Old(Box<OldBook>),
+}
+
+/// The largest .xls file. It is read into memory as a whole.
+const LARGEST_OLD_BOOK: u64 = 256 << 20;
 
 /// A worksheet that has something in it.
 pub(crate) struct Tab {
@@ -73,8 +82,7 @@ impl Workbook {
         if File::open(path).map_err(failed)?.read_exact(&mut start).is_ok()
             && start == COMPOUND_FILE
         {
-            return Err(Error::invalid("it has a password, or is in the old .xls format")
-                .with_hint("save it as .xlsx without a password"));
+            return Self::open_old(path);
         }
         // The parser trusts its input to end, so each entry is first unpacked within the limits.
         let mut archive = Archive::open(path)?;
@@ -90,7 +98,7 @@ impl Workbook {
             archive.unpack(&entry, &mut io::sink(), failed)?;
         }
         let file = BufReader::new(File::open(path).map_err(failed)?);
-        let mut book = parse(|| Book::new(file))?;
+        let mut book = parse(|| NewBook::new(file))?;
         let properties = parse(|| book.workbook_properties()).map(|all| all.custom_properties);
         let mut tabs = Vec::new();
         let mut records =
@@ -108,18 +116,59 @@ impl Workbook {
         {
             *record = records.into_values().next();
         }
-        Ok(Self { path: path.to_owned(), book: Mutex::new(book), tabs, notices: Vec::new() })
+        Ok(Self {
+            path: path.to_owned(),
+            book: Mutex::new(Book::New(book.into())),
+            tabs,
+            notices: Vec::new(),
+        })
     }
 
-    pub(super) fn sheet(&self, name: &str, is_ours: bool, loss: Loss) -> Result<Sheet> {
-        let mut book = self.book.lock().unwrap_or_else(PoisonError::into_inner);
-        Sheet::read(&mut book, name, is_ours, loss).map_err(|error| error.in_table(name))
+    fn open_old(path: &Path) -> Result<Self> {
+        let failed = |cause| Error::io("read", path, cause);
+        if path.metadata().map_err(failed)?.len() > LARGEST_OLD_BOOK {
+            let limit = LARGEST_OLD_BOOK >> 20;
+            return Err(Error::invalid(format!("an .xls file can have at most {limit} MiB"))
+                .with_hint("save it as .xlsx"));
+        }
+        let mut book = old::open(std::fs::read(path).map_err(failed)?)?;
+        let mut tabs = Vec::new();
+        for sheet in book.sheets_metadata().to_vec() {
+            if sheet.typ == SheetType::WorkSheet
+                && !Sheet::read_old(&mut book, &sheet.name, &Framing::default())?.rows.is_empty()
+            {
+                tabs.push(Tab {
+                    name: sheet.name,
+                    is_hidden: sheet.visible != SheetVisible::Visible,
+                    record: None,
+                });
+            }
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            book: Mutex::new(Book::Old(book.into())),
+            tabs,
+            notices: Vec::new(),
+        })
+    }
+
+    pub(super) fn sheet(
+        &self,
+        name: &str,
+        (is_ours, loss): (bool, Loss),
+        framing: &Framing,
+    ) -> Result<Sheet> {
+        let sheet = match &mut *self.book.lock().unwrap_or_else(PoisonError::into_inner) {
+            Book::New(book) => Sheet::read(book, name, (is_ours, loss), framing),
+            Book::Old(book) => Sheet::read_old(book, name, framing),
+        };
+        sheet.map_err(|error| error.in_table(name))
     }
 
     pub(crate) fn layer(&self, name: &str, options: &ReadOptions) -> Result<Box<dyn Layer>> {
         let record =
             self.tabs.iter().find(|tab| tab.name == name).and_then(|tab| tab.record.clone());
-        let sheet = self.sheet(name, record.is_some(), options.loss)?;
+        let sheet = self.sheet(name, (record.is_some(), options.loss), &options.framing)?;
         let options = &options.or_as_written(record.as_ref());
         let info = crate::LayerInfo {
             name: name.to_owned(),
@@ -133,7 +182,7 @@ impl Workbook {
     }
 }
 
-fn has_cells(book: &mut Book, name: &str) -> Result<bool> {
+fn has_cells(book: &mut NewBook, name: &str) -> Result<bool> {
     let in_sheet = |error: Error| error.in_table(name);
     let mut reader = parse(|| book.worksheet_cells_reader(name)).map_err(in_sheet)?;
     while let Some(cell) = parse(|| reader.next_cell()).map_err(in_sheet)? {

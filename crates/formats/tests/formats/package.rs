@@ -30,7 +30,7 @@ fn refusal(name: &str, contents: &[u8], limits: Limits) -> String {
 
 /// Each row as its number and its cells.
 fn raw(part: &Part, expected: usize) -> Vec<String> {
-    let rows = part.raw(expected).unwrap();
+    let rows = part.raw(expected, &Default::default()).unwrap();
     let batches = (0..rows.parts()).flat_map(|part| rows.read(part)).map(Result::unwrap);
     let shown = batches.flat_map(|batch| {
         assert!(batch.columns.len() >= expected);
@@ -104,7 +104,7 @@ fn sheets_and_layers_inside_a_zip_are_parts() {
     for part in package.parts() {
         let layer = part.layer(&ReadOptions::default()).unwrap();
         assert_eq!(read(&*layer, &[Type::Text]).unwrap().num_rows(), 1);
-        assert_eq!(part.raw(0).is_ok(), part.name() == "Wells");
+        assert_eq!(part.raw(0, &Default::default()).is_ok(), part.name() == "Wells");
     }
 }
 
@@ -116,7 +116,7 @@ fn errors_name_the_entry_and_not_its_unpacked_copy() {
     let [a, b] = package.parts() else { panic!() };
     let misfit = read(&*a.layer(&options).unwrap(), &[Type::Int64]).unwrap_err();
     assert!(misfit.to_string().contains("p.zip/in/A.csv, line 3, column n"), "{misfit}");
-    for error in [b.layer(&options).err().unwrap(), b.raw(2).err().unwrap()] {
+    for error in [b.layer(&options).err().unwrap(), b.raw(2, &Default::default()).err().unwrap()] {
         assert!(error.to_string().contains("p.zip/in/B.csv, line 2: a quote opens"), "{error}");
     }
 }
@@ -253,5 +253,8 @@ fn sheet_cells_come_as_a_person_would_expect() {
         raw(part, 4),
         ["2:0.010|0.0125|00501|0.25|2020-04-03T12:00:00|2020-04-03", "5:3||#DIV/0!|"]
     );
-    assert_eq!(part.raw(4).unwrap().read(0).next().unwrap().unwrap().errors, [(1, 2)]);
+    assert_eq!(
+        part.raw(4, &Default::default()).unwrap().read(0).next().unwrap().unwrap().errors,
+        [(1, 2)]
+    );
 }

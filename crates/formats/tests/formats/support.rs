@@ -95,7 +95,12 @@ fn show_rows(layer: &dyn Layer, types: &[Type]) -> Result<String> {
 }
 
 pub fn options(loss: Loss) -> WriteOptions {
-    WriteOptions { moment: jiff::Timestamp::UNIX_EPOCH, overwrite: true, loss, xy: None }
+    WriteOptions {
+        moment: jiff::Timestamp::UNIX_EPOCH,
+        overwrite: true,
+        loss,
+        ..Default::default()
+    }
 }
 
 pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a> {

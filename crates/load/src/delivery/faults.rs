@@ -9,8 +9,8 @@ use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Field, Result, Rows, Type, Value};
 
 use super::Fault;
-use crate::Destination;
 use crate::export::keyless_output;
+use crate::{Destination, Formulas};
 
 /// How many check errors a load lists. It counts all of them.
 pub const LISTED_FAULTS: usize = 100_000;
@@ -56,26 +56,13 @@ impl Faults {
 /// What one column of the file shows of a fault.
 type Cell<'a> = &'a dyn Fn(&Fault) -> Value;
 
-/// Puts an apostrophe before whatever a spreadsheet would run. Where the comma is the decimal
-/// mark, Excel splits the file at semicolons and line ends instead, whatever our quotes enclose.
-fn without_formulas(text: &str) -> String {
-    let guard = |(index, piece): (usize, &str)| {
-        let start = piece.trim_start_matches(|c: char| c.is_whitespace() || index > 0 && c == '"');
-        let runs = start.starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
-        if runs { format!("'{piece}") } else { piece.to_owned() }
-    };
-    text.split_inclusive([';', '\n']).enumerate().map(guard).collect()
-}
-
 /// Writes faults as a table, for the submitter to open in a spreadsheet.
 pub fn write_faults(db: &Database, faults: &[Fault], to: &Destination) -> Result<()> {
-    // A workbook's cells have types. In a text file, only the apostrophe says "not a formula".
-    let guard = matches!(Format::of(&to.path)?, Format::Csv | Format::Tsv);
+    let to = Destination { formulas: Formulas::Text, ..to.clone() };
     let text = |text: &str| {
         let shown = text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
         match text {
             "" => Value::Null,
-            _ if guard => Value::Text(without_formulas(&shown)),
             _ => Value::Text(shown),
         }
     };

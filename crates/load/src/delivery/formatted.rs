@@ -149,9 +149,9 @@ impl Job<'_> {
             });
         };
         for part in parts {
-            match chosen.or_else(|| section_of(format, part)) {
+            match chosen.or_else(|| section_of(format, part, &self.options.framing)) {
                 Some(section) => assigned.push((part, section)),
-                None if parts.len() == 1 || looks_like_a_table(part) => {
+                None if parts.len() == 1 || looks_like_a_table(part, &self.options.framing) => {
                     fault(
                         "",
                         label(part),

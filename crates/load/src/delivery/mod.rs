@@ -213,8 +213,14 @@ impl Job<'_> {
     }
 
     fn read_options(&self) -> ReadOptions {
-        let LoadOptions { xy, date_order, loss, .. } = self.options;
-        ReadOptions { layer: None, xy: xy.clone(), date_order: *date_order, loss: *loss }
+        let LoadOptions { xy, date_order, loss, framing, .. } = self.options;
+        ReadOptions {
+            layer: None,
+            xy: xy.clone(),
+            date_order: *date_order,
+            loss: *loss,
+            framing: framing.clone(),
+        }
     }
 
     /// The facility and the format that the package's name gives.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use geostrata_core::{Batch, Side};
-use geostrata_formats::{DateOrder, Loss};
+use geostrata_formats::{DateOrder, Framing, Loss};
 use geostrata_model::{Crs, Error};
 
 use super::{CommitType, LoadReport};
@@ -41,6 +41,8 @@ pub struct LoadOptions {
     pub xy: Option<(String, String)>,
     /// How dates like `03/04/2020` are meant, in columns that have no pattern.
     pub date_order: Option<DateOrder>,
+    /// The encoding, and where the table stands in a text file or sheet.
+    pub framing: Framing,
     /// Whether values that Geostrata cannot hold may be changed to fit.
     pub loss: Loss,
     /// The side to keep where the edits in an export conflict with later work.

@@ -306,7 +306,8 @@ impl Job<'_> {
             None => (0..rows.parts()).map(|part| rows.count(part)).sum::<Result<_>>()?,
         };
         sheet.lines = line_numbers(layer, count);
-        let separator = file.part.raw(0).ok().and_then(|rows| rows.separator());
+        let separator =
+            file.part.raw(0, &self.options.framing).ok().and_then(|rows| rows.separator());
         sheet.fill(raw, (separator, self.options.date_order), &mut self.faults)
     }
 }

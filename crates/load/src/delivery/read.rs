@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringBuilder};
 use geostrata_core::BATCH_COLUMN;
-use geostrata_formats::package::{Part, RawBatch, totals_notice};
-use geostrata_model::{Error, Position, Result, Rows, Type};
+use geostrata_formats::Framing;
+use geostrata_formats::package::{Part, RawBatch, names_totals};
+use geostrata_model::{Error, Result, Rows, Type};
 
 use super::cells::trimmed;
 use super::faults::Faults;
@@ -69,16 +70,16 @@ fn find_header(batch: &RawBatch, section: &Section) -> Option<usize> {
 }
 
 /// The first rows of a text file or sheet.
-fn first_batch(part: &Part, expected: usize) -> Result<RawBatch> {
-    let rows = part.raw(expected)?;
+fn first_batch(part: &Part, expected: usize, framing: &Framing) -> Result<RawBatch> {
+    let rows = part.raw(expected, framing)?;
     let first = (0..rows.parts()).flat_map(|stretch| rows.read(stretch)).next();
     first.transpose().map(Option::unwrap_or_default)
 }
 
 /// Whether a part has rows of several cells, unlike a note or an empty template.
-pub(super) fn looks_like_a_table(part: &Part) -> bool {
+pub(super) fn looks_like_a_table(part: &Part, framing: &Framing) -> bool {
     !part.has_raw_cells()
-        || first_batch(part, 0).is_ok_and(|batch| {
+        || first_batch(part, 0, framing).is_ok_and(|batch| {
             let rows: Vec<usize> =
                 (0..batch.len()).filter(|&row| !is_comment(&batch, row)).collect();
             let wide = rows
@@ -89,7 +90,7 @@ pub(super) fn looks_like_a_table(part: &Part) -> bool {
 }
 
 /// Whether a part's header names the section's key, and no column that the section lacks.
-pub(super) fn header_fits(part: &Part, section: &Section) -> bool {
+pub(super) fn header_fits(part: &Part, section: &Section, framing: &Framing) -> bool {
     let columns = |names: Vec<&str>| -> Option<Vec<usize>> {
         let data = names.into_iter().filter(|name| !same(name, BATCH_COLUMN));
         data.map(|name| column_named(section, name)).collect()
@@ -99,7 +100,8 @@ pub(super) fn header_fits(part: &Part, section: &Section) -> bool {
             let layer = part.layer(&Default::default()).ok()?;
             return columns(layer.info().fields.iter().map(|f| f.name.as_str()).collect());
         }
-        let batch = first_batch(part, section.columns.len()).ok()?;
+        let batch =
+            first_batch(part, section.columns.len(), &framing.or(&section.framing().ok()?)).ok()?;
         columns(filled(&batch, find_header(&batch, section)?).collect())
     };
     named().is_some_and(|named| has_key(section, &named))
@@ -169,7 +171,9 @@ impl Job<'_> {
     }
 
     fn read_text(&mut self, part: &Part, sheet: &mut Sheet<'_>) -> Result<()> {
-        let (section, rows) = (sheet.section, part.raw(sheet.section.columns.len())?);
+        let section = sheet.section;
+        let framing = self.options.framing.or(&section.framing()?);
+        let rows = part.raw(section.columns.len(), &framing)?;
         let mut batches = (0..rows.parts()).flat_map(|stretch| rows.read(stretch));
         let first = batches.next().transpose()?.unwrap_or_default();
         let header = find_header(&first, section);
@@ -223,8 +227,7 @@ impl Job<'_> {
                         format!("cell {} has a value, and there is no column for it", place + 1);
                     sheet.misshapen(&mut self.faults, Some(line), ("", cell), &message);
                 }
-                totals =
-                    cells.first().and_then(|cell| totals_notice(cell, || Position::Line(line)));
+                totals = cells.first().filter(|cell| names_totals(cell)).map(|_| line);
                 sheet.lines.push(line);
                 widths.push(cells.len());
             }
@@ -249,7 +252,10 @@ impl Job<'_> {
                 return Err(error.in_file(part.file()).with_hint("deliver it as several packages"));
             }
         }
-        self.report.notices.extend(totals.map(|notice| format!("{}: {notice}", sheet.file)));
+        if let Some(line) = totals.filter(|_| framing.footer.is_none()) {
+            let message = "the last row looks like a row of totals; add --footer 1 to leave it out, or --footer 0 if it is data";
+            sheet.misshapen(&mut self.faults, Some(line), ("", ""), message);
+        }
         if let Some(line) = comments.first() {
             let (file, count) = (&sheet.file, comments.len());
             self.report.notices.push(format!(

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use geostrata_core::{Database, Schema};
+use geostrata_formats::Framing;
 use geostrata_formats::package::Part;
 use geostrata_model::{Error, Result};
 
@@ -37,7 +38,11 @@ pub(super) fn section_named<'a>(format: &'a PackageFormat, name: &str) -> Option
 }
 
 /// The section of a part that is known to be in this format: by its name, else by its header.
-pub(super) fn section_of<'a>(format: &'a PackageFormat, part: &Part) -> Option<&'a Section> {
+pub(super) fn section_of<'a>(
+    format: &'a PackageFormat,
+    part: &Part,
+    framing: &Framing,
+) -> Option<&'a Section> {
     section_named(format, part.name()).or_else(|| {
         let name = part.name().to_lowercase();
         let ends = |s: &&Section| {
@@ -45,7 +50,8 @@ pub(super) fn section_of<'a>(format: &'a PackageFormat, part: &Part) -> Option<&
                 .is_some_and(|rest| rest.ends_with(['_', '-', ' ']))
         };
         format.sections.iter().filter(ends).max_by_key(|section| section.name.len()).or_else(|| {
-            let mut fitting = format.sections.iter().filter(|section| header_fits(part, section));
+            let mut fitting =
+                format.sections.iter().filter(|section| header_fits(part, section, framing));
             fitting.next().filter(|_| fitting.next().is_none())
         })
     })

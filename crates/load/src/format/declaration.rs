@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use geostrata_model::{Crs, Error, Field, Result, Type};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::CommitType;
+use crate::{CommitType, Framing, encoding_named};
 
 /// The sections that a kind of package has, and the tables that they go to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub struct PackageFormat {
     /// How dates are written, in columns that do not say.
     #[serde(default)]
     pub date_patterns: Vec<String>,
+    /// The encoding of its text files, in sections that do not say.
+    pub encoding: Option<String>,
     /// Its commit types.
     #[serde(default)]
     pub commit: CommitRules,
@@ -71,6 +73,14 @@ pub struct Section {
     /// Whether every package must have it.
     #[serde(default)]
     pub required: bool,
+    /// The encoding of its text file, if not UTF-8.
+    pub encoding: Option<String>,
+    /// The line or row of its header.
+    pub header_row: Option<u64>,
+    /// The cells of its sheet that hold the table, such as `A3:H90`.
+    pub range: Option<String>,
+    /// How many of its last rows are not data.
+    pub footer: Option<usize>,
     /// The columns that no two rows have the same values in.
     pub key: Vec<String>,
     /// The columns, in the order of a file without a header.
@@ -203,6 +213,16 @@ impl PackageFormat {
 }
 
 impl Section {
+    /// What it says of its file's encoding, and of where its table stands.
+    pub(crate) fn framing(&self) -> Result<Framing> {
+        Ok(Framing {
+            encoding: self.encoding.as_deref().map(encoding_named).transpose()?,
+            header_row: self.header_row,
+            range: self.range.as_deref().map(str::parse).transpose()?,
+            footer: self.footer,
+        })
+    }
+
     /// Where the column with this name stands.
     pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| same(&column.name, name))

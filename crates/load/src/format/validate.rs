@@ -13,7 +13,11 @@ impl PackageFormat {
     pub fn parse(source: &str) -> Result<Self> {
         let mut format: Self = parse_toml(source)?;
         format.source = source.to_owned();
-        format.sections.iter_mut().for_each(|section| complete(section, &format.date_patterns));
+        for section in &mut format.sections {
+            complete(section, &format.date_patterns);
+            section.encoding = section.encoding.take().or_else(|| format.encoding.clone());
+            section.framing().map_err(|error| error.in_table(&section.name))?;
+        }
         format.validate().map(|()| format)
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use geostrata_core::{Database, MergeOptions, Outcome, Workspace};
-use geostrata_formats::{DateOrder, Layer, Loss, ReadOptions, Stamp};
+use geostrata_formats::{DateOrder, Framing, Layer, Loss, ReadOptions, Stamp};
 use geostrata_model::{Crs, Error, Extent, Result, StateId};
 use jiff::Timestamp;
 
@@ -59,6 +59,8 @@ pub struct ImportOptions {
     pub xy: Option<(String, String)>,
     /// How dates like `03/04/2020` are meant.
     pub date_order: Option<DateOrder>,
+    /// The encoding, and where the table stands in a text file or sheet.
+    pub framing: Framing,
     /// The state that the file was made from.
     pub base: Base,
     /// The extent, in the table's CRS, that a file with no record stands for.
@@ -97,6 +99,7 @@ impl ImportOptions {
             xy: self.xy.clone(),
             date_order: self.date_order,
             loss: self.loss,
+            framing: self.framing.clone(),
         }
     }
 }

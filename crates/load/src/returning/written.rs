@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use geostrata_core::{Database, Filter};
-use geostrata_formats::{Format, Layer, Loss, ReadOptions};
+use geostrata_formats::{Format, Formulas, Framing, Layer, Loss, ReadOptions};
 use geostrata_model::{Error, Field, Result};
 use tempfile::TempDir;
 
@@ -51,7 +51,8 @@ impl Source<'_> {
         };
         let crs = record.fields.iter().find(is_moved).and_then(Field::crs).cloned();
         // Exports of format 1 do not say whether they lost anything. GDAL adds columns of its own.
-        let is_lossy = record.writing.as_ref().is_none_or(|writing| writing.lossy);
+        let is_lossy =
+            record.writing.as_ref().is_none_or(|writing| writing.lossy || writing.escapes_formulas);
         // A Shapefile has its own order of rings, and no single line or polygon that is a multi one.
         let has_own_ways = matches!(Format::of(&name)?, Format::Gdal | Format::Shapefile);
         if !is_lossy && crs.is_none() && !has_own_ways {
@@ -64,6 +65,11 @@ impl Source<'_> {
             overwrite: false,
             loss: Loss::Accept,
             xy: record.writing.as_ref().and_then(|writing| writing.xy.clone()),
+            formulas: match record.writing.as_ref().is_some_and(|writing| writing.escapes_formulas)
+            {
+                true => Formulas::Text,
+                false => Formulas::Keep,
+            },
         };
         let names = record.fields.iter().map(|field| field.name.clone());
         let options = ExportOptions {
@@ -77,7 +83,10 @@ impl Source<'_> {
         if export_view(&self.base, rows, &to, &options, db.now(), progress)?.rows == 0 {
             return Ok(None);
         }
-        let reading = ReadOptions { loss: Loss::Accept, ..ReadOptions::default() };
+        let has_rows_only =
+            matches!(Format::of(&to.path)?, Format::Csv | Format::Tsv | Format::Xlsx);
+        let framing = Framing { footer: has_rows_only.then_some(0), ..Framing::default() };
+        let reading = ReadOptions { loss: Loss::Accept, framing, ..ReadOptions::default() };
         let mut layers = geostrata_formats::open(&to.path, &reading)?.into_iter();
         let layer = layers.find(|layer| layer.info().record.is_some());
         let layer = layer.ok_or_else(|| Error::invalid("the export cannot be written again"))?;

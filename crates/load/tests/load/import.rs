@@ -231,7 +231,9 @@ fn versions_merge_row_by_row_across_a_widened_key() {
                 [("wide", ours, [1, 0, 1]), ("narrow", theirs, [1, 1, 2])]
             {
                 site.db.create_version(version, "default", "").unwrap();
-                let imported = site.csv(text, &ImportOptions { version: Some(version.into()), ..to_text() }).unwrap();
+                let imported = site
+                    .csv(text, &ImportOptions { version: Some(version.into()), ..to_text() })
+                    .unwrap();
                 assert_eq!(totals(&imported.outcome), counts);
             }
             let post =

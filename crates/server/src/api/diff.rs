@@ -8,7 +8,7 @@ use geostrata_load::{Silent, write_differences};
 use geostrata_model::{Error, Result};
 use serde_json::{Value as Json, json};
 
-use super::download::{FORMAT, download};
+use super::download::{FORMAT, FORMULAS, download};
 use super::request::{ACCEPT_LOSS, GEOMETRY, KEY, LIMIT, OFFSET, Request, TABLE, flag, ok};
 use super::route::{OCTETS, Parameter, Route};
 use super::schema::Schema::{All, Bytes, Count, Flag, List, Object, Text};
@@ -46,7 +46,7 @@ pub(super) const ROUTES: &[Route] = &[
     .answers(Object(&[("total", Count), ("columns", COLUMNS), ("rows", List(&CHANGE))]))
     .by(rows),
     Route::new("GET /api/diff/export", "exportDifferences", "Download the changed rows as a file")
-        .query(&[FORMAT, FROM, TO, ANCESTOR, TABLE, BEFORE, ACCEPT_LOSS])
+        .query(&[FORMAT, FORMULAS, FROM, TO, ANCESTOR, TABLE, BEFORE, ACCEPT_LOSS])
         .answers(Bytes)
         .sends(&[OCTETS])
         .by(export),

@@ -29,6 +29,12 @@ pub(super) const FORMAT: Parameter = Parameter::new(
 )
 .required();
 
+pub(super) const FORMULAS: Parameter = Parameter::new(
+    "formulas",
+    Words(&["keep", "text"]),
+    "In CSV, whether text that a spreadsheet would run is kept, or made text by an apostrophe",
+);
+
 pub(super) fn temporary(cause: io::Error) -> Error {
     Error::new(ErrorKind::Io, "cannot use a temporary file").because(cause)
 }
@@ -53,7 +59,13 @@ pub(super) fn download(
     }
     let folder = tempfile::tempdir().map_err(temporary)?;
     let path = folder.path().join(&name);
-    write(&Destination { path: path.clone(), loss: loss(request), ..Destination::default() })?;
+    let formulas = request.text(FORMULAS.name).map(str::parse).transpose()?.unwrap_or_default();
+    write(&Destination {
+        path: path.clone(),
+        loss: loss(request),
+        formulas,
+        ..Destination::default()
+    })?;
     let file = File::open(path).map_err(temporary)?;
     let headers = [
         (header::CONTENT_TYPE, OCTETS.to_owned()),

@@ -11,8 +11,8 @@ use geostrata_access::Session;
 use geostrata_core::{Batch, BatchId, By, Database, Side};
 use geostrata_load::json::{self, merged};
 use geostrata_load::{
-    CommitType, DateOrder, LoadOptions, LoadReport, Loaded, PackageFormat, RECORDED_FAULTS, Silent,
-    load, preview,
+    CommitType, DateOrder, Framing, LoadOptions, LoadReport, Loaded, PackageFormat,
+    RECORDED_FAULTS, Silent, encoding_named, load, preview,
 };
 use geostrata_model::{Crs, Error, ErrorKind, Result};
 use serde::Deserialize;
@@ -60,6 +60,13 @@ const CRS: Parameter = Parameter::new("crs", Text, "What a plain file's coordina
 const XY: Parameter = Parameter::new("xy", Text, "The two columns that make a point, as X,Y");
 const DATES: Parameter =
     Parameter::new("date_order", Words(&["dmy", "mdy"]), "How a date like 03/04/2020 is meant");
+const ENCODING: Parameter =
+    Parameter::new("encoding", Text, "The encoding of text files, if not UTF-8");
+const HEADER_ROW: Parameter =
+    Parameter::new("header_row", Count, "The line or row that names the columns");
+const RANGE: Parameter =
+    Parameter::new("range", Text, "The cells of a sheet that hold the table, such as A3:H90");
+const FOOTER: Parameter = Parameter::new("footer", Count, "How many of the last rows are not data");
 const FAVORED: Parameter = Parameter::new(
     "favor",
     FAVOR.1,
@@ -156,6 +163,10 @@ pub(super) const ROUTES: &[Route] = &[
         CRS,
         XY,
         DATES,
+        ENCODING,
+        HEADER_ROW,
+        RANGE,
+        FOOTER,
         ACCEPT_LOSS,
         FAVORED,
         COPY,
@@ -179,6 +190,10 @@ pub(super) const ROUTES: &[Route] = &[
             CRS,
             XY,
             DATES,
+            ENCODING,
+            HEADER_ROW,
+            RANGE,
+            FOOTER,
             ACCEPT_LOSS,
             FAVORED,
             COPY,
@@ -275,6 +290,12 @@ fn load_options(call: &Call) -> Result<LoadOptions> {
         crs: call.text(CRS.name).map(Crs::parse).transpose()?,
         xy: xy.transpose()?,
         date_order: call.text(DATES.name).map(order),
+        framing: Framing {
+            encoding: call.text(ENCODING.name).map(encoding_named).transpose()?,
+            header_row: call.text(HEADER_ROW.name).and_then(|text| text.parse().ok()),
+            range: call.text(RANGE.name).map(str::parse).transpose()?,
+            footer: call.text(FOOTER.name).and_then(|text| text.parse().ok()),
+        },
         loss: loss(call),
         favor: call
             .text(FAVORED.name)

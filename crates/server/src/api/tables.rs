@@ -8,7 +8,7 @@ use geostrata_model::{Column, Crs, Error, Extent, Result, Table, Value};
 use geostrata_sql::Expression;
 use serde_json::{Value as Json, json};
 
-use super::download::{FORMAT, download};
+use super::download::{FORMAT, FORMULAS, download};
 use super::request::{ACCEPT_LOSS, AT, GEOMETRY, KEY, LIMIT, OFFSET, Request, list, ok};
 use super::route::{OCTETS, Parameter, Route};
 use super::schema::Schema::{Bytes, Count, Flag, List, Named, Object, Text, Words};
@@ -70,7 +70,7 @@ pub(super) const ROUTES: &[Route] = &[
         .answers(ROW)
         .by(row),
     Route::new("GET /api/tables/{table}/export", "exportTable", "Download a table as a file")
-        .query(&[FORMAT, AT, ONLY, BBOX, MAP_BBOX, WHERE, EQUAL, CRS, ACCEPT_LOSS])
+        .query(&[FORMAT, FORMULAS, AT, ONLY, BBOX, MAP_BBOX, WHERE, EQUAL, CRS, ACCEPT_LOSS])
         .answers(Bytes)
         .sends(&[OCTETS])
         .by(export),

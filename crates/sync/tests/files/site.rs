@@ -167,8 +167,12 @@ impl Site {
     }
 
     pub fn sql(&self, path: &Path, sql: &str) {
-        let options =
-            WriteOptions { moment: self.db.now(), overwrite: false, loss: Loss::Refuse, xy: None };
+        let options = WriteOptions {
+            moment: self.db.now(),
+            overwrite: false,
+            loss: Loss::Refuse,
+            ..Default::default()
+        };
         let editor = Editor::open(path, &options).unwrap();
         editor.connection().execute_batch(sql).unwrap();
         editor.commit().unwrap();

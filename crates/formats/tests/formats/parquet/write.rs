@@ -33,8 +33,12 @@ fn write(rows: &MemoryRows, loss: Loss) -> Result<Sample> {
         redefinition: None,
         writing: None,
     };
-    let options =
-        WriteOptions { moment: jiff::Timestamp::UNIX_EPOCH, overwrite: false, loss, xy: None };
+    let options = WriteOptions {
+        moment: jiff::Timestamp::UNIX_EPOCH,
+        overwrite: false,
+        loss,
+        ..Default::default()
+    };
     let sample = Sample::new();
     geostrata_formats::write(&sample.path, &[Output { record, rows }], &options)?;
     Ok(sample)
