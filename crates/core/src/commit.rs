@@ -48,9 +48,18 @@ impl Outcome {
     pub fn renumbering_notice(&self, version: &str) -> Option<String> {
         const NAMED: usize = 5;
         let moved = &self.renumbered;
-        let named = Vec::from_iter(
-            moved.iter().take(NAMED).map(|row| format!("{} → {}", row.old, row.new)),
-        );
+        let has_several_tables = moved.iter().any(|row| row.table != moved[0].table);
+        let describe = |row: &Renumbering| {
+            let table =
+                self.changes.iter().find(|change| has_several_tables && change.id == row.table);
+            format!(
+                "{}{} → {}",
+                table.map(|it| format!("{} ", it.table)).unwrap_or_default(),
+                row.old,
+                row.new
+            )
+        };
+        let named = Vec::from_iter(moved.iter().take(NAMED).map(describe));
         let rest = if moved.len() > NAMED { ", …" } else { "" };
         let rows = if moved.len() == 1 {
             "1 new row".to_owned()

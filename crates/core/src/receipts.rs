@@ -22,6 +22,8 @@ pub struct Receipt {
     /// Whether the version has that state's changes. It has not if they went to another version
     /// and have not been posted, or if a revert or a restore has taken them back.
     pub in_effect: bool,
+    /// The other version that has those changes, and has yet to post them.
+    pub waits_in: Option<String>,
     /// What was stored.
     pub content: Vec<u8>,
 }
@@ -45,11 +47,6 @@ fn state_in(name: &str) -> Option<StateId> {
     name.rsplit(' ').next()?.parse().ok().map(StateId)
 }
 
-/// What the names of the receipts for one table of an export start with.
-fn subject(export: Token, table: TableId) -> String {
-    format!("{export} {} ", serde_json::json!(table))
-}
-
 impl Draft {
     /// Has the commit store a receipt for a table of an export of the state `exported`.
     pub fn add_receipt(
@@ -59,8 +56,7 @@ impl Draft {
         content: &[u8],
     ) {
         // Several receipts can name one state, when their edits changed nothing.
-        let name =
-            format!("{}{}", subject(export, table), Token(self.base.store.environment.random()));
+        let name = format!("{export} {} {}", table.0, Token(self.base.store.environment.random()));
         self.set_entry_of_state(&kind(exported), &name, &pack(content));
     }
 
@@ -70,29 +66,39 @@ impl Draft {
         self.set_entry_of_state(UNDONE, &json, "");
     }
 
-    /// The receipts for a table of an export of the state `exported`, oldest first.
+    /// The receipts for a table of one export, or of all exports, of the state `exported`; oldest first.
     pub fn receipts(
         &self,
         exported: StateId,
-        (export, table): (Token, TableId),
+        (export, table): (Option<Token>, TableId),
     ) -> Result<Vec<Receipt>> {
         let damaged = || Error::new(ErrorKind::Damaged, "the receipt of a file cannot be read");
-        self.base.store.catalog.read(|tx| {
-            let mut entries = tx.entries(&kind(exported))?;
-            entries.retain(|(name, _)| name.starts_with(&subject(export, table)));
-            let undoings = if entries.is_empty() { Vec::new() } else { undoings(tx, Some(table))? };
-            let mut receipts = Vec::new();
-            for (name, packed) in entries {
-                let state = state_in(&name).ok_or_else(damaged)?;
-                receipts.push(Receipt {
-                    state,
-                    in_effect: self.base.has_changes_of(tx, state, &undoings)?,
-                    content: unpack(&packed, usize::MAX).ok_or_else(damaged)?,
-                });
-            }
-            receipts.sort_by_key(|receipt| receipt.state);
-            Ok(receipts)
-        })
+        let is_wanted = |name: &str| {
+            let mut words = name.split(' ').map(str::to_owned);
+            words.next().is_some_and(|own| export.is_none_or(|export| export.to_string() == own))
+                && words.next() == Some(table.0.to_string())
+        };
+        let mut entries = self.base.store.catalog.read(|tx| tx.entries(&kind(exported)))?;
+        entries.retain(|(name, _)| is_wanted(name));
+        let mut receipts = Vec::new();
+        for (name, packed) in entries {
+            let state = state_in(&name).ok_or_else(damaged)?;
+            let catalog = &self.base.store.catalog;
+            let has_it = |at: &Snapshot| {
+                catalog.read(|tx| at.has_changes_of(tx, state, &undoings(tx, Some(table))?))
+            };
+            let in_effect = has_it(&self.base)?;
+            let other = catalog.read(|tx| tx.highest_reached(state))?;
+            let may_wait = !in_effect
+                && !other.deleted
+                && other.parent.is_some()
+                && other.id != self.version().id;
+            let waits_in = (may_wait && has_it(&self.base.at(other.head)?)?).then_some(other.name);
+            let content = unpack(&packed, usize::MAX).ok_or_else(damaged)?;
+            receipts.push(Receipt { state, in_effect, waits_in, content });
+        }
+        receipts.sort_by_key(|receipt| receipt.state);
+        Ok(receipts)
     }
 }
 

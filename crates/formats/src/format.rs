@@ -73,9 +73,10 @@ impl Format {
         matches!(self, Self::GeoPackage | Self::Sqlite | Self::Xlsx | Self::Zip | Self::Gdal)
     }
 
-    /// Whether a file holds its own [`Record`]. The others have a [sidecar].
-    fn has_room_for_record(self) -> bool {
-        !matches!(self, Self::Csv | Self::Tsv | Self::Shapefile | Self::Gdal)
+    /// Whether an export's [`Record`] may be in a [sidecar]. Some formats have no room for it, and
+    /// others lose it when GDAL saves an edit, since that writes the file anew.
+    fn may_have_sidecar(self) -> bool {
+        !matches!(self, Self::GeoPackage | Self::Sqlite | Self::GeoJson | Self::Zip)
     }
 
     /// Whether a table is read from one file alone, so that the file's hash stands for it.
@@ -95,7 +96,7 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         return Err(error.in_file(path).with_hint("leave it out"));
     }
     options.framing.require_fit(format).map_err(|error| error.in_file(path))?;
-    let records = if format.has_room_for_record() { Vec::new() } else { sidecar::read(path)? };
+    let records = if format.may_have_sidecar() { sidecar::read(path)? } else { Vec::new() };
     let options = &options.or_as_written(records.first());
     let layers = match format {
         Format::Csv | Format::Tsv => crate::csv::open(path, format, options),
@@ -159,7 +160,8 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     let writing = Writing {
         extension: path.extension().unwrap_or_default().to_string_lossy().to_lowercase(),
         lossy: options.loss == Loss::Accept,
-        escapes_formulas: options.formulas == Formulas::Text,
+        escapes_formulas: options.formulas == Formulas::Text
+            && matches!(format, Format::Csv | Format::Tsv),
         xy: options.xy.clone(),
         ..Writing::default()
     };
@@ -168,58 +170,43 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
         Output { record: Record { writing, ..record.clone() }, rows: *rows }
     });
     let outputs = &Vec::from_iter(described)[..];
-    let partial = Partial::beside(path)?;
-    let rows = match format {
-        Format::Csv | Format::Tsv => {
-            // Text that has a whole table exactly stands by itself.
-            let is_exact = |origin: &Origin| origin.is_whole() && !origin.reprojected;
-            let record = sidecar::record(&outputs[0], Default::default()).filter(|record| {
-                writing.lossy
-                    || writing.escapes_formulas
-                    || !record.origin.as_ref().is_some_and(is_exact)
-            });
-            if record.is_some() || sidecar::path_of(path).exists() {
-                return write_text_and_sidecar(path, format, &outputs[0], record, options)
-                    .map_err(|error| error.in_original(path));
-            }
-            crate::csv::write(partial.path(), format, &outputs[0], options)
-        }
+    let write_to = |file: &Path| match format {
+        Format::Csv | Format::Tsv => crate::csv::write(file, format, &outputs[0], options),
         Format::GeoJson | Format::GeoJsonSeq => {
-            crate::geojson::write(partial.path(), format, &outputs[0], options)
+            crate::geojson::write(file, format, &outputs[0], options)
         }
         Format::GeoPackage | Format::Sqlite => {
             crate::staging::require_no_log(path)?;
-            crate::gpkg::write(partial.path(), format, outputs, options)
+            crate::gpkg::write(file, format, outputs, options)
         }
-        Format::Parquet => crate::parquet::write(partial.path(), &outputs[0], options),
-        Format::Xlsx => crate::xlsx::write(partial.path(), outputs, options),
-        Format::FlatGeobuf => crate::flatgeobuf::write(partial.path(), &outputs[0], options),
-        Format::Zip => crate::zipped::write(partial.path(), path, outputs, options),
-        // These make several files, and put them in place themselves.
-        Format::Shapefile => {
-            return crate::shapefile::write(path, &outputs[0], options)
-                .map_err(|e| e.in_file(path));
-        }
-        Format::Gdal => {
-            return crate::ogr::write(path, outputs, options).map_err(|e| e.in_file(path));
-        }
+        Format::Parquet => crate::parquet::write(file, &outputs[0], options),
+        Format::Xlsx => crate::xlsx::write(file, outputs, options),
+        Format::FlatGeobuf => crate::flatgeobuf::write(file, &outputs[0], options),
+        Format::Zip => crate::zipped::write(file, path, outputs, options),
+        Format::Shapefile => crate::shapefile::write(file, &outputs[0], options),
+        Format::Gdal => crate::ogr::write(file, outputs, options),
     };
-    let rows = rows.map_err(|error: Error| error.in_file(path))?;
-    partial.place(options.overwrite).map(|()| rows)
-}
-
-/// Puts a text file in place together with its new sidecar, or without its old one.
-fn write_text_and_sidecar(
-    path: &Path,
-    format: Format,
-    output: &Output<'_>,
-    record: Option<Record>,
-    options: &WriteOptions,
-) -> Result<u64> {
+    // These make several files, and put them in place themselves.
+    if matches!(format, Format::Shapefile | Format::Gdal) {
+        return write_to(path).map_err(|error| error.in_file(path));
+    }
+    // A file that has a whole table exactly can stand by itself.
+    let is_exact = |origin: &Origin| {
+        origin.is_whole() && !origin.reprojected && !writing.lossy && !writing.escapes_formulas
+    };
+    let record = sidecar::record(&outputs[0], Default::default()).filter(|record| {
+        format.may_have_sidecar() && !record.origin.as_ref().is_some_and(is_exact)
+    });
+    if record.is_none() && !sidecar::path_of(path).exists() {
+        let partial = Partial::beside(path)?;
+        let rows = write_to(partial.path()).map_err(|error| error.in_file(path))?;
+        return partial.place(options.overwrite).map(|()| rows);
+    }
+    // The file is put in place together with its new sidecar, or without its old one.
     let failed = |cause| Error::io("write", path, cause);
     let staging = Staging::beside(path).map_err(failed)?;
     std::fs::File::create_new(staging.path()).map_err(failed)?;
-    let rows = crate::csv::write(&staging.path(), format, output, options)?;
+    let rows = write_to(&staging.path()).map_err(|error| error.in_original(path))?;
     sidecar::write(&staging.path(), record.as_slice())?;
     staging.place(&[], options.overwrite).map(|()| rows)
 }

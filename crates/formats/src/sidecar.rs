@@ -1,4 +1,4 @@
-//! The record of an export whose format has no room for it, kept in a file of its own.
+//! The record of an export whose format has no room for it, or may lose it, kept in a file of its own.
 //!
 //! The sidecar of `mains.shp` is `mains.shp.strata`. A File Geodatabase is a folder, so it has its
 //! sidecar inside. A sidecar holds a JSON list with the [`Record`] of each table.
@@ -55,7 +55,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Record>> {
         .map_err(|cause| crate::layer::unreadable_record(cause).in_file(&sidecar))
 }
 
-/// Gives each layer its record, and with it the table's names and coordinate system.
+/// Gives each layer that has no record the sidecar's, and with it the table's names and coordinate system.
 pub(crate) fn attach(
     path: &Path,
     layers: Vec<Box<dyn Layer>>,
@@ -70,8 +70,10 @@ pub(crate) fn attach(
     let stem = path.file_stem().unwrap_or_default();
     let attach = |inner: Box<dyn Layer>| {
         let name = inner.info().name.clone();
-        let is_its = |record: &&Record| names(record, &name) || is_alone && *stem == *name;
-        match records.iter().find(is_its) {
+        let is_its = |record: &&Record| {
+            names(record, &name) || record.table == name || is_alone && *stem == *name
+        };
+        match records.iter().find(is_its).filter(|_| inner.info().record.is_none()) {
             Some(record) => Box::new(Recorded { info: described(inner.info(), record), inner }),
             None => inner,
         }

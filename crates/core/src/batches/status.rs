@@ -83,7 +83,7 @@ impl Tx<'_> {
     }
 
     /// The highest version that all of a state's changes have been posted to. It may have been deleted.
-    pub(super) fn highest_reached(&self, id: StateId) -> Result<Version> {
+    pub(crate) fn highest_reached(&self, id: StateId) -> Result<Version> {
         let last = self.with_posts(id)?.pop().unwrap_or(id);
         self.version(self.state(last)?.version)
     }

@@ -11,7 +11,7 @@ use super::gather::Found;
 use super::renamed::Renamed;
 use crate::csv::RawText;
 use crate::xlsx::{RawSheet, Workbook};
-use crate::{Format, Framing, Layer, ReadOptions};
+use crate::{Format, Framing, Layer, ReadOptions, sidecar};
 
 pub(super) enum Holder {
     File(Format),
@@ -58,19 +58,21 @@ impl Part {
 
     /// Whether it can be an export of ours, as far as that shows without reading it.
     pub fn may_have_record(&self) -> bool {
-        match &self.holder {
-            Holder::Sheet(workbook) => workbook.tabs.iter().any(|tab| tab.record.is_some()),
-            Holder::Layer(_, layer) => layer.info().record.is_some(),
-            Holder::File(_) => {
-                !self.has_raw_cells() || crate::sidecar::path_of(&self.file.path).is_file()
+        sidecar::path_of(&self.file.path).is_file()
+            || match &self.holder {
+                Holder::Sheet(workbook) => workbook.tabs.iter().any(|tab| tab.record.is_some()),
+                Holder::Layer(_, layer) => layer.info().record.is_some(),
+                Holder::File(_) => !self.has_raw_cells(),
             }
-        }
     }
 
     /// Opens it as a table with a header and types. `options.layer` has no say.
     pub fn layer(&self, options: &ReadOptions) -> Result<Box<dyn Layer + '_>> {
         let layer = match &self.holder {
-            Holder::Sheet(workbook) => workbook.layer(&self.name, options).map(Arc::from),
+            Holder::Sheet(workbook) => sidecar::read(&self.file.path).and_then(|records| {
+                let layer = workbook.layer(&self.name, &options.or_as_written(records.first()))?;
+                Ok(Arc::from(sidecar::attach(&self.file.path, vec![layer], &records).remove(0)))
+            }),
             Holder::Layer(_, layer) if *options == ReadOptions::default() => Ok(layer.clone()),
             holder => {
                 let layer = matches!(holder, Holder::Layer(..)).then(|| self.name.clone());

@@ -291,8 +291,9 @@ fn any_text_comes_back_exactly() {
         let columns =
             names.iter().zip(texts.chunks(3)).map(|(name, cells)| (&**name, Type::Text, cells));
         let rows = table(&Vec::from_iter(columns));
-        let file =
-            File::export(["out.csv", "out.tsv"][round % 2], &rows, &options(Loss::Refuse)).unwrap();
+        let formulas = geostrata_formats::Formulas::Keep;
+        let options = geostrata_formats::WriteOptions { formulas, ..options(Loss::Refuse) };
+        let file = File::export(["out.csv", "out.tsv"][round % 2], &rows, &options).unwrap();
         let batch = read(&*file.open(), &types(&rows.fields)).unwrap();
         assert_eq!(batch, rows.batches[0], "{:?}", file.text());
     }

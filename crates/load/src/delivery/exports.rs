@@ -15,7 +15,7 @@ use super::{Check, CommitType, Fault, Job, TableLoad};
 use crate::Guard;
 use crate::mapping::Key;
 use crate::returning::{
-    EditedRow, Edits, Finder, Lacking, Returned, Source, Terms, WhichCopy, table_name,
+    EditedRow, Edits, Finder, Lacking, Place, Returned, Source, Terms, WhichCopy, table_name,
 };
 
 /// A part that is an export of the table that it goes to.
@@ -44,6 +44,13 @@ impl Job<'_> {
         source.map_err(|error| error.in_file(part.file()).in_table(&name))
     }
 
+    pub(super) fn place(&self) -> Place {
+        Place::of_package(
+            &self.report.package,
+            self.options.submitter.as_deref().unwrap_or_default(),
+        )
+    }
+
     /// Merges the edits of some exports into the draft. A conflict with later work is a check error.
     pub(super) fn exports<'a>(
         &mut self,
@@ -57,7 +64,7 @@ impl Job<'_> {
         let mut loads = Vec::new();
         for (order, export) in exports.iter().enumerate() {
             self.cancel.poll()?;
-            let mut edits = self.edits(order, export).map_err(|error| self.listed(error))?;
+            let mut edits = self.edits(draft, order, export).map_err(|error| self.listed(error))?;
             loads.push(self.restrict((order, export), &mut edits)?);
             all.push(edits);
         }
@@ -73,11 +80,9 @@ impl Job<'_> {
                 favor: options.favor.or(fills_only.then_some(Side::Target)),
                 ..MergeOptions::default()
             },
-            place: format!(
-                "{} from {}",
-                self.report.package,
-                self.options.submitter.as_deref().unwrap_or_default()
-            ),
+            place: self.place(),
+            is_checkin: false,
+            guard: Guard::Stop,
             // Taking an earlier edit back is more than the other types may do.
             copy: if is_whole { options.copy } else { Some(WhichCopy::Other) },
             repeats_edits: false,
@@ -98,7 +103,8 @@ impl Job<'_> {
                 column: conflict.columns.join(","),
                 check: Check::Conflict,
                 message: format!(
-                    "row {key} conflicts with work done since the export: {}",
+                    "{} conflicts with work done since the export: {}",
+                    conflict.key.as_ref().map_or("it".to_owned(), |_| format!("row {key}")),
                     conflict.detail
                 ),
                 value: key,
@@ -107,7 +113,7 @@ impl Job<'_> {
         self.require_no_faults().map_err(|error| {
             error.with_hint("make those rows agree in the file; or add --favor edit to keep the file's side, or --favor target")
         })?;
-        returned.add_receipts(draft, &terms.place);
+        returned.add_receipts(draft, &terms);
         self.alterations.append(&mut returned.notices);
         for load in loads {
             self.batch.rows += load.rows;
@@ -118,6 +124,7 @@ impl Job<'_> {
 
     fn edits<'a>(
         &mut self,
+        draft: &Draft,
         order: usize,
         Export { part, layer, source, .. }: &Export<'a>,
     ) -> Result<Edits<'a>> {
@@ -125,6 +132,7 @@ impl Job<'_> {
         self.report.notices.extend(notices.map(|notice| format!("{}: {notice}", label(part))));
         let finder = Finder {
             db: self.db,
+            draft,
             file: part.file(),
             ignored: &source.table.ignored,
             crs: self.options.crs.as_ref(),

@@ -118,6 +118,7 @@ impl Job<'_> {
         let name = self.options.table.as_ref().unwrap_or(&layer.info().name);
         let named = self.options.key.clone().map(|columns| Key { columns, kind: KeyKind::Natural });
         let known = workspace.schema().find(name).cloned();
+        let place = self.place();
         let ignored = known.as_ref().map_or(&[][..], |table| &table.ignored);
         let mut mapping = Mapping {
             layer,
@@ -136,6 +137,10 @@ impl Job<'_> {
         };
         if let Some(key) = named {
             key.require_of(&known).inspect_err(|_| self.blame = BatchOutcome::Failed)?;
+        }
+        // Its new rows would take the place of those that have their ids.
+        if known.key_kind == KeyKind::Surrogate {
+            place.require_no_partial_export(self.db, &known)?;
         }
         let (table, input) = mapping.extend(workspace, known.clone())?;
         let names = input.columns.iter().map(|(_, field)| field.name.clone());

@@ -8,12 +8,12 @@ use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Wo
 use geostrata_formats::Layer;
 use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table};
 
-use super::{Guard, ImportOptions};
+use super::{Base, Guard, ImportOptions};
 use crate::Progress;
 use crate::input::Input;
 use crate::mapping::{Key, Mapping, has_field};
 use crate::progress::Metered;
-use crate::returning::{confirm_deletes, origin_of, table_name};
+use crate::returning::{Place, confirm_deletes, origin_of, table_name};
 
 /// One import.
 pub(super) struct Job<'a> {
@@ -45,6 +45,15 @@ impl Job<'_> {
         let name = table_name(draft.base(), layer, self.options.table.as_deref());
         let present = draft.schema().find(&name).cloned();
         let mut take = || {
+            let is_unexplained =
+                self.options.base == Base::Recorded && self.options.guard == Guard::Stop;
+            if let Some(table) =
+                present.as_ref().filter(|_| is_unexplained && origin_of(layer).is_none())
+            {
+                Place::of_file(self.path).require_no_partial_export(self.db, table).map_err(|error| {
+                    error.with_hint("put its .strata file beside it, or say which rows it stands for with --bbox or --where; or add --whole")
+                })?;
+            }
             let base = self
                 .base(layer, draft, present.as_ref(), notices)?
                 .filter(|base| base.id() != draft.base().id());

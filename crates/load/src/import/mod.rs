@@ -17,7 +17,7 @@ pub use self::base::Base;
 use self::layer::{Job, Taken};
 use crate::mapping::{has_field, layers_for};
 use crate::reproject::{Reprojection, or_own};
-use crate::returning::{Returned, Terms};
+use crate::returning::{Place, Returned, Terms};
 use crate::{ExpressionReader, Preview, Progress, WhichCopy};
 
 /// Whether an import that looks like the wrong file goes ahead.
@@ -199,13 +199,15 @@ fn take_in(
         }
     }
 
-    let edits = parts.iter().map(|(source, layer)| job.edits(source, *layer));
+    let edits = parts.iter().map(|(source, layer)| job.edits(&draft, source, *layer));
     let mut returned =
         Returned::new(edits.collect::<Result<_>>()?).map_err(|error| error.in_file(path))?;
     let terms = Terms {
         db,
         merge: options.merge,
-        place: path.canonicalize().as_deref().unwrap_or(path).display().to_string(),
+        place: Place::of_file(path),
+        is_checkin: false,
+        guard: options.guard,
         copy: options.copy,
         repeats_edits: options.base != Base::Recorded,
         dry_run: options.preview.dry_run,
@@ -215,7 +217,7 @@ fn take_in(
     if !imported.outcome.conflicts.is_empty() {
         return Ok(imported);
     }
-    returned.add_receipts(&mut draft, &terms.place);
+    returned.add_receipts(&mut draft, &terms);
     imported.notices.append(&mut returned.notices);
     for (source, layer) in &parts {
         job.remember(&mut draft, (source, *layer), &mut imported.notices)?;

@@ -72,12 +72,18 @@ impl Job<'_> {
     }
 
     /// Finds what has been edited in a layer.
-    pub(super) fn edits<'a>(&self, source: &Source<'_>, layer: &'a dyn Layer) -> Result<Edits<'a>> {
+    pub(super) fn edits<'a>(
+        &self,
+        draft: &Draft,
+        source: &Source<'_>,
+        layer: &'a dyn Layer,
+    ) -> Result<Edits<'a>> {
         let options = self.options;
         self.require_same_kind(layer, &source.table)
             .map_err(|error| error.in_file(self.path).in_table(&source.name))?;
         let finder = Finder {
             db: self.db,
+            draft,
             file: self.path,
             ignored: &self.ignored(layer, Some(&source.table)),
             crs: options.crs.as_ref(),
@@ -97,6 +103,19 @@ impl Job<'_> {
         notices: &mut Vec<String>,
     ) -> Result<()> {
         let Some(table) = draft.schema().find(&source.name).cloned() else { return Ok(()) };
+        let from = self.db.version_by_id(source.base.state().version)?;
+        if source.is_export
+            && from.parent.is_some()
+            && !from.deleted
+            && from.id != draft.version().id
+            && self.named_base().is_none()
+        {
+            let (from, to) = (from.name, &draft.version().name);
+            notices.push(format!(
+                "{}: the file shows a state of version {from}, and its edits have gone to {to}",
+                table.name
+            ));
+        }
         let mut alterations = vec![Alteration::Ignore(self.ignored(layer, Some(&table)))];
         let stated = layer.info().fields.iter().find_map(|field| field.crs());
         let crs = stated.filter(|_| !layer.info().crs_assumed).or(self.options.crs.as_ref());

@@ -6,7 +6,7 @@ use geostrata_core::key_text;
 use geostrata_model::convert::quote;
 use geostrata_model::{Error, KeyKind, Result, Type, Value};
 
-use super::pairing::{Contents, Evidence};
+use super::pairing::Contents;
 use super::reading::Reading;
 use super::{EditedRow, Edits, Rounding, Source};
 use crate::Guard;
@@ -102,7 +102,7 @@ pub(super) fn pair_rows(
     let table = &source.table;
     let is_surrogate = table.key_kind == KeyKind::Surrogate;
     let has_only_content = is_surrogate && !(source.is_export && reading.has_key);
-    let doubtful = contents.pair(edits, |evidence| has_only_content || evidence == Evidence::Place);
+    let doubtful = contents.pair(edits, has_only_content);
 
     let schema = source.base.schema();
     let mut parents = schema.tables.iter().flat_map(|child| schema.references_from(child));
@@ -120,10 +120,10 @@ pub(super) fn pair_rows(
         }
         for (place, key) in doubtful {
             let error = Error::refused(format!(
-                "it has the values of row {}, which the file lacks, so it may be that row under another key",
+                "it has the place or the values of row {}, which the file lacks, so it may be that row under another key",
                 key_text(&key)
             ));
-            let hint = "put the old key back, and change it in the database; or if they are two rows, import it with --force";
+            let hint = "put the old key back, and change it in the database; or if that row is to be deleted, import the file with --force";
             edits.refuse(error.with_hint(hint), Some(edits.list.rows[place].number));
         }
     }

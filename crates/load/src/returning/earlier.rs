@@ -7,13 +7,13 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use geostrata_core::{Draft, Side, key_text};
-use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Token, Value};
-use serde::{Deserialize, Serialize};
+use geostrata_core::{Draft, Receipt, Side, key_text};
+use geostrata_model::{Error, KeyKind, Result, StateId, Token, Value};
 
 use super::edits::{EditList, EditedRow};
 use super::keys::Keys;
 use super::kinship::{Clue, Kinship, Verdict, by_origin, has_cell, spelled};
+use super::receipts::{self, Content};
 use super::{Changes, Edits, Returned, Terms};
 
 /// What the user says of a file, where an export has been copied and it is not clear which copy
@@ -38,30 +38,20 @@ impl FromStr for WhichCopy {
     }
 }
 
-/// What a receipt holds for one layer.
-#[derive(Serialize, Deserialize)]
-struct Content<L> {
-    /// Counts the receipts of this layer of the export.
-    number: usize,
-    /// The receipt of the same copy that this one takes the place of.
-    continues: Option<usize>,
-    place: String,
-    edits: L,
-}
-
 /// An earlier return, as the file at hand relates to it.
 struct Earlier {
     content: Content<EditList>,
     state: StateId,
     in_effect: bool,
+    waits_in: Option<String>,
     kinship: Kinship,
 }
 
 /// What a layer's own receipt will say of the earlier ones.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Succession {
-    number: usize,
-    continues: Option<usize>,
+    pub number: usize,
+    pub continues: Option<usize>,
     /// Whether the receipt that it continues has all the same edits, so that none is needed.
     is_repeat: bool,
 }
@@ -89,18 +79,36 @@ impl Returned<'_> {
     }
 
     /// Has a draft store the receipts for the edits that have been merged into it.
-    pub(crate) fn add_receipts(&self, draft: &mut Draft, place: &str) {
+    pub fn add_receipts(&self, draft: &mut Draft, terms: &Terms<'_>) {
         for edits in &self.edits {
+            let Some(export) = edits.export else { continue };
             let Succession { number, continues, is_repeat } = edits.succession;
-            let has_news = !is_repeat && (continues.is_some() || !edits.list.is_empty());
-            if let Some(export) = edits.export.filter(|_| has_news) {
-                let content =
-                    Content { number, continues, place: place.to_owned(), edits: &edits.list };
+            // Only its new rows could come twice, and a working copy knows the rest from its journal.
+            let new_rows = (terms.is_checkin).then(|| EditList {
+                rows: edits.rows().iter().filter(|row| row.id.is_some()).cloned().collect(),
+                added: edits.list.added.clone(),
+                ..EditList::default()
+            });
+            let has_news = match &new_rows {
+                Some(list) => !list.rows.is_empty(),
+                None => !is_repeat && (continues.is_some() || !edits.list.is_empty()),
+            };
+            if has_news {
+                let content = Content {
+                    number,
+                    continues: continues.filter(|_| !terms.is_checkin),
+                    place: terms.place.clone(),
+                    is_checkin: terms.is_checkin,
+                    edits: new_rows.as_ref().unwrap_or(&edits.list),
+                };
                 draft.add_receipt(
                     edits.base.id(),
                     (export, edits.table.id),
                     spelled(&content).as_bytes(),
                 );
+            }
+            if edits.is_partial {
+                terms.place.note_partial_export(draft, &edits.table);
             }
         }
     }
@@ -114,6 +122,7 @@ impl Edits<'_> {
         notices: &mut Vec<String>,
     ) -> Result<EditList> {
         let mut earlier = self.earlier_returns(draft, terms)?;
+        self.require_none_waiting(&earlier, terms)?;
         let continued = self.continued(&earlier, terms)?;
         let continued = continued.map(|index| earlier.remove(index));
         let mut taken = EditList::default();
@@ -137,7 +146,7 @@ impl Edits<'_> {
         }
         if let Some(state) = states.into_iter().max() {
             notices.push(format!(
-                "{}: edits that this export brought up to state {state} were not taken again; `strata import --base {}` would take them all",
+                "{}: edits of this export that came back before, up to state {state}, were passed over; `strata import --base {}` would take them all",
                 self.name,
                 self.base.id()
             ));
@@ -156,87 +165,34 @@ impl Edits<'_> {
     /// The last return of each copy of the export, oldest first.
     fn earlier_returns(&mut self, draft: &Draft, terms: &Terms<'_>) -> Result<Vec<Earlier>> {
         let Some(export) = self.export else { return Ok(Vec::new()) };
-        let mut all = Vec::new();
-        for receipt in draft.receipts(self.base.id(), (export, self.table.id))? {
-            let content: Content<EditList> =
-                serde_json::from_slice(&receipt.content).map_err(|cause| {
-                    Error::new(ErrorKind::Damaged, "the receipt of a file cannot be read")
-                        .because(cause)
-                })?;
-            self.succession.number = self.succession.number.max(content.number + 1);
-            all.push((content, receipt.state, receipt.in_effect));
-        }
+        let mut all = receipts::read(draft, &self.base, (Some(export), self.table.id))?;
+        self.succession.number =
+            all.iter().map(|(content, _)| content.number + 1).max().unwrap_or(0);
+        // Equal rows in two working copies are two, and their journals say which are not.
+        all.retain(|(content, _)| !(content.is_checkin && terms.is_checkin));
         if all.is_empty() && export == Token(0) {
             all.extend(self.imported_by_format_1(draft, terms)?);
             self.succession.number += 1;
         }
-        let in_effect = all.iter().filter(|(.., in_effect)| *in_effect);
+        let in_effect = all.iter().filter(|(_, receipt)| receipt.in_effect);
         let superseded =
             HashSet::<usize>::from_iter(in_effect.filter_map(|(content, ..)| content.continues));
         all.retain(|(content, ..)| !superseded.contains(&content.number));
-        let relate = |(mut content, state, in_effect): (Content<EditList>, _, bool)| {
+        let relate = |(mut content, Receipt { state, in_effect, waits_in, .. }): (
+            Content<EditList>,
+            Receipt,
+        )| {
             self.align(&mut content.edits);
             let kinship = Kinship::of(&self.table, &self.list, &content.edits);
-            Earlier { content, state, in_effect: in_effect && !terms.repeats_edits, kinship }
+            Earlier {
+                content,
+                state,
+                in_effect: in_effect && !terms.repeats_edits,
+                waits_in,
+                kinship,
+            }
         };
         Ok(all.into_iter().map(relate).collect())
-    }
-
-    /// Format 1 noted only the states that a path's imports made, and kept the file's ids. The rows
-    /// that those states added are therefore the file's.
-    fn imported_by_format_1(
-        &self,
-        draft: &Draft,
-        terms: &Terms<'_>,
-    ) -> Result<Option<(Content<EditList>, StateId, bool)>> {
-        let name = format!("{} {} {}", draft.version().id.0, self.base.token(), terms.place);
-        let entry = terms.db.entry("imported", &name)?.unwrap_or_default();
-        let states = Vec::from_iter(entry.split(' ').filter_map(|id| id.parse().ok().map(StateId)));
-        let Some(&last) = states.last() else { return Ok(None) };
-        let table = &self.table;
-        let stored = |state: StateId, key: &[Value]| match terms.db.snapshot_of(state) {
-            Err(error) if error.kind() == ErrorKind::Pruned => Ok(None),
-            snapshot => {
-                let snapshot = snapshot?;
-                let same =
-                    snapshot.schema().counterpart(table).filter(|it| it.columns == table.columns);
-                same.map_or(Ok(None), |same| snapshot.table(&same.name)?.get(key))
-            }
-        };
-        let mut edits = EditList::default();
-        for row in self.rows().iter().filter(|row| !row.key.contains(&Value::Null)) {
-            let Some(values) = stored(last, &row.key)? else { continue };
-            let mut changed = Vec::new();
-            for &state in &states {
-                let Some(after) = stored(state, &row.key)? else { continue };
-                let before = stored(terms.db.state(state)?.previous, &row.key)?;
-                let is_changed =
-                    |&index: &usize| before.as_ref().is_none_or(|it| it[index] != after[index]);
-                if row.origin.is_some() || before.is_none() || !changed.is_empty() {
-                    changed.extend((0..after.len()).filter(is_changed));
-                }
-            }
-            let is_edit = |(index, value): &(usize, Value)| {
-                changed.contains(index)
-                    && !table.key.contains(&table.columns[*index].id)
-                    && (row.origin.is_some() || *value != Value::Null)
-            };
-            let cells = values.into_iter().enumerate().filter(is_edit).collect();
-            let id = row
-                .id_in_file()
-                .filter(|_| row.origin.is_none() && table.key_kind == KeyKind::Surrogate);
-            edits.rows.extend((!changed.is_empty()).then(|| EditedRow {
-                cells,
-                id,
-                ..row.clone()
-            }));
-        }
-        let place = terms.place.clone();
-        Ok(Some((
-            Content { number: self.succession.number, continues: None, place, edits },
-            last,
-            true,
-        )))
     }
 
     /// Gives the cells of an earlier return the indices of this one's. Those of an added column
@@ -253,6 +209,27 @@ impl Edits<'_> {
         }
     }
 
+    /// A new row that waits in another version would be there twice once both are posted, unless
+    /// the two are equal.
+    fn require_none_waiting(&self, earlier: &[Earlier], terms: &Terms<'_>) -> Result<()> {
+        for other in earlier.iter().filter(|_| terms.copy != Some(WhichCopy::Other)) {
+            let is_revised =
+                |(.., clue): &(usize, usize, Clue)| !matches!(clue, Clue::Everything | Clue::Cells);
+            if let Some(version) = &other.waits_in
+                && self.table.key_kind == KeyKind::Surrogate
+                && other.kinship.new_rows.iter().any(is_revised)
+                && other.kinship.verdict(terms.place.nearness(&other.content.place))
+                    != Verdict::Other
+            {
+                return Err(Error::refused(format!(
+                    "its new rows seem to be corrections of those that this export brought to version {version}, which has not posted them"
+                ))
+                .with_hint(format!("take it into {version}, or delete that version first; or if it is another copy, add --copy other")));
+            }
+        }
+        Ok(())
+    }
+
     /// Which of the earlier returns was of this very copy, if any.
     fn continued(&self, earlier: &[Earlier], terms: &Terms<'_>) -> Result<Option<usize>> {
         let said = terms.copy.or(terms.merge.favor.and_then(|side| match side {
@@ -260,13 +237,13 @@ impl Edits<'_> {
             Side::Target => Some(WhichCopy::Other),
             Side::Ancestor => None,
         }));
-        let is_same_place = |other: &Earlier| other.content.place == terms.place;
+        let nearness = |other: &Earlier| terms.place.nearness(&other.content.place);
         let best = |wanted: &[Verdict]| {
             let candidates = earlier.iter().enumerate().filter(|(_, other)| {
-                other.in_effect && wanted.contains(&other.kinship.verdict(is_same_place(other)))
+                other.in_effect && wanted.contains(&other.kinship.verdict(nearness(other)))
             });
             candidates.max_by_key(|(_, other)| {
-                (other.kinship.kept, is_same_place(other), other.kinship.revised)
+                (other.kinship.kept, nearness(other), other.kinship.revised)
             })
         };
         let found = match (terms.copy, best(&[Verdict::Same]), best(&[Verdict::Unknown])) {
@@ -285,8 +262,7 @@ impl Edits<'_> {
     fn take_ids(&mut self, other: &Earlier) -> Vec<(usize, usize)> {
         let mut used = HashSet::<i64>::from_iter(self.rows().iter().filter_map(|row| row.id));
         let mut recognized = Vec::new();
-        for &(at, then, _) in other.kinship.new_rows.iter().filter(|(.., clue)| *clue != Clue::Key)
-        {
+        for &(at, then, _) in other.kinship.new_rows.iter().filter(|(.., clue)| clue.is_firm()) {
             let id = other.content.edits.rows[then].id;
             let row = &mut self.list.rows[at];
             if row.id.is_none() && id.is_none_or(|id| used.insert(id)) {

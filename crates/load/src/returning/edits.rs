@@ -72,6 +72,8 @@ pub struct Edits<'a> {
     pub(crate) name: String,
     /// The export that it is a copy of; none for a file that has no record of this table.
     pub(super) export: Option<Token>,
+    /// Whether it is an export of only some rows.
+    pub(super) is_partial: bool,
     pub(crate) list: EditList,
     pub(crate) file: PathBuf,
     position: Box<dyn Fn(u64) -> Position + Sync + 'a>,
@@ -108,6 +110,7 @@ impl<'a> Edits<'a> {
             table: table.clone(),
             name: table.name.clone(),
             export,
+            is_partial: false,
             list,
             file,
             position: Box::new(position),

@@ -1,21 +1,24 @@
 //! Finding the edits of a file that has no journal, by comparing every row with what went out.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use arrow::array::{Array, RecordBatch};
-use geostrata_core::{Comparison, Database, Filter, Likeness, TableView, key_text};
+use geostrata_core::{Comparison, Database, Draft, Filter, Likeness, TableView, key_text};
 use geostrata_formats::Layer;
 use geostrata_model::rows::in_order;
 use geostrata_model::{Crs, Error, ErrorKind, KeyKind, Result, Rows, Token, Value};
 
-use super::pairing::{Content, Contents};
+use super::pairing::Contents;
 use super::reading::Reading;
-use super::{Edits, Lacking, Rounding, Source, confirm_deletes, doubts};
+use super::{Edits, Lacking, Rounding, Source, confirm_deletes, doubts, receipts};
 use crate::{Guard, Loss, Progress};
 
 /// What the user has said of a file.
 pub(crate) struct Finder<'a> {
     pub db: &'a Database,
+    /// The draft that the edits are for, which knows the file's earlier returns.
+    pub draft: &'a Draft,
     pub file: &'a Path,
     /// The columns to leave out.
     pub ignored: &'a [String],
@@ -35,7 +38,12 @@ struct Suspect {
     given: Vec<Value>,
     /// What went out under the same key.
     written: Option<Vec<Value>>,
+    /// Whether another row of the file had been found under that key.
+    is_repeated: bool,
 }
+
+/// A key, and the row that went out with it.
+type KeyedRow = (Vec<Value>, Vec<Value>);
 
 /// What comparing the rows of a file, or of a part of it, has found.
 #[derive(Default)]
@@ -63,7 +71,8 @@ impl Finder<'_> {
         };
         let columns = reading.compared_in(went_out.table())?;
         let comparison = went_out.comparison(&columns, extent);
-        let compared = self.compare(&reading, &comparison).map_err(|error| {
+        let mut compared = self.compare(&reading, &comparison)?;
+        settle_repeats(&mut compared.suspects, source).map_err(|error| {
             reading.input.locate(error.in_table(&source.table.name), &source.table, self.file)
         })?;
         let (expected, deleted) = match source.knows_rows() {
@@ -80,17 +89,25 @@ impl Finder<'_> {
             |row| layer.position(row),
         );
         edits.name.clone_from(&source.name);
+        edits.is_partial = source.is_export && !source.has_every_row();
+        let mut gone = reading.rows_of(&went_out, deleted)?;
+        self.follow_known_moves(&edits, &mut compared.suspects, &mut gone)?;
         let mut contents = Contents::default();
-        (contents.deleted, edits.list.deleted) = reading.contents_of(&went_out, deleted)?;
+        for (key, row) in gone {
+            contents.deleted.push(reading.content(&row));
+            edits.list.deleted.push(key);
+        }
         let rounding = Rounding::of(&source.extension(self.file));
         let suspects = self.with_rows_outside(source, &reading, compared.suspects, &mut edits)?;
-        for (Suspect { number, given, written }, id) in suspects {
+        for (Suspect { number, given, written, .. }, id) in suspects {
             let content = reading.content(&given);
             let Some(mut row) = edits.compare(number, given, written.as_deref(), rounding) else {
                 continue;
             };
             if let Some(written) = written {
-                contents.replaced.insert(reading.content(&written));
+                contents
+                    .replaced
+                    .extend(Some(reading.content(&written)).filter(|old| *old != content));
                 doubts::respelled_cells(&mut edits, (&row, &written), rounding, self.guard);
             }
             row.id = id;
@@ -109,6 +126,32 @@ impl Finder<'_> {
         confirm_deletes(edits.list.deleted.len(), expected, self.guard)?;
         reading.convert(&mut edits)?;
         Ok(edits)
+    }
+
+    /// A row whose key had changed when the file came back before is still that row, whatever has
+    /// been done to it since. It is taken out of the rows that are `gone`.
+    fn follow_known_moves(
+        &self,
+        edits: &Edits<'_>,
+        suspects: &mut [Suspect],
+        gone: &mut Vec<KeyedRow>,
+    ) -> Result<()> {
+        let Some(export) = edits.export.filter(|_| !gone.is_empty()) else { return Ok(()) };
+        let earlier = receipts::read(self.draft, &edits.base, (Some(export), edits.table.id))?;
+        let rows = earlier.iter().flat_map(|(content, _)| &content.edits.rows);
+        let moves = HashMap::<_, _>::from_iter(
+            rows.filter_map(|row| Some((key_text(&row.key), key_text(row.origin.as_ref()?)))),
+        );
+        let mut places = HashMap::<_, _>::from_iter(
+            gone.iter().enumerate().map(|(place, (key, _))| (key_text(key), place)),
+        );
+        for row in suspects.iter_mut().filter(|row| row.written.is_none()) {
+            let origin = moves.get(&key_text(&edits.table.key_of(&row.given)));
+            row.written =
+                origin.and_then(|origin| places.remove(origin)).map(|place| gone[place].1.clone());
+        }
+        gone.retain(|(key, _)| places.contains_key(&key_text(key)));
+        Ok(())
     }
 
     /// Compares the parts of the file on all cores.
@@ -155,9 +198,8 @@ impl Finder<'_> {
         let absent = suspects.iter().filter(|row| row.written.is_none()).filter_map(key_of);
         let filter = Filter { keys: Some(absent.collect()), ..Filter::default() };
         let by_key = |row: Vec<Value>| (key_text(&table.key_of(&row)), reading.only_given(row));
-        let outside = std::collections::HashMap::<_, _>::from_iter(
-            whole.scan(&filter)?.values()?.into_iter().map(by_key),
-        );
+        let outside =
+            HashMap::<_, _>::from_iter(whole.scan(&filter)?.values()?.into_iter().map(by_key));
         let shape = table.geometry().map(|column| table.index_of(column.id));
         let mut settled = Vec::new();
         for mut row in suspects {
@@ -194,6 +236,42 @@ impl Finder<'_> {
     }
 }
 
+/// Splitting or copying a feature gives two rows one surrogate id. The one that is unedited keeps
+/// it, or else the first, and the others are new. Any other repeated key is an error.
+fn settle_repeats(suspects: &mut [Suspect], source: &Source<'_>) -> Result<()> {
+    let table = &source.table;
+    let key = |row: &Suspect| key_text(&table.key_of(&row.given));
+    let mut groups = HashMap::<_, _>::from_iter(
+        suspects.iter().filter(|row| row.is_repeated).map(|row| (key(row), Vec::new())),
+    );
+    if let Some(key) =
+        groups.keys().min().filter(|_| table.key_kind == KeyKind::Natural || !source.is_export)
+    {
+        return Err(Error::new(ErrorKind::DuplicateKey, "two rows have this key").at_key(key));
+    }
+    for row in suspects.iter_mut().filter(|row| row.written.is_some()) {
+        if !groups.is_empty()
+            && let Some(group) = groups.get_mut(&key(row))
+        {
+            group.push(row);
+        }
+    }
+    for mut group in groups.into_values() {
+        // If the row that was found first is not among them, it is unedited.
+        if group.iter().any(|row| !row.is_repeated) {
+            let is_unedited = |row: &&mut Suspect| {
+                row.written.as_ref().is_some_and(|it| row.given.starts_with(it))
+            };
+            group.remove(group.iter().position(is_unedited).unwrap_or(0));
+        }
+        for row in group {
+            row.written = None;
+            row.given[table.index_of(table.key[0])] = Value::Null;
+        }
+    }
+    Ok(())
+}
+
 impl Compared {
     fn add_batch(
         &mut self,
@@ -207,19 +285,15 @@ impl Compared {
         };
         let added = &batch.columns()[reading.compared_count()..];
         for (row, likeness) in likeness.into_iter().enumerate() {
-            let given = || reading.row(batch.columns(), row);
             match likeness {
                 Likeness::Same if added.iter().all(|array| array.is_null(row)) => {
                     self.highest_unedited = self.highest_unedited.max(reading.id(batch, row));
                 }
-                Likeness::Repeated => {
-                    let error = Error::new(ErrorKind::DuplicateKey, "two rows have this key");
-                    return Err(error.at_key(key_text(&reading.table.key_of(&given()))));
-                }
                 _ => self.suspects.push(Suspect {
                     number: self.rows + row as u64,
-                    given: given(),
+                    given: reading.row(batch.columns(), row),
                     written: (likeness != Likeness::Absent).then(|| reading.row(&stored, row)),
+                    is_repeated: likeness == Likeness::Repeated,
                 }),
             }
         }
@@ -229,12 +303,8 @@ impl Compared {
 }
 
 impl Reading<'_> {
-    /// The contents of the rows of `went_out` that have some keys, with those keys in the same order.
-    fn contents_of(
-        &self,
-        went_out: &TableView,
-        keys: Vec<Vec<Value>>,
-    ) -> Result<(Vec<Content>, Vec<Vec<Value>>)> {
+    /// The rows of `went_out` that have some keys.
+    fn rows_of(&self, went_out: &TableView, keys: Vec<Vec<Value>>) -> Result<Vec<KeyedRow>> {
         let names = self.compared_in(went_out.table())?.into_iter().map(|column| column.field.name);
         let mut names = Vec::from_iter(names);
         if !self.has_key {
@@ -244,8 +314,8 @@ impl Reading<'_> {
         let describe = |mut cells: Vec<Value>| {
             let unwritten_key = cells.split_off(self.compared_count());
             let row = self.spread(cells);
-            (self.content(&row), if self.has_key { self.table.key_of(&row) } else { unwritten_key })
+            (if self.has_key { self.table.key_of(&row) } else { unwritten_key }, row)
         };
-        Ok(went_out.scan(&filter)?.values()?.into_iter().map(describe).unzip())
+        Ok(went_out.scan(&filter)?.values()?.into_iter().map(describe).collect())
     }
 }

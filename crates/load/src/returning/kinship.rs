@@ -9,6 +9,7 @@ use geostrata_core::key_text;
 use geostrata_model::{KeyKind, Table, Value};
 
 use super::edits::{EditList, EditedRow};
+use super::receipts::Nearness;
 
 /// What shows that a new row of the file is one that came back before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +20,8 @@ pub(super) enum Clue {
     Cells,
     /// Its geometry.
     Shape,
+    /// All its cells but its geometry, as when it has been moved.
+    Attributes,
     /// Only its key in the file. Every copy gives its first new row the same surrogate id.
     Key,
 }
@@ -42,10 +45,10 @@ pub(super) struct Kinship {
     pub revised: usize,
     /// How many it lacks.
     pub missing: usize,
-    /// How many of the revised ones are new rows that have at least half of their cells still:
-    /// those with no geometry, and those whose geometry is another.
+    /// How many of the revised ones are new rows that have at least half of their cells still.
     alike: usize,
-    alike_elsewhere: usize,
+    /// How many of those have their id, no geometry, and only one cell that differs.
+    nearly_equal: usize,
 }
 
 /// A value as a receipt spells it, which is all that can be compared with one from a receipt.
@@ -71,6 +74,11 @@ fn shape<'r>(table: &Table, row: &'r EditedRow) -> Option<&'r Value> {
 }
 
 impl Clue {
+    /// Whether two people are unlikely to have made such rows apart.
+    pub fn is_firm(self) -> bool {
+        !matches!(self, Self::Attributes | Self::Key)
+    }
+
     /// What two rows must have in common; none if the row has nothing of the kind.
     fn of(self, table: &Table, row: &EditedRow) -> Option<String> {
         let own =
@@ -81,6 +89,13 @@ impl Clue {
             Self::Everything => spelled(&(&row.key, own)),
             Self::Cells => spelled(&(natural, own)),
             Self::Shape => spelled(&(natural, shape(table, row)?)),
+            Self::Attributes => {
+                let shape = shape(table, row)?;
+                let others = Vec::from_iter(own.iter().filter(|(_, value)| value != shape));
+                spelled(&(&row.key, Some(others).filter(|others| !others.is_empty())?))
+            }
+            // With no id and another geometry, nothing is left to know a row by.
+            Self::Key if row.key == [Value::Null] && shape(table, row).is_some() => return None,
             Self::Key => spelled(&row.key),
         })
     }
@@ -132,7 +147,7 @@ impl Kinship {
         };
         let mut ours = new(now);
         let mut theirs = new(earlier);
-        for clue in [Clue::Everything, Clue::Cells, Clue::Shape, Clue::Key] {
+        for clue in [Clue::Everything, Clue::Cells, Clue::Shape, Clue::Attributes, Clue::Key] {
             let mut waiting: HashMap<String, Vec<usize>> = HashMap::new();
             for &at in theirs.iter().rev() {
                 if let Some(sign) = clue.of(table, &earlier.rows[at]) {
@@ -150,33 +165,41 @@ impl Kinship {
             theirs.retain(|at| !matched.contains(at));
         }
         self.missing += theirs.len();
-        for &(at, other, clue) in &self.new_rows {
+        for (at, other, clue) in std::mem::take(&mut self.new_rows) {
             let (row, then) = (&now.rows[at], &earlier.rows[other]);
-            self.kept += usize::from(clue != Clue::Key);
-            self.revised += usize::from(matches!(clue, Clue::Shape | Clue::Key));
+            let has_shape = shape(table, then).is_some();
             let shared = then.cells.iter().filter(|cell| has_cell(row, cell)).count();
-            let attributes = then.cells.len() - usize::from(shape(table, then).is_some());
-            if clue == Clue::Key && shared * 2 >= attributes {
-                *if shape(table, then).is_some() {
-                    &mut self.alike_elsewhere
-                } else {
-                    &mut self.alike
-                } += 1;
+            let is_alike = shared * 2 >= then.cells.len() - usize::from(has_shape);
+            let has_id = row.key != [Value::Null];
+            // Elsewhere and with other values, it is another row that has got a deleted one's id.
+            let is_another =
+                !is_alike && (has_shape || !has_id) && table.key_kind == KeyKind::Surrogate;
+            if clue == Clue::Key && is_another {
+                self.missing += 1;
+                continue;
             }
+            self.new_rows.push((at, other, clue));
+            self.kept += usize::from(clue.is_firm());
+            self.revised += usize::from(!matches!(clue, Clue::Everything | Clue::Cells));
+            self.alike += usize::from(!clue.is_firm() && is_alike);
+            let differing = then.cells.len().max(row.cells.len()) - shared;
+            self.nearly_equal += usize::from(
+                clue == Clue::Key && has_id && !has_shape && shared > 0 && differing == 1,
+            );
         }
     }
 
-    /// `is_same_place` says whether the file has come from where the earlier one did.
-    pub fn verdict(&self, is_same_place: bool) -> Verdict {
-        let Self { kept, revised, missing, alike, alike_elsewhere, .. } = *self;
-        if kept > 0 && revised + missing == 0 {
-            return Verdict::Same;
-        }
-        match is_same_place {
-            true if kept + alike > 0 && kept + revised >= missing => Verdict::Same,
-            true if alike_elsewhere + missing > 0 => Verdict::Unknown,
-            false if kept + alike > 0 => Verdict::Unknown,
+    /// `nearness` says how near the file's place is to the earlier one's.
+    pub fn verdict(&self, nearness: Nearness) -> Verdict {
+        let Self { kept, revised, missing, alike, nearly_equal, .. } = *self;
+        let signs = kept + if nearness == Nearness::SameFile { nearly_equal } else { 0 };
+        match nearness {
+            _ if kept > 0 && revised + missing == 0 => Verdict::Same,
+            Nearness::Elsewhere if kept + nearly_equal > 0 => Verdict::Unknown,
             // Where the two have changed one cell, the merge reports a conflict.
+            Nearness::Elsewhere => Verdict::Other,
+            _ if signs > 0 && kept + revised >= missing => Verdict::Same,
+            _ if alike + missing > 0 => Verdict::Unknown,
             _ => Verdict::Other,
         }
     }

@@ -10,10 +10,13 @@ mod doubts;
 mod earlier;
 mod edits;
 mod find;
+mod format_1;
 mod keys;
 mod kinship;
 mod pairing;
 mod reading;
+mod receipts;
+mod references;
 mod rounding;
 mod source;
 mod written;
@@ -32,8 +35,10 @@ pub use self::earlier::WhichCopy;
 pub use self::edits::{EditedRow, Edits, confirm_deletes};
 pub(crate) use self::find::Finder;
 use self::keys::Keys;
+pub use self::receipts::Place;
 pub use self::rounding::Rounding;
 pub(crate) use self::source::{Source, origin_of, table_name};
+use crate::Guard;
 
 /// How many bad rows an error lists.
 const LISTED_PROBLEMS: usize = 1000;
@@ -45,7 +50,11 @@ pub struct Terms<'a> {
     /// How conflicts with later work are found and settled.
     pub merge: MergeOptions,
     /// Where the file came from. A file from the same place is likely to be the same copy.
-    pub place: String,
+    pub place: Place,
+    /// Whether the file is a working copy that is being checked in.
+    pub is_checkin: bool,
+    /// Whether to stop at a reference that may mean another file's new row.
+    pub guard: Guard,
     /// What the user says of a file that shares edits with one that came back before.
     pub copy: Option<WhichCopy>,
     /// Whether edits that an earlier return has brought count again.
@@ -137,6 +146,9 @@ impl<'a> Returned<'a> {
         self.keys = Keys::new(&self.edits);
         if has_problems {
             Error::if_any(self.bad_rows()?)?;
+        }
+        if terms.guard == Guard::Stop && !terms.is_checkin {
+            self.require_clear_references(draft)?;
         }
         for edits in &self.edits {
             self.notices.extend(edits.alterations(draft.schema()));

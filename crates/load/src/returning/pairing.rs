@@ -3,37 +3,57 @@
 //! A file has no journal, so only a row's other cells can show that it is still the same row.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroU64;
 
-use geostrata_core::key_text;
 use geostrata_model::{Error, KeyKind, Result, Value};
+use twox_hash::XxHash3_128;
 
 use super::Edits;
 use crate::Guard;
 
 /// A digest of a row's cells outside the key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Content {
-    hash: u64,
-    has_shape: bool,
-    has_values: bool,
+    /// A hash of each cell; none for a null.
+    cells: Vec<Option<NonZeroU64>>,
+    /// That of its first geometry.
+    shape: Option<NonZeroU64>,
 }
 
+/// How many pairs of a deleted row and a new one are compared cell by cell.
+const MOST_PAIRS: usize = 10_000_000;
+
 impl Content {
-    pub fn of<'v>(cells: impl IntoIterator<Item = &'v Value>) -> Self {
-        let mut hasher = DefaultHasher::new();
-        let mut has_shape = false;
-        let mut has_values = false;
-        for cell in cells {
-            has_shape |= matches!(cell, Value::Geometry(_));
-            has_values |= *cell != Value::Null;
-            match cell {
-                Value::Null => 0_u8.hash(&mut hasher),
-                Value::Binary(bytes) | Value::Geometry(bytes) => (1_u8, bytes).hash(&mut hasher),
-                other => (2_u8, other.to_string()).hash(&mut hasher),
-            }
+    pub fn of<'v>(values: impl IntoIterator<Item = &'v Value>) -> Self {
+        let mut content = Self { cells: Vec::new(), shape: None };
+        for value in values {
+            let hash = match value {
+                Value::Null => None,
+                Value::Binary(bytes) | Value::Geometry(bytes) => {
+                    Some(XxHash3_128::oneshot(bytes) as u64)
+                }
+                other => Some(XxHash3_128::oneshot(other.to_string().as_bytes()) as u64),
+            };
+            let hash = hash.and_then(|hash| NonZeroU64::new(hash | 1));
+            content.shape = content.shape.or(hash.filter(|_| matches!(value, Value::Geometry(_))));
+            content.cells.push(hash);
         }
-        Self { hash: hasher.finish(), has_shape, has_values }
+        content
+    }
+
+    fn filled(&self) -> usize {
+        self.cells.iter().flatten().count()
+    }
+
+    /// Whether at least half of its values are also the other's.
+    fn is_like(&self, other: &Self) -> bool {
+        let shared = self
+            .cells
+            .iter()
+            .zip(&other.cells)
+            .filter(|(ours, theirs)| ours.is_some() && ours == theirs)
+            .count();
+        shared > 0 && shared * 2 >= self.filled()
     }
 }
 
@@ -53,7 +73,8 @@ impl Contents {
     pub fn require_ids_kept(&self, edits: &Edits<'_>, rows: usize, guard: Guard) -> Result<()> {
         let deleted = HashSet::<&Content>::from_iter(&self.deleted);
         let was_another_rows = |content: &&Content| {
-            content.has_shape && (self.replaced.contains(content) || deleted.contains(content))
+            content.shape.is_some()
+                && (self.replaced.contains(content) || deleted.contains(content))
         };
         let moved = self.given.iter().filter(was_another_rows).count();
         let is_surrogate = edits.table.key_kind == KeyKind::Surrogate;
@@ -67,54 +88,57 @@ impl Contents {
         Ok(())
     }
 
-    /// Makes one row of a deleted row and a new one with equal cells, where `is_one_row` says so.
-    /// Returns the places among the edited rows of those that it does not say so of.
-    pub fn pair(
-        &self,
-        edits: &mut Edits<'_>,
-        is_one_row: impl Fn(Evidence) -> bool,
-    ) -> Vec<(usize, Vec<Value>)> {
-        let mut candidates: HashMap<Content, (Vec<&Vec<Value>>, Vec<usize>)> = HashMap::new();
-        for (content, key) in self.deleted.iter().zip(&edits.list.deleted) {
-            candidates.entry(*content).or_default().0.push(key);
+    /// Makes one row of a deleted row and a new one with equal cells: always if `by_content`, and
+    /// else if no other has those cells and they include a geometry.
+    ///
+    /// Returns the new rows that only may be deleted ones, each as its place among the edited rows
+    /// with the deleted one's key.
+    pub fn pair(&self, edits: &mut Edits<'_>, by_content: bool) -> Vec<(usize, Vec<Value>)> {
+        let deleted = std::mem::take(&mut edits.list.deleted);
+        let mut candidates: HashMap<&Content, (Vec<usize>, Vec<usize>)> = HashMap::new();
+        for (place, content) in self.deleted.iter().enumerate() {
+            candidates.entry(content).or_default().0.push(place);
         }
-        for (place, (content, row)) in self.given.iter().zip(&edits.list.rows).enumerate() {
-            if let Some((_, new)) = candidates.get_mut(content).filter(|_| row.origin.is_none()) {
-                new.push(place);
-            }
+        let rows = &mut edits.list.rows;
+        for (place, content) in
+            self.given.iter().enumerate().filter(|(place, _)| rows[*place].origin.is_none())
+        {
+            candidates.get_mut(content).into_iter().for_each(|(_, new)| new.push(place));
         }
         let width = edits.table.columns.len();
         let mut paired = HashSet::new();
-        let mut doubtful = Vec::new();
         for (content, (gone, new)) in candidates {
-            let evidence = match (gone.len(), new.len()) {
-                (1, 1) if content.has_shape => Evidence::Place,
-                (1, 1) if content.has_values => Evidence::Values,
-                _ => Evidence::Weak,
-            };
-            for (key, place) in gone.into_iter().zip(new) {
-                if is_one_row(evidence) {
-                    let row = &mut edits.list.rows[place];
-                    (row.origin, row.id) = (Some(key.clone()), None);
-                    row.cells.retain(|(index, _)| *index >= width);
-                    paired.insert(key_text(key));
-                } else if evidence == Evidence::Values {
-                    doubtful.push((place, key.clone()));
+            if by_content || (gone.len(), new.len()) == (1, 1) && content.shape.is_some() {
+                for (gone, place) in gone.into_iter().zip(new) {
+                    (rows[place].origin, rows[place].id) = (Some(deleted[gone].clone()), None);
+                    rows[place].cells.retain(|(index, _)| *index >= width);
+                    paired.insert(gone);
                 }
             }
         }
-        edits.list.deleted.retain(|key| !paired.contains(&key_text(key)));
-        doubtful
+        let gone = Vec::from_iter((0..deleted.len()).filter(|place| !paired.contains(place)));
+        let new = Vec::from_iter((0..rows.len()).filter(|&place| rows[place].origin.is_none()));
+        let doubtful = self.resembling(&gone, &new, edits.table.key_kind);
+        edits.list.deleted = gone.iter().map(|&place| deleted[place].clone()).collect();
+        doubtful.into_iter().map(|(place, gone)| (place, deleted[gone].clone())).collect()
     }
-}
 
-/// How strongly equal cells suggest that a deleted row and a new one are the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Evidence {
-    /// No other deleted or new row has those cells, and they include a geometry.
-    Place,
-    /// No other deleted or new row has those cells.
-    Values,
-    /// Several rows have them, or they are all null.
-    Weak,
+    /// Pairs of a new row and a deleted one that lie at one place or have equal cells. Without a
+    /// geometry, half of the cells are enough where the key is natural, since people retype those.
+    fn resembling(&self, gone: &[usize], new: &[usize], key_kind: KeyKind) -> Vec<(usize, usize)> {
+        let deleted = || gone.iter().map(|&place| (&self.deleted[place], place));
+        let by_shape = HashMap::<_, _>::from_iter(
+            deleted().filter_map(|(it, place)| Some((it.shape?, place))),
+        );
+        let by_cells = HashMap::<_, _>::from_iter(deleted().filter(|(it, _)| it.filled() > 0));
+        let compares_cells = key_kind == KeyKind::Natural && gone.len() * new.len() <= MOST_PAIRS;
+        let resembled = |content: &Content| match content.shape {
+            Some(shape) => by_shape.get(&shape).copied(),
+            None if compares_cells => deleted()
+                .find(|(it, _)| it.shape.is_none() && it.is_like(content))
+                .map(|(_, place)| place),
+            None => by_cells.get(content).copied(),
+        };
+        new.iter().filter_map(|&place| Some((place, resembled(&self.given[place])?))).collect()
+    }
 }

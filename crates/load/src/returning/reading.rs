@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use geostrata_core::{Expect, Filter, NewTable, Snapshot, TableView, Workspace, key_text};
 use geostrata_formats::Layer;
 use geostrata_formats::reproject::Projection;
-use geostrata_model::geometry::{Kind, Shape, respelled};
+use geostrata_model::geometry::{Shape, ShapeType, respelled, without_zero_heights};
 use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type, Value};
 
 use super::changes::no_such_row;
@@ -241,15 +241,17 @@ impl<'a> Reading<'a> {
             let way_back = way_back.map(|((from, loss), to)| Projection::new(from, to, *loss));
             let way_back = way_back.transpose().map_err(|error| error.in_column(&column.name))?;
             let usual = match self.is_rewritten && ty == Type::Geometry {
-                true => usual_kind(&edits.base.table(&self.table.name)?, column)?,
+                true => usual_type(&edits.base.table(&self.table.name)?, column)?,
                 false => None,
             };
             for (number, cell) in edited {
-                // A Shapefile makes a single line of a multi one, and a File Geodatabase the reverse.
-                if let (Some(kind), Value::Geometry(wkb)) = (usual, &mut *cell)
-                    && let Some(as_usual) = respelled(wkb, kind)
-                {
-                    *wkb = as_usual;
+                if let (Some(usual), Value::Geometry(wkb)) = (usual, &mut *cell) {
+                    // KML gives every point a height.
+                    *wkb = without_zero_heights(wkb)
+                        .filter(|_| !usual.z)
+                        .unwrap_or(std::mem::take(wkb));
+                    // A Shapefile makes a single line of a multi one, and a File Geodatabase the reverse.
+                    *wkb = respelled(wkb, usual.kind).unwrap_or(std::mem::take(wkb));
                 }
                 let typed = if field.ty == ty { Ok(()) } else { retype(cell, ty) };
                 if let Err(error) = typed.and_then(|()| reproject(cell, way_back.as_ref())) {
@@ -320,12 +322,12 @@ fn coordinates(
     Ok((!from.is_equivalent(stored)).then_some((from, loss)))
 }
 
-/// The kind of a column's geometries, if the first of them are all of one.
-fn usual_kind(view: &TableView, column: &Column) -> Result<Option<Kind>> {
+/// The type of a column's geometries, if the first of them are all of one.
+fn usual_type(view: &TableView, column: &Column) -> Result<Option<ShapeType>> {
     const SAMPLE: usize = 1000;
     let filter = Filter { columns: Some(vec![column.name.clone()]), ..Filter::default() };
     let kind = |cell: Value| match cell {
-        Value::Geometry(wkb) => Some(Shape::parse(&wkb).ok()?.ty().kind),
+        Value::Geometry(wkb) => Some(Shape::parse(&wkb).ok()?.ty()),
         _ => None,
     };
     let mut kinds = view.scan(&filter)?.first(SAMPLE)?.into_iter().flatten().filter_map(kind);

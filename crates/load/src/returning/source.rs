@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Database, Sight, Snapshot, TableView};
 use geostrata_formats::{Layer, Record};
-use geostrata_model::{Extent, Origin, Result, Table};
+use geostrata_model::{Error, Extent, Origin, Result, Table};
 
 /// What a layer records of where it came from.
 pub(crate) fn origin_of(layer: &dyn Layer) -> Option<&Origin> {
@@ -57,7 +57,16 @@ impl<'a> Source<'a> {
                 then.schema().across_widening(now).is_some_and(|old| old.answers_to(origin.table))
             })
         };
-        if origin.database != db.token()? || !(now.answers_to(origin.table) || widened_since()) {
+        if origin.database != db.token()? {
+            return Ok(None);
+        }
+        if !(now.answers_to(origin.table) || widened_since()) {
+            let had_this_name =
+                layer.info().record.as_ref().is_some_and(|record| now.is_named(&record.table));
+            if had_this_name && base.is_none() && head.schema().by_id(origin.table).is_none() {
+                return Err(Error::refused("the file is an export of another table of this name, so its edits cannot be merged")
+                    .with_hint("`strata import --base REF` takes all that differs from that state as edits, and `--whole` makes the table equal to the file"));
+            }
             return Ok(None);
         }
         let base = match base {

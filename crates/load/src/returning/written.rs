@@ -39,7 +39,10 @@ impl Source<'_> {
         file: &Path,
         progress: &dyn Progress,
     ) -> Result<Option<Written>> {
-        let Some(record) = self.record.filter(|_| self.is_export) else { return Ok(None) };
+        let Some(record) = self.record.filter(|record| self.is_export && !record.key.is_empty())
+        else {
+            return Ok(None);
+        };
         let extension = self.extension(file);
         if !extension.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return Err(Error::invalid("Geostrata's record of the export names no format"));

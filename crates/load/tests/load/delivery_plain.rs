@@ -72,19 +72,16 @@ fn a_facility_that_the_packages_name_puts_in_doubt_stops_it() {
 }
 
 #[test]
-fn a_last_row_of_totals_is_loaded_with_a_notice() {
+fn a_last_row_of_totals_stops_a_load_until_the_footer_is_named() {
     let files = [("wells.csv", "sys_loc_code,total_depth\nMW-01,3\n\"Total\",3\n\n")];
     let formatted = LoadOptions { format: Some("wells".into()), ..LoadOptions::default() };
     let plain = LoadOptions { key: Some(vec!["sys_loc_code".into()]), ..LoadOptions::default() };
-    for options in [formatted, plain] {
-        let report = committed(Site::new().deliver(&files, &options)).report;
-        assert_eq!(report.counts.inserted, 2);
-        assert!(
-            report
-                .notices
-                .iter()
-                .any(|notice| notice.contains("line 3 looks like a row of totals"))
-        );
+    for mut options in [formatted, plain] {
+        let site = Site::new();
+        let report = site.deliver(&files, &options).report;
+        assert!(report.errors[0].message.contains("looks like a row of totals"), "{report:?}");
+        options.framing.footer = Some(1);
+        assert_eq!(committed(site.deliver(&files, &options)).report.counts.inserted, 1);
     }
 }
 

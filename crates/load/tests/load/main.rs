@@ -10,5 +10,6 @@ mod delivery_plain;
 mod export;
 mod import;
 mod returning;
+mod sheets;
 mod site;
 mod three_way;

@@ -2,11 +2,11 @@
 
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
-use geostrata_core::{BatchOutcome, MergeOptions, Scope, Side};
+use geostrata_core::{Alteration, BatchOutcome, MergeOptions, Rule, Scope, Side};
 use geostrata_load::{
-    Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Preview, WhichCopy,
+    Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Preview, Silent, WhichCopy,
 };
-use geostrata_model::{ErrorKind, Position};
+use geostrata_model::{ErrorKind, OnDelete, Position};
 
 use crate::delivery::{committed, under};
 use crate::site::{Site, in_version, keyed, totals};
@@ -248,4 +248,121 @@ fn an_export_that_format_1_has_imported_brings_its_new_row_once() {
     site.sql("old.gpkg", "UPDATE t SET size = 7; INSERT INTO t VALUES (2, 'new', 2)");
     assert_eq!(site.take_back("old.gpkg"), [0, 2, 0]);
     assert_eq!(site.rows("default", "t"), ["1|a|7", "2|new|2"]);
+}
+
+/// Hydrants `t`, whose inspections go when they do.
+fn hydrants() -> Site {
+    let site = Site::new();
+    site.csv("tag,flow,wkt\nH1,500,POINT (1 1)\nH2,600,POINT (2 2)\n", &keyed("tag")).unwrap();
+    site.child("tag\nH1\nH2\n", "tag");
+    site.export("out.csv", &west());
+    site
+}
+
+impl Site {
+    /// Adds the table `child`, whose column refers to `t`.
+    fn child(&self, rows: &str, column: &str) {
+        self.file("child.csv", rows);
+        self.take_back("child.csv");
+        let mut draft = self.db.edit("default").unwrap();
+        let rule = Rule::References(vec![column.into()], "t".into(), OnDelete::Cascade);
+        draft.alter_table("child", Alteration::Constrain(rule)).unwrap();
+        draft.commit("Refer").unwrap();
+    }
+}
+
+#[test]
+fn a_row_with_a_new_key_keeps_its_children_or_stops_the_file() {
+    let site = hydrants();
+    site.replace("out.csv", "H1,500", "H9,1");
+    assert!(site.refusal("out.csv").contains("under another key"));
+    site.replace("out.csv", "H9,1", "H9,500");
+    site.take_back("out.csv");
+    site.replace("out.csv", "H9,500", "H9,1");
+    assert_eq!(site.take_back("out.csv"), [0, 1, 0]);
+    assert_eq!(site.rows("default", "child"), ["1|H9", "2|H2"]);
+}
+
+#[test]
+fn the_halves_of_a_split_feature_are_the_old_row_and_a_new_one() {
+    let site = Site::with_extract();
+    site.replace("west.csv", "1,a,5,POINT (1 1)\n", "1,a,3,POINT (1 1)\n1,a,2,POINT (1 2)\n");
+    assert_eq!(site.take_back("west.csv"), [1, 1, 0]);
+    assert_eq!(site.take_back("west.csv"), [0, 0, 0]);
+    assert_eq!(site.rows("default", "t")[3], "4|a|2|POINT (1 2)");
+}
+
+#[test]
+fn a_column_that_is_added_and_filled_is_no_renumbering() {
+    let site = Site::with_extract();
+    site.file("west.csv", "fid,name,size,wkt,crew\n1,a,5,POINT (1 1),x\n2,b,,POINT (2 2),y\n");
+    assert_eq!(site.take_back("west.csv"), [0, 2, 0]);
+}
+
+#[test]
+fn another_weeks_rows_under_the_same_name_overwrite_nothing() {
+    let site = Site::new();
+    site.csv("fid,tag,day,result\n1,H1,1,ok\n", &ImportOptions::default()).unwrap();
+    let columns = Some(["fid", "tag", "day", "result"].map(str::to_owned).to_vec());
+    site.export("form.csv", &ExportOptions { columns, ..ExportOptions::default() });
+    site.replace("form.csv", "ok\n", "ok\n,H1,20,ok\n");
+    site.take_back("form.csv");
+    site.replace("form.csv", "H1,20", "H1,27");
+    assert!(site.refusal("form.csv").contains("that copy or another"));
+}
+
+#[test]
+fn a_reference_that_may_mean_another_files_new_row_stops_either_order() {
+    for order in [["west.csv", "valves.csv"], ["valves.csv", "west.csv"]] {
+        let site = Site::with_extract();
+        site.child("main\n1\n", "main");
+        site.export("west.csv", &west());
+        let options = ExportOptions { columns: Some(vec!["main".into()]), ..Default::default() };
+        geostrata_load::export(&site.db, "child", &site.to("valves.csv"), &options, &Silent)
+            .unwrap();
+        site.add_main();
+        site.replace("valves.csv", "1,1\n", "1,1\n3,2\n");
+        let first =
+            site.import(order[0], &ImportOptions::default()).unwrap().outcome.state.unwrap();
+        assert!(site.refusal(order[1]).contains("new row"));
+
+        let mut draft = site.db.edit("default").unwrap();
+        draft.revert(first, MergeOptions::default()).unwrap();
+        draft.commit("Revert").unwrap();
+        committed(site.load(&order, &LoadOptions::default()));
+        let main = site.rows("default", "t").pop().unwrap();
+        let valve = site.rows("default", "child").pop().unwrap();
+        assert_eq!(main.split('|').next(), valve.split('|').nth(1));
+    }
+}
+
+#[test]
+fn an_extract_that_comes_again_without_its_record_is_stopped() {
+    let site = Site::with_extract();
+    site.add_main();
+    let into_t = LoadOptions { table: Some("t".into()), ..LoadOptions::default() };
+    committed(site.load(&["west.csv"], &into_t));
+    std::fs::remove_file(site.path("west.csv.strata")).unwrap();
+    assert_eq!(site.load(&["west.csv"], &into_t).batch.outcome, BatchOutcome::Rejected);
+    assert_eq!(site.rows("default", "t")[2], FAR);
+}
+
+#[test]
+fn a_correction_goes_to_the_version_where_the_first_file_waits() {
+    let site = Site::with_extract();
+    site.db.create_version("first", "default", "").unwrap();
+    site.add_main();
+    site.import("west.csv", &in_version("first")).unwrap();
+    site.replace("west.csv", "new,4", "new,8");
+    assert!(site.refusal("west.csv").contains("version first"));
+}
+
+#[test]
+fn an_export_of_a_table_that_has_been_made_again_is_stopped() {
+    let site = Site::with_extract();
+    let mut draft = site.db.edit("default").unwrap();
+    draft.drop_table("t").unwrap();
+    draft.commit("Drop").unwrap();
+    site.csv(MAINS, &ImportOptions::default()).unwrap();
+    assert!(site.refusal("west.csv").contains("another table of this name"));
 }

@@ -24,6 +24,18 @@ pub fn flatten(wkb: &[u8], measures: Measures, out: &mut Vec<u8>) -> Result<()> 
     Ok(())
 }
 
+/// A simple shape without its heights, if it has them and they are all zero.
+pub fn without_zero_heights(wkb: &[u8]) -> Option<Vec<u8>> {
+    let shape = Shape::parse(wkb)
+        .ok()
+        .filter(|shape| shape.ty().z && !shape.ty().m && shape.is_simple())?;
+    let mut is_flat = true;
+    shape.for_each_run(&mut |_, mut points| is_flat &= points.all(|point| point.z == Some(0.0)));
+    let mut flat = Vec::new();
+    write(&shape, ShapeType { z: false, ..shape.ty() }, &mut flat);
+    is_flat.then_some(flat)
+}
+
 impl Kind {
     /// The simple kind that [`flatten`] turns it into.
     pub fn flattened(self) -> Self {

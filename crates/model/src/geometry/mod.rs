@@ -28,7 +28,7 @@ mod wkt;
 
 pub use describe::{describe, describe_change};
 pub use extent::{Extent, extent};
-pub use flatten::{Measures, flatten};
+pub use flatten::{Measures, flatten, without_zero_heights};
 pub use hilbert::hilbert_order;
 pub use intersects::intersects;
 pub use kind::{Kind, ShapeType};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use geostrata_core::{Database, Draft, Keeps, MergeOptions, Outcome, Snapshot, Version};
 use geostrata_formats::{Editor, Loss, Record};
-use geostrata_load::returning::{Edits, Returned, Terms};
+use geostrata_load::returning::{Edits, Place, Returned, Terms};
 use geostrata_load::{Guard, Preview, Progress, WhichCopy};
 use geostrata_model::{Error, Result, StateId, Token};
 
@@ -268,7 +268,9 @@ impl Job<'_> {
         let terms = Terms {
             db: self.db,
             merge: options.merge,
-            place: real_path(self.path).display().to_string(),
+            place: Place::of_file(self.path),
+            is_checkin: true,
+            guard: options.guard,
             copy: options.copy,
             repeats_edits: options.base.is_some(),
             dry_run: options.preview.dry_run,
@@ -281,6 +283,7 @@ impl Job<'_> {
             return Ok(Outcome { conflicts, ..Outcome::default() });
         }
         notices.append(&mut returned.notices);
+        returned.add_receipts(&mut draft, &terms);
         if let Some(mark) = mark {
             receipts.issue(&mut draft, mark, &returned);
         }

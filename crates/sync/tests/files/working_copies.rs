@@ -389,3 +389,20 @@ fn a_dry_run_writes_to_neither_side_and_binds_the_checkin() {
     let shown = run(true, None).unwrap();
     assert_eq!(run(false, shown.seen).unwrap().outcome.changes, shown.outcome.changes);
 }
+
+#[test]
+fn importing_a_copy_of_what_has_been_checked_in_adds_nothing() {
+    let site = Site::new();
+    let file = site.checkout_all();
+    site.sql(
+        &file,
+        "INSERT INTO poles (owner) VALUES ('new'); UPDATE poles SET height = 1 WHERE fid = 1",
+    );
+    let sent = site.path("sent.gpkg");
+    std::fs::copy(&file, &sent).unwrap();
+    site.checkin(&file);
+    assert_eq!(
+        import(&site.db, &sent, &ImportOptions::default(), &Silent).unwrap().outcome.state,
+        None
+    );
+}
