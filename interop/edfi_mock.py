@@ -1,5 +1,5 @@
 """An Ed-Fi server with the reference server's faults: windows filter on a row's latest change, and
-pages go by offset."""
+pages go by offset, in the order of the key."""
 
 import base64
 import contextlib
@@ -38,6 +38,8 @@ class Ods:
         self.key_changes = {resource: [] for resource in KEYS}
         self.tokens, self.numbers = set(), itertools.count()
         self.before = lambda path, query: None
+        # The school year in its paths, and the schools that the client may not read.
+        self.year, self.hidden = "", set()
 
     def put(self, resource, key, name="", school=None):
         self.version += 1
@@ -65,9 +67,11 @@ class Ods:
         lists = {"deletes": self.deletes[resource], "keyChanges": self.key_changes[resource]}
         low, high = int(query.get("minChangeVersion", 0)), int(query.get("maxChangeVersion", 2**62))
         key = KEYS[resource]
+        hidden = self.hidden if resource == "schools" else ()
+        rows = [row for at, row in sorted(self.rows[resource].items()) if at not in hidden]
         return [
             row
-            for row in lists.get(route, self.rows[resource].values())
+            for row in lists.get(route, rows)
             if low <= int(row.get("_etag") or row["changeVersion"]) <= high
             and (key not in query or query[key] == str(row[key]))
         ]
@@ -76,8 +80,10 @@ class Ods:
         """The status, the body and further headers."""
         if status := self.before(path, query):
             return status, {"detail": f"refused {authorization} with {SECRET}"}, {}
+        data = f"/data/v3{self.year}"
+        urls = {"oauth": f"{self.url}/oauth/token", "dataManagementApi": f"{self.url}{data}/"}
         documents = {
-            "/": {"version": "7.1", "urls": {"oauth": f"{self.url}/oauth/token"}},
+            "/": {"version": "7.1", "urls": urls},
             "/metadata": [{"name": "Resources", "endpointUri": f"{self.url}/swagger.json"}],
             "/swagger.json": _swagger(),
         }
@@ -90,13 +96,15 @@ class Ods:
             return 200, {"access_token": token, "expires_in": 1800}, {}
         if authorization.removeprefix("Bearer ") not in self.tokens:
             return 401, {}, {}
-        if path.endswith("availableChangeVersions"):
+        if path == f"/changeQueries/v1{self.year}/availableChangeVersions":
             return (
                 200,
                 {"oldestChangeVersion": self.oldest, "newestChangeVersion": self.version},
                 {},
             )
-        resource, _, route = path.removeprefix("/data/v3/ed-fi/").partition("/")
+        if not path.startswith(data):
+            return 404, {}, {}
+        resource, _, route = path.removeprefix(f"{data}/ed-fi/").partition("/")
         if resource == "staffs":
             return 403, {"detail": "Access is denied."}, {}
         rows, offset = self._listed(resource, route, query), int(query.get("offset", 0))

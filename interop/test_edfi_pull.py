@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 
 import pytest
 
@@ -85,6 +86,62 @@ def test_no_row_slips_between_pages(strata, ods, request_number):
     assert {row["name"] for key, row in local(strata, "students").items() if key} == {"second"}
     pull(strata, ods)
     assert_equal(strata, ods)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_whole_read_keeps_every_row_while_others_come_and_go(strata, ods, seed):
+    chance, lasting = random.Random(seed), range(100, 130)
+    for student in lasting:
+        ods.put("students", student, "lasting", 1)
+
+    def churn(path, _):
+        for student in chance.sample(range(12), chance.choice([0, 1, 6])):
+            if student in ods.rows["students"]:
+                ods.delete("students", student)
+            else:
+                ods.put("students", student, "passing", 2)
+
+    ods.before = churn
+    pull(strata, ods, "--full")
+    assert local(strata, "students").keys() >= set(lasting)
+    ods.before = lambda path, query: None
+    pull(strata, ods)
+    assert_equal(strata, ods)
+
+
+@pytest.mark.parametrize(
+    ("closed", "status", "reloaded"),
+    [
+        ("students/deletes", 403, ["students"]),
+        ("students/keyChanges", 404, ["students"]),
+        ("availableChangeVersions", 404, ["schools", "students"]),
+    ],
+)
+def test_what_has_no_change_queries_is_read_whole(strata, ods, closed, status, reloaded):
+    ods.before = lambda path, _: status if path.endswith(closed) else None
+    for student in 3, 4:
+        ods.delete("students", student)
+        ods.move_school(student - 2, student + 5)
+        assert pull(strata, ods)["reloaded"] == reloaded
+        assert_equal(strata, ods)
+
+
+def test_change_queries_are_found_under_the_school_year(strata, ods):
+    ods.year = "/2024"
+    ods.delete("students", 3)
+    report = pull(strata, ods)
+    assert (counts(report), report["reloaded"]) == ((0, 0, 1), [])
+
+
+def test_a_row_may_refer_to_one_that_the_client_cannot_read(strata, ods):
+    ods.hidden.add(4)
+    ods.put("schools", 4, "of another district")
+    for student in 20, 21, 22:
+        ods.put("students", student, "new", 4)
+        report = pull(strata, ods)
+        assert counts(report) == (1, 0, 0)
+        assert ("no longer checked" in json.dumps(report)) == (student == 20)
+    strata("check")
 
 
 def test_a_parent_that_left_the_window_is_fetched(strata, ods):

@@ -184,7 +184,8 @@ impl<'a> Api<'a> {
         {
             return Err(foreign_token());
         }
-        if query.min > 0 {
+        // A window from the first change version is one of everything, as a first read asks for.
+        if query.min > 1 {
             let (horizon, _) = self.session.change_versions()?;
             if query.min <= horizon.0 {
                 return Err(pruned(horizon));

@@ -49,6 +49,8 @@ pub(super) struct Follower {
     moved_to: HashSet<u128>,
     /// Keys that go, unless they are among those.
     doubtful: Vec<Key>,
+    /// The keys that the window lists as deleted.
+    deleted: Vec<Key>,
 }
 
 pub(super) fn digest(key: &[Value]) -> u128 {
@@ -137,6 +139,7 @@ impl Follower {
             delivered: HashSet::new(),
             moved_to: HashSet::new(),
             doubtful: Vec::new(),
+            deleted: Vec::new(),
         }
     }
 
@@ -184,10 +187,29 @@ impl Follower {
         self.resource.flat_key(&Members::parse(values.get().as_bytes())?)
     }
 
+    /// Notes the window's deletes, and returns its key changes. A server may let a client read a
+    /// resource and not those, and then the resource is read whole.
+    fn read_events(&mut self, source: &Source<'_>) -> Result<Vec<Vec<Key>>> {
+        let events = self.events(source, "/deletes", ["keyValues"]).and_then(|deleted| {
+            Ok((deleted, self.events(source, "/keyChanges", ["oldKeyValues", "newKeyValues"])?))
+        });
+        match events {
+            Ok((deleted, changes)) => {
+                self.deleted = deleted.concat();
+                Ok(changes)
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::Forbidden | ErrorKind::NotFound) => {
+                self.reading = Reading::Whole(None);
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     /// Moves rows to their new keys, so that they keep their ids and references to them follow.
     /// A row that cannot move is deleted later, and the upserts bring it under its new key.
     pub fn change_keys(&mut self, draft: &mut Draft, source: &Source<'_>) -> Result<()> {
-        let changes = self.events(source, "/keyChanges", ["oldKeyValues", "newKeyValues"])?;
+        let changes = self.read_events(source)?;
         if changes.is_empty() {
             return Ok(());
         }
@@ -270,11 +292,11 @@ impl Follower {
     }
 
     /// Deletes what the window lists as deleted, unless it has been delivered again.
-    pub fn delete(&mut self, draft: &mut Draft, source: &Source<'_>) -> Result<()> {
+    pub fn delete(&mut self, draft: &mut Draft) -> Result<()> {
         if self.window().is_none() {
             return Ok(());
         }
-        let mut keys = self.events(source, "/deletes", ["keyValues"])?.concat();
+        let mut keys = std::mem::take(&mut self.deleted);
         keys.extend(self.doubtful.drain(..).filter(|key| !self.moved_to.contains(&digest(key))));
         keys.retain(|key| !self.delivered.contains(&digest(key)));
         self.remove(draft, &keys)

@@ -133,9 +133,9 @@ pub fn pull(db: &Database, url: &str, options: &PullOptions) -> Result<Pulled> {
         follower.upsert(&mut draft, &source)?;
     }
     for follower in followers.iter_mut().rev() {
-        follower.delete(&mut draft, &source)?;
+        follower.delete(&mut draft)?;
     }
-    let fetched = repair::repair(&mut draft, &source, &mut followers, &newest)?;
+    let fetched = repair::repair(&mut draft, &source, &mut followers, &newest, &mut notices)?;
     if let Some(position) = &newest.position {
         // A restore since the start would have mixed two histories.
         source.available(Some(position))?;

@@ -69,25 +69,39 @@ pub(super) fn followers(
 
     // A reference to a table that does not follow this server could not be kept whole.
     let followed: HashSet<String> = all.iter().map(|(one, ..)| one.address.table()).collect();
-    let mut checked = HashSet::new();
+    let (mut checked, mut upheld) = (HashSet::new(), Vec::new());
+    let reads_all = options.full || newest.are_off;
     for (definition, position, _) in all.iter_mut().filter(|(.., selected)| *selected) {
         definition.foreign_keys.retain(|(_, parent)| followed.contains(parent));
         let name = definition.address.table();
+        let mut wanted = definition.clone();
         match position {
             None if !options.full => require_empty(draft, &name)?,
             None => {}
             Some(position) => {
-                if !options.full
+                if !reads_all
                     && checked.insert((position.change_version, position.position.clone()))
                 {
                     position.require_reachable(source, newest)?;
                 }
                 retire(draft, &name, &position.definition, definition)?;
+                // A reference that the table has given up since is not declared again.
+                let (schema, table) = (draft.schema(), draft.schema().table(&name)?);
+                let is_declared = |(columns, parent): &(Vec<String>, String)| {
+                    schema.references_from(table).any(|(theirs, ours)| {
+                        let names = ours.iter().map(|&column| &table.columns[column].name);
+                        theirs.is_named(parent) && names.eq(columns)
+                    })
+                };
+                let had = |reference: &_| position.definition.foreign_keys.contains(reference);
+                let is_intact =
+                    position.columns.iter().all(|&id| table.columns.iter().any(|it| it.id == id));
+                wanted.foreign_keys.retain(|it| !is_intact || !had(it) || is_declared(it));
             }
         }
+        upheld.push(wanted);
     }
-    let selected = all.iter().filter(|(.., selected)| *selected);
-    conform(draft, &selected.map(|(definition, ..)| definition).collect::<Vec<_>>())?;
+    conform(draft, &Vec::from_iter(&upheld))?;
 
     let mut followers = Vec::new();
     for (definition, position, selected) in in_order(all) {
@@ -98,7 +112,7 @@ pub(super) fn followers(
             (then.definition.source, &then.definition.fields, &then.columns)
                 == (definition.source, &definition.fields, &columns)
         };
-        let reading = match position.as_ref().filter(|then| !options.full && same(then)) {
+        let reading = match position.as_ref().filter(|then| !reads_all && same(then)) {
             _ if !selected => Reading::Aside,
             // A server that drifts would leave out the rows that change while they are read.
             None => Reading::Whole(newest.position.is_some().then_some(newest.newest)),

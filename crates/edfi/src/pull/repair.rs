@@ -7,9 +7,9 @@
 use std::collections::HashSet;
 
 use arrow::array::{Array, ArrayRef};
-use geostrata_core::{Draft, Filter, TableView};
+use geostrata_core::{Alteration, Draft, Filter, Rule, TableView};
 use geostrata_model::convert::convert_or_null;
-use geostrata_model::{Result, Rows, Value};
+use geostrata_model::{OnDelete, Result, Rows, Value};
 
 use super::follower::{Follower, Gathered, Key, Reading, digest};
 use super::source::{Parameters, Source, Versions};
@@ -26,12 +26,14 @@ struct Repair<'a> {
 }
 
 /// Fetches missing parents, and the children of those that the server no longer has. Returns how
-/// many rows it fetched. What is still broken then fails the commit.
+/// many rows it fetched. A reference that is still broken then leads to a row that this client may
+/// not read, and is no longer checked.
 pub(super) fn repair(
     draft: &mut Draft,
     source: &Source<'_>,
     followers: &mut [Follower],
     newest: &Versions,
+    notices: &mut Vec<String>,
 ) -> Result<u64> {
     let at = newest.position.is_some().then_some(newest.newest);
     if at.is_some() && followers.iter().all(|follower| follower.reading != Reading::Aside) {
@@ -46,19 +48,31 @@ pub(super) fn repair(
     }
     let mut repair = Repair { draft, source, at, asked: HashSet::new(), fetched: 0 };
     loop {
-        let before = repair.asked.len();
+        let (before, mut broken) = (repair.asked.len(), Vec::new());
         for (child, parent, columns) in links.iter().rev() {
             if !followers[*child].wrote && !followers[*parent].lost {
                 continue;
             }
             let parents = repair.draft.snapshot().table(&followers[*parent].resource.table.name)?;
             let orphans = orphans(repair.draft, &followers[*child].resource, columns, &parents)?;
+            broken.extend((!orphans.is_empty()).then_some((*child, *parent, columns)));
             let found =
                 repair.fetch(&mut followers[*parent], orphans.iter().map(|(_, key)| key))?;
             let stale = orphans.iter().filter(|(_, parent)| !found.contains(&digest(parent)));
             repair.refresh(&mut followers[*child], stale.map(|(key, _)| key))?;
         }
         if repair.asked.len() == before {
+            for (child, parent, columns) in broken {
+                let (child, parent) =
+                    (&followers[child].resource.table, &followers[parent].resource.table.name);
+                let columns = columns.iter().map(|&at| child.columns[at].name.clone()).collect();
+                let rule = Rule::References(columns, parent.clone(), OnDelete::Refuse);
+                repair.draft.alter_table(&child.name, Alteration::Unconstrain(rule))?;
+                notices.push(format!(
+                    "{} refers to rows of {parent} that this client may not read, so that reference is no longer checked",
+                    child.name
+                ));
+            }
             return Ok(repair.fetched);
         }
     }

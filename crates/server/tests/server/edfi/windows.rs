@@ -138,14 +138,16 @@ fn a_window_that_starts_in_pruned_history_says_to_start_again() {
     let available = ann.get("/changeQueries/v1/availableChangeVersions").json();
     assert_eq!(available["oldestChangeVersion"], 4);
     for route in ["", "/deletes", "/keyChanges"] {
-        for min in [1, 3] {
+        for min in [2, 3] {
             let answer = query(&ann, &format!("{route}?minChangeVersion={min}"));
             assert_problem(&answer, 410, "change-queries:history-pruned");
             assert!(answer.text().contains("start again"));
         }
     }
-    assert_eq!(tags(&ann, "?minChangeVersion=0"), json!([3]));
-    for window in ["", "?minChangeVersion=4"] {
+    for everything in ["?minChangeVersion=0", "?minChangeVersion=1"] {
+        assert_eq!(tags(&ann, everything), json!([3]));
+    }
+    for window in ["", "?minChangeVersion=1", "?minChangeVersion=4"] {
         assert_eq!(each(&query(&ann, &format!("/deletes{window}")), "changeVersion"), json!([4]));
     }
 }
