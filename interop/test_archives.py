@@ -66,8 +66,9 @@ def test_every_moment_equals_the_model(strata, name, kind):
     else:
         shapes = "* REPLACE (ST_GeomFromWKB(Shape) AS Shape)"
         duckdb.from_arrow(rows).select(shapes).write_parquet(path)
-    strata("import", "--archive", path)
-    assert counts(strata("import", "--archive", path)) == (0, 0, 0)
+    words = ["import", "--archive", path, "--time-zone", "UTC"]
+    strata(*words)
+    assert counts(strata(*words)) == (0, 0, 0)
 
     for moment, expected in history():
         with strata.export(

@@ -70,6 +70,7 @@ class Mail:
     async def handle_DATA(self, server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         assert envelope.rcpt_tos == [message["To"]]
+        assert session.host_name == socket.gethostname()
         self.messages.append(message)
         return "250 OK"
 

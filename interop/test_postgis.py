@@ -311,6 +311,22 @@ def test_tls_modes(poles, pg):
         assert poles.export(mode, "csv").read_text().split()[1].endswith(encrypted)
 
 
+def test_a_certificate_of_version_1_is_no_reason_for_plain_text(poles, pg):
+    path = Path(pg.one("SHOW ssl_cert_file"))
+    original, key = path.read_bytes(), pg.one("SHOW ssl_key_file")
+    request = poles.folder / "request"
+    tool("openssl", "req", "-new", "-key", key, "-subj", "/CN=old", "-out", request)
+    pg("CREATE VIEW link AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    try:
+        path.write_text(tool("openssl", "x509", "-req", "-in", request, "-signkey", key))
+        pg("SELECT pg_reload_conf(), pg_sleep(0.5)")
+        poles("import", pg.url, "--layer", "link")
+    finally:
+        path.write_bytes(original)
+        pg("SELECT pg_reload_conf(), pg_sleep(0.5)")
+    assert poles.export("link", "csv").read_text().split()[1].endswith("true")
+
+
 def test_variables_password_files_and_sockets(poles, pg, monkeypatch):
     url = urlsplit(pg.url)
     for name, value in {"HOST": url.hostname, "PORT": url.port, "USER": url.username}.items():

@@ -8,6 +8,7 @@ use geostrata_load::{
 };
 use geostrata_model::{Error, Extent, KeyKind, Result};
 use geostrata_sync::{Address, import_postgres};
+use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::args::{self, Destination, Merging, Previewing, Reading, Returning, list, parsed};
@@ -31,6 +32,9 @@ pub struct Args {
     /// Replay exported Esri archive classes, with a state for each edit moment
     #[arg(long, conflicts_with_all = ["moment", "base", "whole", "bbox", "condition", "copy", "dry_run", "expect"])]
     archive: bool,
+    /// The zone of an archive's local times, such as America/Chicago
+    #[arg(long, value_name = "ZONE", requires = "archive", value_parser = TimeZone::get)]
+    time_zone: Option<TimeZone>,
     /// The table [default: the layer's name]
     #[arg(long, value_name = "T")]
     table: Option<String>,
@@ -97,6 +101,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         preview: args.preview.into(),
         merge: args.merging.options(),
         moment: args.moment.as_deref().map(parse_moment).transpose()?,
+        time_zone: args.time_zone,
         message: args.to.message.message,
         guard: if args.force { Guard::Confirmed } else { Guard::Stop },
         constraints: if args.no_constraints { Constraints::Leave } else { Constraints::Take },

@@ -26,6 +26,7 @@ pub struct Draft {
     pub(crate) db: Database,
     version: Version,
     moment: Option<Timestamp>,
+    author: Option<String>,
     /// Other states that the changes were worked out from.
     pub(super) read: Vec<StateId>,
     renumbered: Vec<Renumbering>,
@@ -50,6 +51,7 @@ impl Database {
             db: self.clone(),
             version,
             moment: None,
+            author: None,
             read: Vec::new(),
             renumbered: Vec::new(),
             entries: Vec::new(),
@@ -95,6 +97,11 @@ impl Draft {
         let newest = store.catalog.read(|tx| tx.state(tx.newest_id()?))?;
         self.moment = Some(next_moment(&newest, store.environment.now(), Some(moment))?);
         Ok(())
+    }
+
+    /// Names who made the changes, for history that was kept elsewhere.
+    pub fn set_author(&mut self, author: String) {
+        self.author = Some(author);
     }
 
     /// Has the outcome say how many rows of earlier batches are [overwritten](Outcome::overwritten).
@@ -182,7 +189,8 @@ impl Draft {
         if let Some(overwritten) = &mut self.overwritten {
             *overwritten = diff.overwritten()?;
         }
-        let (totals, author) = (base.totals(work, &diff)?, self.db.author());
+        let totals = base.totals(work, &diff)?;
+        let author = self.author.clone().unwrap_or_else(|| self.db.author());
         let pending = Pending {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),

@@ -7,6 +7,7 @@ use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Mailbox, MultiPart, SinglePart};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Certificate, CertificateStore, Tls, TlsParameters};
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{Address, Message, SmtpTransport, Transport};
 
 use super::{Failure, authorities, is_loopback};
@@ -30,6 +31,7 @@ impl Mailer {
             Security::None => (Tls::None, 25),
         };
         let builder = SmtpTransport::builder_dangerous(&smtp.host)
+            .hello_name(whoami::hostname().map(ClientId::Domain).unwrap_or_default())
             .tls(tls)
             .port(smtp.port.unwrap_or(port))
             .timeout(Some(smtp.timeout));

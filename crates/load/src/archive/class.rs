@@ -6,8 +6,11 @@ use std::sync::Arc;
 use geostrata_core::{Alteration, Schema, Workspace};
 use geostrata_formats::Layer;
 use geostrata_model::{Error, Field, KeyKind, Result, Table, Type};
+use jiff::tz::TimeZone;
 
-use super::columns::{ARCHIVE_OID, BOOKKEEPING, BRANCH_ID, FROM_DATE, IS_DELETE, TO_DATE};
+use super::columns::{
+    ARCHIVE_OID, BOOKKEEPING, BRANCH_ID, DELETED_BY, EDITORS, FROM_DATE, IS_DELETE, TO_DATE,
+};
 use crate::ImportOptions;
 use crate::input::Input;
 use crate::mapping::{Key, Mapping, has_field};
@@ -31,6 +34,8 @@ pub(super) struct Columns {
     pub is_delete: Option<usize>,
     pub branch: Option<usize>,
     pub archive_id: Option<usize>,
+    pub editor: Option<usize>,
+    pub deleted_by: Option<usize>,
 }
 
 impl<'a> Class<'a> {
@@ -103,6 +108,25 @@ impl<'a> Class<'a> {
         Ok((workspace.alter_table(&table.name, Alteration::Ignore(self.ignored.clone()))?, input))
     }
 
+    /// The zone of its moments, which have the type `ty`. Esri keeps a branch-versioned archive in
+    /// UTC, and a traditional one by the clock of the database server.
+    pub fn time_zone(&self, ty: Type) -> Result<TimeZone> {
+        let is_traditional = !has_field(self.layer.info(), IS_DELETE);
+        match (&self.options.time_zone, ty == Type::Instant) {
+            (Some(zone), true) if zone.iana_name() != Some("UTC") => {
+                Err(Error::invalid("its moments have a zone already")
+                    .with_hint("leave --time-zone out, or export the times without a zone"))
+            }
+            (None, false) if is_traditional => Err(Error::refused(
+                "a traditional archive has the local times of its database server",
+            )
+            .with_hint(
+                "name that server's zone, as in --time-zone America/Chicago, or --time-zone UTC",
+            )),
+            (zone, _) => Ok(zone.clone().unwrap_or(TimeZone::UTC)),
+        }
+    }
+
     /// Adds the archive's own columns to `input`, and says where they are.
     pub fn bookkeeping(&self, input: &mut Input<'a>) -> Columns {
         let mut add = |name: &str, ty: fn(Type) -> Type| {
@@ -123,6 +147,8 @@ impl<'a> Class<'a> {
             is_delete: add(IS_DELETE, |_| Type::Boolean),
             branch: add(BRANCH_ID, |_| Type::Int64),
             archive_id: add(ARCHIVE_OID, |_| Type::Int64),
+            editor: EDITORS.iter().find_map(|name| add(name, |_| Type::Text)),
+            deleted_by: add(DELETED_BY, |_| Type::Text),
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Moving in from an Esri geodatabase with its history: a state for each edit moment.
 
+mod check;
 mod class;
+mod clock;
 pub mod columns;
 mod timeline;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use geostrata_core::{Database, Expect, Outcome, Workspace};
@@ -58,17 +61,19 @@ pub fn import_archive(
     let mut cursors = timelines.iter().map(Timeline::cursor).collect::<Result<Vec<_>>>()?;
     let (newest, mut prepared) = (db.state(db.newest_state()?)?, vec![false; classes.len()]);
     while let Some(moment) = cursors.iter().filter_map(|cursor| cursor.moment()).min() {
-        let mut play = |workspace: &mut Workspace, prepared: &mut [bool]| -> Result<()> {
+        let mut play = |workspace: &mut Workspace, prepared: &mut [bool]| -> Result<Vec<String>> {
+            let mut authors = BTreeSet::new();
             for ((class, cursor), prepared) in classes.iter().zip(&mut cursors).zip(prepared) {
                 if cursor.moment() == Some(moment) && !std::mem::replace(prepared, true) {
                     class.prepare(workspace, &mut Vec::new())?;
                 }
-                while let Some(Edit { written, deleted }) = cursor.next_edit(moment)? {
+                while let Some(Edit { written, deleted, editors }) = cursor.next_edit(moment)? {
+                    authors.extend(editors);
                     workspace.delete_rows(&class.table, &deleted)?;
                     workspace.write(&class.table, &written, Expect::Any)?;
                 }
             }
-            Ok(())
+            Ok(Vec::from_iter(authors))
         };
         if newest.id != StateId::EMPTY && moment <= newest.moment {
             let mut then = Workspace::new(db.snapshot(&format!("{version}@{moment}"))?);
@@ -82,7 +87,10 @@ pub fn import_archive(
         let mut replay = || {
             let mut draft = db.edit(version)?;
             draft.set_moment(moment)?;
-            play(&mut draft, &mut prepared)?;
+            let authors = play(&mut draft, &mut prepared)?;
+            if !authors.is_empty() {
+                draft.set_author(authors.join(", "));
+            }
             draft.commit(options.message.as_deref().unwrap_or("Import archived edits"))
         };
         let outcome = replay().map_err(|error| stopped(error, moment, imported.states))?;

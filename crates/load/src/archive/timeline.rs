@@ -1,9 +1,9 @@
 //! An archive class's rows as events in order of time. The store does the sorting, in bounded memory.
 
-use std::ops::ControlFlow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
 use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{DataType, Int64Type};
 use geostrata_core::{Expect, Filter, NewTable, Scan, Workspace, key_text};
@@ -11,10 +11,12 @@ use geostrata_model::rows::{Batches, MemoryRows};
 use geostrata_model::{Error, Field, Result, Rows, Type, Value};
 use jiff::Timestamp;
 
+use super::check::check;
 use super::class::{Class, Columns};
+use super::clock::Clock;
 use super::columns::NO_END;
 use crate::Progress;
-use crate::input::{Input, InputRows};
+use crate::input::InputRows;
 use crate::progress::Metered;
 
 /// The most rows of one moment that are held in memory at a time.
@@ -26,6 +28,7 @@ const MOMENT: usize = 0;
 const RANK: usize = 1;
 const SERIAL: usize = 2;
 const DELETES: usize = 3;
+const EDITOR: usize = 4;
 
 pub(super) struct Timeline<'a> {
     class: &'a Class<'a>,
@@ -39,9 +42,11 @@ pub(super) struct Timeline<'a> {
 pub(super) struct Edit {
     pub written: MemoryRows,
     pub deleted: MemoryRows,
+    /// Whom the archive names for it.
+    pub editors: BTreeSet<String>,
 }
 
-fn numbers(batch: &RecordBatch, column: usize) -> Result<Int64Array> {
+pub(super) fn numbers(batch: &RecordBatch, column: usize) -> Result<Int64Array> {
     Ok(cast(batch.column(column), &DataType::Int64)?.as_primitive::<Int64Type>().clone())
 }
 
@@ -61,7 +66,7 @@ impl<'a> Timeline<'a> {
             .filter_map(|key| fields.iter().position(|field| field.name == key.name))
             .collect();
         let mut sort = || {
-            check(
+            let clock = check(
                 class,
                 key.iter().map(|&index| input.columns[index].clone()).collect(),
                 now,
@@ -74,6 +79,7 @@ impl<'a> Timeline<'a> {
                 ("rank", Type::Int64),
                 ("serial", Type::Int64),
                 ("deletes", Type::Boolean),
+                ("editor", Type::Text),
             ]
             .map(own);
             let order = [&own[MOMENT]]
@@ -81,8 +87,12 @@ impl<'a> Timeline<'a> {
                 .chain(key.iter().map(|&index| &fields[index]))
                 .chain([&own[RANK], &own[SERIAL]]);
             let order: Vec<&str> = order.map(|field| field.name.as_str()).collect();
-            let events =
-                Events { rows: input.rows()?, fields: [&fields[..], &own].concat(), columns };
+            let events = Events {
+                rows: input.rows()?,
+                fields: [&fields[..], &own].concat(),
+                columns,
+                clock,
+            };
             let mut scratch = Workspace::new(rehearsal.base().clone());
             let name = format!("\u{1}{}", table.name);
             scratch.create_table(NewTable::natural(&name, events.fields.clone(), &order))?;
@@ -168,73 +178,18 @@ impl<'a> Timeline<'a> {
     }
 }
 
-/// Finds the faults that have a row to name, while the rows are still in file order.
-fn check(
-    class: &Class<'_>,
-    key: Vec<(usize, Field)>,
-    now: Timestamp,
-    notices: &mut Vec<String>,
-) -> Result<()> {
-    let (width, mut input) = (key.len(), Input { layer: class.layer, columns: key });
-    let (columns, mut unposted) = (class.bookkeeping(&mut input), 0);
-    input.visit(|first, batch| {
-        let fault = |row: usize, column: usize, message: &str| {
-            Err(Error::invalid(message)
-                .at(class.layer.position(first + row as u64))
-                .in_column(&input.columns[column].1.name))
-        };
-        let (from, to) =
-            (numbers(batch, columns.from)?, columns.to.map(|to| numbers(batch, to)).transpose()?);
-        let branches = columns.branch.map(|branch| numbers(batch, branch)).transpose()?;
-        for row in 0..batch.num_rows() {
-            let end = to
-                .as_ref()
-                .filter(|to| to.is_valid(row) && to.value(row) < NO_END)
-                .map(|to| to.value(row));
-            if branches
-                .as_ref()
-                .is_some_and(|branches| branches.is_valid(row) && branches.value(row) != 0)
-            {
-                unposted += 1;
-            } else if let Some(column) =
-                (0..width).chain([columns.from]).find(|&column| batch.column(column).is_null(row))
-            {
-                return fault(row, column, "a value is required");
-            } else if end.is_some_and(|end| end < from.value(row)) {
-                return fault(row, columns.from, "the row ends before it begins");
-            } else if end.unwrap_or(from.value(row)) > now.as_microsecond() {
-                return fault(
-                    row,
-                    columns.to.filter(|_| end.is_some()).unwrap_or(columns.from),
-                    "the moment is in the future, taken as UTC",
-                );
-            }
-        }
-        Ok(ControlFlow::Continue(()))
-    })?;
-    if input.columns[columns.from].1.ty == Type::Timestamp {
-        notices.push(format!("{}: its moments have no zone, and were taken as UTC", class.table));
-    }
-    if unposted > 0 {
-        notices.push(format!(
-            "{}: left out {unposted} rows of branches other than default",
-            class.table
-        ));
-    }
-    Ok(())
-}
-
 /// The file's rows as events: each row's beginning, and in a traditional archive its end.
 struct Events<'a> {
     rows: InputRows<'a>,
     fields: Vec<Field>,
     columns: Columns,
+    clock: Clock,
 }
 
 impl Events<'_> {
     /// `first` is a number for the first row that no other batch uses.
     fn of(&self, batch: &RecordBatch, first: i64) -> Result<Vec<RecordBatch>> {
-        let Columns { from, to, is_delete, branch, archive_id } = self.columns;
+        let Columns { from, to, is_delete, branch, archive_id, editor, deleted_by } = self.columns;
         let optional = |column: Option<usize>| {
             column.map_or_else(
                 || Ok(Int64Array::new_null(batch.num_rows())),
@@ -242,8 +197,8 @@ impl Events<'_> {
             )
         };
         let (from, to, deletes, branch, ids) = (
-            numbers(batch, from)?,
-            optional(to)?,
+            self.clock.instants(&numbers(batch, from)?)?,
+            self.clock.instants(&optional(to)?)?,
             optional(is_delete)?,
             optional(branch)?,
             optional(archive_id)?,
@@ -252,14 +207,20 @@ impl Events<'_> {
         // A row that ended as it began was never seen.
         let counts =
             |row| value(&branch, row).unwrap_or(0) == 0 && value(&to, row) != value(&from, row);
+        // The editor of a deleted row is the one who last wrote it, and not the one who deleted it.
+        let name = |row: usize, deletes: bool| {
+            let names = batch.column(if deletes { deleted_by } else { editor }?).as_string::<i32>();
+            names.is_valid(row).then(|| names.value(row).trim()).filter(|name| !name.is_empty())
+        };
         let events =
             |moments: &Int64Array, rank: &dyn Fn(usize) -> i64, deletes: &dyn Fn(usize) -> bool| {
                 let rows = || 0..batch.num_rows();
-                let own: [ArrayRef; 4] = [
+                let own: [ArrayRef; 5] = [
                     Arc::new(moments.clone()),
                     Arc::new(rows().map(rank).collect::<Int64Array>()),
                     Arc::new(rows().map(|row| first + row as i64).collect::<Int64Array>()),
                     Arc::new(rows().map(deletes).collect::<BooleanArray>()),
+                    Arc::new(rows().map(|row| name(row, deletes(row))).collect::<StringArray>()),
                 ];
                 let all = RecordBatch::try_new(
                     Field::arrow_schema(&self.fields),
@@ -353,8 +314,15 @@ impl Cursor<'_> {
                 batch.slice(0, count).project(&Vec::from_iter(0..width))?,
                 batch.column(width + DELETES).as_boolean(),
             );
-            let Edit { written, deleted } =
-                edit.get_or_insert_with(|| Edit { written: rows(), deleted: rows() });
+            let Edit { written, deleted, editors } = edit.get_or_insert_with(|| Edit {
+                written: rows(),
+                deleted: rows(),
+                editors: BTreeSet::new(),
+            });
+            let names = batch.column(width + EDITOR).as_string::<i32>().iter().zip(&holds);
+            let names =
+                BTreeSet::from_iter(names.filter_map(|(name, holds)| name.filter(|_| *holds)));
+            editors.extend(names.into_iter().map(str::to_owned));
             for (rows, wanted) in [(written, false), (deleted, true)] {
                 let picked = filter_record_batch(
                     &own,

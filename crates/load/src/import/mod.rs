@@ -75,6 +75,8 @@ pub struct ImportOptions {
     pub merge: MergeOptions,
     /// The date of a historical snapshot.
     pub moment: Option<Timestamp>,
+    /// The zone of an Esri archive's local times.
+    pub time_zone: Option<jiff::tz::TimeZone>,
     /// The state's message, if not the file's name.
     pub message: Option<String>,
     /// Whether to stop at what looks like the wrong file.

@@ -22,8 +22,62 @@ const TRADITIONAL: &str = "OBJECTID,size,GDB_FROM_DATE,GDB_TO_DATE
 ";
 
 fn replay(site: &Site, files: &[(&str, &str)]) -> Result<ImportedHistory> {
+    replay_in(Some("UTC"), site, files)
+}
+
+fn replay_in(zone: Option<&str>, site: &Site, files: &[(&str, &str)]) -> Result<ImportedHistory> {
+    let time_zone = zone.map(|zone| jiff::tz::TimeZone::get(zone).unwrap());
     let paths: Vec<_> = files.iter().map(|(name, text)| site.file(name, text)).collect();
-    import_archive(&site.db, &paths, &ImportOptions::default(), &Silent)
+    import_archive(
+        &site.db,
+        &paths,
+        &ImportOptions { time_zone, ..ImportOptions::default() },
+        &Silent,
+    )
+}
+
+/// The moment and the author of each state.
+fn states(site: &Site) -> Vec<(String, String)> {
+    let all = (1..=site.db.newest_state().unwrap().0).map(|id| site.db.state(StateId(id)).unwrap());
+    all.map(|state| (state.moment.to_string(), state.author)).collect()
+}
+
+#[test]
+fn local_times_need_their_zone_and_keep_their_order_when_the_clocks_go_back() {
+    let archive = "OBJECTID,size,GDB_FROM_DATE,GDB_TO_DATE
+1,1,2021-07-01 12:00:00,2021-11-07 01:50:00
+1,2,2021-11-07 01:50:00,2021-11-07 01:10:00
+1,3,2021-11-07 01:10:00,2021-11-07 01:20:00
+1,4,2021-11-07 01:20:00,9999-12-31 23:59:59
+";
+    let (site, zone) = (Site::new(), Some("America/Chicago"));
+    let error = replay_in(None, &site, &[("t.csv", archive)]).unwrap_err();
+    assert!(error.hint().unwrap().contains("--time-zone"), "{error}");
+    let skipped = format!("{archive}2,1,2021-03-14 02:30:00,9999-12-31 23:59:59\n");
+    let error = replay_in(zone, &site, &[("t.csv", &skipped)]).unwrap_err();
+    assert_eq!(error.place().position, Some(Position::Line(6)), "{error}");
+
+    replay_in(zone, &site, &[("t.csv", archive)]).unwrap();
+    let moments = ["07-01T17:00", "11-07T06:50", "11-07T07:10", "11-07T07:20"];
+    assert_eq!(
+        Vec::from_iter(states(&site).into_iter().map(|(moment, _)| moment)),
+        moments.map(|moment| format!("2021-{moment}:00Z"))
+    );
+    assert_eq!(site.rows("default", "t"), ["1|4"]);
+}
+
+#[test]
+fn a_state_has_the_editors_that_the_archive_names() {
+    let archive = "OBJECTID,last_edited_user,GDB_FROM_DATE,GDB_IS_DELETE,GDB_DELETED_BY
+1,survey,2020-01-01 00:00:00,0,
+2,mapping,2020-01-01 00:00:00,0,
+1,survey,2020-02-01 00:00:00,1,records
+3,,2020-03-01 00:00:00,0,
+";
+    let site = Site::new();
+    replay_in(None, &site, &[("t.csv", archive)]).unwrap();
+    let authors = Vec::from_iter(states(&site).into_iter().map(|(_, author)| author));
+    assert_eq!(authors, ["mapping, survey", "records", &site.db.author()]);
 }
 
 #[test]

@@ -156,6 +156,10 @@ impl Remote {
     fn failed(&self, action: &str, name: &str, cause: Failure) -> Error {
         let path = self.path(name);
         let (kind, hint) = match cause {
+            Failure::PermissionDenied { .. } if action == "read" => (
+                ErrorKind::Refused,
+                "it may not exist: a bucket answers 403 for a missing object unless s3:ListBucket is allowed. Check the URL, that permission, and AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            ),
             Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. } => (
                 ErrorKind::Refused,
                 "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they allow",

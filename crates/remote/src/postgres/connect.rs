@@ -72,7 +72,8 @@ pub(super) async fn reach(address: &Address, answered: &mut bool) -> Result<Clie
                 }
                 Ok(Err(error)) => {
                     let unwelcome = Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
-                    let other_way_may_do = is_tls(&error) || error.code() == unwelcome;
+                    // A handshake that fails is no reason to go on in plain text.
+                    let other_way_may_do = error.code() == unwelcome;
                     *answered |= error.code().is_some();
                     last = Some(failure(error));
                     if !other_way_may_do {
