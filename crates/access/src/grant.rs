@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
-use geostrata_core::{Condition, OneOf, Schema, Seen, Sight};
+use geostrata_core::{Condition, OneOf, SavedView, Schema, Seen, Sight};
 use geostrata_model::{ColumnId, Error, Result, Table, TableId, Value};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,10 @@ impl Grant {
         if self.rows.iter().any(|limit| limit.values.is_empty()) {
             return Err(Error::invalid("a limit on rows needs a value").in_table(&self.table));
         }
+        if schema.find_view(&self.table).is_some() && !self.rows.is_empty() {
+            return Err(Error::invalid(format!("{} is a view, which takes no limit", self.table))
+                .with_hint("limit the rows of the tables that it reads"));
+        }
         let Some(table) = schema.find(&self.table) else { return Ok(()) };
         self.id = Some(table.id);
         for limit in &mut self.rows {
@@ -85,6 +89,11 @@ impl Sight for Granted {
             Err(_) => Arc::new(NoRows),
         };
         Ok(Seen::Rows(grant.rows.iter().map(condition).collect()))
+    }
+
+    /// A limit on rows cannot be applied to a view, so a grant that has one does not give it.
+    fn sees_view(&self, view: &SavedView) -> bool {
+        self.grants.iter().any(|grant| view.is_named(&grant.table) && grant.rows.is_empty())
     }
 }
 

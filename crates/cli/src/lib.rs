@@ -57,8 +57,8 @@ pub use arrow;
 pub use geostrata_core::{
     Alteration, Before, By, Conflict, ConflictFilter, ConflictKind, Counts, Database, Diff, Draft,
     Environment, Expect, Filter, Marker, MergeOptions, NewTable, Operation, Outcome, Posting,
-    Reference, Resolved, RowChange, RowEvent, Rule, Scan, Schema, Scope, Side, Snapshot, State,
-    System, TableDiff, TableView, Timeouts, Unposted, Version, VersionEdit, VersionStatus,
+    Reference, Resolved, RowChange, RowEvent, Rule, SavedView, Scan, Schema, Scope, Side, Snapshot,
+    State, System, TableDiff, TableView, Timeouts, Unposted, Version, VersionEdit, VersionStatus,
     Visibility, Waiter, Workspace, parse_moment,
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
@@ -83,7 +83,9 @@ pub mod files {
 /// Queries of any state, and statements that change a version.
 pub mod sql {
     pub use geostrata_access::Session;
-    pub use geostrata_sql::{Answer, Cancel, Executed, Expression, Limits, Reply, Sql};
+    pub use geostrata_sql::{
+        Answer, Cancel, Executed, Expression, Limits, Reply, Sheet, Sql, ViewReader,
+    };
 }
 
 /// A table's history as GeoParquet in a folder or bucket.

@@ -44,6 +44,9 @@ impl Database {
         if diff.tables.iter().any(|table| !table.schema_changes().is_empty()) {
             return refuse("the definitions of tables");
         }
+        if !diff.views.is_empty() {
+            return refuse("the definitions of views");
+        }
         let mut whole = true;
         for table in &diff.tables {
             whole &= limit.of(table.table())?.is_everything();

@@ -24,9 +24,14 @@ pub struct RowEvent {
 
 impl Snapshot {
     /// Up to `limit` of the states that led here, newest first, without pruned ones. With a
-    /// table, only those that changed it.
+    /// table or a view, only those that changed it.
     pub fn log(&self, table: Option<&str>, limit: usize) -> Result<Vec<State>> {
-        let table = table.map(|name| self.schema.table(name)).transpose()?;
+        let find = |name| match self.schema.find_view(name) {
+            Some(view) => Ok(view.placeholder()),
+            None => self.schema.table(name).cloned(),
+        };
+        let table = table.map(find).transpose()?;
+        let table = table.as_ref();
         let wanted = |state: &State| {
             !state.pruned
                 && table.is_none_or(|table| state.changes.iter().any(|c| table.answers_to(c.id)))

@@ -117,6 +117,11 @@ fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot>
         Scope::All => return Ok(work.clone()),
         Scope::Tables(names) => {
             for name in names {
+                let is_view = [work, target].iter().any(|it| it.schema.find_view(name).is_some());
+                match work.schema.find_view(name) {
+                    Some(view) => posted.schema_mut().put_view(view.clone()),
+                    None => posted.schema_mut().remove_view(name),
+                }
                 if let Some(gone) = target
                     .schema
                     .find(name)
@@ -127,7 +132,9 @@ fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot>
                         continue;
                     }
                 }
-                posted.stage_table(&work.table(name)?)?;
+                if !is_view || work.schema.find(name).is_some() {
+                    posted.stage_table(&work.table(name)?)?;
+                }
             }
         }
         Scope::Rows(name, keys) => select_rows(&mut posted, merged, name, keys)?,
@@ -219,6 +226,7 @@ fn require_complete(target: &Snapshot, posted: &Snapshot, diff: &Diff) -> Result
             return Err(refusal(format!("the parent has another table called {}", table.name)));
         }
     }
+    posted.schema.require_distinct_names().map_err(|error| refusal(error.to_string()))?;
     let found = violations(target, posted, diff, NAMED).map_err(|error| match error.kind() {
         ErrorKind::Constraint => refusal(error.to_string()),
         _ => error,

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use geostrata_model::{ColumnId, Constraint, Error, OnDelete, Result, Table, TableId, Type};
 use serde::Serialize;
 
-/// The tables that exist at one state.
+use crate::SavedView;
+
+/// The tables and views that exist at one state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
     /// The tables, in the order they were created.
     pub tables: Vec<Arc<Table>>,
+    /// The saved views, in the order of their names.
+    pub views: Vec<SavedView>,
 }
 
 impl Schema {
@@ -22,6 +26,10 @@ impl Schema {
     /// Like [`find`](Self::find), but a missing table is an error that lists the others.
     pub fn table(&self, name: &str) -> Result<&Arc<Table>> {
         self.find(name).ok_or_else(|| {
+            if let Some(view) = self.find_view(name) {
+                return Error::invalid(format!("{} is a view, and this needs a table", view.name))
+                    .with_hint("a view can be queried and exported, and DROP VIEW drops it");
+            }
             let names: Vec<&str> =
                 self.tables.iter().take(20).map(|table| table.name.as_str()).collect();
             let hint = match self.tables.len() {
@@ -165,7 +173,7 @@ pub(crate) fn carry(constraint: &Constraint, schema: &Schema, table: &Table) -> 
     Some(carried)
 }
 
-/// One difference between two definitions of a table.
+/// One difference between two definitions of a table or a view.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "change", rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "the names say it all")]
@@ -181,6 +189,9 @@ pub enum SchemaChange {
     AddConstraint { constraint: String },
     DropConstraint { constraint: String },
     Ignore { columns: Vec<String> },
+    CreateView { query: String },
+    ReplaceView { from: String, query: String },
+    DropView,
 }
 
 impl SchemaChange {
@@ -230,11 +241,21 @@ impl SchemaChange {
     }
 }
 
+/// A query in quotes, with its lines joined.
+pub(crate) fn one_line(query: &str) -> String {
+    format!("\"{}\"", Vec::from_iter(query.lines().map(str::trim)).join(" "))
+}
+
 impl fmt::Display for SchemaChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CreateTable => f.write_str("table created"),
             Self::DropTable => f.write_str("table dropped"),
+            Self::CreateView { query } => write!(f, "view created as {}", one_line(query)),
+            Self::ReplaceView { from, query } => {
+                write!(f, "view changed from {} to {}", one_line(from), one_line(query))
+            }
+            Self::DropView => f.write_str("view dropped"),
             Self::RenameTable { from } => write!(f, "table renamed from {from}"),
             Self::AddColumn { column, to } => write!(f, "column {column} added ({to})"),
             Self::DropColumn { column } => write!(f, "column {column} dropped"),

@@ -10,7 +10,7 @@ use geostrata_model::{Column, Result, StateId, Table, Type, Value};
 use crate::key::Keys;
 use crate::store::segment::Pick;
 use crate::view::{Selection, cells};
-use crate::{Schema, Snapshot, State, TableView};
+use crate::{SavedView, Schema, Snapshot, State, TableView};
 
 /// A test of rows.
 pub trait Condition: Send + Sync {
@@ -34,6 +34,11 @@ pub enum Seen {
 pub trait Sight: Send + Sync {
     /// How much is seen of `table`.
     fn of(&self, table: &Table) -> Result<Seen>;
+
+    /// Whether a saved view is seen. Its query still reads only what is seen of the tables.
+    fn sees_view(&self, _view: &SavedView) -> bool {
+        false
+    }
 }
 
 /// The condition that a column has one of some values.
@@ -146,7 +151,8 @@ impl Snapshot {
             }
         }
         let mut seen = self.clone();
-        seen.schema = Arc::new(Schema { tables });
+        let views = self.schema.views.iter().filter(|view| sight.sees_view(view)).cloned();
+        seen.schema = Arc::new(Schema { tables, views: views.collect() });
         seen.sights.push(sight);
         Ok(seen)
     }

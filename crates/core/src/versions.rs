@@ -134,7 +134,7 @@ impl Database {
             let diff = self.snapshot_of(from)?.compare(&self.snapshot_of(to)?, None)?;
             Ok((
                 diff.counts(),
-                diff.tables.iter().map(|table| table.schema_changes().len()).sum::<usize>(),
+                diff.tables_and_views().map(|table| table.schema_changes().len()).sum::<usize>(),
             ))
         };
         // Many versions share a base, and so are behind by the same changes.

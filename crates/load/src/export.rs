@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use geostrata_core::{Database, Filter, Snapshot, TableView};
 use geostrata_formats::reproject::ReprojectedRows;
 use geostrata_formats::{Format, Loss, Output, Record, WriteOptions};
-use geostrata_model::{Crs, Field, KeyKind, Origin, Result, Rows, StateId, Table};
+use geostrata_model::{Crs, Error, Field, KeyKind, Origin, Result, Rows, StateId, Table};
 use jiff::Timestamp;
 
 use crate::Progress;
@@ -30,6 +30,18 @@ impl Destination {
     /// many that was.
     pub fn write_rows(&self, name: &str, rows: &dyn Rows, now: Timestamp) -> Result<u64> {
         self.write_at(now, &[keyless_output(name, rows)])
+    }
+
+    /// Like [`write_rows`](Self::write_rows), for several sheets or layers, each under its name.
+    pub fn write_sheets(&self, sheets: &[(&str, &dyn Rows)], now: Timestamp) -> Result<u64> {
+        if sheets.len() > 1 && !Format::of(&self.path)?.has_layers() {
+            let message = format!("this format holds the rows of one query, not {}", sheets.len());
+            return Err(Error::invalid(message)
+                .in_file(&self.path)
+                .with_hint("write a .xlsx or a .gpkg"));
+        }
+        let outputs = sheets.iter().map(|(name, rows)| keyless_output(name, *rows));
+        self.write_at(now, &Vec::from_iter(outputs))
     }
 
     /// Writes tables, and returns how many rows that was.
@@ -162,6 +174,23 @@ pub fn export_view(
     let rows = Metered::start(&view.table().name, scan.as_ref(), progress);
     let output = Output { record: record(view.table(), scan.fields(), Some(origin)), rows: &rows };
     Ok(Exported { rows: to.write_at(now, &[output])?, at: snapshot.id() })
+}
+
+/// Writes the rows of a saved view, reprojected into `crs` if there is one. The file has no key
+/// and no record of an export, since a view's rows cannot come back.
+pub fn export_saved_view(
+    name: &str,
+    rows: impl Rows,
+    to: &Destination,
+    crs: Option<&Crs>,
+    now: Timestamp,
+    progress: &dyn Progress,
+) -> Result<u64> {
+    let rows: Box<dyn Rows + '_> = match crs {
+        Some(crs) => Box::new(ReprojectedRows::new(Box::new(rows), &[], crs, to.loss)?),
+        None => Box::new(rows),
+    };
+    to.write_rows(name, &Metered::start(name, rows.as_ref(), progress), now)
 }
 
 /// Rows that have no key, as a table of a file.

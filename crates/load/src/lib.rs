@@ -29,7 +29,9 @@ pub use delivery::{
 pub use differences::{
     DiffOptions, Differences, ExpressionReader, Since, differences, write_differences,
 };
-pub use export::{Destination, ExportOptions, Exported, Selection, export, export_view};
+pub use export::{
+    Destination, ExportOptions, Exported, Selection, export, export_saved_view, export_view,
+};
 pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
 pub use geostrata_formats::{DateOrder, Loss, sidecar};
 pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, import_layers};

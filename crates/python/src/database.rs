@@ -67,7 +67,7 @@ impl Database {
     fn read(&self, py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<Rows> {
         let options = Options(options);
         let (read, at) = (Read::new(&options)?, options.need::<String>("at")?);
-        call(py, |stop| read.of(&self.0.snapshot(&at)?, stop))
+        call(py, |stop| read.of(&self.0, &self.0.snapshot(&at)?, stop))
     }
 
     #[pyo3(signature = (**options))]

@@ -20,6 +20,7 @@ use serde_json::json;
 use crate::call::{call, error_json, report};
 use crate::database::{noting, written};
 use crate::options::{Keywords, Options};
+use crate::rows::local_sql;
 use crate::rows::{Rows, in_memory};
 use crate::stream;
 
@@ -150,14 +151,26 @@ pub(crate) fn export(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
     };
     report(py, |stop| {
         let snapshot = db.snapshot(&at)?;
-        let (mut view, mut filter) = (snapshot.table(&table)?, Filter::default());
-        if let Some(condition) = &condition {
-            view = Expression::parse(condition)?.apply(view, &mut filter)?;
-        }
-        let selection = Selection { view, filter, condition };
-        let done = export_view(&snapshot, selection, &to, &options, db.now(), stop)?;
+        let rows = match local_sql(db, stop).view(&snapshot, &table)? {
+            Some(view) => {
+                let ExportOptions { columns, extent, with_batch, crs, .. } = options;
+                let filter = Filter { columns, extent, ..Filter::default() };
+                let view = view.with_batch(with_batch)?.only(&filter, condition.as_deref())?;
+                let rows = view.rows()?.spool(&to.path.with_file_name("."))?;
+                let name = &view.definition().name;
+                geostrata_load::export_saved_view(name, rows, &to, crs.as_ref(), db.now(), stop)?
+            }
+            None => {
+                let (mut view, mut filter) = (snapshot.table(&table)?, Filter::default());
+                if let Some(condition) = &condition {
+                    view = Expression::parse(condition)?.apply(view, &mut filter)?;
+                }
+                let selection = Selection { view, filter, condition };
+                export_view(&snapshot, selection, &to, &options, db.now(), stop)?.rows
+            }
+        };
         let file = to.path.to_string_lossy();
-        Ok(json!({ "table": table, "file": file, "rows": done.rows, "at": done.at }))
+        Ok(json!({ "table": table, "file": file, "rows": rows, "at": snapshot.id() }))
     })
 }
 

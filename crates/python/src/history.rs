@@ -9,14 +9,17 @@ use serde_json::{Value as Json, json};
 use crate::call::{call, report};
 use crate::database::noting;
 use crate::options::Options;
-use crate::rows::{Rows, in_memory};
+use crate::rows::{Rows, in_memory, local_sql};
 
-/// Every table at a reference, or the one that is named.
+/// Every table at a reference, or the table or view that is named.
 pub(crate) fn tables(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> PyResult<String> {
     let (at, only) = (given.need::<String>("at")?, given.get::<String>("table")?);
-    report(py, |_| {
+    report(py, |stop| {
         let snapshot = db.snapshot(&at)?;
         let describe = |name: &str| {
+            if let Some(view) = local_sql(db, stop).view(&snapshot, name)? {
+                return Ok(json::saved_view(view.definition(), view.fields(), view.count()?));
+            }
             let view = snapshot.table(name)?;
             Ok(json::table(snapshot.schema(), view.table(), view.count()?))
         };
@@ -107,7 +110,7 @@ pub(crate) fn diff(
                 json!({ "table": table.table().name, "schema_changes": table.schema_changes() });
             merged(named, json!(table.counts()))
         };
-        let tables = Json::from_iter(diff.tables.iter().map(describe));
+        let tables = Json::from_iter(diff.tables_and_views().map(describe));
         let object =
             merged(json!(diff.counts()), json!({ "from": from, "to": to, "tables": tables }));
         let rest = (options.table.is_none()).then(|| db.snapshot_of(to)).transpose()?;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use geostrata::files::{ArrowLayer, Layer, Loss, Progress};
 use geostrata::sql::{Expression, Sql};
 use geostrata::{
-    Crs, Environment, Filter, MemoryRows, Result, Snapshot, StateId, System, Type, Value, in_order,
+    Crs, Database, Environment, Filter, MemoryRows, Result, Snapshot, StateId, System, Type, Value,
+    in_order,
 };
 use geostrata_formats::reproject::ReprojectedRows;
 use geostrata_load::Metered;
@@ -128,7 +129,7 @@ pub(crate) fn cell(py: Python<'_>, value: Value) -> PyResult<Py<PyAny>> {
     }
 }
 
-/// A read of one table.
+/// A read of one table or saved view.
 pub(crate) struct Read {
     table: String,
     filter: Filter,
@@ -151,7 +152,12 @@ impl Read {
         })
     }
 
-    pub fn of(mut self, snapshot: &Snapshot, stop: &Stop) -> Result<Rows> {
+    pub fn of(mut self, db: &Database, snapshot: &Snapshot, stop: &Stop) -> Result<Rows> {
+        if let Some(view) = local_sql(db, stop).view(snapshot, &self.table)? {
+            let view = view.with_batch(self.with_batch)?;
+            let rows = view.only(&self.filter, self.condition.as_deref())?.rows()?.into_rows()?;
+            return self.reprojected(rows, &[], snapshot, stop);
+        }
         let mut view = snapshot.table(&self.table)?;
         if self.with_batch {
             view = view.with_batch();
@@ -159,13 +165,27 @@ impl Read {
         if let Some(condition) = &self.condition {
             view = Expression::parse(condition)?.apply(view, &mut self.filter)?;
         }
-        let (scan, state) = (view.scan(&self.filter)?, Some(snapshot.id()));
-        let Some(crs) = &self.crs else { return Ok(Rows { rows: Arc::new(scan), state }) };
-        let key = view.table().key_names();
-        let moved = ReprojectedRows::new(Box::new(scan), &key, crs, self.loss);
+        self.reprojected(view.scan(&self.filter)?, &view.table().key_names(), snapshot, stop)
+    }
+
+    fn reprojected(
+        &self,
+        rows: impl geostrata::Rows + Send + 'static,
+        key: &[String],
+        snapshot: &Snapshot,
+        stop: &Stop,
+    ) -> Result<Rows> {
+        let state = Some(snapshot.id());
+        let Some(crs) = &self.crs else { return Ok(Rows { rows: Arc::new(rows), state }) };
+        let moved = ReprojectedRows::new(Box::new(rows), key, crs, self.loss);
         let rows = moved.and_then(|rows| in_memory(&rows, stop));
         Ok(Rows { state, ..rows.map_err(|error| error.in_table(&self.table))?.into() })
     }
+}
+
+/// SQL on the whole database, which Ctrl-C stops.
+pub(crate) fn local_sql(db: &Database, stop: &Stop) -> Sql {
+    Sql::new(geostrata::sql::Session::local(db)).cancel_with(stop.0.clone().into())
 }
 
 /// Some SQL, with its parameters and the data that it reads as tables.
@@ -189,8 +209,8 @@ impl Statements {
         Ok(Self { text: options.need("sql")?, parameters, tables })
     }
 
-    pub fn prepare(&self, db: &geostrata::Database, stop: &Stop) -> Result<Sql> {
-        let sql = Sql::new(geostrata::sql::Session::local(db)).cancel_with(stop.0.clone().into());
+    pub fn prepare(&self, db: &Database, stop: &Stop) -> Result<Sql> {
+        let sql = local_sql(db, stop);
         self.tables.iter().try_fold(sql.parameters(self.parameters.clone()), |sql, layer| {
             let name = &layer.info().name;
             let rows = in_memory(&*stream::whole(layer)?, stop);

@@ -78,7 +78,7 @@ impl Transaction {
     #[pyo3(signature = (**options))]
     fn read(&self, py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<Rows> {
         let read = Read::new(&Options(options))?;
-        self.step(py, |draft, stop| read.of(draft.snapshot(), stop))
+        self.step(py, |draft, stop| read.of(&self.db, draft.snapshot(), stop))
     }
 
     #[pyo3(signature = (**options))]

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::sql::sqlparser::ast;
 use geostrata_access::Session;
 use geostrata_core::{Draft, Snapshot};
 use geostrata_model::{Error, Result, Rows, Value};
 
 use crate::query::Run;
 use crate::statement::{self, Statement, Verb};
-use crate::{Answer, Cancel, Executed, Reply, Script, write};
+use crate::{Answer, Cancel, Executed, Reply, Script, views, write};
 
 /// How much a statement may take. The default is no limit.
 #[derive(Clone, Copy, Debug, Default)]
@@ -119,7 +120,17 @@ impl Sql {
     }
 
     pub(crate) fn write(&self, statement: Statement, draft: &mut Draft) -> Result<Reply> {
-        let run = Run::new(self, Some(draft.snapshot()), statement.spellings);
-        write::apply(&run, statement.tree, draft).map(Reply::Changed)
+        match (statement.tree, statement.view) {
+            (ast::Statement::CreateView(tree), Some(view)) => {
+                views::create(self, &tree, view, draft).map(|()| Reply::Nothing)
+            }
+            (ast::Statement::Drop { names, if_exists, .. }, _) => {
+                views::drop(&names, if_exists, draft).map(|()| Reply::Nothing)
+            }
+            (tree, _) => {
+                let run = Run::new(self, Some(draft.snapshot()), statement.spellings);
+                write::apply(&run, tree, draft).map(Reply::Changed)
+            }
+        }
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use geostrata_core::SavedView;
 use geostrata_model::{Error, Result, Value};
 
 use crate::fields::folded;
@@ -37,6 +38,8 @@ pub(crate) struct Statement {
     pub tree: ast::Statement,
     pub spellings: Arc<Spellings>,
     pub line: u64,
+    /// What a CREATE VIEW defines, as it was written.
+    pub view: Option<SavedView>,
     verb: Verb,
 }
 
@@ -57,11 +60,21 @@ pub fn is_complete(text: &str) -> bool {
 }
 
 pub(crate) fn parse(text: &str, parameters: &[Value]) -> Result<Vec<Statement>> {
-    let mut tokens = syntax::tokens(text.trim_start_matches('\u{feff}'))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let mut tokens = syntax::tokens(text)?;
     tokens.retain(|token| !is_space(token));
     let tokens = bind(tokens, parameters)?;
     let each = tokens.split(|token| token.token == Token::SemiColon);
-    syntax::with_room(|| each.filter(|tokens| !tokens.is_empty()).map(statement).collect())
+    let each = each.filter(|tokens| !tokens.is_empty());
+    syntax::with_room(|| each.map(|tokens| statement(text, tokens)).collect())
+}
+
+/// A text that is exactly one SELECT or the like, as a view's is.
+pub(crate) fn query(text: &str, parameters: &[Value]) -> Result<Statement> {
+    match <[Statement; 1]>::try_from(parse(text, parameters)?) {
+        Ok([it]) if it.verb == Verb::Read && matches!(it.tree, ast::Statement::Query(_)) => Ok(it),
+        _ => Err(Error::invalid("a view has to be one query")),
+    }
 }
 
 /// Puts each parameter in as a literal token, so that no value is ever read as SQL.
@@ -97,7 +110,7 @@ fn bind(tokens: Vec<TokenWithSpan>, parameters: &[Value]) -> Result<Vec<TokenWit
     (most == given).then_some(bound).ok_or_else(spare)
 }
 
-fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
+fn statement(text: &str, tokens: &[TokenWithSpan]) -> Result<Statement> {
     use Keyword::{ALL, AS, EXCEPT, INTERSECT, JOIN, SELECT, UNION};
     let (mut spellings, mut queries, mut before) = (Spellings::default(), 0, Keyword::NoKeyword);
     for (index, token) in tokens.iter().enumerate() {
@@ -131,11 +144,37 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
     let verb = verb(&tree).ok_or_else(|| {
         let first = tokens[0].token.to_string().to_uppercase();
         Error::invalid(format!("this {first} statement is not supported")).with_hint(
-            "there are SELECT, INSERT, UPDATE, DELETE, BEGIN, COMMIT, ROLLBACK, EXPLAIN, DESCRIBE \
-             and SHOW TABLES; `strata table` defines tables, and `strata import` reads files",
+            "there are SELECT, INSERT, UPDATE, DELETE, BEGIN, COMMIT, ROLLBACK, EXPLAIN, DESCRIBE, \
+             SHOW TABLES, CREATE VIEW and DROP VIEW; `strata table` defines tables, and `strata import` reads files",
         )
     })?;
-    Ok(Statement { tree, spellings: spellings.into(), line: tokens[0].span.start.line, verb })
+    let view = matches!(tree, ast::Statement::CreateView(_)).then(|| as_written(text, tokens));
+    let line = tokens[0].span.start.line;
+    Ok(Statement { tree, spellings: spellings.into(), line, view: view.transpose()?, verb })
+}
+
+/// The name and the query in `CREATE VIEW name AS query`, with their case and layout.
+fn as_written(text: &str, tokens: &[TokenWithSpan]) -> Result<SavedView> {
+    let is_as =
+        |it: &TokenWithSpan| matches!(&it.token, Token::Word(it) if it.keyword == Keyword::AS);
+    let (head, query) = tokens.split_at(tokens.iter().position(is_as).unwrap_or(0));
+    let (Some(Token::Word(name)), [_, first, ..], Some(last)) =
+        (head.last().map(|it| &it.token), query, query.last())
+    else {
+        return Err(Error::invalid("write CREATE [OR REPLACE] VIEW name AS query")
+            .with_hint("name the columns in the query, with AS"));
+    };
+    let offset = |Location { line, column }: Location| {
+        let lines = text.split_inclusive('\n').take((line as usize).saturating_sub(1));
+        let start: usize = lines.map(str::len).sum();
+        let before = text[start..].chars().take((column as usize).saturating_sub(1));
+        start + before.map(char::len_utf8).sum::<usize>()
+    };
+    let query = text[offset(first.span.start)..offset(last.span.end)].to_owned();
+    if syntax::tokens(&query)?.iter().any(|it| matches!(it.token, Token::Placeholder(_))) {
+        return Err(Error::invalid("a view cannot have parameters"));
+    }
+    Ok(SavedView { name: name.value.clone(), query })
 }
 
 /// Refuses TABLESAMPLE, which DataFusion would ignore.
@@ -169,8 +208,10 @@ fn verb(tree: &ast::Statement) -> Option<Verb> {
         }
         ExplainTable { .. } => Verb::Read,
         ShowTables { .. } if tree.to_string() == "SHOW TABLES" => Verb::Read,
+        ShowViews { .. } if tree.to_string() == "SHOW VIEWS" => Verb::Read,
         Explain { statement, .. } if matches!(**statement, Query(_)) => Verb::Read,
-        Insert(_) | Update(_) | Delete(_) => Verb::Write,
+        Insert(_) | Update(_) | Delete(_) | CreateView(_) => Verb::Write,
+        Drop { object_type: ast::ObjectType::View, cascade: false, .. } => Verb::Write,
         StartTransaction { modes, statements, .. } if modes.is_empty() && statements.is_empty() => {
             Verb::Begin
         }

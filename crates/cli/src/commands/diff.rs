@@ -67,7 +67,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let Differences { diff, from, to, child, notices } =
         differences(&db, &args.from, &args.to, &options, &progress)?;
     let tables =
-        diff.tables.iter().map(|table| describe(table, limit)).collect::<Result<Vec<_>>>()?;
+        diff.tables_and_views().map(|table| describe(table, limit)).collect::<Result<Vec<_>>>()?;
     let (lines, objects): (Vec<_>, Vec<_>) = tables.into_iter().unzip();
     let totals = Line::from(format!("From state {from} to {to}: "))
         .then(counts_line(diff.counts(), "no row differs"));

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use geostrata_access::Session;
 use geostrata_core::Filter;
-use geostrata_load::{ExportOptions, Exported, Selection, export_view};
+use geostrata_load::{ExportOptions, Exported, Selection, export_saved_view, export_view};
 use geostrata_model::{Crs, Result};
-use geostrata_sql::Expression;
+use geostrata_sql::{Expression, Sql};
 use serde_json::json;
 
 use crate::args::{At, Bbox, Where, Writing, list};
@@ -14,10 +15,10 @@ use crate::progress::Meter;
 use crate::report::Report;
 use crate::text::count;
 
-/// Write a table to a file, as it is or as it was
+/// Write a table or a saved view to a file, as it is or as it was
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// The table
+    /// The table or view
     table: String,
     /// A .gpkg, .parquet, .geojson, .geojsonl, .csv, .tsv, .xlsx, .sqlite, .fgb, .shp or .zip file; with GDAL, also .gml, .gdb and others
     out: PathBuf,
@@ -50,14 +51,26 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         crs: args.crs.as_deref().map(Crs::parse).transpose()?,
     };
     let snapshot = db.snapshot(args.at.reference())?;
-    let (mut view, mut filter) = (snapshot.table(&args.table)?, Filter::default());
-    if let Some(condition) = &args.only.condition {
-        view = Expression::parse(condition)?.apply(view, &mut filter)?;
-    }
-    let progress = Meter::new("Exporting");
-    let selection = Selection { view, filter, condition: args.only.condition };
-    let Exported { rows, at } =
-        export_view(&snapshot, selection, &to, &options, db.now(), &progress)?;
+    let (progress, condition) = (Meter::new("Exporting"), args.only.condition);
+    let Exported { rows, at } = match Sql::new(Session::local(&db)).view(&snapshot, &args.table)? {
+        Some(view) => {
+            let ExportOptions { columns, extent, with_batch, crs, .. } = options;
+            let filter = Filter { columns, extent, ..Filter::default() };
+            let view = view.with_batch(with_batch)?.only(&filter, condition.as_deref())?;
+            let rows = view.rows()?.spool(&to.path.with_file_name("."))?;
+            let name = &view.definition().name;
+            let rows = export_saved_view(name, rows, &to, crs.as_ref(), db.now(), &progress)?;
+            Exported { rows, at: snapshot.id() }
+        }
+        None => {
+            let (mut view, mut filter) = (snapshot.table(&args.table)?, Filter::default());
+            if let Some(condition) = &condition {
+                view = Expression::parse(condition)?.apply(view, &mut filter)?;
+            }
+            let selection = Selection { view, filter, condition };
+            export_view(&snapshot, selection, &to, &options, db.now(), &progress)?
+        }
+    };
     let file = to.path.to_string_lossy();
     Ok(Report::new(json!({ "table": args.table, "file": file, "rows": rows, "at": at }))
         .line(format!("Wrote {} at state {at} to {file}", count(rows, "row"))))

@@ -72,9 +72,16 @@ impl std::iter::Sum for Counts {
 pub struct Diff {
     /// The tables that differ: dropped ones first, then in the second state's order.
     pub tables: Vec<TableDiff>,
+    /// The saved views that differ. Each is a table with no columns and one schema change.
+    pub views: Vec<TableDiff>,
 }
 
 impl Diff {
+    /// The tables that differ, and then the views.
+    pub fn tables_and_views(&self) -> impl Iterator<Item = &TableDiff> {
+        self.tables.iter().chain(&self.views)
+    }
+
     /// The rows that differ, over all tables.
     pub fn counts(&self) -> Counts {
         self.tables.iter().map(TableDiff::counts).sum()
@@ -82,7 +89,7 @@ impl Diff {
 
     /// Whether the two states show the same.
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty()
+        self.tables.is_empty() && self.views.is_empty()
     }
 
     pub(crate) fn of(&self, table: &Table) -> Option<&TableDiff> {
@@ -167,7 +174,7 @@ impl TableDiff {
 impl Snapshot {
     /// The differences from this state to `to`.
     pub fn diff(&self, to: &Self) -> Result<Diff> {
-        self.diff_where(to, |_| true)
+        Ok(Diff { views: self.diff_views(to)?, ..self.diff_where(to, |_| true)? })
     }
 
     /// The differences in one table, which either state may know by this name. The table is
@@ -224,6 +231,6 @@ impl Snapshot {
             tables.push(TableDiff::new(old, to.view(new)?, changes)?);
         }
         tables.retain(|diff| !diff.is_empty());
-        Ok(Diff { tables })
+        Ok(Diff { tables, views: Vec::new() })
     }
 }

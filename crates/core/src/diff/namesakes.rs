@@ -15,7 +15,7 @@ impl Snapshot {
     /// The differences from this state to `to`, in one table or all. A table or column that is gone
     /// is compared with a new one of the same name, if they can hold the same rows.
     pub fn compare(&self, to: &Self, table: Option<&str>) -> Result<Diff> {
-        let diff = table.map_or_else(|| self.diff(to), |name| self.diff_table(to, name))?;
+        let diff = table.map_or_else(|| self.diff(to), |name| self.diff_named(to, name))?;
         let (mut dropped, rest): (Vec<_>, Vec<_>) =
             diff.tables.into_iter().partition(TableDiff::is_dropped);
         let mut kept = Vec::new();
@@ -33,7 +33,18 @@ impl Snapshot {
         kept.iter_mut().for_each(|diff| cancel_constraints(&mut diff.schema_changes));
         kept.retain(|diff| table.is_some() || !diff.is_empty());
         dropped.extend(kept);
-        Ok(Diff { tables: dropped })
+        Ok(Diff { tables: dropped, views: diff.views })
+    }
+
+    /// The differences in the table or the view that has this name in either state.
+    fn diff_named(&self, to: &Self, name: &str) -> Result<Diff> {
+        let mut views = self.diff_views(to)?;
+        views.retain(|view| view.table().is_named(name));
+        let schemas = [&self.schema, &to.schema];
+        let is_only_a_view = schemas.iter().any(|schema| schema.find_view(name).is_some())
+            && schemas.iter().all(|schema| schema.find(name).is_none());
+        let tables = if is_only_a_view { Vec::new() } else { self.diff_table(to, name)?.tables };
+        Ok(Diff { tables, views })
     }
 
     /// The totals of `diff`, which leads from this state to `to`. Rows that were only stored anew

@@ -19,7 +19,7 @@ pub(crate) struct KnownTotals(Mutex<HashMap<[StateId; 2], Arc<[TableCounts]>>>);
 
 impl Diff {
     pub(crate) fn totals(&self) -> Vec<TableCounts> {
-        let totals = self.tables.iter().map(|diff| TableCounts {
+        let totals = self.tables_and_views().map(|diff| TableCounts {
             id: diff.table().id,
             table: diff.table().name.clone(),
             counts: diff.counts(),

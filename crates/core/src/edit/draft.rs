@@ -167,6 +167,7 @@ impl Draft {
     pub(super) fn settle(&mut self, message: &str) -> Result<Pending> {
         let Workspace { base, work } = &mut self.workspace;
         work.cascade(base)?;
+        work.schema.require_distinct_names()?;
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
         self.db.enforce(base, work, &diff)?;

@@ -19,6 +19,7 @@ pub(crate) use self::group::Queues;
 pub use self::rows::{Action, Cells, Edited, RowEdit, Which};
 pub use self::rules::Rule;
 pub(crate) use self::surrogates::keys_after;
+pub(crate) use self::tables::check_name;
 pub use self::tables::{Alteration, NewTable};
 pub use self::undo::Scope;
 use crate::{Schema, Snapshot};

@@ -69,7 +69,7 @@ pub enum Alteration {
     Ignore(Vec<String>),
 }
 
-fn check_name(what: &str, name: &str) -> Result<()> {
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     if name.trim().is_empty() || name.contains('\0') || name.len() > 1000 {
         return Err(Error::invalid(format!(
             "a {what} needs a name of 1 to 1,000 bytes, without NUL"
@@ -222,6 +222,10 @@ impl Workspace {
 
     fn require_free_table(&self, name: &str, owner: Option<TableId>) -> Result<()> {
         check_name("table", name)?;
+        if let Some(view) = self.schema().find_view(name) {
+            return Err(Error::refused(format!("there is a view {:?} already", view.name))
+                .with_hint("a view takes no rows; choose another name for the table"));
+        }
         match self.schema().find(name).filter(|other| Some(other.id) != owner) {
             Some(other) => {
                 Err(Error::refused(format!("there is a table {:?} already", other.name)))

@@ -78,6 +78,10 @@ impl Draft {
             }
             Scope::Tables(names) => {
                 for name in names {
+                    if let Some(view) = source.schema.find_view(name) {
+                        self.save_view(view.clone())?;
+                        continue;
+                    }
                     let renamed =
                         self.schema().find(name).and_then(|table| source.schema.counterpart(table));
                     let table = source.schema.table(name).or_else(|error| renamed.ok_or(error))?;

@@ -209,7 +209,7 @@ fn a_later_format_is_left_as_it_was_found() {
     let folder = tempfile::tempdir().unwrap();
     let later = rusqlite::Connection::open(folder.path().join(CATALOG)).unwrap();
     let id = i32::from_be_bytes(*b"GSTR");
-    let start = format!("PRAGMA application_id = {id}; PRAGMA user_version = 2;");
+    let start = format!("PRAGMA application_id = {id}; PRAGMA user_version = 4;");
     later.execute_batch(&format!("{start} PRAGMA journal_mode = WAL; CREATE TABLE t (a)")).unwrap();
     let crashed = copy_of(folder.path());
     let files = |folder: &Path| [CATALOG, LOG].map(|name| fs::read(folder.join(name)).unwrap());

@@ -66,7 +66,7 @@ fn work_on_a_database_of_format_1_goes_on() {
 #[track_caller]
 fn assert_newer(error: Error) {
     assert_eq!((error.kind(), error.hint()), (ErrorKind::Refused, Some("upgrade strata")));
-    assert!(error.to_string().contains("this program reads format 1"), "{error}");
+    assert!(error.to_string().contains("newer than this program"), "{error}");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_newer_catalog_is_refused_whatever_its_pages_are_like() {
         let folder = frozen();
         rewrite(&folder.path().join("catalog.sqlite"), |bytes| {
             bytes[16..18].copy_from_slice(&page_size.to_be_bytes());
-            bytes[63] = 2;
+            bytes[63] = 4;
         });
         assert_newer(Database::open(folder.path()).unwrap_err());
     }
@@ -94,7 +94,7 @@ fn a_newer_segment_is_refused() {
 fn a_newer_catalog_in_postgresql_is_refused() {
     if is_shared() {
         let db = poles();
-        run_on_catalog(&db.place, "UPDATE storage SET format = 2");
+        run_on_catalog(&db.place, "UPDATE storage SET format = 4");
         assert_newer(db.place.open(db.environment.clone()).unwrap_err());
     }
 }

@@ -3,10 +3,10 @@
 mod rows;
 
 use geostrata_core::{
-    Batch, Conflict, Outcome, Resolved, Schema, State, TableCounts, Version, VersionStatus,
-    key_text,
+    Batch, Conflict, Outcome, Resolved, SavedView, Schema, State, TableCounts, Version,
+    VersionStatus, key_text,
 };
-use geostrata_model::{Column, ColumnId, Error, Field, Position, Table};
+use geostrata_model::{Column, ColumnId, Error, Field, KeyKind, Position, Table};
 use serde_json::{Value as Json, json};
 
 pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
@@ -52,6 +52,21 @@ pub fn table(schema: &Schema, table: &Table, rows: u64) -> Json {
     let rules = Json::from_iter(table.constraints.iter().map(|rule| schema.describe(table, rule)));
     let rest = json!({ "columns": columns(table), "constraints": rules, "ignored": table.ignored });
     merged(table_summary(table, rows), rest)
+}
+
+/// A saved view, with the members that a table has and with its query.
+pub fn saved_view(view: &SavedView, fields: &[Field], rows: u64) -> Json {
+    json!({
+        "name": view.name,
+        "query": view.query,
+        "rows": rows,
+        "key": [],
+        "key_kind": KeyKind::Natural,
+        "crs": fields.iter().find_map(Field::crs).map(ToString::to_string),
+        "columns": described(&loose_columns(fields)),
+        "constraints": [],
+        "ignored": [],
+    })
 }
 
 /// A version, given the name of its parent.

@@ -103,7 +103,7 @@ fn totals(request: &Request) -> Reply {
         "to": sides.to.id(),
         "from_ref": sides.pinned[0],
         "to_ref": sides.pinned[1],
-        "tables": Json::from_iter(diff.tables.iter().map(table)),
+        "tables": Json::from_iter(diff.tables_and_views().map(table)),
     });
     ok(merged(json!(diff.counts()), rest))
 }
@@ -112,7 +112,11 @@ fn rows(request: &Request) -> Reply {
     let (sides, (offset, limit)) = (Sides::of(request)?, request.page()?);
     let diff = sides.compare(request, Some(&request.name))?;
     // Where a table has been replaced by one with another key, the new one comes last.
-    let diff = diff.tables.last().ok_or_else(|| Error::not_found("there is no such table"))?;
+    let diff = diff
+        .tables
+        .last()
+        .or(diff.views.last())
+        .ok_or_else(|| Error::not_found("there is no such table"))?;
     let (table, counts) = (diff.table(), diff.counts());
     let kinds = [
         (Operation::Insert, counts.inserted),

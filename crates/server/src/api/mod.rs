@@ -14,6 +14,7 @@ pub(crate) mod schema;
 mod shapes;
 mod tables;
 mod versions;
+mod views;
 
 use axum::Router;
 

@@ -14,19 +14,23 @@ use super::route::{OCTETS, Parameter, Route};
 use super::schema::Schema::{Bytes, Count, Flag, List, Named, Object, Text, Words};
 use super::schema::{COLUMNS, MAYBE_TEXT, SHAPE, Schema, TEXTS, VALUES};
 use super::shapes::{MAP, Style};
+use super::views;
 use crate::{Problem, Reply};
 
 const CURSOR: Parameter =
     Parameter::new("cursor", Text, "The `next` of the page before, which also pins its state");
-const ONLY: Parameter = Parameter::new("columns", Text, "Only these columns, comma-separated");
-const BBOX: Parameter =
+pub(super) const ONLY: Parameter =
+    Parameter::new("columns", Text, "Only these columns, comma-separated");
+pub(super) const BBOX: Parameter =
     Parameter::new("bbox", Text, "Only rows that touch X0,Y0,X1,Y1, in the table's CRS");
-const MAP_BBOX: Parameter =
+pub(super) const MAP_BBOX: Parameter =
     Parameter::new("map_bbox", Text, "Like bbox, in the longitude and latitude of the tiles");
-const WHERE: Parameter = Parameter::new("where", Text, "Only rows that meet this SQL condition");
+pub(super) const WHERE: Parameter =
+    Parameter::new("where", Text, "Only rows that meet this SQL condition");
 const EQUAL: Parameter =
     Parameter::new("eq.", Text, "Each parameter `eq.COLUMN` leaves only the rows with that value.");
-const CRS: Parameter = Parameter::new("crs", Text, "Reproject into this system, such as EPSG:4326");
+pub(super) const CRS: Parameter =
+    Parameter::new("crs", Text, "Reproject into this system, such as EPSG:4326");
 
 const TABLE: Schema = Named(
     "Table",
@@ -41,21 +45,33 @@ const TABLE: Schema = Named(
         ("constraints", TEXTS),
         ("ignored", TEXTS),
         ("editable", Flag),
+        ("query?", Text),
     ]),
 );
+
+const VIEW: Schema = Named("View", &Object(&[("name", Text), ("query", Text)]));
 
 const ROW: Schema =
     Named("Row", &Object(&[("key", Text), ("stamp", Count), ("values", VALUES), ("map?", SHAPE)]));
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::new("GET /api/tables", "listTables", "List the tables")
+    Route::new("GET /api/tables", "listTables", "List the tables and saved views")
         .query(&[AT])
-        .answers(Object(&[("version", Text), ("at", Count), ("tables", List(&TABLE))]))
+        .answers(Object(&[
+            ("version", Text),
+            ("at", Count),
+            ("tables", List(&TABLE)),
+            ("views", List(&VIEW)),
+        ]))
         .by(tables),
-    Route::new("GET /api/tables/{table}", "getTable", "Show a table's definition")
-        .query(&[AT])
-        .answers(TABLE)
-        .by(|request| ok(definition(request, &request.at()?, &request.name)?)),
+    Route::new(
+        "GET /api/tables/{table}",
+        "getTable",
+        "Show the definition of a table or a saved view",
+    )
+    .query(&[AT])
+    .answers(TABLE)
+    .by(table),
     Route::new("GET /api/tables/{table}/rows", "listRows", "Read a page of rows, in key order")
         .query(&[AT, OFFSET, CURSOR, LIMIT, ONLY, BBOX, MAP_BBOX, WHERE, EQUAL, GEOMETRY, MAP])
         .answers(Object(&[
@@ -81,7 +97,18 @@ fn tables(request: &Request) -> Reply {
     let tables = at.snapshot.schema().tables.iter();
     let tables = tables.map(|table| definition(request, &at, &table.name));
     let tables = tables.collect::<Result<Json>>()?;
-    ok(json!({ "version": at.version.name, "at": at.snapshot.id(), "tables": tables }))
+    let views = &at.snapshot.schema().views;
+    ok(
+        json!({ "version": at.version.name, "at": at.snapshot.id(), "tables": tables, "views": views }),
+    )
+}
+
+fn table(request: &Request) -> Reply {
+    let at = request.at()?;
+    match views::named(request, &at.snapshot)? {
+        Some(view) => ok(views::definition(&view)?),
+        None => ok(definition(request, &at, &request.name)?),
+    }
 }
 
 fn definition(request: &Request, at: &Reference, name: &str) -> Result<Json> {
@@ -112,14 +139,19 @@ fn filtered(request: &Request, mut view: TableView) -> Result<(TableView, Filter
             None => filter.extent = Some(degrees),
         },
     }
-    let equal = |(name, value): &(String, String)| {
-        Some((name.strip_prefix(EQUAL.name)?.to_owned(), Value::from(value.as_str())))
-    };
-    filter.equal = request.query.iter().filter_map(equal).collect();
+    filter.equal = equalities(request);
     if let Some(condition) = request.text(WHERE.name) {
         view = Expression::parse(condition)?.apply(view, &mut filter)?;
     }
     Ok((view, filter))
+}
+
+/// The column and the value of each parameter `eq.COLUMN`.
+pub(super) fn equalities(request: &Request) -> Vec<(String, Value)> {
+    let equal = |(name, value): &(String, String)| {
+        Some((name.strip_prefix(EQUAL.name)?.to_owned(), Value::from(value.as_str())))
+    };
+    request.query.iter().filter_map(equal).collect()
 }
 
 /// The columns to read: those that are shown, then those that keys and map shapes need.
@@ -189,6 +221,9 @@ fn start(request: &Request, offset: usize) -> Result<(Snapshot, Start), Problem>
 fn rows(request: &Request) -> Reply {
     let (offset, limit) = request.page()?;
     let (at, start) = start(request, offset)?;
+    if let Some(view) = views::named(request, &at)? {
+        return views::rows(request, &at, view, start, limit);
+    }
     let view = at.table(&request.name)?;
     let reading = Reading::of(request, &at, view.table())?;
     let paging = [AT, OFFSET, CURSOR, LIMIT, GEOMETRY].map(|parameter| parameter.name);
@@ -221,6 +256,9 @@ fn row(request: &Request) -> Reply {
 
 fn export(request: &Request) -> Reply {
     let at = request.at()?.snapshot;
+    if let Some(view) = views::named(request, &at)? {
+        return views::export(request, view);
+    }
     let (view, filter) = filtered(request, at.table(&request.name)?)?;
     let options = ExportOptions {
         columns: list(request, ONLY.name),

@@ -15,7 +15,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
 use geostrata_core::Snapshot;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Field, Result};
 
 pub use self::answer::Answer;
 use crate::Sql;
@@ -40,16 +40,20 @@ impl<'a> Run<'a> {
     /// Plain table names mean those of `draft`, if there is one.
     pub fn new(sql: &'a Sql, draft: Option<&Snapshot>, spellings: Arc<Spellings>) -> Self {
         let watch = Watch::start(&sql.cancel, sql.limits.time);
-        let catalog = Catalog::new(sql, draft.cloned(), spellings.clone(), watch.clone());
-        Self { sql, catalog, spellings, watch }
+        Self::of(Catalog::new(sql, draft.cloned(), spellings, watch))
+    }
+
+    /// The statement whose tables are those of `catalog`.
+    pub fn of(catalog: Catalog<'a>) -> Self {
+        let (spellings, watch) = (catalog.spellings.clone(), catalog.watch.clone());
+        Self { sql: catalog.sql, catalog, spellings, watch }
     }
 
     pub fn answer(&self, mut tree: ast::Statement) -> Result<Answer> {
         self.watch.check()?;
         match &mut tree {
-            ast::Statement::Query(query) => {
-                columns::name(&mut query.body);
-                columns::order_by_name(query);
+            ast::Statement::ShowViews { .. } => {
+                tree = ast::Statement::Query(template("SELECT * FROM strata.views")?);
             }
             ast::Statement::ShowTables { .. } => {
                 tree = ast::Statement::Query(template("SELECT * FROM strata.tables")?);
@@ -64,19 +68,39 @@ impl<'a> Run<'a> {
             }
             _ => {}
         }
-        keep_digits(&mut tree);
+        let (plan, fields) = self.plan(tree)?;
         caught(|| {
-            let names = Names(Some(&self.catalog));
-            let plan = SqlToRel::new(&names).sql_statement_to_plan(tree).map_err(ours)?;
-            check(&plan)?;
-            let plan = rewrite::with_geometry(plan).map_err(ours)?;
-            let fields = columns::describe(&plan, &|name| self.spelled(name))?;
             let watch = self.watch.fork();
             let stream = engine::start(self.sql, plan, &watch)?;
             let mut answer = Answer::new(fields, stream, watch);
             answer.memory = self.sql.limits.memory.unwrap_or(usize::MAX);
             Ok(answer)
         })
+    }
+
+    /// The plan of a query, before it is optimized, and its columns.
+    pub fn plan(&self, mut tree: ast::Statement) -> Result<(LogicalPlan, Vec<Field>)> {
+        if let ast::Statement::Query(query) = &mut tree {
+            columns::name(&mut query.body);
+            columns::order_by_name(query);
+        }
+        crate::pivot::rewrite(self, &mut tree)?;
+        keep_digits(&mut tree);
+        caught(|| {
+            let names = Names(Some(&self.catalog));
+            let plan = SqlToRel::new(&names).sql_statement_to_plan(tree).map_err(ours)?;
+            let plan = crate::views::inline(plan).map_err(ours)?;
+            check(&plan)?;
+            let plan = rewrite::with_geometry(plan).map_err(ours)?;
+            let fields = columns::describe(&plan, &|name| self.spelled(name))?;
+            Ok((plan, fields))
+        })
+    }
+
+    /// A word as the statement has it, whatever a table calls its column of that name.
+    pub fn spelled_in_text(&self, word: &str) -> String {
+        let Spellings { aliases, others } = &*self.spellings;
+        aliases.get(word).or(others.get(word)).map_or(word, String::as_str).to_owned()
     }
 
     fn spelled(&self, name: &str) -> String {

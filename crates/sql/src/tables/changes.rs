@@ -6,9 +6,10 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use geostrata_core::{Before, RowEvent, Snapshot, State, TableDiff};
 use geostrata_model::convert::convert;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Error, ErrorKind, Field, Result, Rows, Table, Type, Value};
+use geostrata_model::{Column, Error, Field, Result, Rows, Table, Type, Value};
 
 use super::Catalog;
+use super::editors::Change;
 use super::source::{Parts, read};
 use super::system::{id, moment, word};
 
@@ -79,31 +80,19 @@ impl Catalog<'_> {
         MemoryRows::of(history_fields(table), &events.map(row).collect::<Result<Vec<_>>>()?)
     }
 
-    /// What each state that led here did to a table, oldest first.
+    /// What each state that led here did to a table, oldest first, with the edits that posts brought.
     pub(super) fn table_history(&self, name: &str) -> Result<Parts> {
         let (snapshot, name) = self.locate(name)?;
         let table = snapshot.schema().table(name)?.clone();
         let (mut parts, mut estimate) = (Vec::new(), 0);
-        for state in self.sql.session.log(&snapshot, Some(name), usize::MAX)?.iter().rev() {
-            self.watch.check()?;
-            let before = match snapshot.sibling(state.previous) {
-                Err(error) if error.kind() == ErrorKind::Pruned => continue,
-                before => before?,
-            };
-            let after = snapshot.sibling(state.id)?;
-            let mut all = after.schema().tables.iter().chain(&before.schema().tables);
-            let Some(then) = all.find(|then| then.is(&table)) else { continue };
-            let diffs = before.diff_table(&after, &then.name)?.tables;
-            let Some(diff) = diffs.into_iter().find(|diff| diff.table().is(&table)) else {
-                continue;
-            };
-            let count = diff.rows(Before::Omit)?.parts();
-            estimate += diff.counts().total();
-            let step = Arc::new(Step { about: self.about(state)?, diff });
+        for change in self.changes_to(&snapshot, &table)? {
+            let count = change.diff.rows(Before::Omit)?.parts();
+            estimate += change.diff.counts().total();
+            let step = Arc::new(Step { about: self.about(&change.state)?, change });
             parts.extend((0..count).map(|part| (step.clone(), part)));
         }
         let (fields, count) = (history_fields(&table), parts.len());
-        let read = move |index: usize, enough| parts[index].0.read(&table, parts[index].1, enough);
+        let read = move |index: usize, _| parts[index].0.read(&table, parts[index].1);
         Ok(Parts::new(fields, count, estimate, Arc::new(read)))
     }
 }
@@ -111,13 +100,13 @@ impl Catalog<'_> {
 /// What one state did.
 struct Step {
     about: Vec<Value>,
-    diff: TableDiff,
+    change: Change,
 }
 
 impl Step {
     /// A part of its rows, in the columns that `table` has now.
-    fn read(&self, table: &Table, part: usize, enough: usize) -> Result<Vec<RecordBatch>> {
-        let (rows, then) = (self.diff.rows(Before::Omit)?, self.diff.table());
+    fn read(&self, table: &Table, part: usize) -> Result<Vec<RecordBatch>> {
+        let (rows, then) = (self.change.diff.rows(Before::Omit)?, self.change.diff.table());
         let schema = Field::arrow_schema(&history_fields(table));
         let arrange = |batch: RecordBatch| {
             let (first, mut arrays) =
@@ -136,6 +125,8 @@ impl Step {
             }
             Ok(RecordBatch::try_new(schema.clone(), arrays)?)
         };
-        read(&rows, part, enough)?.into_iter().map(arrange).collect()
+        // Rows are left out afterwards, so stopping at a limit could leave too few.
+        let batches = read(&rows, part, usize::MAX)?.into_iter();
+        batches.map(|batch| arrange(self.change.relevant(batch)?)).collect()
     }
 }

@@ -1,12 +1,15 @@
 //! What can follow FROM.
 
 mod changes;
+mod editors;
 mod provider;
 mod source;
 mod system;
+mod views;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::catalog::TableFunctionArgs;
@@ -18,7 +21,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, TableSource};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use geostrata_core::{Snapshot, TableView};
-use geostrata_model::{Error, Result, Value};
+use geostrata_model::{Error, Field, Result, StateId, TableId, Value};
 
 use self::provider::Provider;
 use self::source::Parts;
@@ -34,12 +37,19 @@ use crate::watch::Watch;
 const MAX_TABLES: usize = 256;
 
 /// The tables of one statement. It finds each reference once, so they all show one state of it.
+#[derive(Clone)]
 pub(crate) struct Catalog<'a> {
-    sql: &'a Sql,
+    pub sql: &'a Sql,
     draft: Option<Snapshot>,
-    spellings: Arc<Spellings>,
-    watch: Watch,
-    snapshots: RefCell<HashMap<String, Snapshot>>,
+    pub spellings: Arc<Spellings>,
+    pub watch: Watch,
+    snapshots: Rc<RefCell<HashMap<String, Snapshot>>>,
+    /// How many tables have been named, those inside views among them.
+    named: Rc<Cell<usize>>,
+    /// The views whose queries are being planned around this one, each with its state.
+    enclosing_views: Vec<(StateId, TableId)>,
+    /// By how many of its columns the view that is named gets sorted, after its own ORDER BY.
+    pub tie_breakers: Option<usize>,
     /// The names of the columns of each table that has been named.
     columns: RefCell<Vec<Vec<String>>>,
 }
@@ -51,8 +61,33 @@ impl<'a> Catalog<'a> {
         spellings: Arc<Spellings>,
         watch: Watch,
     ) -> Self {
-        let (snapshots, columns) = Default::default();
-        Self { sql, draft, spellings, watch, snapshots, columns }
+        Self {
+            sql,
+            draft,
+            spellings,
+            watch,
+            snapshots: Rc::default(),
+            named: Rc::default(),
+            enclosing_views: Vec::new(),
+            tie_breakers: None,
+            columns: RefCell::default(),
+        }
+    }
+
+    /// The tables of another statement, which finds the same state at each reference.
+    pub fn for_next(&self, spellings: Arc<Spellings>) -> Self {
+        let next = Self::new(self.sql, self.draft.clone(), spellings, self.watch.clone());
+        Self { snapshots: self.snapshots.clone(), ..next }
+    }
+
+    /// Has the answer spell these names as the fields do, whatever a table calls its columns.
+    pub fn prefer_spelling_of(&self, fields: &[Field]) {
+        self.note_columns(fields);
+        self.columns.borrow_mut().rotate_right(1);
+    }
+
+    fn note_columns(&self, fields: &[Field]) {
+        self.columns.borrow_mut().push(fields.iter().map(|field| field.name.clone()).collect());
     }
 
     /// A column's name as its table has it.
@@ -81,7 +116,10 @@ impl<'a> Catalog<'a> {
     fn locate<'n>(&self, name: &'n str) -> Result<(Snapshot, &'n str)> {
         let here = self.here()?;
         match name.split_once('@') {
-            Some((table, at)) if here.schema().find(name).is_none() => {
+            Some((table, at))
+                if here.schema().find(name).is_none()
+                    && here.schema().find_view(name).is_none() =>
+            {
                 Ok((self.snapshot(at)?, table))
             }
             _ => Ok((here, name)),
@@ -93,14 +131,18 @@ impl<'a> Catalog<'a> {
     }
 
     fn source(&self, provider: Provider) -> Result<Arc<dyn TableSource>> {
-        let mut columns = self.columns.borrow_mut();
-        columns.push(provider.fields().iter().map(|field| field.name.clone()).collect());
-        if columns.len() > MAX_TABLES {
+        self.note_columns(&provider.fields());
+        self.count_table().map(|()| provider_as_source(Arc::new(provider)))
+    }
+
+    fn count_table(&self) -> Result<()> {
+        self.named.set(self.named.get() + 1);
+        if self.named.get() > MAX_TABLES {
             return Err(Error::invalid(format!(
                 "a statement may name at most {MAX_TABLES} tables"
             )));
         }
-        self.watch.check().map(|()| provider_as_source(Arc::new(provider)))
+        self.watch.check()
     }
 }
 
@@ -108,10 +150,17 @@ impl Tables for Catalog<'_> {
     fn table(&self, name: &TableReference) -> Result<Arc<dyn TableSource>> {
         let bare = name.table();
         let given = self.sql.given.iter().find(|(given, _)| folded(given) == bare);
+        // A view means the same whatever rows the caller has brought along.
+        let given = given.filter(|_| self.enclosing_views.is_empty());
         self.source(match (name.catalog(), name.schema(), given) {
             (None, None, Some((_, rows))) => Parts::of(rows.clone()).into(),
             (None, None, None) => {
-                self.view(self.spellings.others.get(bare).map_or(bare, |it| it))?.into()
+                let (at, name) =
+                    self.locate(self.spellings.others.get(bare).map_or(bare, |it| it))?;
+                match at.schema().find_view(name) {
+                    Some(view) => return self.view_source(at.clone(), view),
+                    None => at.table(name)?.into(),
+                }
             }
             (None, Some("strata"), _) => Parts::of(Arc::new(self.system(bare)?)).into(),
             _ => {

@@ -39,13 +39,15 @@ impl Catalog<'_> {
     pub(super) fn system(&self, name: &str) -> Result<MemoryRows> {
         match name {
             "tables" => self.tables(),
+            "views" => self.views(),
             "columns" => self.all_columns(),
             "states" => self.states(&self.here()?),
             "versions" => self.versions(),
             "markers" => self.markers(),
             "batches" => self.batches(),
-            _ => Err(Error::not_found(format!("there is no table strata.{name}"))
-                .with_hint("strata has tables, columns, states, versions, markers and batches")),
+            _ => Err(Error::not_found(format!("there is no table strata.{name}")).with_hint(
+                "strata has tables, views, columns, states, versions, markers and batches",
+            )),
         }
     }
 
@@ -63,6 +65,13 @@ impl Catalog<'_> {
             vec![table.name.as_str().into(), key_text(&key).into(), maybe(geometry), maybe(crs)]
         });
         listing(&[("name", Text), ("key", Text), ("geometry", Text), ("crs", Text)], rows.collect())
+    }
+
+    fn views(&self) -> Result<MemoryRows> {
+        let here = self.here()?;
+        let views = here.schema().views.iter();
+        let rows = views.map(|view| vec![view.name.as_str().into(), view.query.as_str().into()]);
+        listing(&[("name", Text), ("query", Text)], rows.collect())
     }
 
     fn all_columns(&self) -> Result<MemoryRows> {

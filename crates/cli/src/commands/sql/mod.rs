@@ -9,7 +9,7 @@ use geostrata_access::Session;
 use geostrata_core::{Counts, Outcome, TableCounts};
 use geostrata_load::Destination;
 use geostrata_model::{Error, Result, Value};
-use geostrata_sql::{Reply, Script, Sql};
+use geostrata_sql::{Reply, Script, Sheet, Sql};
 use serde_json::json;
 
 use crate::args::{At, Message, Writing};
@@ -42,7 +42,7 @@ pub struct Args {
     /// How many rows to show [default: 100, or all with --json]
     #[arg(short = 'n', long, value_name = "N", conflicts_with = "out")]
     limit: Option<usize>,
-    /// Write the rows of the query to a file, of any format that export writes
+    /// Write the rows to a file, of any format that export writes; each query makes a sheet or layer
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -130,11 +130,16 @@ fn changed(version: &str, outcome: &Outcome, is_dry_run: bool) -> Report {
         .line("Dry run: nothing was committed")
 }
 
-/// The file is named after no table, so its layer takes the file's name.
+/// Each query makes a sheet or a layer. One that has no name takes the file's.
 fn write(sql: &Sql, text: &str, out: &Destination, now: jiff::Timestamp) -> Result<Report> {
-    let rows = sql.query(text)?.spool(&out.path.with_file_name("."))?;
-    let name = out.path.file_stem().unwrap_or_default().to_string_lossy();
-    let (rows, file) = (out.write_rows(&name, &rows, now)?, out.path.to_string_lossy());
+    let stem = out.path.file_stem().unwrap_or_default().to_string_lossy();
+    let mut spooled = Vec::new();
+    for Sheet { name, answer } in sql.sheets(text)? {
+        let name = name.unwrap_or_else(|| stem.to_string());
+        spooled.push((name, answer.spool(&out.path.with_file_name("."))?));
+    }
+    let sheets = Vec::from_iter(spooled.iter().map(|(name, rows)| (name.as_str(), rows as _)));
+    let (rows, file) = (out.write_sheets(&sheets, now)?, out.path.to_string_lossy());
     Ok(Report::new(json!({ "file": file, "rows": rows }))
         .line(format!("Wrote {} to {file}", count(rows, "row"))))
 }

@@ -3,9 +3,11 @@
 mod define;
 mod openapi;
 
+use geostrata_access::Session;
 use geostrata_core::Snapshot;
 use geostrata_load::json;
 use geostrata_model::{KeyKind, Result, Table};
+use geostrata_sql::{Sql, ViewReader};
 use serde_json::json;
 
 use crate::args::{At, Destination};
@@ -17,7 +19,7 @@ use crate::text::{Line, STRONG, columns, count, number};
 /// List, show and define tables
 #[derive(clap::Subcommand, Debug)]
 pub enum Args {
-    /// List the tables
+    /// List the tables and saved views
     List(At),
     /// Show a table's columns, key, CRS, constraints and number of rows
     Show {
@@ -42,7 +44,13 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     match args {
         Args::List(at) => list(&db.snapshot(at.reference())?),
-        Args::Show { table, at } => show(&db.snapshot(at.reference())?, &table),
+        Args::Show { table, at } => {
+            let snapshot = db.snapshot(at.reference())?;
+            match Sql::new(Session::local(&db)).view(&snapshot, &table)? {
+                Some(view) => show_view(&view),
+                None => show(&snapshot, &table),
+            }
+        }
         Args::Create(args) => define::create(&db, *args),
         Args::Alter(args) => define::alter(&db, *args),
         Args::FromOpenapi(args) => openapi::run(&db, args),
@@ -74,7 +82,28 @@ fn list(snapshot: &Snapshot) -> Result<Report> {
         lines.push(cells.map(Into::into).to_vec());
     }
     let headings = ["TABLE", "ROWS", "COLUMNS", "KEY", "CRS"];
-    Ok(Report::new(json!({ "tables": objects })).lines(columns(&headings, lines)))
+    let report = Report::new(json!({ "tables": objects })).lines(columns(&headings, lines));
+    let views = &snapshot.schema().views;
+    if views.is_empty() {
+        return Ok(report);
+    }
+    let names = Vec::from_iter(views.iter().map(|view| view.name.as_str()));
+    Ok(report.with(json!({ "views": views })).line(format!("Views: {}", names.join(", "))))
+}
+
+fn show_view(view: &ViewReader) -> Result<Report> {
+    let (definition, rows) = (view.definition(), view.count()?);
+    let lines = view.fields().iter().map(|field| {
+        let crs = field.crs().map(ToString::to_string).unwrap_or_default();
+        vec![format!("  {}", field.name).into(), field.ty.to_string().into(), crs.into()]
+    });
+    Ok(Report::new(json::saved_view(definition, view.fields(), rows))
+        .line(
+            Line::styled(STRONG, &definition.name)
+                .then(format!(": view of {}", count(rows, "row"))),
+        )
+        .lines(columns(&[], lines))
+        .lines(definition.query.lines().map(Line::from)))
 }
 
 fn show(snapshot: &Snapshot, name: &str) -> Result<Report> {

@@ -2,6 +2,7 @@
 
 mod columns;
 mod names;
+mod views;
 
 use std::sync::Arc;
 
@@ -42,7 +43,13 @@ pub(super) fn merge(
     }
     tables.retain(Triple::lives);
     let (mut schema, mut plans) = (Schema::default(), Vec::new());
+    let (views, claims): (Vec<_>, Vec<_>) = merger.views().into_iter().unzip();
+    tables.extend(claims);
     for (triple, name) in merger.name_all(tables, |table| &table.name, None) {
+        if let Some(view) = views.iter().find(|view| triple.all().any(|it| it.id == view.id())) {
+            schema.put_view(view.clone());
+            continue;
+        }
         let untouched = |table: &&Arc<Table>| {
             let same = |side| triple.original(side).map(Arc::as_ptr);
             let unchanged = same(Side::Edit) == same(Side::Ancestor)

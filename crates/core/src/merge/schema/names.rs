@@ -46,12 +46,17 @@ impl Merger<'_> {
             });
             let Some((first, second)) = clash else { return named };
             let taken = named[first].1.clone();
-            let what = if owner.is_some() { "columns" } else { "tables" };
+            let is_view = self.sides.iter().any(|side| side.schema.find_view(&taken).is_some());
+            let what = match owner {
+                Some(_) => "different columns",
+                None if is_view => "a table and a view",
+                None => "different tables",
+            };
             let mut kept = ask(
                 self,
                 &named[first].0,
                 &taken,
-                format!("the edit and the target have different {what} called {taken}"),
+                format!("the edit and the target have {what} called {taken}"),
             );
             if !asked.insert(taken.to_lowercase()) {
                 // Resolutions that undo each other settle nothing.

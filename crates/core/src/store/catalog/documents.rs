@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use geostrata_model::{Result, Table};
+use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
-use super::{Tx, to_json};
+use super::{FORMAT_WITH_VIEWS, Tx, to_json};
 use crate::Schema;
 use crate::store::held;
 
@@ -18,6 +19,19 @@ pub(super) const NO_TABLES: i64 = 0;
 pub(super) struct Documents {
     schemas: Mutex<HashMap<i64, Arc<Schema>>>,
     tables: Mutex<HashMap<i64, Arc<Table>>>,
+}
+
+/// A schema, as the hashes of its parts.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+enum StoredSchema {
+    Tables(Vec<i64>),
+    /// A program of format 1 cannot parse this, so it cannot write the schema back without its
+    /// views, even if it had the database open before the format was raised.
+    WithViews {
+        tables: Vec<i64>,
+        views: Vec<i64>,
+    },
 }
 
 fn hash(json: &str) -> i64 {
@@ -53,23 +67,36 @@ impl Tx<'_> {
     pub fn schema(&self, hash: i64) -> Result<Arc<Schema>> {
         let Documents { schemas, tables } = &self.catalog.documents;
         cached(schemas, hash, || {
-            let hashes: Vec<i64> =
-                if hash == NO_TABLES { Vec::new() } else { self.document(hash)? };
+            if hash == NO_TABLES {
+                return Ok(Schema::default());
+            }
+            let (hashes, views) = match self.document(hash)? {
+                StoredSchema::Tables(tables) => (tables, Vec::new()),
+                StoredSchema::WithViews { tables, views } => (tables, views),
+            };
             let table = |hash| cached(tables, hash, || self.document(hash));
-            Ok(Schema { tables: hashes.into_iter().map(table).collect::<Result<_>>()? })
+            Ok(Schema {
+                tables: hashes.into_iter().map(table).collect::<Result<_>>()?,
+                views: views.into_iter().map(|hash| self.document(hash)).collect::<Result<_>>()?,
+            })
         })
     }
 
     /// Stores a schema and returns its hash.
     pub fn put_schema(&self, schema: &Schema) -> Result<i64> {
-        if schema.tables.is_empty() {
+        if *schema == Schema::default() {
             return Ok(NO_TABLES);
         }
-        let hashes = schema
+        let tables = schema
             .tables
             .iter()
             .map(|table| self.put_document(table))
             .collect::<Result<Vec<_>>>()?;
-        self.put_document(&hashes)
+        if schema.views.is_empty() {
+            return self.put_document(&StoredSchema::Tables(tables));
+        }
+        self.raise_format(FORMAT_WITH_VIEWS)?;
+        let views = schema.views.iter().map(|view| self.put_document(view));
+        self.put_document(&StoredSchema::WithViews { tables, views: views.collect::<Result<_>>()? })
     }
 }

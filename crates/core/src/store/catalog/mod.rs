@@ -34,7 +34,10 @@ use crate::lock::{LockQueues, Refusal, Wait};
 
 pub(crate) const FILE: &str = "catalog.sqlite";
 pub(crate) const TALLY: &str = "catalog.sqlite-tally";
+/// The format of a new database. It keeps that until it stores something that needs a later one.
 const FORMAT: i32 = 1;
+const FORMAT_WITH_VIEWS: i32 = 2;
+const NEWEST_FORMAT: i32 = FORMAT_WITH_VIEWS;
 const SCHEMA: &str = include_str!("schema.sql");
 /// Transactions are short, so a wait this long means that something is stuck.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -181,18 +184,19 @@ impl Catalog {
 }
 
 fn require_format(format: i32, place: &Path) -> Result<()> {
-    if format == FORMAT { Ok(()) } else { Err(newer_format(Some(format), place)) }
+    let is_known = (FORMAT..=NEWEST_FORMAT).contains(&format);
+    if is_known { Ok(()) } else { Err(newer_format(Some(format), place)) }
 }
 
 /// Whether a number that no checksum vouches for names a later format. One that a single flipped
-/// bit makes of ours is damage, and will never be given to a format.
-pub(crate) fn is_later_format(number: i32) -> bool {
-    number > FORMAT && (number ^ FORMAT).count_ones() > 1
+/// bit makes of one of ours is damage, and will never be given to a format.
+pub(crate) fn is_later_format(number: i32, newest: i32) -> bool {
+    number > newest && (FORMAT..=newest).all(|ours| (number ^ ours).count_ones() > 1)
 }
 
 pub(crate) fn newer_format(format: Option<i32>, place: &Path) -> Error {
-    let found = format.map_or("a newer storage format".into(), |it| format!("storage format {it}"));
-    let message = format!("it has {found}, and this program reads format {FORMAT}");
+    let found = format.map_or("a storage format".into(), |it| format!("storage format {it}"));
+    let message = format!("it has {found}, which is newer than this program");
     Error::refused(message).in_file(place).with_hint("upgrade strata")
 }
 
@@ -217,8 +221,28 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// Copies every row into an empty catalog.
+    fn format(&self) -> Result<i32> {
+        match self.link {
+            Link::Local(_) => self.value("PRAGMA user_version", ()),
+            Link::Remote(_) => Ok(self.storage()?.format),
+        }
+    }
+
+    /// Makes programs that read only earlier formats refuse the database from this commit on.
+    fn raise_format(&self, format: i32) -> Result<()> {
+        if self.format()? >= format {
+            return Ok(());
+        }
+        let sql = match self.link {
+            Link::Local(_) => format!("PRAGMA user_version = {format}"),
+            Link::Remote(_) => format!("UPDATE storage SET format = {format}"),
+        };
+        self.run(&sql, ()).map(drop)
+    }
+
+    /// Copies every row into an empty catalog, which gets the same format.
     pub fn copy_into(&self, copy: &Tx<'_>) -> Result<()> {
+        copy.raise_format(self.format()?)?;
         let definitions = SCHEMA.split("CREATE TABLE ").skip(1);
         for table in definitions.filter_map(|definition| definition.split(' ').next()) {
             self.each(&format!("SELECT * FROM {table}"), &[], &mut |row| {

@@ -183,7 +183,7 @@ impl Segment {
         path: PathBuf,
     ) -> Result<Self> {
         if let Some(&[b'G', b'S', b'G', digit @ b'0'..=b'9']) = bytes.last_chunk::<4>()
-            && is_later_format((digit - b'0').into())
+            && is_later_format((digit - b'0').into(), 1)
         {
             return Err(newer_format(Some((digit - b'0').into()), &path));
         }

@@ -1,0 +1,74 @@
+//! Saved views as tables.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{LogicalPlan, TableSource};
+use datafusion::sql::sqlparser::ast::{self, OrderBy, OrderByExpr, OrderByKind};
+use geostrata_core::{SavedView, Snapshot};
+use geostrata_model::{Error, Field, Result};
+
+use super::Catalog;
+use crate::error::ours;
+use crate::query::Run;
+use crate::statement;
+use crate::views::ViewSource;
+
+/// How many levels of views there may be, each reading the next.
+const MAX_NESTING: usize = 16;
+
+impl Catalog<'_> {
+    pub(super) fn view_source(
+        &self,
+        at: Snapshot,
+        view: &SavedView,
+    ) -> Result<Arc<dyn TableSource>> {
+        self.count_table()?;
+        let (plan, fields) = self.plan_view(at, view)?;
+        self.note_columns(&fields);
+        Ok(Arc::new(ViewSource::new(plan, &fields).map_err(ours)?))
+    }
+
+    /// Plans a view's query, in which plain names mean the tables and views of `at`.
+    pub fn plan_view(&self, at: Snapshot, view: &SavedView) -> Result<(LogicalPlan, Vec<Field>)> {
+        let this = (at.id(), view.id());
+        if self.enclosing_views.contains(&this) {
+            return Err(Error::invalid(format!("view {} reads itself", view.name)));
+        }
+        if self.enclosing_views.len() >= MAX_NESTING {
+            return Err(Error::invalid(format!("views may be nested at most {MAX_NESTING} deep")));
+        }
+        let plan = || {
+            let mut query = statement::query(&view.query, &[])?;
+            if let (ast::Statement::Query(query), Some(columns)) =
+                (&mut query.tree, self.tie_breakers)
+            {
+                sort_by_all(query, columns);
+            }
+            let inner = Self {
+                draft: Some(at),
+                spellings: query.spellings,
+                columns: Default::default(),
+                enclosing_views: [&self.enclosing_views[..], &[this]].concat(),
+                tie_breakers: None,
+                ..self.clone()
+            };
+            Run::of(inner).plan(query.tree)
+        };
+        plan().map_err(|error| match self.enclosing_views.is_empty() {
+            true => error.in_table(&view.name),
+            false => error,
+        })
+    }
+}
+
+/// Adds each of a query's columns to its sort keys.
+fn sort_by_all(query: &mut ast::Query, columns: usize) {
+    let unsorted = OrderBy { kind: OrderByKind::Expressions(Vec::new()), interpolate: None };
+    if let OrderByKind::Expressions(keys) = &mut query.order_by.get_or_insert(unsorted).kind {
+        keys.extend((1..=columns).map(|position| OrderByExpr {
+            expr: ast::Expr::value(ast::Value::Number(position.to_string(), false)),
+            options: Default::default(),
+            with_fill: None,
+        }));
+    }
+}
