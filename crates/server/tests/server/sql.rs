@@ -102,3 +102,35 @@ fn rows_time_and_memory_are_limited() {
     assert_eq!(ask(&reader, "SELECT sum(value) FROM range(0, 1000000000000)").status, 503);
     assert_eq!(ask(&reader, "SELECT 1").status, 200);
 }
+
+#[test]
+fn a_view_is_read_at_the_addresses_of_a_table() {
+    let site = site(Limits::default());
+    let query = "SELECT tag, height * 100 AS cm FROM poles ORDER BY height DESC";
+    Sql::new(Session::local(&site.db))
+        .execute(&format!("CREATE VIEW v AS {query}"), "")
+        .expect("a view");
+    let mut grants = vec![Grant::new("poles"), Grant::new("v")];
+    grants[0].rows = vec![RowLimit::new("tag", vec!["P2".into(), "P3".into()])];
+    let kim = site.user("kim", Role::Reader, Some(grants));
+    assert_eq!(kim.get("/api/tables").json()["views"], json!([{ "name": "v", "query": query }]));
+    assert_eq!(kim.get("/api/tables/v").json()["rows"], 2);
+    let first = kim.get("/api/tables/v/rows?limit=1").json();
+    assert_eq!(first["rows"][0]["values"], json!({ "tag": "P3", "cm": 800 }));
+    let next = first["next"].as_str().expect("a cursor");
+    let second = kim.get(&format!("/api/tables/v/rows?cursor={next}")).json();
+    assert_eq!(
+        second["rows"],
+        json!([{ "key": "2", "stamp": 4, "values": { "tag": "P2", "cm": 700 } }])
+    );
+    assert_eq!((&second["total"], &second["next"]), (&json!(2), &json!(null)));
+    assert_eq!(
+        kim.get("/api/tables/v/export?format=csv&eq.cm=700&columns=tag").text(),
+        "tag\nP2\n"
+    );
+    let changes = kim.get("/api/diff?from=default@3").json();
+    assert_eq!(changes["tables"][0]["schema_changes"][0]["change"], "create-view");
+    let lee = site.user("lee", Role::Reader, Some(vec![Grant::new("poles")]));
+    assert_eq!(lee.get("/api/tables").json()["views"], json!([]));
+    assert_eq!(lee.get("/api/tables/v/rows").status, 404);
+}

@@ -5,7 +5,7 @@ use geostrata_sql::Sql;
 
 use crate::site::{Site, ask, refusal};
 
-fn account(site: &Site, role: Role, grants: Option<Vec<Grant>>) -> Sql {
+pub fn account(site: &Site, role: Role, grants: Option<Vec<Grant>>) -> Sql {
     let (added, gate) =
         (Accounts(&site.db).add("kim", role, grants).unwrap(), Gate::new(site.db.clone()));
     let life = jiff::SignedDuration::from_hours(1);

@@ -6,6 +6,8 @@ mod expressions;
 mod limits;
 mod numbers;
 mod queries;
+mod reports;
 mod site;
 mod spatial;
+mod views;
 mod writes;
