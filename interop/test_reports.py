@@ -16,7 +16,7 @@ SAME_TEXT = [
     "results PIVOT (max(value) FOR analyte IN ('Pb', 'Zn' AS Zinc, 'O''Neil', 'Hg', NULL))",
     f"{SOME} PIVOT (sum(value) AS total, count(*) AS n FOR analyte IN ('Pb', 'Hg'))",
     f"{SOME} PIVOT (count(DISTINCT value) FOR analyte IN (Pb, Zn))",
-    f"{SOME} PIVOT (max(value) - min(value) FOR well IN ('W1', 'W2'))",
+    f"{SOME} PIVOT (abs(max(value) - min(value)) FOR well IN ('W1', 'W2'))",
     "(SELECT depth, value FROM results) PIVOT (min(value) FOR depth IN (1, 3))",
     "(SELECT day, depth, value FROM results) PIVOT (min(value) FOR day IN ('2026-01-02'))",
     "results PIVOT (count(id) FOR (analyte, depth) IN (('Pb', 1), ('Zn', 2)))",
@@ -24,6 +24,7 @@ SAME_TEXT = [
     f"{WIDE} UNPIVOT INCLUDE NULLS (value FOR analyte IN (pb, hg))",
     f"{WIDE} UNPIVOT ((a, b) FOR pair IN ((pb, zn), (zn, hg)))",
     "results UNPIVOT (number FOR what IN (value, depth, price))",
+    "results UNPIVOT (number FOR what IN (depth, price))",
     f"{WIDE} AS w JOIN results r ON r.well = w.well AND r.value = w.pb",
 ]
 # DuckDB finds the values itself only in a statement of its own.
@@ -79,7 +80,9 @@ def test_a_workbook_has_a_sheet_for_each_query(strata, results):
     query = "SELECT well, count(*) AS n FROM results GROUP BY well ORDER BY n DESC, well NULLS LAST"
     strata("sql", f"CREATE VIEW busiest AS {query}")
     out = strata.folder / "report.xlsx"
-    strata("sql", "-- sheet: By well\nSELECT * FROM busiest; SELECT 7 AS x", "--out", out)
+    script = strata.folder / "report.sql"
+    script.write_text("-- sheet: By well\nSELECT * FROM busiest; SELECT 7 AS x")
+    strata("sql", "--file", script, "--out", out)
     book = openpyxl.load_workbook(out)
     assert [sheet.title for sheet in book if sheet.sheet_state == "visible"] == [
         "By well",

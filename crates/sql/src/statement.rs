@@ -14,7 +14,7 @@ use crate::fields::folded;
 use crate::syntax::{self, MAX_DEPTH, is_space};
 
 /// How many queries and joins one statement may have. Each is a level of its plan.
-const MAX_QUERIES: usize = 256;
+pub(crate) const MAX_QUERIES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verb {
@@ -38,6 +38,8 @@ pub(crate) struct Statement {
     pub tree: ast::Statement,
     pub spellings: Arc<Spellings>,
     pub line: u64,
+    /// How many queries and joins it has.
+    pub queries: usize,
     /// What a CREATE VIEW defines, as it was written.
     pub view: Option<SavedView>,
     verb: Verb,
@@ -159,7 +161,14 @@ fn statement(text: &str, tokens: &[TokenWithSpan]) -> Result<Statement> {
     })?;
     let view = matches!(tree, ast::Statement::CreateView(_)).then(|| as_written(text, tokens));
     let line = tokens[0].span.start.line;
-    Ok(Statement { tree, spellings: spellings.into(), line, view: view.transpose()?, verb })
+    Ok(Statement {
+        tree,
+        spellings: spellings.into(),
+        line,
+        queries,
+        view: view.transpose()?,
+        verb,
+    })
 }
 
 /// The name and the query in `CREATE VIEW name AS query`, with their case and layout.

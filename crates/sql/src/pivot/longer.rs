@@ -51,16 +51,14 @@ impl Rewriter<'_> {
         let mut are_given = Vec::new();
         for (index, value) in values.iter().enumerate() {
             let choices = Vec::from_iter(groups.iter().map(|group| group[index]));
-            require_one_kind(&choices)?;
-            let cell = by_position(choices.iter().map(|field| column(&field.name)).collect())?;
+            let cell = by_position(in_one_type(&choices)?)?;
             are_given.push(expression("($1) IS NOT NULL", &[&cell])?);
             add(cell, column_name(value).ok_or_else(|| not_a_name(value))?);
         }
         self.run.catalog.prefer_spelling_of(&taken);
-        let last = groups.len();
         let text = format!(
             "SELECT 1 FROM source CROSS JOIN (VALUES {}) AS \"{POSITION}\" (\"{POSITION}\")",
-            Vec::from_iter((0..last).map(|position| format!("({position})"))).join(", ")
+            Vec::from_iter((0..groups.len()).map(|position| format!("({position})"))).join(", ")
         );
         select_from(&text, source, |select| {
             select.projection = items;
@@ -93,21 +91,48 @@ fn by_position(choices: Vec<Expr>) -> Result<Expr> {
     Ok(case)
 }
 
-/// Refuses columns whose values would have to change their kind to share a column.
-fn require_one_kind(fields: &[&Field]) -> Result<()> {
+/// Columns as values of one type that holds them all. Fails if some would have to change their
+/// kind, as a number would beside text.
+fn in_one_type(fields: &[&Field]) -> Result<Vec<Expr>> {
     let kind = |field: &Field| match field.ty {
         ty if ty.arrow().is_numeric() => Type::Float64,
         Type::Date => Type::Timestamp,
         ty => ty,
     };
-    let mut typed = fields.iter().filter(|field| field.ty != Type::Empty);
-    let first = typed.next();
-    match first.and_then(|first| Some((first, typed.find(|it| kind(it) != kind(first))?))) {
-        Some((a, b)) => Err(Error::invalid(format!(
+    let typed = Vec::from_iter(fields.iter().filter(|field| field.ty != Type::Empty));
+    if let Some([a, b]) = typed.array_windows().find(|[a, b]| kind(a) != kind(b)) {
+        return Err(Error::invalid(format!(
             "UNPIVOT cannot put {} ({}) and {} ({}) in one column",
             a.name, a.ty, b.name, b.ty
         ))
-        .with_hint("cast them to one type in a subquery")),
-        None => Ok(()),
+        .with_hint("cast them to one type in a subquery"));
+    }
+    let columns = fields.iter().map(|field| column(&field.name));
+    if typed.iter().all(|field| field.ty == typed[0].ty) {
+        return Ok(columns.collect());
+    }
+    let cast = format!("CAST($1 AS {})", widest(&Vec::from_iter(typed.iter().map(|it| it.ty))));
+    columns.map(|column| expression(&cast, &[&column])).collect()
+}
+
+/// The name in SQL of the type that holds different kinds of number, or dates and timestamps.
+fn widest(types: &[Type]) -> String {
+    const INTEGER_DIGITS: u8 = 19;
+    const MOST_DIGITS: u8 = 38;
+    let (mut whole, mut places) = (0, 0);
+    for ty in types {
+        match *ty {
+            Type::Date | Type::Timestamp => return "timestamp".to_owned(),
+            Type::Float32 | Type::Float64 => return "double".to_owned(),
+            Type::Decimal(digits, scale) => {
+                whole = whole.max(digits - scale);
+                places = places.max(scale);
+            }
+            _ => whole = whole.max(INTEGER_DIGITS),
+        }
+    }
+    match types.iter().all(|ty| ty.is_integer()) {
+        true => "bigint".to_owned(),
+        false => format!("decimal({}, {places})", MOST_DIGITS.min(whole + places)),
     }
 }

@@ -7,10 +7,9 @@ mod source;
 mod system;
 mod views;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
@@ -43,15 +42,25 @@ pub(crate) struct Catalog<'a> {
     draft: Option<Snapshot>,
     pub spellings: Arc<Spellings>,
     pub watch: Watch,
-    snapshots: Rc<RefCell<HashMap<String, Snapshot>>>,
-    /// How many tables have been named, those inside views among them.
-    named: Rc<Cell<usize>>,
+    snapshots: Arc<Mutex<HashMap<String, Snapshot>>>,
+    size: Arc<Mutex<Size>>,
     /// The views whose queries are being planned around this one, each with its state.
     enclosing_views: Vec<(StateId, TableId)>,
     /// By how many of its columns the view that is named gets sorted, after its own ORDER BY.
     pub tie_breakers: Option<usize>,
     /// The names of the columns of each table that has been named.
     columns: RefCell<Vec<Vec<String>>>,
+}
+
+/// How much of a statement has been planned, with all its views.
+#[derive(Default)]
+struct Size {
+    tables: usize,
+    queries_in_views: usize,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Catalog<'a> {
@@ -66,8 +75,8 @@ impl<'a> Catalog<'a> {
             draft,
             spellings,
             watch,
-            snapshots: Rc::default(),
-            named: Rc::default(),
+            snapshots: Arc::default(),
+            size: Arc::default(),
             enclosing_views: Vec::new(),
             tie_breakers: None,
             columns: RefCell::default(),
@@ -101,7 +110,7 @@ impl<'a> Catalog<'a> {
     }
 
     fn snapshot(&self, reference: &str) -> Result<Snapshot> {
-        let (mut known, key) = (self.snapshots.borrow_mut(), folded(reference));
+        let (mut known, key) = (locked(&self.snapshots), folded(reference));
         let found = known.get(&key).cloned();
         let found = found.map_or_else(|| self.sql.session.snapshot(reference), Ok)?;
         Ok(known.entry(key).or_insert(found).clone())
@@ -136,8 +145,9 @@ impl<'a> Catalog<'a> {
     }
 
     fn count_table(&self) -> Result<()> {
-        self.named.set(self.named.get() + 1);
-        if self.named.get() > MAX_TABLES {
+        let mut size = locked(&self.size);
+        size.tables += 1;
+        if size.tables > MAX_TABLES {
             return Err(Error::invalid(format!(
                 "a statement may name at most {MAX_TABLES} tables"
             )));

@@ -7,10 +7,11 @@ use datafusion::sql::sqlparser::ast::{self, OrderBy, OrderByExpr, OrderByKind};
 use geostrata_core::{SavedView, Snapshot};
 use geostrata_model::{Error, Field, Result};
 
-use super::Catalog;
+use super::{Catalog, locked};
 use crate::error::ours;
 use crate::query::Run;
-use crate::statement;
+use crate::statement::{self, MAX_QUERIES};
+use crate::syntax::with_room;
 use crate::views::ViewSource;
 
 /// How many levels of views there may be, each reading the next.
@@ -28,6 +29,17 @@ impl Catalog<'_> {
         Ok(Arc::new(ViewSource::new(plan, &fields).map_err(ours)?))
     }
 
+    fn count_queries(&self, queries: usize) -> Result<()> {
+        let mut size = locked(&self.size);
+        size.queries_in_views += queries;
+        if size.queries_in_views > MAX_QUERIES {
+            return Err(Error::invalid(format!(
+                "the views of a statement may have at most {MAX_QUERIES} SELECTs, JOINs and UNIONs"
+            )));
+        }
+        Ok(())
+    }
+
     /// Plans a view's query, in which plain names mean the tables and views of `at`.
     pub fn plan_view(&self, at: Snapshot, view: &SavedView) -> Result<(LogicalPlan, Vec<Field>)> {
         let this = (at.id(), view.id());
@@ -39,6 +51,7 @@ impl Catalog<'_> {
         }
         let plan = || {
             let mut query = statement::query(&view.query, &[])?;
+            self.count_queries(query.queries)?;
             if let (ast::Statement::Query(query), Some(columns)) =
                 (&mut query.tree, self.tie_breakers)
             {
@@ -52,7 +65,8 @@ impl Catalog<'_> {
                 tie_breakers: None,
                 ..self.clone()
             };
-            Run::of(inner).plan(query.tree)
+            // The planner takes hundreds of kilobytes of stack for each view inside another.
+            with_room(move || Run::of(inner).plan(query.tree))
         };
         plan().map_err(|error| match self.enclosing_views.is_empty() {
             true => error.in_table(&view.name),

@@ -1,7 +1,7 @@
-//! CREATE VIEW and DROP VIEW.
+//! CREATE VIEW and DROP VIEW. The caller takes back the changes of one that fails.
 
 use datafusion::sql::sqlparser::ast::{CreateTableOptions, CreateView, ObjectName};
-use geostrata_core::{Draft, SavedView, Workspace};
+use geostrata_core::{SavedView, Workspace};
 use geostrata_model::{Error, Result};
 
 use super::ViewReader;
@@ -15,12 +15,12 @@ fn simple(name: &ObjectName) -> Result<&str> {
     })
 }
 
-/// Saves a view once its query has been planned. `view` has the name and the query as written.
+/// Saves a view, and fails unless its query can be planned. `view` has the name and the query as written.
 pub(crate) fn create(
     sql: &Sql,
     statement: &CreateView,
     view: SavedView,
-    draft: &mut Draft,
+    draft: &mut Workspace,
 ) -> Result<()> {
     simple(&statement.name)?;
     let is_special = statement.materialized
@@ -51,26 +51,19 @@ pub(crate) fn create(
         _ => {}
     }
     // With the view in place, planning it also finds a cycle that it would close.
-    let mut trial = Workspace::new(draft.snapshot().clone());
-    trial.save_view(view.clone())?;
-    ViewReader::new(sql, trial.snapshot(), &view)?;
-    draft.save_view(view)
+    draft.save_view(view.clone())?;
+    ViewReader::new(sql, draft.snapshot(), &view).map(|_| ())
 }
 
-/// Drops all of the views, or none.
-pub(crate) fn drop(names: &[ObjectName], if_exists: bool, draft: &mut Draft) -> Result<()> {
-    let mut found = Vec::new();
+pub(crate) fn drop(names: &[ObjectName], if_exists: bool, draft: &mut Workspace) -> Result<()> {
     for name in names {
         let name = simple(name)?;
         if draft.schema().find(name).is_some() {
             return Err(Error::invalid(format!("{name} is a table, not a view")));
         }
-        match draft.schema().find_view(name) {
-            Some(_) if found.contains(&name) => {}
-            Some(_) => found.push(name),
-            None if if_exists => {}
-            None => return Err(Error::not_found(format!("there is no view {name:?}"))),
+        if !if_exists || draft.schema().find_view(name).is_some() {
+            draft.drop_view(name)?;
         }
     }
-    found.into_iter().try_for_each(|name| draft.drop_view(name))
+    Ok(())
 }

@@ -24,7 +24,7 @@ fn a_pivot_has_a_column_for_each_value() {
     for (pivot, expected) in [
         ("max(value) FOR analyte IN ('Pb', 'Zn' AS Zinc, NULL)", "well,Pb,Zinc,NULL|A,4,3,;B,,,5"),
         ("sum(value) s, count(*) N FOR analyte IN ('Pb')", "well,Pb_s,Pb_N|A,6,2;B,,0"),
-        ("max(value) - min(value) FOR analyte IN (Pb)", "well,Pb|A,2;B,"),
+        ("abs(max(value) - min(value)) FOR analyte IN (Pb)", "well,Pb|A,2;B,"),
         ("max(value) FILTER (WHERE value < 4 OR false) FOR analyte IN ('Pb')", "well,Pb|A,2;B,"),
         ("sum(value) FOR analyte IN (ANY) DEFAULT ON NULL (0)", "well,PB,Pb_2,Zn|A,0,6,3;B,1,0,0"),
         ("sum(value) FOR analyte IN (SELECT max(analyte) FROM r)", "well,Zn|A,3;B,"),

@@ -96,7 +96,13 @@ fn nesting_is_bounded() {
     let deeper = |n| format!("CREATE VIEW v{n} AS SELECT x FROM v{};", n - 1);
     site.refuses(&String::from_iter((1..40).map(deeper)), "nested");
     let doubled = |n| format!("CREATE VIEW w{n} AS SELECT a.x FROM w{0} a, w{0} b;", n - 1);
-    site.refuses(&String::from_iter((1..15).map(doubled)), "at most 256 tables");
+    site.refuses(&String::from_iter((1..15).map(doubled)), "at most 256");
+    let wrapped = |from: String| (0..30).fold(from, |from, _| format!("(SELECT x FROM {from})"));
+    let padded =
+        |n| format!("CREATE VIEW v{n} AS SELECT x FROM {};", wrapped(format!("v{}", n - 1)));
+    site.run(&String::from_iter((1..9).map(padded)));
+    assert_eq!(site.ask("SELECT x FROM v8"), "1");
+    site.refuses(&padded(9), "at most 256");
 }
 
 #[test]
