@@ -103,7 +103,7 @@ impl Workspace {
 
 impl Snapshot {
     /// The views that differ from this state to `to`, dropped ones first.
-    pub(crate) fn diff_views(&self, to: &Self) -> Result<Vec<TableDiff>> {
+    pub fn diff_views(&self, to: &Self) -> Result<Vec<TableDiff>> {
         if self.schema.views == to.schema.views {
             return Ok(Vec::new());
         }

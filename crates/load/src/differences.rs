@@ -81,7 +81,7 @@ pub fn differences(
         _ => None,
     });
     let only = only.map(String::as_str);
-    let diff = match &options.condition {
+    let mut diff = match &options.condition {
         None => from.compare(&to.snapshot, only)?,
         Some((text, read)) => {
             let (then, now) = (from.schema(), to.snapshot.schema());
@@ -98,6 +98,10 @@ pub fn differences(
             from.through(sight.clone())?.compare(&to.snapshot.through(sight)?, only)?
         }
     };
+    if options.table.is_none() && options.condition.is_none() {
+        // Where the only table has been chosen for the file, the views are still compared.
+        diff.views = from.diff_views(&to.snapshot)?;
+    }
     let mut notices = Vec::new();
     if let Some(out) = &options.out {
         let records = matches!(
@@ -114,6 +118,9 @@ pub fn differences(
                 "{}: the file cannot say how the definition changed; alter the table before applying it, or write a .gpkg",
                 table.table().name
             )
+        }));
+        notices.extend(diff.views.iter().map(|view| {
+            format!("{}: the file holds rows, and not this change to a view", view.table().name)
         }));
     }
     let child = options

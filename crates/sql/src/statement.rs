@@ -137,17 +137,9 @@ fn statement(text: &str, tokens: &[TokenWithSpan]) -> Result<Statement> {
         let text = format!("a statement may have at most {MAX_QUERIES} SELECTs, JOINs and UNIONs");
         return Err(Error::invalid(text));
     }
-    if let Token::Word(first) = &tokens[0].token
-        && matches!(first.keyword, Keyword::PIVOT | Keyword::UNPIVOT)
-    {
-        return Err(Error::invalid(format!("{} follows a table", first.value.to_uppercase()))
-            .with_hint(
-                "write SELECT * FROM t PIVOT (max(value) FOR name IN (ANY)), \
-             or SELECT * FROM t UNPIVOT (value FOR name IN (a, b))",
-            ));
-    }
     let mut parser = syntax::parser(tokens.to_vec(), MAX_DEPTH)?;
-    let mut tree = parser.parse_statement().map_err(syntax::unreadable)?;
+    let unreadable = |error| crate::pivot::misplaced(tokens).unwrap_or(syntax::unreadable(error));
+    let mut tree = parser.parse_statement().map_err(unreadable)?;
     syntax::end(&parser, "the end of the statement")?;
     syntax::tidy(&mut tree, MAX_DEPTH)?;
     crate::using::spell_out(&mut tree)?;

@@ -1,6 +1,6 @@
 //! What a write did.
 
-use geostrata_core::{Counts, Draft, Outcome};
+use geostrata_core::{Counts, Draft, Outcome, Schema};
 use geostrata_load::json::{self, Spelling};
 use geostrata_model::{Result, TableId};
 use serde_json::{Value as Json, json};
@@ -9,7 +9,7 @@ use super::conflicts;
 use crate::report::{Report, Status};
 use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
 
-const ALTERED: &str = "definition changed";
+pub const ALTERED: &str = "definition changed";
 
 /// `1 inserted, 2 deleted`, or `otherwise` when no row changed.
 pub fn counts_line(counts: Counts, otherwise: &str) -> Line {
@@ -108,9 +108,12 @@ pub fn commit(draft: Draft, message: &str) -> Result<Report> {
     let version = draft.version().name.clone();
     let (before, after) = (draft.base().schema().clone(), draft.schema().clone());
     Ok(described(&version, &draft.commit(message)?, |table| {
-        match (before.by_id(table), after.by_id(table)) {
-            (None, _) => "created",
-            (_, None) => "dropped",
+        let has = |schema: &Schema| {
+            schema.by_id(table).is_some() || schema.views.iter().any(|view| view.id() == table)
+        };
+        match (has(&before), has(&after)) {
+            (false, _) => "created",
+            (_, false) => "dropped",
             _ => ALTERED,
         }
     }))

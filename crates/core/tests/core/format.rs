@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use geostrata_core::{BatchId, ConflictFilter, Database, Filter, MergeOptions, Scope, Side};
+use geostrata_core::{
+    BatchId, ConflictFilter, Database, Filter, MergeOptions, SavedView, Scope, Side,
+};
 use geostrata_model::{Error, ErrorKind, StateId};
 use tempfile::TempDir;
 
@@ -82,6 +84,18 @@ fn rows_with_keys_past_the_limits_stay_usable() {
         format!("1,oak 2,ash 3,elm 4,fir {},old yew", i64::MAX)
     );
     assert!(rows(&db, "default", "notes") == format!("{title},2"));
+}
+
+#[test]
+fn a_database_with_a_view_opens_again_in_either_form() {
+    let mut db = poles();
+    let view = SavedView { name: "Tall".into(), query: "SELECT * FROM poles".into() };
+    db.change("default", |draft| draft.save_view(view.clone()));
+    db.reopen();
+    for db in [&db, &db.copy(2)] {
+        assert_eq!(db.snapshot("default").unwrap().schema().views, std::slice::from_ref(&view));
+        db.assert_sound();
+    }
 }
 
 #[track_caller]

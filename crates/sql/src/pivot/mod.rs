@@ -11,6 +11,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut, With,
 };
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use geostrata_model::{Error, Field, Result};
 
 use crate::fields::folded;
@@ -22,6 +24,20 @@ use crate::statement::template;
 pub(crate) fn rewrite(run: &Run<'_>, tree: &mut ast::Statement) -> Result<()> {
     let mut rewriter = Rewriter { run, scopes: Vec::new() };
     tree.visit(&mut rewriter).break_value().map_or(Ok(()), Err)
+}
+
+/// The error for a statement that does not parse because it has DuckDB's `PIVOT table ON …`.
+pub(crate) fn misplaced(tokens: &[TokenWithSpan]) -> Option<Error> {
+    let word = tokens.iter().enumerate().find_map(|(index, token)| match &token.token {
+        Token::Word(word) if matches!(word.keyword, Keyword::PIVOT | Keyword::UNPIVOT) => {
+            (index == 0 || tokens[index - 1].token == Token::LParen).then_some(word)
+        }
+        _ => None,
+    })?;
+    Some(Error::invalid(format!("{} follows a table", word.value.to_uppercase())).with_hint(
+        "write SELECT * FROM t PIVOT (max(value) FOR name IN (ANY)), \
+         or SELECT * FROM t UNPIVOT (value FOR name IN (a, b))",
+    ))
 }
 
 struct Rewriter<'a> {

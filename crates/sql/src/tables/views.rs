@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::logical_expr::{LogicalPlan, TableSource};
-use datafusion::sql::sqlparser::ast::{self, OrderBy, OrderByExpr, OrderByKind};
+use datafusion::sql::sqlparser::ast::{self, OrderByExpr, OrderByKind};
 use geostrata_core::{SavedView, Snapshot};
 use geostrata_model::{Error, Field, Result};
 
@@ -55,7 +55,7 @@ impl Catalog<'_> {
             if let (ast::Statement::Query(query), Some(columns)) =
                 (&mut query.tree, self.tie_breakers)
             {
-                sort_by_all(query, columns);
+                break_ties(query, columns);
             }
             let inner = Self {
                 draft: Some(at),
@@ -68,17 +68,21 @@ impl Catalog<'_> {
             // The planner takes hundreds of kilobytes of stack for each view inside another.
             with_room(move || Run::of(inner).plan(query.tree))
         };
-        plan().map_err(|error| match self.enclosing_views.is_empty() {
-            true => error.in_table(&view.name),
-            false => error,
-        })
+        // The outermost view is the one that the reader knows.
+        plan().map_err(
+            |error| if self.enclosing_views.is_empty() { within(view, error) } else { error },
+        )
     }
 }
 
-/// Adds each of a query's columns to its sort keys.
-fn sort_by_all(query: &mut ast::Query, columns: usize) {
-    let unsorted = OrderBy { kind: OrderByKind::Expressions(Vec::new()), interpolate: None };
-    if let OrderByKind::Expressions(keys) = &mut query.order_by.get_or_insert(unsorted).kind {
+fn within(view: &SavedView, error: Error) -> Error {
+    let named = Error::new(error.kind(), format!("in view {}: {}", view.name, error.in_full()));
+    error.hint().into_iter().fold(named, Error::with_hint)
+}
+
+/// Adds each of a query's columns to its sort keys, if it has any.
+fn break_ties(query: &mut ast::Query, columns: usize) {
+    if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|it| &mut it.kind) {
         keys.extend((1..=columns).map(|position| OrderByExpr {
             expr: ast::Expr::value(ast::Value::Number(position.to_string(), false)),
             options: Default::default(),

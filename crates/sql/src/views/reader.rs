@@ -1,5 +1,6 @@
 //! Reading a view with the options that a table is read with.
 
+use datafusion::sql::sqlparser::ast;
 use geostrata_core::{Filter, SavedView, Snapshot};
 use geostrata_model::{Error, Field, Result, Type, Value};
 
@@ -110,17 +111,22 @@ impl ViewReader {
     /// by all their columns, so that pages neither repeat nor miss a row.
     pub fn page(&self, offset: usize, limit: usize) -> Result<Answer> {
         let range = format!("LIMIT {limit} OFFSET {offset}");
-        self.select(&self.columns, &range, Some(self.fields.len()))
+        let tree = statement::query(&self.view.query, &[])?.tree;
+        if matches!(tree, ast::Statement::Query(query) if query.order_by.is_some()) {
+            return self.select(&self.columns, &range, Some(self.fields.len()));
+        }
+        let keys = Vec::from_iter(self.fields.iter().map(|field| quoted(&field.name))).join(", ");
+        self.select(&self.columns, &format!("ORDER BY {keys} {range}"), None)
     }
 
-    fn select(&self, columns: &str, range: &str, sort_by: Option<usize>) -> Result<Answer> {
+    fn select(&self, columns: &str, ending: &str, tie_breakers: Option<usize>) -> Result<Answer> {
         let mut text = format!("SELECT {columns} FROM {}", quoted(&self.view.name));
         if !self.conditions.is_empty() {
             text += &format!(" WHERE {}", self.conditions.join(" AND "));
         }
-        let query = statement::query(&format!("{text} {range}"), &self.parameters)?;
+        let query = statement::query(&format!("{text} {ending}"), &self.parameters)?;
         let mut run = Run::new(&self.sql, Some(&self.snapshot), query.spellings);
-        run.catalog.tie_breakers = sort_by;
+        run.catalog.tie_breakers = tie_breakers;
         run.answer(query.tree)
     }
 

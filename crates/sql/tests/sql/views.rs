@@ -236,6 +236,10 @@ fn a_reader_filters_and_pages() {
     let pages = [0, 3].map(|offset| text(&all.page(offset, 3).unwrap().values().unwrap()));
     assert_eq!((all.count().unwrap(), pages.join("|").as_str()), (4, "P3;Q1;P1|P2"));
     assert_eq!(all.fields()[2].crs().unwrap().to_string(), "EPSG:28992");
+    site.run("CREATE VIEW unsorted AS SELECT DISTINCT ON (lower(owner)) 1 AS one, lower(owner) FROM poles");
+    let at = site.db.snapshot("default").unwrap();
+    let page = site.sql.view(&at, "unsorted").unwrap().unwrap().page(1, 1).unwrap();
+    assert_eq!(text(&page.values().unwrap()), "1,grid");
 }
 
 #[test]

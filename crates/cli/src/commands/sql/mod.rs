@@ -16,7 +16,7 @@ use crate::args::{At, Message, Writing};
 use crate::context::Context;
 use crate::report::{Form, Report};
 use crate::show::answer::{answer_json, answer_lines};
-use crate::show::outcome::{counts_line, write_report};
+use crate::show::outcome::{ALTERED, counts_line, write_report};
 use crate::text::{Line, count};
 
 /// How many rows of a query are shown unless the user says otherwise.
@@ -122,7 +122,7 @@ fn changed(version: &str, outcome: &Outcome, is_dry_run: bool) -> Report {
         return report;
     }
     let line = |table: &TableCounts| {
-        let counts = counts_line(table.counts, "");
+        let counts = counts_line(table.counts, ALTERED);
         Line::from(format!("{}: ", table.table)).then(counts)
     };
     Report { lines: outcome.changes.iter().map(line).collect(), ..report }
