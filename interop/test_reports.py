@@ -16,7 +16,7 @@ SAME_TEXT = [
     "results PIVOT (max(value) FOR analyte IN ('Pb', 'Zn' AS Zinc, 'O''Neil', 'Hg', NULL))",
     f"{SOME} PIVOT (sum(value) AS total, count(*) AS n FOR analyte IN ('Pb', 'Hg'))",
     f"{SOME} PIVOT (count(DISTINCT value) FOR analyte IN (Pb, Zn))",
-    f"{SOME} PIVOT (abs(max(value) - min(value)) FOR well IN ('W1', 'W2'))",
+    f"{SOME} PIVOT (abs(min(value - 5)) FOR well IN ('W1', 'W2'))",
     "(SELECT depth, value FROM results) PIVOT (min(value) FOR depth IN (1, 3))",
     "(SELECT day, depth, value FROM results) PIVOT (min(value) FOR day IN ('2026-01-02'))",
     "results PIVOT (count(id) FOR (analyte, depth) IN (('Pb', 1), ('Zn', 2)))",

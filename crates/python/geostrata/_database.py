@@ -102,7 +102,7 @@ class Database:
         return [Table(each) for each in self._run("tables", at=reference(at))]
 
     def table(self, table: str, *, at: Reference = "default") -> Table:
-        """One table's definition and number of rows."""
+        """The definition and number of rows of one table, or of a saved view with its `query`."""
         return Table(self._run("tables", table=table, at=reference(at)))
 
     def read(
@@ -121,7 +121,8 @@ class Database:
         """A table's rows in key order. They are read as they are asked for, on every core.
 
         `bbox` is west, south, east and north in the table's CRS, and `where` is a condition in
-        SQL. With `crs`, the rows are reprojected, and read into memory at once.
+        SQL. With `crs`, the rows are reprojected, and read into memory at once. So are
+        those of a saved view, which come in its own order.
         """
         return Rows(self._native.read(**options(locals())))
 
@@ -281,7 +282,7 @@ class Database:
         overwrite: bool = False,
         accept_loss: bool = False,
     ) -> Record:
-        """Writes a table to a file, whose extension gives the format."""
+        """Writes a table or a saved view to a file, whose extension gives the format."""
         return Record(self._run("export", **options(locals())))
 
     def publish(
