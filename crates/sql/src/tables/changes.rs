@@ -36,6 +36,10 @@ fn table_diff(from: &Snapshot, to: &Snapshot, table: &str) -> Result<TableDiff> 
 
 /// The rows that `strata diff --before --out` writes.
 pub(super) fn diff(from: &Snapshot, to: &Snapshot, table: &str) -> Result<Parts> {
+    if from.schema().find(table).is_none() {
+        // A view's name has differences too, but no rows that differ.
+        to.schema().table(table)?;
+    }
     let diff = table_diff(from, to, table)?;
     let rows = diff.rows(Before::Include)?;
     let (fields, count, estimate) = (rows.fields().to_vec(), rows.parts(), rows.estimated_rows());

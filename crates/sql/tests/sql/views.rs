@@ -81,6 +81,7 @@ fn what_is_no_view_is_refused() {
     site.refuses("CREATE MATERIALIZED VIEW c AS SELECT 1", "not supported");
     site.refuses("CREATE VIEW c (x) AS SELECT 1", "name AS query");
     site.refuses("DELETE FROM a", "is a view");
+    site.refuses("SELECT * FROM diff('a', 'default@1', 'default')", "is a view");
     site.refuses("DROP VIEW a, poles", "is a table");
     site.refuses("DROP VIEW c", "no view");
     let with_parameter = site.sql.clone().parameters(vec!["P1".into()]);
