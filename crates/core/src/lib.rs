@@ -59,6 +59,7 @@ mod schema;
 mod sight;
 mod snapshot;
 mod sort;
+mod spatial_index;
 mod stage;
 mod store;
 mod versions;
@@ -101,6 +102,7 @@ pub use scan::{Filter, Scan};
 pub use schema::{Schema, SchemaChange};
 pub use sight::{Condition, OneOf, Seen, Sight};
 pub use snapshot::Snapshot;
+pub use spatial_index::{RTree, Slot, SlotReader, SpatialIndex, Subtree};
 pub use store::catalog::{
     Batch, BatchFile, BatchId, BatchOutcome, Keeps, Marker, Pin, Renumbering, State, StateKind,
     TableCounts, Version, VersionId, Visibility, no_version,

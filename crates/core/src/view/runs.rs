@@ -53,7 +53,7 @@ impl TableView {
     }
 
     /// Those of some rows that meet the view's conditions, which are tested in order.
-    fn passing(&self, mut picks: Vec<Pick>) -> Result<Vec<Pick>> {
+    pub(crate) fn passing(&self, mut picks: Vec<Pick>) -> Result<Vec<Pick>> {
         for condition in &self.conditions {
             let columns = condition.columns().iter().map(|name| self.table.column(name));
             let (columns, mut passed) = (columns.collect::<Result<Vec<_>>>()?, Vec::new());

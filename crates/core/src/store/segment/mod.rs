@@ -20,8 +20,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::gather::{Pick, Plan};
 use self::pages::Pages;
 pub(crate) use self::pages::{Bytes, damaged};
-use self::rtree::Tree;
-pub(crate) use self::rtree::{Rect, union};
+pub(crate) use self::rtree::{FANOUT, Rect, Tree, union};
 pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
 use super::catalog::{is_later_format, newer_format};
 use super::files::Claim;
@@ -330,6 +329,10 @@ impl Segment {
         Ok(Some(rows))
     }
 
+    pub fn tree(&self) -> Tree<'_> {
+        Tree::new(&self.pages, self.footer.tree, self.footer.leaves)
+    }
+
     /// The rows, in order, with a geometry whose bounds may meet `window`.
     pub fn near(&self, window: Rect) -> Result<Vec<u32>> {
         let mut rows = Vec::new();
@@ -343,12 +346,12 @@ impl Segment {
 
     /// Visits the rows whose bounds meet `window`, in no order, until `visit` returns false.
     pub fn each_near(&self, window: Rect, visit: impl FnMut(u32, Rect) -> bool) -> Result<()> {
-        Tree::new(&self.pages, self.footer.tree, self.footer.leaves).search(window, visit)
+        self.tree().search(window, visit)
     }
 
     /// The bounds of all its shapes.
     pub fn bounds(&self) -> Result<Option<Rect>> {
-        Tree::new(&self.pages, self.footer.tree, self.footer.leaves).bounds()
+        self.tree().bounds()
     }
 
     /// At least the rows, in order, that have no shape in a geometry column; `None` for all rows.

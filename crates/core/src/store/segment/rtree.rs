@@ -7,7 +7,7 @@ use geostrata_model::geometry::hilbert_order;
 
 use super::pages::Pages;
 
-const FANOUT: usize = 16;
+pub(crate) const FANOUT: usize = 16;
 
 /// West, south, east and north.
 pub(crate) type Rect = [f32; 4];
@@ -38,7 +38,7 @@ pub(super) fn write(rects: &[Rect], rows: &[u32], out: &mut Vec<u8>) {
 }
 
 /// A tree of `leaves` at offset `at`.
-pub(super) struct Tree<'a> {
+pub(crate) struct Tree<'a> {
     pages: &'a Pages,
     at: usize,
     /// The offset and size of each level, from the leaves up.
@@ -46,7 +46,7 @@ pub(super) struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(pages: &'a Pages, at: usize, leaves: usize) -> Self {
+    pub(super) fn new(pages: &'a Pages, at: usize, leaves: usize) -> Self {
         let mut levels = vec![(at + leaves * 4, leaves)];
         while let Some(&(start, count)) = levels.last().filter(|(_, count)| *count > FANOUT) {
             levels.push((start + count * 16, count.div_ceil(FANOUT)));
@@ -63,10 +63,29 @@ impl<'a> Tree<'a> {
     }
 
     /// Those nodes, with their rectangles.
-    fn children(&self, level: usize, parent: usize) -> Result<impl Iterator<Item = (usize, Rect)>> {
+    #[inline]
+    pub fn children(
+        &self,
+        level: usize,
+        parent: usize,
+    ) -> Result<impl Iterator<Item = (usize, Rect)>> {
         let (children, bytes) = self.below(level, parent);
         let rects = self.pages.get(bytes)?.as_chunks::<4>().0.as_chunks::<4>().0.iter();
         Ok(children.zip(rects.map(|rect| rect.map(f32::from_le_bytes))))
+    }
+
+    pub fn height(&self) -> usize {
+        self.levels.len()
+    }
+
+    pub fn leaves(&self) -> usize {
+        self.levels[0].1
+    }
+
+    /// The row that a leaf stands for.
+    #[inline]
+    pub fn row(&self, leaf: usize) -> Result<u32> {
+        Ok(self.pages.u32(self.at + leaf * 4)? as u32)
     }
 
     pub fn bounds(&self) -> Result<Option<Rect>> {
@@ -87,7 +106,7 @@ impl<'a> Tree<'a> {
                 }
                 if level > 0 {
                     waiting.push((level - 1, child));
-                } else if !visit(self.pages.u32(self.at + child * 4)? as u32, rect) {
+                } else if !visit(self.row(child)?, rect) {
                     return Ok(());
                 }
             }
