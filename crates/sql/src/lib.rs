@@ -27,6 +27,7 @@ mod dialect;
 mod error;
 mod expression;
 mod fields;
+mod join;
 mod language;
 mod narrow;
 mod predicate;

@@ -108,7 +108,7 @@ fn extent(table: &Table, expr: &Expr) -> Option<Extent> {
     let Expr::ScalarFunction(call) = expr else { return None };
     let ([a, b, rest @ ..], own) = (&call.args[..], table.geometry()?) else { return None };
     let reach = match rest {
-        [] if spatial::NEED_CONTACT.contains(&call.name()) => 0.0,
+        [] if spatial::Relation::named(call.name()).is_some() => 0.0,
         [Expr::Literal(ScalarValue::Float64(Some(reach)), _)] if call.name() == "st_dwithin" => {
             Some(*reach).filter(|reach| *reach >= 0.0)?
         }

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArguments, Ident, ObjectName, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, ObjectName, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -22,6 +23,9 @@ const MAX_UNCOUNTED: usize = 16;
 /// The parser takes tens of kilobytes of stack for each statement inside another.
 const STACK_BYTES: usize = 64 << 20;
 
+/// PostGIS's operator for `ST_Distance`.
+const DISTANCE: &str = "<->";
+
 /// Parses on a thread that has stack enough, whatever the caller's has.
 pub(crate) fn with_room<T: Send>(parse: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
@@ -34,7 +38,17 @@ pub(crate) fn with_room<T: Send>(parse: impl FnOnce() -> Result<T> + Send) -> Re
 
 pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
-    tokens.map_err(|error| unreadable(error.into()))
+    let mut tokens = tokens.map_err(|error| unreadable(error.into()))?;
+    // The generic dialect reads `<->` as two tokens.
+    tokens.dedup_by(|next, first| {
+        let is_distance = first.token == Token::Lt && next.token == Token::Arrow;
+        if is_distance {
+            first.token = Token::CustomBinaryOperator(DISTANCE.to_owned());
+            first.span.end = next.span.end;
+        }
+        is_distance
+    });
+    Ok(tokens)
 }
 
 pub(crate) fn is_space(token: &TokenWithSpan) -> bool {
@@ -128,6 +142,23 @@ pub(crate) fn bytes(bytes: &[u8]) -> Token {
     Token::HexStringLiteral(digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect())
 }
 
+/// A call of a function.
+pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|it| FunctionArg::Unnamed(FunctionArgExpr::Expr(it)));
+    let list =
+        FunctionArgumentList { duplicate_treatment: None, args: args.collect(), clauses: vec![] };
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
 /// The operands of a chain of one operator, such as `a OR b OR c`.
 pub(crate) fn operands(expr: Expr, of: &BinaryOperator) -> Vec<Expr> {
     let (mut waiting, mut found) = (vec![expr], Vec::new());
@@ -182,7 +213,13 @@ impl VisitorMut for Tidy {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        crate::spatial::spell_out_dump(expr);
+        if let Expr::BinaryOp { left, op: BinaryOperator::Custom(op), right } = expr
+            && op == DISTANCE
+        {
+            *expr = call("st_distance", vec![*left.clone(), *right.clone()]);
+        }
         self.left += 1;
         ControlFlow::Continue(())
     }

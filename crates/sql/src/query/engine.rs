@@ -29,7 +29,7 @@ use crate::error::{ours, theirs};
 use crate::language::{LANGUAGE, Rules};
 use crate::watch::Watch;
 
-const STACK_BYTES: usize = 16 << 20;
+pub(crate) const STACK_BYTES: usize = 16 << 20;
 
 /// The threads that all queries share. They start with the first query.
 pub(super) fn runtime() -> Result<&'static Runtime> {
@@ -52,6 +52,7 @@ pub(super) fn start(
             Some(bytes) => super::rewrite::within(plan, bytes)?,
             None => (plan, LANGUAGE.options.execution.batch_size.get()),
         };
+        let plan = crate::join::with_nearest(plan)?;
         let state = state(sql, &plan, rows, watch)?;
         let physical = state.create_physical_plan(&plan).await?;
         execute_stream(watched(physical, watch)?, state.task_ctx())
@@ -61,10 +62,12 @@ pub(super) fn start(
 
 /// Whether rows are combined. If not, they stay in one stream, and so in key order.
 fn combines_rows(plan: &LogicalPlan) -> Outcome<bool> {
-    use LogicalPlan::{Aggregate, Distinct, Join, Window};
+    use LogicalPlan::{Aggregate, Distinct, Extension, Join, Window};
     let found = plan.apply_with_subqueries(|step| {
         Ok(match step {
-            Aggregate(_) | Distinct(_) | Join(_) | Window(_) => TreeNodeRecursion::Stop,
+            Aggregate(_) | Distinct(_) | Extension(_) | Join(_) | Window(_) => {
+                TreeNodeRecursion::Stop
+            }
             _ => TreeNodeRecursion::Continue,
         })
     });
@@ -85,6 +88,7 @@ fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<S
     let mut state = SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(config)
+        .with_query_planner(Arc::new(crate::join::Planner))
         .with_runtime_env(resources.build_arc()?)
         // The optimizer writes DISTINCT ON in terms of this one.
         .with_aggregate_functions(Vec::from_iter(LANGUAGE.aggregates.get("first_value").cloned()))

@@ -18,6 +18,7 @@ use geostrata_core::Snapshot;
 use geostrata_model::{Error, Result};
 
 pub use self::answer::Answer;
+pub(crate) use self::engine::STACK_BYTES;
 use crate::Sql;
 use crate::error::{caught, ours};
 use crate::language::{Names, keep_digits};

@@ -7,8 +7,9 @@ use arrow::datatypes::{DataType, Field as ArrowField};
 use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl};
 use geoarrow_array::GeoArrowArray;
 use geoarrow_schema::WkbType;
-use geodatafusion::udf::geo::{processing, validation};
-use geodatafusion::udf::native::accessors;
+use geodatafusion::udf::geo::processing::{
+    Centroid, ConvexHull, OrientedEnvelope, PointOnSurface, SimplifyVW,
+};
 use geostrata_model::geometry::{self, Shape};
 use geostrata_model::{Error, Result, Type, Value};
 
@@ -18,58 +19,48 @@ use super::relate::guarded;
 use crate::error::ours;
 
 pub(super) fn functions() -> Vec<Function> {
-    use Type::{Boolean, Geometry, Int32, Text};
-    use processing::*;
     vec![
-        borrow::<Centroid>("st_centroid", "g", Geometry),
-        borrow::<ConvexHull>("st_convexhull", "g", Geometry),
-        borrow::<OrientedEnvelope>("st_orientedenvelope", "g", Geometry),
-        borrow::<PointOnSurface>("st_pointonsurface", "g", Geometry),
-        borrow::<Simplify>("st_simplify", "gn", Geometry),
-        borrow::<SimplifyVW>("st_simplifyvw", "gn", Geometry),
-        borrow::<SimplifyPreserveTopology>("st_simplifypreservetopology", "gn", Geometry),
-        borrow::<accessors::StartPoint>("st_startpoint", "g", Geometry),
-        borrow::<accessors::EndPoint>("st_endpoint", "g", Geometry),
-        borrow::<accessors::IsClosed>("st_isclosed", "g", Boolean),
-        borrow::<accessors::NumInteriorRings>("st_numinteriorrings", "g", Int32),
-        borrow::<validation::IsValid>("st_isvalid", "g", Boolean),
-        borrow::<validation::IsValidReason>("st_isvalidreason", "g", Text),
+        borrow::<Centroid>("st_centroid", "g"),
+        borrow::<ConvexHull>("st_convexhull", "g"),
+        borrow::<OrientedEnvelope>("st_orientedenvelope", "g"),
+        borrow::<PointOnSurface>("st_pointonsurface", "g"),
+        borrow::<SimplifyVW>("st_simplifyvw", "gn"),
     ]
 }
 
-fn borrow<F: ScalarUDFImpl + Default>(
-    name: &'static str,
-    takes: &'static str,
-    ty: Type,
-) -> Function {
+fn borrow<F: ScalarUDFImpl + Default>(name: &'static str, takes: &'static str) -> Function {
     let function = F::default();
-    Function::new(name, takes, ty, Body::Batch(Box::new(move |call| run(&function, call, ty))))
+    Function::new(
+        name,
+        takes,
+        Type::Geometry,
+        Body::Batch(Box::new(move |call| run(&function, call))),
+    )
 }
 
-fn run(function: &dyn ScalarUDFImpl, call: &Call<'_>, gives: Type) -> Result<ArrayRef> {
+fn run(function: &dyn ScalarUDFImpl, call: &Call<'_>) -> Result<ArrayRef> {
     let name = function.name();
     // `geo` has no empty point, so empty geometries go in as nulls and get their answers here.
+    let is_hull = matches!(name, "st_convexhull" | "st_orientedenvelope");
     let for_empty = |wkb: &[u8]| match name {
-        "st_isvalid" => Value::Boolean(true),
-        "st_isvalidreason" => "Valid Geometry".into(),
-        "st_startpoint" | "st_endpoint" => Value::Null,
-        _ if gives == Type::Geometry => Value::Geometry(wkb.to_vec()),
-        _ => Value::Null,
+        "st_centroid" | "st_pointonsurface" => planar::from_text("POINT EMPTY"),
+        "st_orientedenvelope" => planar::from_text("POLYGON EMPTY"),
+        _ => Ok(wkb.to_vec()),
     };
     let shapes = call.each(Type::Geometry, &|row| {
         let shape: Shape<'_> = row.shape(0)?;
-        if name.starts_with("st_isvalid") {
-            planar::straight(&shape)
-        } else {
-            planar::workable(&shape)
-        }?;
+        planar::workable(&shape)?;
         if row.count() > 1 {
             row.number(1).and(planar::flat(&shape))?;
         }
         Ok(if shape.is_empty() { Value::Null } else { Value::Geometry(row.wkb(0).to_vec()) })
     })?;
-    let empties = call.each(gives, &|row| {
-        Ok(if row.shape(0)?.is_empty() { for_empty(row.wkb(0)) } else { Value::Null })
+    let empties = call.each(Type::Geometry, &|row| {
+        Ok(if row.shape(0)?.is_empty() {
+            Value::Geometry(for_empty(row.wkb(0))?)
+        } else {
+            Value::Null
+        })
     })?;
     if shapes.null_count() == shapes.len() {
         return Ok(empties);
@@ -89,16 +80,11 @@ fn run(function: &dyn ScalarUDFImpl, call: &Call<'_>, gives: Type) -> Result<Arr
     };
     let result = guarded(|| function.invoke_with_args(arguments).map_err(ours))?;
     let result = result.into_array(call.rows).map_err(ours)?;
-    let result = if gives == Type::Geometry {
-        let wkb = geoarrow_array::array::from_arrow_array(&result, &field)
-            .and_then(|native| geoarrow_array::cast::to_wkb::<i32>(native.as_ref()))
-            .map_err(|error| Error::invalid(error.to_string()))?;
-        let shapes = geometry::normalize(wkb.to_array_ref().as_binary())?;
-        let is_hull = matches!(name, "st_convexhull" | "st_orientedenvelope");
-        if is_hull { collapsed(shapes.as_binary())? } else { shapes }
-    } else {
-        arrow::compute::cast(&result, &gives.arrow())?
-    };
+    let wkb = geoarrow_array::array::from_arrow_array(&result, &field)
+        .and_then(|native| geoarrow_array::cast::to_wkb::<i32>(native.as_ref()))
+        .map_err(|error| Error::invalid(error.to_string()))?;
+    let result = geometry::normalize(wkb.to_array_ref().as_binary())?;
+    let result = if is_hull { collapsed(result.as_binary())? } else { result };
     Ok(arrow::compute::kernels::zip::zip(&arrow::compute::is_null(&shapes)?, &empties, &result)?)
 }
 

@@ -1,6 +1,6 @@
 //! What every spatial function shares: its arguments, nulls, coordinate systems and errors.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
@@ -11,11 +11,12 @@ use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
-use geo::{Geometry, PreparedGeometry};
+use geo::Geometry;
 use geostrata_model::convert::{Builder, convert};
 use geostrata_model::geometry::Shape;
-use geostrata_model::{Crs, Error, Extent, Field, GeometryInfo, Result, Type, Value};
+use geostrata_model::{Crs, Error, Field, GeometryInfo, Result, Type, Value};
 
+use super::figure::{Facts, Figure};
 use super::{planar, transform};
 use crate::error::{ours, theirs};
 use crate::fields;
@@ -209,7 +210,7 @@ struct Argument {
     /// Zero for a constant, of which the array has one.
     step: usize,
     /// The geometry that was read last, and its index. In a join, one side repeats.
-    last: RefCell<Option<(usize, Rc<Figure>)>>,
+    last: RefCell<Option<(usize, Rc<Facts>)>>,
 }
 
 impl Call<'_> {
@@ -262,45 +263,24 @@ impl<'a> Row<'a> {
     }
 
     /// What is known of a geometry, which is kept for as long as the next rows have the same.
-    pub fn figure(&self, index: usize) -> Result<Rc<Figure>> {
+    fn facts(&self, index: usize) -> Result<Rc<Facts>> {
         let ((array, row), wkb) = (self.cell(index), self.wkb(index));
         let mut last = self.arguments[index].last.borrow_mut();
-        if let Some((at, figure)) = &*last
+        if let Some((at, facts)) = &*last
             && (*at == row || array.as_binary::<i32>().value(*at) == wkb)
         {
-            figure.repeats.get_or_init(|| ());
-            return Ok(figure.clone());
+            return Ok(facts.clone());
         }
-        let shape = Shape::parse(wkb)?;
-        let extent = shape.extent();
-        let is_rectangle = extent.is_some_and(|extent| planar::is_rectangle(&shape, &extent));
-        let figure = Rc::new(Figure { extent, is_rectangle, ..Figure::default() });
-        *last = Some((row, figure.clone()));
-        Ok(figure)
+        Ok(last.insert((row, Rc::new(Facts::of(wkb)?))).1.clone())
+    }
+
+    /// Compares the first two arguments.
+    pub fn pair<T>(&self, work: impl FnOnce(Figure<'_>, Figure<'_>) -> Result<T>) -> Result<T> {
+        let (a, b) = (self.facts(0)?, self.facts(1)?);
+        work(Figure { wkb: self.wkb(0), facts: &a }, Figure { wkb: self.wkb(1), facts: &b })
     }
 
     pub fn planar(&self, index: usize) -> Result<Geometry> {
         planar::read(&self.shape(index)?)
     }
-
-    /// The geometry with an index of its edges, if it repeats, so that the index pays.
-    pub fn prepared<'f>(&self, index: usize, of: &'f Figure) -> Result<Option<&'f Prepared>> {
-        if of.repeats.get().is_some() && of.prepared.get().is_none() {
-            let geometry = self.planar(index)?;
-            of.prepared.get_or_init(|| Box::new(geometry.into()));
-        }
-        Ok(of.prepared.get().map(Box::as_ref))
-    }
-}
-
-pub(super) type Prepared = PreparedGeometry<'static, Geometry>;
-
-#[derive(Default)]
-pub(super) struct Figure {
-    /// None when it is empty.
-    pub extent: Option<Extent>,
-    /// Whether it is all of its extent.
-    pub is_rectangle: bool,
-    repeats: OnceCell<()>,
-    prepared: OnceCell<Box<Prepared>>,
 }

@@ -7,7 +7,8 @@ use geostrata_model::{Error, Extent, Result, Type, Value};
 
 use super::call::{Body, Function, Row};
 use super::overlay::{buffer, overlay};
-use super::{planar, transform};
+use super::parts::{self, Part};
+use super::{linear, planar, simplify, snap, split, transform, valid};
 
 pub(super) fn functions() -> Vec<Function> {
     let shape = |names, takes, run| Function::by_row(names, takes, Type::Geometry, run);
@@ -53,6 +54,42 @@ pub(super) fn functions() -> Vec<Function> {
             let shape = row.shape(0)?;
             Ok(copy(&shape, ShapeType { z: false, m: false, ..shape.ty() }))
         }),
+        shape("st_force3d st_force3dz", "gN", |row| {
+            let shape = row.shape(0)?;
+            let height = if row.count() > 1 { row.number(1)? } else { 0.0 };
+            let raised = parts::changed(
+                &shape,
+                ShapeType { z: true, m: false, ..shape.ty() },
+                &mut |_, run| {
+                    run.iter_mut().for_each(|point| point.z = point.z.or(Some(height)));
+                },
+            );
+            Ok(raised.map_or(Value::Null, Value::Geometry))
+        }),
+        shape("st_startpoint", "g", |row| {
+            let shape = row.shape(0)?;
+            let mut first = None;
+            shape.for_each_run(&mut |_, mut run| first = first.or(run.next()));
+            Ok(vertex(first, &shape))
+        }),
+        shape("st_endpoint", "g", |row| {
+            let shape = row.shape(0)?;
+            let mut last = None;
+            shape.for_each_run(&mut |_, run| last = run.last().or(last));
+            let is_line = matches!(
+                shape.ty().kind,
+                Kind::LineString | Kind::CircularString | Kind::CompoundCurve
+            );
+            Ok(vertex(last.filter(|_| is_line), &shape))
+        }),
+        shape("st_makevalid", "g", |row| valid::make_valid(&row.shape(0)?).map(Value::Geometry)),
+        shape("st_snap", "ggn", snap::snap),
+        shape("st_split", "gg", split::split),
+        shape("st_closestpoint", "gg", linear::closest_point),
+        shape("st_lineinterpolatepoint", "gn", linear::interpolate_point),
+        shape("st_linesubstring", "gnn", linear::substring),
+        shape("st_simplify", "gn", simplify::simplify),
+        shape("st_simplifypreservetopology", "gn", simplify::preserving_topology),
         shape("st_curvetoline", "g", |row| {
             let mut wkb = Vec::new();
             geometry::flatten(row.wkb(0), Measures::Keep, &mut wkb).map(|()| Value::Geometry(wkb))
@@ -98,6 +135,24 @@ pub(super) fn functions() -> Vec<Function> {
         }),
         number("st_length", |row| length(row, Kind::LineString)),
         number("st_perimeter", |row| length(row, Kind::Polygon)),
+        number("st_3dlength", length_in_space),
+        Function::by_row("st_linelocatepoint", "gg", Type::Float64, linear::locate_point),
+        Function::by_row("st_isvalid", "g", Type::Boolean, |row| {
+            Ok(valid::is_valid(&row.shape(0)?)?.into())
+        }),
+        text("st_isvalidreason", |row| Ok(valid::reason(&row.shape(0)?)?.into())),
+        Function::by_row("st_isclosed", "g", Type::Boolean, |row| {
+            Ok(is_closed(&row.shape(0)?).into())
+        }),
+        count("st_numinteriorrings", |row| {
+            let shape = row.shape(0)?;
+            let rings = match (shape.ty().kind, shape.body()) {
+                (_, Parts::Rings(rings)) => rings.len(),
+                (Kind::CurvePolygon, Parts::Members(rings)) => rings.len(),
+                _ => return Ok(Value::Null),
+            };
+            Ok(Value::Integer(rings.saturating_sub(1) as i64))
+        }),
         count("st_npoints", |row| Ok(Value::Integer(row.shape(0)?.vertices() as i64))),
         count("st_ndims st_coorddim", |row| {
             Ok(Value::Integer(row.shape(0)?.ty().dimensions() as i64))
@@ -140,6 +195,32 @@ fn copy(shape: &Shape<'_>, ty: ShapeType) -> Value {
     let mut wkb = Vec::new();
     planar::copy(shape, ty, &mut wkb);
     Value::Geometry(wkb)
+}
+
+fn vertex(point: Option<Point>, of: &Shape<'_>) -> Value {
+    point.map_or(Value::Null, |point| Value::Geometry(Part::point(point).write(of.ty())))
+}
+
+/// Whether each line and ring ends where it starts, at the same height.
+fn is_closed(shape: &Shape<'_>) -> bool {
+    let place = |point: Point| (point.x, point.y, point.z);
+    match shape.body() {
+        _ if shape.is_empty() => false,
+        Parts::Rings(mut rings) => {
+            rings.all(|ring| ring.clone().next().map(place) == ring.last().map(place))
+        }
+        Parts::Members(mut members) if shape.ty().kind != Kind::CompoundCurve => {
+            members.all(|it| is_closed(&it))
+        }
+        _ => {
+            let (mut first, mut last) = (None, None);
+            shape.for_each_run(&mut |_, run| {
+                first = first.or(run.clone().next());
+                last = run.last().or(last);
+            });
+            first.map(place) == last.map(place)
+        }
+    }
 }
 
 fn members(shape: Shape<'_>) -> Vec<Shape<'_>> {
@@ -200,4 +281,15 @@ fn length(row: &Row<'_>, of: Kind) -> Result<Value> {
         edges.for_each(|(a, b)| sum += f64::hypot(b[0] - a[0], b[1] - a[1]));
     });
     Ok(sum.into())
+}
+
+/// A line without heights has its length in the plane.
+fn length_in_space(row: &Row<'_>) -> Result<Value> {
+    let parts = parts::of(&row.shape(0)?)?;
+    let lines = parts.iter().filter(|part| part.kind == Kind::LineString);
+    let lengths = lines.flat_map(|line| line.runs[0].windows(2)).map(|ends| {
+        let rise = ends[0].z.zip(ends[1].z).map_or(0.0, |(from, to)| to - from);
+        f64::hypot(ends[1].x - ends[0].x, ends[1].y - ends[0].y).hypot(rise)
+    });
+    Ok(lengths.fold(0.0, |sum, length| sum + length).into())
 }

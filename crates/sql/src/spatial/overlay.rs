@@ -1,93 +1,143 @@
 //! New shapes from the parts that two have, or do not have, in common.
 
-use geo::orient::Direction;
-use geo::{
-    BooleanOps, Buffer, Geometry, Intersects, LineString, MultiLineString, MultiPoint,
-    MultiPolygon, OpType, Orient, Polygon,
-};
-use geostrata_model::geometry::Shape;
-use geostrata_model::{Error, Result, Value};
+use std::collections::HashSet;
 
+use geo::orient::Direction;
+use geo::{BooleanOps, Buffer, Geometry, MultiPolygon, OpType, Orient};
+use geostrata_model::geometry::{Kind, Shape, ShapeType};
+use geostrata_model::{Result, Value};
+
+use super::arrangement::{Arrangement, place_key};
 use super::call::Row;
+use super::edges::Edges;
+use super::parts::{self, Part, xy};
 use super::planar;
 use super::relate::guarded;
 
-enum Parts {
-    Points(MultiPoint),
-    Lines(MultiLineString),
-    Areas(MultiPolygon),
-}
+const FLAT: ShapeType = ShapeType { kind: Kind::Polygon, z: false, m: false };
+const DIMENSIONS: [Kind; 3] = [Kind::Point, Kind::LineString, Kind::Polygon];
 
-fn parts(shape: &Shape<'_>) -> Result<Parts> {
-    planar::flat(shape)?;
-    Ok(match planar::read(shape)? {
-        _ if shape.is_empty() => Parts::Areas(MultiPolygon(Vec::new())),
-        Geometry::Point(one) => Parts::Points(one.into()),
-        Geometry::MultiPoint(all) => Parts::Points(all),
-        Geometry::LineString(one) => Parts::Lines(MultiLineString(vec![one])),
-        Geometry::MultiLineString(all) => Parts::Lines(all),
-        Geometry::Polygon(one) => Parts::Areas(one.into()),
-        Geometry::MultiPolygon(all) => Parts::Areas(all),
-        _ => return Err(Error::invalid("it does not work on a GeometryCollection")),
-    })
-}
-
-/// A single shape if there is one or none, and else a multi-shape.
-fn simplest(parts: Parts) -> Result<Vec<u8>> {
-    let no_line = || LineString(Vec::new());
-    Ok(planar::write(&match parts {
-        Parts::Points(all) if all.0.is_empty() => return planar::from_text("POINT EMPTY"),
-        Parts::Points(all) if all.0.len() == 1 => all.0[0].into(),
-        Parts::Points(all) => all.into(),
-        Parts::Lines(mut all) if all.0.len() < 2 => all.0.pop().unwrap_or_else(no_line).into(),
-        Parts::Lines(all) => all.into(),
-        Parts::Areas(mut all) if all.0.len() < 2 => {
-            all.0.pop().unwrap_or_else(|| Polygon::new(no_line(), Vec::new())).into()
-        }
-        Parts::Areas(all) => all.into(),
-    }))
+fn keeps(op: OpType, [a, b]: [bool; 2]) -> bool {
+    match op {
+        OpType::Intersection => a && b,
+        OpType::Union => a || b,
+        OpType::Difference => a && !b,
+        OpType::Xor => a != b,
+    }
 }
 
 pub(super) fn overlay(row: &Row<'_>, op: OpType) -> Result<Value> {
-    use OpType::{Difference, Intersection};
     let (a, b) = (row.shape(0)?, row.shape(1)?);
-    let sift = |mut points: MultiPoint, other: Geometry| {
-        points.0.retain(|point| other.intersects(point) == (op == Intersection));
-        Parts::Points(points)
+    planar::flat(&a).and(planar::flat(&b))?;
+    let (first, second) = (parts::of(&a)?, parts::of(&b)?);
+    if first.is_empty() || second.is_empty() {
+        let is_second = match op {
+            OpType::Intersection => second.is_empty(),
+            OpType::Difference => false,
+            OpType::Union | OpType::Xor => first.is_empty(),
+        };
+        return Ok(Value::Geometry(row.wkb(usize::from(is_second)).to_vec()));
+    }
+    let dimension = |parts: &[Part]| {
+        DIMENSIONS.iter().rposition(|&kind| parts.iter().any(|it| it.kind == kind)).unwrap_or(0)
     };
-    let result = guarded(|| match (parts(&a)?, parts(&b)?, op) {
-        (Parts::Areas(a), Parts::Areas(b), _) => Ok(Parts::Areas(a.boolean_op(&b, op))),
-        (Parts::Lines(lines), Parts::Areas(areas), Intersection | Difference)
-        | (Parts::Areas(areas), Parts::Lines(lines), Intersection) => {
-            Ok(Parts::Lines(areas.clip(&lines, op == Difference)))
+    let kind = DIMENSIONS[match op {
+        OpType::Intersection => dimension(&first).min(dimension(&second)),
+        OpType::Difference => dimension(&first),
+        OpType::Union | OpType::Xor => dimension(&first).max(dimension(&second)),
+    }];
+    let are_near = a.extent().zip(b.extent()).is_some_and(|(a, b)| a.intersects(&b));
+    let result = match op {
+        OpType::Intersection if !are_near => Ok(Vec::new()),
+        _ => combine([first, second], op),
+    };
+    Ok(Value::Geometry(match (result, areas(&a)?.zip(areas(&b)?)) {
+        // Rounding every vertex to a grid always succeeds.
+        (Err(_), Some((a, b))) => simplest(guarded(|| Ok(a.boolean_op(&b, op)))?),
+        (result, _) => parts::simplest(&result?, ShapeType { kind, ..FLAT })?,
+    }))
+}
+
+/// The polygons that an operation keeps, then the lines outside them, then the points outside both.
+fn combine(sides: [Vec<Part>; 2], op: OpType) -> Result<Vec<Part>> {
+    let all = sides.concat();
+    let side_of = |part: usize| usize::from(part >= sides[0].len());
+    let graph = Arrangement::new(&all)?;
+    let faces = graph.faces(|_| true);
+    let covered = graph.coverage(&faces, &all);
+    let face_in =
+        |face: usize| [0, 1].map(|side| covered[face].iter().any(|&it| side_of(it) == side));
+    let edge_in = |edge: usize| {
+        let around = face_in(faces.left_of[2 * edge]);
+        let is_along = |side| graph.edges[edge].sources.iter().any(|it| side_of(it.part) == side);
+        [0, 1].map(|side| around[side] || is_along(side))
+    };
+    let is_area = |face| keeps(op, face_in(face));
+    let borders_area = |edge: usize| faces.left_of[2 * edge..][..2].iter().any(|&it| is_area(it));
+
+    let mut result =
+        Vec::from_iter(graph.dissolve(&faces, is_area).iter().map(|it| graph.polygon(it)));
+    result.extend(graph.lines(|edge| keeps(op, edge_in(edge)) && !borders_area(edge)));
+
+    let mut points = Vec::new();
+    for star in graph.stars.iter().filter(|_| op == OpType::Intersection) {
+        let mut around = star.iter().map(|half| edge_in(half / 2));
+        if around.clone().all(|it| it != [true; 2])
+            && around.clone().any(|it| it[0])
+            && around.any(|it| it[1])
+        {
+            points.push(graph.start(star[0]));
         }
-        (Parts::Points(points), _, Intersection | Difference) => Ok(sift(points, row.planar(1)?)),
-        (_, Parts::Points(points), Intersection) => Ok(sift(points, row.planar(0)?)),
-        (whole @ Parts::Areas(_), _, Difference) | (whole, Parts::Points(_), Difference) => {
-            Ok(whole)
-        }
-        _ => Err(Error::invalid(format!("it does not work on a {} and a {}", a.ty(), b.ty()))
-            .with_hint("ST_Collect gathers any geometries, and ST_Buffer makes polygons of them")),
-    })?;
-    simplest(result).map(Value::Geometry)
+    }
+    if all.iter().any(|part| part.kind == Kind::Point) {
+        let edges = |parts: &[Part]| Edges::new(&Shape::parse(&parts::simplest(parts, FLAT)?)?);
+        let (taken, sides) = (edges(&result)?, [edges(&sides[0])?, edges(&sides[1])?]);
+        let given = all.iter().filter(|part| part.kind == Kind::Point).map(|it| it.runs[0][0]);
+        points.extend(given.filter(|&point| {
+            keeps(op, sides.each_ref().map(|it| it.covers(xy(point)))) && !taken.covers(xy(point))
+        }));
+    }
+    let mut seen = HashSet::new();
+    result.extend(points.into_iter().filter(|&it| seen.insert(place_key(it))).map(Part::point));
+    Ok(result)
+}
+
+/// A shape as polygons, if it is nothing else.
+fn areas(shape: &Shape<'_>) -> Result<Option<MultiPolygon>> {
+    Ok(match planar::read(shape)? {
+        _ if shape.is_empty() => Some(MultiPolygon(Vec::new())),
+        Geometry::Polygon(one) => Some(one.into()),
+        Geometry::MultiPolygon(all) => Some(all),
+        _ => None,
+    })
+}
+
+fn simplest(areas: MultiPolygon) -> Vec<u8> {
+    match &areas.0[..] {
+        [] => parts::empty(FLAT),
+        [one] => planar::write(&one.clone().into()),
+        _ => planar::write(&areas.into()),
+    }
 }
 
 pub(super) fn buffer(row: &Row<'_>) -> Result<Value> {
     let (geometry, distance) = (row.planar(0)?, row.number(1)?);
     if row.shape(0)?.is_empty() {
-        return planar::from_text("POLYGON EMPTY").map(Value::Geometry);
+        return Ok(Value::Geometry(parts::empty(FLAT)));
     }
-    simplest(Parts::Areas(guarded(|| Ok(geometry.buffer(distance)))?)).map(Value::Geometry)
+    Ok(Value::Geometry(simplest(guarded(|| Ok(geometry.buffer(distance)))?)))
 }
 
-/// The union of polygons.
+/// The union of any number of shapes.
 pub(super) fn union(all: &[&[u8]]) -> Result<Vec<u8>> {
-    let areas = all.iter().map(|wkb| match parts(&Shape::parse(wkb)?)? {
-        // The union takes the way a ring turns to say which side is inside.
-        Parts::Areas(areas) => Ok(areas.orient(Direction::Default)),
-        _ => Err(Error::invalid("st_union: it works on polygons only")
-            .with_hint("ST_Collect gathers any geometries")),
-    });
-    let areas = areas.collect::<Result<Vec<_>>>()?;
-    simplest(Parts::Areas(guarded(|| Ok(geo::unary_union(&areas)))?))
+    let shapes =
+        all.iter().map(|wkb| Shape::parse(wkb).and_then(|it| planar::flat(&it).map(|()| it)));
+    let shapes = shapes.collect::<Result<Vec<_>>>()?;
+    let Some(areas) = shapes.iter().map(areas).collect::<Result<Option<Vec<_>>>>()? else {
+        let parts = shapes.iter().map(parts::of).collect::<Result<Vec<_>>>()?.concat();
+        return parts::simplest(&combine([parts, Vec::new()], OpType::Union)?, FLAT);
+    };
+    // The union takes the way a ring turns to say which side is inside.
+    let areas = Vec::from_iter(areas.iter().map(|it| it.orient(Direction::Default)));
+    Ok(simplest(guarded(|| Ok(geo::unary_union(&areas)))?))
 }

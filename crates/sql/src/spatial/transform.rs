@@ -23,7 +23,7 @@ pub(super) fn crs(named: &ScalarValue) -> Result<Crs> {
     }
 }
 
-fn projection(from: Crs, to: Crs) -> Result<Arc<Projection>> {
+pub(super) fn projection(from: Crs, to: Crs) -> Result<Arc<Projection>> {
     let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((.., known)) = recent.iter().find(|(a, b, _)| (a, b) == (&from, &to)) {
         return Ok(known.clone());

@@ -21,6 +21,7 @@ use geostrata_core::{Snapshot, TableView};
 use geostrata_model::{Error, Result, Value};
 
 use self::provider::Provider;
+pub(crate) use self::provider::{is_selective, scanned_view};
 use self::source::Parts;
 pub(crate) use self::system::listing;
 use crate::Sql;
@@ -122,6 +123,10 @@ impl Tables for Catalog<'_> {
     }
 
     fn function(&self, name: &str, arguments: &[Expr]) -> Result<Arc<dyn TableSource>> {
+        if name == "st_dump" {
+            let error = Error::invalid("ST_Dump cannot follow FROM");
+            return Err(error.with_hint(crate::spatial::DUMP_USAGE));
+        }
         let constants = ExprSimplifier::new(SimplifyContext::default());
         let constant =
             |expr: &Expr| constants.simplify(constants.coerce(expr.clone(), &DFSchema::empty())?);

@@ -7,10 +7,13 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown as PushDown, TableType};
+use datafusion::logical_expr::{
+    Expr, TableProviderFilterPushDown as PushDown, TableScan, TableType,
+};
 use datafusion::physical_plan::ExecutionPlan;
 use geostrata_core::{Filter, TableView};
 use geostrata_model::{Column, Constraint, Field, Result, Table, Type};
@@ -60,13 +63,30 @@ impl std::fmt::Debug for Provider {
 }
 
 /// Whether few rows are likely to share a value, so that an index on the column beats a scan.
-fn is_selective(table: &Table, column: &Column) -> bool {
+pub(crate) fn is_selective(table: &Table, column: &Column) -> bool {
     let is_unique = |rule: &Constraint| matches!(rule, Constraint::Unique { columns } if *columns == [column.id]);
     table.key.first() == Some(&column.id) || table.constraints.iter().any(is_unique)
 }
 
+/// The rows that meet some conditions. They are tested one at a time, so that each reads its
+/// columns only for the rows that are left.
+fn filtered(view: &TableView, filters: &[Expr]) -> Result<TableView> {
+    filters.iter().flat_map(split_conjunction).try_fold(view.clone(), |rows, part| {
+        Ok(rows.only(Arc::new(Predicate::new(part, view.table())?)))
+    })
+}
+
+/// The rows that a scan gives, if it is of a stored table.
+pub(crate) fn scanned_view(scan: &TableScan) -> Result<Option<TableView>> {
+    let provider = source_as_provider(&scan.source).ok();
+    match provider.as_ref().and_then(|it| it.downcast_ref::<Provider>()).map(|it| &it.rows) {
+        Some(Kind::Stored(view)) => filtered(view, &scan.filters).map(Some),
+        _ => Ok(None),
+    }
+}
+
 fn stored(view: &TableView, columns: &[usize], filters: &[Expr]) -> Result<Parts> {
-    let (table, mut view) = (view.table(), view.clone());
+    let (table, view) = (view.table(), filtered(view, filters)?);
     let columns: Vec<&Column> = columns.iter().map(|&index| &table.columns[index]).collect();
     let names = columns.iter().map(|column| column.name.clone()).collect();
     let mut filter = Filter { columns: Some(names), ..Filter::default() };
@@ -82,10 +102,6 @@ fn stored(view: &TableView, columns: &[usize], filters: &[Expr]) -> Result<Parts
             |(name, _): &(String, _)| table.column(name).is_ok_and(|c| is_selective(table, c));
         if !filter.equal.iter().any(leads) {
             filter.equal.clear();
-        }
-        // One at a time, so that each reads its columns only for the rows that are left.
-        for part in split_conjunction(&condition) {
-            view = view.only(Arc::new(Predicate::new(part, table)?));
         }
     }
     let sorts = |key: &&Column| !matches!(key.ty, Type::Float32 | Type::Float64 | Type::Json);
