@@ -1,4 +1,4 @@
-"""The SQL that `strata` and DuckLake are both asked. `{table}` is the parcels at a past state."""
+"""The SQL that `strata` and its peers are asked. `{table}` is the parcels at a past state."""
 
 QUERIES = {
     "sql_filter": """SELECT count(*), sum(assessed_value) FROM {table}
@@ -10,3 +10,12 @@ QUERIES = {
     "sql_area": """SELECT land_use, CAST(round(sum(ST_Area(geometry)) / 1000) AS BIGINT)
         FROM {table} GROUP BY land_use ORDER BY land_use""",
 }
+
+JOINS = {
+    "join_points": """SELECT count(*) AS pairs
+        FROM meters m JOIN parcels p ON ST_Intersects(p.geometry, m.geometry)""",
+    "join_near": """SELECT count(*) AS pairs
+        FROM meters a JOIN meters b ON ST_DWithin(a.geometry, b.geometry, 50)""",
+}
+"""What SedonaDB and DuckDB are asked too. Each is asked several times, and the best counts."""
+JOIN_ROUNDS = 3

@@ -1,17 +1,20 @@
 """A table and three sets of edits to it. Each file is generated when it is first needed."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import shapely
 
 from data import files
-from data.parcels import Grid, Integers, parcels, permute
+from data.parcels import CELL_METRES, CORNER, Grid, Integers, parcels, permute
 
 FULL_ROWS = 2_700_000
+FULL_METERS = 200_000
 EditSet = Literal["a", "b", "big"]
 
 
@@ -95,6 +98,39 @@ class Workload:
         return files.cached(
             self.folder / "table.csv", lambda path: files.write_csv(path, self.parquet())
         )
+
+    @property
+    def meter_count(self) -> int:
+        return self.rows * FULL_METERS // FULL_ROWS
+
+    def meters(self) -> Path:
+        """Points scattered over the parcels."""
+
+        def write(path: Path) -> None:
+            side, rng = CELL_METRES * self.grid.side, np.random.default_rng(7)
+            places = (CORNER + rng.uniform(0, side, (self.meter_count, 2))).round(3)
+            shapes = pa.array(shapely.to_wkb(shapely.points(places)), pa.binary())
+            table = pa.table({"meter_id": np.arange(len(places)), "geometry": shapes})
+            files.write_geoparquet(path, iter([table]), "Point")
+
+        return files.cached(self.folder / "meters.parquet", write)
+
+    def pairs(self) -> dict[str, int]:
+        """How many pairs each spatial join has, according to GEOS."""
+
+        def shapes(path: Path) -> Iterator[Any]:
+            for batch in files.stream(path):
+                yield shapely.from_wkb(batch["geometry"].to_numpy(zero_copy_only=False))
+
+        def write(path: Path) -> None:
+            meters = np.concatenate(list(shapes(self.meters())))
+            tree = shapely.STRtree(meters)
+            inside = sum(tree.query(it, "intersects").shape[1] for it in shapes(self.parquet()))
+            near = tree.query(meters, "dwithin", distance=50).shape[1]
+            path.write_text(json.dumps({"join_points": inside, "join_near": near}))
+
+        pairs: dict[str, int] = json.loads(files.cached(self.folder / "pairs.json", write).read_text())
+        return pairs
 
     def edits(self, name: EditSet) -> Edits:
         updates = self._updates()

@@ -8,6 +8,7 @@ from jobs import (
     formats,
     geopackage,
     interfaces,
+    joins,
     lifecycle,
     loads,
     ogc,
@@ -21,7 +22,7 @@ from jobs import (
 )
 
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, aged.SUITE, publish.SUITE]
-STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, python.SUITE]
+STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, joins.SUITE, python.SUITE]
 STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES]
 if postgres.URL:
     STANDARD.append(postgis.SUITE)

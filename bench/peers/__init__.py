@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 
 from file_formats import FORMATS
-from questions import QUERIES
+from questions import JOINS, QUERIES
 
 PYGEOAPI = os.environ.get("STRATA_BENCH_PYGEOAPI")
 """The Python environment that pygeoapi is installed in."""
@@ -38,6 +38,8 @@ PEERS = [
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg", "python_arrow"),
     _peer("gdal_formats", "GDAL", *_FORMATS),
     _peer("duckdb_spatial", "DuckDB", "reproject"),
+    _peer("duckdb_joins", "DuckDB", *JOINS),
+    _peer("sedona", "SedonaDB", *JOINS),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
 if os.environ.get("STRATA_TEST_POSTGRES"):

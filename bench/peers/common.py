@@ -8,6 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from data import files
+from data.workload import Workload
+from measure import expect
+from questions import JOIN_ROUNDS, JOINS
 
 Figures = Iterator[tuple[str, float]]
 
@@ -35,6 +38,13 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
+
+
+def joins(workload: Workload, count: Callable[[str], int]) -> Figures:
+    """Times the spatial joins, given a way to get the one number that a query answers."""
+    for job, query in JOINS.items():
+        expect(job, count(query), workload.pairs()[job])
+        yield job, min(seconds(count, query) for _ in range(JOIN_ROUNDS))
 
 
 def sqlite_rows(parquet: Path) -> Iterator[list[tuple[Any, ...]]]:

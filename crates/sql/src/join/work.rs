@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -208,7 +208,9 @@ impl Worker {
             match Handle::current().block_on(stream.try_next()).map_err(ours)? {
                 Some(batch) => {
                     rows += batch.num_rows();
-                    bytes += batch.get_array_memory_size();
+                    for column in batch.columns() {
+                        bytes += column.to_data().get_slice_memory_size()?;
+                    }
                     batches.push(batch);
                 }
                 None => *input = None,

@@ -7,9 +7,7 @@ use arrow::datatypes::{DataType, Field as ArrowField};
 use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl};
 use geoarrow_array::GeoArrowArray;
 use geoarrow_schema::WkbType;
-use geodatafusion::udf::geo::processing::{
-    Centroid, ConvexHull, OrientedEnvelope, PointOnSurface, SimplifyVW,
-};
+use geodatafusion::udf::geo::processing::{Centroid, ConvexHull, PointOnSurface};
 use geostrata_model::geometry::{self, Shape};
 use geostrata_model::{Error, Result, Type, Value};
 
@@ -20,15 +18,13 @@ use crate::error::ours;
 
 pub(super) fn functions() -> Vec<Function> {
     vec![
-        borrow::<Centroid>("st_centroid", "g"),
-        borrow::<ConvexHull>("st_convexhull", "g"),
-        borrow::<OrientedEnvelope>("st_orientedenvelope", "g"),
-        borrow::<PointOnSurface>("st_pointonsurface", "g"),
-        borrow::<SimplifyVW>("st_simplifyvw", "gn"),
+        borrow::<Centroid>("st_centroid"),
+        borrow::<ConvexHull>("st_convexhull"),
+        borrow::<PointOnSurface>("st_pointonsurface"),
     ]
 }
 
-fn borrow<F: ScalarUDFImpl + Default>(name: &'static str, takes: &'static str) -> Function {
+fn borrow<F: ScalarUDFImpl + Default>(name: &'static str) -> Function {
     let function = F::default();
     Function::new(
         name,
@@ -41,18 +37,12 @@ fn borrow<F: ScalarUDFImpl + Default>(name: &'static str, takes: &'static str) -
 fn run(function: &dyn ScalarUDFImpl, call: &Call<'_>) -> Result<ArrayRef> {
     let name = function.name();
     // `geo` has no empty point, so empty geometries go in as nulls and get their answers here.
-    let is_hull = matches!(name, "st_convexhull" | "st_orientedenvelope");
-    let for_empty = |wkb: &[u8]| match name {
-        "st_centroid" | "st_pointonsurface" => planar::from_text("POINT EMPTY"),
-        "st_orientedenvelope" => planar::from_text("POLYGON EMPTY"),
-        _ => Ok(wkb.to_vec()),
-    };
+    let is_hull = name == "st_convexhull";
+    let for_empty =
+        |wkb: &[u8]| if is_hull { Ok(wkb.to_vec()) } else { planar::from_text("POINT EMPTY") };
     let shapes = call.each(Type::Geometry, &|row| {
         let shape: Shape<'_> = row.shape(0)?;
         planar::workable(&shape)?;
-        if row.count() > 1 {
-            row.number(1).and(planar::flat(&shape))?;
-        }
         Ok(if shape.is_empty() { Value::Null } else { Value::Geometry(row.wkb(0).to_vec()) })
     })?;
     let empties = call.each(Type::Geometry, &|row| {

@@ -1,6 +1,6 @@
 //! The functions that make, write, measure and take apart one geometry.
 
-use geo::OpType;
+use geo::{ConvexHull, Coord, Geometry, Line, LineString, OpType, Polygon};
 use geostrata_formats::{Loss, json};
 use geostrata_model::geometry::{self, Body as Parts, Kind, Measures, Point, Shape, ShapeType};
 use geostrata_model::{Error, Extent, Result, Type, Value};
@@ -89,6 +89,8 @@ pub(super) fn functions() -> Vec<Function> {
         shape("st_lineinterpolatepoint", "gn", linear::interpolate_point),
         shape("st_linesubstring", "gnn", linear::substring),
         shape("st_simplify", "gn", simplify::simplify),
+        shape("st_simplifyvw", "gn", simplify::by_area),
+        shape("st_orientedenvelope", "g", oriented_envelope),
         shape("st_simplifypreservetopology", "gn", simplify::preserving_topology),
         shape("st_curvetoline", "g", |row| {
             let mut wkb = Vec::new();
@@ -117,7 +119,11 @@ pub(super) fn functions() -> Vec<Function> {
             written.or_else(|error| planar::flat(&row.shape(0)?).and(Err(error)))?;
             Ok(text.into())
         }),
-        text("geometrytype", |row| Ok(row.shape(0)?.ty().kind.name().to_uppercase().into())),
+        text("geometrytype", |row| {
+            let ty = row.shape(0)?.ty();
+            let suffix = if ty.m && !ty.z { "M" } else { "" };
+            Ok((ty.kind.name().to_uppercase() + suffix).into())
+        }),
         text("st_geometrytype", |row| Ok(format!("ST_{}", row.shape(0)?.ty().kind).into())),
         number("st_x", |row| ordinate(row, |point| Some(point.x))),
         number("st_y", |row| ordinate(row, |point| Some(point.y))),
@@ -187,8 +193,37 @@ fn envelope(row: &Row<'_>, margin: f64) -> Result<Value> {
     let extent = row.shape(0)?.extent().map(|extent| extent.widened(margin));
     match extent.filter(|extent| extent.x0 <= extent.x1 && extent.y0 <= extent.y1) {
         Some(extent) => Ok(Value::Geometry(planar::rectangle(extent))),
+        None if extent.is_none() => Ok(Value::Geometry(row.wkb(0).to_vec())),
         None => planar::from_text("POLYGON EMPTY").map(Value::Geometry),
     }
+}
+
+/// The rectangle of least area around a shape. One of its sides lies along an edge of the hull.
+fn oriented_envelope(row: &Row<'_>) -> Result<Value> {
+    let hull = row.planar(0)?.convex_hull();
+    let mut corners = hull.exterior().0.clone();
+    corners.dedup();
+    let around = |edge: Line| {
+        let along = edge.delta() / edge.dx().hypot(edge.dy());
+        let across = Coord { x: -along.y, y: along.x };
+        let [(u0, u1), (v0, v1)] = [along, across].map(|axis| {
+            let offsets = corners.iter().map(|&corner| corner - edge.start);
+            let places = offsets.map(|offset| offset.x * axis.x + offset.y * axis.y);
+            places.fold((0.0, 0.0), |(low, high), at| (at.min(low), at.max(high)))
+        });
+        let ring = [(u0, v0), (u1, v0), (u1, v1), (u0, v1)];
+        ((u1 - u0) * (v1 - v0), ring.map(|(u, v)| edge.start + along * u + across * v))
+    };
+    let rectangles = corners.windows(2).map(|ends| around(Line::new(ends[0], ends[1])));
+    let least = rectangles.min_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(Value::Geometry(planar::write(&match (&corners[..], least) {
+        (&[only], _) => Geometry::Point(only.into()),
+        (&[from, to] | &[from, to, _], _) => LineString(vec![from, to]).into(),
+        (_, least) => {
+            let ring = least.into_iter().flat_map(|(_, ring)| ring).collect();
+            Polygon::new(ring, Vec::new()).into()
+        }
+    })))
 }
 
 fn copy(shape: &Shape<'_>, ty: ShapeType) -> Value {
@@ -250,7 +285,7 @@ fn edge(row: &Row<'_>, pick: fn(Extent) -> f64) -> Result<Value> {
 fn height(row: &Row<'_>, pick: fn(f64, f64) -> f64) -> Result<Value> {
     let mut found = None;
     row.shape(0)?.for_each_run(&mut |_, run| {
-        found = run.filter_map(|point| point.z).chain(found).reduce(pick);
+        found = run.map(|point| point.z.unwrap_or(0.0)).chain(found).reduce(pick);
     });
     Ok(found.map_or(Value::Null, Value::Float))
 }

@@ -1,4 +1,6 @@
-//! Leaving out vertices by the Douglas-Peucker algorithm.
+//! Leaving out vertices by the Douglas-Peucker and Visvalingam-Whyatt algorithms.
+
+use std::collections::BTreeSet;
 
 use geo::Line;
 use geostrata_core::RTree;
@@ -100,4 +102,49 @@ pub(super) fn preserving_topology(row: &Row<'_>) -> Result<Value> {
 fn meet_inside(a: Line, b: Line) -> bool {
     let mut points = common_points(a, b).into_iter().flatten();
     points.any(|point| [a, b].iter().any(|line| point != line.start && point != line.end))
+}
+
+/// Leaves out vertices whose triangle with their neighbours has less than an area, the smallest
+/// first. An outer ring stays at least a triangle, and a hole that does not is left out.
+pub(super) fn by_area(row: &Row<'_>) -> Result<Value> {
+    let (shape, least_area) = (row.shape(0)?, row.number(1)?);
+    let parts = parts::of(&shape)?;
+    let mut places = parts.iter().flat_map(|part| 0..part.runs.len());
+    let thinned = parts::changed(&shape, shape.ty(), &mut |kind, run| {
+        let is_outer = places.next() == Some(0) && kind == Kind::Polygon;
+        *run = without_small_triangles(run, least_area, if is_outer { 4 } else { 2 });
+        if kind == Kind::Polygon && run.len() < 4 {
+            run.clear();
+        }
+    });
+    Ok(thinned.map_or(Value::Null, Value::Geometry))
+}
+
+fn without_small_triangles(run: &[Point], least_area: f64, least_vertices: usize) -> Vec<Point> {
+    // The bits of a float that is not negative sort as it does.
+    let triangle = |at: usize, ends: [usize; 2]| {
+        let height = |place: usize| run[place].z.unwrap_or(0.0);
+        let [a, b] = ends
+            .map(|end| [run[end].x - run[at].x, run[end].y - run[at].y, height(end) - height(at)]);
+        let normal = super::geodesic::cross(a, b);
+        ((normal[0].hypot(normal[1]).hypot(normal[2]) / 2.0).to_bits(), at)
+    };
+    let inner = 1..run.len() - 1;
+    let mut neighbours = Vec::from_iter((0..run.len()).map(|at| [at.saturating_sub(1), at + 1]));
+    let mut waiting = BTreeSet::from_iter(inner.clone().map(|at| triangle(at, neighbours[at])));
+    let mut is_kept = vec![true; run.len()];
+    while waiting.len() + 2 > least_vertices
+        && let Some((_, at)) = waiting.pop_first().filter(|it| f64::from_bits(it.0) < least_area)
+    {
+        is_kept[at] = false;
+        let [before, after] = neighbours[at];
+        for (vertex, side, other) in [(before, 1, after), (after, 0, before)] {
+            if inner.contains(&vertex) {
+                waiting.remove(&triangle(vertex, neighbours[vertex]));
+                neighbours[vertex][side] = other;
+                waiting.insert(triangle(vertex, neighbours[vertex]));
+            }
+        }
+    }
+    run.iter().zip(is_kept).filter(|(_, is_kept)| *is_kept).map(|(point, _)| *point).collect()
 }

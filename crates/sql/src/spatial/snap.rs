@@ -16,13 +16,8 @@ pub(super) fn snap(row: &Row<'_>) -> Result<Value> {
     let (shape, tolerance) = (row.shape(0)?, row.number(2)?);
     planar::workable(&shape)?;
     let mut seen = HashSet::new();
-    // A snapped edge has moved by up to the tolerance, and may reach further targets from there.
-    let near = shape.extent().map(|extent| extent.widened(4.0 * tolerance.max(0.0)));
-    let is_near = |it: &Point| {
-        near.is_some_and(|near| near.intersects(&super::edges::bounds(&edge(&[*it, *it]))))
-    };
     let targets = parts::of(&row.shape(1)?)?.into_iter().flat_map(|part| part.runs).flatten();
-    let targets = Vec::from_iter(targets.filter(|it| is_near(it) && seen.insert(place_key(*it))));
+    let targets = Vec::from_iter(targets.filter(|it| seen.insert(place_key(*it))));
     let snapped = parts::changed(&shape, shape.ty(), &mut |_, run| {
         let is_closed = run.len() > 1 && xy(run[0]) == xy(run[run.len() - 1]);
         let mut run = Run { points: run, is_closed, tolerance };

@@ -35,6 +35,14 @@ fn hidden_rows_are_neither_shown_nor_tested() {
             format!("SELECT tag FROM poles WHERE ST_DWithin(geom, 'POINT(0 0)', 99) AND {probe}"),
             "P1",
         ),
+        (
+            "SELECT b.tag FROM (SELECT ST_Point(10, 0) AS g) a JOIN poles b
+             ON ST_DWithin(a.g, b.geom, 99) AND CAST(replace(tag, 'P1', '1') AS INT) < ST_X(g)"
+                .into(),
+            "P1",
+        ),
+        ("SELECT count(*) FROM poles a JOIN poles b ON ST_DWithin(a.geom, b.geom, 99)".into(), "1"),
+        ("SELECT tag FROM poles ORDER BY geom <-> 'POINT(10 10)' LIMIT 3".into(), "P1"),
         (format!("SELECT tag FROM diff('poles', 'default@2', 'default') WHERE {probe}"), "P1"),
         (format!("SELECT tag FROM history('poles') WHERE {probe}"), "P1;P1"),
         ("SELECT count(*) FROM history('poles', 'P2')".into(), "0"),

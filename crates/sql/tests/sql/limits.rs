@@ -8,11 +8,13 @@ use geostrata_sql::{Cancel, Expression, Limits};
 
 use crate::site::{Site, ask, refusal};
 
-const ENDLESS: [&str; 4] = [
+const ENDLESS: [&str; 5] = [
     "SELECT sum(value) FROM range(0, 1000000000000)",
     "SELECT count(*) FROM range(0, 1000000) a JOIN range(0, 1000000) b ON a.value + b.value < 0",
     "SELECT max(a.value + b.value) FROM range(0, 1000000) a, range(0, 1000000) b",
     "WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i FROM n) SELECT max(i) FROM n",
+    "SELECT count(*) FROM range(0, 100000) a JOIN range(0, 100000) b
+     ON ST_DWithin(ST_Point(a.value, 0), ST_Point(b.value, 0), 1e9)",
 ];
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod access;
 mod expressions;
+mod joins;
 mod limits;
 mod numbers;
 mod queries;

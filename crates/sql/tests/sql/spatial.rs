@@ -1,4 +1,4 @@
-//! The numbers are compared with another library's in `interop`. These are the edges.
+//! The numbers are compared with those of GEOS and PostGIS in `interop`. These are the edges.
 
 use crate::site::Site;
 
@@ -37,8 +37,8 @@ fn every_function_takes_empty_shapes_and_nulls() {
     let site = Site::empty();
     let unary = "Area Length Perimeter Centroid ConvexHull OrientedEnvelope PointOnSurface Envelope StartPoint EndPoint \
                  IsClosed IsValid IsValidReason IsEmpty NumInteriorRings NPoints NumGeometries Multi Force2D CurveToLine \
-                 XMin ZMax AsText AsGeoJSON GeometryType";
-    let binary = "Intersects Disjoint Contains Touches Equals Distance Intersection Union Difference Collect";
+                 MakeValid Force3D 3DLength XMin ZMax AsText AsGeoJSON GeometryType";
+    let binary = "Intersects Disjoint Contains Touches Equals Distance Intersection Union Difference Collect ClosestPoint";
     for empty in [
         "'POINT EMPTY'",
         "'LINESTRING EMPTY'",
@@ -49,8 +49,10 @@ fn every_function_takes_empty_shapes_and_nulls() {
         let calls = unary.split_whitespace().map(|name| format!("ST_{name}({empty})"));
         let calls =
             calls.chain(binary.split(' ').map(|name| format!("ST_{name}({empty}, {SQUARE})")));
-        let calls =
-            calls.chain(["Buffer", "Simplify"].map(|name| format!("ST_{name}({empty}, 1)")));
+        let calls = calls.chain(
+            ["Buffer", "Simplify", "SimplifyVW", "SimplifyPreserveTopology"]
+                .map(|name| format!("ST_{name}({empty}, 1)")),
+        );
         let row = site.ask(&format!("SELECT {}", Vec::from_iter(calls).join(", ")));
         assert_eq!(row.chars().all(|c| c == ','), empty == "NULL", "{row}");
     }
@@ -74,7 +76,10 @@ fn curves_and_heights_work_exactly_or_are_refused() {
     ] {
         site.refuses(&format!("SELECT ST_{}", call.replace("{}", ARC)), "CircularString");
     }
-    site.refuses("SELECT ST_Simplify('LINESTRING Z (0 0 1,1 1 1)', 1)", "Z or M");
+    site.refuses(
+        "SELECT ST_Split('POLYGON Z ((0 0 1,4 0 1,0 4 1,0 0 1))', 'LINESTRING(1 -1,1 9)')",
+        "Z or M",
+    );
     site.refuses("SELECT ST_Intersection('POINT Z (0 0 1)', geom) FROM poles", "Z or M");
 }
 
@@ -111,4 +116,43 @@ fn a_choice_of_geometries_takes_null_and_wkt_and_keeps_its_system() {
         "mixes",
     );
     site.refuses("SELECT coalesce(geom, 1) FROM poles", "do not fit the function");
+}
+
+#[test]
+fn lines_and_parcels_are_cut_and_repaired_without_moving_a_vertex() {
+    let main = "'LINESTRING ZM (0 0 10 0,8 0 12 100,8 8 12 200)'";
+    let parcel = "'POLYGON((0.1 0.1,4.1 0.1,4.1 4.1,0.1 4.1,0.1 0.1))'";
+    Site::empty().gives(&[
+        (&format!("SELECT ST_LineSubstring({main}, 0.25, 0.75)"), "LINESTRING ZM (4 0 11 50, 8 0 12 100, 8 4 12 150)"),
+        (&format!("SELECT ST_LineLocatePoint({main}, 'POINT(9 4)'), ST_ClosestPoint({main}, 'POINT(9 4)')"), "0.75,POINT (8 4)"),
+        (&format!("SELECT (ST_Dump(ST_Split({main}, 'POINT(2 0)'))).geom LIMIT 1"), "LINESTRING ZM (0 0 10 0, 2 0 10.5 25)"),
+        (&format!("SELECT ST_GeometryN(ST_Split({main}, 'LINESTRING(2 -1,2 1)'), 1)"), "LINESTRING ZM (0 0 10 0, 2 0 10.5 25)"),
+        (&format!("SELECT ST_Snap({main}, 'POINT(4 0.5)', 1)"), "LINESTRING ZM (0 0 10 0, 4 0.5 11 50, 8 0 12 100, 8 8 12 200)"),
+        (&format!("SELECT ST_XMin(g), ST_XMax(g) FROM (SELECT (ST_Dump(ST_Split({parcel}, 'LINESTRING(2 -1,2 9)'))).geom AS g) ORDER BY 1"), "0.1,2;2,4.1"),
+        (&format!("SELECT ST_Intersection({SQUARE}, ST_MakeEnvelope(4, 4, 5, 5)), ST_Length(ST_Intersection({SQUARE}, ST_MakeEnvelope(4, 1, 5, 9)))"), "POINT (4 4),3"),
+        ("SELECT ST_Area(ST_MakeValid('POLYGON((0 0,2 2,2 0,0 2,0 0))'))", "2"),
+        // The hole cuts the interior in two.
+        ("SELECT ST_IsValid('POLYGON((0 0,8 0,8 8,0 8,0 0),(0 4,4 8,4 4,0 4))')", "false"),
+        // Without the dent, the hole would lie outside.
+        ("SELECT ST_IsValid(ST_SimplifyPreserveTopology('POLYGON((0 0,50 -9,100 0,100 99,0 99,0 0),(49 -5,51 -5,50 -3,49 -5))', 10))", "true"),
+    ]);
+}
+
+#[test]
+fn geodesic_measures_need_a_known_system() {
+    let site = Site::new();
+    // The quarter meridian of WGS 84 is 10,001,965.729 m.
+    site.gives(&[
+        (
+            "SELECT round(ST_GeodesicLength(ST_GeomFromText('LINESTRING(0 0,0 90)', 4326)), 3)",
+            "10001965.729",
+        ),
+        (
+            "SELECT round(ST_GeodesicDistance(ST_Point(0, 0, 4326), 'POINT(0 90)'), 3)",
+            "10001965.729",
+        ),
+    ]);
+    site.refuses("SELECT ST_GeodesicArea(ST_MakeEnvelope(0, 0, 1, 1))", "not known");
+    site.refuses("SELECT ST_GeodesicLength(ST_Point(52, 120, 4326))", "beyond a pole");
+    site.refuses("SELECT * FROM poles, ST_Dump(geom)", "ST_Dump cannot follow FROM");
 }
