@@ -35,7 +35,9 @@ class Twins:
         is_shape = [column["type"] == "geometry" for column in columns]
         # GeoParquet holds no measures, so geometry goes out as plain bytes.
         names = [column["name"] for column in columns]
-        plain = [f"ST_AsBinary({n}) AS {n}" if s else n for n, s in zip(names, is_shape, strict=True)]
+        plain = [
+            f"ST_AsBinary({n}) AS {n}" if s else n for n, s in zip(names, is_shape, strict=True)
+        ]
         query = f"SELECT {', '.join(plain)} FROM ({query} LIMIT 100000000) answer"
         self.strata("sql", query, "--out", path, "--overwrite")
         table: pa.Table = pq.read_table(path)
@@ -57,7 +59,11 @@ class Twins:
             same_keys = all(shape or x == y for x, y, shape in keys)
             return same_keys and (a[-1] is b[-1] if None in (a[-1], b[-1]) else agree(a[-1], b[-1]))
 
-        pairs = zip(map(read, ours), map(read, theirs), strict=True) if any(is_shape) else zip(ours, theirs, strict=True)
+        pairs = (
+            zip(map(read, ours), map(read, theirs), strict=True)
+            if any(is_shape)
+            else zip(ours, theirs, strict=True)
+        )
         wrong = [(a, b) for a, b in pairs if not is_right(a, b)]
         shown = [f"{[str(c)[:300] for c in a]} is not {str(b[-1])[:300]}" for a, b in wrong[:4]]
         assert not wrong, "\n".join([f"{len(wrong)} of {len(ours)} differ", *shown])

@@ -129,7 +129,7 @@ def same_place(ours, theirs):
         return ours.is_empty == theirs.is_empty and ours.geom_type == theirs.geom_type
     for kind in "Point", "LineString", "Polygon":
         a, b = ([p for p in pieces(shape) if p.geom_type == kind] for shape in (ours, theirs))
-        if kind != "LineString" and len(a) != len(b) or bool(a) != bool(b):
+        if (kind != "LineString" and len(a) != len(b)) or bool(a) != bool(b):
             return False
         a, b = shapely.GeometryCollection(a), shapely.GeometryCollection(b)
         if abs(a.area - b.area) + abs(a.length - b.length) > 1e-5:
@@ -224,14 +224,24 @@ BINARY = [
     ("ST_ClosestPoint(a.g, b.g)", "ragged", "NOT ST_Intersects(a.g, b.g)", same_vertices),
     ("ST_Distance(ST_ClosestPoint(a.g, b.g), b.g)", "plain", "true", close),
     ("ST_Distance(ST_ClosestPoint(a.g, b.g), a.g)", "plain", "true", close),
-    ("ST_LineLocatePoint(a.g, b.g)", "every", of_kinds("ST_LineString", "ST_Point") + " AND ST_NPoints(b.g) > 0", close),
+    (
+        "ST_LineLocatePoint(a.g, b.g)",
+        "every",
+        of_kinds("ST_LineString", "ST_Point") + " AND ST_NPoints(b.g) > 0",
+        close,
+    ),
     *((f"ST_Snap(a.g, b.g, {reach})", "ragged", "true", same_vertices) for reach in (0.4, 2, 6)),
     ("ST_Snap(a.g, b.g, 5)", "aligned", "true", same_vertices),
     ("ST_Split(a.g, b.g)", "aligned", of_kinds("%LineString", "%Point"), same_pieces),
     ("ST_Split(a.g, b.g)", "aligned", of_kinds("%Polygon", "ST_LineString"), same_pieces),
     ("ST_Split(a.g, b.g)", "ragged", of_kinds("%Polygon", "%LineString"), same_pieces),
     ("ST_Split(a.g, b.g)", "ragged", of_kinds("%LineString", "%Polygon"), same_pieces),
-    ("ST_Split(a.g, b.g)", "ragged", of_kinds("%String", "%String") + " AND a.id <> b.id", same_pieces),
+    (
+        "ST_Split(a.g, b.g)",
+        "ragged",
+        of_kinds("%String", "%String") + " AND a.id <> b.id",
+        same_pieces,
+    ),
     (
         "ST_Split(ST_Snap(a.g, b.g, 9), b.g)",
         "ragged",
@@ -248,7 +258,9 @@ def test_functions_of_two_geometries(twins, call, table, condition, agree):
 
 
 def test_the_union_of_many_shapes(twins):
-    twins.compare("SELECT ST_Union(g) AS v FROM aligned GROUP BY id % 5 ORDER BY id % 5", same_place)
+    twins.compare(
+        "SELECT ST_Union(g) AS v FROM aligned GROUP BY id % 5 ORDER BY id % 5", same_place
+    )
 
 
 def test_a_dump_has_a_row_for_each_part(twins):
@@ -301,6 +313,8 @@ def test_geodesic_measures_are_those_of_geography(twins):
             query = f"SELECT id, {{}} AS v FROM {table} a ORDER BY id"
             ours, theirs = f"ST_Geodesic{name}(g)", f"ST_{name}({a})"
             twins.compare(query.format(ours), agree, theirs=query.format(theirs))
-        query = f"SELECT a.id AS one, b.id AS other, {{}} AS v FROM {table} a, {table} b ORDER BY 1, 2"
+        query = (
+            f"SELECT a.id AS one, b.id AS other, {{}} AS v FROM {table} a, {table} b ORDER BY 1, 2"
+        )
         ours, theirs = "ST_GeodesicDistance(a.g, b.g)", f"ST_Distance({a}, {b})"
         twins.compare(query.format(ours), agree, theirs=query.format(theirs))

@@ -129,7 +129,9 @@ class Workload:
             near = tree.query(meters, "dwithin", distance=50).shape[1]
             path.write_text(json.dumps({"join_points": inside, "join_near": near}))
 
-        pairs: dict[str, int] = json.loads(files.cached(self.folder / "pairs.json", write).read_text())
+        pairs: dict[str, int] = json.loads(
+            files.cached(self.folder / "pairs.json", write).read_text()
+        )
         return pairs
 
     def edits(self, name: EditSet) -> Edits:

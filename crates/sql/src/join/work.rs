@@ -13,6 +13,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryRese
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures_util::TryStreamExt;
+use futures_util::future::{Either, select};
 use geostrata_core::{RTree, Subtree};
 use geostrata_model::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
@@ -205,7 +206,7 @@ impl Worker {
             && (rows == 0 || (rows < most_rows && bytes < most_bytes))
         {
             self.check()?;
-            match Handle::current().block_on(stream.try_next()).map_err(ours)? {
+            match self.next_batch(stream)? {
                 Some(batch) => {
                     rows += batch.num_rows();
                     for column in batch.columns() {
@@ -225,6 +226,15 @@ impl Worker {
         let memory = MemoryConsumer::new("spatial join").register(pool);
         block.charge(&memory)?;
         Ok(Some(Held { tree: block.tree(), block, _memory: memory }))
+    }
+
+    /// Waits for input, which may never come, for as long as the output is wanted.
+    fn next_batch(&self, input: &mut SendableRecordBatchStream) -> Result<Option<RecordBatch>> {
+        let unwanted = std::pin::pin!(self.output.closed());
+        match Handle::current().block_on(select(input.try_next(), unwanted)) {
+            Either::Left((batch, _)) => batch.map_err(ours),
+            Either::Right(_) => Err(unread()),
+        }
     }
 
     /// Gives the rows of a probe block that could not be judged before all its tasks were done.

@@ -28,7 +28,7 @@ fn borrow<F: ScalarUDFImpl + Default>(name: &'static str) -> Function {
     let function = F::default();
     Function::new(
         name,
-        takes,
+        "g",
         Type::Geometry,
         Body::Batch(Box::new(move |call| run(&function, call))),
     )
