@@ -71,6 +71,16 @@ pub(crate) fn spell_out(expr: &mut ast::Expr) {
     };
 }
 
+/// Names a selected field after itself, as PostgreSQL does.
+pub(crate) fn name_field(item: &mut ast::SelectItem) {
+    if let ast::SelectItem::UnnamedExpr(expr @ ast::Expr::Function(call)) = &*item
+        && let Some(field) = call.name.to_string().strip_prefix("st_dump_")
+    {
+        *item =
+            ast::SelectItem::ExprWithAlias { expr: expr.clone(), alias: ast::Ident::new(field) };
+    }
+}
+
 fn add_members(shape: &Shape<'_>, path: &mut Vec<String>, records: &mut Vec<(String, Vec<u8>)>) {
     match (shape.ty().kind, shape.body()) {
         (kind, Body::Members(members))

@@ -25,7 +25,9 @@ use std::sync::Arc;
 use datafusion::logical_expr::ScalarUDF;
 
 pub(crate) use self::aggregate::aggregates;
-pub(crate) use self::dump::{USAGE as DUMP_USAGE, spell_out as spell_out_dump};
+pub(crate) use self::dump::{
+    USAGE as DUMP_USAGE, name_field as name_dump_field, spell_out as spell_out_dump,
+};
 pub(crate) use self::figure::{Facts, Figure};
 pub(crate) use self::planar::{collect, from_text, rectangle};
 pub(crate) use self::relate::{Graphs, Relation, are_within, reach, surroundings};

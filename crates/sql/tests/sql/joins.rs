@@ -131,6 +131,10 @@ fn a_row_with_no_neighbour_gets_nulls() {
         (&format!("SELECT tag FROM poles a WHERE (SELECT b.tag {others}) = 'P3'"), "P2"),
         ("SELECT tag, geom <-> 'POINT(10 9)' AS d FROM poles ORDER BY d LIMIT 2", "P3,1;P2,9"),
     ]);
+    site.refuses(
+        "SELECT * FROM poles a, LATERAL (SELECT tag FROM poles b ORDER BY a.geom <-> b.geom DESC LIMIT 1) n",
+        "cannot refer to the outer row",
+    );
     site.run(&format!("UPDATE poles a SET owner = (SELECT b.tag {others})"));
     assert_eq!(site.ask("SELECT owner FROM poles"), "P2;P3;;");
 }

@@ -131,6 +131,7 @@ fn lines_and_parcels_are_cut_and_repaired_without_moving_a_vertex() {
         (&format!("SELECT ST_XMin(g), ST_XMax(g) FROM (SELECT (ST_Dump(ST_Split({parcel}, 'LINESTRING(2 -1,2 9)'))).geom AS g) ORDER BY 1"), "0.1,2;2,4.1"),
         (&format!("SELECT ST_Intersection({SQUARE}, ST_MakeEnvelope(4, 4, 5, 5)), ST_Length(ST_Intersection({SQUARE}, ST_MakeEnvelope(4, 1, 5, 9)))"), "POINT (4 4),3"),
         ("SELECT ST_Area(ST_MakeValid('POLYGON((0 0,2 2,2 0,0 2,0 0))'))", "2"),
+        ("SELECT geom, path FROM (SELECT (ST_Dump(geom)).geom, (ST_Dump(geom)).path FROM (SELECT ST_Multi('POINT(1 2)') AS geom) t)", "POINT (1 2),{1}"),
         // The hole cuts the interior in two.
         ("SELECT ST_IsValid('POLYGON((0 0,8 0,8 8,0 8,0 0),(0 4,4 8,4 4,0 4))')", "false"),
         // Without the dent, the hole would lie outside.
