@@ -116,11 +116,14 @@ impl Snapshot {
                 if events.contains_key(&id) {
                     continue;
                 }
-                let (state, source) = self.store.catalog.read(|tx| {
+                let (mut state, source) = self.store.catalog.read(|tx| {
                     let state = tx.state(id)?;
                     Ok((state.clone(), state.source.map(|source| tx.state(source)).transpose()?))
                 })?;
                 lines.extend(source.map(|source| (source.version, source.id, key.clone())));
+                if !self.sights.is_empty() {
+                    state.withhold_quoted_rows();
+                }
                 events.insert(id, self.event(table, state, segment, Key(&key))?);
             }
         }

@@ -47,6 +47,7 @@ mod lock;
 mod maintain;
 mod markers;
 mod merge;
+mod message;
 mod packed;
 mod page;
 mod parallel;

@@ -148,6 +148,7 @@ impl Snapshot {
         let mut seen = self.clone();
         seen.schema = Arc::new(Schema { tables });
         seen.sights.push(sight);
+        Arc::make_mut(&mut seen.state).withhold_quoted_rows();
         Ok(seen)
     }
 
@@ -173,6 +174,7 @@ impl Snapshot {
             Err(error) if error.kind() == geostrata_model::ErrorKind::Pruned => return Ok(None),
             before => before?,
         };
+        state.withhold_quoted_rows();
         state.changes = before.diff(&self.sibling(state.id)?)?.totals();
         Ok((!state.changes.is_empty()).then_some(state))
     }

@@ -154,7 +154,7 @@ class Database:
         tables: Mapping[str, ArrowStream] | None = None,
     ) -> Outcome:
         """Runs INSERT, UPDATE and DELETE statements, as one state."""
-        with self.edit(version, message or " ".join(sql.split())[:200]) as transaction:
+        with self.edit(version, message or "Edit with SQL") as transaction:
             transaction.execute(sql, params, tables=tables)
             return transaction.commit()
 

@@ -93,19 +93,19 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             let values = parse_key(draft.schema().table(&table)?, &key)?;
             let nulls = null.iter().map(|name| (name.as_str(), Value::Null));
             draft.update(&table, &values, &as_values(&cells).chain(nulls).collect::<Vec<_>>())?;
-            commit(draft, &to.message.or(format!("Update {table} {key}")))
+            commit(draft, &to.message.or(format!("Change a row of {table}")))
         }
         Args::Insert { table, cells, to } => {
             let mut draft = db.edit(&to.version)?;
             let key = key_text(&draft.insert(&table, &as_values(&cells).collect::<Vec<_>>())?);
-            let report = commit(draft, &to.message.or(format!("Insert {table} {key}")))?;
+            let report = commit(draft, &to.message.or(format!("Add a row to {table}")))?;
             Ok(report.with(json!({ "key": key })).line(format!("The new row's key is {key}")))
         }
         Args::Delete { row: Row { table, key }, to } => {
             let mut draft = db.edit(&to.version)?;
             let values = parse_key(draft.schema().table(&table)?, &key)?;
             draft.delete(&table, &values)?;
-            commit(draft, &to.message.or(format!("Delete {table} {key}")))
+            commit(draft, &to.message.or(format!("Remove a row of {table}")))
         }
     }
 }

@@ -25,7 +25,7 @@ fn log_shows_states_and_who_changed_a_row() {
     State 3 in default, by gis-office at YYYY-MM-DDThh:mm:ss.ffffffZ: Accept the repairs
       ~ P1
           height  9 → 10
-    State 2 in v, by north-crew at YYYY-MM-DDThh:mm:ss.ffffffZ: Update poles P1
+    State 2 in v, by north-crew at YYYY-MM-DDThh:mm:ss.ffffffZ: Change a row of poles
       ~ P1
           height  9 → 10
     State 1 in default, by gis-office at YYYY-MM-DDThh:mm:ss.ffffffZ: Import poles.csv

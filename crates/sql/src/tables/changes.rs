@@ -24,7 +24,7 @@ const ABOUT: [(&str, Type); 7] = [
 ];
 
 fn table_diff(from: &Snapshot, to: &Snapshot, table: &str) -> Result<TableDiff> {
-    match <[TableDiff; 1]>::try_from(from.diff_table(to, table)?.tables) {
+    match <[TableDiff; 1]>::try_from(from.compare(to, Some(table))?.tables) {
         Ok([only]) => Ok(only),
         Err(_) => Err(Error::refused(
             "it was replaced by a table with another key, so their rows cannot be matched",

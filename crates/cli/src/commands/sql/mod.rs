@@ -21,8 +21,8 @@ use crate::text::{Line, count};
 
 /// How many rows of a query are shown unless the user says otherwise.
 const SHOWN: usize = 100;
-/// How many characters of the statements a state's message has, unless the user gives one.
-const QUOTED: usize = 200;
+/// A state's message, unless the user gives one. The statements would show rows to all who read it.
+const MESSAGE: &str = "Edit with SQL";
 
 /// Query any state with SQL, or change a version
 #[derive(clap::Args, Debug)]
@@ -59,6 +59,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let parameters = args.param.into_iter().map(Value::Text).collect();
     let sql = Sql::new(Session::local(&db)).at(version).parameters(parameters);
     let limit = args.limit.unwrap_or(if context.form == Form::Json { usize::MAX } else { SHOWN });
+    let message = args.message.or(MESSAGE.to_owned());
     let text = match (args.query, &args.file) {
         (Some(text), _) => text,
         (None, Some(path)) => {
@@ -68,12 +69,12 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         _ if args.out.is_some() || args.dry_run || context.form == Form::Json => {
             return Err(Error::invalid("--out, --dry-run and --json need a QUERY or --file"));
         }
-        _ => return prompt::run(sql, version, args.message.message, limit),
+        _ => return prompt::run(sql, version, &message, limit),
     };
     if let Some(path) = args.out {
         return write(&sql, &text, &args.writing.to(path), db.now());
     }
-    let mut script = Script::new(sql, &args.message.or(message(&text)));
+    let mut script = Script::new(sql, &message);
     if args.dry_run {
         script = script.dry_run();
     }
@@ -105,15 +106,6 @@ fn standard_input() -> Result<String> {
     let mut text = String::new();
     let read = std::io::stdin().read_to_string(&mut text);
     read.map(|_| text).map_err(|cause| Error::io("read", Path::new("standard input"), cause))
-}
-
-/// The statements themselves, on one line.
-fn message(text: &str) -> String {
-    let line = text.split_whitespace().take(QUOTED).collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(QUOTED) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
 }
 
 fn changed(version: &str, outcome: &Outcome, is_dry_run: bool) -> Report {

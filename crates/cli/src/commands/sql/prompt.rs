@@ -8,7 +8,6 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use signal_hook::consts::SIGINT;
 
-use super::message;
 use crate::report::{Form, Report};
 use crate::running::INTERRUPTED;
 use crate::show::answer::answer_lines;
@@ -21,15 +20,15 @@ fn unusable(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error
     Error::new(ErrorKind::Io, "cannot use the terminal").because(cause)
 }
 
-pub fn run(sql: Sql, version: &str, given: Option<String>, limit: usize) -> Result<Report> {
+pub fn run(sql: Sql, version: &str, message: &str, limit: usize) -> Result<Report> {
     let mut editor = DefaultEditor::new().map_err(unusable)?;
     let interrupted = INTERRUPTED.clone();
     // The first Ctrl-C stops the statement, and a second one the program.
     signal_hook::flag::register_conditional_default(SIGINT, interrupted.clone())
         .and_then(|_| signal_hook::flag::register(SIGINT, interrupted.clone()))
         .map_err(unusable)?;
-    let mut script = Script::new(sql.cancel_with(interrupted.clone().into()), "");
-    let (mut text, mut since_commit) = (String::new(), String::new());
+    let mut script = Script::new(sql.cancel_with(interrupted.clone().into()), message);
+    let mut text = String::new();
     Report::default().hint(HELP).print(Form::Text);
     loop {
         let open = if script.is_open() { "*" } else { "" };
@@ -49,9 +48,7 @@ pub fn run(sql: Sql, version: &str, given: Option<String>, limit: usize) -> Resu
             continue;
         }
         editor.add_history_entry(&text).map_err(unusable)?;
-        let (before, was_open) = (since_commit.len(), script.is_open());
-        since_commit = format!("{since_commit} {text}");
-        script.set_message(&given.clone().unwrap_or_else(|| message(&since_commit)));
+        let was_open = script.is_open();
         let result = script.run(&std::mem::take(&mut text), &mut |reply| {
             let report = match reply {
                 Reply::Rows(answer) => Report::default().lines(answer_lines(answer, limit)?),
@@ -67,11 +64,7 @@ pub fn run(sql: Sql, version: &str, given: Option<String>, limit: usize) -> Resu
         });
         interrupted.store(false, Ordering::Relaxed);
         if let Err(error) = result {
-            since_commit.truncate(before);
             Report::from(error).print(Form::Text);
-        }
-        if !script.is_open() {
-            since_commit.clear();
         }
     }
     Ok(Report::default().notices(
