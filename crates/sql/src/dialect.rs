@@ -1,4 +1,4 @@
-//! The parser's generic dialect, with a bound on its work.
+//! The parser's generic dialect, with PostgreSQL's order of operators and a bound on its work.
 //!
 //! When `CAST(`, `NOT` or `CASE` turns out not to parse, the parser tries it again as a name, and
 //! does so at every level. Forty such levels around a mistake would take it days.
@@ -6,8 +6,10 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::Token;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
 /// How many operands the parser may begin. A sound text takes less than one a token.
@@ -36,9 +38,49 @@ impl Dialect for Bounded {
         GenericDialect.dialect()
     }
 
-    fn parse_prefix(&self, _: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
         let left = STEPS_LEFT.replace(STEPS_LEFT.get().saturating_sub(1));
-        (left == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        if left == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        // A sign binds more tightly than `^`, so `-2 ^ 2` is 4.
+        parser.consume_token(&Token::Minus).then(|| {
+            let expr = Box::new(parser.parse_subexpr(self.prec_value(Precedence::Caret))?);
+            Ok(Expr::UnaryOp { op: UnaryOperator::Minus, expr })
+        })
+    }
+
+    /// The parser would take all that follows IS DISTINCT FROM for its operand, AND and OR too.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser<'_>,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let compare = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        let right = parser.parse_subexpr(precedence);
+        Some(right.map(|right| compare(Box::new(left.clone()), Box::new(right))))
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
+        use Token::*;
+        let is_other = matches!(
+            parser.peek_token_ref().token,
+            StringConcat | ShiftLeft | ShiftRight | Tilde | TildeAsterisk | ExclamationMarkTilde
+                | ExclamationMarkTildeAsterisk
+        );
+        is_other.then(|| Ok(self.prec_value(Precedence::PgOther)))
     }
 
     fn is_identifier_start(&self, letter: char) -> bool {

@@ -40,27 +40,94 @@ pub(crate) fn ours(error: DataFusionError) -> Error {
                 format!("overflow in {}", text.trim_start_matches("Overflow happened on: "))
             }
             ArrowError::ComputeError(text) | ArrowError::InvalidArgumentError(text) => text.clone(),
+            ArrowError::DivideByZero => "division by zero".to_owned(),
             other => other.to_string(),
         },
+        DataFusionError::Internal(text) if !text.contains("Function '") => return beyond_engine(),
         other => other.message().into_owned(),
     };
-    if text.starts_with("Physical plan does not support") && text.contains("<subquery>") {
+    reworded(&text)
+}
+
+/// DataFusion's text in the user's terms. One that shows a tree or a plan is replaced whole.
+fn reworded(text: &str) -> Error {
+    let between = |start: &str, end: &str| Some(text.split_once(start)?.1.split_once(end)?.0);
+    let misfit = |what: &str| {
+        Error::invalid(format!("the arguments do not fit the function: {}", in_sql_terms(what)))
+            .with_hint("check their number and types, and convert with CAST(… AS type)")
+    };
+    if let Some(call) = between("No function matches the given name and argument types '", "'. ")
+        .or_else(|| between("Function '", "'"))
+    {
+        return misfit(call);
+    }
+    if text.contains("<subquery>") || text.contains("OuterReferenceColumn") || text.contains("outer_ref(") {
         return Error::invalid("a subquery of this kind is not supported here")
-            .with_hint("write it as a join");
+            .with_hint("write it as a join, or as a subquery in the SELECT list or in WHERE");
     }
-    let call = text.split_once("No function matches the given name and argument types '");
-    if let Some((call, _)) = call.and_then(|(_, rest)| rest.split_once("'. ")) {
-        let call = call.replace("Utf8", "text").replace("Binary", "geometry or bytes");
-        return Error::invalid(format!("the arguments do not fit the function: {call}"))
-            .with_hint("check their number and types, and convert with CAST(… AS type)");
+    if text.starts_with("Projections require unique expression names") {
+        return Error::invalid("two columns of a SELECT have one name")
+            .with_hint("give each its own with AS");
     }
-    Error::invalid(text.trim().replace('\n', " "))
+    if text.contains("ast node") || text.contains("AST node") {
+        let kind = text.split([' ', ':']).find(|word| word.starts_with(char::is_uppercase) && !matches!(*word, "Unsupported" | "AST"));
+        let kind = kind.and_then(|word| word.split('(').next()).unwrap_or("this").to_uppercase();
+        return Error::invalid(format!("this kind of SQL is not supported: {kind}"));
+    }
+    // A value of the user's, which is in quotes, may have anything in it.
+    let outside_quotes = String::from_iter(text.split('\'').step_by(2));
+    if INTERNALS.iter().any(|sign| outside_quotes.contains(sign)) {
+        return match text.split_once(':').filter(|(start, _)| is_plain(start)) {
+            Some((start, _)) if start.starts_with("Unsupported") => Error::invalid(start.to_lowercase()),
+            _ => beyond_engine(),
+        };
+    }
+    Error::invalid(in_sql_terms(text.trim()).replace('\n', " "))
+}
+
+/// What only a dump of the parser's or the planner's own structures has.
+const INTERNALS: [&str; 9] =
+    [" { ", "Some(", "Span(", "Exec", "hysical plan", "ogical plan", "LogicalPlan", "DataFusion", "Optimizer"];
+
+fn is_plain(text: &str) -> bool {
+    text.chars().all(|letter| letter.is_alphabetic() || letter == ' ')
+}
+
+/// Respells Arrow's names of types, but not in quoted values.
+fn in_sql_terms(text: &str) -> String {
+    const NAMES: [(&str, &str); 15] = [
+        ("Utf8View", "text"),
+        ("LargeUtf8", "text"),
+        ("Utf8", "text"),
+        ("UInt64", "bigint"),
+        ("Int64", "bigint"),
+        ("Int32", "integer"),
+        ("Int16", "smallint"),
+        ("Float64", "double"),
+        ("Float32", "real"),
+        ("Decimal128", "decimal"),
+        ("Date32", "date"),
+        ("Time64(µs)", "time"),
+        ("Timestamp(µs, \"UTC\")", "timestamptz"),
+        ("Timestamp(µs)", "timestamp"),
+        ("Binary", "geometry or bytes"),
+    ];
+    let respell = |(index, part): (usize, &str)| match index % 2 {
+        0 => NAMES.iter().fold(part.to_owned(), |part, (theirs, ours)| part.replace(theirs, ours)),
+        _ => part.to_owned(),
+    };
+    Vec::from_iter(text.split('\'').enumerate().map(respell)).join("'")
+}
+
+fn beyond_engine() -> Error {
+    Error::invalid("the query engine cannot handle this statement")
+        .with_hint("write it in smaller steps with WITH, or give its values their types with CAST")
 }
 
 /// DataFusion and its functions assert things that a statement can make untrue.
 pub(crate) fn caught<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Error::invalid("the query engine cannot handle this statement")))
+        .unwrap_or_else(|_| Err(beyond_engine()))
 }
 
 pub(crate) fn out_of_memory() -> Error {

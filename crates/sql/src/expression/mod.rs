@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, Volatility, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
@@ -23,7 +22,7 @@ use geostrata_model::{Error, Result, Table};
 pub use self::sight::sight;
 use crate::error::ours;
 use crate::fields::{self, folded};
-use crate::language::{Budget, LANGUAGE, Names, Rules, keep_digits, keep_geometry};
+use crate::language::{Budget, LANGUAGE, Names, guard_condition, respell, typed};
 use crate::narrow::narrow;
 use crate::predicate::Predicate;
 use crate::syntax;
@@ -120,7 +119,7 @@ fn short(text: &str) -> Result<&str> {
 }
 
 fn plan(mut tree: ast::Expr, table: &Table) -> Result<Expr> {
-    keep_digits(&mut tree);
+    respell(&mut tree)?;
     let schema = fields::schema(table.columns.iter().map(|column| &column.field));
     let name = datafusion::common::TableReference::bare(folded(&table.name));
     let schema = Arc::new(DFSchema::try_from_qualified_schema(name, &schema).map_err(ours)?);
@@ -145,9 +144,9 @@ fn plan(mut tree: ast::Expr, table: &Table) -> Result<Expr> {
     refusal.map_or(Ok(()), |text| Err(Error::invalid(text)))?;
     let options = &LANGUAGE.options;
     let budget = Budget::new(MAX_BUILT, options.execution.batch_size.get(), false);
-    let expr = expr.transform_up(|part| keep_geometry(part, &schema)).map_err(ours)?.data;
+    let expr = expr.transform_up(|part| typed(part, &schema).map(Transformed::yes));
+    let expr = expr.and_then(|expr| guard_condition(expr.data, &schema)).map_err(ours)?;
     let expr = expr.transform_up(|part| Ok(budget.charge(part, &schema))).map_err(ours)?.data;
-    let expr = expr.transform_up(|part| Rules.rewrite(part, &schema, options)).map_err(ours)?.data;
     let context = SimplifyContext::builder().with_schema(schema.clone());
     let simplifier = ExprSimplifier::new(context.with_config_options(options.clone()).build());
     let expr = simplifier.coerce(expr, &schema).map_err(ours)?;

@@ -52,7 +52,7 @@ pub(super) fn choices(expr: &mut Expr) -> Vec<&mut Expr> {
 }
 
 /// Reads text beside a geometry as WKT, and has a choice of geometries keep their system.
-pub(crate) fn keep_geometry(mut expr: Expr, schema: &DFSchema) -> Outcome<Transformed<Expr>> {
+pub(super) fn keep_geometry(mut expr: Expr, schema: &DFSchema) -> Outcome<Transformed<Expr>> {
     let geometry = |value: &Expr| {
         let field = match value {
             Expr::ScalarSubquery(inner) => inner.subquery.schema().fields().first()?.clone(),

@@ -1,4 +1,4 @@
-//! A function that gives what it is given.
+//! Functions that give what they are given.
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::Result as Outcome;
@@ -50,6 +50,45 @@ impl ScalarUDFImpl for Same {
 
     fn return_field_from_args(&self, given: ReturnFieldArgs) -> Outcome<FieldRef> {
         Ok(self.label.as_ref().unwrap_or(&given.arg_fields[0]).clone())
+    }
+
+    fn invoke_with_args(&self, mut given: ScalarFunctionArgs) -> Outcome<ColumnarValue> {
+        Ok(given.args.swap_remove(0))
+    }
+}
+
+/// Stands around a cast while a query is planned, with the type as a second argument.
+///
+/// DataFusion finds expressions by their names, and leaves casts out of those. It would take
+/// `max(x)` and `max(CAST(x AS REAL))` for one.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Named(Signature);
+
+impl Named {
+    pub const NAME: &str = "#cast";
+
+    pub fn function() -> ScalarUDF {
+        Self(Signature::any(2, Volatility::Immutable)).into()
+    }
+}
+
+impl ScalarUDFImpl for Named {
+    fn name(&self) -> &str {
+        Self::NAME
+    }
+
+    fn schema_name(&self, given: &[Expr]) -> Outcome<String> {
+        let ty = given.last().and_then(Expr::as_literal).map(ToString::to_string);
+        let value = given.first().map(|value| value.schema_name().to_string());
+        Ok(format!("CAST({} AS {})", value.unwrap_or_default(), ty.unwrap_or_default()))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, given: &[DataType]) -> Outcome<DataType> {
+        Ok(given[0].clone())
     }
 
     fn invoke_with_args(&self, mut given: ScalarFunctionArgs) -> Outcome<ColumnarValue> {

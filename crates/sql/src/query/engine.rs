@@ -8,9 +8,10 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result as Outcome;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{
-    FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder,
+    SendableRecordBatchStream, SessionState, SessionStateBuilder,
 };
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Operator, Volatility, create_udf};
 use datafusion::physical_expr::expressions::BinaryExpr;
@@ -26,7 +27,7 @@ use tokio::runtime::Runtime;
 
 use crate::Sql;
 use crate::error::{ours, theirs};
-use crate::language::{LANGUAGE, Rules};
+use crate::language::LANGUAGE;
 use crate::watch::Watch;
 
 const STACK_BYTES: usize = 16 << 20;
@@ -53,10 +54,28 @@ pub(super) fn start(
             None => (plan, LANGUAGE.options.execution.batch_size.get()),
         };
         let state = state(sql, &plan, rows, watch)?;
-        let physical = state.create_physical_plan(&plan).await?;
-        execute_stream(watched(physical, watch)?, state.task_ctx())
+        Arc::new(Engine { state, watch: watch.clone() }).execute(plan).await
     };
     runtime()?.block_on(start).map_err(ours)
+}
+
+/// Runs the plan of one statement, and those of its subqueries, within the same limits.
+pub(super) struct Engine {
+    state: SessionState,
+    watch: Watch,
+}
+
+impl Engine {
+    pub async fn execute(self: &Arc<Self>, plan: LogicalPlan) -> Outcome<SendableRecordBatchStream> {
+        self.watch.check().map_err(theirs)?;
+        let plan = super::subqueries::plan(plan, self)?;
+        let physical = self.state.create_physical_plan(&plan).await?;
+        execute_stream(watched(physical, &self.watch)?, self.state.task_ctx())
+    }
+
+    pub fn reservation(&self) -> MemoryReservation {
+        MemoryConsumer::new("subquery").register(&self.state.runtime_env().memory_pool)
+    }
 }
 
 /// Whether rows are combined. If not, they stay in one stream, and so in key order.
@@ -89,7 +108,6 @@ fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<S
         // The optimizer writes DISTINCT ON in terms of this one.
         .with_aggregate_functions(Vec::from_iter(LANGUAGE.aggregates.get("first_value").cloned()))
         .build();
-    state.register_function_rewrite(Arc::new(Rules))?;
     let now = timestamp_us_to_datetime(sql.session.now().as_microsecond());
     state.execution_props_mut().query_execution_start_time = now.map(|now| now.and_utc());
     Ok(state)

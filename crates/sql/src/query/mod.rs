@@ -4,7 +4,11 @@ mod answer;
 mod columns;
 mod engine;
 mod rewrite;
+mod scope;
 mod spool;
+mod subplan;
+mod subqueries;
+mod typing;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -20,7 +24,7 @@ use geostrata_model::{Error, Result};
 pub use self::answer::Answer;
 use crate::Sql;
 use crate::error::{caught, ours};
-use crate::language::{Names, keep_digits};
+use crate::language::{Names, respell};
 use crate::statement::{Spellings, template};
 use crate::tables::Catalog;
 use crate::watch::Watch;
@@ -64,12 +68,12 @@ impl<'a> Run<'a> {
             }
             _ => {}
         }
-        keep_digits(&mut tree);
+        respell(&mut tree)?;
         caught(|| {
             let names = Names(Some(&self.catalog));
             let plan = SqlToRel::new(&names).sql_statement_to_plan(tree).map_err(ours)?;
             check(&plan)?;
-            let plan = rewrite::with_geometry(plan).map_err(ours)?;
+            let plan = typing::typed(plan).map_err(ours)?;
             let fields = columns::describe(&plan, &|name| self.spelled(name))?;
             let watch = self.watch.fork();
             let stream = engine::start(self.sql, plan, &watch)?;

@@ -1,4 +1,4 @@
-//! What is done to a plan before DataFusion's optimizer has it.
+//! Fits a plan to a limit on memory.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -8,9 +8,8 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use geostrata_model::Error;
 
-use super::columns;
 use crate::error::theirs;
-use crate::language::{Budget, keep_geometry};
+use crate::language::Budget;
 
 /// The most rows in a batch where memory is limited.
 const BATCH_ROWS: usize = 1024;
@@ -31,18 +30,6 @@ fn everywhere(
         if changed { step.data.recompute_schema().map(Transformed::yes) } else { Ok(step) }
     });
     Ok(rewritten?.data)
-}
-
-/// Has geometry keep its coordinate system, and fails where a union mixes two.
-pub(super) fn with_geometry(plan: LogicalPlan) -> Outcome<LogicalPlan> {
-    let plan = everywhere(plan, &keep_geometry)?;
-    plan.apply_with_subqueries(|step| {
-        if matches!(step, LogicalPlan::Union(_)) {
-            columns::describe(step, &str::to_owned).map_err(theirs)?;
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(plan)
 }
 
 /// The plan with its functions charged against `bytes`, and the rows that a batch may have.

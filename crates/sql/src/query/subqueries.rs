@@ -1,0 +1,170 @@
+//! Chooses how each subquery in an expression is run.
+//!
+//! DataFusion turns subqueries into joins, which is fast, but goes wrong with nulls under NOT IN,
+//! with aggregates over no rows, and with LIMIT. It keeps only the plain forms that are listed
+//! here. Every other becomes a [`Subplan`], which is run for each outer row.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::DFSchema;
+use datafusion::error::Result as Outcome;
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
+use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit};
+
+use super::engine::Engine;
+use super::scope;
+use super::subplan::{Question, Subplan};
+
+/// Where an expression stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// In WHERE or HAVING, under nothing but AND and OR, so that null counts as false.
+    Condition,
+    /// Deeper in WHERE or HAVING, or in the SELECT list.
+    Value,
+    /// Where DataFusion cannot put a join, as in ON or ORDER BY.
+    Elsewhere,
+}
+
+pub(super) fn plan(plan: LogicalPlan, engine: &Arc<Engine>) -> Outcome<LogicalPlan> {
+    let planned = plan.transform_down_with_subqueries(|step| {
+        if !step.expressions().iter().any(has_subquery) {
+            return Ok(Transformed::no(step));
+        }
+        let place = match step {
+            LogicalPlan::Filter(_) => Place::Condition,
+            LogicalPlan::Projection(_) => Place::Value,
+            _ => Place::Elsewhere,
+        };
+        let row = merge_schema(&step.inputs());
+        scope::map_named(step, |expr| rewrite(expr, place, &row, engine)).map(Transformed::yes)
+    });
+    Ok(planned?.data)
+}
+
+fn subquery(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery)
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
+        Expr::Exists(exists) => Some(&exists.subquery),
+        _ => None,
+    }
+}
+
+fn has_subquery(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(subquery(part).is_some())).unwrap_or(true)
+}
+
+fn rewrite(expr: Expr, place: Place, row: &DFSchema, engine: &Arc<Engine>) -> Outcome<Expr> {
+    let is_logic = matches!(&expr, Expr::BinaryExpr(both) if both.op.is_logic_operator());
+    let below = if place == Place::Condition && !is_logic { Place::Value } else { place };
+    let expr = expr.map_children(|part| rewrite(part, below, row, engine).map(Transformed::yes))?.data;
+    let Some(inner) = subquery(&expr) else { return Ok(expr) };
+    let is_correlated = !inner.outer_ref_columns.is_empty();
+    let is_of_row = inner.outer_ref_columns.iter().all(|it| scope::unbound(it, std::slice::from_ref(row)).is_none());
+    let may_join = place != Place::Elsewhere && is_of_row;
+    let filter = correlated_filter(&inner.subquery).filter(|_| may_join);
+    let joins = place == Place::Condition && (!is_correlated || filter.is_some());
+    let ask = |question, value| Subplan::call(inner, question, value, row, engine);
+    let not_if = |negated: bool, answer: Expr| if negated { !answer } else { answer };
+    Ok(match &expr {
+        Expr::ScalarSubquery(_) if may_join && is_plain_aggregate(&inner.subquery) => expr,
+        Expr::ScalarSubquery(_) => ask(Question::Value, lit(true)),
+        Expr::Exists(_) if joins => expr,
+        Expr::Exists(exists) => match filter.filter(|filter| correlates_by_equality(filter)) {
+            Some(filter) => not_if(exists.negated, counted(filter, inner)?.gt(lit(0_i64))),
+            None => not_if(exists.negated, ask(Question::Exists, lit(true))),
+        },
+        Expr::InSubquery(among) if joins && !among.negated && !has_subquery(&among.expr) => expr,
+        Expr::InSubquery(among) => {
+            not_if(among.negated, ask(Question::Any(Operator::Eq), (*among.expr).clone()))
+        }
+        Expr::SetComparison(each) => {
+            let is_all = each.quantifier == SetQuantifier::All;
+            let op = each.op.negate().filter(|_| is_all).unwrap_or(each.op);
+            not_if(is_all, ask(Question::Any(op), (*each.expr).clone()))
+        }
+        _ => expr,
+    })
+}
+
+fn is_closed(plan: &LogicalPlan) -> bool {
+    scope::outer_references(plan).is_ok_and(|found| found.is_empty())
+}
+
+fn is_local(expr: &Expr) -> bool {
+    !expr.contains_outer() && !has_subquery(expr)
+}
+
+/// The WHERE of `SELECT … FROM … WHERE …`, if nothing else in it refers to the outer row.
+fn correlated_filter(plan: &LogicalPlan) -> Option<&Filter> {
+    match plan {
+        LogicalPlan::Projection(step) if step.expr.iter().all(is_local) => {
+            correlated_filter(&step.input)
+        }
+        LogicalPlan::Filter(step) if is_closed(&step.input) => {
+            let own = std::slice::from_ref(&**step.input.schema());
+            let is_plain = |part: &Expr| {
+                let reaches_out = |it: &Expr| {
+                    let references = subquery(it).map_or(&[][..], |inner| &inner.outer_ref_columns);
+                    Ok(references.iter().any(|it| scope::unbound(it, own).is_some()))
+                };
+                let is_mixed = part.contains_outer() && has_subquery(part);
+                !is_mixed && !part.exists(reaches_out).unwrap_or(true)
+            };
+            split_conjunction(&step.predicate).into_iter().all(is_plain).then_some(step)
+        }
+        _ => None,
+    }
+}
+
+fn correlates_by_equality(filter: &Filter) -> bool {
+    let is_key = |own: &Expr, outer: &Expr| matches!(own, Expr::Column(_)) && !outer.any_column_refs();
+    split_conjunction(&filter.predicate).into_iter().all(|part| match part {
+        Expr::BinaryExpr(both) if both.op == Operator::Eq && part.contains_outer() => {
+            is_key(uncast(&both.left), &both.right) || is_key(uncast(&both.right), &both.left)
+        }
+        other => !other.contains_outer(),
+    })
+}
+
+/// The value under a cast that gives different values for different values.
+fn uncast(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Cast(cast) if cast.field.data_type().is_integer() => &cast.expr,
+        other => other,
+    }
+}
+
+/// Whether a subquery is one common aggregate of the rows that match the outer row by `=`.
+fn is_plain_aggregate(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(step) => {
+            step.expr.iter().all(is_local) && is_plain_aggregate(&step.input)
+        }
+        LogicalPlan::Aggregate(step) => {
+            let is_common = |call: &Expr| match call.clone().unalias() {
+                Expr::AggregateFunction(it) => {
+                    matches!(it.func.name(), "count" | "sum" | "avg" | "min" | "max")
+                }
+                _ => false,
+            };
+            step.group_expr.is_empty()
+                && step.aggr_expr.iter().all(|call| is_local(call) && is_common(call))
+                && (is_closed(&step.input)
+                    || correlated_filter(&step.input).is_some_and(correlates_by_equality))
+        }
+        _ => false,
+    }
+}
+
+/// The number of rows that pass the filter of a subquery.
+fn counted(filter: &Filter, inner: &Subquery) -> Outcome<Expr> {
+    let rows = LogicalPlanBuilder::from(LogicalPlan::Filter(filter.clone()));
+    let plan = rows.aggregate(Vec::<Expr>::new(), [count(lit(1_i64))])?.build()?;
+    Ok(Expr::ScalarSubquery(inner.with_plan(Arc::new(plan))))
+}
