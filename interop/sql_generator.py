@@ -156,7 +156,7 @@ class Generator:
             source, scope = self.source(1)
             value = self.fill(self.pick(FORMS["inexact"]), scope, 2)
             keys = ", ".join(name for name, kind in scope if kind != "shape")
-            return Statement(f"SELECT {value} AS c0 FROM {source} ORDER BY {keys}", True)
+            return Statement(f"SELECT {value} AS result FROM {source} ORDER BY {keys}", True)
         text = self.query(kinds, [], 2)
         if self.chance(0.3):
             return Statement(f"SELECT * FROM ({text}) q {self.ordering(len(kinds))}", True)
@@ -284,10 +284,18 @@ class Generator:
         while depth > 0 and len(scope) < 25 and self.chance(0.25):
             other, more = self.table(depth - 1)
             on = self.link(scope, more)
-            way = self.pick(["JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"])
+            # PostgreSQL has a full join only on equality.
+            way = self.pick(["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN" if " = " in on else "JOIN"])
             if self.chance(0.4):
                 on += f" AND {self.expr('bool', scope + more, 1)}"
             text, scope = f"{text} {way} {other} ON {on}", scope + more
+        if depth > 0 and self.chance(0.04):
+            inner, own = self.table(0)
+            alias = self.alias()
+            value = self.expr("int", own, 1, False)
+            lateral = f"LATERAL (SELECT {value} AS y FROM {inner} WHERE {self.link(own, scope)})"
+            text += f" {self.pick(['JOIN', 'LEFT JOIN'])} {lateral} {alias} ON true"
+            scope = [*scope, (f"{alias}.y", "int")]
         return text, scope
 
     def table(self, depth):

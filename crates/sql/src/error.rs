@@ -12,6 +12,7 @@ pub(crate) fn theirs(error: Error) -> DataFusionError {
 
 /// The error at the root of one of DataFusion's, without the names of its internals.
 pub(crate) fn ours(error: DataFusionError) -> Error {
+    if std::env::var("QA_RAW").is_ok() { eprintln!("RAW {error}"); } // TEMP
     let root = error.find_root();
     let text = match root {
         DataFusionError::External(cause) => match cause.downcast_ref::<Error>() {
@@ -31,7 +32,15 @@ pub(crate) fn ours(error: DataFusionError) -> Error {
                     names => format!("the columns are {names}; {quotes}"),
                 });
             }
-            other => other.to_string(),
+            SchemaError::AmbiguousReference { field } => {
+                return Error::invalid(format!("the name {:?} is ambiguous", field.name))
+                    .with_hint("say which table's column it is, or give a result another name with AS");
+            }
+            SchemaError::DuplicateQualifiedField { name, .. }
+            | SchemaError::DuplicateUnqualifiedField { name } => {
+                return Error::invalid(format!("there are two columns named {name:?}"))
+                    .with_hint("give each table or column a name of its own with AS");
+            }
         },
         DataFusionError::ResourcesExhausted(_) => return out_of_memory(),
         DataFusionError::ArrowError(cause, _) => match cause.as_ref() {
@@ -57,6 +66,7 @@ fn reworded(text: &str) -> Error {
             .with_hint("check their number and types, and convert with CAST(… AS type)")
     };
     if let Some(call) = between("No function matches the given name and argument types '", "'. ")
+        .or_else(|| between("satisfy a call to '", "'"))
         .or_else(|| between("Function '", "'"))
     {
         return misfit(call);
@@ -64,6 +74,19 @@ fn reworded(text: &str) -> Error {
     if text.contains("<subquery>") || text.contains("OuterReferenceColumn") || text.contains("outer_ref(") {
         return Error::invalid("a subquery of this kind is not supported here")
             .with_hint("write it as a join, or as a subquery in the SELECT list or in WHERE");
+    }
+    if let Some(column) = between("column \"", "\" must appear in the GROUP BY") {
+        return Error::invalid(format!("{column} has to be in GROUP BY, or inside an aggregate"));
+    }
+    if text.contains("expression WindowFunction(") || text.contains("expression AggregateFunction(") {
+        return Error::invalid("an aggregate or a window function cannot stand here")
+            .with_hint("give it a name in a subquery, and use that name");
+    }
+    if text.contains("sliding accumulator") {
+        return Error::invalid("this aggregate takes only a frame that starts at UNBOUNDED PRECEDING");
+    }
+    if text.contains("array literal") {
+        return Error::invalid("there are no arrays").with_hint("write a list as IN (a, b, c)");
     }
     if text.starts_with("Projections require unique expression names") {
         return Error::invalid("two columns of a SELECT have one name")

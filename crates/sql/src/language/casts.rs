@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StringArray};
-use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, TimeUnit};
 use arrow::error::ArrowError;
 use datafusion::common::DFSchema;
 use datafusion::error::Result as Outcome;
+use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, lit};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, TimezoneInfo};
 use geostrata_model::{Error, Type};
 
 use super::decimals::{self, MAX_DIGITS, QUOTIENT_SCALE};
-use super::numbers::{exact, function};
+use super::numbers::exact;
+use super::kernel::function;
 use super::same::Same;
 use super::{floats, text};
 use crate::error::theirs;
@@ -69,6 +71,14 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         field = Arc::new(Field::new("", ty.unwrap_or_else(|| field.data_type().clone()), true));
     }
     let to = field.data_type();
+    // Only AT TIME ZONE casts to nanoseconds. It makes a local time of an instant, and the reverse.
+    if let DataType::Timestamp(TimeUnit::Nanosecond, zone @ Some(_)) = to {
+        let zoned = Same::plain(cast(value, DataType::Timestamp(TimeUnit::Microsecond, zone.clone())));
+        return Ok(match from {
+            DataType::Timestamp(_, Some(_)) => to_local_time(vec![zoned]),
+            _ => cast(zoned, Type::Instant.arrow()),
+        });
+    }
     match from {
         _ if to.is_string() => text::spell(&mut value, schema)?,
         DataType::Float64 if *to == DataType::Float32 && may_fail => return Ok(to_real(value)),

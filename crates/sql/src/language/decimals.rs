@@ -10,7 +10,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
 
-use super::numbers::function;
+use super::kernel::function;
 
 pub(super) const MAX_DIGITS: u8 = 38;
 /// The places of a quotient or an average. PostgreSQL gives at least 16 significant digits.

@@ -10,7 +10,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
-use super::numbers::{Kernel, function};
+use super::kernel::{Kernel, function};
 
 /// Maps floats of either width, and keeps the width.
 fn map(

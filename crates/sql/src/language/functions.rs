@@ -9,7 +9,7 @@ use geostrata_model::Error;
 
 use super::decimals::{self, MAX_DIGITS, QUOTIENT_SCALE};
 use super::same::Named;
-use super::types::{Purpose, compared, unify, widened};
+use super::types::{Purpose, matched, unify, widened};
 use super::{floats, numbers, text};
 use crate::error::theirs;
 
@@ -31,12 +31,12 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
             unify(all.iter_mut().collect(), Purpose::Alternatives, schema)?;
         }
         ("nvl2", [_, rest @ ..]) => unify(rest.iter_mut().collect(), Purpose::Alternatives, schema)?,
-        ("nullif", [value, other]) if types[0].is_numeric() => {
-            compared(vec![value, other], schema)?;
-            floats::canonicalize(value, schema)?;
-            floats::canonicalize(other, schema)?;
-        }
+        ("nullif", [value, other]) if types[0].is_numeric() => matched(vec![value, other], schema)?,
         ("round" | "trunc" | "floor" | "ceil" | "abs", [value, places @ ..]) => {
+            // The type of a rounded decimal depends on the places, if they are a 32-bit constant.
+            if let [places] = places && let Some(count) = places.as_literal() {
+                *places = lit(count.cast_to(&DataType::Int32)?);
+            }
             if let Some(fraction) = numbers::fraction(value) {
                 *value = fraction;
             } else if types[0].is_integer() && func.name() != "abs" && !places.is_empty() {
@@ -46,6 +46,26 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
                 if func.name() == "round" {
                     return Ok(floats::rounded(std::mem::take(value), DataType::Float64));
                 }
+            }
+            // The ceiling of 9.5 has one more digit.
+            if let ("floor" | "ceil", DataType::Decimal128(digits, scale)) = (func.name(), value.get_type(schema)?) {
+                let roomy = DataType::Decimal128((digits + 1).min(MAX_DIGITS), scale);
+                *value = cast(std::mem::take(value), roomy);
+            }
+        }
+        ("regexp_replace", [_, pattern, replacement, ..]) => {
+            text::respell_regex(pattern);
+            text::respell_replacement(replacement);
+        }
+        ("regexp_like" | "regexp_match" | "regexp_count" | "regexp_instr", [_, pattern, ..]) => {
+            text::respell_regex(pattern);
+        }
+        // DataFusion counts all the hours of a difference, and PostgreSQL those after whole days.
+        ("date_part", [part, _]) if matches!(types[1], DataType::Duration(_)) => {
+            let part = text::literal(part).unwrap_or_default().to_lowercase();
+            if !matches!(part.as_str(), "epoch" | "day" | "days") {
+                let error = Error::invalid("a difference of times has only the parts day and epoch");
+                return Err(theirs(error.with_hint("extract(epoch FROM …) / 3600 gives its hours")));
             }
         }
         ("concat" | "concat_ws", all) => {
@@ -76,7 +96,13 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
         }
         _ => {}
     }
-    Ok(func.call(args))
+    let has_fixed_places = args.get(1).is_none_or(|places| places.as_literal().is_some());
+    let call = func.call(args);
+    // The optimizer may yet find the places to be constant, which must not change the type.
+    Ok(match call.get_type(schema)? {
+        ty if ty.is_decimal() && func.name() == "round" && !has_fixed_places => cast(call, ty),
+        _ => call,
+    })
 }
 
 /// DataFusion would work these out in 32 bits for a 32-bit float, and some for an integer too.
@@ -86,17 +112,13 @@ fn is_on_doubles(name: &str) -> bool {
         || matches!(name, "cot" | "exp" | "cbrt" | "degrees" | "radians" | "log2")
 }
 
-fn literal_text(value: &Expr) -> Option<&str> {
-    value.as_literal()?.try_as_str()?
-}
-
 fn has_percent(pattern: &Expr) -> bool {
-    literal_text(pattern).is_some_and(|text| text.contains('%'))
+    text::literal(pattern).is_some_and(|text| text.contains('%'))
 }
 
 /// One microsecond in a unit whose fraction DataFusion would drop.
 fn microseconds_in(part: &Expr) -> Option<ScalarValue> {
-    let places = match literal_text(part)?.to_lowercase().trim_end_matches('s') {
+    let places = match text::literal(part)?.to_lowercase().trim_end_matches('s') {
         "second" => 6,
         "millisecond" => 3,
         _ => return None,

@@ -6,6 +6,7 @@ mod choice;
 mod decimals;
 mod floats;
 mod functions;
+mod kernel;
 mod logic;
 mod numbers;
 mod respell;
@@ -69,6 +70,8 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     options.optimizer.enable_topk_dynamic_filter_pushdown = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // This keeps only the best groups under ORDER BY and LIMIT, and loses rows in doing so.
+    options.optimizer.enable_topk_aggregation = false;
     // Metadata is lost and found again on the way through a plan.
     options.execution.skip_physical_aggregate_schema_check = true;
     let configured =

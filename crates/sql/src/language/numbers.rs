@@ -8,22 +8,12 @@ use arrow::compute::try_binary;
 use arrow::datatypes::{DataType, Date32Type, Int64Type};
 use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
-use datafusion::error::Result as Outcome;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ScalarUDF, Volatility, cast, create_udf, lit,
-};
+use datafusion::logical_expr::{Expr, Operator, ScalarUDF, cast, lit};
+
+use super::kernel::{Kernel, function};
 
 /// The function that gives a float for digits. No user can mean another by this name.
 pub(super) const DIGITS: &str = "#digits";
-
-pub(super) type Kernel = fn(&[ArrayRef]) -> Result<ArrayRef, ArrowError>;
-
-pub(super) fn function(name: &str, takes: &[DataType], gives: DataType, kernel: Kernel) -> ScalarUDF {
-    let run = move |arguments: &[ColumnarValue]| -> Outcome<ColumnarValue> {
-        Ok(ColumnarValue::Array(kernel(&ColumnarValue::values_to_arrays(arguments)?)?))
-    };
-    create_udf(name, takes.to_vec(), gives, Volatility::Immutable, Arc::new(run))
-}
 
 /// An operator on 64-bit integers that fails instead of wrapping.
 pub(super) fn checked(op: Operator) -> Option<&'static ScalarUDF> {

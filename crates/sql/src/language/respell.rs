@@ -1,25 +1,68 @@
 //! What is put another way in the syntax tree, because DataFusion would plan it wrongly.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, TableFactor, VisitMut, VisitorMut};
 use geostrata_model::{Error, Result};
 
+use super::LANGUAGE;
 use super::numbers::{DIGITS, loses_digits};
 use super::same::Named;
 use crate::syntax::chain;
 
 /// Prepares a statement or an expression for the planner.
 pub(crate) fn respell(tree: &mut impl VisitMut) -> Result<()> {
-    tree.visit(&mut Respell).break_value().map_or(Ok(()), Err)
+    tree.visit(&mut Respell::default()).break_value().map_or(Ok(()), Err)
 }
 
-struct Respell;
+#[derive(Default)]
+struct Respell {
+    /// How many calls of aggregates and window functions are around the expression.
+    aggregates: usize,
+}
+
+fn is_aggregate(expr: &Expr) -> bool {
+    matches!(expr, Expr::Function(call)
+        if call.over.is_some() || LANGUAGE.aggregates.contains_key(&call.name.to_string()))
+}
+
+fn text(text: String) -> Expr {
+    Expr::value(ast::Value::SingleQuotedString(text))
+}
+
+fn label(expr: &mut Expr, label: String) {
+    *expr = call(Named::NAME, vec![std::mem::replace(expr, Expr::Tuple(Vec::new())), text(label)]);
+}
 
 impl VisitorMut for Respell {
     type Break = Error;
 
+    /// With constant arguments LATERAL means nothing, and DataFusion would name the scan otherwise.
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        use ast::{FunctionArg::Unnamed, FunctionArgExpr};
+        let is_constant = |it: &_| matches!(it, Unnamed(FunctionArgExpr::Expr(Expr::Value(_))));
+        if let TableFactor::Function { name, args, alias, with_ordinality: false, .. } = table
+            && args.iter().all(is_constant)
+        {
+            *table = TableFactor::Table {
+                name: name.clone(),
+                alias: alias.take(),
+                args: Some(ast::TableFunctionArgs { args: std::mem::take(args), settings: None }),
+                with_hints: Vec::new(),
+                version: None,
+                with_ordinality: false,
+                partitions: Vec::new(),
+                json_path: None,
+                sample: None,
+                index_hints: Vec::new(),
+            };
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.aggregates += usize::from(is_aggregate(expr));
         match compare_rows(expr) {
             Ok(Some(comparison)) => *expr = comparison,
             Ok(None) => {}
@@ -29,7 +72,7 @@ impl VisitorMut for Respell {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        let text = |text: String| Expr::value(ast::Value::SingleQuotedString(text));
+        self.aggregates -= usize::from(is_aggregate(expr));
         match &*expr {
             Expr::Value(value) => {
                 if let ast::Value::Number(digits, _) = &value.value
@@ -40,8 +83,18 @@ impl VisitorMut for Respell {
             }
             Expr::Cast { kind, data_type, .. } => {
                 let is_try = matches!(kind, ast::CastKind::TryCast | ast::CastKind::SafeCast);
-                let label = text(format!("{}{data_type}", if is_try { "try " } else { "" }));
-                *expr = call(Named::NAME, vec![std::mem::replace(expr, Expr::Tuple(vec![])), label]);
+                let ty = format!("::{}{data_type}", if is_try { "try " } else { "" });
+                label(expr, ty);
+            }
+            Expr::Nested(inner) if self.aggregates > 0 && matches!(**inner, Expr::BinaryOp { .. }) => {
+                label(expr, String::new());
+            }
+            Expr::Exists { .. } | Expr::InSubquery { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. }
+                if self.aggregates > 0 =>
+            {
+                let mut hasher = DefaultHasher::new();
+                expr.hash(&mut hasher);
+                label(expr, format!(" {:x}", hasher.finish()));
             }
             Expr::BinaryOp { left, op: BinaryOperator::BitwiseXor, right } => {
                 *expr = call("power", vec![(**left).clone(), (**right).clone()]);

@@ -57,15 +57,15 @@ impl ScalarUDFImpl for Same {
     }
 }
 
-/// Stands around a cast while a query is planned, with the type as a second argument.
+/// Stands around an expression while a query is planned, and adds a label to its name.
 ///
-/// DataFusion finds expressions by their names, and leaves casts out of those. It would take
-/// `max(x)` and `max(CAST(x AS REAL))` for one.
+/// DataFusion finds expressions by their names, and leaves casts, brackets and the contents of
+/// subqueries out of those. It would take `max(x)` and `max(CAST(x AS REAL))` for one.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Named(Signature);
 
 impl Named {
-    pub const NAME: &str = "#cast";
+    pub const NAME: &str = "#named";
 
     pub fn function() -> ScalarUDF {
         Self(Signature::any(2, Volatility::Immutable)).into()
@@ -78,9 +78,9 @@ impl ScalarUDFImpl for Named {
     }
 
     fn schema_name(&self, given: &[Expr]) -> Outcome<String> {
-        let ty = given.last().and_then(Expr::as_literal).map(ToString::to_string);
+        let label = given.last().and_then(Expr::as_literal).map(ToString::to_string);
         let value = given.first().map(|value| value.schema_name().to_string());
-        Ok(format!("CAST({} AS {})", value.unwrap_or_default(), ty.unwrap_or_default()))
+        Ok(format!("({}{})", value.unwrap_or_default(), label.unwrap_or_default()))
     }
 
     fn signature(&self) -> &Signature {

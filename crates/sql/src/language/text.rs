@@ -1,4 +1,4 @@
-//! Values as text, and SIMILAR TO, as PostgreSQL has them.
+//! Values as text, regular expressions and SIMILAR TO, as PostgreSQL has them.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{Expr, ExprSchemable, Like, Operator, binary_expr, lit};
 use geostrata_model::Error;
 
-use super::numbers::function;
+use super::kernel::function;
 use crate::error::theirs;
 
 /// Turns a float or a time into text. Arrow would write `1.0` and `2020-01-01T00:00:00.500Z`,
@@ -55,9 +55,58 @@ fn time(text: &str) -> String {
     format!("{}{zone}", local.replace('T', " "))
 }
 
+pub(super) fn is_regex_match(op: Operator) -> bool {
+    use Operator::{RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
+    matches!(op, RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch)
+}
+
+pub(super) fn literal(value: &Expr) -> Option<&str> {
+    value.as_literal()?.try_as_str()?
+}
+
+/// Replaces each backslash and the letter after it, if `respell` has something for that letter.
+fn with_escapes(text: &str, respell: fn(char) -> Option<&'static str>) -> String {
+    let mut result = String::new();
+    let mut letters = text.chars();
+    while let Some(letter) = letters.next() {
+        let escaped = if letter == '\\' { letters.next() } else { None };
+        match escaped.and_then(respell) {
+            Some(other) => result.push_str(other),
+            None => result.extend([letter].into_iter().chain(escaped)),
+        }
+    }
+    result
+}
+
+/// Respells a constant pattern for the `regex` crate. In PostgreSQL a dot matches a line break too,
+/// `\y` is the edge of a word, and `\b` is a backspace.
+pub(super) fn respell_regex(pattern: &mut Expr) {
+    let Some(text) = literal(pattern).filter(|text| !text.starts_with("(?s)")) else { return };
+    let respelled = with_escapes(text, |letter| match letter {
+        'b' => Some(r"\x08"),
+        'B' => Some(r"\\"),
+        'y' => Some(r"\b"),
+        'Y' => Some(r"\B"),
+        'm' => Some(r"\b{start}"),
+        'M' => Some(r"\b{end}"),
+        'Z' => Some(r"\z"),
+        _ => None,
+    });
+    if text.contains(['.', '\\']) {
+        *pattern = lit(format!("(?s){respelled}"));
+    }
+}
+
+/// Respells a constant replacement, in which `$` is a dollar sign and `\&` is the whole match.
+pub(super) fn respell_replacement(replacement: &mut Expr) {
+    if let Some(text) = literal(replacement) {
+        *replacement = lit(with_escapes(&text.replace('$', "$$"), |it| (it == '&').then_some("${0}")));
+    }
+}
+
 /// SIMILAR TO as a regular expression. DataFusion would take the pattern itself for one.
 pub(super) fn similar_to(like: &Like) -> Outcome<Expr> {
-    let Some(pattern) = like.pattern.as_literal().and_then(|it| it.try_as_str()?) else {
+    let Some(pattern) = literal(&like.pattern) else {
         let error = Error::invalid("the pattern of SIMILAR TO has to be text in quotes");
         return Err(theirs(error.with_hint("~ matches a regular expression from any source")));
     };

@@ -9,9 +9,10 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use geostrata_model::Type;
 
 use super::numbers::{self, exact};
-use super::{casts, choice, decimals, floats, functions, text};
+use super::{LANGUAGE, casts, choice, decimals, floats, functions, text};
 
 /// Why values need one type. It matters for a 32-bit float beside an integer or a decimal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,7 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
             text::spell(&mut both.left, schema)?;
             text::spell(&mut both.right, schema)?;
         }
+        Expr::BinaryExpr(both) if text::is_regex_match(both.op) => text::respell_regex(&mut both.right),
         Expr::BinaryExpr(both) if both.op.negate().is_some() => {
             compared(vec![&mut both.left, &mut both.right], schema)?;
         }
@@ -39,15 +41,12 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         }
         Expr::InList(among) => {
             let all = std::iter::once(&mut *among.expr).chain(&mut among.list);
-            compared(all.collect(), schema)?;
-            for value in std::iter::once(&mut *among.expr).chain(&mut among.list) {
-                floats::canonicalize(value, schema)?;
-            }
+            matched(all.collect(), schema)?;
         }
         Expr::Case(case) => {
             if let Some(subject) = &mut case.expr {
                 let options = case.when_then_expr.iter_mut().map(|(when, _)| &mut **when);
-                compared(std::iter::once(&mut **subject).chain(options).collect(), schema)?;
+                matched(std::iter::once(&mut **subject).chain(options).collect(), schema)?;
             }
             unify(choice::choices(&mut expr), Purpose::Alternatives, schema)?;
             return Ok(TypeCoercionRewriter::new(schema).f_up(expr)?.data);
@@ -65,6 +64,12 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
             functions::aggregate(call.func.name(), &mut params.args, params.distinct, schema)?;
         }
         Expr::WindowFunction(call) => {
+            // These mean the same, and can also be used in a frame that slides.
+            match call.fun.name() {
+                "bool_and" => call.fun = LANGUAGE.aggregates["min"].clone().into(),
+                "bool_or" => call.fun = LANGUAGE.aggregates["max"].clone().into(),
+                _ => {}
+            }
             let params = &mut call.params;
             functions::aggregate(call.fun.name(), &mut params.args, params.distinct, schema)?;
             let sorted = params.order_by.iter_mut().map(|key| &mut key.expr);
@@ -162,7 +167,17 @@ pub(crate) fn compared(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome
             **value = lit(adapted.cast_to(&ty)?);
         }
     }
+    // The NaN that arithmetic gives may have a sign, which would put it before all numbers.
+    for value in values.iter_mut().filter(|it| matches!(it, Expr::BinaryExpr(_) | Expr::Negative(_))) {
+        floats::canonicalize(value, schema)?;
+    }
     unify(values, Purpose::Operands, schema)
+}
+
+/// Like [`compared`], where DataFusion looks for equal bits.
+pub(super) fn matched(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome<()> {
+    compared(values.iter_mut().map(|value| &mut **value).collect(), schema)?;
+    values.into_iter().try_for_each(|value| floats::canonicalize(value, schema))
 }
 
 /// Whole numbers are calculated with in 64 bits, and fail instead of wrapping.
@@ -174,6 +189,12 @@ fn arithmetic(both: BinaryExpr, schema: &DFSchema) -> Outcome<Expr> {
         read_literals(&mut [&mut left, &mut right], schema)?;
     }
     let types = [left.get_type(schema)?, right.get_type(schema)?];
+    // A date and an interval give a timestamp. DataFusion would drop the hours.
+    for (side, index) in [(&mut left, 0), (&mut right, 1)] {
+        if types[index] == DataType::Date32 && matches!(types[1 - index], DataType::Interval(_) | DataType::Duration(_)) {
+            **side = cast(std::mem::take(&mut **side), Type::Timestamp.arrow());
+        }
+    }
     let moved = match &types {
         [DataType::Date32, days] if days.is_integer() => numbers::moved_date(op, &left, &right),
         [days, DataType::Date32] if days.is_integer() && op == Plus => {

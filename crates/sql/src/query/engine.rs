@@ -105,6 +105,7 @@ fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<S
         .with_session_id(String::new())
         .with_config(config)
         .with_runtime_env(resources.build_arc()?)
+        .with_optimizer_rules(super::optimizer::rules())
         // The optimizer writes DISTINCT ON in terms of this one.
         .with_aggregate_functions(Vec::from_iter(LANGUAGE.aggregates.get("first_value").cloned()))
         .build();

@@ -3,6 +3,7 @@
 mod answer;
 mod columns;
 mod engine;
+mod optimizer;
 mod rewrite;
 mod scope;
 mod spool;

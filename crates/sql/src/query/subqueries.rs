@@ -13,7 +13,9 @@ use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit};
+use geostrata_model::Error;
 
+use crate::error::theirs;
 use super::engine::Engine;
 use super::scope;
 use super::subplan::{Question, Subplan};
@@ -31,6 +33,9 @@ enum Place {
 
 pub(super) fn plan(plan: LogicalPlan, engine: &Arc<Engine>) -> Outcome<LogicalPlan> {
     let planned = plan.transform_down_with_subqueries(|step| {
+        if let LogicalPlan::Join(join) = &step {
+            check_lateral(&join.right)?;
+        }
         if !step.expressions().iter().any(has_subquery) {
             return Ok(Transformed::no(step));
         }
@@ -43,6 +48,21 @@ pub(super) fn plan(plan: LogicalPlan, engine: &Arc<Engine>) -> Outcome<LogicalPl
         scope::map_named(step, |expr| rewrite(expr, place, &row, engine)).map(Transformed::yes)
     });
     Ok(planned?.data)
+}
+
+/// Refuses a LATERAL subquery that is not of a plain form.
+fn check_lateral(side: &LogicalPlan) -> Outcome<()> {
+    let inner = match side {
+        LogicalPlan::SubqueryAlias(alias) => return check_lateral(&alias.input),
+        LogicalPlan::Subquery(inner) if !inner.outer_ref_columns.is_empty() => &*inner.subquery,
+        _ => return Ok(()),
+    };
+    let inner = if let LogicalPlan::SubqueryAlias(alias) = inner { &*alias.input } else { inner };
+    if correlated_filter(inner).is_some() || is_plain_aggregate(inner) {
+        return Ok(());
+    }
+    let error = Error::invalid("a LATERAL subquery of this kind is not supported");
+    Err(theirs(error.with_hint("write each of its columns as a subquery in the SELECT list")))
 }
 
 fn subquery(expr: &Expr) -> Option<&Subquery> {
@@ -79,7 +99,7 @@ fn rewrite(expr: Expr, place: Place, row: &DFSchema, engine: &Arc<Engine>) -> Ou
             Some(filter) => not_if(exists.negated, counted(filter, inner)?.gt(lit(0_i64))),
             None => not_if(exists.negated, ask(Question::Exists, lit(true))),
         },
-        Expr::InSubquery(among) if joins && !among.negated && !has_subquery(&among.expr) => expr,
+        Expr::InSubquery(among) if joins && !among.negated && among.expr.any_column_refs() && !has_subquery(&among.expr) => expr,
         Expr::InSubquery(among) => {
             not_if(among.negated, ask(Question::Any(Operator::Eq), (*among.expr).clone()))
         }
@@ -104,7 +124,12 @@ fn is_local(expr: &Expr) -> bool {
 fn correlated_filter(plan: &LogicalPlan) -> Option<&Filter> {
     match plan {
         LogicalPlan::Projection(step) if step.expr.iter().all(is_local) => {
-            correlated_filter(&step.input)
+            // The join passes on the columns that WHERE names, so no result may have such a name.
+            let clashes = |value: &Expr| match value {
+                Expr::Alias(it) => step.input.schema().has_column_with_unqualified_name(&it.name),
+                _ => false,
+            };
+            correlated_filter(&step.input).filter(|_| !step.expr.iter().any(clashes))
         }
         LogicalPlan::Filter(step) if is_closed(&step.input) => {
             let own = std::slice::from_ref(&**step.input.schema());

@@ -15,7 +15,7 @@ use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Projection, RecursiveQuery,
-    Subquery, Union,
+    Subquery, Union, lit,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use geostrata_model::Error;
@@ -23,6 +23,13 @@ use geostrata_model::Error;
 use super::{columns, scope};
 use crate::error::theirs;
 use crate::language::{self, Purpose, common_number, widened};
+
+/// A limit that no query reaches.
+const ALL_ROWS: i64 = 1 << 48;
+
+fn is_null(value: &Expr) -> bool {
+    value.as_literal().is_some_and(|value| value.is_null())
+}
 
 pub(super) fn typed(plan: LogicalPlan) -> Outcome<LogicalPlan> {
     let mut calls = 0;
@@ -48,6 +55,13 @@ pub(super) fn typed(plan: LogicalPlan) -> Outcome<LogicalPlan> {
                     language::canonicalize(&mut key.expr, &schema)?;
                 }
                 Ok(LogicalPlan::Sort(sort))
+            }
+            // DataFusion drops the ORDER BY under an OFFSET that has no LIMIT.
+            LogicalPlan::Limit(mut limit)
+                if limit.skip.is_some() && limit.fetch.as_deref().is_none_or(is_null) =>
+            {
+                limit.fetch = Some(Box::new(lit(ALL_ROWS)));
+                Ok(LogicalPlan::Limit(limit))
             }
             // DataFusion takes two scans of one name for the same, whatever their arguments.
             LogicalPlan::TableScan(scan) if scan.table_name.table().ends_with("()") => {
@@ -93,7 +107,12 @@ fn compared(value: &mut Expr, inner: &mut Subquery, schema: &DFSchema) -> Outcom
         return datafusion::common::plan_err!("{text}");
     };
     *value = widened(std::mem::take(value), &common, schema)?;
-    inner.subquery = with_types(inner.subquery.clone(), &[Some(common)])?;
+    if types[1] != common {
+        let rows = inner.subquery.schema();
+        let column = widened(Expr::Column(rows.qualified_field(0).into()), &common, rows)?;
+        let column = Projection::try_new(vec![column.alias("#compared")], inner.subquery.clone())?;
+        inner.subquery = Arc::new(LogicalPlan::Projection(column));
+    }
     Ok(())
 }
 
