@@ -6,6 +6,7 @@ mod copied;
 mod csv;
 mod flatgeobuf;
 mod format;
+mod framing;
 mod geojson;
 mod gpkg;
 mod guard;
@@ -19,10 +20,13 @@ pub mod sidecar;
 pub mod spelling;
 mod staging;
 mod text;
+mod unchanged;
 mod xlsx;
 mod zipped;
 
+pub use csv::Formulas;
 pub use format::{Format, Output, open, write};
+pub use framing::{CellRange, Encoding, Framing, encoding_named};
 pub use geojson::json;
 pub use gpkg::Editor;
 pub use layer::{
@@ -32,3 +36,4 @@ pub use layer::{
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;
 pub use staging::already_exists;
+pub use unchanged::Stamp;

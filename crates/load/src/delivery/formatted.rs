@@ -73,6 +73,7 @@ impl Job<'_> {
         Checker {
             stored,
             facility: facility.map(|code| (format, code)),
+            exact_keys: self.options.exact_keys || format.exact_keys,
             cancel,
             faults: &mut self.faults,
         }
@@ -148,9 +149,9 @@ impl Job<'_> {
             });
         };
         for part in parts {
-            match chosen.or_else(|| section_of(format, part)) {
+            match chosen.or_else(|| section_of(format, part, &self.options.framing)) {
                 Some(section) => assigned.push((part, section)),
-                None if parts.len() == 1 || looks_like_a_table(part) => {
+                None if parts.len() == 1 || looks_like_a_table(part, &self.options.framing) => {
                     fault(
                         "",
                         label(part),

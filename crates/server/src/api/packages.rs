@@ -11,8 +11,8 @@ use geostrata_access::Session;
 use geostrata_core::{Batch, BatchId, By, Database, Side};
 use geostrata_load::json::{self, merged};
 use geostrata_load::{
-    CommitType, DateOrder, LoadOptions, LoadReport, Loaded, PackageFormat, RECORDED_FAULTS, Silent,
-    load, preview,
+    CommitType, DateOrder, Framing, LoadOptions, LoadReport, Loaded, PackageFormat,
+    RECORDED_FAULTS, Silent, encoding_named, load, preview,
 };
 use geostrata_model::{Crs, Error, ErrorKind, Result};
 use serde::Deserialize;
@@ -60,10 +60,22 @@ const CRS: Parameter = Parameter::new("crs", Text, "What a plain file's coordina
 const XY: Parameter = Parameter::new("xy", Text, "The two columns that make a point, as X,Y");
 const DATES: Parameter =
     Parameter::new("date_order", Words(&["dmy", "mdy"]), "How a date like 03/04/2020 is meant");
+const ENCODING: Parameter =
+    Parameter::new("encoding", Text, "The encoding of text files, if not UTF-8");
+const HEADER_ROW: Parameter =
+    Parameter::new("header_row", Count, "The line or row that names the columns");
+const RANGE: Parameter =
+    Parameter::new("range", Text, "The cells of a sheet that hold the table, such as A3:H90");
+const FOOTER: Parameter = Parameter::new("footer", Count, "How many of the last rows are not data");
 const FAVORED: Parameter = Parameter::new(
     "favor",
     FAVOR.1,
     "The side to keep where an export's edits conflict with later work",
+);
+const EXACT_KEYS: Parameter = Parameter::new(
+    "exact_keys",
+    Flag,
+    "Keys that differ from stored ones only in case or spacing are other rows",
 );
 const COPY: Parameter = Parameter::new(
     "copy",
@@ -88,11 +100,18 @@ const FAULTS: Schema = List(&Named(
         ("message", Text),
     ]),
 ));
-const SHARE: Schema =
-    Object(&[("commit_type", TYPE), ("rows", Count), ("skipped", Count), ("rejected", Count)]);
+const SHARE: Schema = Object(&[
+    ("commit_type", TYPE),
+    ("rows", Count),
+    ("unchanged", Count),
+    ("skipped", Count),
+    ("rejected", Count),
+]);
 const RECORD: Schema = Object(&[
     ("batch?", Count),
     ("outcome", Words(&["running", "committed", "rejected", "failed", "cancelled"])),
+    ("status", Maybe(&Words(&["waiting", "posted", "turned-down", "reverted"]))),
+    ("unchanged", Count),
     ("commit_type", Text),
     ("format", MAYBE_TEXT),
     ("facility", MAYBE_TEXT),
@@ -144,9 +163,14 @@ pub(super) const ROUTES: &[Route] = &[
         CRS,
         XY,
         DATES,
+        ENCODING,
+        HEADER_ROW,
+        RANGE,
+        FOOTER,
         ACCEPT_LOSS,
         FAVORED,
         COPY,
+        EXACT_KEYS,
         MESSAGE,
     ])
     .upload()
@@ -166,9 +190,14 @@ pub(super) const ROUTES: &[Route] = &[
             CRS,
             XY,
             DATES,
+            ENCODING,
+            HEADER_ROW,
+            RANGE,
+            FOOTER,
             ACCEPT_LOSS,
             FAVORED,
             COPY,
+            EXACT_KEYS,
             MESSAGE,
             COMMIT_TYPE,
             DRY_RUN,
@@ -188,7 +217,7 @@ pub(super) const ROUTES: &[Route] = &[
         }),
     Route::new("POST /api/batches/{id}/revert", "revertBatch", "Undo a batch, as a new state")
         .body(Closed(&[("version?", Text), BY, FAVOR]))
-        .answers(All(&[OUTCOME, Object(&[("batch", Count)])]))
+        .answers(All(&[OUTCOME, Object(&[("batch", Count), ("left", Count)])]))
         .by(revert),
 ];
 
@@ -261,10 +290,17 @@ fn load_options(call: &Call) -> Result<LoadOptions> {
         crs: call.text(CRS.name).map(Crs::parse).transpose()?,
         xy: xy.transpose()?,
         date_order: call.text(DATES.name).map(order),
+        framing: Framing {
+            encoding: call.text(ENCODING.name).map(encoding_named).transpose()?,
+            header_row: call.text(HEADER_ROW.name).and_then(|text| text.parse().ok()),
+            range: call.text(RANGE.name).map(str::parse).transpose()?,
+            footer: call.text(FOOTER.name).and_then(|text| text.parse().ok()),
+        },
         loss: loss(call),
         favor: call
             .text(FAVORED.name)
             .map(|side| if side == "edit" { Side::Edit } else { Side::Target }),
+        exact_keys: flag(call, EXACT_KEYS.name),
         copy: call.text(COPY.name).map(str::parse).transpose()?,
         message: text(MESSAGE),
         ..LoadOptions::default()
@@ -362,5 +398,5 @@ fn revert(request: &Request) -> Reply {
     let (Body { version, by, favor }, batch) = (request.json()?, named_batch(request)?);
     let options = options(by.or(Some(By::Object)), favor);
     let (version, done) = request.session.revert_batch(&batch, version.as_deref(), options)?;
-    ok(merged(outcome(&version.name, &done), json!({ "batch": batch.id })))
+    ok(merged(outcome(&version.name, &done), json!({ "batch": batch.id, "left": done.left })))
 }
