@@ -396,7 +396,8 @@ class Generator:
             source, own = self.source(depth)
             where = f" WHERE {self.link(own, outer)}" if outer else ""
             total = self.aggregate(kind, own)
-            total = self.expr(kind, [(total, kind)], 1, False) if self.chance(0.3) else total
+            around = self.expr(kind, [(total, kind)], 1, False)
+            total = around if total in around and self.chance(0.4) else total
             return f"(SELECT {total} FROM {source}{where})"
         kind = self.pick(KINDS)
         inner = self.query([self.pick(NUMBERS) if kind in NUMBERS else kind], outer, depth)

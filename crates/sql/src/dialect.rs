@@ -9,8 +9,8 @@ use std::cell::Cell;
 use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::Token;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 /// How many operands the parser may begin. A sound text takes less than one a token.
 const BASE_STEPS: usize = 2000;
@@ -77,7 +77,12 @@ impl Dialect for Bounded {
         use Token::*;
         let is_other = matches!(
             parser.peek_token_ref().token,
-            StringConcat | ShiftLeft | ShiftRight | Tilde | TildeAsterisk | ExclamationMarkTilde
+            StringConcat
+                | ShiftLeft
+                | ShiftRight
+                | Tilde
+                | TildeAsterisk
+                | ExclamationMarkTilde
                 | ExclamationMarkTildeAsterisk
         );
         is_other.then(|| Ok(self.prec_value(Precedence::PgOther)))

@@ -12,7 +12,9 @@ pub(crate) fn theirs(error: Error) -> DataFusionError {
 
 /// The error at the root of one of DataFusion's, without the names of its internals.
 pub(crate) fn ours(error: DataFusionError) -> Error {
-    if std::env::var("QA_RAW").is_ok() { eprintln!("RAW {error}"); } // TEMP
+    if std::env::var("QA_RAW").is_ok() {
+        eprintln!("RAW {error}");
+    } // TEMP
     let root = error.find_root();
     let text = match root {
         DataFusionError::External(cause) => match cause.downcast_ref::<Error>() {
@@ -34,7 +36,9 @@ pub(crate) fn ours(error: DataFusionError) -> Error {
             }
             SchemaError::AmbiguousReference { field } => {
                 return Error::invalid(format!("the name {:?} is ambiguous", field.name))
-                    .with_hint("say which table's column it is, or give a result another name with AS");
+                    .with_hint(
+                        "say which table's column it is, or give a result another name with AS",
+                    );
             }
             SchemaError::DuplicateQualifiedField { name, .. }
             | SchemaError::DuplicateUnqualifiedField { name } => {
@@ -71,19 +75,25 @@ fn reworded(text: &str) -> Error {
     {
         return misfit(call);
     }
-    if text.contains("<subquery>") || text.contains("OuterReferenceColumn") || text.contains("outer_ref(") {
+    if text.contains("<subquery>")
+        || text.contains("OuterReferenceColumn")
+        || text.contains("outer_ref(")
+    {
         return Error::invalid("a subquery of this kind is not supported here")
             .with_hint("write it as a join, or as a subquery in the SELECT list or in WHERE");
     }
     if let Some(column) = between("column \"", "\" must appear in the GROUP BY") {
         return Error::invalid(format!("{column} has to be in GROUP BY, or inside an aggregate"));
     }
-    if text.contains("expression WindowFunction(") || text.contains("expression AggregateFunction(") {
+    if text.contains("expression WindowFunction(") || text.contains("expression AggregateFunction(")
+    {
         return Error::invalid("an aggregate or a window function cannot stand here")
             .with_hint("give it a name in a subquery, and use that name");
     }
     if text.contains("sliding accumulator") {
-        return Error::invalid("this aggregate takes only a frame that starts at UNBOUNDED PRECEDING");
+        return Error::invalid(
+            "this aggregate takes only a frame that starts at UNBOUNDED PRECEDING",
+        );
     }
     if text.contains("array literal") {
         return Error::invalid("there are no arrays").with_hint("write a list as IN (a, b, c)");
@@ -93,7 +103,9 @@ fn reworded(text: &str) -> Error {
             .with_hint("give each its own with AS");
     }
     if text.contains("ast node") || text.contains("AST node") {
-        let kind = text.split([' ', ':']).find(|word| word.starts_with(char::is_uppercase) && !matches!(*word, "Unsupported" | "AST"));
+        let kind = text.split([' ', ':']).find(|word| {
+            word.starts_with(char::is_uppercase) && !matches!(*word, "Unsupported" | "AST")
+        });
         let kind = kind.and_then(|word| word.split('(').next()).unwrap_or("this").to_uppercase();
         return Error::invalid(format!("this kind of SQL is not supported: {kind}"));
     }
@@ -101,7 +113,9 @@ fn reworded(text: &str) -> Error {
     let outside_quotes = String::from_iter(text.split('\'').step_by(2));
     if INTERNALS.iter().any(|sign| outside_quotes.contains(sign)) {
         return match text.split_once(':').filter(|(start, _)| is_plain(start)) {
-            Some((start, _)) if start.starts_with("Unsupported") => Error::invalid(start.to_lowercase()),
+            Some((start, _)) if start.starts_with("Unsupported") => {
+                Error::invalid(start.to_lowercase())
+            }
             _ => beyond_engine(),
         };
     }
@@ -109,8 +123,17 @@ fn reworded(text: &str) -> Error {
 }
 
 /// What only a dump of the parser's or the planner's own structures has.
-const INTERNALS: [&str; 9] =
-    [" { ", "Some(", "Span(", "Exec", "hysical plan", "ogical plan", "LogicalPlan", "DataFusion", "Optimizer"];
+const INTERNALS: [&str; 9] = [
+    " { ",
+    "Some(",
+    "Span(",
+    "Exec",
+    "hysical plan",
+    "ogical plan",
+    "LogicalPlan",
+    "DataFusion",
+    "Optimizer",
+];
 
 fn is_plain(text: &str) -> bool {
     text.chars().all(|letter| letter.is_alphabetic() || letter == ' ')

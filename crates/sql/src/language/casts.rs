@@ -16,8 +16,8 @@ use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, TimezoneInfo};
 use geostrata_model::{Error, Type};
 
 use super::decimals::{self, MAX_DIGITS, QUOTIENT_SCALE};
-use super::numbers::exact;
 use super::kernel::function;
+use super::numbers::exact;
 use super::same::Same;
 use super::{floats, text};
 use crate::error::theirs;
@@ -73,7 +73,8 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
     let to = field.data_type();
     // Only AT TIME ZONE casts to nanoseconds. It makes a local time of an instant, and the reverse.
     if let DataType::Timestamp(TimeUnit::Nanosecond, zone @ Some(_)) = to {
-        let zoned = Same::plain(cast(value, DataType::Timestamp(TimeUnit::Microsecond, zone.clone())));
+        let zoned =
+            Same::plain(cast(value, DataType::Timestamp(TimeUnit::Microsecond, zone.clone())));
         return Ok(match from {
             DataType::Timestamp(_, Some(_)) => to_local_time(vec![zoned]),
             _ => cast(zoned, Type::Instant.arrow()),
@@ -82,12 +83,16 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
     match from {
         _ if to.is_string() => text::spell(&mut value, schema)?,
         DataType::Float64 if *to == DataType::Float32 && may_fail => return Ok(to_real(value)),
-        DataType::Decimal128(..) if to.is_floating() => value = decimals::to_double(value, from.clone()),
+        DataType::Decimal128(..) if to.is_floating() => {
+            value = decimals::to_double(value, from.clone())
+        }
         DataType::Decimal128(_, scale) if is_exact && scale > decimals::scale(to) => {
             value = round(vec![value, lit(i32::from(decimals::scale(to)))]);
         }
         _ if from.is_floating() && to.is_integer() => value = floats::rounded(value, from.clone()),
-        _ if from.is_floating() && to.is_decimal() => value = significant_digits(value, from.clone()),
+        _ if from.is_floating() && to.is_decimal() => {
+            value = significant_digits(value, from.clone())
+        }
         _ => {}
     }
     let keeps_value = value.as_literal().is_some() || (from.is_numeric() && to.is_numeric());

@@ -41,17 +41,23 @@ pub(super) fn scale(ty: &DataType) -> i8 {
 pub(super) fn to_double(decimal: Expr, ty: DataType) -> Expr {
     let convert = function("to_double", &[ty], DataType::Float64, |of| {
         let scale = i32::from(scale(of[0].data_type()));
-        let nearest = |units: i128| match units.unsigned_abs() < 1 << 53 && (0..=22).contains(&scale) {
-            true => units as f64 / 10_i128.pow(scale as u32) as f64,
-            false => format!("{units}e{}", -scale).parse().expect("digits are a float"),
-        };
+        let nearest =
+            |units: i128| match units.unsigned_abs() < 1 << 53 && (0..=22).contains(&scale) {
+                true => units as f64 / 10_i128.pow(scale as u32) as f64,
+                false => format!("{units}e{}", -scale).parse().expect("digits are a float"),
+            };
         Ok(Arc::new(of[0].as_primitive::<Decimal128Type>().unary::<_, Float64Type>(nearest)))
     });
     convert.call(vec![decimal])
 }
 
 /// Sums, differences and products are exact. A quotient is rounded, and so is a product of two.
-pub(super) fn arithmetic(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Outcome<Expr> {
+pub(super) fn arithmetic(
+    left: Expr,
+    op: Operator,
+    right: Expr,
+    schema: &DFSchema,
+) -> Outcome<Expr> {
     let as_decimal = |side: Expr| -> Outcome<(Expr, DataType)> {
         let ty = side.get_type(schema)?;
         let ty = common(std::slice::from_ref(&ty)).unwrap_or(ty);

@@ -30,11 +30,15 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
         ("coalesce" | "greatest" | "least", all) => {
             unify(all.iter_mut().collect(), Purpose::Alternatives, schema)?;
         }
-        ("nvl2", [_, rest @ ..]) => unify(rest.iter_mut().collect(), Purpose::Alternatives, schema)?,
+        ("nvl2", [_, rest @ ..]) => {
+            unify(rest.iter_mut().collect(), Purpose::Alternatives, schema)?
+        }
         ("nullif", [value, other]) if types[0].is_numeric() => matched(vec![value, other], schema)?,
         ("round" | "trunc" | "floor" | "ceil" | "abs", [value, places @ ..]) => {
             // The type of a rounded decimal depends on the places, if they are a 32-bit constant.
-            if let [places] = places && let Some(count) = places.as_literal() {
+            if let [places] = places
+                && let Some(count) = places.as_literal()
+            {
                 *places = lit(count.cast_to(&DataType::Int32)?);
             }
             if let Some(fraction) = numbers::fraction(value) {
@@ -48,7 +52,9 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
                 }
             }
             // The ceiling of 9.5 has one more digit.
-            if let ("floor" | "ceil", DataType::Decimal128(digits, scale)) = (func.name(), value.get_type(schema)?) {
+            if let ("floor" | "ceil", DataType::Decimal128(digits, scale)) =
+                (func.name(), value.get_type(schema)?)
+            {
                 let roomy = DataType::Decimal128((digits + 1).min(MAX_DIGITS), scale);
                 *value = cast(std::mem::take(value), roomy);
             }
@@ -64,8 +70,11 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
         ("date_part", [part, _]) if matches!(types[1], DataType::Duration(_)) => {
             let part = text::literal(part).unwrap_or_default().to_lowercase();
             if !matches!(part.as_str(), "epoch" | "day" | "days") {
-                let error = Error::invalid("a difference of times has only the parts day and epoch");
-                return Err(theirs(error.with_hint("extract(epoch FROM …) / 3600 gives its hours")));
+                let error =
+                    Error::invalid("a difference of times has only the parts day and epoch");
+                return Err(theirs(
+                    error.with_hint("extract(epoch FROM …) / 3600 gives its hours"),
+                ));
             }
         }
         ("concat" | "concat_ws", all) => {

@@ -13,7 +13,12 @@ use datafusion::logical_expr::{
 pub(super) type Kernel = fn(&[ArrayRef]) -> Result<ArrayRef, ArrowError>;
 
 /// Two functions with the same name and argument types are equal, and have to do the same.
-pub(super) fn function(name: &str, takes: &[DataType], gives: DataType, kernel: Kernel) -> ScalarUDF {
+pub(super) fn function(
+    name: &str,
+    takes: &[DataType],
+    gives: DataType,
+    kernel: Kernel,
+) -> ScalarUDF {
     let signature = Signature::exact(takes.to_vec(), Volatility::Immutable);
     Function { name: name.to_owned(), signature, gives, kernel }.into()
 }

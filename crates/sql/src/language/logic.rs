@@ -47,9 +47,8 @@ fn joins(equality: &Expr) -> bool {
 
 /// Guards an expression in which null and false differ.
 pub(crate) fn guard_value(value: Expr, schema: &DFSchema) -> Outcome<Expr> {
-    let hide_operands = |whole: Expr| {
-        whole.map_children(|operand| Ok(Transformed::yes(Same::plain(operand))))
-    };
+    let hide_operands =
+        |whole: Expr| whole.map_children(|operand| Ok(Transformed::yes(Same::plain(operand))));
     let guarded = value.transform_up(|part| match &part {
         Expr::InList(_) => Ok(Transformed::yes(Same::plain(part))),
         Expr::BinaryExpr(both) if both.op.is_logic_operator() => hide_operands(part),

@@ -3,7 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, Expr, TableFactor, VisitMut, VisitorMut,
+};
 use geostrata_model::{Error, Result};
 
 use super::LANGUAGE;
@@ -86,10 +88,15 @@ impl VisitorMut for Respell {
                 let ty = format!("::{}{data_type}", if is_try { "try " } else { "" });
                 label(expr, ty);
             }
-            Expr::Nested(inner) if self.aggregates > 0 && matches!(**inner, Expr::BinaryOp { .. }) => {
+            Expr::Nested(inner)
+                if self.aggregates > 0 && matches!(**inner, Expr::BinaryOp { .. }) =>
+            {
                 label(expr, String::new());
             }
-            Expr::Exists { .. } | Expr::InSubquery { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. }
+            Expr::Exists { .. }
+            | Expr::InSubquery { .. }
+            | Expr::AnyOp { .. }
+            | Expr::AllOp { .. }
                 if self.aggregates > 0 =>
             {
                 let mut hasher = DefaultHasher::new();
@@ -166,7 +173,9 @@ fn compare_rows(expr: &Expr) -> Result<Option<Expr>> {
             let options = list.iter().map(|option| equal(row, option)).collect::<Result<_>>()?;
             not_if(*negated, all(options, Or)?)
         }
-        Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) if is_row(left) => {
+        Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right)
+            if is_row(left) =>
+        {
             let same = |(a, b)| Expr::IsNotDistinctFrom(Box::new(a), Box::new(b));
             let same = all(pairs(left, right)?.map(same).collect(), And)?;
             not_if(matches!(expr, Expr::IsDistinctFrom(..)), same)

@@ -100,7 +100,12 @@ pub(super) fn respell_regex(pattern: &mut Expr) {
 /// Respells a constant replacement, in which `$` is a dollar sign and `\&` is the whole match.
 pub(super) fn respell_replacement(replacement: &mut Expr) {
     if let Some(text) = literal(replacement) {
-        *replacement = lit(with_escapes(&text.replace('$', "$$"), |it| (it == '&').then_some("${0}")));
+        *replacement = lit(with_escapes(&text.replace('$', "$$"), |letter| match letter {
+            '&' => Some("${0}"),
+            // A group that does not exist is empty, and keeps the backslash from a digit after it.
+            '\\' => Some(r"\${none}"),
+            _ => None,
+        }));
     }
 }
 
@@ -116,7 +121,9 @@ pub(super) fn similar_to(like: &Like) -> Outcome<Expr> {
     let mut in_class = false;
     while let Some(letter) = letters.next() {
         match letter {
-            _ if letter == escape => regex.extend(letters.next().into_iter().flat_map(|it| ['\\', it])),
+            _ if letter == escape => {
+                regex.extend(letters.next().into_iter().flat_map(|it| ['\\', it]))
+            }
             '\\' => regex.push_str(r"\\"),
             '[' | ']' => {
                 in_class = letter == '[';

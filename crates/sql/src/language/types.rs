@@ -31,7 +31,9 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
             text::spell(&mut both.left, schema)?;
             text::spell(&mut both.right, schema)?;
         }
-        Expr::BinaryExpr(both) if text::is_regex_match(both.op) => text::respell_regex(&mut both.right),
+        Expr::BinaryExpr(both) if text::is_regex_match(both.op) => {
+            text::respell_regex(&mut both.right)
+        }
         Expr::BinaryExpr(both) if both.op.negate().is_some() => {
             compared(vec![&mut both.left, &mut both.right], schema)?;
         }
@@ -142,7 +144,11 @@ fn read_literals(values: &mut [&mut Expr], schema: &DFSchema) -> Outcome<()> {
 }
 
 /// Brings numbers to one type. Values of other kinds are left to DataFusion.
-pub(super) fn unify(mut values: Vec<&mut Expr>, purpose: Purpose, schema: &DFSchema) -> Outcome<()> {
+pub(super) fn unify(
+    mut values: Vec<&mut Expr>,
+    purpose: Purpose,
+    schema: &DFSchema,
+) -> Outcome<()> {
     read_literals(&mut values, schema)?;
     let types = values.iter().map(|value| value.get_type(schema)).collect::<Outcome<Vec<_>>>()?;
     if let Some(common) = common_number(&types, purpose) {
@@ -160,7 +166,9 @@ pub(crate) fn compared(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome
     if let Some(ty) = subject.map(|value| value.get_type(schema)).transpose()? {
         for value in &mut values {
             let adapted = match value.as_literal() {
-                Some(it @ ScalarValue::Utf8(_)) if ty.is_temporal() || ty == DataType::Boolean => it,
+                Some(it @ ScalarValue::Utf8(_)) if ty.is_temporal() || ty == DataType::Boolean => {
+                    it
+                }
                 Some(it @ ScalarValue::Float64(_)) if ty == DataType::Float32 => it,
                 _ => continue,
             };
@@ -168,7 +176,9 @@ pub(crate) fn compared(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome
         }
     }
     // The NaN that arithmetic gives may have a sign, which would put it before all numbers.
-    for value in values.iter_mut().filter(|it| matches!(it, Expr::BinaryExpr(_) | Expr::Negative(_))) {
+    for value in
+        values.iter_mut().filter(|it| matches!(it, Expr::BinaryExpr(_) | Expr::Negative(_)))
+    {
         floats::canonicalize(value, schema)?;
     }
     unify(values, Purpose::Operands, schema)
@@ -191,7 +201,9 @@ fn arithmetic(both: BinaryExpr, schema: &DFSchema) -> Outcome<Expr> {
     let types = [left.get_type(schema)?, right.get_type(schema)?];
     // A date and an interval give a timestamp. DataFusion would drop the hours.
     for (side, index) in [(&mut left, 0), (&mut right, 1)] {
-        if types[index] == DataType::Date32 && matches!(types[1 - index], DataType::Interval(_) | DataType::Duration(_)) {
+        if types[index] == DataType::Date32
+            && matches!(types[1 - index], DataType::Interval(_) | DataType::Duration(_))
+        {
             **side = cast(std::mem::take(&mut **side), Type::Timestamp.arrow());
         }
     }
@@ -205,7 +217,8 @@ fn arithmetic(both: BinaryExpr, schema: &DFSchema) -> Outcome<Expr> {
     if let Some(moved) = moved {
         return Ok(moved);
     }
-    let plain = |left, right| Expr::BinaryExpr(BinaryExpr::new(Box::new(left), op, Box::new(right)));
+    let plain =
+        |left, right| Expr::BinaryExpr(BinaryExpr::new(Box::new(left), op, Box::new(right)));
     let Some(common) = common_number(&types, Purpose::Operands) else {
         return Ok(plain(*left, *right));
     };

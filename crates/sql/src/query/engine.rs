@@ -10,9 +10,7 @@ use datafusion::error::Result as Outcome;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{
-    SendableRecordBatchStream, SessionState, SessionStateBuilder,
-};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Operator, Volatility, create_udf};
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -66,7 +64,10 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub async fn execute(self: &Arc<Self>, plan: LogicalPlan) -> Outcome<SendableRecordBatchStream> {
+    pub async fn execute(
+        self: &Arc<Self>,
+        plan: LogicalPlan,
+    ) -> Outcome<SendableRecordBatchStream> {
         self.watch.check().map_err(theirs)?;
         let plan = super::subqueries::plan(plan, self)?;
         let physical = self.state.create_physical_plan(&plan).await?;

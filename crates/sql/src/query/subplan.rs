@@ -127,8 +127,11 @@ impl Subplan {
                 _ if batch.num_rows() == 0 => {}
                 Question::Exists => break,
                 Question::Value if found.rows > 1 => {
-                    let error = Error::invalid("a subquery that stands for a value gave several rows");
-                    return Err(theirs(error.with_hint("aggregate them, or add ORDER BY and LIMIT 1")));
+                    let error =
+                        Error::invalid("a subquery that stands for a value gave several rows");
+                    return Err(theirs(
+                        error.with_hint("aggregate them, or add ORDER BY and LIMIT 1"),
+                    ));
                 }
                 Question::Value => {
                     let value = ScalarValue::try_from_array(batch.column(0), 0)?.compacted();
@@ -198,7 +201,8 @@ impl Found {
 
     /// `value op ANY (…)`, in which a null on either side makes false unknown.
     fn any(&self, op: Operator, value: Option<&[u8]>) -> Outcome<Option<bool>> {
-        let (Some(value), Some(least), Some(most)) = (value, self.values.first(), self.values.last())
+        let (Some(value), Some(least), Some(most)) =
+            (value, self.values.first(), self.values.last())
         else {
             return Ok((self.rows == 0).then_some(false));
         };

@@ -6,19 +6,21 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result as Outcome;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit};
+use datafusion::logical_expr::{
+    Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit,
+};
 use geostrata_model::Error;
 
-use crate::error::theirs;
 use super::engine::Engine;
 use super::scope;
 use super::subplan::{Question, Subplan};
+use crate::error::theirs;
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,10 +84,14 @@ fn has_subquery(expr: &Expr) -> bool {
 fn rewrite(expr: Expr, place: Place, row: &DFSchema, engine: &Arc<Engine>) -> Outcome<Expr> {
     let is_logic = matches!(&expr, Expr::BinaryExpr(both) if both.op.is_logic_operator());
     let below = if place == Place::Condition && !is_logic { Place::Value } else { place };
-    let expr = expr.map_children(|part| rewrite(part, below, row, engine).map(Transformed::yes))?.data;
+    let expr =
+        expr.map_children(|part| rewrite(part, below, row, engine).map(Transformed::yes))?.data;
     let Some(inner) = subquery(&expr) else { return Ok(expr) };
     let is_correlated = !inner.outer_ref_columns.is_empty();
-    let is_of_row = inner.outer_ref_columns.iter().all(|it| scope::unbound(it, std::slice::from_ref(row)).is_none());
+    let is_of_row = inner
+        .outer_ref_columns
+        .iter()
+        .all(|it| scope::unbound(it, std::slice::from_ref(row)).is_none());
     let may_join = place != Place::Elsewhere && is_of_row;
     let filter = correlated_filter(&inner.subquery).filter(|_| may_join);
     let joins = place == Place::Condition && (!is_correlated || filter.is_some());
@@ -99,7 +105,14 @@ fn rewrite(expr: Expr, place: Place, row: &DFSchema, engine: &Arc<Engine>) -> Ou
             Some(filter) => not_if(exists.negated, counted(filter, inner)?.gt(lit(0_i64))),
             None => not_if(exists.negated, ask(Question::Exists, lit(true))),
         },
-        Expr::InSubquery(among) if joins && !among.negated && among.expr.any_column_refs() && !has_subquery(&among.expr) => expr,
+        Expr::InSubquery(among)
+            if joins
+                && !among.negated
+                && among.expr.any_column_refs()
+                && !has_subquery(&among.expr) =>
+        {
+            expr
+        }
         Expr::InSubquery(among) => {
             not_if(among.negated, ask(Question::Any(Operator::Eq), (*among.expr).clone()))
         }
@@ -148,7 +161,8 @@ fn correlated_filter(plan: &LogicalPlan) -> Option<&Filter> {
 }
 
 fn correlates_by_equality(filter: &Filter) -> bool {
-    let is_key = |own: &Expr, outer: &Expr| matches!(own, Expr::Column(_)) && !outer.any_column_refs();
+    let is_key =
+        |own: &Expr, outer: &Expr| matches!(own, Expr::Column(_)) && !outer.any_column_refs();
     split_conjunction(&filter.predicate).into_iter().all(|part| match part {
         Expr::BinaryExpr(both) if both.op == Operator::Eq && part.contains_outer() => {
             is_key(uncast(&both.left), &both.right) || is_key(uncast(&both.right), &both.left)

@@ -75,14 +75,19 @@ pub(super) fn typed(plan: LogicalPlan) -> Outcome<LogicalPlan> {
 }
 
 fn part(mut expr: Expr, schema: &DFSchema, around: &[DFSchema]) -> Outcome<Expr> {
-    if matches!(expr, Expr::AggregateFunction(_)) && expr.contains_outer() && !expr.any_column_refs() {
+    if matches!(expr, Expr::AggregateFunction(_))
+        && expr.contains_outer()
+        && !expr.any_column_refs()
+    {
         let error = Error::invalid("an aggregate in a subquery names only outer columns");
         return Err(theirs(error.with_hint("move the aggregate to the outer query")));
     }
     match &mut expr {
         Expr::OuterReferenceColumn(field, column) => {
             let mut rows = around.iter().rev();
-            if let Some((_, now)) = rows.find_map(|row| row.qualified_field_from_column(column).ok()) {
+            if let Some((_, now)) =
+                rows.find_map(|row| row.qualified_field_from_column(column).ok())
+            {
                 *field = now.clone();
             }
         }

@@ -62,6 +62,11 @@ pub(super) fn fit(array: &ArrayRef, from: &Field, column: &Column) -> Result<Arr
             .in_column(&column.name)
             .with_hint("calculate with integers or decimals, or accept it with CAST"));
     }
+    // A quotient has more places than any float, and is as near as a calculation in floats.
+    if let (Type::Decimal(_, 16..), Type::Float64) = (from.ty, column.ty) {
+        let digits = arrow::compute::cast(array, &Type::Text.arrow())?;
+        return Ok(arrow::compute::cast(&digits, &column.ty.arrow())?);
+    }
     convert(array, from.ty, column.ty).map_err(|misfit| explained(misfit.error, column))
 }
 

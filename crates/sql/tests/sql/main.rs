@@ -5,6 +5,7 @@ mod access;
 mod expressions;
 mod limits;
 mod numbers;
+mod postgresql;
 mod queries;
 mod site;
 mod spatial;
