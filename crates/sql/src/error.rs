@@ -12,9 +12,6 @@ pub(crate) fn theirs(error: Error) -> DataFusionError {
 
 /// The error at the root of one of DataFusion's, without the names of its internals.
 pub(crate) fn ours(error: DataFusionError) -> Error {
-    if std::env::var("QA_RAW").is_ok() {
-        eprintln!("RAW {error}");
-    } // TEMP
     let root = error.find_root();
     let text = match root {
         DataFusionError::External(cause) => match cause.downcast_ref::<Error>() {

@@ -82,11 +82,13 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
     let scalars = scalars.chain(own).chain(spatial::scalars()).collect();
     let own = vec![Arc::new(sum::Sum::default().into())];
     let aggregates = [Defaults::default_aggregate_functions(), own, spatial::aggregates()].concat();
+    let mut planners = Defaults::default_expr_planners();
+    planners.push(Arc::new(numbers::QuotedNumbers));
     Language {
         scalars: by_name(scalars, |f| (f.name(), f.aliases())),
         aggregates: by_name(aggregates, |f| (f.name(), f.aliases())),
         windows: by_name(Defaults::default_window_functions(), |f| (f.name(), f.aliases())),
-        planners: Defaults::default_expr_planners(),
+        planners,
         options: Arc::new(options),
     }
 });

@@ -7,8 +7,11 @@ use arrow::compute::kernels::numeric;
 use arrow::compute::try_binary;
 use arrow::datatypes::{DataType, Date32Type, Int64Type};
 use arrow::error::ArrowError;
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator, ScalarUDF, cast, lit};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result as Outcome;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, cast, lit};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::kernel::{Kernel, function};
 
@@ -111,6 +114,28 @@ pub(super) fn exact(literal: &Expr) -> Option<Expr> {
     let digits = u8::try_from(digits.max(1)).ok().filter(|digits| *digits <= 38)?;
     let scaled = format!("{whole}{fraction}").parse().ok()?;
     Some(lit(ScalarValue::Decimal128(Some(scaled), digits, fraction.len() as i8)))
+}
+
+/// Reads `'2.5'` beside a decimal as a number, since the planner would refuse arithmetic on text.
+#[derive(Debug)]
+pub(super) struct QuotedNumbers;
+
+impl ExprPlanner for QuotedNumbers {
+    fn plan_binary_op(
+        &self,
+        mut both: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Outcome<PlannerResult<RawBinaryExpr>> {
+        let read = |text: &Expr, other: &Expr| {
+            text.as_literal()?.try_as_str()?;
+            exact(text).filter(|_| other.get_type(schema).is_ok_and(|ty| ty.is_decimal()))
+        };
+        if both.op != BinaryOperator::StringConcat {
+            both.left = read(&both.left, &both.right).unwrap_or(both.left);
+            both.right = read(&both.right, &both.left).unwrap_or(both.right);
+        }
+        Ok(PlannerResult::Original(both))
+    }
 }
 
 /// The most digits that leave a decimal room to be multiplied by any integer.

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Like, Operator, binary_expr,
 use geostrata_model::Error;
 
 use super::kernel::function;
+use super::same::Same;
 use crate::error::theirs;
 
 /// Turns a float or a time into text. Arrow would write `1.0` and `2020-01-01T00:00:00.500Z`,
@@ -64,6 +65,11 @@ pub(super) fn literal(value: &Expr) -> Option<&str> {
     value.as_literal()?.try_as_str()?
 }
 
+/// Text that is no longer a literal, and so is not respelled again when a plan is used in another.
+fn settled(text: String) -> Expr {
+    Same::plain(lit(text))
+}
+
 /// Replaces each backslash and the letter after it, if `respell` has something for that letter.
 fn with_escapes(text: &str, respell: fn(char) -> Option<&'static str>) -> String {
     let mut result = String::new();
@@ -81,7 +87,7 @@ fn with_escapes(text: &str, respell: fn(char) -> Option<&'static str>) -> String
 /// Respells a constant pattern for the `regex` crate. In PostgreSQL a dot matches a line break too,
 /// `\y` is the edge of a word, and `\b` is a backspace.
 pub(super) fn respell_regex(pattern: &mut Expr) {
-    let Some(text) = literal(pattern).filter(|text| !text.starts_with("(?s)")) else { return };
+    let Some(text) = literal(pattern) else { return };
     let respelled = with_escapes(text, |letter| match letter {
         'b' => Some(r"\x08"),
         'B' => Some(r"\\"),
@@ -93,14 +99,14 @@ pub(super) fn respell_regex(pattern: &mut Expr) {
         _ => None,
     });
     if text.contains(['.', '\\']) {
-        *pattern = lit(format!("(?s){respelled}"));
+        *pattern = settled(format!("(?s){respelled}"));
     }
 }
 
 /// Respells a constant replacement, in which `$` is a dollar sign and `\&` is the whole match.
 pub(super) fn respell_replacement(replacement: &mut Expr) {
     if let Some(text) = literal(replacement) {
-        *replacement = lit(with_escapes(&text.replace('$', "$$"), |letter| match letter {
+        *replacement = settled(with_escapes(&text.replace('$', "$$"), |letter| match letter {
             '&' => Some("${0}"),
             // A group that does not exist is empty, and keeps the backslash from a digit after it.
             '\\' => Some(r"\${none}"),
@@ -138,5 +144,5 @@ pub(super) fn similar_to(like: &Like) -> Outcome<Expr> {
         }
     }
     let op = if like.negated { Operator::RegexNotMatch } else { Operator::RegexMatch };
-    Ok(binary_expr((*like.expr).clone(), op, lit(regex + ")$")))
+    Ok(binary_expr((*like.expr).clone(), op, settled(regex + ")$")))
 }

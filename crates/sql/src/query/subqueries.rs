@@ -13,7 +13,7 @@ use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{
-    Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit,
+    Aggregate, Expr, Filter, LogicalPlan, Operator, Projection, Subquery, lit,
 };
 use geostrata_model::Error;
 
@@ -25,8 +25,10 @@ use crate::error::theirs;
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
-    /// In WHERE or HAVING, under nothing but AND and OR, so that null counts as false.
+    /// In WHERE or HAVING, under nothing but AND, so that null counts as false.
     Condition,
+    /// The same, but also under OR.
+    Alternative,
     /// Deeper in WHERE or HAVING, or in the SELECT list.
     Value,
     /// Where DataFusion cannot put a join, as in ON or ORDER BY.
@@ -60,7 +62,10 @@ fn check_lateral(side: &LogicalPlan) -> Outcome<()> {
         _ => return Ok(()),
     };
     let inner = if let LogicalPlan::SubqueryAlias(alias) = inner { &*alias.input } else { inner };
-    if correlated_filter(inner).is_some() || is_plain_aggregate(inner) {
+    let is_total = |value: &Expr| matches!(value.clone().unalias_nested().data, Expr::Column(_));
+    let gives_totals =
+        plain_aggregate(inner).is_some_and(|(values, _)| values.iter().all(is_total));
+    if correlated_filter(inner).is_some() || gives_totals {
         return Ok(());
     }
     let error = Error::invalid("a LATERAL subquery of this kind is not supported");
@@ -82,8 +87,12 @@ fn has_subquery(expr: &Expr) -> bool {
 }
 
 fn rewrite(expr: Expr, place: Place, row: &DFSchema, engine: &Arc<Engine>) -> Outcome<Expr> {
-    let is_logic = matches!(&expr, Expr::BinaryExpr(both) if both.op.is_logic_operator());
-    let below = if place == Place::Condition && !is_logic { Place::Value } else { place };
+    let op = if let Expr::BinaryExpr(both) = &expr { Some(both.op) } else { None };
+    let below = match (place, op) {
+        (Place::Elsewhere | Place::Value, _) | (_, Some(Operator::And)) => place,
+        (_, Some(Operator::Or)) => Place::Alternative,
+        _ => Place::Value,
+    };
     let expr =
         expr.map_children(|part| rewrite(part, below, row, engine).map(Transformed::yes))?.data;
     let Some(inner) = subquery(&expr) else { return Ok(expr) };
@@ -94,15 +103,25 @@ fn rewrite(expr: Expr, place: Place, row: &DFSchema, engine: &Arc<Engine>) -> Ou
         .all(|it| scope::unbound(it, std::slice::from_ref(row)).is_none());
     let may_join = place != Place::Elsewhere && is_of_row;
     let filter = correlated_filter(&inner.subquery).filter(|_| may_join);
-    let joins = place == Place::Condition && (!is_correlated || filter.is_some());
+    let joins = match place {
+        Place::Condition => !is_correlated || filter.is_some(),
+        Place::Alternative => is_correlated && filter.is_some(),
+        Place::Value | Place::Elsewhere => false,
+    };
     let ask = |question, value| Subplan::call(inner, question, value, row, engine);
     let not_if = |negated: bool, answer: Expr| if negated { !answer } else { answer };
     Ok(match &expr {
-        Expr::ScalarSubquery(_) if may_join && is_plain_aggregate(&inner.subquery) => expr,
-        Expr::ScalarSubquery(_) => ask(Question::Value, lit(true)),
+        Expr::ScalarSubquery(_) => match plain_aggregate(&inner.subquery).filter(|_| may_join) {
+            Some(_) if !is_correlated => expr,
+            Some((values, totals)) => with_totals(&values[0], totals, inner)?,
+            None => ask(Question::Value, lit(true)),
+        },
         Expr::Exists(_) if joins => expr,
         Expr::Exists(exists) => match filter.filter(|filter| correlates_by_equality(filter)) {
-            Some(filter) => not_if(exists.negated, counted(filter, inner)?.gt(lit(0_i64))),
+            Some(filter) => {
+                let rows = Arc::new(LogicalPlan::Filter(filter.clone()));
+                not_if(exists.negated, total(rows, count(lit(1_i64)), inner)?.gt(lit(0_i64)))
+            }
             None => not_if(exists.negated, ask(Question::Exists, lit(true))),
         },
         Expr::InSubquery(among)
@@ -179,31 +198,40 @@ fn uncast(expr: &Expr) -> &Expr {
     }
 }
 
-/// Whether a subquery is one common aggregate of the rows that match the outer row by `=`.
-fn is_plain_aggregate(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(step) => {
-            step.expr.iter().all(is_local) && is_plain_aggregate(&step.input)
-        }
-        LogicalPlan::Aggregate(step) => {
-            let is_common = |call: &Expr| match call.clone().unalias() {
-                Expr::AggregateFunction(it) => {
-                    matches!(it.func.name(), "count" | "sum" | "avg" | "min" | "max")
-                }
-                _ => false,
-            };
-            step.group_expr.is_empty()
-                && step.aggr_expr.iter().all(|call| is_local(call) && is_common(call))
-                && (is_closed(&step.input)
-                    || correlated_filter(&step.input).is_some_and(correlates_by_equality))
+/// The SELECT list and the aggregates of a subquery that has only common aggregates, no GROUP BY
+/// and no HAVING, and whose rows match the outer row by `=`.
+fn plain_aggregate(plan: &LogicalPlan) -> Option<(&[Expr], &Aggregate)> {
+    let LogicalPlan::Projection(values) = plan else { return None };
+    let LogicalPlan::Aggregate(totals) = &*values.input else { return None };
+    let is_common = |call: &Expr| match call.clone().unalias() {
+        Expr::AggregateFunction(it) => {
+            matches!(it.func.name(), "count" | "sum" | "avg" | "min" | "max")
         }
         _ => false,
-    }
+    };
+    let is_plain = values.expr.iter().all(is_local)
+        && totals.group_expr.is_empty()
+        && totals.aggr_expr.iter().all(|call| is_local(call) && is_common(call))
+        && (is_closed(&totals.input)
+            || correlated_filter(&totals.input).is_some_and(correlates_by_equality));
+    is_plain.then_some((&values.expr, totals))
 }
 
-/// The number of rows that pass the filter of a subquery.
-fn counted(filter: &Filter, inner: &Subquery) -> Outcome<Expr> {
-    let rows = LogicalPlanBuilder::from(LogicalPlan::Filter(filter.clone()));
-    let plan = rows.aggregate(Vec::<Expr>::new(), [count(lit(1_i64))])?.build()?;
+/// A subquery's value with a subquery for each aggregate in it. Inside the subquery, the value
+/// could become null for an outer row that nothing matches.
+fn with_totals(value: &Expr, totals: &Aggregate, inner: &Subquery) -> Outcome<Expr> {
+    let outside = value.clone().unalias_nested().data.transform_up(|part| {
+        let Expr::Column(column) = &part else { return Ok(Transformed::no(part)) };
+        let call = &totals.aggr_expr[totals.schema.index_of_column(column)?];
+        total(totals.input.clone(), call.clone(), inner).map(Transformed::yes)
+    });
+    Ok(outside?.data)
+}
+
+/// One aggregate of some rows, in the place of the subquery `inner`.
+fn total(rows: Arc<LogicalPlan>, call: Expr, inner: &Subquery) -> Outcome<Expr> {
+    let total = LogicalPlan::Aggregate(Aggregate::try_new(rows, Vec::new(), vec![call])?);
+    let column = Expr::Column(total.schema().qualified_field(0).into());
+    let plan = LogicalPlan::Projection(Projection::try_new(vec![column], Arc::new(total))?);
     Ok(Expr::ScalarSubquery(inner.with_plan(Arc::new(plan))))
 }

@@ -4,6 +4,7 @@
 //! its values.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -32,7 +33,6 @@ fn is_null(value: &Expr) -> bool {
 }
 
 pub(super) fn typed(plan: LogicalPlan) -> Outcome<LogicalPlan> {
-    let mut calls = 0;
     let plan = plan.transform_down_with_subqueries(without_recursive_casts)?.data;
     scope::walk(plan, &mut |step, around| {
         let schema = merge_schema(&step.inputs());
@@ -65,8 +65,9 @@ pub(super) fn typed(plan: LogicalPlan) -> Outcome<LogicalPlan> {
             }
             // DataFusion takes two scans of one name for the same, whatever their arguments.
             LogicalPlan::TableScan(scan) if scan.table_name.table().ends_with("()") => {
-                calls += 1;
-                let own = TableReference::bare(format!("{}#{calls}", scan.table_name.table()));
+                static CALLS: AtomicU64 = AtomicU64::new(1);
+                let call = CALLS.fetch_add(1, Ordering::Relaxed);
+                let own = TableReference::bare(format!("{}#{call}", scan.table_name.table()));
                 LogicalPlanBuilder::scan(own, scan.source, None)?.alias(scan.table_name)?.build()
             }
             other => other.recompute_schema(),

@@ -56,6 +56,31 @@ fn hidden_rows_are_neither_shown_nor_tested() {
 }
 
 #[test]
+fn a_message_that_may_quote_hidden_rows_is_withheld() {
+    let site = Site::new();
+    let mut grant = Grant::new("poles");
+    grant.rows = vec![RowLimit::new("owner", vec!["city".into()])];
+    let sql = account(&site, Role::Reader, Some(vec![grant]));
+    let cut_off = format!("{:-<200}", "SELECT 'secret' ");
+    for (message, is_shown) in [
+        ("update Poles set owner = 'secret' where tag = 'P3'", false),
+        ("/* fix */ DELETE poles WHERE tag = 'secret'", false),
+        ("INSERT INTO poles VALUES ('secret')", false),
+        (&cut_off, false),
+        (&format!("{cut_off}…"), false),
+        ("Delete poles secret", false),
+        ("Update the heights after the storm", true),
+    ] {
+        site.sql.execute("UPDATE poles SET height = height + 1", message).unwrap();
+        for source in ["strata.states", "history('poles')", "history('poles', 'P1')"] {
+            let query = format!("SELECT message FROM {source} ORDER BY moment DESC LIMIT 1");
+            assert_eq!(ask(&sql, &query), if is_shown { message } else { "" }, "{source}");
+            assert_eq!(site.ask(&query), message);
+        }
+    }
+}
+
+#[test]
 fn a_private_version_is_not_there() {
     let site = Site::new();
     let at = site.db.reference("default").unwrap();

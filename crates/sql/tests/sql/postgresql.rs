@@ -1,5 +1,6 @@
 //! Statements that DataFusion by itself answers wrongly. Each expected answer is PostgreSQL 15's.
 
+use geostrata_core::Alteration;
 use geostrata_model::{Field, Type};
 
 use crate::site::{Site, refusal};
@@ -50,6 +51,8 @@ fn a_result_has_the_widest_type_of_its_alternatives() {
 #[test]
 fn subqueries_keep_to_the_logic_of_nulls_and_of_no_rows() {
     site().gives(&[
+        ("SELECT (SELECT coalesce(7, max(id)) FROM b WHERE b.x = a.x) FROM a", "7;7;7"),
+        ("SELECT (SELECT count(*) + 1 FROM b WHERE b.x = a.x) FROM a ORDER BY id", "2;1;1"),
         ("SELECT id FROM a WHERE x NOT IN (SELECT x FROM b) OR id = 99 ORDER BY id", ""),
         ("SELECT id FROM a WHERE x NOT IN (SELECT x FROM b WHERE b.id > a.id) ORDER BY id", "2;3"),
         ("SELECT id FROM a WHERE 3 NOT IN (SELECT x FROM b WHERE b.id = a.id) ORDER BY id", "1;3"),
@@ -185,6 +188,17 @@ fn table_functions_with_other_arguments_are_other_tables() {
          AND id IN (SELECT id FROM diff('a', 'default@4', 'default@5'))",
     );
     assert_eq!(site.ask("SELECT id FROM a"), "2;3");
+}
+
+#[test]
+fn a_difference_follows_a_key_that_has_become_text() {
+    let site = site();
+    let mut draft = site.db.edit("default").unwrap();
+    draft.alter("b", Alteration::Widen(Field::new("id", Type::Text))).unwrap();
+    draft.commit("Widen").unwrap();
+    site.run("INSERT INTO b (id) VALUES ('later')");
+    let query = "SELECT id, fme_db_operation FROM diff('b', 'default@3', 'default')";
+    assert_eq!(site.ask(query), "later,INSERT");
 }
 
 #[test]

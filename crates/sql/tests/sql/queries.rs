@@ -278,7 +278,6 @@ fn what_the_engine_would_answer_wrongly_is_refused() {
         "SELECT owner FROM poles EXCEPT ALL SELECT 'city'",
         "SELECT owner FROM poles INTERSECT ALL SELECT 'city'",
         "SELECT * FROM poles TABLESAMPLE BERNOULLI (10)",
-        "SELECT (SELECT count(*) FROM poles WHERE height > p.height) FROM poles p",
     ] {
         site.refuses(query, "not supported");
     }
