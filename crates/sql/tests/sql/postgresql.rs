@@ -194,7 +194,7 @@ fn table_functions_with_other_arguments_are_other_tables() {
 fn a_difference_follows_a_key_that_has_become_text() {
     let site = site();
     let mut draft = site.db.edit("default").unwrap();
-    draft.alter("b", Alteration::Widen(Field::new("id", Type::Text))).unwrap();
+    draft.alter_table("b", Alteration::Widen(Field::new("id", Type::Text))).unwrap();
     draft.commit("Widen").unwrap();
     site.run("INSERT INTO b (id) VALUES ('later')");
     let query = "SELECT id, fme_db_operation FROM diff('b', 'default@3', 'default')";
