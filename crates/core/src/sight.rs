@@ -154,6 +154,7 @@ impl Snapshot {
         let views = self.schema.views.iter().filter(|view| sight.sees_view(view)).cloned();
         seen.schema = Arc::new(Schema { tables, views: views.collect() });
         seen.sights.push(sight);
+        Arc::make_mut(&mut seen.state).withhold_quoted_rows();
         Ok(seen)
     }
 
@@ -179,6 +180,7 @@ impl Snapshot {
             Err(error) if error.kind() == geostrata_model::ErrorKind::Pruned => return Ok(None),
             before => before?,
         };
+        state.withhold_quoted_rows();
         state.changes = before.diff(&self.sibling(state.id)?)?.totals();
         Ok((!state.changes.is_empty()).then_some(state))
     }

@@ -3,8 +3,13 @@
 mod answer;
 mod columns;
 mod engine;
+mod optimizer;
 mod rewrite;
+mod scope;
 mod spool;
+mod subplan;
+mod subqueries;
+mod typing;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -21,7 +26,7 @@ pub use self::answer::Answer;
 pub(crate) use self::engine::STACK_BYTES;
 use crate::Sql;
 use crate::error::{caught, ours};
-use crate::language::{Names, keep_digits};
+use crate::language::{Names, respell};
 use crate::statement::{Spellings, template};
 use crate::tables::Catalog;
 use crate::watch::Watch;
@@ -86,13 +91,13 @@ impl<'a> Run<'a> {
             columns::order_by_name(query);
         }
         crate::pivot::rewrite(self, &mut tree)?;
-        keep_digits(&mut tree);
+        respell(&mut tree)?;
         caught(|| {
             let names = Names(Some(&self.catalog));
             let plan = SqlToRel::new(&names).sql_statement_to_plan(tree).map_err(ours)?;
             let plan = crate::views::inline(plan).map_err(ours)?;
             check(&plan)?;
-            let plan = rewrite::with_geometry(plan).map_err(ours)?;
+            let plan = typing::typed(plan).map_err(ours)?;
             let fields = columns::describe(&plan, &|name| self.spelled(name))?;
             Ok((plan, fields))
         })

@@ -6,6 +6,7 @@ mod expressions;
 mod joins;
 mod limits;
 mod numbers;
+mod postgresql;
 mod queries;
 mod reports;
 mod site;
