@@ -40,14 +40,18 @@ mod footprints;
 mod history;
 mod identity;
 mod key;
+mod key_list;
 mod limits;
 mod line;
+mod lock;
 mod maintain;
 mod markers;
 mod merge;
+mod packed;
 mod page;
 mod parallel;
 mod post;
+mod receipts;
 mod reconcile;
 mod reference;
 mod references;
@@ -63,6 +67,7 @@ mod stage;
 mod store;
 mod versions;
 mod view;
+mod visibility;
 mod wider_key;
 mod window;
 mod writes;
@@ -72,18 +77,19 @@ pub use batches::OpenBatch;
 pub use commit::Outcome;
 pub use database::Database;
 pub use diff::{
-    Affected, Before, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN, Operation,
-    RowChange, TableDiff,
+    Affected, Before, Comparison, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN,
+    Operation, RowChange, TableDiff,
 };
 pub use edit::{
     Action, Alteration, Applied, Cells, Delivered, Draft, Edited, Expect, NewTable, OnExisting,
-    OnNew, Overlap, Replaced, RowEdit, Rule, Scope, Which, Workspace,
+    OnNew, Replaced, RowEdit, Rule, Scope, Which, Workspace,
 };
 pub use environment::{Environment, Step, System};
 pub use footprints::Footprints;
 pub use history::RowEvent;
 pub use identity::{RowId, RowIds};
 pub use key::{key_text, parse_key};
+pub use lock::{Timeouts, Waiter};
 pub use maintain::{
     Backup, Checked, Compressed, Follower, FollowerKind, Health, Held, HeldRows, Holder, Pruned,
     Storage, Stored, TableStorage,
@@ -92,6 +98,7 @@ pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
 pub use page::{Page, Pages, Start};
 pub use post::Posting;
+pub use receipts::Receipt;
 pub use reference::{Reference, check_name, parse_moment};
 pub use resolve::{ConflictFilter, Resolved};
 pub use row_states::{Period, RowStateFilter, RowStates, rows_per_part};

@@ -1,6 +1,5 @@
 //! Changing tables and rows.
 
-mod again;
 mod bulk;
 mod cells;
 mod delivery;
@@ -14,7 +13,6 @@ mod undo;
 
 use geostrata_model::Result;
 
-pub use self::again::Overlap;
 pub use self::bulk::{Expect, Replaced};
 pub use self::delivery::{Delivered, OnExisting, OnNew};
 pub use self::draft::Draft;
@@ -54,6 +52,11 @@ impl Workspace {
     /// The state with the changes so far.
     pub fn snapshot(&self) -> &Snapshot {
         &self.work
+    }
+
+    /// Whether nothing has been done to it yet.
+    pub fn is_untouched(&self) -> bool {
+        self.work.staged.len() == self.base.staged.len() && self.work.schema == self.base.schema
     }
 
     /// The tables with the changes so far.

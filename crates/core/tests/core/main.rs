@@ -18,6 +18,7 @@ mod integrity;
 mod keys;
 mod large;
 mod limits;
+mod locks;
 mod model;
 mod pages;
 mod processes;

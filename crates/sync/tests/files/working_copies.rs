@@ -5,7 +5,7 @@ use geostrata_load::{Guard, ImportOptions, Silent, import};
 use geostrata_model::{ErrorKind, Field, OnDelete, Position, Type, Value};
 use geostrata_sync::{CheckinOptions, CheckoutOptions, checkout};
 
-use crate::site::{Site, counts, extent, favor, point, query};
+use crate::site::{SEEN_TYPE, Site, counts, extent, favor, point, query};
 
 #[test]
 fn edits_to_several_tables_make_one_state_and_move_the_pin() {
@@ -293,6 +293,22 @@ fn values_of_every_type_survive_an_edit_of_their_row() {
 }
 
 #[test]
+fn a_checkin_turns_a_datetime_column_of_local_times_into_text() {
+    let site = Site::new();
+    site.alter("poles", Alteration::AddColumn(Field::new("seen", Type::Timestamp)));
+    let file = site.checkout_all();
+    site.declare_seen_as_datetime(&file);
+    site.sql(&file, "UPDATE poles SET seen = '2026-08-25T14:30:00Z' WHERE fid = 1");
+    let error = site.try_checkin(&file, &CheckinOptions::default()).unwrap_err();
+    assert!(error.message().contains("is in UTC"), "{error}");
+    site.sql(&file, "UPDATE poles SET seen = '2026-08-25T16:30:00+02:00' WHERE fid = 1");
+    assert_eq!(counts(&site.checkin(&file)), [0, 1, 0]);
+    assert!(site.rows("poles")[0].ends_with(",2026-08-25T16:30:00"));
+    assert_eq!(query(&file, SEEN_TYPE), ["TEXT"]);
+    site.assert_shows(&file, "default", None);
+}
+
+#[test]
 fn an_import_takes_only_the_layers_and_a_checkin_then_repeats_nothing() {
     let site = Site::new();
     let file = site.checkout_all();
@@ -319,4 +335,57 @@ fn a_reader_with_the_file_open_sees_the_refresh() {
     site.set(1, "height", 30);
     assert_eq!(counts(&site.checkin(&file)), [0, 2, 0]);
     assert_eq!(reader.query_row("SELECT max(height) FROM poles", [], |row| row.get(0)), Ok(30));
+}
+
+#[test]
+fn equal_rows_from_two_working_copies_are_two_and_the_second_is_reported_as_renumbered() {
+    let site = Site::new();
+    let first = site.path("first.gpkg");
+    std::fs::rename(site.checkout_all(), &first).unwrap();
+    let second = site.checkout_all();
+    for file in [&first, &second] {
+        site.sql(file, "INSERT INTO poles (owner) VALUES ('twin')");
+    }
+    assert_eq!(site.checkin(&first).outcome.renumbered, []);
+    let renumbered = site.checkin(&second).outcome.renumbered;
+    assert_eq!(Vec::from_iter(renumbered.iter().map(|row| (row.old, row.new))), [(5, 6)]);
+    assert_eq!(site.rows("poles").len(), 6);
+}
+
+#[test]
+fn every_bad_row_is_reported_at_once() {
+    let site = Site::new();
+    let file = site.checkout_all();
+    site.sql(
+        &file,
+        "UPDATE poles SET height = 'tall' WHERE fid IN (2, 3); UPDATE lamps SET pole = 99 WHERE fid = 1;
+        UPDATE lamps SET line = 'Z' WHERE fid = 2",
+    );
+    let error = site.try_checkin(&file, &CheckinOptions::default()).unwrap_err();
+    let places = std::iter::once(&error).chain(error.others()).map(|error| {
+        let place = error.place().clone();
+        format!("{} {} {}", place.table.unwrap(), place.position.unwrap(), place.column.unwrap())
+    });
+    let expected =
+        ["lamps row 1 pole", "lamps row 2 line", "poles row 2 height", "poles row 3 height"];
+    assert_eq!(Vec::from_iter(places), expected);
+}
+
+#[test]
+fn a_dry_run_writes_to_neither_side_and_binds_the_checkin() {
+    let site = Site::new();
+    let file = site.checkout_all();
+    site.sql(&file, "INSERT INTO poles (owner) VALUES ('new'); ALTER TABLE lines ADD note TEXT");
+    let run = |dry_run, expect| {
+        let preview = geostrata_load::Preview { dry_run, expect };
+        site.try_checkin(&file, &CheckinOptions { preview, ..CheckinOptions::default() })
+    };
+    let before = std::fs::read(&file).unwrap();
+    let shown = run(true, None).unwrap();
+    assert_eq!((shown.outcome.counts().inserted, site.rows("poles").len()), (1, 4));
+    assert!(std::fs::read(&file).unwrap() == before);
+    site.sql(&file, "DELETE FROM poles WHERE fid = 2");
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    let shown = run(true, None).unwrap();
+    assert_eq!(run(false, shown.seen).unwrap().outcome.changes, shown.outcome.changes);
 }

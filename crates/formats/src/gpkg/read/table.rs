@@ -11,7 +11,7 @@ use super::cells::Encoding;
 use super::scan::Scan;
 use super::source::{Source, query};
 use super::survey::{Question, settle};
-use crate::gpkg::types::{Expectation, declared_name};
+use crate::gpkg::types::{Expectation, is_declared_for};
 use crate::layer::unreadable_record;
 use crate::{ForeignKey, LayerInfo, Loss, Record};
 
@@ -35,10 +35,8 @@ pub(super) fn describe(
         info.not_null.extend(not_null.then(|| name.clone()));
         columns.push(Declared { name, sql_type });
     }
-    match catalog.record(name).map(serde_json::from_str::<Record>).transpose() {
-        Ok(record) => info.record = record,
-        Err(cause) => info.notices.push(unreadable_record(cause)),
-    }
+    let record = catalog.record(name).map(serde_json::from_str::<Record>);
+    info.record = record.transpose().map_err(unreadable_record)?;
 
     // A primary key that has no index of its own is the rowid.
     let sql = "SELECT name FROM pragma_index_list(?) WHERE origin = 'pk'";
@@ -114,7 +112,7 @@ fn read_fields(
         // A column that was made again with another type is no longer the one recorded.
         let is_row_number = info.row_number.as_ref() == Some(name);
         let recorded = recorded.filter(|field| {
-            declared_name(field.ty, catalog.is_geopackage).eq_ignore_ascii_case(sql_type)
+            is_declared_for(sql_type, field.ty, catalog.is_geopackage)
                 || (is_row_number && field.ty.is_integer())
         });
         let is_json = json.iter().any(|(column,)| column.eq_ignore_ascii_case(name));
