@@ -60,6 +60,7 @@ mod revival;
 mod row_states;
 mod scan;
 mod schema;
+mod shapes;
 mod sight;
 mod snapshot;
 mod sort;

@@ -56,7 +56,15 @@ impl TableView {
 
     /// The keys of at least the rows that touch an extent.
     fn near(&self, extent: Extent, or_shapeless: bool) -> Result<KeySet> {
-        let search = |source: &Source| source.segment.near(extent.outward_f32());
+        let search = |source: &Source| {
+            let mut rows = Vec::new();
+            for side in extent.sides() {
+                rows.extend(source.segment.near(side.outward_f32())?);
+            }
+            rows.sort_unstable();
+            rows.dedup();
+            Ok(rows)
+        };
         let mut keys = KeySet::default();
         for (source, rows) in self.sources.iter().zip(crate::parallel::map(&self.sources, search)?)
         {
@@ -121,6 +129,9 @@ impl TableView {
             return Err(
                 Error::invalid("an extent needs geometry, and there is none").in_table(&table.name)
             );
+        }
+        if let Some((extent, column)) = filter.extent.zip(table.geometry()) {
+            extent.require_fits(column.crs()).map_err(|error| error.in_table(&table.name))?;
         }
         let columns: Vec<Column> = match &filter.columns {
             Some(names) => {

@@ -68,9 +68,11 @@ pub(crate) fn write_tombstones(keys: Keys, layout: &Layout, writer: &mut Writer<
 }
 
 impl Snapshot {
-    /// Lays rows over the table, unless a key is past a limit. Every row enters a database here.
+    /// Lays rows over the table, unless a key is past a limit or a geometry is malformed. Every
+    /// row enters a database here.
     pub(crate) fn stage(&mut self, table: &Arc<Table>, run: Run) -> Result<()> {
         self.check_keys(table, &run)?;
+        self.check_shapes(table, &run)?;
         self.stage_copies(table, run)
     }
 

@@ -164,20 +164,33 @@ impl Workspace {
         self.write_to(&self.work.table(table)?, rows, expect)
     }
 
+    /// Makes a table of rows that are only compared and never committed. They may be copies of
+    /// stored rows, so they are not held to the limits on keys and geometry.
+    pub fn into_scratch_table(mut self, table: &str, rows: &dyn Rows) -> Result<TableView> {
+        let view = self.work.table(table)?;
+        let run = self.run_of(&view, rows, Expect::Any)?;
+        self.work.stage_copies(&view.table, run)?;
+        self.work.table(table)
+    }
+
     pub(super) fn write_to(
         &mut self,
         view: &TableView,
         rows: &dyn Rows,
         expect: Expect,
     ) -> Result<()> {
+        let run = self.run_of(view, rows, expect)?;
+        self.work.stage(&view.table, run)
+    }
+
+    fn run_of(&self, view: &TableView, rows: &dyn Rows, expect: Expect) -> Result<Run> {
         let run = || {
             let given =
                 self.sorted(view, Incoming::new(&view.table, rows)?, None, Fate::Current)?;
             check_expectation(view, &given, expect)?;
             self.completed(view, &given)
         };
-        let run = run().map_err(|error| error.in_table(&view.table.name))?;
-        self.work.stage(&view.table, run)
+        run().map_err(|error| error.in_table(&view.table.name))
     }
 
     /// Like [`write`](Self::write), and deletes the rows that are not given: all of them, or those

@@ -1,5 +1,6 @@
 //! The header that GeoPackage puts before WKB.
 
+use geostrata_model::geometry::{Kind, ShapeType};
 use geostrata_model::{Error, Extent, Result, geometry};
 
 const MAGIC: [u8; 3] = *b"GP\0";
@@ -34,6 +35,22 @@ pub(super) fn split(blob: &[u8]) -> Result<(i32, &[u8])> {
     ))
 }
 
+/// The WKB for a blob that is only a header which says "empty", as some writers make. It has the
+/// type that its column declares.
+pub(super) fn empty_wkb(blob: &[u8], declared: u32) -> Option<Vec<u8>> {
+    if blob[3] & EMPTY == 0 {
+        return None;
+    }
+    let any = ShapeType { kind: Kind::GeometryCollection, z: false, m: false };
+    let (ty, mut wkb) = (ShapeType::from_code(declared).unwrap_or(any), Vec::new());
+    ty.write_header(&mut wkb);
+    match ty.kind {
+        Kind::Point => wkb.extend(f64::NAN.to_le_bytes().repeat(ty.dimensions())),
+        _ => wkb.extend(0_u32.to_le_bytes()),
+    }
+    Some(wkb)
+}
+
 /// The extent of a geometry, from its header where that has one; none if it is empty.
 pub(super) fn extent(blob: &[u8]) -> Result<Option<Extent>> {
     let (_, wkb) = split(blob)?;
@@ -43,6 +60,7 @@ pub(super) fn extent(blob: &[u8]) -> Result<Option<Extent>> {
             let [x0, x1, y0, y1] = edges.map(f64::from_le_bytes);
             Ok(Some(Extent { x0, y0, x1, y1 }))
         }
+        None if wkb.is_empty() && blob[3] & EMPTY != 0 => Ok(None),
         None => {
             let mut normal = Vec::new();
             geometry::normalize_into(wkb, &mut normal)?;

@@ -3,6 +3,7 @@
 mod blob;
 mod edit;
 mod read;
+mod spatialite;
 mod types;
 mod write;
 

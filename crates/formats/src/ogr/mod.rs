@@ -1,8 +1,19 @@
 //! Formats that GDAL converts, to and from a temporary GeoPackage. See `docs/formats/gdal.md`.
+//!
+//! Several of GDAL's drivers leave out or change data without a warning. For those, a module
+//! surveys the source first, to find the options that GDAL needs and what it has to hand over.
 
+mod dxf;
+mod gdb;
+mod gml;
+mod gpx;
+mod kml;
+mod listing;
 mod read;
 mod run;
+mod survey;
 mod write;
+mod xml;
 
 use std::path::Path;
 

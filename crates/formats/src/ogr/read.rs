@@ -1,22 +1,26 @@
 //! Reading through `ogr2ogr`.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, Type};
 use tempfile::TempDir;
 
-use super::run::Gdal;
-use super::{NAMESPACE, driver_of};
+use super::listing::Listed;
+use super::run::{Gdal, Said};
+use super::survey::Survey;
+use super::{Driver, driver_of, dxf, gdb, gml, gpx, kml};
 use crate::copied::Copied;
+use crate::shapefile::companion;
 use crate::staging::names_in;
-use crate::{Layer, Loss, ReadOptions};
+use crate::{Layer, LayerInfo, Loss, ReadOptions};
 
 /// What GDAL knows the file as. Its own name could pass for an option, an address or a recipe.
 const STEM: &str = "geostrata_input";
 const ROW_NUMBER: &str = "geostrata_fid";
+const MOST_NOTICES: usize = 10;
 
 /// The extensions of what may belong to a file.
 const COMPANIONS: &[&str] = &["xsd", "gfs", "mid", "prj", "rsc"];
@@ -33,6 +37,7 @@ const LOSSES: &[&str] = &[
     "invalid",
     "discard",
     "cannot parse",
+    "maximum number of",
 ];
 
 /// Makes a file or a flat folder appear at `to`, so that GDAL writes nothing beside the original.
@@ -55,13 +60,154 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     copy.set_modified(original.metadata()?.modified()?)
 }
 
-fn has_made_up_ids(path: &Path) -> io::Result<bool> {
-    let mut head = Vec::new();
-    File::open(path)?.take(2048).read_to_end(&mut head)?;
-    Ok(memchr::memmem::find(&head, NAMESPACE.as_bytes()).is_some())
+/// Makes the file and what belongs to it appear in the folder, and returns its path there.
+fn stage(path: &Path, folder: &Path) -> io::Result<PathBuf> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let input = folder.join(STEM).with_extension(&extension);
+    link(path, &input)?;
+    // The updates of an S-57 chart are numbered from 001 on.
+    let updates = (1..1000).map(|number| format!("{number:03}"));
+    let updates = updates.take_while(|it| extension == "000" && companion(path, it).is_some());
+    for extension in COMPANIONS.iter().map(|&it| it.to_owned()).chain(updates) {
+        if let Some(companion) = companion(path, &extension).filter(|it| it.is_file()) {
+            copy(&companion, &input.with_extension(extension))?;
+        }
+    }
+    Ok(input)
+}
+
+/// One file on its way through GDAL.
+struct Conversion<'a> {
+    gdal: Gdal<'a>,
+    driver: &'static Driver,
+    input: PathBuf,
+    survey: Survey,
+}
+
+impl Conversion<'_> {
+    /// Surveys the source, and lists its layers as GDAL will read them.
+    fn list(&mut self, options: &ReadOptions) -> Result<Vec<Listed>> {
+        let Self { gdal, driver, input, survey } = self;
+        match driver.extensions[0] {
+            "gml" | "xml" => return gml::survey(gdal, input, survey),
+            "kml" => kml::survey(input, survey)?,
+            "gpx" => gpx::survey(input, survey)?,
+            "dxf" => dxf::survey(input, None, survey)?,
+            _ => {}
+        }
+        let layers = gdal.list(input, survey)?;
+        if driver.is("gdb") {
+            gdb::survey(gdal, input, &layers, options.layer.is_none(), survey)?;
+        }
+        Ok(layers)
+    }
+
+    /// Has GDAL copy one of the layers, or all, to a file whose name has this number.
+    fn convert(
+        &self,
+        layers: &[Listed],
+        only: Option<&str>,
+        number: usize,
+    ) -> Result<(PathBuf, Said)> {
+        let (copy, mut arguments) = match layers.iter().any(Listed::needs_sqlite) {
+            true => (format!("copy_{number}.sqlite"), vec!["-f", "SQLite", "-lco", "LAUNDER=NO"]),
+            false => {
+                (format!("copy_{number}.gpkg"), vec!["-f", "GPKG", "-lco", "SPATIAL_INDEX=NO"])
+            }
+        };
+        // Only a geodatabase's row numbers outlast a save.
+        let row_number = format!("FID={ROW_NUMBER}");
+        match self.driver.is("gdb") {
+            true => arguments.push("-preserve_fid"),
+            false => arguments.extend(["-unsetFid", "-lco", &row_number]),
+        }
+        let input = self.input.file_name().unwrap_or_default().to_string_lossy();
+        arguments.extend(self.survey.arguments.iter().map(String::as_str));
+        arguments.extend(["-forceNullable", &copy, &input]);
+        // A name that could pass for an option is chosen from the copy instead.
+        arguments.extend(only.filter(|name| name.starts_with(char::is_alphanumeric)));
+        Ok((self.input.with_file_name(&copy), self.gdal.attempt("ogr2ogr", &arguments)?))
+    }
+
+    /// The copies of the chosen layer or of all. Where a geodatabase cannot be copied whole, its
+    /// tables are copied one by one, and those that fail count as losses.
+    fn copies(&mut self, layers: &[Listed], chosen: Option<&str>) -> Result<Vec<(PathBuf, Said)>> {
+        let (copy, said) = self.convert(layers, chosen, 0)?;
+        if said.error.is_none() || chosen.is_some() || !self.driver.is("gdb") {
+            return Ok(vec![(copy, said.succeeded()?)]);
+        }
+        let mut copies = Vec::new();
+        for (index, Listed { name, .. }) in layers.iter().enumerate() {
+            let (copy, said) = self.convert(layers, Some(name), index + 1)?;
+            match &said.error {
+                Some(error) => {
+                    self.survey.losses.push(format!("it cannot read the table {name} ({error})"))
+                }
+                None => copies.push((copy, said)),
+            }
+        }
+        if copies.is_empty() {
+            said.succeeded()?;
+        }
+        Ok(copies)
+    }
+
+    /// Opens a copy, and notes what GDAL has warned of and what the copy lacks.
+    fn open_copy(
+        &mut self,
+        copy: &Path,
+        said: &Said,
+        options: &ReadOptions,
+    ) -> Result<Vec<Box<dyn Layer>>> {
+        let Survey { tallies, losses, notices, .. } = &mut self.survey;
+        for warning in &said.warnings {
+            match LOSSES.iter().any(|word| warning.to_lowercase().contains(word)) {
+                true => losses.push(warning.clone()),
+                false => notices.push(format!("GDAL: {warning}")),
+            }
+        }
+        let layers = crate::gpkg::open(copy, options)?;
+        let infos = Vec::from_iter(layers.iter().map(|layer| layer.info()));
+        for tally in
+            tallies.iter().filter(|it| options.layer.is_none() || it.layer == options.layer)
+        {
+            losses.extend(tally.shortfall(copy, &infos)?);
+        }
+        Ok(layers)
+    }
+
+    /// Gives a layer of the copy what the source declares and the copy does not.
+    fn restore(&self, info: &mut LayerInfo, listed: &Listed) {
+        for field in &mut info.fields {
+            if let Some(geometry) = &mut field.geometry {
+                let system = self.survey.systems.iter().find(|system| {
+                    system.layer == listed.name
+                        && system.column.as_ref().is_none_or(|name| *name == field.name)
+                });
+                if let Some(system) = system.filter(|it| it.overrules || geometry.crs.is_none()) {
+                    geometry.crs.clone_from(&system.crs);
+                }
+            }
+            let Some(source) = listed.fields.iter().find(|it| field.is_named(&it.name)) else {
+                continue;
+            };
+            if source.ty == "Real(Float32)" && field.ty == Type::Float64 {
+                field.ty = Type::Float32;
+            }
+            field.provisional |= self.survey.are_types_inferred && source.is_number();
+            // GDAL says so of every `gml:id`, which rows that are added later do not have.
+            if source.is_not_null && !["gml_id", "fid"].contains(&source.name.as_str()) {
+                info.not_null.push(field.name.clone());
+            }
+        }
+    }
 }
 
 pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
+    convert(path, options).map_err(|error| error.in_original(path))
+}
+
+fn convert(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
     let failed = |cause| Error::io("read", path, cause);
     let driver = driver_of(path).ok_or_else(|| Error::invalid("GDAL does not read it"))?;
     if !(path.is_file() || driver.is("gdb") && path.is_dir()) {
@@ -69,74 +215,46 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
     }
     let folder = Arc::new(TempDir::with_prefix("strata-gdal-").map_err(failed)?);
     let gdal = Gdal::new(folder.path(), driver)?;
-    let input = format!("{STEM}.{}", path.extension().unwrap_or_default().display()).to_lowercase();
-    link(path, &folder.path().join(&input)).map_err(failed)?;
-    for extension in COMPANIONS {
-        if let Some(companion) =
-            crate::shapefile::companion(path, extension).filter(|it| it.is_file())
-        {
-            copy(&companion, &folder.path().join(format!("{STEM}.{extension}"))).map_err(failed)?;
-        }
-    }
-    let mut opening = Vec::new();
-    if driver.is("gml") && has_made_up_ids(path).map_err(failed)? {
-        opening.extend(["-oo", "EXPOSE_GML_ID=NO"]);
-    }
-    let listing = gdal.run(
-        "ogrinfo",
-        &[&["-ro", "-so", "-al", "-nocount", "-noextent", &input], &opening[..]].concat(),
-    )?;
-    let names =
-        Vec::from_iter(listing.output.lines().filter_map(|it| it.strip_prefix("Layer name: ")));
-    if names.is_empty() {
+    let input = stage(path, folder.path()).map_err(failed)?;
+    let mut conversion = Conversion { gdal, driver, input, survey: Survey::default() };
+    let listed = conversion.list(options)?;
+    if listed.is_empty() {
         return Ok(Vec::new());
     }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let shown = |name: &str| if name == STEM { stem.to_string() } else { name.to_owned() };
+    let names = || listed.iter().map(|layer| layer.name.as_str());
     let chosen = options.layer.as_ref().map(|wanted| {
-        names.iter().find(|name| shown(name).to_lowercase() == wanted.to_lowercase()).ok_or_else(
-            || {
-                let names = Vec::from_iter(names.iter().map(|name| shown(name)));
-                Error::not_found(format!("there is no layer {wanted:?}"))
-                    .with_hint(format!("the layers are {}", names.join(", ")))
-            },
-        )
+        names().find(|name| shown(name).to_lowercase() == wanted.to_lowercase()).ok_or_else(|| {
+            let names = Vec::from_iter(names().map(shown));
+            Error::not_found(format!("there is no layer {wanted:?}"))
+                .with_hint(format!("the layers are {}", names.join(", ")))
+        })
     });
-    let chosen = chosen.transpose()?.copied();
-
-    // A GeoPackage would keep only the first of a layer's geometry columns, and older GDAL puts
-    // lists in it as text that cannot be taken apart again.
-    let is_rich = ["\nGeometry Column 2", "List ("].iter().any(|it| listing.output.contains(it));
-    let (copy, mut arguments) = match is_rich {
-        true => ("copy.sqlite", vec!["-f", "SQLite", "-lco", "LAUNDER=NO"]),
-        false => ("copy.gpkg", vec!["-f", "GPKG", "-lco", "SPATIAL_INDEX=NO"]),
-    };
-    // Only a geodatabase's row numbers outlast a save.
-    let number = format!("FID={ROW_NUMBER}");
-    match driver.is("gdb") {
-        true => arguments.push("-preserve_fid"),
-        false => arguments.extend(["-unsetFid", "-lco", &number]),
-    }
-    arguments.extend(opening.into_iter().chain(["-forceNullable", copy, &input]));
-    // A name that could pass for an option is chosen from the copy instead.
-    arguments.extend(chosen.filter(|name| name.starts_with(char::is_alphanumeric)));
-    let warnings = gdal.run("ogr2ogr", &arguments)?.warnings;
-    let is_loss =
-        |warning: &&String| LOSSES.iter().any(|word| warning.to_lowercase().contains(word));
-    if let Some(warning) = warnings.iter().find(is_loss).filter(|_| options.loss == Loss::Refuse) {
-        return Err(Error::refused(format!("GDAL does not read it whole: {warning}"))
-            .with_hint("add --accept-loss to take what it reads"));
-    }
+    let chosen = chosen.transpose()?;
 
     let options = ReadOptions { layer: chosen.map(str::to_owned), ..options.clone() };
-    let layers = crate::gpkg::open(&folder.path().join(copy), &options);
-    let mut notices = Vec::from_iter(warnings.iter().take(10).map(|it| format!("GDAL: {it}")));
+    let mut layers = Vec::new();
+    for (copy, said) in conversion.copies(&listed, chosen)? {
+        layers.extend(conversion.open_copy(&copy, &said, &options)?);
+    }
+    let Survey { losses, notices, .. } = &conversion.survey;
+    if let Some(loss) = losses.first().filter(|_| options.loss == Loss::Refuse) {
+        let or_choose = if driver.is("gdb") { ", or choose one table with --layer" } else { "" };
+        return Err(Error::refused(format!("GDAL does not read it whole: {loss}"))
+            .with_hint(format!("add --accept-loss to take what it reads{or_choose}")));
+    }
+    let losses = losses.iter().take(MOST_NOTICES).map(|loss| format!("GDAL: {loss}"));
+    let mut notices = Vec::from_iter(losses.chain(notices.iter().take(MOST_NOTICES).cloned()));
     let adopt = |layer| {
         let mut layer = Copied::new(layer, path, &folder);
         layer.hide(ROW_NUMBER);
+        if let Some(listed) = listed.iter().find(|listed| listed.name == layer.info.name) {
+            conversion.restore(&mut layer.info, listed);
+        }
         layer.info.name = shown(&layer.info.name);
         layer.info.notices.append(&mut notices);
         Box::new(layer) as Box<dyn Layer>
     };
-    Ok(layers.map_err(|error| error.in_original(path))?.into_iter().map(adopt).collect())
+    Ok(layers.into_iter().map(adopt).collect())
 }

@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 use geostrata_model::{Error, Result};
 
 use super::Driver;
+use super::listing::{self, Listed};
+use super::survey::Survey;
 
 const SETTINGS: &[(&str, &str)] = &[
     ("GML_DOWNLOAD_WFS_SCHEMA", "NO"),
@@ -33,10 +35,25 @@ const HARMLESS: &[&str] = &[
     "to unload from",
 ];
 
-/// What a program that succeeded printed.
+/// Errors about field domains, which are not read. GDAL converts every value all the same.
+const HARMLESS_ERRORS: &[&str] = &["field type for range domain"];
+
+/// What a program printed.
 pub(super) struct Said {
     pub(super) output: String,
     pub(super) warnings: Vec<String>,
+    /// Its first error. GDAL carries on after some, and leaves out what it could not read.
+    pub(super) error: Option<String>,
+}
+
+impl Said {
+    pub(super) fn succeeded(self) -> Result<Self> {
+        match &self.error {
+            None => Ok(self),
+            Some(reason) => Err(Error::invalid(format!("GDAL cannot convert it: {reason}"))
+                .with_hint("check the file with ogrinfo, or use a .gpkg")),
+        }
+    }
 }
 
 pub(super) struct Gdal<'a> {
@@ -64,7 +81,27 @@ impl<'a> Gdal<'a> {
         Ok(gdal)
     }
 
+    /// The layers of a file in the folder.
+    pub(super) fn list(&self, input: &Path, survey: &Survey) -> Result<Vec<Listed>> {
+        let name = input.file_name().unwrap_or_default().to_string_lossy();
+        let mut arguments = vec!["-ro", "-so", "-al", "-nocount", "-noextent", &name];
+        arguments.extend(survey.arguments.iter().map(String::as_str));
+        let said = self.attempt("ogrinfo", &arguments)?;
+        let layers = listing::parse(&said.output);
+        // Each table of a geodatabase stands by itself, and one that is damaged fails when it is read.
+        if !input.is_dir() || layers.is_empty() {
+            said.succeeded()?;
+        }
+        Ok(layers)
+    }
+
+    /// Runs a program, and fails if it reports an error.
     pub(super) fn run(&self, program: &str, arguments: &[&str]) -> Result<Said> {
+        self.attempt(program, arguments)?.succeeded()
+    }
+
+    /// Runs a program, and fails only if it cannot be started.
+    pub(super) fn attempt(&self, program: &str, arguments: &[&str]) -> Result<Said> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.folder).stdin(Stdio::null()).env_remove("CPL_LOG");
         command.envs(SETTINGS.iter().copied()).env("GDAL_SKIP", &self.skipped);
@@ -80,13 +117,11 @@ impl<'a> Gdal<'a> {
         })?;
         let said = String::from_utf8_lossy(&done.stderr);
         let message = |line: &str| line.split_once(": ").map_or(line, |(_, rest)| rest).to_owned();
-        // GDAL carries on after some errors, and leaves out what it could not read.
-        let error = said.lines().find(|line| line.starts_with("ERROR"));
-        if error.is_some() || !done.status.success() {
-            let reason = error.map_or_else(|| "it does not recognize the contents".into(), message);
-            return Err(Error::invalid(format!("GDAL cannot convert it: {reason}"))
-                .with_hint("check the file with ogrinfo, or use a .gpkg"));
-        }
+        let is_error = |line: &&str| {
+            line.starts_with("ERROR") && !HARMLESS_ERRORS.iter().any(|words| line.contains(words))
+        };
+        let failure = (!done.status.success()).then(|| "it does not recognize the contents".into());
+        let error = said.lines().find(is_error).map(message).or(failure);
         let mut warnings = Vec::new();
         for warning in said.lines().filter(|line| line.starts_with("Warning")).map(message) {
             let is_news = !HARMLESS.iter().any(|words| warning.contains(words));
@@ -94,6 +129,6 @@ impl<'a> Gdal<'a> {
                 warnings.push(warning);
             }
         }
-        Ok(Said { output: String::from_utf8_lossy(&done.stdout).into_owned(), warnings })
+        Ok(Said { output: String::from_utf8_lossy(&done.stdout).into_owned(), warnings, error })
     }
 }

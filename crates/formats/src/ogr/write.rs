@@ -1,13 +1,15 @@
 //! Writing through `ogr2ogr`, and reading the result back to see what GDAL changed.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use arrow::array::Array;
+use arrow::array::{Array, AsArray};
 use geostrata_model::convert::Formatter;
+use geostrata_model::geometry::{Point, Shape, canonical};
 use geostrata_model::rows::in_order;
-use geostrata_model::{Error, Field, Result, Rows, Type};
+use geostrata_model::{Crs, Error, Field, Result, Rows, Type};
 use tempfile::TempDir;
 
 use super::run::Gdal;
@@ -38,6 +40,9 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     let copy = folder.path().join("copy.gpkg");
     File::create_new(&copy).map_err(failed)?;
     let rows = crate::gpkg::write(&copy, Format::GeoPackage, &Vec::from_iter(keyless), options)?;
+    if driver.is("gdb") {
+        declare_multi_types(&copy, outputs)?;
+    }
     let name = format!("{STEM}.{}", path.extension().unwrap_or_default().display()).to_lowercase();
     let mut arguments = vec!["-f", gdal.driver, "-unsetFid", "-nomd", &name, "copy.gpkg"];
     let namespace = format!("TARGET_NAMESPACE={NAMESPACE}");
@@ -70,6 +75,36 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     Ok(rows)
 }
 
+/// Declares the multi type for each layer of the copy that has single shapes beside multi ones. A
+/// geodatabase has one type for both, but GDAL does not write a layer whose type is "any".
+fn declare_multi_types(copy: &Path, outputs: &[Output<'_>]) -> Result<()> {
+    let failed = |cause| Error::invalid("the copy for GDAL cannot be written").because(cause);
+    let copy = rusqlite::Connection::open(copy).map_err(failed)?;
+    for Output { record, rows } in outputs {
+        let Some(column) = rows.fields().iter().position(|it| it.ty == Type::Geometry) else {
+            continue;
+        };
+        let mut types = BTreeSet::new();
+        for part in 0..rows.parts() {
+            for batch in rows.read(part)? {
+                for wkb in batch?.column(column).as_binary::<i32>().iter().flatten() {
+                    types.insert(Shape::parse(wkb)?.ty());
+                }
+            }
+        }
+        if let [single, multi] = Vec::from_iter(types)[..]
+            && single.kind.multi() == Some(multi.kind)
+            && (single.z, single.m) == (multi.z, multi.m)
+        {
+            let sql = "UPDATE gpkg_geometry_columns SET geometry_type_name = upper(?), z = ?, m = ?
+                WHERE table_name = ?";
+            copy.execute(sql, (multi.kind.name(), multi.z, multi.m, &record.table))
+                .map_err(failed)?;
+        }
+    }
+    Ok(())
+}
+
 fn refuse(problem: impl std::fmt::Display) -> Result<()> {
     lose(Loss::Refuse, problem, "write it as GDAL does")
 }
@@ -92,7 +127,7 @@ fn read_back(path: &Path, outputs: &[Output<'_>], loss: Loss) -> Result<Vec<Reco
         let layer = named.or(layers.first().filter(|_| layers.len() == 1 && outputs.len() == 1));
         if loss == Loss::Refuse {
             match layer {
-                Some(layer) => compare(output.rows, layer.as_ref()),
+                Some(layer) => compare(output.rows, layer.as_ref(), has_extension(path, &["gdb"])),
                 None => refuse("GDAL would not write it as one layer of that name"),
             }
             .map_err(|error| error.in_table(table))?;
@@ -129,7 +164,7 @@ fn renamings(ours: &[Field], theirs: &[Field]) -> sidecar::Names {
     unmatched(ours, theirs).into_iter().filter_map(pair).collect()
 }
 
-fn compare(rows: &dyn Rows, layer: &dyn Layer) -> Result<()> {
+fn compare(rows: &dyn Rows, layer: &dyn Layer, is_geodatabase: bool) -> Result<()> {
     let (fields, theirs) = (rows.fields(), &layer.info().fields);
     let primary = |fields: &[Field]| fields.iter().position(|field| field.ty == Type::Geometry);
     let mut columns = Vec::new();
@@ -148,8 +183,10 @@ fn compare(rows: &dyn Rows, layer: &dyn Layer) -> Result<()> {
         }
         columns.push((found, field.ty));
     }
-    let given = digests(rows)?;
-    let changed = match digests(layer.rows(&columns)?.as_ref()) {
+    let on_grid =
+        primary(fields).filter(|_| is_geodatabase).map(|at| (at, Grid::of(fields[at].crs())));
+    let given = digests(rows, on_grid)?;
+    let changed = match digests(layer.rows(&columns)?.as_ref(), on_grid) {
         Ok(found) => {
             (0..fields.len()).find(|&it| given[it] != found[it]).map(|it| fields[it].name.clone())
         }
@@ -157,12 +194,45 @@ fn compare(rows: &dyn Rows, layer: &dyn Layer) -> Result<()> {
         Err(error) => Some(error.place().column.clone().ok_or(error)?),
     };
     changed.map_or(Ok(()), |name| {
-        refuse("GDAL would change some of its values").map_err(|error| error.in_column(&name))
+        let problem = match on_grid.filter(|(at, _)| fields[*at].name == name) {
+            Some(_) => {
+                "a File Geodatabase would round its coordinates to a grid, or change its shapes"
+            }
+            None => "GDAL would change some of its values",
+        };
+        refuse(problem).map_err(|error| error.in_column(&name))
     })
 }
 
-/// A hash of each column's values in order.
-fn digests(rows: &dyn Rows) -> Result<Vec<u64>> {
+/// The size of the steps in which a File Geodatabase stores x and y.
+#[derive(Clone, Copy)]
+struct Grid(f64);
+
+impl Grid {
+    /// The step of heights and measures, and of x and y in metres.
+    const USUAL: f64 = 1e-4;
+
+    fn of(crs: Option<&Crs>) -> Self {
+        Self(if crs.is_some_and(Crs::is_geographic) { 1e-9 } else { Self::USUAL })
+    }
+
+    /// A point in hundredths of a step. A coordinate that lies on the grid is stored exactly, but
+    /// is read back with an error in its last bits, which this hides.
+    fn count(self, point: Point) -> Point {
+        // Adding zero makes -0 into 0.
+        let count = |number: f64, step: f64| (number / step * 100.0).round() + 0.0;
+        Point {
+            x: count(point.x, self.0),
+            y: count(point.y, self.0),
+            z: point.z.map(|z| count(z, Self::USUAL)),
+            m: point.m.map(|m| count(m, Self::USUAL)),
+        }
+    }
+}
+
+/// A hash of each column's values in order. `on_grid` names the column that is a geodatabase's
+/// geometry, whose ring direction and single or multi type are only spelling.
+fn digests(rows: &dyn Rows, on_grid: Option<(usize, Grid)>) -> Result<Vec<u64>> {
     let fields = rows.fields();
     let hash_part = |part| {
         let (mut hashes, mut text) = (vec![Vec::new(); fields.len()], String::new());
@@ -171,10 +241,15 @@ fn digests(rows: &dyn Rows) -> Result<Vec<u64>> {
                 let formatter = Formatter::new(array, fields[index].ty);
                 for row in 0..array.len() {
                     text.clear();
-                    if array.is_valid(row) {
-                        formatter.write(row, &mut text);
-                    }
                     let mut hasher = DefaultHasher::new();
+                    match on_grid.filter(|&(column, _)| column == index) {
+                        _ if array.is_null(row) => {}
+                        Some((_, grid)) => {
+                            let wkb = array.as_binary::<i32>().value(row);
+                            canonical(wkb, &|point| grid.count(point))?.hash(&mut hasher);
+                        }
+                        None => formatter.write(row, &mut text),
+                    }
                     (array.is_valid(row), &text).hash(&mut hasher);
                     hashes[index].push(hasher.finish());
                 }

@@ -5,25 +5,17 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8};
 use geostrata_model::convert::quote;
 use geostrata_model::{Error, Result};
+use oem_cp::code_table::DECODING_TABLE_CP_MAP;
+use oem_cp::code_table_type::TableType;
 
 use crate::Loss;
 
-/// The upper halves of the DOS code pages that `encoding_rs` lacks.
-const DOS_437: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»\
-    ░▒▓│┤╡╢╖╕╣║╗╝╜╛┐└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀\
-    αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u{a0}";
-const DOS_850: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜø£Ø×ƒáíóúñÑªº¿®¬½¼¡«»\
-    ░▒▓│┤ÁÂÀ©╣║╗╝¢¥┐└┴┬├─┼ãÃ╚╔╩╦╠═╬¤ðÐÊËÈıÍÎÏ┘┌█▄¦Ì▀\
-    ÓßÔÒõÕµþÞÚÛÙýÝ¯´\u{ad}±‗¾¶§÷¸°¨·¹³²■\u{a0}";
-const DOS_852: &str = "ÇüéâäůćçłëŐőîŹÄĆÉĹĺôöĽľŚśÖÜŤťŁ×čáíóúĄąŽžĘę¬źČş«»\
-    ░▒▓│┤ÁÂĚŞ╣║╗╝Żż┐└┴┬├─┼Ăă╚╔╩╦╠═╬¤đĐĎËďŇÍÎě┘┌█▄ŢŮ▀\
-    ÓßÔŃńňŠšŔÚŕŰýÝţ´\u{ad}˝˛ˇ˘§÷¸°¨˙űŘř■\u{a0}";
-
-const HINT: &str = "put the name of its character set, such as UTF-8 or 1252, in a .cpg beside it";
+const HINT: &str =
+    "name its character set, such as UTF-8 or 1252, with --encoding or in a .cpg beside it";
 
 pub(super) enum CodePage {
     Standard(&'static Encoding),
-    Dos(Vec<char>),
+    Dos(&'static TableType),
     /// One that is not known, of which only ASCII can be read.
     Unknown(String),
 }
@@ -45,50 +37,62 @@ impl CodePage {
         let squeezed = name.to_lowercase().replace([' ', '-', '_'], "");
         let prefixes = ["ansi", "oem", "cp", "windows", "ibm", "iso"];
         let number = prefixes.iter().find_map(|prefix| squeezed.strip_prefix(prefix));
-        let label = match number.unwrap_or(&squeezed) {
-            "437" => return Self::Dos(DOS_437.chars().collect()),
-            "850" => return Self::Dos(DOS_850.chars().collect()),
-            "852" => return Self::Dos(DOS_852.chars().collect()),
-            "65001" => "utf-8".into(),
-            "866" => "ibm866".into(),
-            "932" => "shift_jis".into(),
-            "936" => "gbk".into(),
-            "949" => "euc-kr".into(),
-            "950" => "big5".into(),
-            "10000" => "macintosh".into(),
-            "10007" => "x-mac-cyrillic".into(),
-            number if number.starts_with("8859") => format!("iso{number}"),
-            number if number.parse::<u16>().is_ok() => format!("windows-{number}"),
-            _ => name.to_owned(),
+        let bare = number.unwrap_or(&squeezed);
+        let number = bare.parse::<u16>().ok();
+        let label = match bare {
+            part if part.starts_with("8859") => format!("iso{part}"),
+            "koi8r" | "koi8u" => bare.replace("koi8", "koi8-"),
+            "eucjp" | "euckr" => bare.replace("euc", "euc-"),
+            "shiftjis" => "shift_jis".into(),
+            _ => squeezed.clone(),
         };
-        let known = Encoding::for_label(label.as_bytes()).filter(|it| it.is_ascii_compatible());
-        known.map_or_else(|| Self::Unknown(quote(name)), Self::Standard)
+        let labelled = |label: &str| Encoding::for_label(label.as_bytes());
+        let standard =
+            number.and_then(codepage::to_encoding).or(labelled(name)).or(labelled(&label));
+        let dos = number.and_then(|number| DECODING_TABLE_CP_MAP.get(&number));
+        match (standard.filter(|it| it.is_ascii_compatible()), dos) {
+            (Some(encoding), _) => Self::Standard(encoding),
+            (None, Some(table)) => Self::Dos(table),
+            (None, None) => Self::Unknown(quote(name)),
+        }
+    }
+
+    /// Fails if the header's language byte is the only reason not to read UTF-8, and the text is
+    /// UTF-8 all the same. Many programs write UTF-8 and leave that byte at its default.
+    pub(super) fn require_credible(&self, records: &[u8]) -> Result<()> {
+        let is_utf8 = matches!(self, Self::Standard(encoding) if *encoding == UTF_8);
+        if !is_utf8 && !records.is_ascii() && simdutf8::basic::from_utf8(records).is_ok() {
+            let message =
+                "the text of the .dbf looks like UTF-8, but its header names another character set";
+            return Err(Error::refused(message).with_hint(HINT));
+        }
+        Ok(())
     }
 
     #[inline]
     pub(super) fn decode<'a>(&self, bytes: &'a [u8], loss: Loss) -> Result<Cow<'a, str>> {
-        let encoding = match self {
-            _ if bytes.is_ascii() => UTF_8,
-            Self::Standard(encoding) => encoding,
-            Self::Dos(upper) => {
-                let letter = |&byte: &u8| match byte.checked_sub(128) {
-                    Some(index) => upper[usize::from(index)],
-                    None => char::from(byte),
-                };
-                return Ok(bytes.iter().map(letter).collect());
+        let standard = |encoding: &'static Encoding| {
+            let (text, has_errors) = encoding.decode_without_bom_handling(bytes);
+            (text, has_errors, encoding.name())
+        };
+        let (text, has_errors, name) = match self {
+            _ if bytes.is_ascii() => standard(UTF_8),
+            Self::Standard(encoding) => standard(encoding),
+            Self::Dos(table) => {
+                let text = table.decode_string_lossy(bytes);
+                let has_errors = text.contains(char::REPLACEMENT_CHARACTER);
+                (text.into(), has_errors, "in its DOS code page")
             }
             Self::Unknown(name) => {
                 return Err(Error::invalid(format!("the character set {name} is not known"))
                     .with_hint(HINT));
             }
         };
-        match encoding.decode_without_bom_handling(bytes) {
-            (text, true) if loss == Loss::Refuse => {
-                Err(Error::invalid(format!("{} is not valid {}", quote(&text), encoding.name()))
-                    .with_hint(format!("{HINT}; or add --accept-loss to replace such characters")))
-            }
-            (text, _) => Ok(text),
+        if has_errors && loss == Loss::Refuse {
+            return Err(Error::invalid(format!("{} is not valid {name}", quote(&text)))
+                .with_hint(format!("{HINT}; or add --accept-loss to replace such characters")));
         }
+        Ok(text)
     }
 }
 
@@ -98,6 +102,12 @@ fn number_of(language: u8) -> Option<u16> {
         1 | 9 | 11 | 13 | 15 | 17 | 21 | 24 | 25 | 27 => 437,
         2 | 10 | 14 | 16 | 18 | 20 | 22 | 26 | 29 | 37 | 55 => 850,
         31 | 34 | 35 | 64 | 100 | 135 => 852,
+        106 | 134 => 737,
+        107 | 136 => 857,
+        36 => 860,
+        103 => 861,
+        28 | 108 => 863,
+        8 | 23 | 102 => 865,
         38 | 101 => 866,
         80 | 124 => 874,
         19 | 123 => 932,

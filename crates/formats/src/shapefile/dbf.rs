@@ -33,6 +33,15 @@ impl Column {
             _ => return None,
         })
     }
+
+    /// A number with a decimal comma, respelled. Some programs write that of their locale. In a
+    /// column without decimals a comma may separate thousands, so there it stays an error.
+    #[inline]
+    fn with_decimal_point(&self, cell: &[u8]) -> Option<Vec<u8>> {
+        let has_decimals = matches!(self.kind, b'N' | b'F') && self.decimals > 0;
+        let comma = has_decimals.then(|| memchr::memchr(b',', cell)).flatten()?;
+        Some([&cell[..comma], b".", &cell[comma + 1..]].concat())
+    }
 }
 
 pub(super) struct Dbf {
@@ -57,7 +66,11 @@ impl Dbf {
         {
             return Err(damaged(&format!("the .dbf lacks some of its {count} records")));
         }
-        let code_page = CodePage::of(companion_text(path, "cpg")?.as_deref(), head[29]);
+        let cpg = companion_text(path, "cpg")?;
+        let code_page = CodePage::of(cpg.as_deref(), head[29]);
+        if cpg.is_none() {
+            code_page.require_credible(&map[start..][..count * width])?;
+        }
         let (mut columns, mut end) = (Vec::new(), 1);
         for entry in map[32..start].as_chunks::<32>().0.iter().take_while(|entry| entry[0] != 13) {
             let name = code_page.decode(unpadded(&entry[..11]), loss)?.into_owned();
@@ -92,7 +105,8 @@ impl Dbf {
     #[inline]
     pub(super) fn push(&self, record: usize, column: &Column, cells: &mut Builder) -> Result<()> {
         let whole = &self.record(record)[column.within.clone()];
-        let text = unpadded(whole);
+        let with_point = column.with_decimal_point(whole);
+        let text = unpadded(with_point.as_deref().unwrap_or(whole));
         match (column.kind, if column.kind == b'C' { text } else { text.trim_ascii_start() }) {
             (b'I', _) => {
                 cells.push_integer(bytes_at(whole, 0).map_or(0, i32::from_le_bytes).into())

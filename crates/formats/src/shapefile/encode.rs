@@ -1,11 +1,14 @@
 //! From WKB to a record of the `.shp`.
 
+use std::convert::identity;
+
 use geostrata_model::Result;
-use geostrata_model::geometry::{Body, Kind, Measures, Point, Points, Shape, ShapeType, flatten};
+use geostrata_model::geometry::{
+    Body, Kind, Measures, Point, Points, Shape, ShapeType, canonical, flatten, signed_area,
+};
 
 use super::NO_MEASURE;
 use super::decode::{LINE, MULTIPOINT, POINT, POLYGON, Record};
-use super::rings::signed_area;
 use crate::Loss;
 use crate::binary::{lose, put_count};
 
@@ -80,14 +83,13 @@ pub(super) struct Encoder {
     pub(super) ranges: Ranges,
     points: Vec<Point>,
     starts: Vec<usize>,
-    has_turned: bool,
     read_back: Vec<u8>,
 }
 
 impl Encoder {
     pub(super) fn new(layout: Layout, loss: Loss) -> Self {
         let (points, starts, read_back) = Default::default();
-        Self { layout, loss, ranges: Ranges::NOTHING, points, starts, has_turned: false, read_back }
+        Self { layout, loss, ranges: Ranges::NOTHING, points, starts, read_back }
     }
 
     /// Appends a record's contents.
@@ -108,13 +110,14 @@ impl Encoder {
         let has_measures = record.has_measures();
         record.write(has_measures, &mut self.read_back)?;
         let Some(wkb) = wkb.filter(|&wkb| wkb != self.read_back) else { return Ok(()) };
+        // The direction of rings, and one part as a multi geometry, are only spelling.
+        if canonical(wkb, &identity)? == canonical(&self.read_back, &identity)? {
+            return Ok(());
+        }
         let (given, found) = (Shape::parse(wkb)?.ty(), Shape::parse(&self.read_back)?.ty());
-        if given != found {
+        if (given.z, given.m) != (found.z, found.m) {
             let problem = format!("in this Shapefile the {given} would come back as a {found}");
             lose(self.loss, problem, "write it so")
-        } else if self.has_turned {
-            let problem = "a Shapefile's outer rings run clockwise and its holes the other way";
-            lose(self.loss, problem, "turn the rings round")
         } else {
             let problem =
                 format!("in a Shapefile the {given} would not keep its parts as they are");
@@ -145,7 +148,6 @@ impl Encoder {
         }
         self.points.clear();
         self.starts.clear();
-        self.has_turned = false;
         self.add(&shape);
         Ok(!self.points.is_empty())
     }
@@ -160,7 +162,6 @@ impl Encoder {
                     self.add_run(ring);
                     if if index == 0 { area > 0.0 } else { area < 0.0 } {
                         self.points[start..].reverse();
-                        self.has_turned = true;
                     }
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use geostrata_model::geometry::hilbert_order;
+use geostrata_model::geometry::{hilbert_order, signed_area};
 
 /// Edges, or rings, are passed over in groups of this many by their bounds. A coast can have
 /// millions of edges and thousands of lakes.
@@ -15,16 +15,6 @@ pub(super) type Xy = [u8; 16];
 pub(super) fn xy(point: &Xy) -> [f64; 2] {
     let halves = point.as_chunks::<8>().0;
     [f64::from_le_bytes(halves[0]), f64::from_le_bytes(halves[1])]
-}
-
-/// Twice the area inside a ring; negative when it runs clockwise.
-pub(super) fn signed_area(mut points: impl Iterator<Item = [f64; 2]>) -> f64 {
-    let Some([x0, y0]) = points.next() else { return 0.0 };
-    let step = |(sum, [px, py]): (f64, [f64; 2]), [x, y]: [f64; 2]| {
-        let (x, y) = (x - x0, y - y0);
-        (sum + (px * y - x * py), [x, y])
-    };
-    points.fold((0.0, [0.0; 2]), step).0
 }
 
 /// West, south, east and north.

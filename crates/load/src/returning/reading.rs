@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use geostrata_core::{Expect, Filter, NewTable, Snapshot, TableView, Workspace, key_text};
+use geostrata_core::{Filter, NewTable, Snapshot, TableView, Workspace, key_text};
 use geostrata_formats::Layer;
 use geostrata_formats::reproject::Projection;
 use geostrata_model::geometry::{Kind, Shape, respelled};
@@ -166,13 +166,10 @@ impl<'a> Reading<'a> {
         let mut workspace = Workspace::new(base.clone());
         let name = format!("written_{}", base.token());
         workspace.create_table(NewTable::natural(&name, fields, &self.table.key_names()))?;
-        workspace.write(&name, &input.rows()?, Expect::Any).map_err(|error| {
-            match error.kind() {
-                ErrorKind::DuplicateKey | ErrorKind::Constraint => unusable(),
-                _ => error,
-            }
-        })?;
-        workspace.snapshot().table(&name)
+        workspace.into_scratch_table(&name, &input.rows()?).map_err(|error| match error.kind() {
+            ErrorKind::DuplicateKey | ErrorKind::Constraint => unusable(),
+            _ => error,
+        })
     }
 
     /// A value for each of the table's columns and then for each added one, from a cell for each of

@@ -131,6 +131,15 @@ impl Crs {
         }
     }
 
+    /// Whether x and y are longitude and latitude.
+    pub fn is_geographic(&self) -> bool {
+        self.projjson().is_some_and(|definition| {
+            let whole = parts::unbound(&definition);
+            let horizontal = whole["components"].get(0).map_or(whole, parts::unbound);
+            horizontal["type"] == "GeographicCRS"
+        })
+    }
+
     /// The definition as WKT: verbatim when the source gave WKT, else WKT 2.
     pub fn wkt(&self) -> Option<String> {
         self.wkt.as_deref().map(str::to_owned).or_else(|| self.wkt2())

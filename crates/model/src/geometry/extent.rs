@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::arc::{Edge, for_each_edge};
 use super::{Kind, Points, Shape};
-use crate::{Error, Result};
+use crate::{Crs, Error, Result};
 
 /// A rectangle, edges included. As text it is `X0,Y0,X1,Y1`.
+///
+/// In a window that rows are chosen by, `x0` may be greater than `x1`. Such a window crosses the
+/// antimeridian, and stands for the rectangles that [`sides`](Self::sides) gives.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Extent {
     /// The western edge.
@@ -40,6 +43,24 @@ impl Extent {
             )
         };
         [-up(-self.x0), -up(-self.y0), up(self.x1), up(self.y1)]
+    }
+
+    /// The extent itself, or if it crosses the antimeridian, its part on each side.
+    #[inline]
+    pub fn sides(self) -> impl Iterator<Item = Self> {
+        let crosses = self.x0 > self.x1;
+        let first = if crosses { Self { x1: 180.0, ..self } } else { self };
+        std::iter::once(first).chain(crosses.then_some(Self { x0: -180.0, ..self }))
+    }
+
+    /// Fails if it crosses the antimeridian and the coordinates are not longitude and latitude.
+    pub fn require_fits(&self, crs: Option<&Crs>) -> Result<()> {
+        if self.x0 > self.x1 && !crs.is_some_and(Crs::is_geographic) {
+            let message = format!("X0 ({}) is greater than X1 ({})", self.x0, self.x1);
+            return Err(Error::invalid(message)
+                .with_hint("give west before east; only longitudes can cross the antimeridian"));
+        }
+        Ok(())
     }
 
     /// The extent with a margin on every side.
@@ -108,7 +129,9 @@ impl FromStr for Extent {
         };
         let numbers = text.split(',').map(number).collect::<Result<Vec<_>>>()?;
         match numbers[..] {
-            [x0, _, x1, _] if x0 > x1 => Err(wrong(format!("X0 ({x0}) is greater than X1 ({x1})"))),
+            [x0, _, x1, _] if x0 > x1 && (x0 > 180.0 || x1 < -180.0) => {
+                Err(wrong(format!("X0 ({x0}) is greater than X1 ({x1})")))
+            }
             [_, y0, _, y1] if y0 > y1 => Err(wrong(format!("Y0 ({y0}) is greater than Y1 ({y1})"))),
             [x0, y0, x1, y1] => Ok(Self { x0, y0, x1, y1 }),
             _ => Err(wrong(format!("it needs 4 numbers, not {}", numbers.len()))),

@@ -7,8 +7,10 @@ use crate::Result;
 /// Whether the shape itself, not just its bounds, touches `window`.
 pub fn intersects(wkb: &[u8], window: &Extent) -> Result<bool> {
     let shape = Shape::parse(wkb)?;
-    let near = shape.extent().filter(|bounds| window.intersects(bounds));
-    Ok(near.is_some_and(|bounds| window.contains(&bounds) || touches(&shape, window)))
+    let Some(bounds) = shape.extent() else { return Ok(false) };
+    Ok(window
+        .sides()
+        .any(|side| side.intersects(&bounds) && (side.contains(&bounds) || touches(&shape, &side))))
 }
 
 fn touches(shape: &Shape<'_>, window: &Extent) -> bool {

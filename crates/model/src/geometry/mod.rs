@@ -15,6 +15,7 @@
 //! ```
 
 mod arc;
+mod canonical;
 mod describe;
 mod extent;
 mod flatten;
@@ -24,8 +25,10 @@ mod kind;
 mod multi;
 mod normalize;
 mod shape;
+mod well_formed;
 mod wkt;
 
+pub use canonical::{canonical, signed_area};
 pub use describe::{describe, describe_change};
 pub use extent::{Extent, extent};
 pub use flatten::{Measures, flatten};
@@ -35,6 +38,7 @@ pub use kind::{Kind, ShapeType};
 pub use multi::respelled;
 pub use normalize::{normalize, normalize_into};
 pub use shape::{Body, MAX_DEPTH, Members, Point, Points, Rings, Shape};
+pub use well_formed::require_well_formed;
 pub use wkt::{parse_ewkt, parse_wkt, write_wkt};
 
 #[cfg(test)]

@@ -239,6 +239,13 @@ impl<'a> Points<'a> {
         self.bytes.as_chunks().0.iter().map(move |&bytes| number(bytes, big_endian))
     }
 
+    /// The x and y of the first point and of the last.
+    #[inline]
+    pub(super) fn ends(&self) -> Option<([f64; 2], [f64; 2])> {
+        let last = self.bytes.len().checked_sub(8 * self.ty.dimensions())?;
+        self.xy().next().zip(Self { bytes: &self.bytes[last..], ..*self }.xy().next())
+    }
+
     /// The x and y of every point.
     #[inline]
     pub fn xy(&self) -> impl Iterator<Item = [f64; 2]> + use<'a> {

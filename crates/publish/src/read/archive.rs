@@ -222,13 +222,15 @@ impl Archive {
     /// The window of an extent at a moment.
     pub fn window(&self, extent: Option<Extent>, at: Timestamp) -> Result<Option<Window>> {
         let definition = self.columns.at(at);
-        let window = |extent| {
+        let window = |extent: Extent| {
             let missing = || {
                 Error::invalid("an extent needs geometry, and there is none")
                     .in_table(&definition.table)
             };
             let stored = definition.geometry().ok_or_else(missing)?.stored;
-            Ok(Window { extent, geometry: self.columns.stored[stored].field.clone() })
+            let geometry = self.columns.stored[stored].field.clone();
+            extent.require_fits(geometry.crs())?;
+            Ok(Window { extent, geometry })
         };
         extent.map(window).transpose()
     }
@@ -252,7 +254,7 @@ impl Archive {
         self.files[group.file]
             .parquet
             .extent(group.index, &geometry.name)
-            .is_none_or(|it| extent.intersects(&it.widened(margin)))
+            .is_none_or(|it| extent.sides().any(|side| side.intersects(&it.widened(margin))))
     }
 }
 

@@ -106,6 +106,8 @@ fn filtered(request: &Request, mut view: TableView) -> Result<(TableView, Filter
         (extent, None) => filter.extent = extent,
         (None, Some(degrees)) => match MapSpace::of(&view)? {
             Some(space) => {
+                // The two sides of the antimeridian may make no rectangle in the table's system.
+                degrees.require_fits(None)?;
                 filter.extent = view.reach()?.and_then(|reach| space.part_of(&reach, &degrees));
                 filter.keys = filter.extent.is_none().then(Vec::new);
             }

@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use super::cells::Encoding;
 use super::source::query;
 use crate::Loss;
-use crate::gpkg::{RECORD_TABLE, RECORD_URI, is_reserved};
+use crate::gpkg::{RECORD_TABLE, RECORD_URI, is_reserved, spatialite};
 
 /// Tables in which QGIS and GDAL keep their own affairs.
 const HOUSEKEEPING: [&str; 3] = ["layer_styles", "qgis_projects", "ogr_empty_table"];
@@ -81,6 +81,8 @@ impl<'a> Catalog<'a> {
             rasters = query(self.connection, sql, [])?;
         }
         let registers_geometry = self.has_column("geometry_columns", "f_geometry_column")?;
+        let is_spatialite =
+            registers_geometry && !self.has_column("geometry_columns", "geometry_format")?;
         let is_internal = |entry: &Entry| {
             let name = entry.name.to_ascii_lowercase();
             is_reserved(&name)
@@ -88,6 +90,8 @@ impl<'a> Catalog<'a> {
                 || (entry.kind == "virtual" && name.starts_with("rtree_"))
                 || (registers_geometry
                     && ["geometry_columns", "spatial_ref_sys"].contains(&name.as_str()))
+                || (is_spatialite && entry.kind == "virtual" && name.starts_with("idx_"))
+                || (is_spatialite && spatialite::is_own_table(&name))
                 || rasters.iter().any(|(raster,)| raster.eq_ignore_ascii_case(&name))
         };
         let all: Vec<&Entry> = self.entries.iter().filter(|entry| !is_internal(entry)).collect();
@@ -141,7 +145,7 @@ impl<'a> Catalog<'a> {
         if self.entry("gpkg_geometry_columns").is_some() {
             self.geopackage_geometry(table, loss)
         } else if self.has_column("geometry_columns", "f_geometry_column")? {
-            self.sqlite_geometry(table)
+            self.sqlite_geometry(table, loss)
         } else {
             Ok(Vec::new())
         }
@@ -153,8 +157,8 @@ impl<'a> Catalog<'a> {
         let column = |(name, kind, srs_id, z, m): (String, String, i32, bool, bool)| {
             let crs = self.geopackage_crs(srs_id).map_err(|error| error.in_column(&name))?;
             let declared = Kind::from_name(&kind).map_or(0, |kind| ShapeType { kind, z, m }.code());
-            let encoding =
-                Encoding::GeoPackage((crs.is_some() && loss == Loss::Refuse).then_some(srs_id));
+            let srs_id = (crs.is_some() && loss == Loss::Refuse).then_some(srs_id);
+            let encoding = Encoding::GeoPackage { srs_id, declared };
             Ok(GeometryColumn { name, info: GeometryInfo { crs, declared, edges: None }, encoding })
         };
         query(self.connection, sql, [table])?.into_iter().map(column).collect()
@@ -174,7 +178,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Reads the registry of GDAL's SQLite driver. SpatiaLite's is alike, but has no format column.
-    fn sqlite_geometry(&self, table: &str) -> Result<Vec<GeometryColumn>> {
+    fn sqlite_geometry(&self, table: &str, loss: Loss) -> Result<Vec<GeometryColumn>> {
         let format = if self.has_column("geometry_columns", "geometry_format")? {
             "geometry_format"
         } else {
@@ -184,23 +188,34 @@ impl<'a> Catalog<'a> {
             "SELECT f_geometry_column, coalesce({format}, 'SpatiaLite'), srid FROM geometry_columns
             WHERE f_table_name = ? COLLATE NOCASE"
         );
+        // SpatiaLite 2 has no WKT, and 3 has it under another name.
+        let mut wkt = "NULL";
+        for name in ["srs_wkt", "srtext"] {
+            if self.has_column("spatial_ref_sys", name)? {
+                wkt = name;
+            }
+        }
         let column = |(name, format, srid): (String, String, Option<i32>)| {
-            if !["WKB", "WKT"].contains(&format.as_str()) {
+            if !["WKB", "WKT", "SpatiaLite"].contains(&format.as_str()) {
                 return Err(Error::invalid(format!("Geostrata does not read {format} geometry"))
                     .in_column(&name)
                     .with_hint("convert the file first: ogr2ogr converted.gpkg FILE"));
             }
-            let sql = "SELECT auth_name, CAST(auth_srid AS TEXT), srtext FROM spatial_ref_sys WHERE srid = ?";
+            let sql = format!(
+                "SELECT auth_name, CAST(auth_srid AS TEXT), {wkt} FROM spatial_ref_sys WHERE srid = ?"
+            );
             let crs = srid
                 .filter(|&srid| srid > 0)
-                .map(|srid| self.crs(sql, srid))
+                .map(|srid| self.crs(&sql, srid))
                 .transpose()?
                 .flatten();
-            Ok(GeometryColumn {
-                name,
-                info: GeometryInfo { crs, ..GeometryInfo::default() },
-                encoding: Encoding::Plain,
-            })
+            let srs_id = srid.filter(|_| crs.is_some() && loss == Loss::Refuse);
+            let encoding = match format.as_str() {
+                "SpatiaLite" => Encoding::SpatiaLite { srs_id },
+                _ => Encoding::Plain,
+            };
+            let info = GeometryInfo { crs, ..GeometryInfo::default() };
+            Ok(GeometryColumn { name, info, encoding })
         };
         query(self.connection, &sql, [table])?.into_iter().map(column).collect()
     }

@@ -9,7 +9,7 @@ use geostrata_model::geometry::{normalize_into, parse_wkt};
 use geostrata_model::{Error, Result, Type, Value};
 use rusqlite::types::ValueRef;
 
-use crate::gpkg::blob;
+use crate::gpkg::{blob, spatialite};
 
 /// How a column spells geometry.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,8 +17,11 @@ pub(crate) enum Encoding {
     /// WKB or WKT.
     #[default]
     Plain,
-    /// WKB after a header, whose `srs_id` must not contradict this one.
-    GeoPackage(Option<i32>),
+    /// WKB after a header, whose `srs_id` must not contradict this one. `declared` is the WKB code
+    /// of the column's type.
+    GeoPackage { srs_id: Option<i32>, declared: u32 },
+    /// SpatiaLite's own, whose SRID must not contradict this one.
+    SpatiaLite { srs_id: Option<i32> },
 }
 
 /// Collects the cells of one column.
@@ -176,19 +179,29 @@ fn push_shape(out: &mut Vec<u8>, encoding: Encoding, value: ValueRef<'_>) -> Res
     match (value, encoding) {
         (ValueRef::Blob(wkb), Encoding::Plain) => normalize_into(wkb, out).map(drop),
         (ValueRef::Text(wkt), Encoding::Plain) => parse_wkt(text(wkt)?, out),
-        (ValueRef::Blob(bytes), Encoding::GeoPackage(expected)) => {
-            let (srs_id, wkb) = blob::split(bytes)?;
-            if let Some(expected) = expected.filter(|&expected| srs_id > 0 && srs_id != expected) {
-                return Err(Error::refused(format!(
-                    "the geometry has srs_id {srs_id}, but its column has {expected}"
-                ))
-                .with_hint(
-                    "add --accept-loss to take its coordinates as being in the column's CRS",
-                ));
-            }
-            normalize_into(wkb, out).map(drop)
+        (ValueRef::Blob(bytes), Encoding::GeoPackage { srs_id, declared }) => {
+            let (found, wkb) = blob::split(bytes)?;
+            require_srs_id(found, srs_id)?;
+            let empty = wkb.is_empty().then(|| blob::empty_wkb(bytes, declared)).flatten();
+            normalize_into(empty.as_deref().unwrap_or(wkb), out).map(drop)
+        }
+        (ValueRef::Blob(bytes), Encoding::SpatiaLite { srs_id }) => {
+            let (found, wkb) = spatialite::decode(bytes)?;
+            require_srs_id(found, srs_id)?;
+            normalize_into(&wkb, out).map(drop)
         }
         _ => Err(stray(&format!("a value of SQLite's type {}", value.data_type()), Type::Geometry)),
+    }
+}
+
+#[inline]
+fn require_srs_id(found: i32, expected: Option<i32>) -> Result<()> {
+    match expected.filter(|&expected| found > 0 && found != expected) {
+        Some(expected) => Err(Error::refused(format!(
+            "the geometry has srs_id {found}, but its column has {expected}"
+        ))
+        .with_hint("add --accept-loss to take its coordinates as being in the column's CRS")),
+        None => Ok(()),
     }
 }
 

@@ -1,0 +1,78 @@
+//! What a File Geodatabase's own catalog says, and GDAL does not pass on.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use geostrata_model::{Crs, Result};
+
+use super::listing::Listed;
+use super::run::Gdal;
+use super::survey::{Survey, System};
+
+/// The codes of EPSG's systems. Esri's own lie above them.
+const EPSG_CODES: std::ops::RangeInclusive<u32> = 1024..=32767;
+
+/// The text of the first element with this name, in a definition as ArcGIS and GDAL write them.
+fn element<'a>(definition: &'a str, name: &str) -> Option<&'a str> {
+    Some(definition.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
+}
+
+/// Finds the tables that GDAL has not listed, and the vertical systems, which GDAL 3.6 leaves out.
+pub(super) fn survey(
+    gdal: &Gdal<'_>,
+    input: &Path,
+    layers: &[Listed],
+    is_whole_file: bool,
+    survey: &mut Survey,
+) -> Result<()> {
+    let name = input.file_name().unwrap_or_default().to_string_lossy();
+    let sql = "SELECT Name, Definition FROM GDB_Items";
+    // A geodatabase of ArcGIS 9 has no such table, and so gives no items.
+    let items = gdal.attempt("ogrinfo", &["-ro", "-q", &name, "-sql", sql])?.output;
+    let mut systems = HashMap::new();
+    for item in items.split("\nOGRFeature(") {
+        let is_table = ["DEFeatureClassInfo", "DETableInfo"].iter().any(|it| item.contains(it));
+        let name = item.lines().find_map(|line| line.strip_prefix("  Name (String) = "));
+        let Some(name) = name.filter(|_| is_table) else { continue };
+        match layers.iter().find(|layer| layer.name.eq_ignore_ascii_case(name)) {
+            None if is_whole_file => survey.losses.push(format!("it cannot open the table {name}")),
+            Some(layer) if layer.has_heights => {
+                let Some(system) = compound_system(item) else { continue };
+                if !systems.contains_key(&system) {
+                    let said =
+                        gdal.attempt("gdalsrsinfo", &["-o", "wkt1", "--single-line", &system]);
+                    systems.insert(system.clone(), Crs::parse(&said?.output).ok());
+                }
+                match systems[&system].clone() {
+                    None => {
+                        survey.losses.push(format!("it leaves out the vertical system of {name}"))
+                    }
+                    crs => {
+                        let layer = layer.name.clone();
+                        survey.systems.push(System { layer, column: None, crs, overrules: true });
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// A table's horizontal and vertical system as GDAL takes them, if it has a vertical one.
+fn compound_system(definition: &str) -> Option<String> {
+    let wkt = element(definition, "WKT")?.replace("&quot;", "\"").replace("&apos;", "'");
+    // Any other text could pass for an option or an address.
+    if !(wkt.contains("VERTCS[") && ["PROJCS[", "GEOGCS["].iter().any(|it| wkt.starts_with(it))) {
+        return None;
+    }
+    let code = |names: [&str; 2]| {
+        let mut codes =
+            names.into_iter().filter_map(|name| element(definition, name)?.parse().ok());
+        codes.find(|code| EPSG_CODES.contains(code))
+    };
+    Some(match (code(["LatestWKID", "WKID"]), code(["LatestVCSWKID", "VCSWKID"])) {
+        (Some(horizontal), Some(vertical)) => format!("EPSG:{horizontal}+{vertical}"),
+        _ => wkt,
+    })
+}
