@@ -12,6 +12,8 @@ import pytest
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parent.parent / "target"))
 BINARY = Path(os.environ.get("STRATA_BINARY", TARGET / "debug/strata")).resolve()
 PUBLIC = Path(folder).resolve() if (folder := os.environ.get("STRATA_TEST_DATA")) else None
+# A database of the first release, whose table `lots` has a polygon with an open ring.
+OPEN_RING = Path(__file__).parent.parent / "crates/core/tests/format-1/open-ring"
 
 REFUSED, CONFLICTS = 1, 3
 

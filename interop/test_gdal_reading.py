@@ -1,6 +1,7 @@
 """What GDAL would drop or change without a warning arrives whole, or is refused."""
 
 import json
+import shutil
 import sqlite3
 import struct
 import zipfile
@@ -9,7 +10,7 @@ from contextlib import closing
 import pytest
 import shapely
 
-from harness import REFUSED, counts, tool
+from harness import OPEN_RING, REFUSED, Strata, counts, tool
 from readers import read_gdal
 
 
@@ -311,8 +312,13 @@ def test_dbase_code_pages(strata, text, codec, language, cpg):
 
 def test_utf8_under_the_default_language_byte_is_not_garbled(strata):
     assert "looks like UTF-8" in refusal(strata, "import", dbf(strata, "Zoë".encode(), 87))
-    strata("import", dbf(strata, "Zoë".encode(), 87, "UTF-8"))
+    strata("import", dbf(strata, "Zoë".encode(), 87), "--encoding", "utf-8")
     assert rows(strata, "SELECT name FROM t") == [("Zoë",)]
+
+
+def test_the_named_encoding_overrules_a_cpg(strata):
+    strata("import", dbf(strata, "улица".encode("cp1251"), 87, "1252"), "--encoding", "cp1251")
+    assert rows(strata, "SELECT name FROM t") == [("улица",)]
 
 
 def test_a_dbase_number_may_have_a_decimal_comma(strata):
@@ -339,6 +345,32 @@ def test_an_open_ring_is_refused_on_every_path(strata):
         assert "ring is not closed" in refusal(strata, *words), words
     assert "ring is not closed" in json.dumps(strata("load", text, status=REFUSED))
     assert rows(strata, "SELECT ST_AsText(geometry) FROM t") == [(AREAS[1],)]
+
+
+def test_a_stored_open_ring_does_not_block_its_row(tmp_path):
+    strata = Strata(tmp_path, shutil.copytree(OPEN_RING, tmp_path / "released"))
+    for extension in ("gpkg", "shp", "csv"):
+        assert "state" not in strata("import", strata.export("lots", extension), "--table", "lots")
+    strata("version", "create", "survey")
+    strata("row", "set", "lots", "7", "owner=Bo", "--version", "survey")
+    strata("post", "survey")
+    strata("sql", "UPDATE lots SET id = 8")
+    strata("revert", strata("row", "delete", "lots", "8")["state"])
+    assert rows(strata, "SELECT id, owner, ST_AsText(geom) FROM lots") == [
+        (8, "Bo", "POLYGON ((0 0, 1 0, 1 1, 0 1))")
+    ]
+    strata("row", "set", "lots", "8", "geom=POLYGON ((0 0, 2 0, 1 1, 0 1))", status=REFUSED)
+
+
+@pytest.mark.parametrize("extension", ["gpkg", "fgb"])
+def test_a_coordinate_epoch_is_not_dropped_unasked(strata, extension):
+    path, source = (
+        strata.folder / f"t.{extension}",
+        write(strata, "t.csv", "n,WKT\na,POINT (1 1)\n"),
+    )
+    tool("ogr2ogr", path, source, "-a_srs", "EPSG:9000", "-a_coord_epoch", "2021.5")
+    assert "epoch, 2021.5," in refusal(strata, "import", path)
+    assert counts(strata("import", path, "--accept-loss")) == (1, 0, 0)
 
 
 def test_an_extent_may_cross_the_antimeridian(strata):

@@ -11,7 +11,7 @@ import pytest
 from harness import BINARY, REFUSED, counts, tool
 from readers import assert_same, read_gdal
 
-# Outer rings run clockwise, so that a Shapefile holds these as they are.
+# Outer rings run clockwise, so that GDAL reads them from a Shapefile as they are.
 SHAPES = {
     "points": ["POINT (1.5 2)", "POINT (0.1 -3)", ""],
     "heights": ["POINT Z (1 2 3)", "POINT Z (4 5 -6)"],

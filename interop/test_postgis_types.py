@@ -1,10 +1,11 @@
 """Types, shapes, systems and names on their way to PostGIS and back, against a real server."""
 
 import json
+import shutil
 
 import pytest
 
-from harness import counts
+from harness import OPEN_RING, Strata, counts
 from postgis import apply, create, pinned, refusal, synced
 
 VALUES = {
@@ -96,11 +97,16 @@ def test_odd_names_and_qualifiers(strata, pg):
     assert len(pinned(strata)) == 2
 
 
+def test_a_stored_open_ring_is_refused(tmp_path, pg):
+    strata = Strata(tmp_path, shutil.copytree(OPEN_RING, tmp_path / "released"))
+    error = refusal(strata, "sync", pg.url)
+    assert (error["table"], error["column"], error["key"]) == ("lots", "geom", "7")
+
+
 @pytest.mark.parametrize(
     ("column", "ty", "value", "key"),
     [
         ("note", "text", "a\0b", "7"),
-        ("geom", "geometry", "POLYGON ((0 0, 1 0, 1 1, 0 1))", "7"),
         ("é" * 32, "text", "a", None),
         ("xmin", "number", "1", None),
     ],

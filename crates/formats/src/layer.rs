@@ -137,6 +137,18 @@ pub(crate) fn unreadable_record(cause: serde_json::Error) -> Error {
         .with_hint("get the file again, or save its rows to a new file that has no record")
 }
 
+/// Fails for coordinates that are given with an epoch, unless loss is accepted. Positions in a
+/// dynamic system drift by centimetres a year, and a column has no room for the year.
+pub(crate) fn drop_epoch(epoch: impl std::fmt::Display, loss: Loss) -> Result<()> {
+    match loss {
+        Loss::Accept => Ok(()),
+        Loss::Refuse => {
+            Err(Error::refused(format!("the coordinate epoch, {epoch}, cannot be kept"))
+                .with_hint("add --accept-loss to take the coordinates without it"))
+        }
+    }
+}
+
 /// Whether GIS tools give this name to a column that only numbers the rows.
 pub fn names_row_number(name: &str) -> bool {
     ["fid", "objectid", "ogc_fid"].iter().any(|usual| usual.eq_ignore_ascii_case(name))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use geostrata_formats::Loss;
 use geostrata_formats::reproject::{Projection, move_points};
 use geostrata_model::convert::quote;
-use geostrata_model::geometry::{Body, Kind, Shape};
+use geostrata_model::geometry::Shape;
 use geostrata_model::{Crs, Error, Result};
 use serde_json::Value as Json;
 
@@ -139,7 +139,6 @@ impl System {
     /// A shape from this system as it is to be stored. A point that is served for a point of
     /// `before` becomes that very point, so that it still meets its neighbours to the last digit.
     pub fn store(&self, wkb: &[u8], before: Option<&[u8]>) -> Result<Vec<u8>> {
-        require_whole(&Shape::parse(wkb)?)?;
         let bits = |(x, y): (f64, f64)| (x.to_bits(), y.to_bits());
         let mut known = HashMap::new();
         if let Some((ways, before)) = self.ways.as_ref().zip(before) {
@@ -168,22 +167,5 @@ impl System {
         let mut stored = Vec::with_capacity(wkb.len());
         move_points(&Shape::parse(wkb)?, &step, &mut stored)?;
         Ok(stored)
-    }
-}
-
-/// Refuses the lines and rings that GeoJSON forbids. A PostGIS replica would stop at them.
-fn require_whole(shape: &Shape<'_>) -> Result<()> {
-    match shape.body() {
-        Body::Points(points) if shape.ty().kind == Kind::LineString && points.xy().count() == 1 => {
-            Err(Error::invalid("a line needs at least two positions"))
-        }
-        Body::Points(_) => Ok(()),
-        Body::Rings(mut rings) => rings.try_for_each(|ring| {
-            let is_whole = ring.xy().count() >= 4 && ring.xy().next() == ring.xy().last();
-            is_whole.then_some(()).ok_or_else(|| {
-                Error::invalid("a ring needs at least four positions, and has to end at its first")
-            })
-        }),
-        Body::Members(mut members) => members.try_for_each(|member| require_whole(&member)),
     }
 }

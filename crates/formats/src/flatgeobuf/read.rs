@@ -163,11 +163,12 @@ fn offsets(bytes: &[u8], header: &Header<'_>, mut start: usize) -> Result<Vec<us
     if count == 0 || count == offsets.len() as u64 - 1 { Ok(offsets) } else { Err(lacking()) }
 }
 
-fn crs(header: &Header<'_>) -> Result<Option<Crs>> {
+fn crs(header: &Header<'_>, loss: Loss) -> Result<Option<Crs>> {
     let Some(crs) = header.crs() else { return Ok(None) };
     let number = Some(crs.code()).filter(|&code| code != 0).map(|code| code.to_string());
     let code = number.as_deref().or(crs.code_string()).filter(|code| !code.is_empty());
-    let wkt = crs.wkt().filter(|wkt| !wkt.is_empty()).map(without_epoch);
+    let wkt =
+        crs.wkt().filter(|wkt| !wkt.is_empty()).map(|wkt| without_epoch(wkt, loss)).transpose()?;
     if code.is_none() && wkt.is_none() {
         return Ok(None);
     }
@@ -176,9 +177,11 @@ fn crs(header: &Header<'_>) -> Result<Option<Crs>> {
 }
 
 /// The system inside `COORDINATEMETADATA[system, EPOCH[year]]`.
-fn without_epoch(wkt: &str) -> &str {
+fn without_epoch(wkt: &str, loss: Loss) -> Result<&str> {
     let inner = wkt.strip_prefix("COORDINATEMETADATA[").and_then(|rest| rest.rsplit_once("EPOCH["));
-    inner.map_or(wkt, |(system, _)| system.trim().trim_end_matches(','))
+    let Some((system, epoch)) = inner else { return Ok(wkt) };
+    crate::layer::drop_epoch(epoch.trim_end().trim_end_matches(']'), loss)?;
+    Ok(system.trim().trim_end_matches(','))
 }
 
 fn record(header: &Header<'_>) -> Result<Option<Record>> {
@@ -239,7 +242,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         let [z, m] = dimensions;
         let declared =
             Kind::from_code(code.into()).map_or(0, |kind| ShapeType { kind, z, m }.code());
-        let mut own = GeometryInfo { crs: crs(&header)?, declared, edges: None };
+        let mut own = GeometryInfo { crs: crs(&header, options.loss)?, declared, edges: None };
         if let Some(old) = old.and_then(|index| recorded[index].geometry.clone()) {
             let agrees = |crs: &Crs| own.crs.as_ref().is_some_and(|own| own.is_equivalent(crs));
             own = GeometryInfo { crs: old.crs.clone().filter(agrees).or(own.crs), ..old };

@@ -92,7 +92,7 @@ impl Conversion<'_> {
             "gml" | "xml" => return gml::survey(gdal, input, survey),
             "kml" => kml::survey(input, survey)?,
             "gpx" => gpx::survey(input, survey)?,
-            "dxf" => dxf::survey(input, None, survey)?,
+            "dxf" => dxf::survey(input, options.framing.encoding, survey)?,
             _ => {}
         }
         let layers = gdal.list(input, survey)?;

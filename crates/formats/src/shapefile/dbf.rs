@@ -9,8 +9,8 @@ use memmap2::Mmap;
 
 use super::code_page::CodePage;
 use super::read::companion_text;
-use crate::Loss;
 use crate::binary::{bytes_at, damaged, map};
+use crate::{Loss, ReadOptions};
 
 pub(super) struct Column {
     pub(super) name: String,
@@ -55,7 +55,12 @@ pub(super) struct Dbf {
 }
 
 impl Dbf {
-    pub(super) fn open(path: &Path, loss: Loss, notices: &mut Vec<String>) -> Result<Self> {
+    pub(super) fn open(
+        path: &Path,
+        options: &ReadOptions,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let loss = options.loss;
         let map = map(path)?;
         let head: [u8; 32] = bytes_at(&map, 0).ok_or_else(|| damaged("the .dbf has no header"))?;
         let count = u32::from_le_bytes([head[4], head[5], head[6], head[7]]) as usize;
@@ -67,8 +72,11 @@ impl Dbf {
             return Err(damaged(&format!("the .dbf lacks some of its {count} records")));
         }
         let cpg = companion_text(path, "cpg")?;
-        let code_page = CodePage::of(cpg.as_deref(), head[29]);
-        if cpg.is_none() {
+        let code_page = match options.framing.encoding {
+            Some(named) => CodePage::Standard(named),
+            None => CodePage::of(cpg.as_deref(), head[29]),
+        };
+        if cpg.is_none() && options.framing.encoding.is_none() {
             code_page.require_credible(&map[start..][..count * width])?;
         }
         let (mut columns, mut end) = (Vec::new(), 1);

@@ -142,7 +142,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         true => (None, Some(path.to_owned())),
         false => (Some(Shapes::open(path)?), companion(path, "dbf")),
     };
-    let dbf = dbf.map(|dbf| Dbf::open(&dbf, options.loss, &mut info.notices)).transpose()?;
+    let dbf = dbf.map(|dbf| Dbf::open(&dbf, options, &mut info.notices)).transpose()?;
     let counts = (shapes.as_ref().map(|it| it.places.len()), dbf.as_ref().map(|dbf| dbf.count));
     let count = match counts {
         (Some(shapes), Some(records)) if shapes != records => {

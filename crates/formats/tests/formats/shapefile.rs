@@ -74,8 +74,6 @@ fn what_would_not_come_back_is_refused_or_changed_as_allowed() {
         ("a", shape, &["POINT EMPTY"], "/ ~"),
         ("a", shape, &["POINT (1 2)", "LINESTRING (0 0, 1 1)"], "<POINT (1 2)> / ~"),
         ("a", shape, &["POINT (1 2)", "POINT Z (1 2 3)"], "<POINT Z (1 2 0)> / <POINT Z (1 2 3)>"),
-        ("a", shape, &["MULTILINESTRING ((0 0, 1 1))"], "<LINESTRING (0 0, 1 1)>"),
-        ("a", shape, &["POLYGON ((0 0, 1 0, 0 1, 0 0))"], "<POLYGON ((0 0, 0 1, 1 0, 0 0))>"),
         ("a", shape, &["COMPOUNDCURVE ((0 0, 1 1))"], "<LINESTRING (0 0, 1 1)>"),
     ];
     for &(name, ty, cells, accepted) in cases {
@@ -86,6 +84,23 @@ fn what_would_not_come_back_is_refused_or_changed_as_allowed() {
         let shown = File::export("t.shp", &rows, &options(Loss::Accept)).unwrap().show();
         assert!(shown.ends_with(accepted), "{shown}");
     }
+}
+
+#[test]
+fn ring_direction_and_a_single_part_are_no_loss() {
+    let cases: [(&[&str], &str); 3] = [
+        (&["MULTILINESTRING ((0 0, 1 1))"], "<LINESTRING (0 0, 1 1)>"),
+        (&["POLYGON ((0 0, 1 0, 0 1, 0 0))"], "<POLYGON ((0 0, 0 1, 1 0, 0 0))>"),
+        (&["MULTIPOINT ((3 4), (5 6))", "POINT (1 2)"], "<MULTIPOINT ((1 2))>"),
+    ];
+    for (cells, written) in cases {
+        let shown = export(&table(&[("a", Type::Geometry, cells)])).show();
+        assert!(shown.ends_with(written), "{shown}");
+    }
+    // This hole lies outside its polygon, and would come back as an island.
+    let stray = "POLYGON ((0 0, 1 0, 0 1, 0 0), (5 5, 5 6, 6 5, 5 5))";
+    let rows = table(&[("a", Type::Geometry, &[stray])]);
+    assert!(File::export("t.shp", &rows, &options(Loss::Refuse)).is_err());
 }
 
 #[test]

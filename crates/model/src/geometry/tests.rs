@@ -191,10 +191,32 @@ fn narrowing_an_extent_rounds_outwards() {
 }
 
 #[test]
+fn malformed_shapes_are_told_from_well_formed_ones() {
+    for text in SAMPLES {
+        assert!(require_well_formed(&wkb(text)).is_ok(), "{text}");
+    }
+    for (text, why) in [
+        ("LINESTRING (0 0)", "only one point"),
+        ("POLYGON ((0 0, 9 0, 9 9, 0 0), (5 1, 8 1, 8 4, 6 2))", "starts at 5 1 and ends at 6 2"),
+        ("GEOMETRYCOLLECTION (MULTIPOLYGON (((0 0, 1 1, 0 0))))", "at least 4 points, not 3"),
+        ("TRIANGLE ((0 0, 1 0, 1 1, 0 1, 0 0))", "needs 4 points, not 5"),
+        ("CIRCULARSTRING (0 0, 1 1, 2 0, 3 1)", "not 4"),
+        ("COMPOUNDCURVE (CIRCULARSTRING (0 0, 1 1, 2 0), (3 0, 0 0))", "gap from 2 0 to 3 0"),
+        ("CURVEPOLYGON (CIRCULARSTRING (0 0, 1 1, 2 0))", "not closed"),
+    ] {
+        let error = require_well_formed(&wkb(text)).unwrap_err();
+        assert!(error.message().contains(why), "{text}: {error}");
+    }
+}
+
+#[test]
 fn a_bad_extent_says_what_is_wrong() {
-    for (text, why) in
-        [("3,0,1,1", "X0 (3)"), ("0,3,1,1", "Y0 (3)"), ("0,NaN,1,1", "finite"), ("1,2,3", "not 3")]
-    {
+    for (text, why) in [
+        ("300,0,1,1", "X0 (300)"),
+        ("0,3,1,1", "Y0 (3)"),
+        ("0,NaN,1,1", "finite"),
+        ("1,2,3", "not 3"),
+    ] {
         assert!(text.parse::<Extent>().unwrap_err().message().contains(why), "{text}");
     }
 }

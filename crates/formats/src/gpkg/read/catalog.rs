@@ -10,6 +10,7 @@ use super::cells::Encoding;
 use super::source::query;
 use crate::Loss;
 use crate::gpkg::{RECORD_TABLE, RECORD_URI, is_reserved, spatialite};
+use crate::layer::drop_epoch;
 
 /// Tables in which QGIS and GDAL keep their own affairs.
 const HOUSEKEEPING: [&str; 3] = ["layer_styles", "qgis_projects", "ogr_empty_table"];
@@ -156,12 +157,23 @@ impl<'a> Catalog<'a> {
             WHERE table_name = ? COLLATE NOCASE";
         let column = |(name, kind, srs_id, z, m): (String, String, i32, bool, bool)| {
             let crs = self.geopackage_crs(srs_id).map_err(|error| error.in_column(&name))?;
+            if let Some(epoch) = self.epoch(srs_id)? {
+                drop_epoch(epoch, loss).map_err(|error| error.in_column(&name))?;
+            }
             let declared = Kind::from_name(&kind).map_or(0, |kind| ShapeType { kind, z, m }.code());
             let srs_id = (crs.is_some() && loss == Loss::Refuse).then_some(srs_id);
             let encoding = Encoding::GeoPackage { srs_id, declared };
             Ok(GeometryColumn { name, info: GeometryInfo { crs, declared, edges: None }, encoding })
         };
         query(self.connection, sql, [table])?.into_iter().map(column).collect()
+    }
+
+    fn epoch(&self, srs_id: i32) -> Result<Option<f64>> {
+        if !self.has_column("gpkg_spatial_ref_sys", "epoch")? {
+            return Ok(None);
+        }
+        let sql = "SELECT epoch FROM gpkg_spatial_ref_sys WHERE srs_id = ? AND epoch > 0";
+        Ok(query(self.connection, sql, [srs_id])?.pop().map(|(epoch,)| epoch))
     }
 
     pub(crate) fn geopackage_crs(&self, srs_id: i32) -> Result<Option<Crs>> {

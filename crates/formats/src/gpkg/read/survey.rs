@@ -127,6 +127,16 @@ impl Question<'_> {
                     "column {name} has no time zones: its times are local, or UTC if the table holds instants"
                 )),
             ),
+            // Nothing says that the times without a zone are in UTC.
+            (true, true) if !recorded => {
+                field.provisional = true;
+                (
+                    Type::Text,
+                    Some(format!(
+                        "column {name} is read as text, as only some of its times have a zone"
+                    )),
+                )
+            }
             (_, true) => (
                 Type::Instant,
                 Some(format!("column {name} has times without a zone, which are taken as UTC")),

@@ -115,6 +115,7 @@ impl<'a> Geo<'a> {
             }
         };
         if let Some(epoch) = column["epoch"].as_f64() {
+            crate::layer::drop_epoch(epoch, loss)?;
             notices.push(format!("the coordinate epoch of column {name}, {epoch}, is not kept"));
         }
         let edges = entry("edges")

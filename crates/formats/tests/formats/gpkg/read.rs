@@ -114,8 +114,9 @@ fn spellings_of_one_moment_agree() {
             ('2021-04-02', '2021-04-02T00:00:00.000Z', '2021-04-02T00:00:00Z', NULL)",
     );
     let table = layer(&path, "t");
-    assert_eq!(types(&*table), "timestamp instant instant text");
-    for name in ["bare", "zoned", "mixed"] {
+    assert_eq!(types(&*table), "timestamp instant text text");
+    assert!(column(&*table, "mixed", Some(Type::Instant)).is_err());
+    for name in ["bare", "zoned"] {
         assert_eq!(
             column(&*table, name, Some(Type::Instant)).unwrap(),
             ["2021-04-01T15:00:00Z", "2021-04-02T00:00:00Z"]
@@ -126,7 +127,7 @@ fn spellings_of_one_moment_agree() {
             .info()
             .notices
             .iter()
-            .any(|notice| notice.contains("mixed") && notice.contains("UTC"))
+            .any(|notice| notice.contains("mixed") && notice.contains("zone"))
     );
 }
 
@@ -206,7 +207,7 @@ fn cut_and_foreign_files_are_refused() {
 }
 
 #[test]
-fn registered_wkb_is_read_and_spatialite_is_refused() {
+fn registered_wkb_and_spatialite_geometry_are_read() {
     let (_folder, path) = database(
         "CREATE TABLE geometry_columns (f_table_name, f_geometry_column, srid, geometry_format);
         CREATE TABLE spatial_ref_sys (srid, auth_name, auth_srid, srtext); INSERT INTO spatial_ref_sys VALUES (7, 'EPSG', 28992, '');
@@ -223,7 +224,11 @@ fn registered_wkb_is_read_and_spatialite_is_refused() {
         Some(("EPSG", "28992"))
     );
     edit(&path, "ALTER TABLE geometry_columns DROP COLUMN geometry_format");
-    assert!(open(&path).err().unwrap().message().contains("SpatiaLite"));
+    let error = column(&*open(&path).unwrap()[0], "g", None).unwrap_err();
+    assert!(error.to_string().contains("not a SpatiaLite geometry"), "{error}");
+    // A big-endian TinyPoint, which GDAL does not write.
+    edit(&path, "UPDATE t SET g = x'008000000007013ff00000000000004000000000000000fe'");
+    assert_eq!(column(&*open(&path).unwrap()[0], "g", None).unwrap(), ["POINT (1 2)"]);
 }
 
 #[test]
