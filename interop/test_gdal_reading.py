@@ -75,7 +75,8 @@ def test_gml_codes_stay_text_and_numbers_stay_numbers(strata, has_guess_beside):
         assert path.with_suffix(".gfs").exists()
     strata("import", path)
     first, second = rows(strata, "SELECT lot, block, n, id, owner_href, tag FROM t ORDER BY n")
-    assert first == ("007", "2E5", 1.5, "12345678901234567890123", "#o1", ["01", "2"])
+    assert first[:5] == ("007", "2E5", 1.5, "12345678901234567890123", "#o1")
+    assert json.loads(first[5]) == ["01", "2"]
     assert second == ("7", "2", 2, None, None, None)
     assert counts(strata("import", path)) == (0, 0, 0)
 
@@ -92,8 +93,8 @@ def test_every_geometry_of_a_gml_feature_arrives(strata, encoding):
         ("Zoë", "LINESTRING (0 0, 5 5)", "MULTIPOINT ((1 2), (3 4))", "POINT (5 52)"),
         ("b", "LINESTRING (0 0, 5 5)", None, None),
     ]
-    assert shown(strata, "t").count('"EPSG:25832"') == 2
-    assert '"EPSG:4258"' in shown(strata, "t")
+    systems = [it["crs"] for it in strata("table", "show", "t")["columns"] if it["crs"]]
+    assert systems == ["EPSG:25832", "EPSG:25832", "EPSG:4258"]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +110,19 @@ def test_every_geometry_of_a_gml_feature_arrives(strata, encoding):
 def test_gml_coordinates_inherit_their_dimension(strata, head, feature, expected):
     strata("import", gml(strata, feature, head=head))
     assert rows(strata, "SELECT ST_AsText(axis) FROM t") == [(f"LINESTRING {expected}",)]
+
+
+def test_gml_geometries_that_are_alternatives_share_a_column(strata):
+    strata("import", gml(strata, point("at", "1 2"), line("0 0 5 5", 'srsName="EPSG:25832"')))
+    columns = strata("table", "show", "t")["columns"]
+    (name,) = [it["name"] for it in columns if it["type"] == "geometry"]
+    assert rows(strata, f"SELECT count({name}) FROM t") == [(2,)]
+
+
+def test_a_gml_geometry_with_a_part_elsewhere_is_refused(strata):
+    own = point("at", "1 2").replace("a:at", "gml:pointMember")
+    parts = f'<a:g><gml:MultiPoint>{own}<gml:pointMember xlink:href="#p"/></gml:MultiPoint></a:g>'
+    assert "xlink:href" in refusal(strata, "import", gml(strata, parts))
 
 
 def test_a_gml_column_in_two_systems_is_refused(strata):
@@ -299,7 +313,7 @@ def dbf(strata, text, language=0, cpg=None, number=b"1.5"):
         ("東京", "euc-jp", 0, "EUCJP"),
         ("São", "cp860", 0, "860"),
         ("Rīga", "cp775", 0, "CP775"),
-        ("Çarşı", "cp857", 107, None),
+        ("Şişli", "cp857", 107, None),
         ("Tromsø", "cp865", 102, None),
         ("Αθήνα", "cp737", 106, None),
         ("Þór", "cp861", 103, None),

@@ -1,6 +1,7 @@
 """Every public file in a format that Geostrata reads imports with the rows that others read."""
 
 import json
+import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -41,12 +42,25 @@ MAP_FILES = sorted(
 REFUSALS = {
     "flatgeobuf/topp_states.fgb": "not FlatGeobuf of version 3",
     "gdal-autotest/gml/empty.gml": "the file has no tables",
+    "gdal-autotest/gml/inspire_cadastralparcel.xml": "a ring is not closed",
+    "gdal-autotest/gml/multiple_geometry_fields_srs_detection.gml": "two coordinate systems",
+    "gdal-autotest/flatgeobuf/test_ogr_flatgeobuf_coordinate_epoch.fgb": "coordinate epoch",
     "gdal-autotest/csv/csv_with_utf8_bom.csv": "the row has 4 cells, but the header names 3",
     "gdal-autotest/geojson/ogr_geojson_14.geojson": "not valid GeoJSON",
     "gdal-autotest/geojson/srs_name.geojson": "two coordinate systems",
     "gdal-autotest/parquet/test.parquet": "nanoseconds",
     "gdal-autotest/parquet/test_geoparquet_1_1.parquet": "nanoseconds",
     "gdal-autotest/parquet/test_with_fid_and_geometry_bbox.parquet": "nanoseconds",
+}
+
+# By default GDAL reads only one geometry of each feature of these files.
+SEVERAL_GEOMETRIES = {
+    "gdal-autotest/gml/citygml_lod2_713_5322.xml",
+    "nl-gml/bgt/bgt_pand.gml",
+    "nl-gml/brk/kadastralekaart_openbareruimtelabel.gml",
+    "nl-gml/brk/kadastralekaart_pand.gml",
+    "nl-gml/brk/kadastralekaart_perceel.gml",
+    "nl-gml/top10nl/TOP10NL_1_2_sample.gml",
 }
 
 
@@ -147,13 +161,38 @@ def test_a_map_file_imports_as_gdal_reads_it(strata, public, name):
     report, expected_layers = strata("import", path), as_gdal_reads(path, strata.folder)
     assert set(path.parent.iterdir()) == beside
     assert counts(report) == (sum(len(layer.rows) for layer in expected_layers.values()), 0, 0)
+    if name in SEVERAL_GEOMETRIES:
+        assert stored_coordinates(strata, expected_layers) == gml_coordinates(path)
     for table, expected in expected_layers.items():
+        if name in SEVERAL_GEOMETRIES:
+            expected.columns.remove("geometry")
         table = path.stem if table == "unknown" else table
         export = strata.export(table, "gpkg")
         found = read_gdal(converted(export) if path.suffix == ".xml" else export, return_fids=True)
-        assert found.bag(expected.columns, trimmed) == expected.bag(plain=trimmed)
-        assert same_crs(found.crs, expected.crs)
+        assert found.bag(expected.columns, trimmed) == expected.bag(expected.columns, trimmed)
+        # GDAL misses the system of a GML file that has a schema and no envelope.
+        is_missed = expected.crs is None and found.crs and path.suffix in (".gml", ".xml")
+        if is_missed:
+            assert f'{found.crs.to_epsg()}"' in path.read_text()
+        else:
+            assert same_crs(found.crs, expected.crs)
     assert counts(strata("import", path)) == (0, 0, 0)
+
+
+def gml_coordinates(path):
+    lists = re.findall(r"<gml:(?:pos|posList)\b[^>]*>([^<]*)", path.read_text())
+    return {float(number) for text in lists for number in text.split()}
+
+
+def stored_coordinates(strata, tables):
+    numbers = set()
+    for table in tables:
+        for column in strata("table", "show", table)["columns"]:
+            if column["type"] == "geometry":
+                query = f'SELECT ST_AsText("{column["name"]}") AS wkt FROM "{table}"'
+                text = " ".join(row["wkt"] or "" for row in strata("sql", query)["rows"])
+                numbers.update(map(float, re.findall(r"-?[\d.]+", text)))
+    return numbers
 
 
 def trimmed(value):

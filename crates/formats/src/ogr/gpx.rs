@@ -18,6 +18,7 @@ const MOST_LINKS: usize = 100;
 pub(super) fn survey(input: &Path, survey: &mut Survey) -> Result<()> {
     let document = Document::open(input)?;
     let mut has_extensions = false;
+    let mut first_child = None;
     let mut most_links = 0;
     // The start of the last row that had links, and their number.
     let mut links = (0, 0);
@@ -48,11 +49,12 @@ pub(super) fn survey(input: &Path, survey: &mut Survey) -> Result<()> {
             }
         }
         _ if element.name() == "extensions" => in_this_row.clear(),
+        [_root] => first_child = first_child.or(Some(element.span.start)),
         _ => {}
     })?;
-    // By itself, GDAL looks for extensions only in the start of a file.
-    if has_extensions {
-        survey.configure("GPX_USE_EXTENSIONS", "YES");
+    // GDAL reads extensions only if it meets some near the start of the file.
+    if let Some(start) = first_child.filter(|_| has_extensions) {
+        edits.push((start..start, "<extensions/>".to_owned()));
     }
     survey.configure("GPX_N_MAX_LINKS", &most_links.clamp(USUAL_LINKS, MOST_LINKS).to_string());
     if most_links > MOST_LINKS {

@@ -3,7 +3,7 @@
 //! Elements are named as in a `.gfs`: by their path below the feature, such as `address|street`,
 //! and attributes as `owner@href`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use geostrata_model::{Field, Result, Type};
@@ -43,6 +43,11 @@ const GEOMETRIES: &[&str] = &[
     "TriangulatedSurface",
 ];
 
+/// GDAL skips every element with the first name, so CityGML's, which holds a building's walls and
+/// roofs, is given the second.
+const BOUNDS: &str = "boundedBy";
+const NOT_BOUNDS: &str = "bounded_by";
+
 /// The features with one element name, by that name.
 pub(super) type Classes = BTreeMap<String, Class>;
 
@@ -52,6 +57,13 @@ pub(super) struct Class {
     pub(super) properties: BTreeMap<String, Property>,
     /// In the order in which they first appear.
     pub(super) geometries: Vec<GeometryProperty>,
+    /// Whether a feature has more than one of them. Otherwise they share a column.
+    has_concurrent_geometries: bool,
+    /// The paths of geometries that only refer to parts of their feature's other geometries, as a
+    /// CityGML solid refers to its walls.
+    pub(super) restatements: BTreeSet<String>,
+    /// The paths of other geometries with an `xlink:href`, which GDAL does not follow.
+    pub(super) unresolved: BTreeSet<String>,
 }
 
 pub(super) struct Property {
@@ -80,6 +92,13 @@ fn code(system: &str) -> &str {
 }
 
 impl GeometryProperty {
+    fn add_system(&mut self, system: &str) {
+        // Two are enough to know that they are mixed.
+        if self.systems.len() < 2 && !self.systems.iter().any(|known| code(known) == code(system)) {
+            self.systems.push(system.to_owned());
+        }
+    }
+
     pub(super) fn differs_from(&self, other: &Self) -> bool {
         self.systems.first().map(|it| code(it)) != other.systems.first().map(|it| code(it))
     }
@@ -109,6 +128,19 @@ impl Class {
         columns
     }
 
+    /// Makes one property of geometries that are alternatives, such as a point or else an area.
+    fn merge_alternatives(&mut self) {
+        if let ([first, others @ ..], false) =
+            (&mut self.geometries[..], self.has_concurrent_geometries)
+        {
+            for other in others {
+                first.count += other.count;
+                other.systems.iter().for_each(|system| first.add_system(system));
+            }
+            self.geometries.truncate(1);
+        }
+    }
+
     fn add_value(&mut self, path: String, text: &str) {
         let unseen = Property { is_number: true, is_repeated: false, last_feature: u64::MAX };
         let property = self.properties.entry(path).or_insert(unseen);
@@ -119,12 +151,16 @@ impl Class {
 }
 
 /// One geometry of the feature that is being read.
+#[derive(Default)]
 struct Geometry {
     path: String,
     element: String,
     span: Range<usize>,
     system: Option<String>,
     edits: Vec<Edit>,
+    has_coordinates: bool,
+    /// The `xlink:href` of each part that lies elsewhere.
+    references: Vec<String>,
 }
 
 #[derive(Default)]
@@ -135,9 +171,12 @@ struct Walker<'a> {
     file_envelope: Envelope,
     feature_envelope: Option<Envelope>,
     geometries: Vec<Geometry>,
-    /// The edits and the first `srsName` inside the geometry that is being read.
-    inner_edits: Vec<Edit>,
-    inner_system: Option<String>,
+    /// What is known so far of the geometry that is being read.
+    current: Geometry,
+    /// The `gml:id` of each part of the feature's geometries.
+    part_ids: HashSet<String>,
+    /// Where the last `gml:boundedBy` starts.
+    last_bounds: usize,
     /// Whether each coordinate system has heights.
     systems: HashMap<String, bool>,
 }
@@ -150,6 +189,7 @@ pub(super) fn survey(document: &Document) -> Result<(Classes, Vec<Edit>)> {
     })?;
     // The parts of a WFS join are features only to GDAL.
     walker.classes.remove("Tuple");
+    walker.classes.values_mut().for_each(Class::merge_alternatives);
     Ok((walker.classes, walker.edits))
 }
 
@@ -170,7 +210,8 @@ fn path_of(elements: &[&Element<'_>]) -> String {
     {
         return name;
     }
-    Vec::from_iter(elements.iter().map(|element| element.name())).join("|")
+    let names = elements.iter().map(|element| element.name());
+    Vec::from_iter(names.map(|name| if name == BOUNDS { NOT_BOUNDS } else { name })).join("|")
 }
 
 /// Whether an XML attribute is data, and not GML's own plumbing.
@@ -191,12 +232,13 @@ impl Walker<'_> {
         };
         let feature = follows(is_feature);
         let bounds = follows(|parent, name| {
-            parent == "boundedBy"
+            parent == BOUNDS
                 && (name.starts_with("Envelope") || ["Box", "Null", "null"].contains(&name))
         });
         let below = feature.map_or(0, |at| at + 1);
         let geometry = (below..chain.len()).find(|&at| GEOMETRIES.contains(&chain[at].name()));
         if let Some(at) = bounds {
+            self.last_bounds = chain[at - 1].span.start;
             match feature {
                 Some(_) => self.feature_envelope.get_or_insert_default().add(element),
                 None if at == 2 => self.file_envelope.add(element),
@@ -214,7 +256,13 @@ impl Walker<'_> {
 
     fn visit_property(&mut self, class: &str, path: &[&Element<'_>]) {
         let [.., element] = path else { return };
-        if element.name() == "boundedBy" {
+        if element.name() == BOUNDS {
+            if element.has_children && element.span.start != self.last_bounds {
+                let text = &self.text[element.span.clone()];
+                let names = [text.find(BOUNDS), text.rfind(BOUNDS)].into_iter().flatten();
+                let starts = names.map(|at| element.span.start + at);
+                self.edits.extend(starts.map(|at| (at..at + BOUNDS.len(), NOT_BOUNDS.to_owned())));
+            }
             return;
         }
         if !self.classes.contains_key(class) {
@@ -250,23 +298,32 @@ impl Walker<'_> {
                     coordinates::dimension(element, envelope, is_3d).map(|it| it.to_string())
                 }
             };
-            self.inner_edits
+            self.current
+                .edits
                 .extend(dimension.map(|it| element.with_attribute("srsDimension", &it)));
         }
         let own_system = element.attribute("srsName");
+        self.current.has_coordinates |= !element.text().is_empty();
+        self.current
+            .references
+            .extend(element.attribute("xlink:href").filter(|_| !element.has_children));
+        self.part_ids.extend(element.attribute("gml:id"));
         if chain.len() > 1 {
-            self.inner_system = self.inner_system.take().or(own_system);
+            self.current.system = self.current.system.take().or(own_system);
             return;
         }
-        let mut edits = std::mem::take(&mut self.inner_edits);
-        let system = own_system.clone().or(self.inner_system.take()).or_else(outer_system);
-        if let (None, Some(system)) = (own_system, &system) {
-            edits.push(element.with_attribute("srsName", system));
+        let mut geometry = std::mem::take(&mut self.current);
+        geometry.system = own_system.clone().or(geometry.system).or_else(outer_system);
+        if let (None, Some(system)) = (own_system, &geometry.system) {
+            geometry.edits.push(element.with_attribute("srsName", system));
         }
-        let Some(path) = path else { return self.edits.extend(edits) };
-        let (path, span) = (path_of(path), element.span.clone());
-        let element = element.qualified_name().to_owned();
-        self.geometries.push(Geometry { path, element, span, system, edits });
+        let Some(path) = path else { return self.edits.extend(geometry.edits) };
+        self.geometries.push(Geometry {
+            path: path_of(path),
+            element: element.qualified_name().to_owned(),
+            span: element.span.clone(),
+            ..geometry
+        });
     }
 
     fn end_feature(&mut self, name: &str) {
@@ -274,6 +331,21 @@ impl Walker<'_> {
         class.count += 1;
         self.feature_envelope = None;
         let mut rest = std::mem::take(&mut self.geometries);
+        let ids = std::mem::take(&mut self.part_ids);
+        rest.retain(|geometry| {
+            let is_own = |href: &String| href.strip_prefix('#').is_some_and(|id| ids.contains(id));
+            if geometry.references.is_empty() {
+                return true;
+            }
+            if geometry.has_coordinates || !geometry.references.iter().all(is_own) {
+                class.unresolved.insert(geometry.path.clone());
+                return true;
+            }
+            class.restatements.insert(geometry.path.clone());
+            self.edits.push((geometry.span.clone(), String::new()));
+            false
+        });
+        class.has_concurrent_geometries |= rest.iter().any(|it| it.path != rest[0].path);
         while let Some(path) = rest.first().map(|geometry| geometry.path.clone()) {
             let alike = Vec::from_iter(rest.extract_if(.., |geometry| geometry.path == path));
             let known = class.geometries.iter().position(|known| known.path == path);
@@ -282,12 +354,9 @@ impl Walker<'_> {
                 class.geometries.len() - 1
             });
             let property = &mut class.geometries[index];
-            property.count += 1;
+            property.count += u64::from(alike.iter().any(|geometry| geometry.has_coordinates));
             for system in alike.iter().filter_map(|geometry| geometry.system.as_ref()) {
-                let is_new = !property.systems.iter().any(|known| code(known) == code(system));
-                if is_new && property.systems.len() < 2 {
-                    property.systems.push(system.clone());
-                }
+                property.add_system(system);
             }
             self.edits.extend(gathered(self.text, alike));
         }

@@ -97,6 +97,14 @@ fn expect(name: &str, class: &Class, survey: &mut Survey) {
     for (counted, count) in [(Counted::Features, class.count), (Counted::Geometries, geometries)] {
         survey.tallies.push(Tally { layer: Some(name.to_owned()), counted, count });
     }
+    for path in &class.restatements {
+        survey
+            .notices
+            .push(format!("left out {path} of {name}, which only refers to its other geometries"));
+    }
+    for path in &class.unresolved {
+        survey.losses.push(format!("it does not follow the xlink:href inside {path} of {name}"));
+    }
     let has_several = class.geometries.len() > 1;
     for (geometry, column) in class.geometry_columns() {
         let crs = match &geometry.systems[..] {
