@@ -62,6 +62,7 @@ mod row_states;
 mod saved_view;
 mod scan;
 mod schema;
+mod shapes;
 mod sight;
 mod snapshot;
 mod sort;

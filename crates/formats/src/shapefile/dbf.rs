@@ -9,8 +9,8 @@ use memmap2::Mmap;
 
 use super::code_page::CodePage;
 use super::read::companion_text;
-use crate::Loss;
 use crate::binary::{bytes_at, damaged, map};
+use crate::{Loss, ReadOptions};
 
 pub(super) struct Column {
     pub(super) name: String,
@@ -33,6 +33,15 @@ impl Column {
             _ => return None,
         })
     }
+
+    /// A number with a decimal comma, respelled. Some programs write that of their locale. In a
+    /// column without decimals a comma may separate thousands, so there it stays an error.
+    #[inline]
+    fn with_decimal_point(&self, cell: &[u8]) -> Option<Vec<u8>> {
+        let has_decimals = matches!(self.kind, b'N' | b'F') && self.decimals > 0;
+        let comma = has_decimals.then(|| memchr::memchr(b',', cell)).flatten()?;
+        Some([&cell[..comma], b".", &cell[comma + 1..]].concat())
+    }
 }
 
 pub(super) struct Dbf {
@@ -46,7 +55,12 @@ pub(super) struct Dbf {
 }
 
 impl Dbf {
-    pub(super) fn open(path: &Path, loss: Loss, notices: &mut Vec<String>) -> Result<Self> {
+    pub(super) fn open(
+        path: &Path,
+        options: &ReadOptions,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let loss = options.loss;
         let map = map(path)?;
         let head: [u8; 32] = bytes_at(&map, 0).ok_or_else(|| damaged("the .dbf has no header"))?;
         let count = u32::from_le_bytes([head[4], head[5], head[6], head[7]]) as usize;
@@ -57,7 +71,14 @@ impl Dbf {
         {
             return Err(damaged(&format!("the .dbf lacks some of its {count} records")));
         }
-        let code_page = CodePage::of(companion_text(path, "cpg")?.as_deref(), head[29]);
+        let cpg = companion_text(path, "cpg")?;
+        let code_page = match options.framing.encoding {
+            Some(named) => CodePage::Standard(named),
+            None => CodePage::of(cpg.as_deref(), head[29]),
+        };
+        if cpg.is_none() && options.framing.encoding.is_none() {
+            code_page.require_credible(&map[start..][..count * width])?;
+        }
         let (mut columns, mut end) = (Vec::new(), 1);
         for entry in map[32..start].as_chunks::<32>().0.iter().take_while(|entry| entry[0] != 13) {
             let name = code_page.decode(unpadded(&entry[..11]), loss)?.into_owned();
@@ -92,7 +113,8 @@ impl Dbf {
     #[inline]
     pub(super) fn push(&self, record: usize, column: &Column, cells: &mut Builder) -> Result<()> {
         let whole = &self.record(record)[column.within.clone()];
-        let text = unpadded(whole);
+        let with_point = column.with_decimal_point(whole);
+        let text = unpadded(with_point.as_deref().unwrap_or(whole));
         match (column.kind, if column.kind == b'C' { text } else { text.trim_ascii_start() }) {
             (b'I', _) => {
                 cells.push_integer(bytes_at(whole, 0).map_or(0, i32::from_le_bytes).into())
