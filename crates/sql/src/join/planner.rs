@@ -51,13 +51,6 @@ impl QueryPlanner for Planner {
 }
 
 fn spatial(join: &Join) -> Outcome<Option<SpatialJoin>> {
-    if !join.right.all_out_ref_exprs().is_empty() {
-        let error = Error::invalid("a subquery of this kind cannot refer to the outer row");
-        return Err(theirs(error.with_hint(
-            "write it as a join; for nearest neighbours, write JOIN LATERAL (SELECT … ORDER BY \
-             ST_Distance(a, b) LIMIT n) ON true",
-        )));
-    }
     let schemas = [&**join.left.schema(), join.right.schema()];
     let parts = join.filter.iter().flat_map(split_conjunction);
     if join.null_aware || !parts.clone().any(|part| indexable(part, schemas).is_some()) {
