@@ -58,6 +58,12 @@ fn count(expr: &Expr) -> Option<usize> {
     expr.as_literal()?.to_string().parse().ok()
 }
 
+/// A sort key without the call that gives equal floats equal bits, which a distance does not need.
+fn bare(key: Expr) -> Expr {
+    let inner = called(&key, "canonical").and_then(|call| call.args.first());
+    inner.filter(|it| called(it, "st_distance").is_some()).cloned().unwrap_or(key)
+}
+
 fn has_subquery(expr: &Expr) -> Outcome<bool> {
     use Expr::{Exists, InSubquery, ScalarSubquery, SetComparison};
     expr.exists(|it| {
@@ -96,7 +102,8 @@ impl Ranked {
                     return Ok(below);
                 }
                 LogicalPlan::Sort(step) if below.limit.is_none() && step.fetch.is_none() => {
-                    let order = step.expr.iter().map(|key| Ok(key.with_expr(inline(&key.expr)?)));
+                    let order =
+                        step.expr.iter().map(|key| Ok(key.with_expr(bare(inline(&key.expr)?))));
                     return Ok(Self { order: order.collect::<Outcome<_>>()?, ..below });
                 }
                 LogicalPlan::Limit(step) if below.limit.is_none() => {

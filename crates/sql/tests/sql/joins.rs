@@ -131,6 +131,10 @@ fn a_row_with_no_neighbour_gets_nulls() {
         (&format!("SELECT tag FROM poles a WHERE (SELECT b.tag {others}) = 'P3'"), "P2"),
         ("SELECT tag, geom <-> 'POINT(10 9)' AS d FROM poles ORDER BY d LIMIT 2", "P3,1;P2,9"),
     ]);
+    let by_name =
+        "SELECT n.tag FROM poles a, LATERAL (SELECT b.tag, a.geom <-> b.geom AS d FROM poles b
+                   WHERE b.tag <> a.tag ORDER BY d, b.tag LIMIT 1) n ORDER BY a.tag";
+    assert_eq!(site.ask(by_name), "P2;P1;P2;P1");
     site.refuses(
         "SELECT * FROM poles a, LATERAL (SELECT tag FROM poles b ORDER BY a.geom <-> b.geom DESC LIMIT 1) n",
         "LATERAL subquery of this kind",
