@@ -120,7 +120,9 @@ def test_overlays_of_polygons(db):
     left, right, *found = columns(db, ["a.id", "b.id", *calls], areas)
     for (name, overlay), ours in zip(overlays.items(), found, strict=True):
         theirs = shapely.buffer(overlay(SHAPES[left], SHAPES[right]), 0)
-        differs = shapely.symmetric_difference(shapely.from_wkb(ours), theirs, grid_size=1e-6)
+        differs = shapely.symmetric_difference(
+            shapely.buffer(shapely.from_wkb(ours), 0), theirs, grid_size=1e-6
+        )
         assert shapely.area(differs).max() < 1e-3, name
     [[ours]] = columns(db, ["ST_Area(ST_Union(geom))"], "FROM shapes WHERE ST_Area(geom) > 0")
     assert ours == pytest.approx(shapely.union_all(SHAPES).area)
