@@ -47,6 +47,7 @@ pub(crate) fn import(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
         preview: Preview { dry_run: given.flag("dry_run")?, expect: given.get("expect")? },
         merge: given.merge()?,
         moment: given.moment("moment")?,
+        time_zone: None,
         message: given.get("message")?,
         guard: if given.flag("force")? { Guard::Confirmed } else { Guard::Stop },
         constraints: given.constraints()?,

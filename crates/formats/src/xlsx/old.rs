@@ -38,8 +38,10 @@ pub(super) fn open(bytes: Vec<u8>) -> Result<OldBook> {
         ))
         .with_hint("save it as .xlsx"));
     }
-    parse(|| Xls::new(Cursor::new(bytes)))
-        .map_err(|error| error.with_hint("save it as .xlsx, without a password"))
+    parse(|| Xls::new(Cursor::new(bytes))).map_err(|_| {
+        Error::invalid("it has a password, or is damaged")
+            .with_hint("save it as .xlsx, without a password")
+    })
 }
 
 impl Sheet {
