@@ -105,7 +105,12 @@ WORDS = {
     "similar": ["'a%'", "'a|ab'", "'a.b'", "'(a|A)b*%'", "'_'", "'[a-b]+'"],
     "regex": ["'^a'", "'b$'", "'a|c'", "'^(a|ab)$'", "'.*'", "'^$'", "'a.b'", "'^ab$'"],
 }
-FAMILIES = {"number": NUMBERS, "exact": ["int", "decimal"], "binary": ["int", "float"], "any": KINDS}
+FAMILIES = {
+    "number": NUMBERS,
+    "exact": ["int", "decimal"],
+    "binary": ["int", "float"],
+    "any": KINDS,
+}
 # What may stand beside a value of each kind as an alternative, without changing the kind.
 NARROWER = {"decimal": ["decimal", "int"], "float": ["float", "int"]}
 
@@ -205,7 +210,9 @@ class Generator:
             text = f"({left}) {operator} ({right})"
         else:
             text = self.select(kinds, outer, depth)
-        return f"{text} {self.ordering(len(kinds))}" if self.chance(0.15) and text[0] != "(" else text
+        return (
+            f"{text} {self.ordering(len(kinds))}" if self.chance(0.15) and text[0] != "(" else text
+        )
 
     def select(self, kinds, outer, depth):
         source, own = self.source(depth)
@@ -231,7 +238,9 @@ class Generator:
         totals = [(self.aggregate(kind, scope), kind) for kind in [*kinds, "int"]]
         values = [self.expr(kind, keys + totals, self.pick([0, 0, 1]), False) for kind in kinds]
         names = ", ".join(name for name, _ in keys)
-        names = f"{self.pick(['ROLLUP', 'CUBE'])} ({names})" if keys and self.chance(0.15) else names
+        names = (
+            f"{self.pick(['ROLLUP', 'CUBE'])} ({names})" if keys and self.chance(0.15) else names
+        )
         rest = f" GROUP BY {names}" if keys else ""
         if self.chance(0.3):
             rest += f" HAVING {totals[-1][0]} {self.pick(COMPARISONS)} {self.pick('012')}"
@@ -285,7 +294,9 @@ class Generator:
             other, more = self.table(depth - 1)
             on = self.link(scope, more)
             # PostgreSQL has a full join only on equality.
-            way = self.pick(["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN" if " = " in on else "JOIN"])
+            way = self.pick(
+                ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN" if " = " in on else "JOIN"]
+            )
             if self.chance(0.4):
                 on += f" AND {self.expr('bool', scope + more, 1)}"
             text, scope = f"{text} {way} {other} ON {on}", scope + more
