@@ -59,11 +59,14 @@ mod references;
 mod resolve;
 mod revival;
 mod row_states;
+mod saved_view;
 mod scan;
 mod schema;
+mod shapes;
 mod sight;
 mod snapshot;
 mod sort;
+mod spatial_index;
 mod stage;
 mod store;
 mod versions;
@@ -103,10 +106,12 @@ pub use receipts::Receipt;
 pub use reference::{Reference, check_name, parse_moment};
 pub use resolve::{ConflictFilter, Resolved};
 pub use row_states::{Period, RowStateFilter, RowStates, rows_per_part};
+pub use saved_view::SavedView;
 pub use scan::{Filter, Scan};
 pub use schema::{Schema, SchemaChange};
 pub use sight::{Condition, OneOf, Seen, Sight};
 pub use snapshot::Snapshot;
+pub use spatial_index::{RTree, Slot, SlotReader, SpatialIndex, Subtree};
 pub use store::catalog::{
     Batch, BatchFile, BatchId, BatchOutcome, Keeps, Marker, Pin, Renumbering, State, StateKind,
     TableCounts, Version, VersionId, Visibility, no_version,

@@ -1,6 +1,8 @@
 //! Undoing, always as a new state.
 
-use geostrata_model::{Error, Result, StateId, Value};
+use std::collections::HashSet;
+
+use geostrata_model::{Error, Result, StateId, TableId, Value};
 
 use super::{Draft, Workspace};
 use crate::constraints::RowRef;
@@ -46,68 +48,54 @@ impl Draft {
     /// comes back with the rows that its delete cascaded to.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {
         self.read.push(source.id());
+        let mut restored = Restored::default();
         self.atomically(|workspace| {
             let before = workspace.work.clone();
-            let mut returned = Vec::new();
-            for part in scope.parts() {
-                workspace.restore_part(source, part, &mut returned)?;
-            }
+            workspace.restore_part(source, scope, &mut restored)?;
             workspace.work.note_revived_since(&before, source)?;
             let schema = workspace.work.schema.clone();
-            returned.retain(|row| schema.has_cascades(&row.table));
+            let mut returned = Vec::new();
+            for row in restored.rows.iter().filter(|row| schema.has_cascades(&row.table)) {
+                if !before.has_row(row)? {
+                    returned.push(row.clone());
+                }
+            }
             let mut cascades = Vec::new();
             for (deletion, rows) in before.deletions(source, &schema, &returned)? {
                 cascades.extend(deletion.cascades(&rows)?);
             }
             // A row that was named is as the source has it, even if that is not at all.
-            let named = workspace.named_rows(scope)?;
-            workspace.work.undo_cascades(&cascades, |row| !named(row))
+            workspace.work.undo_cascades(&cascades, |row| !restored.covers(row))
         })?;
-        let since =
-            Undoing { first: StateId(source.id().0 + 1), last: self.base.id(), table: None };
-        for part in scope.parts() {
-            match part {
-                Scope::All => self.note_undoing(&since),
-                Scope::Tables(names) => {
-                    for name in names {
-                        let table =
-                            source.schema.find(name).or(self.schema().find(name)).map(|it| it.id);
-                        self.note_undoing(&Undoing { table, ..since });
-                    }
-                }
-                Scope::Rows(..) | Scope::Several(_) => {}
-            }
+        let first = StateId(source.id().0 + 1);
+        for table in restored.tables {
+            self.note_undoing(&Undoing { first, last: self.base.id(), table });
         }
         Ok(())
     }
 }
 
-impl Workspace {
-    /// Tells whether a row is among those that a scope names by key or by table.
-    fn named_rows(&self, scope: &Scope) -> Result<impl Fn(&RowRef) -> bool + use<>> {
-        let mut tables = Vec::new();
-        let mut rows = std::collections::HashSet::new();
-        for part in scope.parts() {
-            match part {
-                Scope::Tables(names) => tables.extend(names.iter().cloned()),
-                Scope::Rows(name, keys) => {
-                    let Some(table) = self.schema().find(name) else { continue };
-                    for key in keys {
-                        rows.insert(RowRef::new(table, Keys::of_values(table, key)?.get(0)));
-                    }
-                }
-                Scope::All | Scope::Several(_) => {}
-            }
-        }
-        Ok(move |row: &RowRef| rows.contains(row) || tables.iter().any(|it| row.table.is_named(it)))
-    }
+/// What a restore has covered.
+#[derive(Default)]
+struct Restored {
+    /// Whole tables. `None` stands for all of them.
+    tables: Vec<Option<TableId>>,
+    rows: HashSet<RowRef>,
+}
 
-    /// Adds the deleted rows that it brings back by their keys to `returned`.
+impl Restored {
+    fn covers(&self, row: &RowRef) -> bool {
+        self.rows.contains(row)
+            || self.tables.iter().any(|table| table.is_none_or(|id| row.table.answers_to(id)))
+    }
+}
+
+impl Workspace {
     fn restore_part(
         &mut self,
         source: &Snapshot,
         scope: &Scope,
-        returned: &mut Vec<RowRef>,
+        restored: &mut Restored,
     ) -> Result<()> {
         match scope {
             Scope::All => {
@@ -120,12 +108,18 @@ impl Workspace {
                     }
                 }
                 self.work.schema = source.schema.clone();
+                restored.tables.push(None);
             }
             Scope::Tables(names) => {
                 for name in names {
+                    if let Some(view) = source.schema.find_view(name) {
+                        self.save_view(view.clone())?;
+                        continue;
+                    }
                     let renamed =
                         self.schema().find(name).and_then(|table| source.schema.counterpart(table));
                     let table = source.schema.table(name).or_else(|error| renamed.ok_or(error))?;
+                    restored.tables.push(Some(table.id));
                     if self.schema().find(&table.name).is_some_and(|other| !other.is(table)) {
                         return Err(Error::refused(format!(
                             "another table is now called {}",
@@ -138,28 +132,23 @@ impl Workspace {
             }
             Scope::Rows(name, keys) => {
                 for key in keys {
-                    returned.extend(self.restore_row(source, name, key)?);
+                    restored.rows.insert(self.restore_row(source, name, key)?);
                 }
             }
             Scope::Several(scopes) => {
-                scopes.iter().try_for_each(|scope| self.restore_part(source, scope, returned))?
+                scopes.iter().try_for_each(|scope| self.restore_part(source, scope, restored))?
             }
         }
         Ok(())
     }
 
-    /// Columns that the source lacks keep their values. Returns the row if it had been deleted.
-    fn restore_row(
-        &mut self,
-        source: &Snapshot,
-        name: &str,
-        key: &[Value],
-    ) -> Result<Option<RowRef>> {
+    /// Columns that the source lacks keep their values.
+    fn restore_row(&mut self, source: &Snapshot, name: &str, key: &[Value]) -> Result<RowRef> {
         let now = self.work.table(name)?;
         let (table, then) = (now.table(), source.counterpart(now.table())?);
-        let (current, encoded) = (now.get(key)?, Keys::of_values(table, key)?);
-        let returned = current.is_none().then(|| RowRef::new(table, encoded.get(0)));
-        let row = match (then.get(key)?, current) {
+        let encoded = Keys::of_values(table, key)?;
+        let restored = RowRef::new(table, encoded.get(0));
+        let row = match (then.get(key)?, now.get(key)?) {
             (None, None) => {
                 return Err(Error::not_found("neither state has this row")
                     .in_table(&table.name)
@@ -172,6 +161,6 @@ impl Workspace {
                 Some(row)
             }
         };
-        self.work.put_row(table, encoded, row.as_deref(), &then).map(|()| returned)
+        self.work.put_row(table, encoded, row.as_deref(), &then).map(|()| restored)
     }
 }

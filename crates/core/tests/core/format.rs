@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use geostrata_core::{BatchId, ConflictFilter, Database, Filter, MergeOptions, Scope, Side};
+use geostrata_core::{
+    BatchId, ConflictFilter, Database, Filter, MergeOptions, SavedView, Scope, Side,
+};
 use geostrata_model::{Error, ErrorKind, StateId};
 use tempfile::TempDir;
 
@@ -84,10 +86,22 @@ fn rows_with_keys_past_the_limits_stay_usable() {
     assert!(rows(&db, "default", "notes") == format!("{title},2"));
 }
 
+#[test]
+fn a_database_with_a_view_opens_again_in_either_form() {
+    let mut db = poles();
+    let view = SavedView { name: "Tall".into(), query: "SELECT * FROM poles".into() };
+    db.change("default", |draft| draft.save_view(view.clone()));
+    db.reopen();
+    for db in [&db, &db.copy(2)] {
+        assert_eq!(db.snapshot("default").unwrap().schema().views, std::slice::from_ref(&view));
+        db.assert_sound();
+    }
+}
+
 #[track_caller]
 fn assert_newer(error: Error) {
     assert_eq!((error.kind(), error.hint()), (ErrorKind::Refused, Some("upgrade strata")));
-    assert!(error.to_string().contains("this program reads format 1"), "{error}");
+    assert!(error.to_string().contains("newer than this program"), "{error}");
 }
 
 #[test]
@@ -96,7 +110,7 @@ fn a_newer_catalog_is_refused_whatever_its_pages_are_like() {
         let folder = frozen();
         rewrite(&folder.path().join("catalog.sqlite"), |bytes| {
             bytes[16..18].copy_from_slice(&page_size.to_be_bytes());
-            bytes[63] = 2;
+            bytes[63] = 4;
         });
         assert_newer(Database::open(folder.path()).unwrap_err());
     }
@@ -115,7 +129,7 @@ fn a_newer_segment_is_refused() {
 fn a_newer_catalog_in_postgresql_is_refused() {
     if is_shared() {
         let db = poles();
-        run_on_catalog(&db.place, "UPDATE storage SET format = 2");
+        run_on_catalog(&db.place, "UPDATE storage SET format = 4");
         assert_newer(db.place.open(db.environment.clone()).unwrap_err());
     }
 }

@@ -15,6 +15,7 @@
 //! ```
 
 mod arc;
+mod canonical;
 mod describe;
 mod extent;
 mod flatten;
@@ -24,17 +25,20 @@ mod kind;
 mod multi;
 mod normalize;
 mod shape;
+mod well_formed;
 mod wkt;
 
+pub use canonical::{canonical, signed_area};
 pub use describe::{describe, describe_change};
 pub use extent::{Extent, extent};
-pub use flatten::{Measures, flatten};
+pub use flatten::{Measures, flatten, without_zero_heights};
 pub use hilbert::hilbert_order;
 pub use intersects::intersects;
 pub use kind::{Kind, ShapeType};
 pub use multi::respelled;
 pub use normalize::{normalize, normalize_into};
 pub use shape::{Body, MAX_DEPTH, Members, Point, Points, Rings, Shape};
+pub use well_formed::require_well_formed;
 pub use wkt::{parse_ewkt, parse_wkt, write_wkt};
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ use crate::error::{ours, theirs};
 use crate::language::LANGUAGE;
 use crate::watch::Watch;
 
-const STACK_BYTES: usize = 16 << 20;
+pub(crate) const STACK_BYTES: usize = 16 << 20;
 
 /// The threads that all queries share. They start with the first query.
 pub(super) fn runtime() -> Result<&'static Runtime> {
@@ -51,6 +51,7 @@ pub(super) fn start(
             Some(bytes) => super::rewrite::within(plan, bytes)?,
             None => (plan, LANGUAGE.options.execution.batch_size.get()),
         };
+        let plan = crate::join::with_nearest(plan)?;
         let state = state(sql, &plan, rows, watch)?;
         Arc::new(Engine { state, watch: watch.clone() }).execute(plan).await
     };
@@ -81,10 +82,12 @@ impl Engine {
 
 /// Whether rows are combined. If not, they stay in one stream, and so in key order.
 fn combines_rows(plan: &LogicalPlan) -> Outcome<bool> {
-    use LogicalPlan::{Aggregate, Distinct, Join, Window};
+    use LogicalPlan::{Aggregate, Distinct, Extension, Join, Window};
     let found = plan.apply_with_subqueries(|step| {
         Ok(match step {
-            Aggregate(_) | Distinct(_) | Join(_) | Window(_) => TreeNodeRecursion::Stop,
+            Aggregate(_) | Distinct(_) | Extension(_) | Join(_) | Window(_) => {
+                TreeNodeRecursion::Stop
+            }
             _ => TreeNodeRecursion::Continue,
         })
     });
@@ -105,6 +108,7 @@ fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<S
     let mut state = SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(config)
+        .with_query_planner(Arc::new(crate::join::Planner))
         .with_runtime_env(resources.build_arc()?)
         .with_optimizer_rules(super::optimizer::rules())
         // The optimizer writes DISTINCT ON in terms of this one.

@@ -1,13 +1,15 @@
 //! What can follow FROM.
 
 mod changes;
+mod editors;
 mod provider;
 mod source;
 mod system;
+mod views;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
@@ -18,9 +20,10 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, TableSource};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use geostrata_core::{Snapshot, TableView};
-use geostrata_model::{Error, Result, Value};
+use geostrata_model::{Error, Field, Result, StateId, TableId, Value};
 
 use self::provider::Provider;
+pub(crate) use self::provider::{is_selective, scanned_view};
 use self::source::Parts;
 pub(crate) use self::system::listing;
 use crate::Sql;
@@ -34,14 +37,31 @@ use crate::watch::Watch;
 const MAX_TABLES: usize = 256;
 
 /// The tables of one statement. It finds each reference once, so they all show one state of it.
+#[derive(Clone)]
 pub(crate) struct Catalog<'a> {
-    sql: &'a Sql,
+    pub sql: &'a Sql,
     draft: Option<Snapshot>,
-    spellings: Arc<Spellings>,
-    watch: Watch,
-    snapshots: RefCell<HashMap<String, Snapshot>>,
+    pub spellings: Arc<Spellings>,
+    pub watch: Watch,
+    snapshots: Arc<Mutex<HashMap<String, Snapshot>>>,
+    size: Arc<Mutex<Size>>,
+    /// The views whose queries are being planned around this one, each with its state.
+    enclosing_views: Vec<(StateId, TableId)>,
+    /// By how many of its columns the view that is named gets sorted, after its own ORDER BY.
+    pub tie_breakers: Option<usize>,
     /// The names of the columns of each table that has been named.
     columns: RefCell<Vec<Vec<String>>>,
+}
+
+/// How much of a statement has been planned, with all its views.
+#[derive(Default)]
+struct Size {
+    tables: usize,
+    queries_in_views: usize,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Catalog<'a> {
@@ -51,8 +71,33 @@ impl<'a> Catalog<'a> {
         spellings: Arc<Spellings>,
         watch: Watch,
     ) -> Self {
-        let (snapshots, columns) = Default::default();
-        Self { sql, draft, spellings, watch, snapshots, columns }
+        Self {
+            sql,
+            draft,
+            spellings,
+            watch,
+            snapshots: Arc::default(),
+            size: Arc::default(),
+            enclosing_views: Vec::new(),
+            tie_breakers: None,
+            columns: RefCell::default(),
+        }
+    }
+
+    /// The tables of another statement, which finds the same state at each reference.
+    pub fn for_next(&self, spellings: Arc<Spellings>) -> Self {
+        let next = Self::new(self.sql, self.draft.clone(), spellings, self.watch.clone());
+        Self { snapshots: self.snapshots.clone(), ..next }
+    }
+
+    /// Has the answer spell these names as the fields do, whatever a table calls its columns.
+    pub fn prefer_spelling_of(&self, fields: &[Field]) {
+        self.note_columns(fields);
+        self.columns.borrow_mut().rotate_right(1);
+    }
+
+    fn note_columns(&self, fields: &[Field]) {
+        self.columns.borrow_mut().push(fields.iter().map(|field| field.name.clone()).collect());
     }
 
     /// A column's name as its table has it.
@@ -66,7 +111,7 @@ impl<'a> Catalog<'a> {
     }
 
     fn snapshot(&self, reference: &str) -> Result<Snapshot> {
-        let (mut known, key) = (self.snapshots.borrow_mut(), folded(reference));
+        let (mut known, key) = (locked(&self.snapshots), folded(reference));
         let found = known.get(&key).cloned();
         let found = found.map_or_else(|| self.sql.session.snapshot(reference), Ok)?;
         Ok(known.entry(key).or_insert(found).clone())
@@ -81,7 +126,10 @@ impl<'a> Catalog<'a> {
     fn locate<'n>(&self, name: &'n str) -> Result<(Snapshot, &'n str)> {
         let here = self.here()?;
         match name.split_once('@') {
-            Some((table, at)) if here.schema().find(name).is_none() => {
+            Some((table, at))
+                if here.schema().find(name).is_none()
+                    && here.schema().find_view(name).is_none() =>
+            {
                 Ok((self.snapshot(at)?, table))
             }
             _ => Ok((here, name)),
@@ -93,14 +141,19 @@ impl<'a> Catalog<'a> {
     }
 
     fn source(&self, provider: Provider) -> Result<Arc<dyn TableSource>> {
-        let mut columns = self.columns.borrow_mut();
-        columns.push(provider.fields().iter().map(|field| field.name.clone()).collect());
-        if columns.len() > MAX_TABLES {
+        self.note_columns(&provider.fields());
+        self.count_table().map(|()| provider_as_source(Arc::new(provider)))
+    }
+
+    fn count_table(&self) -> Result<()> {
+        let mut size = locked(&self.size);
+        size.tables += 1;
+        if size.tables > MAX_TABLES {
             return Err(Error::invalid(format!(
                 "a statement may name at most {MAX_TABLES} tables"
             )));
         }
-        self.watch.check().map(|()| provider_as_source(Arc::new(provider)))
+        self.watch.check()
     }
 }
 
@@ -108,10 +161,17 @@ impl Tables for Catalog<'_> {
     fn table(&self, name: &TableReference) -> Result<Arc<dyn TableSource>> {
         let bare = name.table();
         let given = self.sql.given.iter().find(|(given, _)| folded(given) == bare);
+        // A view means the same whatever rows the caller has brought along.
+        let given = given.filter(|_| self.enclosing_views.is_empty());
         self.source(match (name.catalog(), name.schema(), given) {
             (None, None, Some((_, rows))) => Parts::of(rows.clone()).into(),
             (None, None, None) => {
-                self.view(self.spellings.others.get(bare).map_or(bare, |it| it))?.into()
+                let (at, name) =
+                    self.locate(self.spellings.others.get(bare).map_or(bare, |it| it))?;
+                match at.schema().find_view(name) {
+                    Some(view) => return self.view_source(at.clone(), view),
+                    None => at.table(name)?.into(),
+                }
             }
             (None, Some("strata"), _) => Parts::of(Arc::new(self.system(bare)?)).into(),
             _ => {
@@ -122,6 +182,10 @@ impl Tables for Catalog<'_> {
     }
 
     fn function(&self, name: &str, arguments: &[Expr]) -> Result<Arc<dyn TableSource>> {
+        if name == "st_dump" {
+            let error = Error::invalid("ST_Dump cannot follow FROM");
+            return Err(error.with_hint(crate::spatial::DUMP_USAGE));
+        }
         let constants = ExprSimplifier::new(SimplifyContext::default());
         let constant =
             |expr: &Expr| constants.simplify(constants.coerce(expr.clone(), &DFSchema::empty())?);

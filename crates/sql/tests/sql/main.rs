@@ -3,10 +3,13 @@
 
 mod access;
 mod expressions;
+mod joins;
 mod limits;
 mod numbers;
 mod postgresql;
 mod queries;
+mod reports;
 mod site;
 mod spatial;
+mod views;
 mod writes;
