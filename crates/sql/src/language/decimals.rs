@@ -97,12 +97,12 @@ fn ten_to(power: i8) -> Option<i256> {
     i256::from_i128(10).checked_pow(power.try_into().ok()?)
 }
 
-/// Rounds halves away from zero. `fraction` gives the result's units as a numerator and a
-/// denominator, from the units of the operands and the three scales.
-fn rounded(
-    of: &[ArrayRef],
-    fraction: fn(i256, i256, [i8; 3]) -> Option<(i256, i256)>,
-) -> Result<ArrayRef, ArrowError> {
+/// Gives a result's units as a numerator and a denominator, from the units of the two operands
+/// and the scales of those and of the result.
+type Fraction = fn(i256, i256, [i8; 3]) -> Option<(i256, i256)>;
+
+/// Rounds halves away from zero.
+fn rounded(of: &[ArrayRef], fraction: Fraction) -> Result<ArrayRef, ArrowError> {
     let (left, right) = (of[0].data_type(), of[1].data_type());
     let scales = [scale(left), scale(right), rounded_scale(left, right)];
     let overflow = || ArrowError::ArithmeticOverflow("a decimal of over 38 digits".to_owned());
