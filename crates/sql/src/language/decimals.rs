@@ -97,8 +97,8 @@ fn ten_to(power: i8) -> Option<i256> {
     i256::from_i128(10).checked_pow(power.try_into().ok()?)
 }
 
-/// Gives a result's units as a numerator and a denominator, from the units of the operands and the
-/// three scales.
+/// Gives a result's units as a numerator and a denominator, from the units of the two operands
+/// and the scales of those and of the result.
 type Fraction = fn(i256, i256, [i8; 3]) -> Option<(i256, i256)>;
 
 /// Rounds halves away from zero.
