@@ -1,6 +1,6 @@
 """Reading a publication, which needs no database."""
 
-from typing import Literal, Any
+from typing import Any, Literal
 
 from geostrata import _native
 from geostrata._errors import warn
