@@ -133,7 +133,7 @@ fn a_row_with_no_neighbour_gets_nulls() {
     ]);
     site.refuses(
         "SELECT * FROM poles a, LATERAL (SELECT tag FROM poles b ORDER BY a.geom <-> b.geom DESC LIMIT 1) n",
-        "cannot refer to the outer row",
+        "a LATERAL subquery of this kind is not supported",
     );
     site.run(&format!("UPDATE poles a SET owner = (SELECT b.tag {others})"));
     assert_eq!(site.ask("SELECT owner FROM poles"), "P2;P3;;");
