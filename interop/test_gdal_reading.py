@@ -240,6 +240,8 @@ def test_a_geodatabase_keeps_its_vertical_system(strata):
     items.write_bytes(items.read_bytes().replace(old, b"<WKID>2056</WKID>".ljust(len(old))))
     strata("import", path)
     assert "LHN95" in tool("ogrinfo", "-so", "-al", strata.export("t", "gpkg"))
+    flat = strata.export("t", "csv", "--crs", "EPSG:2056")
+    assert "POINT Z (1 2 3)" in flat.read_text()
 
 
 AREAS = [

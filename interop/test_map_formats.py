@@ -115,7 +115,7 @@ def test_a_geodatabase_that_would_round_coordinates_needs_confirming(strata, ext
     for _ in range(2):
         strata("export", "t", path, "--accept-loss", "--overwrite")
     assert read_gdal(path).rows[0]["name"] == "Zoë 1"
-    assert counts(strata("import", path)) == (0, 1, 0)
+    assert counts(strata("import", path)) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("name", ["-sql.gml", "a,xsd=b.gml", "WFS:x.gml", "@x.gml"])

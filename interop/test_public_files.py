@@ -200,6 +200,8 @@ def trimmed(value):
     if isinstance(value, str) and value.startswith("[ "):
         # This is how GDAL 3.6 spells a list in a GeoPackage.
         items = [f"{it:.16g}" if isinstance(it, float) else str(it) for it in json.loads(value)]
+        # It also takes codes with leading zeros for numbers.
+        items = [str(int(it)) if it.isdigit() else it for it in items]
         return f"({len(items)}:{','.join(items)})"
     value = plain(value.strip(" ") if isinstance(value, str) else value)
     return value.replace(tzinfo=None) if isinstance(value, datetime) else value

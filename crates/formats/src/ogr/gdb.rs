@@ -73,6 +73,12 @@ fn compound_system(definition: &str) -> Option<String> {
     };
     Some(match (code(["LatestWKID", "WKID"]), code(["LatestVCSWKID", "VCSWKID"])) {
         (Some(horizontal), Some(vertical)) => format!("EPSG:{horizontal}+{vertical}"),
+        // This keeps the horizontal code, which Esri's WKT does not have.
+        (Some(horizontal), None) => {
+            let known = Crs::parse(&format!("EPSG:{horizontal}")).ok().and_then(|crs| crs.wkt1());
+            let vertical = &wkt[wkt.find("VERTCS[")?..];
+            known.map_or_else(|| wkt.clone(), |known| format!("{known},{vertical}"))
+        }
         _ => wkt,
     })
 }

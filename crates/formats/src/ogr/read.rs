@@ -191,8 +191,10 @@ impl Conversion<'_> {
             let Some(source) = listed.fields.iter().find(|it| field.is_named(&it.name)) else {
                 continue;
             };
-            if source.ty == "Real(Float32)" && field.ty == Type::Float64 {
-                field.ty = Type::Float32;
+            match (source.ty.as_str(), field.ty) {
+                ("Real(Float32)", Type::Float64) => field.ty = Type::Float32,
+                ("Integer(Boolean)", Type::Int64) => field.ty = Type::Boolean,
+                _ => {}
             }
             field.provisional |= self.survey.are_types_inferred && source.is_number();
             // GDAL says so of every `gml:id`, which rows that are added later do not have.

@@ -49,8 +49,16 @@ fn definition(crs: &Crs) -> Result<CrsDef> {
         proj_core::lookup_epsg(code.try_into().ok()?)
     };
     let by_text = || proj_wkt::parse_crs(&crs.wkt()?).ok();
-    let found =
-        by_code().or_else(by_text).filter(|found| !found.is_geocentric()).ok_or_else(|| {
+    // Only x and y are moved, so the horizontal part of a compound system is enough.
+    let by_component = || {
+        let horizontal = crs.projjson()?["components"].get(0)?.to_string();
+        definition(&Crs::parse(&horizontal).ok()?).ok()
+    };
+    let found = by_code()
+        .or_else(by_text)
+        .or_else(by_component)
+        .filter(|found| !found.is_geocentric())
+        .ok_or_else(|| {
             Error::invalid(format!("Geostrata cannot reproject from or to {crs}"))
                 .with_hint("reproject a file with `ogr2ogr -t_srs` instead")
         })?;

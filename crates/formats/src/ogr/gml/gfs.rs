@@ -14,7 +14,7 @@ use crate::ogr::xml::{Document, Element};
 pub(super) fn correct(gfs: &Path, gml: &Path, classes: &Classes) -> Result<()> {
     let (document, mut edits) = (Document::open(gfs)?, Vec::new());
     let mut class: Option<&Class> = None;
-    let mut property = HashMap::new();
+    let mut property = HashMap::<String, String>::new();
     document.walk(|ancestors, element| {
         let has_several = class.is_some_and(|class| class.geometries.len() > 1);
         match (ancestors.last().map_or("", Element::name), element.name()) {
@@ -31,7 +31,12 @@ pub(super) fn correct(gfs: &Path, gml: &Path, classes: &Classes) -> Result<()> {
                 property.insert(name.to_owned(), element.text().to_owned());
             }
             (_, "PropertyDefn") => {
-                edits.extend(as_text(&property, class).map(|xml| (element.span.clone(), xml)));
+                // GDAL takes the declaration of a default namespace for an attribute.
+                let is_namespace =
+                    property.get("ElementPath").is_some_and(|it| it.ends_with("@xmlns"));
+                let corrected =
+                    if is_namespace { Some(String::new()) } else { as_text(&property, class) };
+                edits.extend(corrected.map(|xml| (element.span.clone(), xml)));
                 property.clear();
             }
             _ => {}
