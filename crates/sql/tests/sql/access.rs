@@ -5,7 +5,7 @@ use geostrata_sql::Sql;
 
 use crate::site::{Site, ask, refusal};
 
-fn account(site: &Site, role: Role, grants: Option<Vec<Grant>>) -> Sql {
+pub fn account(site: &Site, role: Role, grants: Option<Vec<Grant>>) -> Sql {
     let (added, gate) =
         (Accounts(&site.db).add("kim", role, grants).unwrap(), Gate::new(site.db.clone()));
     let life = jiff::SignedDuration::from_hours(1);
@@ -35,6 +35,14 @@ fn hidden_rows_are_neither_shown_nor_tested() {
             format!("SELECT tag FROM poles WHERE ST_DWithin(geom, 'POINT(0 0)', 99) AND {probe}"),
             "P1",
         ),
+        (
+            "SELECT b.tag FROM (SELECT ST_Point(10, 0) AS g) a JOIN poles b
+             ON ST_DWithin(a.g, b.geom, 99) AND CAST(replace(tag, 'P1', '1') AS INT) < ST_X(g)"
+                .into(),
+            "P1",
+        ),
+        ("SELECT count(*) FROM poles a JOIN poles b ON ST_DWithin(a.geom, b.geom, 99)".into(), "1"),
+        ("SELECT tag FROM poles ORDER BY geom <-> 'POINT(10 10)' LIMIT 3".into(), "P1"),
         (format!("SELECT tag FROM diff('poles', 'default@2', 'default') WHERE {probe}"), "P1"),
         (format!("SELECT tag FROM history('poles') WHERE {probe}"), "P1;P1"),
         ("SELECT count(*) FROM history('poles', 'P2')".into(), "0"),
@@ -53,6 +61,31 @@ fn hidden_rows_are_neither_shown_nor_tested() {
     }
     assert_eq!(refusal(&sql, "SELECT * FROM strata.batches").kind(), ErrorKind::Forbidden);
     assert_eq!(refusal(&sql, "DELETE FROM poles").kind(), ErrorKind::Forbidden);
+}
+
+#[test]
+fn a_message_that_may_quote_hidden_rows_is_withheld() {
+    let site = Site::new();
+    let mut grant = Grant::new("poles");
+    grant.rows = vec![RowLimit::new("owner", vec!["city".into()])];
+    let sql = account(&site, Role::Reader, Some(vec![grant]));
+    let cut_off = format!("{:-<200}", "SELECT 'secret' ");
+    for (message, is_shown) in [
+        ("update Poles set owner = 'secret' where tag = 'P3'", false),
+        ("/* fix */ DELETE poles WHERE tag = 'secret'", false),
+        ("INSERT INTO poles VALUES ('secret')", false),
+        (&cut_off, false),
+        (&format!("{cut_off}…"), false),
+        ("Delete poles secret", false),
+        ("Update the heights after the storm", true),
+    ] {
+        site.sql.execute("UPDATE poles SET height = height + 1", message).unwrap();
+        for source in ["strata.states", "history('poles')", "history('poles', 'P1')"] {
+            let query = format!("SELECT message FROM {source} ORDER BY moment DESC LIMIT 1");
+            assert_eq!(ask(&sql, &query), if is_shown { message } else { "" }, "{source}");
+            assert_eq!(site.ask(&query), message);
+        }
+    }
 }
 
 #[test]

@@ -9,20 +9,20 @@ use geostrata_access::Session;
 use geostrata_core::{Counts, Outcome, TableCounts};
 use geostrata_load::Destination;
 use geostrata_model::{Error, Result, Value};
-use geostrata_sql::{Reply, Script, Sql};
+use geostrata_sql::{Reply, Script, Sheet, Sql};
 use serde_json::json;
 
 use crate::args::{At, Message, Writing};
 use crate::context::Context;
 use crate::report::{Form, Report};
 use crate::show::answer::{answer_json, answer_lines};
-use crate::show::outcome::{counts_line, write_report};
+use crate::show::outcome::{ALTERED, counts_line, write_report};
 use crate::text::{Line, count};
 
 /// How many rows of a query are shown unless the user says otherwise.
 const SHOWN: usize = 100;
-/// How many characters of the statements a state's message has, unless the user gives one.
-const QUOTED: usize = 200;
+/// A state's message, unless the user gives one. The statements would show rows to all who read it.
+const MESSAGE: &str = "Edit with SQL";
 
 /// Query any state with SQL, or change a version
 #[derive(clap::Args, Debug)]
@@ -42,7 +42,7 @@ pub struct Args {
     /// How many rows to show [default: 100, or all with --json]
     #[arg(short = 'n', long, value_name = "N", conflicts_with = "out")]
     limit: Option<usize>,
-    /// Write the rows of the query to a file, of any format that export writes
+    /// Write the rows to a file, of any format that export writes; each query makes a sheet or layer
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -59,6 +59,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let parameters = args.param.into_iter().map(Value::Text).collect();
     let sql = Sql::new(Session::local(&db)).at(version).parameters(parameters);
     let limit = args.limit.unwrap_or(if context.form == Form::Json { usize::MAX } else { SHOWN });
+    let message = args.message.or(MESSAGE.to_owned());
     let text = match (args.query, &args.file) {
         (Some(text), _) => text,
         (None, Some(path)) => {
@@ -68,12 +69,12 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         _ if args.out.is_some() || args.dry_run || context.form == Form::Json => {
             return Err(Error::invalid("--out, --dry-run and --json need a QUERY or --file"));
         }
-        _ => return prompt::run(sql, version, args.message.message, limit),
+        _ => return prompt::run(sql, version, &message, limit),
     };
     if let Some(path) = args.out {
         return write(&sql, &text, &args.writing.to(path), db.now());
     }
-    let mut script = Script::new(sql, &args.message.or(message(&text)));
+    let mut script = Script::new(sql, &message);
     if args.dry_run {
         script = script.dry_run();
     }
@@ -107,22 +108,13 @@ fn standard_input() -> Result<String> {
     read.map(|_| text).map_err(|cause| Error::io("read", Path::new("standard input"), cause))
 }
 
-/// The statements themselves, on one line.
-fn message(text: &str) -> String {
-    let line = text.split_whitespace().take(QUOTED).collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(QUOTED) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
-}
-
 fn changed(version: &str, outcome: &Outcome, is_dry_run: bool) -> Report {
     let report = write_report(version, outcome);
     if !is_dry_run {
         return report;
     }
     let line = |table: &TableCounts| {
-        let counts = counts_line(table.counts, "");
+        let counts = counts_line(table.counts, ALTERED);
         Line::from(format!("{}: ", table.table)).then(counts)
     };
     Report { lines: outcome.changes.iter().map(line).collect(), ..report }
@@ -130,11 +122,16 @@ fn changed(version: &str, outcome: &Outcome, is_dry_run: bool) -> Report {
         .line("Dry run: nothing was committed")
 }
 
-/// The file is named after no table, so its layer takes the file's name.
+/// Each query makes a sheet or a layer. One that has no name takes the file's.
 fn write(sql: &Sql, text: &str, out: &Destination, now: jiff::Timestamp) -> Result<Report> {
-    let rows = sql.query(text)?.spool(&out.path.with_file_name("."))?;
-    let name = out.path.file_stem().unwrap_or_default().to_string_lossy();
-    let (rows, file) = (out.write_rows(&name, &rows, now)?, out.path.to_string_lossy());
+    let stem = out.path.file_stem().unwrap_or_default().to_string_lossy();
+    let mut spooled = Vec::new();
+    for Sheet { name, answer } in sql.sheets(text)? {
+        let name = name.unwrap_or_else(|| stem.to_string());
+        spooled.push((name, answer.spool(&out.path.with_file_name("."))?));
+    }
+    let sheets = Vec::from_iter(spooled.iter().map(|(name, rows)| (name.as_str(), rows as _)));
+    let (rows, file) = (out.write_sheets(&sheets, now)?, out.path.to_string_lossy());
     Ok(Report::new(json!({ "file": file, "rows": rows }))
         .line(format!("Wrote {} to {file}", count(rows, "row"))))
 }
