@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use geostrata_model::Result;
+use geostrata_model::{Result, Type};
 use quick_xml::escape::unescape;
 
 use super::survey::{Counted, Survey, Tally};
@@ -63,6 +63,22 @@ pub(super) fn survey(input: &Path, survey: &mut Survey) -> Result<()> {
     let values = values.into_iter().map(|(name, count)| (Counted::Values(name), count));
     let counts = [(Counted::Features, placemarks)].into_iter().chain(values);
     survey.tallies.extend(counts.map(|(counted, count)| Tally { layer: None, counted, count }));
+    Ok(())
+}
+
+/// GDAL writes dates and times to KML without declaring them, and so does not read them back. An
+/// export has accepted that loss already, and those columns are left alone when it comes back.
+pub(super) fn excuse_exported_dates(original: &Path, survey: &mut Survey) -> Result<()> {
+    let records = crate::sidecar::read(original)?;
+    let is_date = |name: &str| {
+        records.iter().flat_map(|record| &record.fields).any(|field| {
+            field.is_named(name)
+                && matches!(field.ty, Type::Date | Type::Time | Type::Timestamp | Type::Instant)
+        })
+    };
+    survey
+        .tallies
+        .retain(|tally| !matches!(&tally.counted, Counted::Values(name) if is_date(name)));
     Ok(())
 }
 

@@ -220,6 +220,7 @@ fn convert(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
     let input = stage(path, folder.path()).map_err(failed)?;
     let mut conversion = Conversion { gdal, driver, input, survey: Survey::default() };
     let listed = conversion.list(options)?;
+    kml::excuse_exported_dates(path, &mut conversion.survey)?;
     if listed.is_empty() {
         return Ok(Vec::new());
     }
