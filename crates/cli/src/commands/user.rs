@@ -169,7 +169,8 @@ fn grants_text(account: &Account) -> String {
 fn changed(db: &Database, verb: &str, account: &Account) -> Result<Report> {
     let present = db.snapshot("default")?;
     let tables = account.grants.iter().flatten().map(|grant| &grant.table);
-    let absent = tables.filter(|table| present.schema().find(table).is_none());
+    let schema = present.schema();
+    let absent = tables.filter(|it| schema.find(it).is_none() && schema.find_view(it).is_none());
     let (name, role, grants) = (&account.name, role_text(account), grants_text(account));
     Ok(Report::new(account.describe())
         .line(format!("{verb} user {name}: {role} of {grants}"))

@@ -294,7 +294,9 @@ fn any_text_comes_back_exactly() {
         let formulas = geostrata_formats::Formulas::Keep;
         let options = geostrata_formats::WriteOptions { formulas, ..options(Loss::Refuse) };
         let file = File::export(["out.csv", "out.tsv"][round % 2], &rows, &options).unwrap();
-        let batch = read(&*file.open(), &types(&rows.fields)).unwrap();
+        let mut reading = ReadOptions::default();
+        reading.framing.footer = Some(0);
+        let batch = read(&*file.open_with(&reading).unwrap(), &types(&rows.fields)).unwrap();
         assert_eq!(batch, rows.batches[0], "{:?}", file.text());
     }
 }

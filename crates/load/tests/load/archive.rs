@@ -26,7 +26,7 @@ fn replay(site: &Site, files: &[(&str, &str)]) -> Result<ImportedHistory> {
 }
 
 fn replay_in(zone: Option<&str>, site: &Site, files: &[(&str, &str)]) -> Result<ImportedHistory> {
-    let time_zone = zone.map(|zone| jiff::tz::TimeZone::get(zone).unwrap());
+    let time_zone = zone.map(|zone| jiff::tz::TimeZone::get(zone).expect("a zone"));
     let paths: Vec<_> = files.iter().map(|(name, text)| site.file(name, text)).collect();
     import_archive(
         &site.db,
@@ -38,7 +38,8 @@ fn replay_in(zone: Option<&str>, site: &Site, files: &[(&str, &str)]) -> Result<
 
 /// The moment and the author of each state.
 fn states(site: &Site) -> Vec<(String, String)> {
-    let all = (1..=site.db.newest_state().unwrap().0).map(|id| site.db.state(StateId(id)).unwrap());
+    let newest = site.db.newest_state().expect("a state");
+    let all = (1..=newest.0).map(|id| site.db.state(StateId(id)).expect("a state"));
     all.map(|state| (state.moment.to_string(), state.author)).collect()
 }
 

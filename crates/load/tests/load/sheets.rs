@@ -1,7 +1,5 @@
 //! Tables as people lay them out for the eye.
 
-#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
-
 use geostrata_load::{
     DateOrder, Destination, ExportOptions, Formulas, Framing, ImportOptions, Silent, encoding_named,
 };

@@ -10,7 +10,7 @@ use geostrata_model::Error;
 use super::decimals::{self, MAX_DIGITS, QUOTIENT_SCALE};
 use super::same::Named;
 use super::types::{Purpose, matched, unify, widened};
-use super::{floats, numbers, text};
+use super::{floats, numbers, spans, text};
 use crate::error::theirs;
 
 /// How many places DataFusion's average has beyond those of what is averaged.
@@ -27,6 +27,9 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
     }
     match (func.name(), &mut args[..]) {
         (Named::NAME, [value, _]) => return Ok(std::mem::take(value)),
+        ("greatest" | "least", all) if types.iter().any(spans::is_span) => {
+            all.iter_mut().try_for_each(|value| spans::measure_exactly(value, schema))?;
+        }
         ("coalesce" | "greatest" | "least", all) => {
             unify(all.iter_mut().collect(), Purpose::Alternatives, schema)?;
         }
@@ -67,9 +70,11 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Outcome<Expr> {
             text::respell_regex(pattern);
         }
         // DataFusion counts all the hours of a difference, and PostgreSQL those after whole days.
-        ("date_part", [part, _]) if matches!(types[1], DataType::Duration(_)) => {
+        ("date_part", [part, difference]) if matches!(types[1], DataType::Duration(_)) => {
             let part = text::literal(part).unwrap_or_default().to_lowercase();
-            if !matches!(part.as_str(), "epoch" | "day" | "days") {
+            if part == "epoch" {
+                return Ok(spans::seconds(std::mem::take(difference), types[1].clone()));
+            } else if !matches!(part.as_str(), "day" | "days") {
                 let error =
                     Error::invalid("a difference of times has only the parts day and epoch");
                 return Err(theirs(
@@ -156,6 +161,8 @@ pub(super) fn aggregate(
             if name == "avg" && (ty.is_integer() || matches!(ty, DataType::Decimal128(..))) {
                 let scale = decimals::scale(&ty).max(QUOTIENT_SCALE - AVERAGE_PLACES);
                 *value = cast(std::mem::take(value), DataType::Decimal128(MAX_DIGITS, scale));
+            } else if matches!(name, "min" | "max") && spans::is_span(&ty) {
+                spans::measure_exactly(value, schema)?;
             } else if is_distinct {
                 floats::canonicalize(value, schema)?;
             }

@@ -9,8 +9,10 @@ mod functions;
 mod kernel;
 mod logic;
 mod numbers;
+mod percentile;
 mod respell;
 mod same;
+mod spans;
 mod sum;
 mod text;
 mod types;
@@ -37,6 +39,7 @@ pub(crate) use self::floats::{canonical, canonicalize};
 pub(crate) use self::logic::{guard_condition, guard_value};
 pub(crate) use self::numbers::fraction;
 pub(crate) use self::respell::respell;
+pub(crate) use self::spans::measure;
 pub(crate) use self::types::{Purpose, common_number, compared, typed, widened};
 use crate::error::theirs;
 use crate::spatial;
@@ -78,12 +81,14 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
         |f: Arc<ScalarUDF>| f.inner().with_updated_config(&options).map_or(f, Arc::new);
     let scalars = Defaults::default_scalar_functions().into_iter().map(configured);
     // Of two functions with one name, the later counts.
-    let own = [choice::coalesce(), Arc::new(numbers::digits()), Arc::new(same::Named::function())];
+    let own = [numbers::digits(), percentile::function(), same::Named::function()].map(Arc::new);
+    let own = own.into_iter().chain([choice::coalesce()]);
     let scalars = scalars.chain(own).chain(spatial::scalars()).collect();
     let own = vec![Arc::new(sum::Sum::default().into())];
     let aggregates = [Defaults::default_aggregate_functions(), own, spatial::aggregates()].concat();
     let mut planners = Defaults::default_expr_planners();
     planners.push(Arc::new(numbers::QuotedNumbers));
+    planners.push(Arc::new(spans::ScaledIntervals));
     Language {
         scalars: by_name(scalars, |f| (f.name(), f.aliases())),
         aggregates: by_name(aggregates, |f| (f.name(), f.aliases())),

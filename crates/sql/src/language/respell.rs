@@ -10,6 +10,7 @@ use geostrata_model::{Error, Result};
 
 use super::LANGUAGE;
 use super::numbers::{DIGITS, loses_digits};
+use super::percentile;
 use super::same::Named;
 use crate::syntax::chain;
 
@@ -64,6 +65,9 @@ impl VisitorMut for Respell {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if let Some(respelled) = percentile::respelled(expr) {
+            *expr = respelled;
+        }
         self.aggregates += usize::from(is_aggregate(expr));
         match compare_rows(expr) {
             Ok(Some(comparison)) => *expr = comparison,
@@ -112,7 +116,7 @@ impl VisitorMut for Respell {
     }
 }
 
-fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let argument = |value| ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(value));
     Expr::Function(ast::Function {
         name: vec![ast::Ident::new(name)].into(),
@@ -130,7 +134,7 @@ fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     })
 }
 
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 

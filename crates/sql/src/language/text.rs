@@ -1,5 +1,6 @@
 //! Values as text, regular expressions and SIMILAR TO, as PostgreSQL has them.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
@@ -10,6 +11,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{Expr, ExprSchemable, Like, Operator, binary_expr, lit};
 use geostrata_model::Error;
+use regex_syntax::ast::{self, Ast};
 
 use super::kernel::function;
 use super::same::Same;
@@ -84,11 +86,34 @@ fn with_escapes(text: &str, respell: fn(char) -> Option<&'static str>) -> String
     result
 }
 
+/// Puts longer alternatives first, since PostgreSQL takes the longest that matches and the `regex`
+/// crate the first. Returns whether the pattern has a group or a flag, which has to keep its place.
+fn longest_first(pattern: &mut Ast) -> bool {
+    let each = |parts: &mut [Ast]| parts.iter_mut().map(longest_first).filter(|it| *it).count() > 0;
+    match pattern {
+        Ast::Group(group) => longest_first(&mut group.ast) || group.is_capturing(),
+        Ast::Repetition(repeated) => longest_first(&mut repeated.ast),
+        Ast::Concat(parts) => each(&mut parts.asts),
+        Ast::Alternation(options) => {
+            let is_fixed = each(&mut options.asts);
+            let length =
+                |it: &Ast| regex_syntax::parse(&it.to_string()).ok()?.properties().minimum_len();
+            if !is_fixed {
+                options.asts.sort_by_cached_key(|option| Reverse(length(option)));
+            }
+            is_fixed
+        }
+        // These hold for all that follows them.
+        Ast::Flags(_) => true,
+        _ => false,
+    }
+}
+
 /// Respells a constant pattern for the `regex` crate. In PostgreSQL a dot matches a line break too,
 /// `\y` is the edge of a word, and `\b` is a backspace.
 pub(super) fn respell_regex(pattern: &mut Expr) {
     let Some(text) = literal(pattern) else { return };
-    let respelled = with_escapes(text, |letter| match letter {
+    let mut respelled = with_escapes(text, |letter| match letter {
         'b' => Some(r"\x08"),
         'B' => Some(r"\\"),
         'y' => Some(r"\b"),
@@ -98,7 +123,13 @@ pub(super) fn respell_regex(pattern: &mut Expr) {
         'Z' => Some(r"\z"),
         _ => None,
     });
-    if text.contains(['.', '\\']) {
+    if text.contains('|')
+        && let Ok(mut parsed) = ast::parse::Parser::new().parse(&respelled)
+    {
+        longest_first(&mut parsed);
+        respelled = parsed.to_string();
+    }
+    if text.contains(['.', '\\', '|']) {
         *pattern = settled(format!("(?s){respelled}"));
     }
 }

@@ -7,12 +7,13 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRewriter;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as Outcome;
+use datafusion::logical_expr::WindowFrameBound::{self, Following, Preceding};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use geostrata_model::Type;
 
 use super::numbers::{self, exact};
-use super::{LANGUAGE, casts, choice, decimals, floats, functions, text};
+use super::{LANGUAGE, casts, choice, decimals, floats, functions, spans, text};
 
 /// Why values need one type. It matters for a 32-bit float beside an integer or a decimal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +78,19 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
             let sorted = params.order_by.iter_mut().map(|key| &mut key.expr);
             for key in sorted.chain(&mut params.partition_by) {
                 floats::canonicalize(key, schema)?;
+                spans::measure(key, schema)?;
+            }
+            // DataFusion would drop the hours of an interval before or after a date.
+            let frame = &params.window_frame;
+            let is_interval = |bound: &WindowFrameBound| {
+                let (Preceding(offset) | Following(offset)) = bound else { return false };
+                offset.try_as_str().flatten().is_some_and(|it| it.contains(char::is_alphabetic))
+            };
+            if let [key] = &mut params.order_by[..]
+                && key.expr.get_type(schema)? == DataType::Date32
+                && (is_interval(&frame.start_bound) || is_interval(&frame.end_bound))
+            {
+                key.expr = cast(std::mem::take(&mut key.expr), Type::Timestamp.arrow());
             }
         }
         _ => {}
@@ -162,6 +176,9 @@ pub(super) fn unify(
 /// A literal takes the type of what it is compared with: text that of a time or a boolean, and a
 /// number that of a 32-bit float, so that a cell shown as `0.1` equals `0.1`.
 pub(crate) fn compared(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome<()> {
+    if values.iter().any(|value| value.get_type(schema).is_ok_and(|ty| spans::is_span(&ty))) {
+        return spans::compared(&mut values, schema);
+    }
     let subject = values.iter().find(|value| value.as_literal().is_none());
     if let Some(ty) = subject.map(|value| value.get_type(schema)).transpose()? {
         for value in &mut values {

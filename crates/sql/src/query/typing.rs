@@ -16,7 +16,7 @@ use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Projection, RecursiveQuery,
-    Subquery, Union, lit,
+    Subquery, SubqueryAlias, Union, lit,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use geostrata_model::Error;
@@ -54,7 +54,14 @@ pub(super) fn typed(plan: LogicalPlan) -> Outcome<LogicalPlan> {
                 for key in sort.expr.iter_mut().rev().skip(1) {
                     language::canonicalize(&mut key.expr, &schema)?;
                 }
+                sort.expr
+                    .iter_mut()
+                    .try_for_each(|key| language::measure(&mut key.expr, &schema))?;
                 Ok(LogicalPlan::Sort(sort))
+            }
+            LogicalPlan::SubqueryAlias(named) => {
+                let named = SubqueryAlias::try_new(with_fractions(named.input)?, named.alias)?;
+                Ok(LogicalPlan::SubqueryAlias(named))
             }
             // DataFusion drops the ORDER BY under an OFFSET that has no LIMIT.
             LogicalPlan::Limit(mut limit)
@@ -107,6 +114,10 @@ fn compared(value: &mut Expr, inner: &mut Subquery, schema: &DFSchema) -> Outcom
         *value = fraction;
     }
     let types = [value.get_type(schema)?, inner.subquery.schema().field(0).data_type().clone()];
+    if types.iter().any(|ty| matches!(ty, DataType::Interval(_))) {
+        let error = Error::invalid("an interval cannot be compared with the rows of a subquery");
+        return Err(theirs(error.with_hint("compare them inside EXISTS")));
+    }
     let common = common_number(&types, Purpose::Operands);
     let Some(common) = common.or_else(|| comparison_coercion(&types[0], &types[1])) else {
         let text = format!("{} cannot be compared with {}", types[0], types[1]);
@@ -153,7 +164,7 @@ fn aligned(sides: Vec<Arc<LogicalPlan>>) -> Outcome<Vec<Arc<LogicalPlan>>> {
     sides.into_iter().map(|side| with_types(side, &types)).collect()
 }
 
-/// Reads a column such as `SELECT 0.5` as a decimal, lest it make floats of the other side's.
+/// Reads a column such as `SELECT 0.5` as a decimal, lest it make floats of what it meets.
 fn with_fractions(side: Arc<LogicalPlan>) -> Outcome<Arc<LogicalPlan>> {
     if !matches!(*side, LogicalPlan::Projection(_)) {
         return Ok(side);

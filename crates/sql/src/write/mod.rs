@@ -164,7 +164,9 @@ fn update(run: &Run<'_>, update: ast::Update, draft: &mut Workspace) -> Result<u
     let new_key = Vec::from_iter(key.iter().zip(0..).map(|(key, old)| set_at(key).unwrap_or(old)));
     if new_key != old_key {
         let moves = keys_of(&rows, &old_key).zip(keys_of(&rows, &new_key));
-        draft.change_keys(&table.name, &Vec::from_iter(moves.filter(|(old, new)| old != new)))?;
+        let moves = Vec::from_iter(moves.filter(|(old, new)| old != new));
+        draft.require_no_leftovers(&table, moves.iter().map(|(_, new)| new))?;
+        draft.change_keys(&table.name, &moves)?;
     }
     let others = Vec::from_iter(table.value_columns().filter_map(set_at));
     if !others.is_empty() {

@@ -228,3 +228,44 @@ fn what_has_no_right_answer_is_refused_in_plain_words() {
         assert!(!["{", "Utf8", "DataFusion"].iter().any(|it| error.contains(it)), "{error}");
     }
 }
+
+#[test]
+fn spans_of_time_go_by_their_length() {
+    let year = "timestamp '2024-12-31' - timestamp '2024-01-01'";
+    let spans = "(VALUES (1, interval '48 hours'), (2, interval '1 day')) t(n, x)";
+    site().gives(&[
+        (&format!("SELECT {year} > interval '30 days', {year} < '1 year'"), "true,false"),
+        (&format!("SELECT {year} BETWEEN interval '12 months' AND interval '366 days'"), "true"),
+        ("SELECT interval '1 day' > interval '25 hours', interval '1 day' = '24 hours'", "false,true"),
+        (&format!("SELECT n FROM {spans} ORDER BY x"), "2;1"),
+        (&format!("SELECT extract(epoch FROM max(x)) FROM {spans}"), "172800"),
+        ("SELECT extract(epoch FROM timestamp '2024-01-01 00:01:00.5' - timestamp '2024-01-01')", "60.5"),
+        (
+            "SELECT CAST(date '2024-01-31' + id * interval '1 month' + interval '1 day' * 1.5 AS text)
+             FROM b ORDER BY id",
+            "2024-03-01 12:00:00;2024-04-01 12:00:00",
+        ),
+        (
+            "SELECT count(*) OVER (ORDER BY d RANGE BETWEEN interval '30 hours' PRECEDING
+             AND interval '12 hours' PRECEDING) FROM (VALUES (date '2024-01-01')) t(d)",
+            "0",
+        ),
+    ]);
+}
+
+#[test]
+fn percentiles_rates_and_alternatives_in_patterns_are_exact() {
+    let values = "(VALUES (0), (100000), (1000000), (NULL)) t(x)";
+    let percentile = |at: &str, order: &str| {
+        format!("SELECT percentile_cont({at}) WITHIN GROUP (ORDER BY {order}) FROM {values}")
+    };
+    site().gives(&[
+        (&percentile("0.95", "x"), "909999.9999999999"),
+        (&percentile("0.25", "x DESC"), "550000"),
+        (&format!("{} WHERE x < 0", percentile("0.5", "x")), ""),
+        ("SELECT round(99.99 * rate, 2) FROM (SELECT 1.5 AS rate) p", "149.99"),
+        ("WITH p AS (SELECT 1.5 AS rate) SELECT round(m * rate, 2) FROM a, p WHERE id = 1", "8.33"),
+        ("SELECT regexp_replace('12 Main Street', 'St|Street', 'St.')", "12 Main St."),
+        (r"SELECT regexp_replace('ab', '(a)|(bb)', '[\1]')", "[a]b"),
+    ]);
+}

@@ -196,6 +196,15 @@ fn with_lamps() -> Site {
 }
 
 #[test]
+fn a_row_that_takes_a_deleted_rows_key_does_not_get_its_children() {
+    let site = with_lamps();
+    let both = "DELETE FROM poles WHERE tag = 'P1'; UPDATE poles SET tag = 'P1' WHERE tag = 'P2'";
+    site.refuses(both, "rows of lamps still refer");
+    site.run(&format!("DELETE FROM lamps WHERE pole = 'P1'; {both}"));
+    assert_eq!(site.ask("SELECT * FROM lamps"), "3,P1");
+}
+
+#[test]
 fn constraints_are_checked_on_the_whole_state() {
     let site = with_lamps();
     site.refuses("DELETE FROM poles WHERE tag = 'P1'", "P1");

@@ -31,9 +31,9 @@ fn assert_status(answer: &Answer, status: u16) {
 fn lines_and_rings_that_geojson_forbids_are_refused() {
     let (_site, client) = poles();
     for (kind, coordinates, words) in [
-        ("LineString", json!([[5, 52]]), "two positions"),
-        ("Polygon", json!([[[5, 52], [6, 52], [5, 52]]]), "four positions"),
-        ("MultiPolygon", json!([[[[5, 52], [6, 52], [6, 53], [5, 53]]]]), "end at its first"),
+        ("LineString", json!([[5, 52]]), "only one point"),
+        ("Polygon", json!([[[5, 52], [6, 52], [5, 52]]]), "at least 4 points"),
+        ("MultiPolygon", json!([[[[5, 52], [6, 52], [6, 53], [5, 53]]]]), "and ends at"),
     ] {
         let shape = json!({ "type": kind, "coordinates": coordinates });
         let answer = client.json("POST", POLES, &feature(shape, json!({ "tag": "P9" })));
