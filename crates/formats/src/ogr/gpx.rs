@@ -52,9 +52,9 @@ pub(super) fn survey(input: &Path, survey: &mut Survey) -> Result<()> {
         [_root] => first_child = first_child.or(Some(element.span.start)),
         _ => {}
     })?;
-    // GDAL reads extensions only if it meets some near the start of the file.
+    // GDAL reads extensions only if it meets some, two levels deep, near the start of the file.
     if let Some(start) = first_child.filter(|_| has_extensions) {
-        edits.push((start..start, "<extensions/>".to_owned()));
+        edits.push((start..start, "<marker><extensions/></marker>".to_owned()));
     }
     survey.configure("GPX_N_MAX_LINKS", &most_links.clamp(USUAL_LINKS, MOST_LINKS).to_string());
     if most_links > MOST_LINKS {
