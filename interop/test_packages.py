@@ -67,7 +67,7 @@ def test_a_second_delivery_says_so_and_can_be_taken_back_out(strata, edd):
     refused = strata("load", package, "--commit-type", "insert-only", status=ROWS_REJECTED)
     assert (refused["rejected"], refused["loaded_before"]) == (total, [1])
     again = strata("load", package)
-    assert (counts(again), again["overwritten"]) == ((0, 0, 0), [{"batch": 1, "rows": total}])
+    assert (counts(again), again["overwritten"], again["unchanged"]) == ((0, 0, 0), [], total)
     assert {row["ebatch"] for row in stored(strata, "results", "--with-batch")} == {3}
     strata("batch", "revert", 3)
     assert {row["ebatch"] for row in stored(strata, "results", "--with-batch")} == {1}

@@ -89,6 +89,12 @@ def plain(value):
     return value
 
 
+def local(value):
+    """For a GeoPackage whose times have no zone, which GDAL gives one."""
+    value = plain(value)
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value
+
+
 def plain_member(value):
     """Nested values are stored as JSON, which has bytes as hexadecimal digits."""
     return plain(value.hex() if isinstance(value, bytes) else value)
@@ -128,7 +134,8 @@ def test_a_file_imports_as_others_read_it(strata, public, name):
     assert counts(report) == (sum(len(layer.rows) for layer in expected_layers.values()), 0, 0)
     for table, expected in expected_layers.items():
         found = read(strata.export(table, "gpkg" if path.suffix == ".gpkg" else "parquet"))
-        assert found.bag(expected.columns, plain) == expected.bag(plain=plain)
+        spelling = local if name.startswith("geodiff/datetime/") else plain
+        assert found.bag(expected.columns, spelling) == expected.bag(plain=spelling)
         assert same_crs(found.crs, expected.crs)
     assert counts(strata("import", path, *options)) == (0, 0, 0)
 
