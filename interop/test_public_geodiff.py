@@ -1,5 +1,7 @@
 """The three-way cases from geodiff's test data: A is posted, and B is reconciled against it."""
 
+from datetime import datetime
+
 import pyogrio
 import pytest
 
@@ -27,7 +29,12 @@ def diverge_case(strata, cases, case):
 
 
 def features(path, layer="simple"):
-    return read_gdal(path, layer=layer, return_fids=True)
+    found = read_gdal(path, layer=layer, return_fids=True)
+    # These times have no zone. GDAL takes them for UTC, and an export has them as text.
+    for row in found.rows:
+        for name in {"captured_datetime", "created"} & row.keys():
+            row[name] = row[name] and datetime.fromisoformat(str(row[name])).replace(tzinfo=None)
+    return found
 
 
 def assert_default_equals(strata, path):
@@ -72,7 +79,6 @@ def test_the_old_file_of_a_renumbered_row_does_not_overwrite_the_other_row(strat
     "files",
     [
         ["3d/db3d-base", "3d/db3d-modified"],
-        ["datetime/datetime1", "datetime/datetime2", "datetime/datetime3"],
         ["datetime/datetime1-ms", "datetime/datetime2-ms"],
         ["empty_geom/db-empty"],
         ["base", "modified_scheme/added_attribute", "modified_scheme/added_table"],
@@ -86,8 +92,15 @@ def test_each_revision_comes_back(strata, cases, files):
 
 
 def test_two_spellings_of_an_instant_are_no_difference(strata, cases):
+    strata("import", cases / "datetime/datetime1a.gpkg")
+    assert counts(strata("import", cases / "datetime/datetime1.gpkg")) == (0, 0, 0)
+
+
+def test_times_in_utc_do_not_go_into_a_column_of_local_times(strata, cases):
     strata("import", cases / "datetime/datetime1.gpkg")
-    assert counts(strata("import", cases / "datetime/datetime1a.gpkg")) == (0, 0, 0)
+    for name in "datetime1a", "datetime2":
+        refusal = strata("import", cases / f"datetime/{name}.gpkg", status=REFUSED)
+        assert "local times" in refusal["error"]["message"]
 
 
 @pytest.mark.parametrize("change", ["added_attribute", "added_table"])

@@ -88,7 +88,7 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
     let aggregates = [Defaults::default_aggregate_functions(), own, spatial::aggregates()].concat();
     let mut planners = Defaults::default_expr_planners();
     planners.push(Arc::new(numbers::QuotedNumbers));
-    planners.push(Arc::new(spans::ScaledIntervals));
+    planners.push(Arc::new(spans::Spans));
     Language {
         scalars: by_name(scalars, |f| (f.name(), f.aliases())),
         aggregates: by_name(aggregates, |f| (f.name(), f.aliases())),

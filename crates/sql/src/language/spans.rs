@@ -11,7 +11,7 @@ use arrow::datatypes::{
     IntervalUnit, TimeUnit,
 };
 use arrow::error::ArrowError;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable};
@@ -99,16 +99,22 @@ fn scaled(span: IntervalMonthDayNano, by: f64) -> Result<IntervalMonthDayNano, A
     Ok(IntervalMonthDayNano::new(months as i32, days as i32, nanoseconds.ok_or_else(too_long)?))
 }
 
-/// Plans an interval times a number, for which DataFusion has no type.
+/// Plans an interval times a number, and a span beside quoted text. DataFusion has no type for them.
 #[derive(Debug)]
-pub(super) struct ScaledIntervals;
+pub(super) struct Spans;
 
-impl ExprPlanner for ScaledIntervals {
+impl ExprPlanner for Spans {
     fn plan_binary_op(
         &self,
-        both: RawBinaryExpr,
+        mut both: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Outcome<PlannerResult<RawBinaryExpr>> {
+        if both.op != BinaryOperator::StringConcat
+            && matches!(both.right.as_literal(), Some(ScalarValue::Utf8(_)))
+            && both.left.get_type(schema).is_ok_and(|ty| is_span(&ty))
+        {
+            both.right = both.right.cast_to(&INTERVAL, schema)?;
+        }
         let is_interval = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty == INTERVAL);
         let (span, by) = match both.op {
             BinaryOperator::Multiply if is_interval(&both.left) => (both.left, both.right),
