@@ -67,9 +67,10 @@ def test_points_land_within_a_centimetre_of_proj(strata, code, is_inverse):
 def test_a_reprojected_export_is_no_edit(strata, extension):
     points(strata, "EPSG:28992", [(155000.1, 463000.2), (121000.3, 487000.4)], "POINT ({} {})")
     path = strata.export("t", extension, "--crs", "EPSG:4326")
-    refusal = strata("import", path, "--table", "t", status=REFUSED)["error"]
-    assert "--crs" in refusal["hint"]
-    assert counts(strata("import", path, "--table", "t", "--crs", "EPSG:28992")) == (0, 0, 0)
+    assert counts(strata("import", path)) == (0, 0, 0)
+    whole = ["import", path, "--table", "t", "--whole"]
+    assert "--crs" in strata(*whole, status=REFUSED)["error"]["hint"]
+    assert counts(strata(*whole, "--crs", "EPSG:28992")) == (0, 0, 0)
 
 
 def test_a_csv_can_have_longitude_and_latitude(strata):
