@@ -229,8 +229,14 @@ def test_spreadsheets_hold_text_and_no_formula(shared, tmp_path):
     read = [tuple(openpyxl.utils.escape.unescape(cell.value) for cell in row) for row in cells]
     assert read == [(table, f"{table} v"), *ROWS]
 
-    with shared.export(table, "csv").open(newline="") as file:
+    refusal = shared("export", table, tmp_path / "unasked.csv", status=REFUSED)["error"]
+    assert "--formulas" in refusal["hint"]
+    with shared.export(table, "csv", "--formulas", "keep").open(newline="") as file:
         assert [tuple(row[:2]) for row in csv.reader(file)] == [(table, f"{table} v"), *ROWS]
+    with shared.export(table, "csv", "--formulas", "text").open(newline="") as file:
+        written = [cell for row in csv.reader(file) for cell in row]
+    assert "'=1+1" in written
+    assert not any(cell.startswith(("=", "@")) for cell in written)
 
 
 def test_a_csv_of_errors_starts_no_formula(strata, tmp_path):
@@ -336,7 +342,7 @@ def test_pages_links_and_headers(served):
         address = server.get(f"/tiles/{table}", user).json()["tiles"][0]
         assert name.encode() in server.get(address.format(z=0, x=0, y=0), user).body
 
-        headers = server.get(f"/api/tables/{table}/export?format=csv", user).headers
+        headers = server.get(f"/api/tables/{table}/export?format=csv&formulas=text", user).headers
         *_, (_, saved) = headers.get_params(header="Content-Disposition")
         expected = re.sub(DISRUPTIVE + r'|[/\\:*?"<>|.]', "_", name) + ".csv"
         assert collapse_rfc2231_value(saved) == expected
