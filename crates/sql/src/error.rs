@@ -92,6 +92,18 @@ fn reworded(text: &str) -> Error {
             "this aggregate takes only a frame that starts at UNBOUNDED PRECEDING",
         );
     }
+    if let Some(name) = between("Invalid function '", "'") {
+        return Error::invalid(format!("there is no function {name}()"));
+    }
+    if text.starts_with("Unsupported binary operator") {
+        return Error::invalid("the statement has an operator that is not supported")
+            .with_hint("use a function, such as ST_Intersects for &&");
+    }
+    if let Some(operation) = between("temporal operation ", ":")
+        .or_else(|| between("arithmetic expression ", " to valid"))
+    {
+        return Error::invalid(format!("there is no operator for {}", in_sql_terms(operation)));
+    }
     if text.contains("array literal") {
         return Error::invalid("there are no arrays").with_hint("write a list as IN (a, b, c)");
     }
@@ -120,7 +132,8 @@ fn reworded(text: &str) -> Error {
 }
 
 /// What only a dump of the parser's or the planner's own structures has.
-const INTERNALS: [&str; 9] = [
+const INTERNALS: [&str; 10] = [
+    "Literal(",
     " { ",
     "Some(",
     "Span(",
@@ -138,7 +151,9 @@ fn is_plain(text: &str) -> bool {
 
 /// Respells Arrow's names of types, but not in quoted values.
 fn in_sql_terms(text: &str) -> String {
-    const NAMES: [(&str, &str); 15] = [
+    const NAMES: [(&str, &str); 17] = [
+        ("Interval(MonthDayNano)", "interval"),
+        ("Duration(µs)", "a difference of times"),
         ("Utf8View", "text"),
         ("LargeUtf8", "text"),
         ("Utf8", "text"),

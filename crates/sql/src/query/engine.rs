@@ -111,6 +111,7 @@ fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<S
         .with_query_planner(Arc::new(crate::join::Planner))
         .with_runtime_env(resources.build_arc()?)
         .with_optimizer_rules(super::optimizer::rules())
+        .with_physical_optimizer_rules(super::unordered::rules())
         // The optimizer writes DISTINCT ON in terms of this one.
         .with_aggregate_functions(Vec::from_iter(LANGUAGE.aggregates.get("first_value").cloned()))
         .build();

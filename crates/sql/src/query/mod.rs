@@ -10,6 +10,7 @@ mod spool;
 mod subplan;
 mod subqueries;
 mod typing;
+mod unordered;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -3,26 +3,28 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub(super) fn rules() -> Vec<Rule> {
     let mended = |rule: Rule| -> Rule {
-        let ours = FiltersAboveTotals::default();
-        if rule.name() == ours.name() { Arc::new(ours) } else { rule }
+        let spares = match rule.name() {
+            "push_down_filter" => filters_total,
+            "extract_equijoin_predicate" => matches_nulls,
+            "eliminate_cross_join" => has_inner_join_on_nulls,
+            _ => return rule,
+        };
+        Arc::new(Restricted { rule, spares })
     };
     Optimizer::new().rules.into_iter().map(mended).collect()
 }
 
-/// Pushes filters down, but not below an aggregate that gives a row even for no input. DataFusion
-/// does so with a condition that names no column, which then fails to remove that row.
-#[derive(Debug, Default)]
-struct FiltersAboveTotals(PushDownFilter);
-
+/// Whether it filters an aggregate that gives a row even for no input. DataFusion pushes a
+/// condition that names no column below that, where it fails to remove the row.
 fn filters_total(plan: &LogicalPlan) -> bool {
     let LogicalPlan::Filter(filter) = plan else { return false };
     match &*filter.input {
@@ -31,13 +33,31 @@ fn filters_total(plan: &LogicalPlan) -> bool {
     }
 }
 
-impl OptimizerRule for FiltersAboveTotals {
+/// Whether it joins on IS NOT DISTINCT FROM. A key that is added to it would match nulls too.
+fn matches_nulls(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull)
+}
+
+/// DataFusion rebuilds a tree of inner joins with one treatment of nulls for all of them.
+fn has_inner_join_on_nulls(plan: &LogicalPlan) -> bool {
+    let is_inner = matches!(plan, LogicalPlan::Join(join) if join.join_type == JoinType::Inner);
+    (is_inner && matches_nulls(plan)) || plan.inputs().into_iter().any(has_inner_join_on_nulls)
+}
+
+/// A rule that leaves alone the plans that it would get wrong.
+#[derive(Debug)]
+struct Restricted {
+    rule: Rule,
+    spares: fn(&LogicalPlan) -> bool,
+}
+
+impl OptimizerRule for Restricted {
     fn name(&self) -> &str {
-        self.0.name()
+        self.rule.name()
     }
 
     fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
+        self.rule.apply_order()
     }
 
     fn rewrite(
@@ -45,6 +65,10 @@ impl OptimizerRule for FiltersAboveTotals {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Outcome<Transformed<LogicalPlan>> {
-        if filters_total(&plan) { Ok(Transformed::no(plan)) } else { self.0.rewrite(plan, config) }
+        if (self.spares)(&plan) {
+            Ok(Transformed::no(plan))
+        } else {
+            self.rule.rewrite(plan, config)
+        }
     }
 }

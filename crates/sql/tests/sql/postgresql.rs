@@ -269,3 +269,31 @@ fn percentiles_rates_and_alternatives_in_patterns_are_exact() {
         (r"SELECT regexp_replace('ab', '(a)|(bb)', '[\1]')", "[a]b"),
     ]);
 }
+
+#[test]
+fn no_sort_is_left_out_and_no_join_forgets_its_nulls() {
+    site().gives(&[
+        (
+            "SELECT upper(t.c) AS u FROM (SELECT 2 AS k, 'x' AS c FROM b) t FULL JOIN a ON t.k = a.x
+             ORDER BY u NULLS FIRST",
+            ";;X;X",
+        ),
+        (
+            "SELECT max(nullif(id, 1)) OVER (ORDER BY id) AS most FROM a ORDER BY most",
+            "2;3;",
+        ),
+        (
+            "SELECT * FROM (SELECT id + 0 AS n FROM a ORDER BY 1 LIMIT 2 OFFSET 1) q ORDER BY 1",
+            "2;3",
+        ),
+        (
+            "SELECT a.id, b.id FROM a JOIN b ON a.x IS NOT DISTINCT FROM b.x JOIN a c ON c.id = a.id
+             ORDER BY 1",
+            "1,1;3,2",
+        ),
+        (
+            "SELECT count(*) FROM a JOIN a c ON a.x IS NOT DISTINCT FROM c.x WHERE a.s = c.s",
+            "2",
+        ),
+    ]);
+}
