@@ -1,6 +1,6 @@
 //! Keeps DataFusion from leaving out a sort because of what it wrongly believes about the rows.
 //!
-//! It takes a constant to stay one through an outer join or a union, and a running maximum to be in
+//! It takes a constant to stay one through an outer join, a union or a CUBE, and a running maximum to be in
 //! order though it starts with nulls. It also merges a sort into one that lies below an OFFSET.
 
 use std::fmt;
@@ -14,6 +14,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -26,13 +27,19 @@ type Step = Arc<dyn ExecutionPlan>;
 /// DataFusion's rules for physical plans, after ours.
 pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
+    // This finds a filter's columns by their names alone, which both sides of a join may have.
+    // The logical plan has had its filters pushed down already.
+    rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     rules.insert(0, Arc::new(ForgetOrder));
     rules
 }
 
 fn misleads(step: &Step) -> bool {
     let has_constants = !step.properties().eq_properties.constants().is_empty();
+    let has_totals =
+        step.downcast_ref::<AggregateExec>().is_some_and(|it| !it.group_expr().is_single());
     (step.children().len() > 1 && has_constants)
+        || has_totals
         || step.is::<BoundedWindowAggExec>()
         || step.is::<WindowAggExec>()
 }

@@ -295,5 +295,10 @@ fn no_sort_is_left_out_and_no_join_forgets_its_nulls() {
             "SELECT count(*) FROM a JOIN a c ON a.x IS NOT DISTINCT FROM c.x WHERE a.s = c.s",
             "2",
         ),
+        (
+            "SELECT b.id FROM (SELECT id, x FROM a LIMIT 9) a RIGHT JOIN (SELECT id, x FROM b LIMIT 9) b
+             ON a.x = b.x WHERE a.id + b.id IS NULL",
+            "2",
+        ),
     ]);
 }
