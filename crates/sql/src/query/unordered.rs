@@ -16,6 +16,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
@@ -38,7 +39,9 @@ fn misleads(step: &Step) -> bool {
     let has_constants = !step.properties().eq_properties.constants().is_empty();
     let has_totals =
         step.downcast_ref::<AggregateExec>().is_some_and(|it| !it.group_expr().is_single());
-    (step.children().len() > 1 && has_constants)
+    // The step that runs a statement's subqueries stands above its ORDER BY.
+    let combines = step.children().len() > 1 && !step.is::<ScalarSubqueryExec>();
+    (combines && has_constants)
         || has_totals
         || step.is::<BoundedWindowAggExec>()
         || step.is::<WindowAggExec>()
