@@ -22,7 +22,7 @@ KINDS |= {"float4": "float", "float8": "float", "text": "text", "bool": "bool", 
 PLAIN = ", ".join(["id", *(name for name in COLUMNS if name != "g")])
 # What diff() gives: the rows that differ, with a deleted row's last values.
 DIFF = """
-CREATE FUNCTION side(at text) RETURNS SETOF a LANGUAGE sql AS $$
+CREATE FUNCTION side(at text) RETURNS SETOF a LANGUAGE sql STABLE AS $$
     SELECT * FROM a WHERE at = 'default' UNION ALL SELECT * FROM "a@v" WHERE at = 'v' $$;
 CREATE FUNCTION diff(name text, one text, other text) RETURNS SETOF a LANGUAGE sql STABLE AS $$
     SELECT * FROM side(other) WHERE id IN (SELECT id FROM changed)

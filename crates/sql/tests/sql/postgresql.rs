@@ -286,6 +286,7 @@ fn no_sort_is_left_out_and_no_join_forgets_its_nulls() {
             "SELECT * FROM (SELECT id + 0 AS n FROM a ORDER BY 1 LIMIT 2 OFFSET 1) q ORDER BY 1",
             "2;3",
         ),
+        ("SELECT -id, 0, (SELECT max(x) FROM b) FROM a ORDER BY 1", "-3,0,1;-2,0,1;-1,0,1"),
         (
             "SELECT a.id, b.id FROM a JOIN b ON a.x IS NOT DISTINCT FROM b.x JOIN a c ON c.id = a.id
              ORDER BY 1",
