@@ -36,7 +36,8 @@ pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
 }
 
 fn misleads(step: &Step) -> bool {
-    let has_constants = !step.properties().eq_properties.constants().is_empty();
+    let has_constants = |step: &Step| !step.properties().eq_properties.constants().is_empty();
+    let has_constants = has_constants(step) || step.children().into_iter().any(has_constants);
     let has_totals =
         step.downcast_ref::<AggregateExec>().is_some_and(|it| !it.group_expr().is_single());
     // The step that runs a statement's subqueries stands above its ORDER BY.

@@ -288,6 +288,11 @@ fn no_sort_is_left_out_and_no_join_forgets_its_nulls() {
         ),
         ("SELECT -id, 0, (SELECT max(x) FROM b) FROM a ORDER BY 1", "-3,0,1;-2,0,1;-1,0,1"),
         (
+            "SELECT a.id, t.y - 5 FROM a LEFT JOIN LATERAL (SELECT 1 AS y FROM b WHERE b.s = a.s) t
+             ON true ORDER BY 2 DESC, 1 LIMIT 1",
+            "2,",
+        ),
+        (
             "SELECT a.id, b.id FROM a JOIN b ON a.x IS NOT DISTINCT FROM b.x JOIN a c ON c.id = a.id
              ORDER BY 1",
             "1,1;3,2",
