@@ -13,7 +13,7 @@ use super::columns::{
 };
 use crate::ImportOptions;
 use crate::input::Input;
-use crate::mapping::{Key, Mapping, has_field};
+use crate::mapping::{Key, has_field};
 
 pub(super) struct Class<'a> {
     pub path: &'a Path,
@@ -92,13 +92,7 @@ impl<'a> Class<'a> {
         workspace: &mut Workspace,
         notices: &mut Vec<String>,
     ) -> Result<(Arc<Table>, Input<'a>)> {
-        let mut mapping = Mapping {
-            layer: self.layer,
-            ignored: &self.left_out,
-            crs: self.options.crs.as_ref(),
-            guard: self.options.guard,
-            notices,
-        };
+        let mut mapping = self.options.mapping(self.layer, &self.left_out, notices);
         let prepared = match workspace.schema().find(&self.table).cloned() {
             Some(table) => mapping.extend(workspace, table),
             None => mapping.create(workspace, &self.table, &self.key),

@@ -11,7 +11,7 @@ use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table};
 use super::{Base, Guard, ImportOptions};
 use crate::Progress;
 use crate::input::Input;
-use crate::mapping::{Key, Mapping, has_field};
+use crate::mapping::{Key, has_field};
 use crate::progress::Metered;
 use crate::returning::{Place, confirm_deletes, origin_of, table_name};
 
@@ -112,13 +112,7 @@ impl Job<'_> {
             .or(present.map(Key::of))
             .or_else(|| Key::declared(layer.info()).filter(usable));
         let mut attempt = |workspace: &mut Workspace, key: &Key| {
-            let mut mapping = Mapping {
-                layer,
-                ignored: &ignored,
-                crs: self.options.crs.as_ref(),
-                guard: self.options.guard,
-                notices,
-            };
+            let mut mapping = self.options.mapping(layer, &ignored, notices);
             let (table, input) = mapping.create(workspace, name, key)?;
             let table = workspace.alter_table(&table.name, Alteration::Ignore(ignored.clone()))?;
             self.replace(workspace, &table, &input).map(|_| (table, input))
@@ -148,13 +142,7 @@ impl Job<'_> {
     ) -> Result<(Arc<Table>, Input<'a>)> {
         self.require_same_kind(layer, &table)?;
         let ignored = self.ignored(layer, Some(&table));
-        let mut mapping = Mapping {
-            layer,
-            ignored: &ignored,
-            crs: self.options.crs.as_ref(),
-            guard: self.options.guard,
-            notices,
-        };
+        let mut mapping = self.options.mapping(layer, &ignored, notices);
         let (table, input) = mapping.extend(workspace, table)?;
         let mut alterations = vec![Alteration::Ignore(ignored.clone())];
         for (_, field) in

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 
 pub use self::base::Base;
 use self::layer::{Job, Taken};
+use crate::mapping::Mapping;
 use crate::mapping::{has_field, layers_for};
 use crate::reproject::{Reprojection, or_own};
 use crate::returning::{Place, Returned, Terms};
@@ -93,6 +94,16 @@ impl ImportOptions {
         let others =
             Self { condition: None, preview: Preview::default(), message: None, ..self.clone() };
         (self.condition.as_ref().map(|(text, _)| text), others)
+    }
+
+    /// How a layer's columns, less the `ignored` ones, meet those of a table.
+    pub(crate) fn mapping<'a, 'b>(
+        &'b self,
+        layer: &'a dyn Layer,
+        ignored: &'b [String],
+        notices: &'b mut Vec<String>,
+    ) -> Mapping<'a, 'b> {
+        Mapping { layer, ignored, crs: self.crs.as_ref(), guard: self.guard, notices }
     }
 
     pub(crate) fn reading(&self) -> ReadOptions {

@@ -218,9 +218,7 @@ fn arithmetic(both: BinaryExpr, schema: &DFSchema) -> Outcome<Expr> {
     let types = [left.get_type(schema)?, right.get_type(schema)?];
     // A date and an interval give a timestamp. DataFusion would drop the hours.
     for (side, index) in [(&mut left, 0), (&mut right, 1)] {
-        if types[index] == DataType::Date32
-            && matches!(types[1 - index], DataType::Interval(_) | DataType::Duration(_))
-        {
+        if types[index] == DataType::Date32 && spans::is_span(&types[1 - index]) {
             **side = cast(std::mem::take(&mut **side), Type::Timestamp.arrow());
         }
     }
