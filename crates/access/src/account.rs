@@ -1,7 +1,7 @@
 //! Adding, changing and revoking accounts. They are entries of the catalog, and make no state.
 
 use geostrata_core::Database;
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -77,7 +77,7 @@ pub(crate) fn write(value: &impl Serialize) -> Result<String> {
 
 fn missing(name: &str) -> Error {
     Error::not_found(format!("there is no user {name:?}"))
-        .with_hint("`strata user list` shows them")
+        .with_hint(hint!({strata user list} " shows them"))
 }
 
 fn new_key() -> Result<String> {
@@ -119,7 +119,7 @@ impl Accounts<'_> {
         self.0.update_entry(KIND, &account.name.to_lowercase(), |taken| match taken {
             Some(json) if !read::<Account>(&json)?.is_provisional() => {
                 Err(Error::refused(format!("there is a user {:?} already", account.name))
-                    .with_hint("`strata user rotate` gives it a new secret"))
+                    .with_hint(hint!({strata user rotate} " gives it a new secret")))
             }
             _ => account.encode().map(Some),
         })?;

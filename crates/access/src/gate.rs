@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use geostrata_core::Database;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +101,7 @@ impl Gate {
         let account = Accounts(&self.db).get(name)?;
         if account.revoked {
             return Err(Error::refused(format!("user {} has been revoked", account.name))
-                .with_hint("`strata user rotate` lets it in again"));
+                .with_hint(hint!({strata user rotate} " lets it in again")));
         }
         self.store(&account, LINK_LIFE, true)
     }

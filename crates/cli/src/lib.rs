@@ -63,8 +63,8 @@ pub use geostrata_core::{
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
 pub use geostrata_model::{
-    Column, Crs, Error, ErrorKind, Extent, Field, GeometryInfo, KeyKind, OnDelete, Result, Rows,
-    StateId, Table, Type, Value,
+    Column, Crs, Error, ErrorKind, Extent, Field, GeometryInfo, Hint, KeyKind, OnDelete, Result,
+    Rows, StateId, Table, Type, Value, Wording,
 };
 pub use geostrata_remote::Place;
 pub use jiff::Timestamp;

@@ -135,7 +135,8 @@ fn write_lines(stream: impl Write, lines: &[Line]) -> io::Result<()> {
 pub fn error_json(error: &Error) -> Json {
     let message =
         error.causes().fold(error.message().to_owned(), |text, cause| format!("{text}: {cause}"));
-    let mut object = geostrata_load::json::error(error, &message);
+    let mut object =
+        geostrata_load::json::error(error, &message, geostrata_model::Wording::CommandLine);
     for name in ["message", "hint", "file"] {
         object[name] = json!(object[name].as_str().map(concealed));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token};
+use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, Token, hint};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::batches::Note;
@@ -304,9 +304,10 @@ pub(crate) fn next_moment(
         ))
         .with_hint("history cannot be changed: import snapshots oldest first, before other edits")),
         Some(moment) if moment > now => Err(Error::invalid(format!("{moment} is in the future"))
-            .with_hint(
-                "a date stands for the end of that day; leave --moment out to use the present",
-            )),
+            .with_hint(hint!(
+                "a date stands for the end of that day; leave " {moment}
+                " out to use the present"
+            ))),
         Some(moment) => Ok(moment),
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Scalar};
 use arrow::compute::kernels::cmp;
-use geostrata_model::{Column, Constraint, Error, ErrorKind, Result, Table, Type, Value};
+use geostrata_model::{Column, Constraint, Error, ErrorKind, Result, Table, Type, Value, hint};
 
 use crate::key::{self, Key, Keys};
 use crate::references::{Targets, referrers};
@@ -87,8 +87,9 @@ impl Violation {
         let hint = match self.constraint {
             Constraint::References { .. } => {
                 "keep or add the row referred to, or change or delete the rows that refer to it"
+                    .into()
             }
-            _ => "correct the row, or change the constraint with `strata table alter`",
+            _ => hint!("correct the row, or change the constraint with " {strata table alter}),
         };
         let error = Error::new(ErrorKind::Constraint, self.describe(at)?)
             .with_hint(hint)

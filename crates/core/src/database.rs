@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, Result, Token};
+use geostrata_model::{Error, ErrorKind, Result, Token, hint};
 use jiff::Timestamp;
 
 use crate::backend::{Bucket, Shared};
@@ -167,7 +167,7 @@ fn taken(place: &Path) -> Error {
 
 fn no_database(place: &Path) -> Error {
     let error = Error::not_found("there is no database here").in_file(place);
-    error.with_hint("create one with `strata init`, or name another with --db")
+    error.with_hint(hint!("create one with " {strata init} ", or name another with " {db}))
 }
 
 /// A folder that no other database uses, for a catalog that does not exist yet.

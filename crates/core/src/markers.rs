@@ -1,6 +1,6 @@
 //! Markers, which name states, and pins, which keep them for followers.
 
-use geostrata_model::{Error, Result, StateId};
+use geostrata_model::{Error, Result, StateId, hint};
 
 use crate::reference::check_name;
 use crate::{Database, Keeps, Marker, Pin, parse_moment};
@@ -8,7 +8,7 @@ use crate::{Database, Keeps, Marker, Pin, parse_moment};
 /// The error for a name that no marker has.
 pub fn no_marker(name: &str) -> Error {
     Error::not_found(format!("there is no marker {name:?}"))
-        .with_hint("`strata marker list` shows them")
+        .with_hint(hint!({strata marker list} " shows them"))
 }
 
 impl Database {
@@ -84,7 +84,7 @@ impl Database {
     pub fn release_pin(&self, name: &str) -> Result<()> {
         let missing = || {
             Error::not_found(format!("there is no pin {name:?}"))
-                .with_hint("`strata pin list` shows them")
+                .with_hint(hint!({strata pin list} " shows them"))
         };
         self.store.catalog.write(|tx| tx.delete_pin(name)?.then_some(()).ok_or_else(missing))
     }

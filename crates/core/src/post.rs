@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, Result, StateId, Value};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Value, hint};
 
 use crate::commit::{Base, Pending, commit, net_runs};
 use crate::constraints::violations;
@@ -157,7 +157,9 @@ fn select_rows(
         let error = Error::refused(format!(
             "the selection needs {what}, which the parent does not have yet"
         ));
-        error.in_table(&ours.table.name).with_hint("post the whole table, by leaving out --key")
+        error
+            .in_table(&ours.table.name)
+            .with_hint(hint!("post the whole table, by leaving out " {key}))
     };
     let table = posted
         .schema

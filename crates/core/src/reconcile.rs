@@ -1,6 +1,6 @@
 //! Bringing a parent's changes into a version.
 
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 
 use crate::commit::{Base, Pending, commit, net_runs};
 use crate::diff::incoming;
@@ -71,7 +71,7 @@ impl Database {
             let version = tx.version(id)?;
             let root = || {
                 Error::invalid("default has no parent")
-                    .with_hint("name another version; `strata version list` shows them")
+                    .with_hint(hint!("name another version; " {strata version list} " shows them"))
             };
             let parent = tx.version(version.parent.ok_or_else(root)?)?;
             let load = |state| Snapshot::load(&self.store, tx, state);

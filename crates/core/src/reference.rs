@@ -1,6 +1,6 @@
 //! References to states: `NAME`, and `NAME@X` for a state id, a marker or a moment.
 
-use geostrata_model::{Error, Origin, Result, StateId, Token};
+use geostrata_model::{Error, Origin, Result, StateId, Token, hint};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -123,10 +123,9 @@ impl Tx<'_> {
             }
             Some(state) => state.id,
             None => self.id_at(parse_moment(point).map_err(|error| {
-                let hint = format!(
-                    "`strata marker list` shows the markers; for a moment, {}",
-                    error.hint().unwrap_or_default()
-                );
+                let for_moment = error.advice().cloned().unwrap_or_default();
+                let hint =
+                    hint!({strata marker list} " shows the markers; for a moment, " {..for_moment});
                 Error::not_found(format!("{point:?} is not a state id, a marker or a moment"))
                     .with_hint(hint)
             })?)?,

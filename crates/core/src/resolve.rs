@@ -1,7 +1,6 @@
 //! Listing a version's conflicts, and storing what was decided about them.
 
-use geostrata_model::quoting::Suggestion;
-use geostrata_model::{Error, Result, Value};
+use geostrata_model::{Error, Result, Value, hint};
 
 use crate::key::Keys;
 use crate::merge::Purpose;
@@ -119,10 +118,7 @@ impl Database {
         };
         if made.is_empty() {
             return Err(Error::not_found(format!("version {} has no such conflict", version.name))
-                .with_hint(format!(
-                    "{} lists them",
-                    Suggestion::of("conflicts").operand(&version.name)
-                )));
+                .with_hint(hint!({strata conflicts(version.name)} " lists them")));
         }
         self.store.catalog.write(|tx| {
             tx.update_version(&Version { by: options.by, ..tx.version(version.id)? })?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use geostrata_model::{ColumnId, Constraint, Error, OnDelete, Result, Table, TableId, Type};
+use geostrata_model::{ColumnId, Constraint, Error, OnDelete, Result, Table, TableId, Type, hint};
 use serde::Serialize;
 
 use crate::SavedView;
@@ -34,10 +34,13 @@ impl Schema {
                 self.tables.iter().take(20).map(|table| table.name.as_str()).collect();
             let hint = match self.tables.len() {
                 0 => {
-                    "there are no tables at this point; `strata import FILE` creates one".to_owned()
+                    hint!(
+                        "there are no tables at this point; " {strata import("FILE")}
+                        " creates one"
+                    )
                 }
-                1..=20 => format!("the tables are {}", names.join(", ")),
-                _ => "`strata table list` shows the tables".to_owned(),
+                1..=20 => format!("the tables are {}", names.join(", ")).into(),
+                _ => hint!({strata table list} " shows the tables"),
             };
             Error::not_found(format!("there is no table {name:?}")).with_hint(hint)
         })

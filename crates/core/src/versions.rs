@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use geostrata_model::quoting::Suggestion;
-use geostrata_model::{Error, Result, StateId};
+use geostrata_model::{Error, Result, StateId, hint};
 
 use crate::reference::check_name;
 use crate::store::catalog::Tx;
@@ -198,8 +197,9 @@ impl Database {
                     "version {} has been deleted, so it cannot be a parent",
                     from.version.name
                 );
-                return Err(Error::refused(message)
-                    .with_hint("create a version, and `strata restore` that state into it"));
+                return Err(Error::refused(message).with_hint(hint!(
+                    "create a version, and bring that state into it with " {strata restore}
+                )));
             }
             let owner = (&*self.author(), visibility);
             tx.insert_version(name, from.version.id, from.snapshot.id(), owner, description)
@@ -248,9 +248,8 @@ impl Database {
                 0 => "changes to table definitions".to_owned(),
                 rows => format!("changes to {rows} row{}", if rows == 1 { "" } else { "s" }),
             };
-            let post = Suggestion::of("post").operand(&version.name);
             return Err(Error::refused(format!("version {name} has unposted {what}"))
-                .with_hint(format!("post them with {post}, or give them up with --force")));
+                .with_hint(hint!("post them with " {strata post(version.name)} ", or give them up with " {force = true})));
         }
         self.store.catalog.write(|tx| {
             let mut children = tx.all_versions()?;

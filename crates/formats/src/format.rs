@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use arrow::array::RecordBatch;
-use geostrata_model::{Error, Origin, Result, Rows, Value};
+use geostrata_model::{Error, Origin, Result, Rows, Value, hint};
 
 use crate::staging::{Partial, Staging};
 use crate::{Formulas, Layer, Loss, ReadOptions, Record, WriteOptions, Writing, sidecar};
@@ -92,8 +92,8 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         .map_err(|e| Error::io("open", path, e).with_hint("check the file's name"))?;
     let takes_xy = matches!(format, Format::Csv | Format::Tsv | Format::Xlsx | Format::Zip);
     if options.xy.is_some() && !takes_xy {
-        let error = Error::invalid("--xy is for CSV, TSV and XLSX files");
-        return Err(error.in_file(path).with_hint("leave it out"));
+        let error = Error::invalid("only CSV, TSV and XLSX files have coordinate columns");
+        return Err(error.in_file(path).with_hint(hint!("leave " {xy} " out")));
     }
     options.framing.require_fit(format).map_err(|error| error.in_file(path))?;
     let records = if format.may_have_sidecar() { sidecar::read(path)? } else { Vec::new() };
@@ -148,7 +148,7 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     if outputs.len() != 1 && !format.has_layers() {
         return Err(Error::invalid(format!("this format holds one table, not {}", outputs.len()))
             .in_file(path)
-            .with_hint("choose one with --table, or write a .gpkg"));
+            .with_hint(hint!("choose one with " {table} ", or write a .gpkg")));
     }
     if has_extension(path, &["xls", "xlsm"]) {
         let error = Error::invalid("files with this extension are read, but not written");

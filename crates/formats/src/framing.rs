@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 pub use encoding_rs::Encoding;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 
 use crate::Format;
 
@@ -55,16 +55,22 @@ impl Framing {
     /// Fails if it says something that means nothing in a file of this format.
     pub(crate) fn require_fit(&self, format: Format) -> Result<()> {
         let is_text = matches!(format, Format::Csv | Format::Tsv);
-        let problem = if self.header_row == Some(0) {
-            "--header-row counts from 1"
+        let (problem, hint) = if self.header_row == Some(0) {
+            ("rows count from 1", hint!("correct " {header_row}))
         } else if self.range.is_some() && is_text {
-            "--range is for workbooks; in a text file, use --header-row and --footer"
+            (
+                "only workbooks have ranges",
+                hint!("in a text file, use " {header_row} " and " {footer}),
+            )
         } else if (self.has_top() || self.footer.is_some()) && !is_text && format != Format::Xlsx {
-            "--header-row, --range and --footer are for text files and workbooks"
+            (
+                "only text files and workbooks have a header row, a range or a footer",
+                hint!("leave " {header_row} ", " {range} " and " {footer} " out"),
+            )
         } else {
             return Ok(());
         };
-        Err(Error::invalid(problem))
+        Err(Error::invalid(problem).with_hint(hint))
     }
 }
 

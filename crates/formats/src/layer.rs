@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use geostrata_model::{Error, Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type};
+use geostrata_model::{
+    Error, Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type, hint,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::DateOrder;
@@ -142,10 +144,10 @@ pub(crate) fn unreadable_record(cause: serde_json::Error) -> Error {
 pub(crate) fn drop_epoch(epoch: impl std::fmt::Display, loss: Loss) -> Result<()> {
     match loss {
         Loss::Accept => Ok(()),
-        Loss::Refuse => {
-            Err(Error::refused(format!("the coordinate epoch, {epoch}, cannot be kept"))
-                .with_hint("add --accept-loss to take the coordinates without it"))
-        }
+        Loss::Refuse => Err(Error::refused(format!(
+            "the coordinate epoch, {epoch}, cannot be kept"
+        ))
+        .with_hint(hint!("add " {accept_loss = true} " to take the coordinates without it"))),
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use tempfile::{TempDir, TempPath};
 
 use crate::sidecar;
@@ -119,7 +119,9 @@ impl Staging {
 
 /// The refusal to replace a file that has not been given up.
 pub fn already_exists(path: &Path) -> Error {
-    Error::refused("the file exists").in_file(path).with_hint("add --overwrite to replace it")
+    Error::refused("the file exists")
+        .in_file(path)
+        .with_hint(hint!("add " {overwrite = true} " to replace it"))
 }
 
 /// What a folder holds, in order of name.

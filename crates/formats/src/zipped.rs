@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use geostrata_model::convert::quote;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use tempfile::TempDir;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
@@ -51,8 +51,11 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
     let sources: BTreeSet<_> =
         entries.iter().filter_map(|entry| source_of(entry, folder.path())).collect();
     if sources.is_empty() {
-        return Err(Error::invalid(format!("it holds no .gdb, .{}", READ.join(", .")))
-            .with_hint("unzip it, or use `strata load` for a package of text files or sheets"));
+        return Err(Error::invalid(format!("it holds no .gdb, .{}", READ.join(", ."))).with_hint(
+            hint!(
+                "unzip it, or use " {strata load} " for a package of text files or sheets"
+            ),
+        ));
     }
     let (mut layers, every) =
         (Vec::<Copied>::new(), ReadOptions { layer: None, ..options.clone() });
@@ -70,7 +73,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
             let name = layer.info().name.clone();
             if layers.iter().any(|other| other.info.name.to_lowercase() == name.to_lowercase()) {
                 return Err(Error::invalid(format!("two of its layers are named {name}"))
-                    .with_hint("unzip it, and import them one by one with --table"));
+                    .with_hint(hint!("unzip it, and import them one by one with " {table})));
             }
             layers.extend(is_wanted(&name).then(|| Copied::new(layer, &shown, &folder)));
             names.push(name);

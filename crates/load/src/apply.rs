@@ -9,7 +9,7 @@ use arrow::compute::filter_record_batch;
 use geostrata_core::{Database, Expect, OPERATION_COLUMN, Operation, Workspace};
 use geostrata_formats::{DateOrder, Framing, Layer, Loss, ReadOptions, Redefinition, Stamp};
 use geostrata_model::rows::Batches;
-use geostrata_model::{Crs, Error, Field, Result, Rows, Table, Type};
+use geostrata_model::{Crs, Error, Field, Result, Rows, Table, Type, hint};
 
 use crate::import::describe;
 use crate::input::{Input, InputRows};
@@ -128,11 +128,17 @@ fn operation(mark: Option<&str>) -> Option<Operation> {
 }
 
 fn marks(layer: &dyn Layer) -> Result<Marks> {
-    let index = layer.info().fields.iter().position(|field| field.is_named(OPERATION_COLUMN)).ok_or_else(|| {
-        Error::invalid("the file has no such column")
-            .in_column(OPERATION_COLUMN)
-            .with_hint("mark each row INSERT, UPDATE or DELETE there, or use `strata import` for a whole table")
-    })?;
+    let index =
+        layer.info().fields.iter().position(|field| field.is_named(OPERATION_COLUMN)).ok_or_else(
+            || {
+                Error::invalid("the file has no such column").in_column(OPERATION_COLUMN).with_hint(
+                    hint!(
+                        "mark each row INSERT, UPDATE or DELETE there, or use " {strata import}
+                        " for a whole table"
+                    ),
+                )
+            },
+        )?;
     let mut present = Vec::new();
     Input { layer, columns: vec![(index, Field::new(OPERATION_COLUMN, Type::Text))] }.visit(
         |first, batch| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, Sight, TableDiff, Version};
 use geostrata_formats::{Format, Output, Record};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, Field, Result, Rows, StateId, Table, TableId, Type};
+use geostrata_model::{Error, Field, Result, Rows, StateId, Table, TableId, Type, hint};
 use jiff::Timestamp;
 
 use crate::export::{keyless_output, record};
@@ -154,7 +154,7 @@ pub fn write_differences(
             "it was replaced by a table with another key, so their rows cannot be matched",
         )
         .in_table(&gone.table().name)
-        .with_hint("send the new table whole, with `strata export`"));
+        .with_hint(hint!("send the new table whole, with " {strata export})));
     }
     let rows = changed.iter().map(|table| table.rows(before)).collect::<Result<Vec<_>>>()?;
     let metered: Vec<_> = changed

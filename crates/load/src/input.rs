@@ -7,7 +7,7 @@ use arrow::array::{Array, RecordBatch};
 use geostrata_core::key_text;
 use geostrata_formats::Layer;
 use geostrata_model::rows::Batches;
-use geostrata_model::{Error, ErrorKind, Field, Position, Result, Rows, Table, Value};
+use geostrata_model::{Error, ErrorKind, Field, Position, Result, Rows, Table, Value, hint};
 
 /// The columns taken from a layer: each one's index there, and what the table calls it.
 #[derive(Clone)]
@@ -131,7 +131,7 @@ impl<'a> Input<'a> {
                     .at_key(place.key.unwrap_or_default());
                 error
                     .in_column(&names.join(","))
-                    .with_hint("remove one of the rows, or name another key with --key")
+                    .with_hint(hint!("remove one of the rows, or name another key with " {key}))
             }
             (&[first, ..], _) => error.in_file(path).at(first),
             _ => error,

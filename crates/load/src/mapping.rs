@@ -7,14 +7,19 @@ use arrow::array::{Array, AsArray};
 use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer, quote};
-use geostrata_model::{Column, Crs, Error, Field, KeyKind, Result, Table, Type};
+use geostrata_model::{Column, Crs, Error, Field, Hint, KeyKind, Result, Table, Type, hint};
 
 use crate::Guard;
 use crate::format::same;
 use crate::input::Input;
 use crate::returning::origin_of;
 
-const BECOMES_TEXT: &str = "correct it; or make the column text, with `strata import --force` or `strata table alter --widen-column`";
+fn make_it_text() -> Hint {
+    hint!(
+        "correct it; or make the column text, with " {strata import {force = true}} " or "
+        {strata table alter {widen_column}}
+    )
+}
 
 /// A table's key, by the names of its columns. With no names, a surrogate key is added.
 #[derive(Clone, Debug)]
@@ -70,7 +75,7 @@ impl Key {
         let (ours, named) = (Self::of(table).columns.join(","), self.columns.join(","));
         Err(Error::invalid(format!("its key is {ours}, not {named}"))
             .in_table(&table.name)
-            .with_hint("leave --key out, or name another table with --table"))
+            .with_hint(hint!("leave " {key} " out, or name another table with " {table})))
     }
 }
 
@@ -85,7 +90,7 @@ pub(crate) fn layers_for<T>(
     layers.retain(|layer| same(name(layer), table));
     if layers.len() != 1 {
         return Err(Error::invalid(format!(
-            "--table names one table, and the file has several layers: {names}"
+            "one table is named, and the file has several layers: {names}"
         )));
     }
     Ok(layers)
@@ -147,11 +152,11 @@ impl<'a> Mapping<'a, '_> {
         match geometry.crs.as_ref().filter(|_| !self.layer.info().crs_assumed) {
             Some(own) if !own.is_equivalent(said) => {
                 let error = Error::invalid(format!(
-                    "the file says that it is in {own}, and --crs says {said}"
+                    "the file says that it is in {own}, and the CRS given is {said}"
                 ));
-                return Err(error
-                    .in_column(&field.name)
-                    .with_hint("leave --crs out; only a plain `import` or `apply` reprojects"));
+                return Err(error.in_column(&field.name).with_hint(hint!(
+                    "leave " {crs} " out; only a plain `import` or `apply` reprojects"
+                )));
             }
             Some(_) => {}
             None => geometry.crs = Some(said.clone()),
@@ -273,7 +278,7 @@ impl<'a> Mapping<'a, '_> {
         // A stored integer may be too long for a float, and then only text harms nothing.
         let widened = widen(wider.clone()).or_else(|error| match self.guard {
             Guard::Confirmed => widen(Field { ty: Type::Text, ..wider }),
-            Guard::Stop => Err(error.with_hint(BECOMES_TEXT)),
+            Guard::Stop => Err(error.with_hint(make_it_text())),
         })?;
         let now = widened.column(&column.name)?.ty;
         self.notices.push(format!(
@@ -315,7 +320,7 @@ impl<'a> Mapping<'a, '_> {
         Err(Error::invalid(message)
             .at(self.layer.position(row))
             .in_column(&column.name)
-            .with_hint(BECOMES_TEXT))
+            .with_hint(make_it_text()))
     }
 
     fn read_as(&self, index: usize, field: Field) -> Input<'a> {
@@ -331,14 +336,19 @@ impl<'a> Mapping<'a, '_> {
         let info = self.layer.info();
         let is_silent = info.crs_assumed || info.fields.iter().all(|field| field.crs().is_none());
         let hint = match (is_silent, self.crs) {
-            (true, None) => format!(
-                "the file names no CRS; if its coordinates are in {ours}, say so with --crs"
+            (true, None) => hint!(
+                "the file names no CRS; if its coordinates are in {ours}, say so with " {crs}
             ),
             (true, Some(_)) => {
-                format!("import it as another table, and export that with --crs {ours}")
+                hint!(
+                    "import it as another table, and export that with " {crs = ours.to_string()}
+                )
             }
             (false, _) => {
-                format!("import it with --crs {ours} to reproject it, or as another table")
+                hint!(
+                    "import it with " {crs = ours.to_string()} " to reproject it, "
+                    "or as another table"
+                )
             }
         };
         Err(Error::invalid(format!("the file is in {theirs}, and the table is in {ours}"))

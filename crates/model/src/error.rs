@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::hint::{Hint, Wording};
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -94,7 +96,8 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    hint: Option<String>,
+    /// The next step, and its text for the command line.
+    hint: Option<(Hint, String)>,
     place: Place,
     cause: Option<Cause>,
     others: Vec<Error>,
@@ -150,15 +153,17 @@ impl Error {
     }
 
     /// Sets the next step.
-    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
-        self.0.hint = Some(hint.into());
+    pub fn with_hint(mut self, hint: impl Into<Hint>) -> Self {
+        let hint = hint.into();
+        let text = hint.worded(Wording::CommandLine);
+        self.0.hint = Some((hint, text));
         self
     }
 
     /// Adds a later step to the hint.
-    pub fn and_hint(self, later: impl fmt::Display) -> Self {
-        let first = self.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
-        self.with_hint(format!("{first}{later}"))
+    pub fn and_hint(self, later: impl Into<Hint>) -> Self {
+        let first = self.advice().map(|hint| hint.clone().then("; ")).unwrap_or_default();
+        self.with_hint(first.then(later))
     }
 
     /// Keeps the underlying error as the source.
@@ -245,9 +250,14 @@ impl Error {
         self.causes().fold(self.to_string(), |text, cause| format!("{text}: {cause}"))
     }
 
-    /// The next step, if there is one.
+    /// The next step, if there is one, for a front end to [word](Hint::worded).
+    pub fn advice(&self) -> Option<&Hint> {
+        self.0.hint.as_ref().map(|(hint, _)| hint)
+    }
+
+    /// The next step, if there is one, in the words of the command line.
     pub fn hint(&self) -> Option<&str> {
-        self.0.hint.as_deref()
+        self.0.hint.as_ref().map(|(_, text)| text.as_str())
     }
 
     /// Where it failed.

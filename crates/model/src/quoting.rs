@@ -48,12 +48,12 @@ pub struct Suggestion {
 
 impl Suggestion {
     /// A command with no arguments yet.
-    pub fn of(verb: &'static str) -> Self {
+    pub fn of(verb: &str) -> Self {
         Self::default().words(verb)
     }
 
     /// Adds words of ours, which need no quoting.
-    pub fn words(mut self, words: &'static str) -> Self {
+    pub fn words(mut self, words: &str) -> Self {
         self.words.push(words.to_owned());
         self
     }
@@ -66,7 +66,7 @@ impl Suggestion {
     }
 
     /// Adds an option, unless its value is `None`.
-    pub fn option<'a>(mut self, name: &'static str, value: impl Into<Option<&'a str>>) -> Self {
+    pub fn option<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
         self.words.extend(value.into().map(|value| match value.starts_with('-') {
             true => shell_word(&format!("{name}={value}")),
             false => format!("{name} {}", shell_word(value)),

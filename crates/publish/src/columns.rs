@@ -8,7 +8,7 @@ use geostrata_core::Period;
 pub(crate) use geostrata_load::archive_columns::{
     ARCHIVE_OID, BRANCH_ID, FROM_DATE, IS_DELETE, TO_DATE,
 };
-use geostrata_model::{Column, ColumnId, Error, Field, Result, Type};
+use geostrata_model::{Column, ColumnId, Error, Field, Result, Type, hint};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -154,7 +154,7 @@ impl Columns {
         let ty = field.ty.common(column.ty).ok_or_else(|| {
             Error::refused(format!("no type holds both {} and {}", field.ty, column.ty))
                 .in_column(&column.name)
-                .with_hint("publish to an empty location, with --since")
+                .with_hint(hint!("publish to an empty location, with " {since}))
         })?;
         let name = if is_named { field.name.clone() } else { column.name.clone() };
         let geometry = column.geometry.clone().or(field.geometry.take());

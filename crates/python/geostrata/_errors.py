@@ -1,6 +1,5 @@
 """One exception for each kind of error, and the warning for notices."""
 
-import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -103,23 +102,12 @@ _KINDS: dict[str, type[Error]] = {
     "unavailable": UnavailableError,
     "io": IoError,
 }
-_OPTION = re.compile(r"`[^`]*`|(?<!\S)--([a-z][a-z-]*)")
-_SWITCHES = {"accept_loss", "anonymous", "force", "no_constraints", "overwrite", "whole"}
-
-
-def _as_keyword(found: re.Match[str]) -> str:
-    """An option of the command line as the keyword that it is here. Quoted commands stay."""
-    if found[1] is None:
-        return found[0]
-    name = found[1].replace("-", "_")
-    return f"{name}=True" if name in _SWITCHES else f"{name}="
 
 
 def error(details: Record, **more: object) -> Error:
     made = _KINDS.get(details.kind, Error)(details.message)
     known = {name: value for name, value in details.items() if name not in ("kind", "message")}
     vars(made).update(known, **more)
-    made.hint = made.hint and _OPTION.sub(_as_keyword, made.hint)
     return made
 
 

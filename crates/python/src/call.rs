@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use geostrata::files::Progress;
-use geostrata::{Database, Error, ErrorKind, Result};
+use geostrata::{Database, Error, ErrorKind, Result, Wording};
 use pyo3::prelude::*;
 use serde_json::Value as Json;
 
@@ -87,7 +87,7 @@ pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) fn error_json(error: &Error) -> Json {
-    geostrata_load::json::error(error, &error.in_full())
+    geostrata_load::json::error(error, &error.in_full(), Wording::Python)
 }
 
 /// The exception of the error's kind.

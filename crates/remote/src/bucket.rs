@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use geostrata_core::backend::Bucket;
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 
 use crate::location::{self, Access, Files};
 
@@ -63,7 +63,9 @@ impl Bucket for Segments {
             Ok(parts) => Ok(Some(parts.into_iter().map(Into::into).collect())),
             Err(error) if error.kind() != ErrorKind::Damaged => Err(self.failed(error)),
             Err(error) => match self.0.size(name).map_err(|error| self.failed(error))? {
-                Some(_) => Err(error.with_hint("run `strata check`, and restore from a backup")),
+                Some(_) => {
+                    Err(error.with_hint(hint!("run " {strata check} ", and restore from a backup")))
+                }
                 None => self.require_mark().map(|()| None),
             },
         }

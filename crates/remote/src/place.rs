@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::backend::Shared;
 use geostrata_core::{Backup, Database, Environment};
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 
 use crate::postgres::{Address, Catalog};
 
@@ -63,7 +63,7 @@ impl Place {
     fn folder(path: &Path) -> Result<Self> {
         if path.to_string_lossy().contains("://") {
             return Err(Error::invalid("a database is a folder or a postgresql:// URL")
-                .with_hint("a bucket holds only the segments: name it with --segments"));
+                .with_hint(hint!("a bucket holds only the segments: name it with " {segments})));
         }
         if has_login(&path.to_string_lossy()) && !path.exists() {
             return Err(Error::invalid(
@@ -115,14 +115,15 @@ impl Place {
 
 fn needed(segments: Option<&str>) -> Result<&str> {
     segments.ok_or_else(|| {
-        Error::invalid("a PostgreSQL catalog needs a place for its segments")
-            .with_hint("add --segments s3://BUCKET/PATH, or a folder that every machine shares")
+        Error::invalid("a PostgreSQL catalog needs a place for its segments").with_hint(hint!(
+            "add " {segments = "s3://BUCKET/PATH"} ", or a folder that every machine shares"
+        ))
     })
 }
 
 fn no_segments(segments: Option<&str>) -> Result<()> {
     let error = Error::invalid("a database in a folder keeps its segments there");
     segments.map_or(Ok(()), |_| {
-        Err(error.with_hint("leave --segments out, or give a postgresql:// URL"))
+        Err(error.with_hint(hint!("leave " {segments} " out, or give a postgresql:// URL")))
     })
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use geostrata_model::{Constraint, Error, ErrorKind};
+use geostrata_model::{Constraint, Error, ErrorKind, Wording};
 use serde_json::{Map, Value as Json, json};
 
 /// What a handler answers.
@@ -58,6 +58,13 @@ impl Problem {
     }
 }
 
+impl Problem {
+    /// Adds the error's next step, in the words of HTTP.
+    pub fn with_advice(self, error: &Error) -> Self {
+        self.with("hint", error.advice().map(|hint| hint.worded(Wording::Http)))
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let place = error.place();
@@ -83,7 +90,7 @@ impl From<Error> for Problem {
         let at = place.column.as_ref().map(|column| format!("{column}: ")).unwrap_or_default();
         Self::new(status, format!("{at}{}", error.message()))
             .with("kind", error.kind())
-            .with("hint", error.hint())
+            .with_advice(&error)
             .with("table", &place.table)
             .with("key", &place.key)
             .with("column", &place.column)

@@ -111,9 +111,9 @@ fn answer(request: &Request, cancel: Cancel) -> Reply {
     // Nothing is written, so a refusal is about the query, and not about the data's state.
     let (columns, (rows, truncated)) =
         read().map_err(|error: geostrata_model::Error| match error.kind() {
-            ErrorKind::Refused => Problem::bad(error.to_string())
-                .with("kind", error.kind())
-                .with("hint", error.hint()),
+            ErrorKind::Refused => {
+                Problem::bad(error.to_string()).with("kind", error.kind()).with_advice(&error)
+            }
             _ => error.into(),
         })?;
     let rows = rows.iter().map(|row| spelling(request).values(&columns, row)).collect();

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use geostrata_core::SavedView;
-use geostrata_model::{Error, Result, Value};
+use geostrata_model::{Error, Result, Value, hint};
 
 use crate::fields::folded;
 use crate::syntax::{self, MAX_DEPTH, is_space};
@@ -146,10 +146,11 @@ fn statement(text: &str, tokens: &[TokenWithSpan]) -> Result<Statement> {
     tree.visit(&mut NoSample).break_value().map_or(Ok(()), Err)?;
     let verb = verb(&tree).ok_or_else(|| {
         let first = tokens[0].token.to_string().to_uppercase();
-        Error::invalid(format!("this {first} statement is not supported")).with_hint(
-            "there are SELECT, INSERT, UPDATE, DELETE, BEGIN, COMMIT, ROLLBACK, EXPLAIN, DESCRIBE, \
-             SHOW TABLES, CREATE VIEW and DROP VIEW; `strata table` defines tables, and `strata import` reads files",
-        )
+        Error::invalid(format!("this {first} statement is not supported")).with_hint(hint!(
+            "there are SELECT, INSERT, UPDATE, DELETE, BEGIN, COMMIT, ROLLBACK, EXPLAIN, "
+            "DESCRIBE, SHOW TABLES, CREATE VIEW and DROP VIEW; " {strata table}
+            " defines tables, and " {strata import} " reads files"
+        ))
     })?;
     let view = matches!(tree, ast::Statement::CreateView(_)).then(|| as_written(text, tokens));
     let line = tokens[0].span.start.line;

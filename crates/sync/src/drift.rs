@@ -5,7 +5,7 @@ use arrow::compute::filter_record_batch;
 use geostrata_core::{Counts, Database, Likeness, Snapshot, TableView, key_text};
 use geostrata_load::{ExpressionReader, Progress};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, Result, Rows, StateId, Value};
+use geostrata_model::{Error, Result, Rows, StateId, Value, hint};
 use serde::Serialize;
 
 use crate::record::Record;
@@ -69,7 +69,7 @@ pub fn verify(
     let verified = target.begin(Access::Read).and_then(|json| {
         let json = json.ok_or_else(|| {
             Error::not_found(format!("there is no replica at {}", target.name()))
-                .with_hint("sync it first, without --verify")
+                .with_hint(hint!("sync it first, without " {verify}))
         })?;
         let record = Record::of(db, &json)?;
         let position = record.position(db)?;

@@ -2,7 +2,7 @@
 
 use geostrata_core::{Counts, Database, Diff, Filter, Reference, Snapshot, Version};
 use geostrata_load::{ExpressionReader, Metered, Progress};
-use geostrata_model::{Column, Error, Result, Rows, StateId};
+use geostrata_model::{Column, Error, Result, Rows, StateId, hint};
 use serde::Serialize;
 
 use crate::drift::{Comparison, source};
@@ -160,7 +160,10 @@ fn plan(
     if let Some(old) = unchosen.filter(|_| options.dropping == Dropping::Refuse) {
         return Err(Error::refused("the replica has it, and it is no longer chosen")
             .in_table(&old.name.to_string())
-            .with_hint("name it with --table too, or add --force to drop it from the replica"));
+            .with_hint(hint!(
+                "name it with " {table} " too, or add " {force = true}
+                " to drop it from the replica"
+            )));
     }
     let mut in_the_way = Vec::new();
     for new in wanted {
@@ -172,7 +175,9 @@ fn plan(
             if options.foreign == Foreign::Refuse {
                 return Err(Error::refused("the target has a table of that name already")
                     .in_table(&name)
-                    .with_hint("no sync of this database created it; --overwrite replaces it"));
+                    .with_hint(hint!(
+                        "no sync of this database created it; " {overwrite = true} " replaces it"
+                    )));
             }
             in_the_way.push(Layout { rules: Vec::new(), ..new.clone() });
         }

@@ -1,7 +1,7 @@
 //! What a replica stores about itself.
 
 use geostrata_core::{Database, Snapshot};
-use geostrata_model::{Error, ErrorKind, Result, StateId, Token};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Token, hint};
 use serde::{Deserialize, Serialize};
 
 use crate::Layout;
@@ -35,11 +35,13 @@ impl Record {
         let unreadable = |cause| {
             Error::new(ErrorKind::Damaged, "the replica's record of its position cannot be read")
                 .because(cause)
-                .with_hint("add --overwrite to copy everything again")
+                .with_hint(hint!("add " {overwrite = true} " to copy everything again"))
         };
         if serde_json::from_str::<Head>(json).map_err(unreadable)?.format > FORMAT {
             return Err(Error::refused("the replica was written by a newer release of Geostrata")
-                .with_hint("upgrade, or add --overwrite to copy everything again"));
+                .with_hint(hint!(
+                    "upgrade, or add " {overwrite = true} " to copy everything again"
+                )));
         }
         serde_json::from_str(json).map_err(unreadable)
     }
@@ -48,8 +50,11 @@ impl Record {
     pub fn of(db: &Database, json: &str) -> Result<Self> {
         let record = Self::parse(json)?;
         if record.database != db.token()? {
-            return Err(Error::refused("the target is a replica of another database")
-                .with_hint("choose another target, or add --overwrite to take this one over"));
+            return Err(Error::refused("the target is a replica of another database").with_hint(
+                hint!(
+                    "choose another target, or add " {overwrite = true} " to take this one over"
+                ),
+            ));
         }
         Ok(record)
     }
@@ -66,12 +71,17 @@ impl Record {
                 "the replica is at a state {state} that this database does not have, \
                  as when an older backup has been restored"
             ))
-            .with_hint("save any newer rows from the replica; --repair then makes it equal again"),
+            .with_hint(hint!(
+                "save any newer rows from the replica; " {repair = true}
+                " then makes it equal again"
+            )),
             ErrorKind::Pruned => Error::new(
                 ErrorKind::Pruned,
                 format!("the replica is at state {state}, which has been pruned"),
             )
-            .with_hint("add --repair, which compares the rows and needs no history"),
+            .with_hint(hint!(
+                "add " {repair = true} ", which compares the rows and needs no history"
+            )),
             _ => error,
         })
     }

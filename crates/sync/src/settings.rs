@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Schema, Seen, Sight, Snapshot};
 use geostrata_load::ExpressionReader;
-use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table, Type};
+use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table, Type, hint};
 use serde::{Deserialize, Serialize};
 
 use crate::{Layout, Method, Rule, TableName};
@@ -117,7 +117,9 @@ impl Settings {
             Error::refused("the replica has a condition, and nothing was given to read it")
         })?;
         let sight = read(&text, &self.chosen_tables(schema)?).map_err(|error| {
-            error.and_hint(format!("the replica's condition is `{text}`, and --where changes it"))
+            error.and_hint(hint!(
+                "the replica's condition is `{text}`, and " {where} " changes it"
+            ))
         });
         Ok(Limit(Some(sight?)))
     }
@@ -171,7 +173,7 @@ impl Settings {
             Some((second, other)) => Err(Error::invalid(format!(
                 "one extent cannot fit both {first} ({crs}) and {second} ({other})"
             ))
-            .with_hint("choose tables with one CRS, with --table")),
+            .with_hint(hint!("choose tables with one CRS, with " {table}))),
             None => Ok(()),
         }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use geostrata_core::Database;
 use geostrata_load::Loss;
-use geostrata_model::{Error, Result, Rows};
+use geostrata_model::{Error, Result, Rows, hint};
 
 use crate::{Address, Alter, FileTarget, Layout, Postgres, TableName};
 
@@ -27,7 +27,8 @@ pub fn open_target(
         return Ok(Box::new(Postgres::new(Address::parse(&location.to_string_lossy())?, schema)?));
     }
     if schema.is_some() {
-        return Err(Error::invalid("--schema is for PostgreSQL, and the target is a file"));
+        return Err(Error::invalid("only PostgreSQL has schemas, and the target is a file")
+            .with_hint(hint!("leave " {schema} " out")));
     }
     Ok(Box::new(FileTarget::new(db, Path::new(location), loss)?))
 }

@@ -6,7 +6,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
-use geostrata_model::{Error, Result, StateId};
+use geostrata_model::{Error, Result, StateId, hint};
 
 pub use self::status::BatchStatus;
 use crate::store::files::Lock;
@@ -85,7 +85,7 @@ impl Database {
     pub fn batch(&self, id: BatchId) -> Result<Batch> {
         let missing = || {
             Error::not_found(format!("there is no batch {id}"))
-                .with_hint("`strata batch list` shows them")
+                .with_hint(hint!({strata batch list} " shows them"))
         };
         self.settled(self.store.catalog.read(|tx| tx.batch(id))?.ok_or_else(missing)?)
     }

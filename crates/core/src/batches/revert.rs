@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, Result, StateId, Table};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Table, hint};
 
 use super::Note;
 use crate::key::Keys;
@@ -79,7 +79,7 @@ impl Database {
             return Err(Error::not_found(format!(
                 "version {name} has been deleted without posting them all"
             ))
-            .with_hint("name the version to revert in with --version"));
+            .with_hint(hint!("name the version to revert in with " {version})));
         }
         let Some(parent) = version.parent else { return Ok(version) };
         let parent = self.snapshot_of(self.version_by_id(parent)?.head)?;
@@ -90,7 +90,10 @@ impl Database {
                     "some rows of batch {} have been posted from {name}, and others have not",
                     batch.id
                 ))
-                .with_hint(format!("revert it with --version {name}, and then post that version's changes to those rows")));
+                .with_hint(hint!(
+                    "revert it with " {version = name.to_string()}
+                    ", and then post that version's changes to those rows"
+                )));
             }
         }
         Ok(version)

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use geostrata_model::convert::convert;
-use geostrata_model::{Column, ColumnId, Crs, Error, Field, KeyKind, Result, Table, TableId, Type};
+use geostrata_model::{
+    Column, ColumnId, Crs, Error, Field, KeyKind, Result, Table, TableId, Type, hint,
+};
 
 use super::rules::{Rule, column_ids, slot_of};
 use super::{Expect, Workspace};
@@ -211,7 +213,7 @@ impl Workspace {
                 let found = table.constraints.iter().position(|other| other.same_slot(&slot));
                 let missing = || {
                     Error::not_found("there is no such constraint")
-                        .with_hint("`strata table show` lists them")
+                        .with_hint(hint!({strata table show} " lists them"))
                 };
                 table.constraints.remove(found.ok_or_else(missing)?);
             }

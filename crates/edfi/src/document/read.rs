@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use geostrata_formats::json::read_value;
-use geostrata_model::{Error, KeyKind, Result, Value};
+use geostrata_model::{Error, KeyKind, Result, Value, hint};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -62,7 +62,7 @@ pub(crate) type Slots<'a> = Vec<Option<&'a RawValue>>;
 fn unknown(path: &str) -> Error {
     Error::invalid("the resource has no such property")
         .in_column(path)
-        .with_hint("leave it out, or add the column with `strata table alter`")
+        .with_hint(hint!("leave it out, or add the column with " {strata table alter}))
 }
 
 impl Resource {

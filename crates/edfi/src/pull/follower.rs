@@ -8,7 +8,7 @@ use geostrata_core::{Draft, Expect, Snapshot, key_text};
 use geostrata_formats::json::push_value;
 use geostrata_model::convert::Builder;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, ErrorKind, Field, Result, Table, Value};
+use geostrata_model::{Error, ErrorKind, Field, Result, Table, Value, hint};
 use twox_hash::XxHash3_128;
 
 use super::source::{Parameters, Source};
@@ -181,7 +181,10 @@ impl Follower {
     fn key_in(&self, event: &Members<'_>, label: &str) -> Result<Key> {
         let values = event.get(label).ok_or_else(|| {
             Error::invalid(format!("the server lists a change without its {label}")).with_hint(
-                "servers before Ed-Fi 6 cannot be followed; add --full to read everything",
+                hint!(
+                    "servers before Ed-Fi 6 cannot be followed; add " {full = true}
+                    " to read everything"
+                ),
             )
         })?;
         self.resource.flat_key(&Members::parse(values.get().as_bytes())?)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 use geostrata_remote::web;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -70,7 +70,7 @@ pub(super) fn address(text: &str, options: &PullOptions) -> Result<Url> {
     }
     if url.scheme() == "http" && !is_loopback(&url) && !options.allow_http {
         return Err(Error::refused(format!("requests to {} would not be encrypted", shown(&url)))
-            .with_hint("use an https URL, or add --allow-http"));
+            .with_hint(hint!("use an https URL, or add " {allow_http = true})));
     }
     Ok(url)
 }
@@ -189,7 +189,7 @@ impl<'a> Http<'a> {
         let error = Error::new(kind, message);
         match answer.status {
             401 => error.with_hint("set $STRATA_EDFI_KEY and $STRATA_EDFI_SECRET"),
-            410 | 412 => error.with_hint(super::plan::START_AGAIN),
+            410 | 412 => error.with_hint(super::plan::start_again()),
             _ => error,
         }
     }

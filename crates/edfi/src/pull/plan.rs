@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use geostrata_core::{Alteration, Database, Draft};
-use geostrata_model::{ColumnId, Error, ErrorKind, Result};
+use geostrata_model::{ColumnId, Error, ErrorKind, Hint, Result, hint};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,7 +16,10 @@ use crate::shape::stored;
 
 /// The kind of the catalog's entries, each of which is named by a version, a server and a table.
 pub(super) const KIND: &str = "pull";
-pub(super) const START_AGAIN: &str = "add --full to read everything again";
+
+pub(super) fn start_again() -> Hint {
+    hint!("add " {full = true} " to read everything again")
+}
 
 /// How far a table has followed its resource.
 #[derive(Serialize, Deserialize)]
@@ -154,7 +157,7 @@ impl Position {
         };
         let message =
             format!("the last pull reached change version {reached}, and the server {fault}");
-        Err(Error::new(kind, message).with_hint(START_AGAIN))
+        Err(Error::new(kind, message).with_hint(start_again()))
     }
 }
 
@@ -164,7 +167,10 @@ fn require_empty(draft: &Draft, table: &str) -> Result<()> {
     }
     Err(Error::refused("it has rows that were not pulled from this server")
         .in_table(table)
-        .with_hint("add --full to make it equal to the server's, or choose others with --table"))
+        .with_hint(hint!(
+            "add " {full = true} " to make it equal to the server's, or choose others with "
+            {table}
+        )))
 }
 
 /// Drops the constraints and columns that a resource had and no longer has.

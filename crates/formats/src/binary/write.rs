@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use geostrata_model::rows::in_order;
-use geostrata_model::{Error, Position, Result};
+use geostrata_model::{Error, Position, Result, hint};
 
 use crate::text::Fault;
 use crate::{Loss, Output};
@@ -12,7 +12,7 @@ pub(crate) fn lose(loss: Loss, problem: impl std::fmt::Display, remedy: &str) ->
     match loss {
         Loss::Accept => Ok(()),
         Loss::Refuse => Err(Error::refused(problem.to_string())
-            .with_hint(format!("add --accept-loss to {remedy}, or write a .gpkg"))),
+            .with_hint(hint!("add " {accept_loss = true} " to {remedy}, or write a .gpkg"))),
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use geostrata_model::convert::quote;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use serde::{Deserialize, Serialize};
 
 /// What becomes of text that a spreadsheet would run as a formula, in a CSV or TSV file.
@@ -66,9 +66,14 @@ impl Formulas {
             return Ok(text.into());
         }
         if self == Self::Refuse {
-            return Err(Error::refused(format!("a spreadsheet would run {} as a formula", quote(text))).with_hint(
-                "add --formulas text to put an apostrophe before it, or --formulas keep if no spreadsheet will open the file; or write .xlsx",
-            ));
+            return Err(Error::refused(format!(
+                "a spreadsheet would run {} as a formula",
+                quote(text)
+            ))
+            .with_hint(hint!(
+                "add " {formulas = "text"} " to put an apostrophe before it, or "
+                {formulas = "keep"} " if no spreadsheet will open the file; or write .xlsx"
+            )));
         }
         Ok(pieces()
             .map(|piece| format!("{}{}", if runs(&piece) { "'" } else { "" }, piece.1))

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use geostrata_model::convert::{Formatter, write_float};
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 
 use super::header::needs_quotes;
 use super::{Formulas, SEPARATORS, usual_separator};
@@ -119,9 +119,10 @@ impl Encoder<'_> {
                     "the row has no value at all, and readers skip an empty line",
                 )
                 .in_column(&self.fields[0].name)
-                .with_hint(
-                    "write the key too, or add --accept-loss to write empty text for the null",
-                ));
+                .with_hint(hint!(
+                    "write the key too, or add " {accept_loss = true}
+                    " to write empty text for the null"
+                )));
             }
         }
         Ok(())

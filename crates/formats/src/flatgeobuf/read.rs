@@ -8,7 +8,7 @@ use flatgeobuf::packed_r_tree::PackedRTree;
 use flatgeobuf::{ColumnType, Feature, Header};
 use geostrata_model::convert::Builder;
 use geostrata_model::geometry::{Kind, ShapeType};
-use geostrata_model::{Crs, Error, Field, GeometryInfo, Position, Result, Type};
+use geostrata_model::{Crs, Error, Field, GeometryInfo, Position, Result, Type, hint};
 use memmap2::Mmap;
 
 use super::{MAGIC, RECORD_KEY, shape};
@@ -203,7 +203,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         .map_err(|cause| damaged("the header is not well-formed").because(cause))?;
     if (header.has_t() || header.has_tm()) && options.loss == Loss::Refuse {
         return Err(Error::refused("its coordinates have a time, which Geostrata cannot hold")
-            .with_hint("add --accept-loss to leave the times out"));
+            .with_hint(hint!("add " {accept_loss = true} " to leave the times out")));
     }
     let offsets = offsets(&map, &header, MAGIC.len() + head.len())?;
     let name = layer_name(path, header.name().filter(|name| !name.is_empty()), options)?;

@@ -1,7 +1,7 @@
 //! The `crs` member of the 2008 specification, which is still how other systems are named.
 
 use geostrata_model::convert::quote;
-use geostrata_model::{Crs, Error, Result};
+use geostrata_model::{Crs, Error, Result, hint};
 use serde_json::{Value, json};
 
 use super::object::not_geojson;
@@ -40,7 +40,9 @@ pub(super) fn resolve(
             quote(&found.to_string())
         ))),
     };
-    let hint = "correct the file's crs member, or remove it and name the system with --crs";
+    let hint = hint!(
+        "correct the file's crs member, or remove it and name the system with " {crs}
+    );
     Ok((Some(crs.map_err(|error| error.with_hint(hint))?), false))
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use geostrata_model::convert::{quote, write_float};
 use geostrata_model::geometry::{Body, Kind, Measures, Points, Shape, ShapeType, flatten};
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, SeqAccess, Visitor};
 
@@ -168,7 +168,9 @@ impl WkbWriter<'_> {
                 return Err(Error::refused(
                     "some positions of the geometry have more numbers than others",
                 )
-                .with_hint("correct it, or add --accept-loss to take 0 for the missing heights"));
+                .with_hint(hint!(
+                    "correct it, or add " {accept_loss = true} " to take 0 for the missing heights"
+                )));
             }
             self.out.resize(self.out.len() + 8 * (self.dimensions - count), 0);
         }
@@ -194,7 +196,7 @@ pub(super) fn write(wkb: &[u8], loss: Loss, out: &mut String) -> Result<()> {
     };
     if loss == Loss::Refuse {
         return Err(Error::refused(format!("GeoJSON cannot hold {lost}"))
-            .with_hint(format!("write a .gpkg, or add --accept-loss to {instead}")));
+            .with_hint(hint!("write a .gpkg, or add " {accept_loss = true} " to {instead}")));
     }
     if is_finite {
         let mut flat = Vec::new();

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use arrow::array::{AsArray, RecordBatch};
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 use serde_json::json;
 
 use super::json::{Cells, write_string};
@@ -31,7 +31,8 @@ pub(crate) fn write(
     options: &WriteOptions,
 ) -> Result<u64> {
     if options.xy.is_some() {
-        return Err(Error::invalid("--xy is for CSV and TSV files").with_hint("leave it out"));
+        return Err(Error::invalid("only CSV and TSV files have coordinate columns")
+            .with_hint(hint!("leave " {xy} " out")));
     }
     let (fields, is_sequence) = (output.rows.fields(), format == Format::GeoJsonSeq);
     let is_strict = is_sequence && options.loss == Loss::Refuse;
@@ -45,9 +46,10 @@ pub(crate) fn write(
                     "readers take a GeoJSON sequence for CRS84, not {known}"
                 ))
                 .in_column(&field.name)
-                .with_hint(
-                    "write a .geojson, or add --accept-loss to write the coordinates as they are",
-                ));
+                .with_hint(hint!(
+                    "write a .geojson, or add " {accept_loss = true}
+                    " to write the coordinates as they are"
+                )));
             }
             (Some(member), _) => members = format!(",\"crs\":{member}"),
             (None, _) => {}
@@ -80,7 +82,9 @@ pub(crate) fn write(
     match write_rows(path, output, ["", ""], add_members, encode)? {
         0 if is_strict => {
             Err(Error::refused("a GeoJSON sequence with no rows cannot hold the columns")
-                .with_hint("write a .geojson, or add --accept-loss to write an empty file"))
+                .with_hint(hint!(
+                    "write a .geojson, or add " {accept_loss = true} " to write an empty file"
+                )))
         }
         rows => Ok(rows),
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result, Type};
+use geostrata_model::{Error, Result, Type, hint};
 use tempfile::TempDir;
 
 use super::listing::Listed;
@@ -243,9 +243,11 @@ fn convert(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
     }
     let Survey { losses, notices, .. } = &conversion.survey;
     if let Some(loss) = losses.first().filter(|_| options.loss == Loss::Refuse) {
-        let or_choose = if driver.is("gdb") { ", or choose one table with --layer" } else { "" };
-        return Err(Error::refused(format!("GDAL does not read it whole: {loss}"))
-            .with_hint(format!("add --accept-loss to take what it reads{or_choose}")));
+        let mut hint = hint!("add " {accept_loss = true} " to take what it reads");
+        if driver.is("gdb") {
+            hint = hint.then(hint!(", or choose one table with " {layer}));
+        }
+        return Err(Error::refused(format!("GDAL does not read it whole: {loss}")).with_hint(hint));
     }
     let losses = losses.iter().take(MOST_NOTICES).map(|loss| format!("GDAL: {loss}"));
     let mut notices = Vec::from_iter(losses.chain(notices.iter().take(MOST_NOTICES).cloned()));

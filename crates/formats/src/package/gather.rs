@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use tempfile::TempDir;
 
 use super::part::{Holder, Part};
@@ -71,7 +71,7 @@ pub(super) fn gather<'a>(
             Format::of(&first)?;
             return Err(Error::invalid("a package cannot hold a file of this format")
                 .in_file(&first)
-                .with_hint("use `strata import`, or convert it to a .gpkg"));
+                .with_hint(hint!("use " {strata import} ", or convert it to a .gpkg")));
         }
         return Err(Error::invalid("the package holds no table")
             .in_file(&first)

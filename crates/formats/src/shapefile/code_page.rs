@@ -4,14 +4,17 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
 use geostrata_model::convert::quote;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Hint, Result, hint};
 use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 use oem_cp::code_table_type::TableType;
 
 use crate::Loss;
 
-const HINT: &str =
-    "name its character set, such as UTF-8 or 1252, with --encoding or in a .cpg beside it";
+fn name_it() -> Hint {
+    hint!(
+        "name its character set, such as UTF-8 or 1252, with " {encoding} " or in a .cpg beside it"
+    )
+}
 
 pub(super) enum CodePage {
     Standard(&'static Encoding),
@@ -64,7 +67,7 @@ impl CodePage {
         if !is_utf8 && !records.is_ascii() && simdutf8::basic::from_utf8(records).is_ok() {
             let message =
                 "the text of the .dbf looks like UTF-8, but its header names another character set";
-            return Err(Error::refused(message).with_hint(HINT));
+            return Err(Error::refused(message).with_hint(name_it()));
         }
         Ok(())
     }
@@ -85,12 +88,15 @@ impl CodePage {
             }
             Self::Unknown(name) => {
                 return Err(Error::invalid(format!("the character set {name} is not known"))
-                    .with_hint(HINT));
+                    .with_hint(name_it()));
             }
         };
         if has_errors && loss == Loss::Refuse {
             return Err(Error::invalid(format!("{} is not valid {name}", quote(&text)))
-                .with_hint(format!("{HINT}; or add --accept-loss to replace such characters")));
+                .with_hint(name_it())
+                .and_hint(hint!(
+                    "or add " {accept_loss = true} " to replace such characters"
+                )));
         }
         Ok(text)
     }

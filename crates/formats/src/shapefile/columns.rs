@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, RecordBatch};
 use geostrata_model::convert::Formatter;
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 
 use crate::Loss;
 use crate::binary::lose;
@@ -169,7 +169,7 @@ pub(super) fn header(
         return Err(Error::refused(
             "a Shapefile holds at most 2,046 columns and 65,535 bytes a row",
         )
-        .with_hint("choose fewer with --columns, or write a .gpkg"));
+        .with_hint(hint!("choose fewer with " {columns} ", or write a .gpkg")));
     };
     let date = jiff::tz::Offset::UTC.to_datetime(moment);
     let mut header = vec![3, (date.year() - 1900) as u8, date.month() as u8, date.day() as u8];

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use geostrata_model::convert::Builder;
-use geostrata_model::{Error, Result, Type};
+use geostrata_model::{Error, Result, Type, hint};
 use memmap2::Mmap;
 
 use super::code_page::CodePage;
@@ -92,7 +92,7 @@ impl Dbf {
                 (None, Loss::Refuse) => {
                     return Err(Error::refused(format!("the dBASE type {kind:?} is not read"))
                         .in_column(&column.name)
-                        .with_hint("add --accept-loss to leave the column out"));
+                        .with_hint(hint!("add " {accept_loss = true} " to leave the column out")));
                 }
             }
         }
@@ -159,7 +159,9 @@ impl Dbf {
                 Ok(())
             }
             (pushed, _) => pushed.map_err(|error| {
-                error.with_hint("correct the date, or add --accept-loss to take it as null")
+                error.with_hint(hint!(
+                    "correct the date, or add " {accept_loss = true} " to take it as null"
+                ))
             }),
         }
     }

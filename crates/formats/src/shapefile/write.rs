@@ -7,7 +7,7 @@ use std::path::Path;
 
 use arrow::array::{AsArray, RecordBatch};
 use geostrata_model::geometry::{Shape, ShapeType};
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 
 use super::columns::{self, Column};
 use super::encode::{Encoder, Layout, Ranges};
@@ -79,7 +79,7 @@ pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) ->
 fn check_size(extension: &str, bytes: u64, loss: Loss) -> Result<()> {
     if bytes > MOST_BYTES {
         return Err(Error::refused(format!("the .{extension} would be over 4 GB"))
-            .with_hint("write less with --bbox or --columns, or write a .gpkg"));
+            .with_hint(hint!("write less with " {bbox} " or " {columns} ", or write a .gpkg")));
     }
     if bytes > USUAL_BYTES {
         let problem = format!("the .{extension} would be over 2 GB");

@@ -19,7 +19,7 @@ mod rivals;
 mod survey;
 
 use geostrata_model::convert::{Inference, infer, quote};
-use geostrata_model::{Error, Result, Type};
+use geostrata_model::{Error, Result, Type, hint};
 
 pub use survey::{Habits, Survey};
 
@@ -252,24 +252,29 @@ impl Reading {
         };
         let fits =
             [!rivals[0].read(text, first).is_text(), !rivals[1].read(text, second).is_text()];
-        let hint = match rivals {
+        let hint = || {
+            match rivals {
             NUMBERS => {
-                "write numbers with a decimal point and no grouping, in a file separated by commas; in a workbook, store them as numbers"
+                "write numbers with a decimal point and no grouping, in a file separated by commas; in a workbook, store them as numbers".into()
             }
-            _ if self == Self::Mixed(rivals) => "write dates like 2024-12-31",
-            _ => "add --date-order dmy or --date-order mdy, or write dates like 2024-12-31",
+            _ if self == Self::Mixed(rivals) => "write dates like 2024-12-31".into(),
+            _ => hint!(
+                "add " {date_order = "dmy"} " or " {date_order = "mdy"}
+                ", or write dates like 2024-12-31"
+            ),
+        }
         };
         match fits {
             [false, false] => Ok(text),
             [true, true] if first == second => Ok(first),
-            [true, true] => Err(Error::refused(doubt(text, rivals)).with_hint(hint)),
+            [true, true] => Err(Error::refused(doubt(text, rivals)).with_hint(hint())),
             _ if self == Self::Mixed(rivals) => {
                 let mixed = match rivals {
                     NUMBERS => "decimal points with decimal commas",
                     _ => "day-first with month-first dates",
                 };
                 Err(Error::refused(format!("{} is in a column that mixes {mixed}", quote(text)))
-                    .with_hint(hint))
+                    .with_hint(hint()))
             }
             [true, false] => Ok(first),
             [false, true] => Ok(second),
@@ -300,7 +305,7 @@ fn stated_date<'a>(text: &'a str, order: DateOrder, out: &'a mut String) -> Resu
     }
     let first = if is_day_first { "day" } else { "month" };
     Err(Error::refused(format!("{} is not a date with the {first} first", quote(text)))
-        .with_hint("correct it, or check --date-order"))
+        .with_hint(hint!("correct it, or check " {date_order})))
 }
 
 /// Says what two things a cell could mean.

@@ -211,8 +211,7 @@ impl Survey {
             && !self.short_dates.is_blank()
             && !as_dates.is_text();
         if has_short_years {
-            let doubt =
-                "its dates have years of two digits; add --date-order dmy or --date-order mdy";
+            let doubt = "its dates have years of two digits; give the date order, dmy or mdy";
             return habits
                 .date_order
                 .map_or((Type::Text, Some(doubt.into())), |_| (as_dates.ty(), None));
@@ -290,7 +289,7 @@ impl Survey {
             }
             (Reading::Open(DATES), Some(cell)) => (
                 Type::Text,
-                Some(format!("{}; add --date-order dmy or --date-order mdy", doubt(cell, DATES))),
+                Some(format!("{}; give the date order, dmy or mdy", doubt(cell, DATES))),
             ),
             (Reading::Open(_), None) => (under(0), None),
             (Reading::Open(both), Some(cell)) => (Type::Text, Some(doubt(cell, both))),

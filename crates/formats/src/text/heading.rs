@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use geostrata_model::convert::{infer, quote};
-use geostrata_model::{Error, Position, Result, Type};
+use geostrata_model::{Error, Position, Result, Type, hint};
 
 /// How many lines at the top of a table are looked at.
 pub(crate) const SAMPLE_LINES: usize = 100;
@@ -84,17 +84,13 @@ pub(crate) fn rival_header(lines: &[Line]) -> Option<usize> {
 pub(crate) fn two_headers(first: Position, rival: Position) -> Error {
     Error::refused(format!("it could be the header, or a title above the header on {rival}"))
         .at(first)
-        .with_hint(format!(
-            "add --header-row {} or --header-row {}",
-            first.number(),
-            rival.number()
-        ))
+        .with_hint(hint!("add " {header_row = first.number()} " or " {header_row = rival.number()}))
 }
 
 pub(crate) fn no_header_at(named: Position) -> Error {
     Error::invalid("it is empty, so it cannot be the header")
         .at(named)
-        .with_hint("check --header-row")
+        .with_hint(hint!("check " {header_row}))
 }
 
 pub(crate) fn titles_skipped(header: Position) -> String {
@@ -139,8 +135,10 @@ pub(crate) fn require_no_footer(header: &Line, rows: &[Line], last: &Line) -> Re
     } else {
         return Ok(());
     };
-    Err(Error::refused(format!("the last row looks like {what}"))
-        .with_hint("add --footer 1 to leave it out, with a higher number for more rows; or --footer 0 if it is data"))
+    Err(Error::refused(format!("the last row looks like {what}")).with_hint(hint!(
+        "add " {footer = 1} " to leave it out, with a higher number for more rows; or "
+        {footer = 0} " if it is data"
+    )))
 }
 
 /// Whether the first cell of a row says that it sums the others up.

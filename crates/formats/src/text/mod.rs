@@ -13,7 +13,7 @@ mod values;
 use std::path::Path;
 
 use geostrata_model::convert::{Builder, Formatter};
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 
 pub use heading::names_totals;
 pub(crate) use heading::{
@@ -52,7 +52,7 @@ pub(crate) fn layer_name(path: &Path, own: Option<&str>, options: &ReadOptions) 
     match &options.layer {
         Some(wanted) if wanted.to_lowercase() != name.to_lowercase() => {
             Err(Error::not_found(format!("there is no layer {wanted:?}"))
-                .with_hint(format!("leave out --layer; the file holds only {name}")))
+                .with_hint(hint!("leave out " {layer} "; the file holds only {name}")))
         }
         _ => Ok(name.to_owned()),
     }
@@ -74,9 +74,9 @@ pub(crate) fn push_text(builder: &mut Builder, text: &str, loss: Loss) -> Result
         };
         match (nearest.filter(|value| value.is_finite()), loss) {
             (Some(value), Loss::Accept) => builder.push_float(value),
-            (Some(_), Loss::Refuse) => {
-                Err(error.with_hint("correct it, or add --accept-loss to take the nearest number"))
-            }
+            (Some(_), Loss::Refuse) => Err(error.with_hint(hint!(
+                "correct it, or add " {accept_loss = true} " to take the nearest number"
+            ))),
             (None, _) => Err(error),
         }
     })

@@ -1,7 +1,7 @@
 //! Writing a point as two columns.
 
 use geostrata_model::geometry::{Body, Kind, Shape};
-use geostrata_model::{Error, Field, Result, Type, geometry};
+use geostrata_model::{Error, Field, Result, Type, geometry, hint};
 
 use crate::Loss;
 
@@ -23,7 +23,8 @@ pub(crate) fn header_names<'a>(
 
 fn point_column(fields: &[Field], (x, y): &(String, String)) -> Result<usize> {
     let index = fields.iter().position(|field| field.ty == Type::Geometry).ok_or_else(|| {
-        Error::invalid("there is no geometry to write as coordinates").with_hint("leave out --xy")
+        Error::invalid("there is no geometry to write as coordinates")
+            .with_hint(hint!("leave out " {xy}))
     })?;
     let is_taken = |name: &str| {
         name.trim().is_empty()
@@ -31,7 +32,7 @@ fn point_column(fields: &[Field], (x, y): &(String, String)) -> Result<usize> {
     };
     if is_taken(x) || is_taken(y) || x.to_lowercase() == y.to_lowercase() {
         return Err(Error::invalid(format!("the coordinates cannot be named {x:?} and {y:?}"))
-            .with_hint("give --xy two names that no other column has"));
+            .with_hint(hint!("give " {xy} " two names that no other column has")));
     }
     Ok(index)
 }
@@ -42,8 +43,10 @@ pub(crate) fn coordinates(wkb: Option<&[u8]>, loss: Loss) -> Result<Option<[f64;
     let is_exact = wkb.is_none_or(|wkb| point.is_some() && wkb.len() == 21);
     if let Some(wkb) = wkb.filter(|_| !is_exact && (point.is_none() || loss == Loss::Refuse)) {
         let hint = match point {
-            Some(_) => "leave out --xy to write WKT, or add --accept-loss to drop Z and M",
-            None => "leave out --xy to write WKT",
+            Some(_) => hint!(
+                "leave out " {xy} " to write WKT, or add " {accept_loss = true} " to drop Z and M"
+            ),
+            None => hint!("leave out " {xy} " to write WKT"),
         };
         let shape = geometry::describe(wkb);
         return Err(Error::refused(format!("two coordinates cannot hold this geometry ({shape})"))

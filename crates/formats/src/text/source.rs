@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
-use geostrata_model::{Error, Position, Result};
+use geostrata_model::{Error, Position, Result, hint};
 use memmap2::Mmap;
 
 use super::no_header_at;
@@ -43,7 +43,9 @@ impl Source {
                     "the file is not {}, or is damaged or cut short",
                     encoding.name()
                 ))
-                .with_hint("name its encoding with --encoding, or save it again as UTF-8")
+                .with_hint(hint!(
+                    "name its encoding with " {encoding} ", or save it again as UTF-8"
+                ))
             })?;
             Self { end: text.len(), text: Text::Decoded(text.into_owned()) }
         };
@@ -139,7 +141,8 @@ fn last_line(bytes: &[u8]) -> Range<usize> {
 }
 
 pub(crate) fn not_utf8() -> Error {
-    Error::invalid("the text is not UTF-8").with_hint(
-        "name its encoding, such as --encoding windows-1252; or save it as UTF-8 (in Excel, \"CSV UTF-8\")",
-    )
+    Error::invalid("the text is not UTF-8").with_hint(hint!(
+        "name its encoding, such as " {encoding = "windows-1252"}
+        "; or save it as UTF-8 (in Excel, \"CSV UTF-8\")"
+    ))
 }

@@ -1,6 +1,6 @@
 //! From the surveyed columns of a text file or a sheet to its fields.
 
-use geostrata_model::{Crs, Error, Field, Position, Result, Type};
+use geostrata_model::{Crs, Error, Field, Position, Result, Type, hint};
 
 use super::inferred;
 use super::shapes::two_srids;
@@ -38,9 +38,8 @@ pub(crate) fn point_cells(names: &[String], (x, y): &(String, String)) -> Result
         })
     };
     match (find(x)?, find(y)?) {
-        (x, y) if x == y => {
-            Err(Error::invalid("--xy names one column twice").with_hint("name x, then y"))
-        }
+        (x, y) if x == y => Err(Error::invalid("x and y are the same column")
+            .with_hint(hint!("name x, then y, in " {xy}))),
         cells => Ok(cells),
     }
 }
@@ -99,9 +98,9 @@ impl Table {
         let fields = &mut self.info.fields;
         if fields.iter().any(|field| field.is_named("geometry")) {
             return Err(Error::invalid(
-                "--xy makes a column named geometry, and the file has one already",
+                "the coordinates make a column named geometry, and the file has one already",
             )
-            .with_hint("leave out --xy, or rename that column"));
+            .with_hint(hint!("leave out " {xy} ", or rename that column")));
         }
         let follows = |(field, cells): (&Field, &Cells)| {
             field.ty == Type::Geometry || matches!(cells, Cells::One(index) if *index > x.min(y))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder};
 use geostrata_model::convert::{Builder, convert, quote};
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 
 use super::shapes::split_srid;
 use super::{Cells, Fault, Table, push_text};
@@ -83,7 +83,9 @@ impl Table {
             Entry::Failed(_) if self.loss == Loss::Accept => Ok(None),
             Entry::Failed(shown) => {
                 Err(Error::refused(format!("the cell shows {shown} in place of a value"))
-                    .with_hint("correct it, or add --accept-loss to read it as null"))
+                    .with_hint(hint!(
+                        "correct it, or add " {accept_loss = true} " to read it as null"
+                    )))
             }
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 
 use super::layer::SheetLayer;
 use super::old::{self, OldBook};
@@ -65,12 +65,12 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         let message = options.layer.as_ref().map_or("every sheet is hidden".to_owned(), |name| {
             format!("there is no layer {name:?}")
         });
-        return Err(Error::not_found(message).with_hint(format!("give --layer one of {others}")));
+        return Err(Error::not_found(message).with_hint(hint!("give " {layer} " one of {others}")));
     }
     if options.layer.is_none() && !others.is_empty() {
         workbook
             .notices
-            .push(format!("hidden sheets are read only when named by --layer: {others}"));
+            .push(format!("hidden sheets are read only when named as the layer: {others}"));
     }
     wanted.iter().map(|tab| workbook.layer(&tab.name, options)).collect()
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Date32Type, Time64MicrosecondType, TimestampMicrosecondType};
 use geostrata_model::convert::Formatter;
-use geostrata_model::{Error, ErrorKind, Field, Position, Result, Type};
+use geostrata_model::{Error, ErrorKind, Field, Position, Result, Type, hint};
 use rust_xlsxwriter::utility::check_sheet_name;
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet};
 
@@ -62,7 +62,9 @@ fn sheet_name(table: &str, earlier: &Records, loss: Loss) -> Result<String> {
         return Err(Error::refused(format!(
             "a sheet's name has at most {MAX_NAME_UNITS} characters, none of []:*?/\\ and no ' at either end, and is not History"
         ))
-        .with_hint(format!("rename the table, or add --accept-loss to name the sheet {name}")));
+        .with_hint(hint!(
+            "rename the table, or add " {accept_loss = true} " to name the sheet {name}"
+        )));
     }
     if earlier.keys().any(|other| other.to_lowercase() == name.to_lowercase()) {
         return Err(Error::refused(format!("two sheets would be named {name}"))
@@ -157,7 +159,9 @@ fn write_batch(
             let error =
                 Error::refused("the row has no value at all, and readers skip an empty row")
                     .in_column(&columns[0].field.name)
-                    .with_hint("write the key too, or add --accept-loss to leave the row empty");
+                    .with_hint(hint!(
+                        "write the key too, or add " {accept_loss = true} " to leave the row empty"
+                    ));
             return Err((row, error));
         }
     }
@@ -221,8 +225,10 @@ impl<'a> Column<'a> {
             return Ok(start);
         }
         let hint = match can_be_cut {
-            true => "write another format, or add --accept-loss to cut the text short",
-            false => "write another format, or leave the column out",
+            true => hint!(
+                "write another format, or add " {accept_loss = true} " to cut the text short"
+            ),
+            false => "write another format, or leave the column out".into(),
         };
         Err(Error::refused(format!(
             "the value is longer than the {MAX_CELL_UNITS} characters that a cell holds"

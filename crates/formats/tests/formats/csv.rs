@@ -329,7 +329,7 @@ fn a_stated_date_order_settles_dates_and_is_held_to() {
         "line 3, column a: \"25/12/2020\" is not a date with the month first"
     );
     let layer = csv(ambiguous).open();
-    assert!(layer.info().notices[0].contains("--date-order"));
+    assert!(layer.info().notices[0].contains("date order"));
     assert!(read(&*layer, &[Type::Date]).unwrap_err().hint().unwrap().contains("--date-order"));
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Alteration, Schema, Workspace};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, Field, KeyKind, Result, Table, Type};
+use geostrata_model::{Error, Field, Hint, KeyKind, Result, Table, Type, hint};
 use jiff::tz::TimeZone;
 
 use super::columns::{
@@ -47,7 +47,7 @@ impl<'a> Class<'a> {
     ) -> Result<Self> {
         let info = layer.info();
         let table = options.table.clone().unwrap_or_else(|| info.name.clone());
-        let fault = |message: String, hint: &str| {
+        let fault = |message: String, hint: Hint| {
             Error::invalid(message).with_hint(hint).in_file(path).in_table(&table)
         };
         if !has_field(info, FROM_DATE) || !(has_field(info, TO_DATE) || has_field(info, IS_DELETE))
@@ -56,7 +56,7 @@ impl<'a> Class<'a> {
                 format!("an archive class needs {FROM_DATE}, and {IS_DELETE} or {TO_DATE}");
             return Err(fault(
                 message,
-                "export the archive class with its own columns, or leave --archive out",
+                hint!("export the archive class with its own columns, or leave " {archive} " out"),
             ));
         }
         let existing = schema.find(&table);
@@ -74,7 +74,7 @@ impl<'a> Class<'a> {
             );
             return Err(fault(
                 message,
-                "name the column that identifies a feature, such as GlobalID, with --key",
+                hint!("name the column that identifies a feature, such as GlobalID, with " {key}),
             ));
         }
         let ignored = options
@@ -108,15 +108,17 @@ impl<'a> Class<'a> {
         let is_traditional = !has_field(self.layer.info(), IS_DELETE);
         match (&self.options.time_zone, ty == Type::Instant) {
             (Some(zone), true) if zone.iana_name() != Some("UTC") => {
-                Err(Error::invalid("its moments have a zone already")
-                    .with_hint("leave --time-zone out, or export the times without a zone"))
+                Err(Error::invalid("its moments have a zone already").with_hint(hint!(
+                    "leave " {time_zone} " out, or export the times without a zone"
+                )))
             }
             (None, false) if is_traditional => Err(Error::refused(
                 "a traditional archive has the local times of its database server",
             )
-            .with_hint(
-                "name that server's zone, as in --time-zone America/Chicago, or --time-zone UTC",
-            )),
+            .with_hint(hint!(
+                "name that server's zone, as in " {time_zone = "America/Chicago"} ", or "
+                {time_zone = "UTC"}
+            ))),
             (zone, _) => Ok(zone.clone().unwrap_or(TimeZone::UTC)),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use arrow::array::Int64Array;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
@@ -62,7 +62,7 @@ impl Clock {
             Some(AmbiguousOffset::Fold { before, .. }) => before,
             Some(AmbiguousOffset::Gap { .. }) => {
                 return Err(Error::invalid("the clocks of that zone skipped this time")
-                    .with_hint("check --time-zone"));
+                    .with_hint(hint!("check " {time_zone})));
             }
         };
         Ok(local - i64::from(offset.seconds()) * 1_000_000)

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use geostrata_core::{Database, Expect, Outcome, Workspace};
-use geostrata_model::{Error, Result, StateId};
+use geostrata_model::{Error, Result, StateId, hint};
 use jiff::Timestamp;
 
 use self::class::Class;
@@ -114,7 +114,10 @@ impl ImportedHistory {
 
 fn too_old(moment: Timestamp, newest: StateId, at: Timestamp) -> Error {
     Error::refused(format!("the archive has edits of {moment} that the database lacks, and its newest state, {newest}, is of {at}"))
-        .with_hint("history cannot be changed: import all the classes together into a new database, or import the present rows without --archive")
+        .with_hint(hint!(
+            "history cannot be changed: import all the classes together into a new database, "
+            "or import the present rows without " {archive}
+        ))
 }
 
 fn stopped(error: Error, moment: Timestamp, states: u64) -> Error {

@@ -8,7 +8,7 @@ use arrow::compute::kernels::cmp;
 use geostrata_formats::DateOrder;
 use geostrata_formats::spelling::{Habits, Reading, Survey};
 use geostrata_model::convert::{Builder, convert, convert_or_null, quote};
-use geostrata_model::{Error, ErrorKind, Result, Type, Value};
+use geostrata_model::{Error, ErrorKind, Hint, Result, Type, Value};
 use rayon::prelude::*;
 
 use super::Check;
@@ -68,22 +68,26 @@ impl Reader<'_> {
         builder.finish()
     }
 
-    /// Why a cell could not be read.
-    fn complaint(&self, (raw, from): &(ArrayRef, Type), row: usize, text: &str) -> String {
+    /// Why a cell could not be read. If an option would settle that, the error's hint names it.
+    fn complaint(&self, (raw, from): &(ArrayRef, Type), row: usize, text: &str) -> Error {
         let to = self.column.ty;
         let error = match from {
             Type::Text => self.push(text, &mut Builder::new(to, 1), &mut Default::default()).err(),
             _ => convert(&raw.slice(row, 1), *from, to).err().map(Error::from),
         };
         let example = self.column.date_patterns.first().and_then(|first| pattern::example(first));
-        match (error, example) {
+        Error::invalid(match (error, example) {
             (Some(error), None) if error.kind() == ErrorKind::Refused => {
-                format!("{}; {}", error.message(), error.hint().unwrap_or("correct it"))
+                // Whoever sent the package reads the message, and can follow only a plain hint.
+                match error.advice().map_or(Some("correct it".to_owned()), Hint::as_plain) {
+                    Some(remedy) => format!("{}; {remedy}", error.message()),
+                    None => return error,
+                }
             }
             (_, Some(example)) => format!("{} is not a date like {example}", quote(text)),
             (Some(error), None) if !self.column.is_temporal() => error.message().to_owned(),
             _ => format!("{} is not a valid {to}", quote(text)),
-        }
+        })
     }
 }
 
@@ -119,9 +123,15 @@ impl Sheet<'_> {
             self.columns[index] = Some(cells);
             let check = if reader.column.is_temporal() { Check::Date } else { Check::Type };
             for row in (0..self.len()).filter(|&row| values.is_null(row) && raw.0.is_valid(row)) {
+                let mut advice = None;
                 self.fault(faults, (Some(row), &[index]), check, |text| {
-                    reader.complaint(&raw, row, text)
+                    let complaint = reader.complaint(&raw, row, text);
+                    advice = complaint.advice().cloned();
+                    complaint.message().to_owned()
                 });
+                if let Some(advice) = advice {
+                    faults.advise(advice);
+                }
             }
             if self.is_of_format {
                 self.check_finite(index, &values, faults);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use arrow::array::{Array, ArrayRef};
 use geostrata_core::{OnExisting, OnNew, Snapshot};
 use geostrata_model::convert::{convert_or_null, quote};
-use geostrata_model::{KeyKind, Result, TableId, Type};
+use geostrata_model::{KeyKind, Result, TableId, Type, hint};
 use rayon::prelude::*;
 
 use super::faults::Faults;
@@ -154,9 +154,12 @@ impl Checker<'_> {
         let columns = sheet.section.indices(&target.key);
         let found = lookalikes(&self.stored.table(&target.name)?, keys.arrays())?;
         for (row, stored) in found.into_iter().filter(|(row, _)| reported.insert(*row)) {
+            self.faults.advise(hint!(
+                "add " {exact_keys = true} " if keys that differ in case or spacing are other rows"
+            ));
             sheet.fault(self.faults, (Some(row), &columns), Check::Duplicate, |_| {
                 format!(
-                    "the key differs only in case or spacing from {stored:?} in {}; spell it so, or if it is another row, add --exact-keys",
+                    "the key differs only in case or spacing from {stored:?} in {}; spell it so, unless it is another row",
                     target.name
                 )
             });

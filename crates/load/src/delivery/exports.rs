@@ -8,7 +8,7 @@ use geostrata_core::{
 use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, ErrorKind, Result, Type, Value};
+use geostrata_model::{Error, ErrorKind, Result, Type, Value, hint};
 
 use super::sheet::label;
 use super::{Check, CommitType, Fault, Job, TableLoad};
@@ -111,7 +111,10 @@ impl Job<'_> {
             });
         }
         self.require_no_faults().map_err(|error| {
-            error.with_hint("make those rows agree in the file; or add --favor edit to keep the file's side, or --favor target")
+            error.with_hint(hint!(
+                "make those rows agree in the file; or add " {favor = "edit"}
+                " to keep the file's side, or " {favor = "target"}
+            ))
         })?;
         returned.add_receipts(draft, &terms);
         self.alterations.append(&mut returned.notices);

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use geostrata_core::Database;
 use geostrata_formats::Format;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Field, Result, Rows, Type, Value};
+use geostrata_model::{Field, Hint, Result, Rows, Type, Value};
 
 use super::Fault;
 use crate::export::keyless_output;
@@ -25,6 +25,8 @@ pub(super) type Spot = (usize, u64, usize);
 pub(super) struct Faults {
     first: BTreeMap<(Spot, u64), Fault>,
     count: u64,
+    /// The options that would settle some of the faults, each once.
+    advice: Vec<Hint>,
 }
 
 impl Faults {
@@ -42,6 +44,19 @@ impl Faults {
             fault.value = format!("{}…", &fault.value[..end]);
         }
         self.first.insert((spot, self.count), fault);
+    }
+
+    /// Notes a way other than correcting the package to settle a fault.
+    pub fn advise(&mut self, hint: Hint) {
+        if !self.advice.contains(&hint) {
+            self.advice.push(hint);
+        }
+    }
+
+    /// What to do about the faults.
+    pub fn hint(&self) -> Hint {
+        let first = Hint::from("correct it, and load it again");
+        self.advice.iter().fold(first, |all, hint| all.then("; or ").then(hint.clone()))
     }
 
     pub fn count(&self) -> u64 {

@@ -25,9 +25,8 @@ use geostrata_core::{
 use geostrata_formats::package::{Limits, Package};
 use geostrata_formats::{Format, Layer, ReadOptions};
 use geostrata_model::convert::quote;
-use geostrata_model::quoting::Suggestion;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, ErrorKind, Position, Result, Rows};
+use geostrata_model::{Error, ErrorKind, Position, Result, Rows, hint};
 
 use self::cancel::Cancel;
 pub use self::commit_type::CommitType;
@@ -138,9 +137,8 @@ impl Job<'_> {
         let is_added = PackageFormat::added(db, &format.name)?.is_some();
         if is_added {
             format.require_tables(draft.schema()).map_err(|error| {
-                let add = Suggestion::of("format add").operand(&format.name);
-                let add = add.option("--version", self.batch.version.as_str());
-                error.with_hint(format!("{add} creates what is missing"))
+                let add = hint!({strata format add(format.name) {version = &*self.batch.version}});
+                error.with_hint(add.then(" creates what is missing"))
             })?;
         } else {
             format.install(&mut draft, None)?;
@@ -175,7 +173,7 @@ impl Job<'_> {
     ) -> Result<()> {
         let needs_format = |what: &str| {
             Error::invalid(format!("{what} needs a format, and these are plain files"))
-                .with_hint("name one with --format")
+                .with_hint(hint!("name one with " {format}))
         };
         let actions = ty.actions().ok_or_else(|| needs_format(ty.name()))?;
         if self.options.facility.is_some() {
@@ -185,7 +183,9 @@ impl Job<'_> {
         for of_file in package.parts().chunk_by(|a, b| a.file() == b.file()) {
             let (table, all) = (self.options.table.as_deref(), Vec::from_iter(of_file));
             parts.extend(layers_for(table, all, |part| part.name()).map_err(|error| {
-                let hint = "name one of them, or leave --table out to load each into its own";
+                let hint = hint!(
+                    "name one of them, or leave " {table} " out to load each into its own"
+                );
                 error.in_file(of_file[0].file()).with_hint(hint)
             })?);
         }
@@ -247,9 +247,10 @@ impl Job<'_> {
             },
         };
         if format.is_some() && (options.crs.is_some() || options.xy.is_some()) {
-            return Err(Error::invalid(
-                "--crs and --xy are for plain files, and this package has a format",
-            ));
+            let message = "a CRS or coordinate columns are given only for plain files, and this package has a format";
+            return Err(
+                Error::invalid(message).with_hint(hint!("leave " {crs} " and " {xy} " out"))
+            );
         }
         self.batch.format = format.as_ref().map(|format| format.name.clone());
         Ok(format)
@@ -266,8 +267,9 @@ impl Job<'_> {
                 name => format!("{ty} ({name})"),
             }
         });
+        let allowed = Vec::from_iter(allowed).join(", ");
         Err(Error::refused(format!("format {} does not allow {ty}", format.name))
-            .with_hint(format!("give --commit-type one of {}", Vec::from_iter(allowed).join(", "))))
+            .with_hint(hint!("give " {commit_type} " one of {allowed}")))
     }
 
     fn facility(&mut self, format: &PackageFormat) -> Result<Option<String>> {
@@ -275,12 +277,14 @@ impl Job<'_> {
         let Some(facility) = &format.facility else {
             let refusal = || {
                 Error::invalid(format!("format {} has no facilities", format.name))
-                    .with_hint("leave --facility out")
+                    .with_hint(hint!("leave " {facility} " out"))
             };
             return given.map_or(Ok(None), |_| Err(refusal()));
         };
         let named =
             self.name_parts().map(|(code, word)| (code, recognize::stands_for(word, format)));
+        let name = &format.name;
+        let name_a_facility = || hint!("add " {facility} ", or name it ID.FACILITY.{name}.zip");
         let doubt = match (named, given) {
             (Some((code, true)), Some(given)) if !same(code.trim(), given.trim()) => Some(
                 Error::invalid(format!(
@@ -293,7 +297,7 @@ impl Job<'_> {
                     "the package's name may say facility {code}, but does not end in {}",
                     format.name
                 ))
-                .with_hint(format!("add --facility, or name it ID.FACILITY.{}.zip", format.name)),
+                .with_hint(name_a_facility()),
             ),
             _ => None,
         };
@@ -306,8 +310,9 @@ impl Job<'_> {
             code.map(str::trim).filter(|code| !code.is_empty()).map(str::to_owned);
         if self.batch.facility.is_none() {
             self.blame = BatchOutcome::Rejected;
-            return Err(Error::invalid("the package names no facility")
-                .with_hint(format!("add --facility, or name it ID.FACILITY.{}.zip", format.name)));
+            return Err(
+                Error::invalid("the package names no facility").with_hint(name_a_facility())
+            );
         }
         Ok(self.batch.facility.clone())
     }
@@ -321,7 +326,7 @@ impl Job<'_> {
         self.blame = BatchOutcome::Rejected;
         let plural = if count == 1 { "" } else { "s" };
         Err(Error::invalid(format!("the package has {count} check error{plural}"))
-            .with_hint("correct it, and load it again"))
+            .with_hint(self.faults.hint()))
     }
 
     /// Writes rows to a table, and adds what became of them to the report.

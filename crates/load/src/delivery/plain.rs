@@ -14,7 +14,9 @@ use geostrata_core::{
 use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Constraint, Error, ErrorKind, Field, KeyKind, Result, Rows, Table, Type};
+use geostrata_model::{
+    Constraint, Error, ErrorKind, Field, KeyKind, Result, Rows, Table, Type, hint,
+};
 
 use super::cells::trimmed;
 use super::check::{Checker, Planned};
@@ -154,9 +156,15 @@ impl Job<'_> {
             self.blame = BatchOutcome::Failed;
         }
         let formats = PackageFormat::all_built_in()?;
-        let hint = match formats.iter().find(|format| section_named(format, part.name()).is_some()) {
-            Some(format) => format!("add --format {} if it is in that format, or --key to create the table", format.name),
-            None => "name a table with --table or a format with --format, or add --key to create the table".into(),
+        let hint = match formats.iter().find(|format| section_named(format, part.name()).is_some())
+        {
+            Some(format) => {
+                hint!("add " {format = &*format.name} " if it is in that format, or " {key} " to create the table")
+            }
+            None => hint!(
+                "name a table with " {table} " or a format with " {format} ", or add " {key}
+                " to create the table"
+            ),
         };
         Ok(Error::not_found(format!("there is no table {name:?} to load it into")).with_hint(hint))
     }

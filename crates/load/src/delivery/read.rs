@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, StringBuilder};
 use geostrata_core::BATCH_COLUMN;
 use geostrata_formats::Framing;
 use geostrata_formats::package::{Part, RawBatch, names_totals};
-use geostrata_model::{Error, Result, Rows, Type};
+use geostrata_model::{Error, Result, Rows, Type, hint};
 
 use super::cells::trimmed;
 use super::faults::Faults;
@@ -253,7 +253,11 @@ impl Job<'_> {
             }
         }
         if let Some(line) = totals.filter(|_| framing.footer.is_none()) {
-            let message = "the last row looks like a row of totals; add --footer 1 to leave it out, or --footer 0 if it is data";
+            let message = "the last row looks like a row of totals";
+            self.faults.advise(hint!(
+                "add " {footer = 1} " to leave a row of totals out, or " {footer = 0}
+                " if it is data"
+            ));
             sheet.misshapen(&mut self.faults, Some(line), ("", ""), message);
         }
         if let Some(line) = comments.first() {

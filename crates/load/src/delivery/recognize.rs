@@ -5,7 +5,7 @@ use std::path::Path;
 use geostrata_core::{Database, Schema};
 use geostrata_formats::Framing;
 use geostrata_formats::package::Part;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 
 use super::read::header_fits;
 use crate::format::{PackageFormat, Section, same};
@@ -72,7 +72,7 @@ pub(super) fn by_sections(
     });
     if let [first, second, ..] = &formats[..] {
         let message = format!("the package could be in format {} or {}", first.name, second.name);
-        return Err(Error::invalid(message).with_hint("say which with --format"));
+        return Err(Error::invalid(message).with_hint(hint!("say which with " {format})));
     }
     Ok(formats.pop())
 }

@@ -166,13 +166,13 @@ impl<'a> Job<'a> {
         let error = self.cancel.poll().err().unwrap_or(error);
         let LoadReport { package, loaded_before, notices, .. } = self.report;
         let failure = without_folders(self.db, self.paths, &error.in_full());
-        let hint = error.hint().map(str::to_owned);
         let mut report = LoadReport {
             package,
             loaded_before,
             notices,
             failure: Some(failure),
-            hint,
+            hint: error.hint().map(str::to_owned),
+            advice: error.advice().cloned(),
             ..LoadReport::default()
         };
         if outcome == BatchOutcome::Rejected {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use geostrata_core::{Batch, BatchId, Counts, Outcome};
-use geostrata_model::{Constraint, Error, Position};
+use geostrata_model::{Constraint, Error, Hint, Position, Wording};
 use serde::{Deserialize, Serialize};
 
 use super::CommitType;
@@ -176,14 +176,23 @@ pub struct LoadReport {
     pub notices: Vec<String>,
     /// Why nothing was committed.
     pub failure: Option<String>,
-    /// What to do about that.
+    /// What to do about that, in the words of the command line unless [`Self::worded`] chose others.
     pub hint: Option<String>,
+    /// The same as data. Reports of the first release have only the text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Hint>,
 }
 
 impl LoadReport {
     /// The report that a batch keeps.  It has only the package's name if the load's process died.
     pub fn of(batch: &Batch) -> Self {
         Self::deserialize(&batch.report).unwrap_or_default()
+    }
+
+    /// The same with its hint in the words of a front end.
+    pub fn worded(self, wording: Wording) -> Self {
+        let hint = self.advice.as_ref().map(|advice| advice.worded(wording)).or(self.hint);
+        Self { hint, ..self }
     }
 
     /// The same without its lists of check errors and rejected rows.

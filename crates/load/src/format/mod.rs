@@ -9,7 +9,7 @@ use std::io::Read;
 use std::path::Path;
 
 use geostrata_core::{Database, Outcome};
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 
 pub(crate) use self::declaration::same;
 pub use self::declaration::{
@@ -81,8 +81,9 @@ impl PackageFormat {
     pub fn find(db: &Database, name: &str) -> Result<Self> {
         let found = Self::added(db, name)?.map_or_else(|| Self::built_in(name), |f| Ok(Some(f)))?;
         found.ok_or_else(|| {
-            Error::not_found(format!("there is no format {name:?}"))
-                .with_hint("`strata format list` shows them, and `strata format add` adds one")
+            Error::not_found(format!("there is no format {name:?}")).with_hint(hint!(
+                {strata format list} " shows them, and " {strata format add} " adds one"
+            ))
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Draft, Snapshot};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, KeyKind, Result, Table, Value};
+use geostrata_model::{Error, KeyKind, Result, Table, Value, hint};
 
 use super::layer::Job;
 use crate::input::Input;
@@ -23,8 +23,6 @@ pub enum Base {
     Whole,
 }
 
-const WAY_OUT: &str = "name the state that the file was made from with --base, or take the file as the whole truth with --whole";
-
 impl Job<'_> {
     /// The state to merge against, for a layer that is no export of `table`; none if it is the whole
     /// truth about it.
@@ -40,12 +38,15 @@ impl Job<'_> {
             (Base::Recorded, Some(table)) => table,
             _ => return Ok(None),
         };
-        let base = self
-            .before_renumbering(layer, draft, table)
-            .map_err(|error| error.with_hint(WAY_OUT))?;
+        let base = self.before_renumbering(layer, draft, table).map_err(|error| {
+            error.with_hint(hint!(
+                "name the state that the file was made from with " {base}
+                ", or take the file as the whole truth with " {whole = true}
+            ))
+        })?;
         if let Some(base) = base.as_ref().filter(|base| base.id() != draft.base().id()) {
             notices.push(format!(
-                "{}: the file was made from state {}, so only its own changes since were taken; --whole makes the table equal to it",
+                "{}: the file was made from state {}, so only its own changes since were taken; importing it as the whole truth would make the table equal to it",
                 table.name,
                 base.id()
             ));

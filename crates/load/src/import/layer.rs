@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Workspace};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table};
+use geostrata_model::{Error, ErrorKind, Hint, KeyKind, Result, StateId, Table, hint};
 
 use super::{Base, Guard, ImportOptions};
 use crate::Progress;
@@ -50,9 +50,14 @@ impl Job<'_> {
             if let Some(table) =
                 present.as_ref().filter(|_| is_unexplained && origin_of(layer).is_none())
             {
-                Place::of_file(self.path).require_no_partial_export(self.db, table).map_err(|error| {
-                    error.with_hint("put its .strata file beside it, or say which rows it stands for with --bbox or --where; or add --whole")
-                })?;
+                Place::of_file(self.path).require_no_partial_export(self.db, table).map_err(
+                    |error| {
+                        error.with_hint(hint!(
+                            "put its .strata file beside it, or say which rows it stands for with "
+                            {bbox} " or " {where} "; or add " {whole = true}
+                        ))
+                    },
+                )?;
             }
             let base = self
                 .base(layer, draft, present.as_ref(), notices)?
@@ -161,9 +166,9 @@ impl Job<'_> {
             let names = lacking.join(", ");
             let alternative = if table.geometry().is_some_and(|shape| lacking.contains(&shape.name))
             {
-                "if two of its columns make a point, name them with --xy X,Y"
+                hint!("if two of its columns make a point, name them with " {xy = ["X", "Y"]})
             } else {
-                "if it was renamed, use `strata table alter --rename-column`"
+                hint!("if it was renamed, use " {strata table alter {rename_column}})
             };
             self.confirm(
                 format!("the file lacks column {names}, which would be dropped"),
@@ -176,11 +181,14 @@ impl Job<'_> {
             .into_iter()
             .try_fold(table, |table, alteration| workspace.alter_table(&table.name, alteration))?;
         let Replaced { existing, deleted } = self.replace(workspace, &table, &input)?;
-        confirm_deletes(deleted as usize, existing as usize, self.options.guard).map_err(|error| {
-            error.with_hint(
-                "if it is the right file, add --force; if it has only a part of the table, name that with --bbox or --where",
-            )
-        })?;
+        confirm_deletes(deleted as usize, existing as usize, self.options.guard).map_err(
+            |error| {
+                error.with_hint(hint!(
+                    "if it is the right file, add " {force = true}
+                    "; if it has only a part of the table, name that with " {bbox} " or " {where}
+                ))
+            },
+        )?;
         Ok((table, input))
     }
 
@@ -190,17 +198,17 @@ impl Job<'_> {
             && self.options.guard == Guard::Stop
         {
             return Err(Error::refused("the file holds differences, not a whole table")
-                .with_hint("use `strata apply`"));
+                .with_hint(hint!("use " {strata apply})));
         }
         self.named_key(layer).map_or(Ok(()), |key| key.require_of(table))
     }
 
-    fn confirm(&self, doubt: String, alternative: &str) -> Result<()> {
+    fn confirm(&self, doubt: String, alternative: Hint) -> Result<()> {
         if self.options.guard == Guard::Confirmed {
             return Ok(());
         }
         Err(Error::refused(doubt)
-            .with_hint(format!("if it is the right file, add --force; {alternative}")))
+            .with_hint(hint!("if it is the right file, add " {force = true} "; " {..alternative})))
     }
 
     fn replace(

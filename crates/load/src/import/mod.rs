@@ -10,7 +10,7 @@ use std::path::Path;
 
 use geostrata_core::{Database, MergeOptions, Outcome, Workspace};
 use geostrata_formats::{DateOrder, Framing, Layer, Loss, ReadOptions, Stamp};
-use geostrata_model::{Crs, Error, Extent, Result, StateId};
+use geostrata_model::{Crs, Error, Extent, Result, StateId, hint};
 use jiff::Timestamp;
 
 pub use self::base::Base;
@@ -261,7 +261,9 @@ fn locate(error: Error, taken: &[Taken<'_>], path: &Path) -> Error {
     let Some(taken) = taken.iter().find(named) else { return error };
     let error = taken.input.locate(error, &taken.table, path);
     if taken.created {
-        error.with_hint("the file breaks its own constraint; correct it, or add --no-constraints")
+        error.with_hint(hint!(
+            "the file breaks its own constraint; correct it, or add " {no_constraints = true}
+        ))
     } else {
         error
     }
@@ -276,7 +278,7 @@ fn choose<'a>(layers: &'a [Box<dyn Layer>], options: &ImportOptions) -> Result<V
         return Err(Error::invalid("the file has no tables"));
     }
     let layers = layers_for(options.table.as_deref(), layers, |layer| &layer.info().name)
-        .map_err(|error| error.with_hint("choose one with --layer"))?;
+        .map_err(|error| error.with_hint(hint!("choose one with " {layer})))?;
     let some_layer_has = |names: &[String]| {
         layers.iter().any(|layer| names.iter().all(|name| has_field(layer.info(), name)))
     };
@@ -284,9 +286,9 @@ fn choose<'a>(layers: &'a [Box<dyn Layer>], options: &ImportOptions) -> Result<V
         options.ignore.iter().flatten().find(|name| !some_layer_has(std::slice::from_ref(name)));
     if let Some(name) = unknown {
         // A misspelt name would let in the very column that was meant to stay out.
-        return Err(
-            Error::invalid("--ignore names it, and the file has no such column").in_column(name)
-        );
+        return Err(Error::invalid("it is to be ignored, and the file has no such column")
+            .with_hint(hint!("check " {ignore}))
+            .in_column(name));
     }
     match &options.key {
         Some(key) if layers.len() > 1 && !some_layer_has(key) => {

@@ -2,7 +2,7 @@
 
 use geostrata_core::{Alteration, Draft, Snapshot};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, hint};
 
 use super::Base;
 use super::layer::Job;
@@ -58,7 +58,10 @@ impl Job<'_> {
     fn narrowed<'a>(&self, mut source: Source<'a>) -> Result<Source<'a>> {
         if self.names_a_part() && source.is_export && source.knows_rows() {
             return Err(Error::refused("the file records which rows it stands for").with_hint(
-                "leave --bbox and --where out; or add --whole to set the record aside",
+                hint!(
+                    "leave " {bbox} " and " {where} " out; or add " {whole = true}
+                    " to set the record aside"
+                ),
             ));
         }
         let has_geometry = source.table.geometry().is_some();

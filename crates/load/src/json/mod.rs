@@ -6,7 +6,7 @@ use geostrata_core::{
     Batch, Conflict, Outcome, Resolved, SavedView, Schema, State, TableCounts, Version,
     VersionStatus, key_text,
 };
-use geostrata_model::{Column, ColumnId, Error, Field, KeyKind, Position, Table};
+use geostrata_model::{Column, ColumnId, Error, Field, KeyKind, Position, Table, Wording};
 use serde_json::{Value as Json, json};
 
 pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
@@ -181,7 +181,7 @@ pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
         "files": batch.files,
         "reverted_by": batch.reverted_by,
     });
-    let mut object = merged(record, json!(report));
+    let mut object = merged(record, json!(LoadReport { advice: None, ..report.clone() }));
     object["unchanged"] = json!(report.tables.iter().map(TableLoad::unchanged).sum::<u64>());
     for (index, table) in report.tables.iter().enumerate() {
         object["tables"][index]["unchanged"] = json!(table.unchanged());
@@ -200,24 +200,25 @@ pub fn resolved(done: &Resolved, listed: usize) -> Json {
 
 /// An error with its place, told in the words of `message`. What is not known is null. Further
 /// errors in the same input are in `others`.
-pub fn error(error: &Error, message: &str) -> Json {
-    let mut object = one_error(error, message);
+pub fn error(error: &Error, message: &str, wording: Wording) -> Json {
+    let mut object = one_error(error, message, wording);
     if !error.others().is_empty() {
         object["others"] =
-            error.others().iter().map(|other| one_error(other, other.message())).collect();
+            error.others().iter().map(|other| one_error(other, other.message(), wording)).collect();
     }
     object
 }
 
-fn one_error(error: &Error, message: &str) -> Json {
+fn one_error(error: &Error, message: &str, wording: Wording) -> Json {
     let place = error.place();
     let (row, line) = match place.position {
         Some(Position::Row(row) | Position::Feature(row)) => (Some(row), None),
         Some(Position::Line(line)) => (None, Some(line)),
         None => (None, None),
     };
+    let hint = error.advice().map(|hint| hint.worded(wording));
     json!({
-        "kind": error.kind(), "message": message, "hint": error.hint(),
+        "kind": error.kind(), "message": message, "hint": hint,
         "file": place.file.as_ref().map(|file| file.to_string_lossy()), "table": place.table,
         "row": row, "line": line, "key": place.key, "column": place.column,
     })

@@ -1,6 +1,6 @@
 //! Matching the columns of a file that comes back to those that went out.
 
-use geostrata_model::{Column, Error, Field, KeyKind, Result, Table, Type};
+use geostrata_model::{Column, Error, Field, KeyKind, Result, Table, Type, hint};
 
 use crate::Guard;
 
@@ -85,10 +85,11 @@ impl Columns {
                 .with_hint("if it was renamed in the file, rename it back; or else export again"));
             }
             (None, Lacking::Refuse) if went_out => {
-                return Err(Error::refused("the file lacks this column").with_hint(
-                    "if it was renamed in the file, rename it back, and afterwards use `strata table \
-                    alter --rename-column`; or add --force, which drops it if the file is of the whole table",
-                ));
+                return Err(Error::refused("the file lacks this column").with_hint(hint!(
+                    "if it was renamed in the file, rename it back, and afterwards use "
+                    {strata table alter {rename_column}} "; or add " {force = true}
+                    ", which drops it if the file is of the whole table"
+                )));
             }
             (None, Lacking::Drop) if went_out => self.dropped.push(column.name.clone()),
             (None, _) => {}

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use geostrata_core::key_text;
 use geostrata_model::convert::quote;
-use geostrata_model::{Error, KeyKind, Result, Type, Value};
+use geostrata_model::{Error, KeyKind, Result, Type, Value, hint};
 
 use super::pairing::Contents;
 use super::reading::Reading;
@@ -14,9 +14,10 @@ use crate::Guard;
 fn respelled(old: &Value, new: &Value) -> Error {
     let [old, new] = [old, new].map(|value| quote(&value.to_string()));
     Error::refused(format!("{old} has become {new}, as if a spreadsheet had taken it for a number"))
-        .with_hint(
-            "open the file with that column as text; or if it is meant, import it with --force",
-        )
+        .with_hint(hint!(
+            "open the file with that column as text; or if it is meant, import it with "
+            {force = true}
+        ))
 }
 
 /// Refuses each cell of a row that a spreadsheet may have changed unasked.
@@ -76,7 +77,10 @@ pub(super) fn unlisted_ids(
             let error = Error::refused(
                 "the file does not say which rows went out, so this may be a new row with another one's id",
             );
-            let hint = "import it with the --where that it was exported with; or with --force, if no row was added";
+            let hint = hint!(
+                "import it with the " {where} " that it was exported with; or with " {force = true}
+                ", if no row was added"
+            );
             Err(edits.locate(error.at_key(key_text(&row.key)).with_hint(hint), row))
         }
         _ => Ok(()),
@@ -87,7 +91,9 @@ pub(super) fn unlisted_ids(
 pub(super) fn outside(key: &[Value]) -> Error {
     Error::refused("a row outside the part that the file stands for has this key, and other values")
         .at_key(key_text(key))
-        .with_hint("if it is a new row, give it another key; if it is that row, add --force")
+        .with_hint(hint!(
+            "if it is a new row, give it another key; if it is that row, add " {force = true}
+        ))
 }
 
 /// Makes one row of each deleted row and new row that are evidently the same. Where they only may
@@ -116,14 +122,20 @@ pub(super) fn pair_rows(
             return Err(Error::refused(
                 "the file has no key, so an edited row cannot be told from one that was deleted and one that was added",
             )
-            .with_hint("export again, which writes the key, and edit that file; or add --force to replace those rows"));
+            .with_hint(hint!(
+                "export again, which writes the key, and edit that file; or add " {force = true}
+                " to replace those rows"
+            )));
         }
         for (place, key) in doubtful {
             let error = Error::refused(format!(
                 "it has the place or the values of row {}, which the file lacks, so it may be that row under another key",
                 key_text(&key)
             ));
-            let hint = "put the old key back, and change it in the database; or if that row is to be deleted, import the file with --force";
+            let hint = hint!(
+                "put the old key back, and change it in the database; "
+                "or if that row is to be deleted, import the file with " {force = true}
+            );
             edits.refuse(error.with_hint(hint), Some(edits.list.rows[place].number));
         }
     }

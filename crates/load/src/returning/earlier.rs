@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::str::FromStr;
 
 use geostrata_core::{Draft, Receipt, Side, key_text};
-use geostrata_model::{Error, KeyKind, Result, StateId, Token, Value};
+use geostrata_model::{Error, KeyKind, Result, StateId, Token, Value, hint};
 
 use super::edits::{EditList, EditedRow};
 use super::keys::Keys;
@@ -146,7 +146,7 @@ impl Edits<'_> {
         }
         if let Some(state) = states.into_iter().max() {
             notices.push(format!(
-                "{}: edits of this export that came back before, up to state {state}, were passed over; `strata import --base {}` would take them all",
+                "{}: edits of this export that came back before, up to state {state}, were passed over; an import with state {} as its base would take them all",
                 self.name,
                 self.base.id()
             ));
@@ -224,7 +224,10 @@ impl Edits<'_> {
                 return Err(Error::refused(format!(
                     "its new rows seem to be corrections of those that this export brought to version {version}, which has not posted them"
                 ))
-                .with_hint(format!("take it into {version}, or delete that version first; or if it is another copy, add --copy other")));
+                .with_hint(hint!(
+                    "take it into {version}, or delete that version first; "
+                    "or if it is another copy, add " {copy = "other"}
+                )));
             }
         }
         Ok(())
@@ -314,7 +317,10 @@ fn which_copy(other: &Earlier) -> Error {
         other.state
     ))
     .with_hint(
-        "add --copy same if that file has been edited further, which takes back what it lacks; \
-        or --copy other if this is somebody else's copy, which keeps those edits",
+        hint!(
+            "add " {copy = "same"} " if that file has been edited further, "
+            "which takes back what it lacks; or " {copy = "other"}
+            " if this is somebody else's copy, which keeps those edits"
+        ),
     )
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Filter, Schema, Snapshot, key_text};
 use geostrata_model::{
-    Error, ErrorKind, Field, KeyKind, Position, Result, Table, Token, Type, Value,
+    Error, ErrorKind, Field, KeyKind, Position, Result, Table, Token, Type, Value, hint,
 };
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +86,7 @@ pub struct Edits<'a> {
 pub fn confirm_deletes(deleted: usize, expected: usize, guard: Guard) -> Result<()> {
     if deleted > 1 && deleted * 2 > expected && guard == Guard::Stop {
         return Err(Error::refused(format!("the file would delete {deleted} of {expected} rows"))
-            .with_hint("if that is meant, add --force"));
+            .with_hint(hint!("if that is meant, add " {force = true})));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU64;
 
-use geostrata_model::{Error, KeyKind, Result, Value};
+use geostrata_model::{Error, KeyKind, Result, Value, hint};
 use twox_hash::XxHash3_128;
 
 use super::Edits;
@@ -83,7 +83,10 @@ impl Contents {
                 "{moved} of its {rows} rows went out under another id, so a program has numbered them afresh"
             ))
             .in_column(&edits.table.key_names().join(","))
-            .with_hint("save the file again and keep its ids, as `ogr2ogr -preserve_fid` does; or add --force"));
+            .with_hint(hint!(
+                "save the file again and keep its ids, as `ogr2ogr -preserve_fid` does; or add "
+                {force = true}
+            )));
         }
         Ok(())
     }

@@ -7,7 +7,9 @@ use geostrata_core::{Filter, NewTable, Snapshot, TableView, Workspace, key_text}
 use geostrata_formats::Layer;
 use geostrata_formats::reproject::Projection;
 use geostrata_model::geometry::{Shape, ShapeType, respelled, without_zero_heights};
-use geostrata_model::{Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type, Value};
+use geostrata_model::{
+    Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type, Value, hint,
+};
 
 use super::changes::no_such_row;
 use super::pairing::Content;
@@ -157,9 +159,10 @@ impl<'a> Reading<'a> {
     pub fn stage(&self, base: &Snapshot, written: &dyn Layer) -> Result<TableView> {
         let unusable = || {
             Error::refused("the format has not kept the rows' keys, so its edits cannot be found")
-                .with_hint(
-                    "export in another format; or import this file as another table, with --table",
-                )
+                .with_hint(hint!(
+                    "export in another format; or import this file as another table, with "
+                    {table}
+                ))
         };
         if !self.has_key {
             return Err(unusable());
@@ -309,7 +312,10 @@ fn coordinates(
                     "the file went out in {recorded} and has come back in {now}, so every geometry would count as edited"
                 ))
                 .in_column(&column.name)
-                .with_hint(format!("get it in {recorded}; or import it with --crs {stored} to take them all")));
+                .with_hint(hint!(
+                    "get it in {recorded}; or import it with " {crs = stored.to_string()}
+                    " to take them all"
+                )));
             }
             (now, finder.loss)
         }

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use geostrata_core::Draft;
-use geostrata_model::{Error, KeyKind, Result, Table, Value};
+use geostrata_model::{Error, KeyKind, Result, Table, Value, hint};
 
 use super::edits::{EditList, EditedRow};
 use super::{Edits, Returned, receipts};
@@ -72,7 +72,11 @@ impl Returned<'_> {
                         ))
                         .in_file(&edits.file)
                         .in_table(&edits.name)
-                        .with_hint("if that meant the new row, revert that file and `strata load` the two together; if not, import this with --force"));
+                        .with_hint(hint!(
+                            "if that meant the new row, "
+                            "revert that file and take the two together with " {strata load}
+                            "; if not, import this with " {force = true}
+                        )));
                     }
                 }
             }
@@ -90,10 +94,15 @@ impl Edits<'_> {
     ) -> Result<()> {
         let Some((row, id)) = referring(&self.list, column, ids) else { return Ok(()) };
         let (parent, new) = (&parent.name, ids[&id]);
-        let error = Error::refused(format!("{id} may mean the new row that a file of {parent} has brought, which is now {new}"))
-            .in_table(&self.name)
-            .in_column(&self.table.columns[column].name)
-            .with_hint(format!("if it does, put {new} there, or `strata load` the two files together; if not, import this with --force"));
+        let error = Error::refused(format!(
+            "{id} may mean the new row that a file of {parent} has brought, which is now {new}"
+        ))
+        .in_table(&self.name)
+        .in_column(&self.table.columns[column].name)
+        .with_hint(hint!(
+            "if it does, put {new} there, or take the two files together with " {strata load}
+            "; if not, import this with " {force = true}
+        ));
         Err(self.locate(error, row))
     }
 }

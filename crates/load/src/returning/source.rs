@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Database, Sight, Snapshot, TableView};
 use geostrata_formats::{Layer, Record};
-use geostrata_model::{Error, Extent, Origin, Result, Table};
+use geostrata_model::{Error, Extent, Hint, Origin, Result, Table, hint};
 
 /// What a layer records of where it came from.
 pub(crate) fn origin_of(layer: &dyn Layer) -> Option<&Origin> {
@@ -65,18 +65,15 @@ impl<'a> Source<'a> {
                 layer.info().record.as_ref().is_some_and(|record| now.is_named(&record.table));
             if had_this_name && base.is_none() && head.schema().by_id(origin.table).is_none() {
                 return Err(Error::refused("the file is an export of another table of this name, so its edits cannot be merged")
-                    .with_hint("`strata import --base REF` takes all that differs from that state as edits, and `--whole` makes the table equal to the file"));
+                    .with_hint(name_a_base()));
             }
             return Ok(None);
         }
         let base = match base {
             Some(reference) => db.snapshot(reference)?,
-            None => db.follower_position(origin.state, origin.token).map_err(|error| {
-                error.with_hint(
-                    "`strata import --base REF` takes all that differs from that state as edits, \
-                    and `--whole` makes the table equal to the file",
-                )
-            })?,
+            None => db
+                .follower_position(origin.state, origin.token)
+                .map_err(|error| error.with_hint(name_a_base()))?,
         };
         let record = layer.info().record.as_ref();
         Ok(Self::of_part(base, now, record).map(|source| Self { is_export: true, ..source }))
@@ -118,4 +115,11 @@ impl<'a> Source<'a> {
             None => Ok(view),
         }
     }
+}
+
+fn name_a_base() -> Hint {
+    hint!(
+        {strata import {base = "REF"}} " takes all that differs from that state as edits, and `"
+        {whole = true} "` makes the table equal to the file"
+    )
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use geostrata_load::archive_columns::BOOKKEEPING;
-use geostrata_model::{Error, ErrorKind, Extent, Field, KeyKind, Result};
+use geostrata_model::{Error, ErrorKind, Extent, Field, Hint, KeyKind, Result, hint};
 use jiff::Timestamp;
 
 use super::{ExtractOptions, File};
@@ -90,7 +90,7 @@ impl Target {
         if files.is_empty() {
             return Err(Error::not_found("there is no publication here, and no such file")
                 .in_file(&location.path(pattern))
-                .with_hint("give the folder or URL that `strata publish` was given"));
+                .with_hint(hint!("give the folder or URL that " {strata publish} " was given")));
         }
         Ok(files)
     }
@@ -146,7 +146,7 @@ impl Archive {
                 if options.key.is_some() {
                     return Err(here(
                         Error::invalid("a publication names its own key")
-                            .with_hint("leave --key out"),
+                            .with_hint(hint!("leave " {key} " out")),
                     ));
                 }
                 options
@@ -272,24 +272,26 @@ fn survey(
 ) -> Result<(Columns, KeyKind)> {
     let record = files.last().and_then(|file| file.parquet.info().record.as_ref());
     let (key, key_kind) = match (&options.key, record.filter(|record| !record.key.is_empty())) {
-        (Some(key), _) if key.is_empty() => return Err(Error::invalid("--key names no column")),
+        (Some(key), _) if key.is_empty() => return Err(Error::invalid("the key names no column")),
         (Some(key), _) => (key.clone(), KeyKind::Natural),
         (None, Some(record)) => (record.key.clone(), record.key_kind),
         (None, None) => (vec![OBJECT_ID.to_owned()], KeyKind::Surrogate),
     };
     let mut fields: Vec<Field> = Vec::new();
     for file in files {
-        let fault = |message: String, hint: &str| {
+        let fault = |message: String, hint: Hint| {
             Error::invalid(message).in_file(&file.path).with_hint(hint)
         };
         let has = |name: &str| file.column(name).is_some();
         if !has(FROM_DATE) || !(has(IS_DELETE) || has(TO_DATE)) {
             let message =
                 format!("an archive file needs {FROM_DATE}, and {IS_DELETE} or {TO_DATE}");
-            return Err(fault(message, "name only the archive's files"));
+            return Err(fault(message, "name only the archive's files".into()));
         }
         if let Some(name) = key.iter().find(|name| !has(name)) {
-            let hint = "name the column that identifies a feature, such as GlobalID, with --key";
+            let hint = hint!(
+                "name the column that identifies a feature, such as GlobalID, with " {key}
+            );
             return Err(fault(format!("it has no column {name}"), hint));
         }
         for field in &file.parquet.info().fields {
@@ -304,7 +306,7 @@ fn survey(
             known.ty = known.ty.common(field.ty).filter(|_| same_crs).ok_or_else(|| {
                 let message =
                     "its type or coordinate system differs from an earlier file's".to_owned();
-                fault(message, "extract from those files separately").in_column(&field.name)
+                fault(message, "extract from those files separately".into()).in_column(&field.name)
             })?;
             if known.crs().is_none() {
                 known.geometry = field.geometry.clone().or(known.geometry.take());

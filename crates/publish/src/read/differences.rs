@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::kernels::cmp::distinct;
 use geostrata_core::{Counts, OPERATION_COLUMN, Operation};
-use geostrata_model::{Error, Extent, Field, Result, Type};
+use geostrata_model::{Error, Extent, Field, Result, Type, hint};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
@@ -29,7 +29,7 @@ pub(super) fn between(
     {
         return Err(Error::refused("the differences need this name for a column of their own")
             .in_column(&taken.name)
-            .with_hint("leave it out with --columns"));
+            .with_hint(hint!("leave it out with " {columns})));
     }
     let sides = |(place, field): &Wanted| {
         // A column that went and came back is stored twice, under one id or under one name.

@@ -37,7 +37,7 @@ impl Run<'_> {
         for column in left_out {
             let notice = format!(
                 "column {} has been dropped, so its earlier values are left out; \
-                 a new publication takes them with --with-dropped",
+                 a new publication can be made with its dropped columns",
                 column.name
             );
             if !self.done.notices.contains(&notice) {

@@ -11,7 +11,7 @@ use geostrata_load::{Metered, Progress};
 use geostrata_model::convert::convert;
 use geostrata_model::geometry::{extent, hilbert_order};
 use geostrata_model::rows::Batches;
-use geostrata_model::{Error, ErrorKind, Field, Result, Rows, Type};
+use geostrata_model::{Error, ErrorKind, Field, Result, Rows, Type, hint};
 use jiff::Timestamp;
 
 use crate::columns::Columns;
@@ -59,9 +59,9 @@ pub(super) fn make(
     let partial = location.start()?;
     let seal =
         write_sealed(&partial.file, &output, loss, note).map_err(|error| match error.kind() {
-            ErrorKind::Refused => error
-                .in_table(&source.table)
-                .with_hint("add --accept-loss to publish the nearest that GeoParquet 1.1 holds"),
+            ErrorKind::Refused => error.in_table(&source.table).with_hint(hint!(
+                "add " {accept_loss = true} " to publish the nearest that GeoParquet 1.1 holds"
+            )),
             _ => error.in_file(&location.path("")),
         })?;
     let Contents { rows, moments, .. } = rows.contents;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Database, Snapshot, Version};
 use geostrata_formats::Loss;
-use geostrata_model::{ColumnId, Error, Result, Table};
+use geostrata_model::{ColumnId, Error, Hint, Result, Table, hint};
 
 use super::PublishOptions;
 use super::dropped::dropped_columns;
@@ -75,17 +75,17 @@ impl Manifest {
         options: &PublishOptions,
     ) -> Result<()> {
         let source = &self.source;
-        let refuse = |message: String, hint: &str| Err(Error::refused(message).with_hint(hint));
+        let refuse = |message: String, hint: Hint| Err(Error::refused(message).with_hint(hint));
         if source.database != db.token()? {
             let message =
                 format!("it holds the publication of table {} of another database", source.table);
-            return refuse(message, ELSEWHERE);
+            return refuse(message, ELSEWHERE.into());
         }
         if !table.answers_to(source.table_id) && table.key != source.key_ids {
             let which = if table.is_named(&source.table) { "an earlier table" } else { "table" };
             return refuse(
                 format!("it holds the publication of {which} {}", source.table),
-                ELSEWHERE,
+                ELSEWHERE.into(),
             );
         }
         if source.version_id != version.id.0 {
@@ -94,7 +94,7 @@ impl Manifest {
             let message = format!("it holds the publication of {which} {}", source.version);
             return refuse(
                 message,
-                "name that version with --version, or publish to an empty location",
+                hint!("name that version with " {version} ", or publish to an empty location"),
             );
         }
         let micros = |since: Option<jiff::Timestamp>| since.map(|since| since.as_microsecond());
@@ -102,18 +102,18 @@ impl Manifest {
             let start = source
                 .since
                 .map_or("all history".to_owned(), |since| format!("history since {since}"));
-            let hint = "leave --since out, or publish to an empty location";
+            let hint = hint!("leave " {since} " out, or publish to an empty location");
             return refuse(format!("it has been published with {start}"), hint);
         }
         if options.columns.as_ref().is_some_and(|names| !self.has_columns(head, table, names)) {
             let columns = source.chosen.as_ref().map_or("every column".to_owned(), |chosen| {
                 format!("the columns {}", chosen.names.join(", "))
             });
-            let hint = "leave --columns out, or publish to an empty location";
+            let hint = hint!("leave " {columns} " out, or publish to an empty location");
             return refuse(format!("it has been published with {columns}"), hint);
         }
         if options.with_dropped && !source.with_dropped {
-            let hint = "leave --with-dropped out, or publish to an empty location";
+            let hint = hint!("leave " {with_dropped} " out, or publish to an empty location");
             return refuse("it has been published without dropped columns".to_owned(), hint);
         }
         for position in std::iter::once(self.position).chain(self.pending) {
@@ -123,7 +123,7 @@ impl Manifest {
                 let message =
                     format!("it holds a state {} that this database does not have", position.state);
                 let hint = "the database has been restored from an older backup; publish to an empty location";
-                return refuse(message, hint);
+                return refuse(message, hint.into());
             }
         }
         Ok(())

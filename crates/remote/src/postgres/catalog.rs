@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use geostrata_core::backend::{Arrival, Cell, Purpose, Server, Transaction};
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 
 use self::memory::{ANSWER_BYTES, Memory, question};
 use super::cells::{cells_of, numbered, typed};
@@ -85,9 +85,9 @@ impl Catalog {
                     let message =
                         "PostgreSQL went away during a commit, which may or may not have been made";
                     let unknown = Error::new(ErrorKind::Unavailable, message).because(error);
-                    return Err(unknown.with_hint(
-                        "once it is back, look at `strata log` before repeating the write",
-                    ));
+                    return Err(unknown.with_hint(hint!(
+                        "once it is back, look at " {strata log} " before repeating the write"
+                    )));
                 }
             }
         }

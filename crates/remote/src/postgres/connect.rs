@@ -88,11 +88,12 @@ pub(super) async fn reach(address: &Address, answered: &mut bool) -> Result<Clie
         }
     }
     let error = last.expect("an address has a host");
-    let hint = error.hint().unwrap_or(match error.kind() {
+    let usual = match error.kind() {
         ErrorKind::Refused => "check the user, the password (PGPASSWORD or ~/.pgpass) and sslmode",
         ErrorKind::NotFound => "create the database first",
         _ => "check the host and the port, and that the server runs",
-    });
+    };
+    let hint = error.advice().cloned().unwrap_or_else(|| usual.into());
     let outer = Error::new(error.kind(), format!("cannot connect to {address}"));
     Err(outer.with_hint(hint).because(error))
 }

@@ -79,7 +79,7 @@ async fn follow_link(visit: Visit) -> Reply {
             return Ok(onward.into_response());
         }
         Err(unknown("this link has been used, or is more than a day old")
-            .with("hint", "`strata user link NAME` makes a new one"))
+            .with("hint", "ask the administrator for a new one"))
     };
     app.turns.sign_in(redeem).await
 }

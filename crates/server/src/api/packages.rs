@@ -325,7 +325,7 @@ fn shown(session: &Session, batch: &Batch, mut report: LoadReport) -> Result<Jso
             None => report.notices.retain(|notice| !notice.contains(&format!("batch {earlier} "))),
         }
     }
-    Ok(json::batch(batch, &report))
+    Ok(json::batch(batch, &report.worded(geostrata_model::Wording::Http)))
 }
 
 /// How a load ended. What is wrong with the server, not with the package, is an error.

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use geostrata_core::{Actor, Database};
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, Wording};
 use jiff::Timestamp;
 use jiff::civil::Time;
 use jiff::tz::Offset;
@@ -168,8 +168,8 @@ fn keep(app: &App, schedule: Schedule, mut worker: Worker) {
         app.monitor.job_began(job);
         let result =
             match catch_unwind(AssertUnwindSafe(|| claim.and_then(|_claim| worker.run(app)))) {
-                Ok(result) => result.map_err(|error| match error.hint() {
-                    Some(hint) => format!("{}; {hint}", error.in_full()),
+                Ok(result) => result.map_err(|error| match error.advice() {
+                    Some(hint) => format!("{}; {}", error.in_full(), hint.worded(Wording::Http)),
                     None => error.in_full(),
                 }),
                 Err(panic) => Err(panic_text(&*panic)),

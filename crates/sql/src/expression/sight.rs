@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use geostrata_core::{Condition, Seen, Sight};
 use geostrata_model::convert::convert_or_null;
-use geostrata_model::{ErrorKind, Result, Table, Type};
+use geostrata_model::{ErrorKind, Result, Table, Type, hint};
 
 use super::Expression;
 use crate::predicate::Predicate;
@@ -21,9 +21,10 @@ impl Expression {
         let mut limited = Vec::new();
         for &table in tables {
             let planned = self.plan(table).map_err(|error| match error.kind() {
-                ErrorKind::NotFound if tables.len() > 1 => error.with_hint(
-                    "write TABLE.COLUMN to limit only that table, or choose tables with --table",
-                ),
+                ErrorKind::NotFound if tables.len() > 1 => error.with_hint(hint!(
+                    "write TABLE.COLUMN to limit only that table, or choose tables with "
+                    {table}
+                )),
                 _ => error,
             });
             if let Some(expr) = planned? {

@@ -65,7 +65,7 @@ impl Function {
 
     fn failed(&self, error: Error) -> Error {
         let named = Error::new(error.kind(), format!("{}: {error}", self.name));
-        error.hint().into_iter().fold(named, Error::with_hint)
+        error.advice().cloned().into_iter().fold(named, Error::with_hint)
     }
 
     fn usage(&self) -> Error {

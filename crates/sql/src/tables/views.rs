@@ -77,7 +77,7 @@ impl Catalog<'_> {
 
 fn within(view: &SavedView, error: Error) -> Error {
     let named = Error::new(error.kind(), format!("in view {}: {}", view.name, error.in_full()));
-    error.hint().into_iter().fold(named, Error::with_hint)
+    error.advice().cloned().into_iter().fold(named, Error::with_hint)
 }
 
 /// Adds each of a query's columns to its sort keys, if it has any.

@@ -5,7 +5,7 @@ use arrow::datatypes::Float64Type;
 use datafusion::sql::sqlparser::ast::{self, Expr, UnaryOperator};
 use geostrata_model::convert::convert;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Error, Field, Result, Type, Value};
+use geostrata_model::{Column, Error, Field, Result, Type, Value, hint};
 
 /// The value of a literal for a column. A number is given as its digits, which the column's own
 /// type then reads, so that a decimal never passes through a float.
@@ -72,9 +72,9 @@ pub(super) fn fit(array: &ArrayRef, from: &Field, column: &Column) -> Result<Arr
 
 pub(super) fn explained(error: Error, column: &Column) -> Error {
     let hint = match column.ty {
-        Type::Float32 => "say that it may be rounded, with CAST(… AS REAL)",
-        Type::Empty => "give the column a type first, with `strata table alter`",
-        _ => "nothing is rounded or cut unasked: use round() or CAST, or widen the column",
+        Type::Float32 => "say that it may be rounded, with CAST(… AS REAL)".into(),
+        Type::Empty => hint!("give the column a type first, with " {strata table alter}),
+        _ => "nothing is rounded or cut unasked: use round() or CAST, or widen the column".into(),
     };
     let error = error.in_column(&column.name);
     if error.hint().is_some() || column.ty == Type::Geometry {

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use geostrata_core::{Counts, Expect, Workspace};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table};
+use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table, hint};
 
 use self::cells::{exactly, fitted, keys_of, picked};
 use crate::fields::folded;
@@ -48,7 +48,7 @@ fn target(run: &Run<'_>, draft: &Workspace, name: &ObjectName) -> Result<Arc<Tab
     let name = name.ok_or_else(|| Error::invalid("only a stored table can be changed"))?;
     draft.schema().table(name).cloned().map_err(|missing| match name.contains('@') {
         true => Error::invalid("a statement changes only the version that it runs in")
-            .with_hint("name the table without @, and choose the version with --version"),
+            .with_hint(hint!("name the table without @, and choose the version with " {version})),
         false => missing,
     })
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::{
     Time64MicrosecondType, TimestampMicrosecondType,
 };
 use geostrata_core::key_text;
-use geostrata_model::{Error, Result, Rows, Type, Value};
+use geostrata_model::{Error, Result, Rows, Type, Value, hint};
 
 use super::{EPOCH_DAYS, EPOCH_MICROSECONDS};
 
@@ -175,7 +175,7 @@ impl Outgoing<'_> {
         error
             .at_key(key_text(&self.key.iter().map(value).collect::<Vec<_>>()))
             .in_column(column)
-            .with_hint("correct the value, or leave the column out with --columns")
+            .with_hint(hint!("correct the value, or leave the column out with " {columns}))
     }
 
     /// Adds the cell that the server names in a context such as `COPY t, line 3, column c`.

@@ -10,7 +10,7 @@ use geostrata_formats::{ForeignKey, Layer, LayerInfo, names_row_number};
 use geostrata_load::{ImportOptions, Imported, Progress, import_layers};
 use geostrata_model::convert::convert;
 use geostrata_model::rows::Batches;
-use geostrata_model::{Error, Field, GeometryInfo, OnDelete, Position, Result, Rows, Type};
+use geostrata_model::{Error, Field, GeometryInfo, OnDelete, Position, Result, Rows, Type, hint};
 
 use super::catalog::Attribute;
 use super::encode::sql_type;
@@ -31,8 +31,8 @@ pub fn import_postgres(
     progress: &dyn Progress,
 ) -> Result<Imported> {
     if options.xy.is_some() {
-        return Err(Error::invalid("--xy is for text files")
-            .with_hint("import a view that makes the point"));
+        return Err(Error::invalid("only text files have coordinate columns")
+            .with_hint(hint!("leave " {xy} " out, and import a view that makes the point")));
     }
     let name = options.layer.as_deref().or(options.table.as_deref());
     let layer = PostgresLayer::open(address, name, db.path())?;
@@ -115,7 +115,7 @@ fn find(session: &Session, wanted: Option<&str>) -> Result<(String, String)> {
         _ => (Error::invalid(format!("several tables are called {text:?}")), found),
     };
     let choices: Vec<String> = choices.into_iter().take(20).map(full).collect();
-    Err(error.with_hint(format!("choose one with --layer, such as {}", choices.join(", "))))
+    Err(error.with_hint(hint!("choose one with " {layer} ", such as " {..choices.join(", ")})))
 }
 
 /// Finds out a table's definition.

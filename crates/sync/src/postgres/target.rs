@@ -1,7 +1,7 @@
 //! A replica in one schema of a PostgreSQL database.
 
 use arrow::array::RecordBatch;
-use geostrata_model::{Error, Field, Result, Rows, Type};
+use geostrata_model::{Error, Field, Result, Rows, Type, hint};
 use twox_hash::XxHash64;
 
 use super::columns::{Definition, survey};
@@ -101,7 +101,8 @@ impl Postgres {
         if self.schema.is_none() {
             let current = self.session().text("SELECT current_schema()::text", &[])?;
             self.schema = Some(current.ok_or_else(|| {
-                Error::not_found("the user's search path has no schema").with_hint("add --schema")
+                Error::not_found("the user's search path has no schema")
+                    .with_hint(hint!("add " {schema}))
             })?);
         }
         Ok(())
@@ -128,7 +129,9 @@ impl Postgres {
 fn drifted(error: Error) -> Error {
     use geostrata_model::ErrorKind::{Constraint, NotFound};
     match error.kind() {
-        Constraint | NotFound => error.with_hint("if the replica has been edited, add --repair"),
+        Constraint | NotFound => {
+            error.with_hint(hint!("if the replica has been edited, add " {repair = true}))
+        }
         _ => error,
     }
 }
@@ -190,14 +193,16 @@ impl Target for Postgres {
         }
         if table.columns.len() > MOST_COLUMNS {
             return Err(Error::refused(format!("PostgreSQL allows {MOST_COLUMNS} columns"))
-                .with_hint("choose some with --columns"));
+                .with_hint(hint!("choose some with " {columns})));
         }
         for Field { name, .. } in table.columns.iter().map(|column| &column.field) {
             check_name(name).map_err(|error| error.in_column(name))?;
             if SYSTEM_COLUMNS.contains(&name.as_str()) {
                 return Err(Error::refused("PostgreSQL keeps this name for a column of its own")
                     .in_column(name)
-                    .with_hint("rename it (capitals are enough), or leave it out with --columns"));
+                    .with_hint(hint!(
+                        "rename it (capitals are enough), or leave it out with " {columns}
+                    )));
             }
         }
         Ok(())
@@ -321,8 +326,10 @@ impl Target for Postgres {
             let columns = decode::columns(chunk, fields.len())?;
             let arrays = columns.iter().zip(&fields).map(|(cells, field)| {
                 decode::array(cells, field.ty).map_err(|misfit| {
-                    let hint =
-                        "somebody has edited the replica; delete that row there, and --repair";
+                    let hint = hint!(
+                        "somebody has edited the replica; delete that row there, and "
+                        {repair = true}
+                    );
                     misfit.error.in_column(&field.name).with_hint(hint)
                 })
             });

@@ -1,6 +1,6 @@
 //! The states: one row for each commit.
 
-use geostrata_model::{Error, ErrorKind, Result, StateId, TableId, Token};
+use geostrata_model::{Error, ErrorKind, Result, StateId, TableId, Token, hint};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -141,10 +141,11 @@ impl Tx<'_> {
         }
         match self.one(select!("WHERE id = ?"), [id.0], read)? {
             Some(state) => Ok(state),
-            None => Err(Error::not_found(format!("there is no state {id}")).with_hint(format!(
-                "the newest is {}; `strata log` lists them",
-                self.newest_id()?
-            ))),
+            None => {
+                let newest = self.newest_id()?;
+                Err(Error::not_found(format!("there is no state {id}"))
+                    .with_hint(hint!("the newest is {newest}; " {strata log} " lists them")))
+            }
         }
     }
 

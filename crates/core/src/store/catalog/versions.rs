@@ -1,6 +1,6 @@
 //! The versions. A deleted one keeps its row, since states refer to it, but frees its name.
 
-use geostrata_model::{Error, Result, StateId};
+use geostrata_model::{Error, Result, StateId, hint};
 use jiff::Timestamp;
 
 use super::{Row, State, Tx, json, moment, to_json};
@@ -102,7 +102,7 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Version> {
 /// The error for a name that no version has.
 pub fn no_version(name: &str) -> Error {
     Error::not_found(format!("there is no version {name:?}"))
-        .with_hint("`strata version list` shows them")
+        .with_hint(hint!({strata version list} " shows them"))
 }
 
 /// The spelling that names are compared in.

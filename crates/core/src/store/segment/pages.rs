@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 
 use crate::store::cache::Copy;
 
@@ -150,5 +150,7 @@ impl Pages {
 pub(crate) fn damaged(path: &std::path::Path, how: &str) -> Error {
     Error::new(ErrorKind::Damaged, format!("stored data is damaged: {how}"))
         .in_file(path)
-        .with_hint("run `strata check` to see how far it goes, and restore from a backup")
+        .with_hint(hint!(
+            "run " {strata check} " to see how far it goes, and restore from a backup"
+        ))
 }

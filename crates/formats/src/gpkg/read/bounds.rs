@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
-use geostrata_model::Error;
 use geostrata_model::convert::MAX_VALUE_BYTES;
+use geostrata_model::{Error, hint};
 use rusqlite::{Connection, ffi};
 
 /// The steps of SQLite's machine that one read may take. A table needs about one a byte.
@@ -50,5 +50,5 @@ pub(super) fn too_much_work() -> Error {
     Error::invalid(format!(
         "a view takes more work than the limit, {BASE_STEPS} steps and {STEPS_PER_BYTE} for each byte of the file"
     ))
-    .with_hint("copy the view's rows into a table, or choose another layer with --layer")
+    .with_hint(hint!("copy the view's rows into a table, or choose another layer with " {layer}))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use geostrata_model::geometry::{Kind, ShapeType};
-use geostrata_model::{Crs, Error, GeometryInfo, Result};
+use geostrata_model::{Crs, Error, GeometryInfo, Result, hint};
 use rusqlite::Connection;
 
 use super::cells::Encoding;
@@ -103,9 +103,8 @@ impl<'a> Catalog<'a> {
             [] if rasters.is_empty() => Error::not_found(message),
             [] => Error::not_found(message)
                 .with_hint("it holds only tiles, which Geostrata does not store"),
-            _ => {
-                Error::not_found(message).with_hint(format!("give --layer one of {}", names(&all)))
-            }
+            _ => Error::not_found(message)
+                .with_hint(hint!("give " {layer} " one of " {..names(&all)})),
         };
         if let Some(wanted) = wanted {
             let found = self.entry(wanted).filter(|entry| !is_internal(entry));
@@ -126,7 +125,7 @@ impl<'a> Catalog<'a> {
             rasters.iter().map(|(name,)| format!("left out {name}, which holds tiles")).collect();
         if !others.is_empty() {
             notices.push(format!(
-                "left out {}: views and the like are read only when named with --layer",
+                "left out {}: views and the like are read only when named as the layer",
                 names(&others)
             ));
         }

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, BinaryArray, NullBufferBuilder, StringArray}
 use arrow::buffer::OffsetBuffer;
 use geostrata_model::convert::{Builder, Misfit, convert, quote, without_offset};
 use geostrata_model::geometry::{normalize_into, parse_wkt};
-use geostrata_model::{Error, Result, Type, Value};
+use geostrata_model::{Error, Result, Type, Value, hint};
 use rusqlite::types::ValueRef;
 
 use crate::gpkg::{blob, spatialite};
@@ -200,7 +200,9 @@ fn require_srs_id(found: i32, expected: Option<i32>) -> Result<()> {
         Some(expected) => Err(Error::refused(format!(
             "the geometry has srs_id {found}, but its column has {expected}"
         ))
-        .with_hint("add --accept-loss to take its coordinates as being in the column's CRS")),
+        .with_hint(hint!(
+            "add " {accept_loss = true} " to take its coordinates as being in the column's CRS"
+        ))),
         None => Ok(()),
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, StringArr
 use arrow::datatypes::{Float64Type, Int64Type};
 use geostrata_model::convert::{Formatter, Misfit, convert};
 use geostrata_model::geometry::{Body, Kind, Shape, ShapeType};
-use geostrata_model::{Error, Extent, Result, Type};
+use geostrata_model::{Error, Extent, Result, Type, hint};
 
 use super::plan::Plan;
 use super::row::Row;
@@ -114,8 +114,10 @@ pub(crate) fn encode(plan: &Plan<'_>, batch: &RecordBatch, loss: Loss) -> Result
                 Stored::Real(values) if !values[index].is_nan() => row.real(values[index]),
                 Stored::Real(_) if loss == Loss::Accept => row.null(),
                 Stored::Real(_) => {
-                    let error = Error::refused("SQLite cannot hold NaN")
-                        .with_hint("add --accept-loss to write null instead, or write a .parquet");
+                    let error = Error::refused("SQLite cannot hold NaN").with_hint(hint!(
+                        "add " {accept_loss = true} " to write null instead, "
+                        "or write a .parquet"
+                    ));
                     return Err(locate(error, index, column));
                 }
                 Stored::Text(values) => row.text(values.value(index)),

@@ -1,6 +1,6 @@
 //! How one output becomes an SQL table.
 
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, hint};
 
 use super::systems::Systems;
 use crate::gpkg::types::declared_name;
@@ -80,7 +80,7 @@ impl<'a> Plan<'a> {
         }
         if fields.len() + usize::from(plan.added_rowid.is_some()) > MOST_COLUMNS {
             return Err(Error::refused(format!("SQLite holds at most {MOST_COLUMNS} columns"))
-                .with_hint("choose some with --columns, or write a .parquet"));
+                .with_hint(hint!("choose some with " {columns} ", or write a .parquet")));
         }
         Ok(plan)
     }

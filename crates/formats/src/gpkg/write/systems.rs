@@ -1,6 +1,6 @@
 //! The rows of `gpkg_spatial_ref_sys`.
 
-use geostrata_model::{Crs, Error, Result};
+use geostrata_model::{Crs, Error, Result, hint};
 use rusqlite::{Connection, params};
 
 use super::geopackage::register_extension;
@@ -44,12 +44,12 @@ impl Systems {
         let wkt2 =
             crs.wkt().filter(|wkt| wkt1.as_ref().is_none_or(|wkt1| wkt1 != wkt && code.is_none()));
         if code.is_none() && wkt1.is_none() && wkt2.is_none() {
-            let refusal = Error::refused(format!(
-                "GeoPackage needs WKT or a numeric code for the CRS {crs}"
-            ))
-            .with_hint(
-                "add --accept-loss to leave it undefined for other programs, or write a .parquet",
-            );
+            let refusal =
+                Error::refused(format!("GeoPackage needs WKT or a numeric code for the CRS {crs}"))
+                    .with_hint(hint!(
+                        "add " {accept_loss = true} " to leave it undefined for other programs, "
+                        "or write a .parquet"
+                    ));
             return if loss == Loss::Accept { Ok(UNKNOWN_ID) } else { Err(refusal) };
         }
         let id = match &code {

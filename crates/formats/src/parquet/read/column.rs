@@ -11,7 +11,7 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use geostrata_model::convert::{Misfit, convert};
 use geostrata_model::geometry::{ShapeType, normalize};
-use geostrata_model::{Error, Result, Type};
+use geostrata_model::{Error, Result, Type, hint};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::schema::types::Type as StoredType;
@@ -141,7 +141,9 @@ impl Column {
             return Err(Error::refused(
                 "INTERVAL and INT96 values inside a list, struct or map cannot be read exactly",
             )
-            .with_hint("leave the column out with --ignore, or add --accept-loss"));
+            .with_hint(hint!(
+                "leave the column out with " {ignore} ", or add " {accept_loss = true}
+            )));
         }
         Ok(())
     }
@@ -237,7 +239,8 @@ impl Column {
                 ));
                 Misfit {
                     index,
-                    error: error.with_hint("correct it, or leave the column out with --ignore"),
+                    error: error
+                        .with_hint(hint!("correct it, or leave the column out with " {ignore})),
                 }
             })
         });
@@ -251,7 +254,8 @@ impl Column {
         };
         Misfit {
             index,
-            error: Error::refused(message).with_hint("add --accept-loss to round it down"),
+            error: Error::refused(message)
+                .with_hint(hint!("add " {accept_loss = true} " to round it down")),
         }
     }
 }
@@ -329,5 +333,5 @@ fn uuid(bytes: &[u8]) -> String {
 
 fn unreadable(cause: ArrowError) -> Misfit {
     let error = Error::invalid("a value at or after this row cannot be read").because(cause);
-    Misfit { index: 0, error: error.with_hint("leave the column out with --ignore") }
+    Misfit { index: 0, error: error.with_hint(hint!("leave the column out with " {ignore})) }
 }

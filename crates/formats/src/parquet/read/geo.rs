@@ -3,7 +3,7 @@
 
 use arrow::datatypes::{DataType, Field};
 use geostrata_model::geometry::{Kind, ShapeType};
-use geostrata_model::{Crs, Error, GeometryInfo, Result};
+use geostrata_model::{Crs, Error, GeometryInfo, Result, hint};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::LogicalType;
 use parquet::schema::types::Type as StoredType;
@@ -103,9 +103,10 @@ impl<'a> Geo<'a> {
             None => Some(Crs::crs84()),
             Some(Ok(crs)) => crs,
             Some(Err(error)) if loss == Loss::Refuse => {
-                return Err(error.with_hint(
-                    "add --accept-loss to read it as unknown, and --crs to name the system",
-                ));
+                return Err(error.with_hint(hint!(
+                    "add " {accept_loss = true} " to read it as unknown, and " {crs}
+                    " to name the system"
+                )));
             }
             Some(Err(error)) => {
                 notices.push(format!(

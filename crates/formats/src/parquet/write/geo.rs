@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Float32Array, Struct
 use arrow::datatypes::{DataType, Field as ArrowField, Fields};
 use geostrata_model::convert::Misfit;
 use geostrata_model::geometry::{Measures, Shape, ShapeType, flatten};
-use geostrata_model::{Error, Extent, Field, Result};
+use geostrata_model::{Error, Extent, Field, Result, hint};
 use serde_json::{Map, Value, json};
 
 use super::plan::Plan;
@@ -30,14 +30,16 @@ impl GeometryColumn {
             return Err(Error::refused(format!(
                 "GeoParquet 1.1 cannot say that edges are {edges}"
             ))
-            .with_hint("add --accept-loss to mark them as spherical"));
+            .with_hint(hint!("add " {accept_loss = true} " to mark them as spherical")));
         }
         let definition = field.crs().and_then(|crs| crs.projjson());
         if let Some(crs) = field.crs().filter(|_| definition.is_none() && loss == Loss::Refuse) {
             return Err(Error::refused(format!(
                 "GeoParquet needs PROJJSON, and there is none for the coordinate system {crs}"
             ))
-            .with_hint("write a .gpkg, or add --accept-loss to mark the system as unknown"));
+            .with_hint(hint!(
+                "write a .gpkg, or add " {accept_loss = true} " to mark the system as unknown"
+            )));
         }
         Ok(Self { index, is_planar: edges.is_none(), crs: definition.unwrap_or_default() })
     }
@@ -132,7 +134,7 @@ fn refusal(shape: &Shape<'_>) -> Error {
         false => ("curves or surfaces", "write the nearest lines and polygons"),
     };
     Error::refused(format!("GeoParquet 1.1 has no {what}, and this is a {}", shape.ty()))
-        .with_hint(format!("write a .gpkg, or add --accept-loss to {remedy}"))
+        .with_hint(hint!("write a .gpkg, or add " {accept_loss = true} " to {remedy}"))
 }
 
 fn flattened(array: &ArrayRef) -> Result<ArrayRef, Misfit> {

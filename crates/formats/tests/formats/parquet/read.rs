@@ -271,5 +271,5 @@ fn xy_is_refused_rather_than_ignored() {
     let xy = Some(("x".to_owned(), "x".to_owned()));
     let options = geostrata_formats::ReadOptions { xy, ..Default::default() };
     let error = geostrata_formats::open(&sample.path, &options).err().unwrap();
-    assert!(error.message().starts_with("--xy is for"), "{error}");
+    assert!(error.message().contains("coordinate columns"), "{error}");
 }
