@@ -22,6 +22,7 @@ pub fn run(words: &[OsString]) -> u8 {
     // Without it, such a fault still ends the process, only with no explanation.
     #[cfg(unix)]
     let _ = crate::bus_error::explain_unreadable_files();
+    crate::hide_caught_panics();
     secrets::note(words);
     match Cli::read(words) {
         Ok(cli) => {

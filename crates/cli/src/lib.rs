@@ -44,6 +44,7 @@ mod bus_error;
 pub mod cli;
 mod commands;
 mod context;
+mod panics;
 mod progress;
 mod report;
 mod running;
@@ -68,6 +69,7 @@ pub use geostrata_model::{
 };
 pub use geostrata_remote::Place;
 pub use jiff::Timestamp;
+pub use panics::hide_caught_panics;
 
 /// Rows to and from files, and to and from the Arrow batches of other libraries.
 pub mod files {

@@ -2,23 +2,20 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// Runs a step of a decoder. Its panic becomes an error and is not printed; every other panic
-/// reaches the hook that was there before.
+thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
+
+/// Whether a panic of this thread would now be caught, and reported as a damaged file.
+///
+/// A program's panic hook can ask this, and then print nothing.
+pub fn is_panic_caught() -> bool {
+    GUARDED.get()
+}
+
+/// Runs a step of a decoder. Its panic becomes an error.
 pub(crate) fn guard<T, E: Into<Cause>>(step: impl FnOnce() -> Result<T, E>) -> Result<T, Cause> {
-    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let previous = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !GUARDED.get() {
-                previous(info);
-            }
-        }));
-    });
     let outer = GUARDED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(step));
     GUARDED.set(outer);

@@ -29,6 +29,7 @@ pub use format::{Format, Output, open, write};
 pub use framing::{CellRange, Encoding, Framing, encoding_named};
 pub use geojson::json;
 pub use gpkg::Editor;
+pub use guard::is_panic_caught;
 pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
     names_row_number,

@@ -109,7 +109,11 @@ impl Notice {
         };
         match decision {
             Decision::Refused(reason) => notice.reason = Some(reason.clone()),
-            Decision::Loaded(_, batch) => notice.describe(batch),
+            Decision::Loaded(_, batch) => {
+                let report =
+                    LoadReport::of(batch).with_earlier_loads(|id| db.batch(id).map(Some))?;
+                notice.describe(batch, report);
+            }
         }
         // Where the inbox keeps a package is nothing to its readers.
         let folder = format!("{}{MAIN_SEPARATOR}", arrival.folder().display());
@@ -130,8 +134,7 @@ impl Notice {
         Ok(notice)
     }
 
-    fn describe(&mut self, batch: &Batch) {
-        let report = LoadReport::of(batch);
+    fn describe(&mut self, batch: &Batch, report: LoadReport) {
         (self.batch, self.version) = (Some(batch.id), Some(batch.version.clone()));
         (self.format, self.facility) = (batch.format.clone(), batch.facility.clone());
         self.commit_type = Some(batch.commit_type.clone()).filter(|name| !name.is_empty());

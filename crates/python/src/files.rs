@@ -127,6 +127,7 @@ pub(crate) fn load(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> Py
         let (id, error) =
             ((!options.dry_run).then_some(batch.id), failure.as_ref().map(error_json));
         let rest = json!({ "batch": id, "dry_run": options.dry_run, "error": error });
+        let report = report.with_earlier_loads(|id| db.batch(id).map(Some))?;
         let report = report.worded(geostrata::Wording::Python);
         Ok(noting(merged(json::batch(&batch, &report), rest), &report.notices))
     })

@@ -57,7 +57,7 @@ pub fn is_complete(text: &str) -> bool {
         Ok(all) => {
             all.iter().rfind(|it| !is_space(it)).is_none_or(|it| it.token == Token::SemiColon)
         }
-        Err(error) => !["Unterminated", "EOF"].iter().any(|open| error.message().contains(open)),
+        Err(_) => !syntax::ends_inside_token(text),
     }
 }
 

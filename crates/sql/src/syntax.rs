@@ -51,6 +51,12 @@ pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
+/// Whether a text ends inside a quote or a comment. The tokenizer says so only in its message.
+pub(crate) fn ends_inside_token(text: &str) -> bool {
+    let failure = Tokenizer::new(&GenericDialect, text).tokenize().err();
+    failure.is_some_and(|it| ["Unterminated", "EOF"].iter().any(|open| it.message.contains(open)))
+}
+
 pub(crate) fn is_space(token: &TokenWithSpan) -> bool {
     matches!(token.token, Token::Whitespace(_))
 }

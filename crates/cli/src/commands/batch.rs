@@ -1,6 +1,6 @@
 //! `strata batch`
 
-use geostrata_core::{Batch, BatchId};
+use geostrata_core::{Batch, BatchId, Database};
 use geostrata_load::LoadReport;
 use geostrata_model::Result;
 use serde_json::json;
@@ -48,8 +48,11 @@ pub enum Args {
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     match args {
-        Args::List { limit } => Ok(list(&db.batches(limit.unwrap_or(usize::MAX))?)),
-        Args::Show { batch } => Ok(show(&db.batch(batch)?)),
+        Args::List { limit } => list(&db, &db.batches(limit.unwrap_or(usize::MAX))?),
+        Args::Show { batch } => {
+            let batch = db.batch(batch)?;
+            Ok(show(&batch, report_of(&db, &batch)?))
+        }
         Args::Revert { batch, version, merging } => {
             let _progress = Meter::new("Reverting");
             let (version, outcome) =
@@ -73,7 +76,11 @@ fn outcome(batch: &Batch) -> String {
     }
 }
 
-fn list(batches: &[Batch]) -> Report {
+fn report_of(db: &Database, batch: &Batch) -> Result<LoadReport> {
+    LoadReport::of(batch).with_earlier_loads(|id| db.batch(id).map(Some))
+}
+
+fn list(db: &Database, batches: &[Batch]) -> Result<Report> {
     let mut headings = vec![
         "BATCH",
         "STARTED",
@@ -87,7 +94,7 @@ fn list(batches: &[Batch]) -> Report {
     headings.extend(batches.iter().any(|batch| batch.arrival.is_some()).then_some("ARRIVAL"));
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for batch in batches {
-        let report = LoadReport::of(batch).without_faults();
+        let report = report_of(db, batch)?.without_faults();
         objects.push(load_json(batch, &report));
         let cells = [
             batch.id.to_string(),
@@ -102,11 +109,10 @@ fn list(batches: &[Batch]) -> Report {
         ];
         rows.push(cells.map(Line::from)[..headings.len()].to_vec());
     }
-    Report::new(json!({ "batches": objects })).lines(columns(&headings, rows))
+    Ok(Report::new(json!({ "batches": objects })).lines(columns(&headings, rows)))
 }
 
-fn show(batch: &Batch) -> Report {
-    let report = LoadReport::of(batch);
+fn show(batch: &Batch, report: LoadReport) -> Report {
     let reverts = batch.reverted_by.iter().map(|state| format!("state {state}"));
     let facts = [
         ("Package", Some(report.package.clone())),

@@ -119,8 +119,9 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         errors_to: args.errors.map(to),
         rejected_to: args.rejected.map(to),
     };
-    let Loaded { batch, report: mut found, failure } =
+    let Loaded { batch, report, failure } =
         load(&db, &args.files, &options, &Meter::new("Loading"))?;
+    let mut found = report.with_earlier_loads(|id| db.batch(id).map(Some))?;
     let (id, version, ty) = (batch.id, &batch.version, &batch.commit_type);
     let headline = match (options.dry_run, &failure, batch.state) {
         (true, None, _) => format!("Dry run of {ty} in {version}; nothing was written"),

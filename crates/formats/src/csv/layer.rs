@@ -52,6 +52,7 @@ pub(crate) fn open(
     habits.quotes_names = dialect.quotes_names;
     let mut table = Table { names, columns, habits, loss: options.loss, info, cells: Vec::new() };
     table.add_fields(point, |at| source.line(at))?;
+    table.note_doubts(|_| false);
     Ok(vec![Box::new(CsvLayer { path: path.to_owned(), source, dialect, parts, table })])
 }
 

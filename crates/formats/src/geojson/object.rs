@@ -20,6 +20,9 @@ pub(super) const VERBATIM: &str = "geostrata:verbatim";
 #[derive(Deserialize)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
+/// Marks an object with more members than a table has columns. An error of serde holds only text.
+const TOO_MANY_MEMBERS: &str = "too-many-members";
+
 /// The members of a JSON object in file order, repeats included.
 #[derive(Default)]
 pub(super) struct Members<'a>(pub(super) Vec<(Cow<'a, str>, &'a RawValue)>);
@@ -121,7 +124,7 @@ impl<'a> Visitor<'a> for Members<'a> {
         self.0.reserve(16);
         while let Some((Text(name), value)) = map.next_entry()? {
             if self.0.len() == MAX_COLUMNS {
-                return Err(de::Error::custom(too_many_columns()));
+                return Err(de::Error::custom(TOO_MANY_MEMBERS));
             }
             self.0.push((name, value));
         }
@@ -173,7 +176,7 @@ pub(super) fn not_geojson(cause: serde_json::Error) -> Error {
     let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
     match problem {
         _ if cause.is_eof() => cut_short(),
-        _ if problem == too_many_columns().message() => too_many_columns(),
+        TOO_MANY_MEMBERS => too_many_columns(),
         "recursion limit exceeded" => {
             malformed("it is nested more than 127 deep, which is the limit")
         }

@@ -25,7 +25,7 @@ pub(crate) use shapes::Shapes;
 pub(crate) use sink::{Fault, write_rows};
 pub(crate) use source::{Source, not_utf8};
 pub(crate) use split::{Part, Scan, split};
-pub(crate) use table::{Cells, Table, point_cells, text_notice};
+pub(crate) use table::{Cells, Table, point_cells};
 pub(crate) use values::{Entry, Grid};
 
 use crate::{Loss, ReadOptions};

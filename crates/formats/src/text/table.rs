@@ -44,10 +44,6 @@ pub(crate) fn point_cells(names: &[String], (x, y): &(String, String)) -> Result
     }
 }
 
-pub(crate) fn text_notice(column: &str, reason: &str) -> String {
-    format!("column {column} is read as text: {reason}")
-}
-
 impl Table {
     /// Makes the fields. `locate` finds a row from the place that its survey was given.
     pub(crate) fn add_fields(
@@ -63,6 +59,19 @@ impl Table {
         point.map_or(Ok(()), |(x, y)| self.add_point(x, y))
     }
 
+    /// Says why fields that look like numbers or dates are read as text, except for those whose
+    /// type `is_settled` in another way. That is given the field's index.
+    pub(crate) fn note_doubts(&mut self, is_settled: impl Fn(usize) -> bool) {
+        for (index, (field, cells)) in self.info.fields.iter().zip(&self.cells).enumerate() {
+            if let Cells::One(column) = *cells
+                && !is_settled(index)
+                && let (_, Some(doubt)) = self.columns[column].ty(self.habits)
+            {
+                self.info.notices.push(format!("column {} is read as text: {doubt}", field.name));
+            }
+        }
+    }
+
     fn add_field(&mut self, index: usize, locate: impl Fn(usize) -> Position) -> Result<()> {
         let (column, mut name) = (&self.columns[index], self.names[index].clone());
         if name.is_empty() {
@@ -76,8 +85,7 @@ impl Table {
                 .notices
                 .push(format!("column {} has no name, and is read as {name}", index + 1));
         }
-        let (ty, doubt) = column.ty(self.habits);
-        self.info.notices.extend(doubt.map(|doubt| text_notice(&name, &doubt)));
+        let (ty, _) = column.ty(self.habits);
         let mut field = inferred(&name, ty);
         if let (Some(geometry), Some(srid)) = (&mut field.geometry, column.shapes.srid) {
             if let Some((other, at)) = column.shapes.other_srid {

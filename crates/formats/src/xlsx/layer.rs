@@ -15,7 +15,7 @@ use super::sheet::{Run, Sheet};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
     Cells, Line, SAMPLE_LINES, Table, count_titles, inferred, point_cells, repeated_header,
-    require_no_footer, rival_header, text_notice, titles_skipped, two_headers,
+    require_no_footer, rival_header, titles_skipped, two_headers,
 };
 use crate::{Framing, Layer, LayerInfo, ReadOptions};
 
@@ -69,13 +69,12 @@ impl SheetLayer {
         };
         let fields = self.table.info.fields.par_iter().zip(&self.table.cells);
         let refined: Vec<Option<Field>> = fields.map(refined).collect();
+        self.table.note_doubts(|index| refined[index].is_some());
         let info = &mut self.table.info;
         let mut is_primary = true;
         for (field, refined) in info.fields.iter_mut().zip(refined) {
             if let Some(refined) = refined {
                 info.crs_assumed &= !(is_primary && refined.crs().is_some());
-                let doubt = text_notice(&field.name, "");
-                info.notices.retain(|notice| !notice.starts_with(&doubt));
                 *field = refined;
             }
             is_primary &= field.ty != Type::Geometry;

@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use geostrata_core::{
-    Batch, BatchFile, BatchOutcome, BatchStatus, Database, Draft, OpenBatch, Outcome,
-};
+use geostrata_core::{Batch, BatchFile, BatchOutcome, Database, Draft, OpenBatch, Outcome};
 use geostrata_formats::package::{Package, PackageFile, is_passed_over};
 use geostrata_model::{Error, ErrorKind, Result};
 
@@ -78,14 +76,6 @@ impl<'a> Job<'a> {
         let mut earlier = self.db.batches_with_fingerprint(&self.batch.fingerprint)?;
         earlier.retain(|batch| batch.outcome == BatchOutcome::Committed);
         self.report.loaded_before = earlier.iter().map(|batch| batch.id).collect();
-        if let Some(last) = earlier.last() {
-            let reverted =
-                if last.status == Some(BatchStatus::Reverted) { ", since reverted" } else { "" };
-            self.report.notices.push(format!(
-                "this package was loaded before, as batch {} in {}{reverted}",
-                last.id, last.version
-            ));
-        }
         Ok(())
     }
 

@@ -2,14 +2,18 @@
 
 use std::fmt;
 
-use geostrata_core::{Batch, BatchId, Counts, Outcome};
-use geostrata_model::{Constraint, Error, Hint, Position, Wording};
+use geostrata_core::{Batch, BatchId, BatchStatus, Counts, Outcome};
+use geostrata_model::{Constraint, Error, Hint, Position, Result, Wording};
 use serde::{Deserialize, Serialize};
 
 use super::CommitType;
 
 /// How many check errors, and how many rejected rows, a batch's record lists.
 pub const RECORDED_FAULTS: usize = 100;
+
+/// The first release stored its notice of an earlier load, which starts so. The batch that it names
+/// may be hidden from a reader, so it is dropped and derived anew.
+const FORMAT_1_REPEAT: &str = "this package was loaded before, as batch ";
 
 /// The check that a row or cell failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -170,7 +174,7 @@ pub struct LoadReport {
     pub rejected_rows: Vec<Fault>,
     /// The earlier batches whose rows it overwrote.
     pub overwritten: Vec<Overwritten>,
-    /// The earlier batches that committed the same package.
+    /// The earlier batches that committed the same package. See [`Self::with_earlier_loads`].
     pub loaded_before: Vec<BatchId>,
     /// What the user should know about how it was taken.
     pub notices: Vec<String>,
@@ -186,7 +190,27 @@ pub struct LoadReport {
 impl LoadReport {
     /// The report that a batch keeps.  It has only the package's name if the load's process died.
     pub fn of(batch: &Batch) -> Self {
-        Self::deserialize(&batch.report).unwrap_or_default()
+        let mut report = Self::deserialize(&batch.report).unwrap_or_default();
+        report.notices.retain(|notice| !notice.starts_with(FORMAT_1_REPEAT));
+        report
+    }
+
+    /// The same for one reader: `loaded_before` keeps the batches that `find` gives that reader,
+    /// and the first notice names the last of them.
+    pub fn with_earlier_loads(
+        mut self,
+        find: impl Fn(BatchId) -> Result<Option<Batch>>,
+    ) -> Result<Self> {
+        let found = self.loaded_before.iter().filter_map(|&id| find(id).transpose());
+        let earlier: Vec<Batch> = found.collect::<Result<_>>()?;
+        self.loaded_before = earlier.iter().map(|batch| batch.id).collect();
+        if let Some(Batch { id, version, status, .. }) = earlier.last() {
+            let reverted =
+                if *status == Some(BatchStatus::Reverted) { ", since reverted" } else { "" };
+            let notice = format!("this package was loaded before, as batch {id} in {version}");
+            self.notices.insert(0, notice + reverted);
+        }
+        Ok(self)
     }
 
     /// The same with its hint in the words of a front end.

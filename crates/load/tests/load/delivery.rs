@@ -140,6 +140,12 @@ fn a_batch_number_alone_is_no_difference_or_conflict_but_is_posted() {
     let again = site.wells(OLD, &in_review(InsertAndUpdate));
     assert_eq!((again.report.counts.total(), again.batch.rows), (0, 1));
     assert_eq!(again.report.loaded_before, [BatchId(1)]);
+    let shown = again.report.clone().with_earlier_loads(|id| site.db.batch(id).map(Some)).unwrap();
+    assert_eq!(shown.notices, ["this package was loaded before, as batch 1 in default"]);
+    // The first release stored that notice. A reader who may not see the batch does not get it.
+    let stored = geostrata_core::Batch { report: serde_json::json!(shown), ..again.batch.clone() };
+    let hidden = LoadReport::of(&stored).with_earlier_loads(|_| Ok(None)).unwrap();
+    assert!(hidden.notices.is_empty() && hidden.loaded_before.is_empty());
     let [parent, child] = ["default", "review"].map(|at| site.db.snapshot(at).unwrap());
     assert_eq!(parent.diff(&child).unwrap().counts().total(), 0);
     post(&site);

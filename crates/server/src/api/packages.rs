@@ -318,13 +318,8 @@ async fn receive(body: Body, mut file: File) -> Result<(), Problem> {
 }
 
 /// A batch, with no word of earlier ones that the account does not see.
-fn shown(session: &Session, batch: &Batch, mut report: LoadReport) -> Result<Json> {
-    for earlier in std::mem::take(&mut report.loaded_before) {
-        match session.batch(earlier)? {
-            Some(_) => report.loaded_before.push(earlier),
-            None => report.notices.retain(|notice| !notice.contains(&format!("batch {earlier} "))),
-        }
-    }
+fn shown(session: &Session, batch: &Batch, report: LoadReport) -> Result<Json> {
+    let report = report.with_earlier_loads(|id| session.batch(id))?;
     Ok(json::batch(batch, &report.worded(geostrata_model::Wording::Http)))
 }
 
