@@ -1,7 +1,7 @@
 //! Adding, changing and revoking accounts. They are entries of the catalog, and make no state.
 
-use geostrata_core::Database;
-use geostrata_model::{Error, ErrorKind, Result, hint};
+use geostrata_core::{CatalogEntry, Database};
+use geostrata_model::{Error, Result, hint};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -9,7 +9,6 @@ use serde_json::{Value as Json, json};
 use crate::secret::{hash, random};
 use crate::{Grant, Secret};
 
-pub(crate) const KIND: &str = "account";
 /// Those who come without credentials go by this name, where a server lets them in.
 pub(crate) const ANONYMOUS: &str = "anonymous";
 
@@ -44,6 +43,11 @@ pub struct Account {
     pub(crate) secret: Option<String>,
 }
 
+/// It is named by its name in lower case.
+impl CatalogEntry for Account {
+    const KIND: &str = "account";
+}
+
 /// An account with its secret, which cannot be shown again.
 #[derive(Clone, Debug)]
 pub struct Credentials {
@@ -65,16 +69,6 @@ pub struct AccountEdit {
 /// The accounts of a database. A change takes effect on a running server at once.
 pub struct Accounts<'a>(pub &'a Database);
 
-pub(crate) fn read<T: serde::de::DeserializeOwned>(json: &str) -> Result<T> {
-    let damaged =
-        |cause| Error::new(ErrorKind::Damaged, "an account cannot be read").because(cause);
-    serde_json::from_str(json).map_err(damaged)
-}
-
-pub(crate) fn write(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|e| Error::invalid("cannot encode an account").because(e))
-}
-
 fn missing(name: &str) -> Error {
     Error::not_found(format!("there is no user {name:?}"))
         .with_hint(hint!({strata user list} " shows them"))
@@ -87,12 +81,12 @@ fn new_key() -> Result<String> {
 impl Accounts<'_> {
     /// Every account, by name.
     pub fn list(&self) -> Result<Vec<Account>> {
-        self.0.entries(KIND)?.iter().map(|(_, json)| read(json)).collect()
+        self.0.entries_of().list()
     }
 
     /// The account with this name.
     pub fn get(&self, name: &str) -> Result<Account> {
-        read(&self.0.entry(KIND, &name.to_lowercase())?.ok_or_else(|| missing(name))?)
+        self.0.entries_of().get(&name.to_lowercase())?.ok_or_else(|| missing(name))
     }
 
     /// Adds an account. Without `grants`, its role covers every table.
@@ -116,14 +110,13 @@ impl Accounts<'_> {
         let (name, key, created) = (name.to_owned(), new_key()?, self.0.now());
         let grants = self.bound(grants)?;
         let account = Account { name, role, grants, key, created, revoked: false, secret };
-        self.0.update_entry(KIND, &account.name.to_lowercase(), |taken| match taken {
-            Some(json) if !read::<Account>(&json)?.is_provisional() => {
-                Err(Error::refused(format!("there is a user {:?} already", account.name))
-                    .with_hint(hint!({strata user rotate} " gives it a new secret")))
+        self.0.entries_of::<Account>().update(&account.name.to_lowercase(), |stored| {
+            if stored.as_ref().is_some_and(|taken| !taken.is_provisional()) {
+                return Err(Error::refused(format!("there is a user {:?} already", account.name))
+                    .with_hint(hint!({strata user rotate} " gives it a new secret")));
             }
-            _ => account.encode().map(Some),
-        })?;
-        Ok(account)
+            stored.insert(account).checked()
+        })
     }
 
     /// Changes an account's role or grants.
@@ -151,12 +144,11 @@ impl Accounts<'_> {
     }
 
     fn update(&self, name: &str, change: impl FnOnce(&mut Account)) -> Result<Account> {
-        let stored = self.0.update_entry(KIND, &name.to_lowercase(), |json| {
-            let mut account: Account = read(&json.ok_or_else(|| missing(name))?)?;
-            change(&mut account);
-            account.encode().map(Some)
-        })?;
-        read(&stored.unwrap_or_default())
+        self.0.entries_of::<Account>().update(&name.to_lowercase(), |stored| {
+            let account = stored.as_mut().ok_or_else(|| missing(name))?;
+            change(account);
+            account.checked()
+        })
     }
 
     pub(crate) fn bound(&self, mut grants: Option<Vec<Grant>>) -> Result<Option<Vec<Grant>>> {
@@ -203,11 +195,12 @@ impl Account {
         self.secret.is_none() && !self.revoked
     }
 
-    fn encode(&self) -> Result<String> {
+    /// A copy of it, if it is fit to be stored.
+    fn checked(&self) -> Result<Self> {
         if self.role == Role::Admin && self.grants.is_some() {
             let error = Error::invalid("an admin has every table, so none can be named");
             return Err(error.with_hint("make it an editor"));
         }
-        write(self)
+        Ok(self.clone())
     }
 }

@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use geostrata_core::Database;
+use geostrata_core::{CatalogEntry, Database};
 use geostrata_model::{Error, Result, hint};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::account::{self, ANONYMOUS, read, write};
+use crate::account::ANONYMOUS;
 use crate::memory::Memory;
 use crate::secret::hash;
 use crate::{Account, Accounts, Grant, Role, Secret, Session};
 
-const KIND: &str = "token";
 const LINK_LIFE: SignedDuration = SignedDuration::from_hours(24);
 const FIRST_ADMIN: &str = "admin";
 /// How often expired tokens are cleared away.
@@ -32,7 +31,7 @@ pub struct Gate {
     db: Database,
     memory: Arc<Memory>,
     /// Each account's session, with the stored account that it was made from.
-    sessions: Mutex<HashMap<String, (String, Session)>>,
+    sessions: Mutex<HashMap<String, (Account, Session)>>,
     /// The accounts whose keys have been presented, by key.
     names: Mutex<HashMap<String, String>>,
     purged: AtomicI64,
@@ -47,14 +46,19 @@ pub struct Issued {
     pub expires: Timestamp,
 }
 
+/// What the catalog keeps of a token, under its hash.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredToken {
     name: String,
     /// The account's key then. Rotating the key ends the token.
     key: String,
     expires: Timestamp,
     /// Whether it is a sign-in code, which is good only for one token.
     once: bool,
+}
+
+impl CatalogEntry for StoredToken {
+    const KIND: &str = "token";
 }
 
 impl Gate {
@@ -71,26 +75,26 @@ impl Gate {
 
     /// A token for a key and its secret; none if they are wrong or revoked.
     pub fn issue(&self, key: &str, secret: &str, life: SignedDuration) -> Result<Option<Issued>> {
-        self.owner(key, secret)?.map(|(account, _)| self.store(&account, life, false)).transpose()
+        self.owner(key, secret)?.map(|account| self.store(&account, life, false)).transpose()
     }
 
     /// The session of a key and its secret; none if they are wrong or revoked.
     pub fn session_of(&self, key: &str, secret: &str) -> Result<Option<Session>> {
-        Ok(self.owner(key, secret)?.map(|(account, json)| self.admit(account, json)))
+        Ok(self.owner(key, secret)?.map(|account| self.admit(account)))
     }
 
-    fn owner(&self, key: &str, secret: &str) -> Result<Option<(Account, String)>> {
+    fn owner(&self, key: &str, secret: &str) -> Result<Option<Account>> {
         let names = || self.names.lock().unwrap_or_else(PoisonError::into_inner);
         let known = names().get(key).cloned();
-        let stored = match known {
-            Some(name) => Vec::from_iter(self.db.entry(account::KIND, &name)?),
-            None => self.db.entries(account::KIND)?.into_iter().map(|(_, json)| json).collect(),
+        let accounts = self.db.entries_of::<Account>();
+        let candidates = match known {
+            Some(name) => Vec::from_iter(accounts.get(&name)?),
+            None => accounts.containing(key)?,
         };
-        for json in stored.into_iter().filter(|json| json.contains(key)) {
-            let account: Account = read(&json)?;
+        for account in candidates {
             if account.key == key && !account.revoked && account.secret == Some(hash(secret)) {
                 names().insert(key.to_owned(), account.name.to_lowercase());
-                return Ok(Some((account, json)));
+                return Ok(Some(account));
             }
         }
         Ok(None)
@@ -119,12 +123,9 @@ impl Gate {
 
     /// Uses up a sign-in code, and gives a token for it.
     pub fn redeem(&self, code: &str, life: SignedDuration) -> Result<Option<Issued>> {
-        let Some((account, _)) = self.holder(code, true)? else { return Ok(None) };
-        let mut unused = false;
-        self.db.update_entry(KIND, &hash(code), |stored| {
-            unused = stored.is_some();
-            Ok(None)
-        })?;
+        let Some(account) = self.holder(code, true)? else { return Ok(None) };
+        let tokens = self.db.entries_of::<StoredToken>();
+        let unused = tokens.update(&hash(code), |stored| Ok(stored.take().is_some()))?;
         unused.then(|| self.store(&account, life, false)).transpose()
     }
 
@@ -132,22 +133,24 @@ impl Gate {
     pub fn sign_out(&self, token: &str) -> Result<()> {
         // Anyone may ask, so a token that does not exist must not cost a write.
         let name = hash(token);
-        self.db.entry(KIND, &name)?.map_or(Ok(()), |_| self.db.set_entry(KIND, &name, None))
+        let tokens = self.db.entries_of::<StoredToken>();
+        tokens.get(&name)?.map_or(Ok(()), |_| tokens.remove(&name))
     }
 
     /// The session of a token; none if that is unknown, expired or revoked.
     pub fn session(&self, token: &str) -> Result<Option<Session>> {
-        Ok(self.holder(token, false)?.map(|(account, json)| self.admit(account, json)))
+        Ok(self.holder(token, false)?.map(|account| self.admit(account)))
     }
 
-    fn admit(&self, account: Account, json: String) -> Session {
+    fn admit(&self, account: Account) -> Session {
         let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, session)) = sessions.get(&account.name).filter(|(then, _)| *then == json) {
+        if let Some((_, session)) = sessions.get(&account.name).filter(|(then, _)| *then == account)
+        {
             return session.clone();
         }
-        let Account { name, role, grants, .. } = account;
+        let Account { name, role, grants, .. } = account.clone();
         let session = Session::new(&self.db, &name, role, grants, self.memory.clone());
-        sessions.insert(name, (json, session.clone()));
+        sessions.insert(name, (account, session.clone()));
         session
     }
 
@@ -163,26 +166,27 @@ impl Gate {
         self.memory.clear();
     }
 
-    fn holder(&self, token: &str, once: bool) -> Result<Option<(Account, String)>> {
-        let Some(stored) = self.db.entry(KIND, &hash(token))? else { return Ok(None) };
-        let stored: Stored = read(&stored)?;
-        let Some(json) = self.db.entry(account::KIND, &stored.name)? else { return Ok(None) };
-        let account: Account = read(&json)?;
+    fn holder(&self, token: &str, once: bool) -> Result<Option<Account>> {
+        let tokens = self.db.entries_of::<StoredToken>();
+        let Some(stored) = tokens.get(&hash(token))? else { return Ok(None) };
+        let Some(account) = self.db.entries_of::<Account>().get(&stored.name)? else {
+            return Ok(None);
+        };
         let current = stored.once == once && stored.expires > self.db.now();
-        Ok((current && !account.revoked && account.key == stored.key).then_some((account, json)))
+        Ok((current && !account.revoked && account.key == stored.key).then_some(account))
     }
 
     fn store(&self, account: &Account, life: SignedDuration, once: bool) -> Result<Issued> {
         let (now, token) = (self.db.now(), Secret::new()?);
         if now.as_second() - self.purged.load(Ordering::Relaxed) > PURGE_SECONDS {
             self.purged.store(now.as_second(), Ordering::Relaxed);
-            let current = |json: &str| read::<Stored>(json).is_ok_and(|token| token.expires > now);
-            self.db.retain_entries(KIND, current)?;
+            self.db.entries_of::<StoredToken>().retain(|token| token.expires > now)?;
         }
         let expires = now.checked_add(life).unwrap_or(Timestamp::MAX);
         let (name, key) = (account.name.to_lowercase(), account.key.clone());
-        let stored = write(&Stored { name, key, expires, once })?;
-        self.db.set_entry(KIND, &hash(token.reveal()), Some(&stored))?;
+        self.db
+            .entries_of()
+            .set(&hash(token.reveal()), &StoredToken { name, key, expires, once })?;
         Ok(Issued { token, expires })
     }
 }

@@ -1,18 +1,18 @@
 //! What features keep in the catalog about a table.
 
-use geostrata_core::Seen;
+use geostrata_core::{CatalogEntry, Seen};
 use geostrata_model::{Result, Table};
 
 use crate::Session;
 
 impl Session {
-    /// The [entry](geostrata_core::Database::entry) of a kind that is named by the id of a table's
+    /// The entry of a type that is named by the id of a table's
     /// first key column, which outlasts every change to the table. None if the table is out of sight.
-    pub fn table_note(&self, kind: &str, table: &Table) -> Result<Option<String>> {
+    pub fn table_note<T: CatalogEntry>(&self, table: &Table) -> Result<Option<T>> {
         if matches!(self.sees(table)?, Seen::Nothing) {
             return Ok(None);
         }
         let mut ids = table.key_columns().into_iter().take(1).flat_map(|column| column.ids());
-        ids.find_map(|id| self.db().entry(kind, &id.0.to_string()).transpose()).transpose()
+        ids.find_map(|id| self.db().entries_of().get(&id.0.to_string()).transpose()).transpose()
     }
 }

@@ -88,6 +88,7 @@ pub use edit::{
     Action, Alteration, Applied, Cells, Delivered, Draft, Edited, Expect, NewTable, OnExisting,
     OnNew, Replaced, RowEdit, Rule, Scope, Which, Workspace,
 };
+pub use entries::{CatalogEntry, Entries};
 pub use environment::{Environment, Step, System};
 pub use footprints::Footprints;
 pub use history::RowEvent;

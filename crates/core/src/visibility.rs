@@ -4,22 +4,23 @@
 //! with the same owner becomes private itself. That would show a child of another owner to that
 //! owner, so such a child inherits the name of the deleted version's owner in a catalog entry.
 
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::store::catalog::Tx;
-use crate::{Database, Version, VersionId, Visibility};
+use crate::{CatalogEntry, Database, Version, VersionId, Visibility};
 
-/// The kind of the entries. Each is named by a version's id, and holds a JSON list of owners.
-const INHERITED: &str = "private-to";
+/// The owners that a version has inherited. The entry is named by the version's id.
+#[derive(Default, Serialize, Deserialize)]
+struct Inherited(Vec<String>);
 
-fn unreadable(cause: serde_json::Error) -> Error {
-    Error::new(ErrorKind::Damaged, "the record of who sees a version is damaged").because(cause)
+impl CatalogEntry for Inherited {
+    const KIND: &str = "private-to";
 }
 
 impl Tx<'_> {
     fn inherited_privacy(&self, id: VersionId) -> Result<Vec<String>> {
-        let entry = self.entry(INHERITED, &id.0.to_string())?;
-        entry.map_or(Ok(Vec::new()), |json| serde_json::from_str(&json).map_err(unreadable))
+        Ok(self.get_entry::<Inherited>(&id.0.to_string())?.unwrap_or_default().0)
     }
 
     /// The owners that a version is private to, apart from those of its ancestors.
@@ -40,13 +41,13 @@ impl Tx<'_> {
                 inherited.push(owner);
             }
         }
-        let json = (!inherited.is_empty()).then(|| serde_json::json!(inherited).to_string());
-        self.set_entry(INHERITED, &child.id.0.to_string(), json.as_deref())
+        let entry = (!inherited.is_empty()).then_some(Inherited(inherited));
+        self.put_entry(&child.id.0.to_string(), entry.as_ref())
     }
 
     /// Leaves it to a version's own visibility, and its present ancestors', who sees it.
     pub(crate) fn forget_inherited_privacy(&self, id: VersionId) -> Result<()> {
-        self.set_entry(INHERITED, &id.0.to_string(), None)
+        self.put_entry::<Inherited>(&id.0.to_string(), None)
     }
 }
 

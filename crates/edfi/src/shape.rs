@@ -1,11 +1,10 @@
 //! How the documents of a table that came from an OpenAPI document differ from its flat rows.
 
 use geostrata_access::Session;
-use geostrata_core::Draft;
-use geostrata_model::{ColumnId, Error, ErrorKind, Result, Table};
-use serde::de::DeserializeOwned;
+use geostrata_core::{CatalogEntry, Draft};
+use geostrata_model::{ColumnId, Result, Table};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 
 /// The layout of a table's documents, with its columns named by `C`. The default is flat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,29 +74,22 @@ impl<C> Shape<C> {
 }
 
 /// Something that is kept in the catalog beside a table.
-pub(crate) trait Kept: Default + Serialize + DeserializeOwned {
-    const KIND: &str;
-
+pub(crate) trait Kept: CatalogEntry + Default {
     fn load(session: &Session, table: &Table) -> Result<Self> {
-        session.table_note(Self::KIND, table)?.map_or(Ok(Self::default()), |json| stored(&json))
+        Ok(session.table_note(table)?.unwrap_or_default())
     }
 
     fn store(&self, draft: &mut Draft, table: &Table) {
-        draft.set_entry(Self::KIND, &table.key[0].0.to_string(), &json!(self).to_string());
+        draft.put_entry(&table.key[0].0.to_string(), self);
     }
 }
 
-impl Kept for Shape {
+impl<T: CatalogEntry + Default> Kept for T {}
+
+impl CatalogEntry for Shape {
     const KIND: &str = "edfi-shape";
 }
 
-impl Kept for Notes {
+impl CatalogEntry for Notes {
     const KIND: &str = "edfi-notes";
-}
-
-/// Reads an entry of the catalog.
-pub(crate) fn stored<T: DeserializeOwned>(json: &str) -> Result<T> {
-    let damaged = "an Ed-Fi entry of the catalog cannot be read";
-    serde_json::from_str(json)
-        .map_err(|cause| Error::new(ErrorKind::Damaged, damaged).because(cause))
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use geostrata_core::Database;
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_core::{CatalogEntry, Database};
+use geostrata_model::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,6 @@ use crate::arrival::Arrival;
 use crate::send::{Failure, Senders};
 use crate::text::elapsed;
 use crate::{Config, Event, Notice, Recipient, Topic};
-
-const KIND: &str = "inbox-notice";
 
 /// A notice, and how far it has come. One entry holds it all, so it is queued for all or for none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +22,10 @@ pub struct Posting {
     pub notice: Notice,
     /// One for each recipient.
     pub deliveries: Vec<Delivery>,
+}
+
+impl CatalogEntry for Posting {
+    const KIND: &str = "inbox-notice";
 }
 
 /// A notice's way to one recipient.
@@ -68,12 +70,7 @@ pub enum Undelivered {
 
 /// The notices of all the inboxes of a database that are still in its outbox, oldest first.
 pub fn outbox(db: &Database) -> Result<Vec<Posting>> {
-    let read = |(id, json): (String, String)| {
-        serde_json::from_str::<Posting>(&json).map_err(|cause| {
-            Error::new(ErrorKind::Damaged, format!("notice {id} cannot be read")).because(cause)
-        })
-    };
-    let mut postings: Vec<_> = db.entries(KIND)?.into_iter().map(read).collect::<Result<_>>()?;
+    let mut postings = db.entries_of::<Posting>().list()?;
     postings.sort_by_key(|posting| (posting.notice.time, posting.notice.batch));
     Ok(postings)
 }
@@ -89,7 +86,7 @@ impl Outbox<'_> {
     /// Queues a notice for its recipients, unless it is queued already.
     pub fn queue(&self, notice: &Notice) -> Result<()> {
         let recipients = notice.recipients(self.config);
-        if recipients.is_empty() || self.db.entry(KIND, &notice.id)?.is_some() {
+        if recipients.is_empty() || self.db.entries_of::<Posting>().get(&notice.id)?.is_some() {
             return Ok(());
         }
         let delivery = |(number, to)| Delivery {
@@ -116,8 +113,11 @@ impl Outbox<'_> {
     }
 
     fn store(&self, posting: &Posting) -> Result<()> {
-        let json = (!self.is_spent(posting)?).then(|| serde_json::json!(posting).to_string());
-        self.db.set_entry(KIND, &posting.notice.id, json.as_deref())
+        let postings = self.db.entries_of();
+        match self.is_spent(posting)? {
+            true => postings.remove(&posting.notice.id),
+            false => postings.set(&posting.notice.id, posting),
+        }
     }
 
     /// Tries each delivery that is due, once.

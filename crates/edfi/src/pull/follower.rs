@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use geostrata_core::{Draft, Expect, Snapshot, key_text};
+use geostrata_core::{CatalogEntry, Draft, Expect, Snapshot, key_text};
 use geostrata_formats::json::push_value;
 use geostrata_model::convert::Builder;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, ErrorKind, Field, Result, Table, Value, hint};
+use geostrata_model::{ColumnId, Error, ErrorKind, Field, Result, Table, Value, hint};
+use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use super::source::{Parameters, Source};
@@ -34,13 +35,29 @@ pub(super) enum Reading {
     Window(u64, u64),
 }
 
+/// How far a table has followed its resource. The entry is named by a version, a server and a table.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Position {
+    pub change_version: u64,
+    /// The server's own name for that, if it has one.
+    pub position: Option<String>,
+    /// The resource then.
+    pub definition: Definition,
+    /// The columns that held its fields. A column that has been made anew lacks their values.
+    pub columns: Vec<ColumnId>,
+}
+
+impl CatalogEntry for Position {
+    const KIND: &str = "pull";
+}
+
 pub(super) struct Follower {
     pub address: Address,
     /// The table, with only the columns that the server fills.
     pub resource: Resource,
     pub reading: Reading,
     /// For a table that is not read: the entry that would have it read whole next time.
-    pub reset: Option<(String, String)>,
+    pub reset: Option<(String, Position)>,
     /// Whether rows have been written, and whether keys have gone.
     pub wrote: bool,
     pub lost: bool,

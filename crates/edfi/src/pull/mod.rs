@@ -123,9 +123,9 @@ pub fn pull(db: &Database, url: &str, options: &PullOptions) -> Result<Pulled> {
     if followers.iter().any(|follower| follower.lost) {
         for follower in &mut followers {
             if follower.doubt_arrivals(&unmoved, draft.snapshot())?
-                && let Some((name, value)) = &follower.reset
+                && let Some((name, position)) = &follower.reset
             {
-                draft.set_entry(plan::KIND, name, value);
+                draft.put_entry(name, position);
             }
         }
     }

@@ -4,33 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use geostrata_core::{Alteration, Database, Draft};
 use geostrata_model::{ColumnId, Error, ErrorKind, Hint, Result, hint};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::follower::{Follower, Reading};
+use super::follower::{Follower, Position, Reading};
 use super::source::{Source, Versions};
 use crate::definition::Definition;
 use crate::import::{conform, is_selected, require_known};
 use crate::order::{Edge, levels};
-use crate::shape::stored;
-
-/// The kind of the catalog's entries, each of which is named by a version, a server and a table.
-pub(super) const KIND: &str = "pull";
 
 pub(super) fn start_again() -> Hint {
     hint!("add " {full = true} " to read everything again")
-}
-
-/// How far a table has followed its resource.
-#[derive(Serialize, Deserialize)]
-struct Position {
-    change_version: u64,
-    /// The server's own name for that, if it has one.
-    position: Option<String>,
-    /// The resource then.
-    definition: Definition,
-    /// The columns that held its fields. A column that has been made anew lacks their values.
-    columns: Vec<ColumnId>,
 }
 
 /// Prepares the tables, and has the commit store their new positions. Parents come first.
@@ -43,10 +25,9 @@ pub(super) fn followers(
 ) -> Result<Vec<Follower>> {
     let (options, prefix) = (source.options, format!("{} {} ", draft.version().id.0, source.url));
     let mut positions = HashMap::new();
-    for (name, json) in db.entries(KIND)? {
-        if let Some(table) = name.strip_prefix(&prefix).filter(|t| draft.schema().find(t).is_some())
-        {
-            positions.insert(table.to_lowercase(), stored::<Position>(&json)?);
+    for (table, position) in db.entries_of::<Position>().under(&prefix)? {
+        if draft.schema().find(&table).is_some() {
+            positions.insert(table.to_lowercase(), position);
         }
     }
     let offered = source.definitions(notices)?;
@@ -129,10 +110,9 @@ pub(super) fn followers(
         if selected {
             let (change_version, position) = (newest.newest, newest.position.clone());
             let position = Position { change_version, position, definition, columns };
-            draft.set_entry(KIND, &name, &json!(position).to_string());
+            draft.put_entry(&name, &position);
         } else {
-            let reset = position.map(|then| Position { columns: Vec::new(), ..then });
-            follower.reset = Some((name, json!(reset).to_string()));
+            follower.reset = position.map(|then| (name, Position { columns: Vec::new(), ..then }));
         }
         followers.push(follower);
     }

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use geostrata_core::{Database, OnExisting, OnNew};
+use geostrata_core::{CatalogEntry, Database, OnExisting, OnNew};
 use geostrata_model::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-const SETTING: (&str, &str) = ("setting", "commit-type");
+/// The name of the entry that holds the database's default.
+const SETTING: &str = "commit-type";
 
 /// What a load does with keys that exist, and with keys that do not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,7 +76,7 @@ impl CommitType {
 
     /// The type of a load that names none, when its format does not either.
     pub fn database_default(db: &Database) -> Result<Self> {
-        db.entry(SETTING.0, SETTING.1)?.map_or(Ok(Self::default()), |name| name.parse())
+        Ok(db.entries_of().get(SETTING)?.unwrap_or_default())
     }
 
     /// Makes this the [database's default](Self::database_default).
@@ -86,8 +87,13 @@ impl CommitType {
                     "it means nothing for a plain file; make it a format's default instead",
                 ));
         }
-        db.set_entry(SETTING.0, SETTING.1, Some(self.name()))
+        db.entries_of().set(SETTING, &self)
     }
+}
+
+impl CatalogEntry for CommitType {
+    const KIND: &str = "setting";
+    const IS_TEXT: bool = true;
 }
 
 impl fmt::Display for CommitType {

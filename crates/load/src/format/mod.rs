@@ -8,21 +8,29 @@ mod validate;
 use std::io::Read;
 use std::path::Path;
 
-use geostrata_core::{Database, Outcome};
+use geostrata_core::{CatalogEntry, Database, Outcome};
 use geostrata_model::{Error, Result, hint};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::declaration::same;
 pub use self::declaration::{
     CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target,
 };
 
-/// What formats are called among the catalog's entries.
-const KIND: &str = "format";
 const LARGEST_FILE: u64 = 4 << 20;
 const BUILT_IN: [(&str, &str); 2] = [
     ("nysdec-v3", include_str!("../../formats/nysdec-v3.toml")),
     ("wells", include_str!("../../formats/wells.toml")),
 ];
+
+/// The TOML of an added format. The entry has the format's name in lower case.
+#[derive(Default, Serialize, Deserialize)]
+struct AddedFormat(String);
+
+impl CatalogEntry for AddedFormat {
+    const KIND: &str = "format";
+    const IS_TEXT: bool = true;
+}
 
 impl PackageFormat {
     /// Reads a format from a TOML file.
@@ -50,13 +58,13 @@ impl PackageFormat {
 
     /// The formats that have been added to a database.
     pub fn all_added(db: &Database) -> Result<Vec<Self>> {
-        db.entries(KIND)?.iter().map(|(_, source)| Self::stored(source)).collect()
+        db.entries_of().list()?.into_iter().map(Self::stored).collect()
     }
 
     /// A format as a database keeps it. The copy of a built-in one that names no commit type has
     /// the built-in one's, so that an older copy of `nysdec-v3` erases a withdrawn result too.
-    fn stored(source: &str) -> Result<Self> {
-        let mut format = Self::parse(source)?;
+    fn stored(added: AddedFormat) -> Result<Self> {
+        let mut format = Self::parse(&added.0)?;
         if format.commit.default.is_none() {
             let usual = Self::built_in(&format.name)?.and_then(|built_in| built_in.commit.default);
             format.commit.default = usual.filter(|&ty| format.allows(ty));
@@ -74,7 +82,7 @@ impl PackageFormat {
 
     /// The format of this name that has been added to a database.
     pub fn added(db: &Database, name: &str) -> Result<Option<Self>> {
-        db.entry(KIND, &name.to_lowercase())?.map(|source| Self::stored(&source)).transpose()
+        db.entries_of().get(&name.to_lowercase())?.map(Self::stored).transpose()
     }
 
     /// The added format of this name, or else the built-in one.
@@ -106,6 +114,6 @@ impl PackageFormat {
     }
 
     pub(crate) fn keep(&self, db: &Database) -> Result<()> {
-        db.set_entry(KIND, &self.name.to_lowercase(), Some(&self.source))
+        db.entries_of().set(&self.name.to_lowercase(), &AddedFormat(self.source.clone()))
     }
 }

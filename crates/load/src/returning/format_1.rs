@@ -1,11 +1,21 @@
 //! Exports that the first release has imported. It kept no receipts, so they are worked out.
 
-use geostrata_core::{Draft, Receipt, Snapshot};
+use geostrata_core::{CatalogEntry, Draft, Receipt, Snapshot};
 use geostrata_model::{ErrorKind, KeyKind, Result, StateId, Value};
+use serde::{Deserialize, Serialize};
 
 use super::edits::{EditList, EditedRow};
 use super::receipts::Content;
 use super::{Edits, Terms};
+
+/// The ids of the states that an export's imports made, with spaces between them.
+#[derive(Default, Serialize, Deserialize)]
+struct Imported(String);
+
+impl CatalogEntry for Imported {
+    const KIND: &str = "imported";
+    const IS_TEXT: bool = true;
+}
 
 impl Edits<'_> {
     /// The receipt that the file would have; none if nothing shows that it has been imported.
@@ -15,7 +25,7 @@ impl Edits<'_> {
         terms: &Terms<'_>,
     ) -> Result<Option<(Content<EditList>, Receipt)>> {
         let name = format!("{} {} {}", draft.version().id.0, self.base.token(), terms.place.name);
-        let entry = terms.db.entry("imported", &name)?.unwrap_or_default();
+        let Imported(entry) = terms.db.entries_of().get(&name)?.unwrap_or_default();
         let states = Vec::from_iter(entry.split(' ').filter_map(|id| id.parse().ok().map(StateId)));
         let rows = match states.is_empty() {
             true => self.new_rows_in(draft.base())?,

@@ -3,14 +3,20 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use geostrata_core::{Database, Draft, Receipt, Snapshot};
+use geostrata_core::{CatalogEntry, Database, Draft, Receipt, Snapshot};
 use geostrata_model::{Error, ErrorKind, Result, Table, TableId, Token};
 use serde::{Deserialize, Serialize};
 
 use super::edits::EditList;
 
-/// The kind of the catalog's entries that name the places which partial exports have come back from.
-const PARTIAL_FROM: &str = "partial-export-from";
+/// Marks a place that a partial export of a table has come back from. Its text is empty.
+#[derive(Default, Serialize, Deserialize)]
+struct PartialExport(String);
+
+impl CatalogEntry for PartialExport {
+    const KIND: &str = "partial-export-from";
+    const IS_TEXT: bool = true;
+}
 
 /// Where a file has come from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,13 +60,13 @@ impl Place {
     }
 
     pub(super) fn note_partial_export(&self, draft: &mut Draft, table: &Table) {
-        draft.set_entry(PARTIAL_FROM, &self.entry_name(table), "");
+        draft.put_entry(&self.entry_name(table), &PartialExport::default());
     }
 
     /// Fails for a file with no record, if a partial export of the table has come from here. It is
     /// likely to be that export, corrected and without its record.
     pub(crate) fn require_no_partial_export(&self, db: &Database, table: &Table) -> Result<()> {
-        if db.entry(PARTIAL_FROM, &self.entry_name(table))?.is_none() {
+        if db.entries_of::<PartialExport>().get(&self.entry_name(table))?.is_none() {
             return Ok(());
         }
         Err(Error::refused("a partial export has come back under this name before, and this file has no record of one")

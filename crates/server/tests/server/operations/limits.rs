@@ -82,13 +82,13 @@ fn a_client_that_waits_for_a_write_is_neither_dropped_nor_refused() {
     let client = site.visitor();
     let answer = std::thread::scope(|scope| {
         let mut writer = None;
-        let hold_the_catalog = |entry| {
+        let hold_the_catalog = |_: &mut Option<geostrata_access::Account>| {
             let body = serde_json::json!({ "name": "late" });
             writer = Some(scope.spawn(move || client.json("POST", "/api/versions", &body)));
             std::thread::sleep(MOMENT * 4);
-            Ok(entry)
+            Ok(())
         };
-        site.db.update_entry("test", "lock", hold_the_catalog).unwrap();
+        site.db.entries_of().update("nobody", hold_the_catalog).unwrap();
         writer.unwrap().join().unwrap()
     });
     assert_eq!(answer.status, 201, "{}", answer.text());
