@@ -11,7 +11,7 @@ use crate::lock::{LockQueues, Timeouts, Wait};
 use crate::store::Store;
 use crate::store::catalog::{self, Catalog};
 use crate::store::files::{Files, SEGMENTS, sync_folder};
-use crate::store::segment::damaged;
+use crate::store::format::damaged;
 use crate::{Environment, System};
 
 /// An open database. Any number of threads and processes may use one at once.

@@ -12,7 +12,7 @@ use geostrata_model::{Error, Result, StateId, Table, TableId, Value};
 use twox_hash::{XxHash3_128, XxHash64};
 
 use crate::key::{Key, Keys};
-use crate::store::held;
+use crate::mutex::held;
 use crate::store::segment::Interval;
 use crate::view::{Selection, index_name};
 use crate::{Diff, Snapshot, TableView, VersionId};

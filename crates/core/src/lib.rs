@@ -48,6 +48,7 @@ mod maintain;
 mod markers;
 mod merge;
 mod message;
+mod mutex;
 mod packed;
 mod page;
 mod parallel;

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use geostrata_model::{Origin, Result, StateId, Table, TableId, Token};
 
 use crate::identity::Move;
+use crate::mutex::held;
 use crate::revival::Revival;
+use crate::store::Store;
 use crate::store::catalog::{Tx, VersionId};
 use crate::store::segment::{Interval, Segment};
-use crate::store::{Store, held};
 use crate::view::{Source, TableView};
 use crate::{Schema, Sight, State};
 

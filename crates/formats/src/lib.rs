@@ -4,6 +4,7 @@ mod archive;
 mod binary;
 mod copied;
 mod csv;
+mod dispatch;
 mod flatgeobuf;
 mod format;
 mod framing;
@@ -12,6 +13,7 @@ mod gpkg;
 mod guard;
 mod layer;
 mod ogr;
+mod output;
 pub mod package;
 mod parquet;
 pub mod reproject;
@@ -25,7 +27,8 @@ mod xlsx;
 mod zipped;
 
 pub use csv::Formulas;
-pub use format::{Format, Output, open, write};
+pub use dispatch::{open, write};
+pub use format::Format;
 pub use framing::{CellRange, Encoding, Framing, encoding_named};
 pub use geojson::json;
 pub use gpkg::Editor;
@@ -34,6 +37,7 @@ pub use layer::{
     ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
     names_row_number,
 };
+pub use output::Output;
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;
 pub use staging::already_exists;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use geostrata_model::{Result, StateId};
 
 use super::{Counts, Diff};
-use crate::store::held;
+use crate::mutex::held;
 use crate::view::{Grain, KeySet, Pair};
 use crate::{Snapshot, TableCounts, parallel};
 

@@ -16,7 +16,7 @@ use geostrata_model::{Error, ErrorKind, Result, StateId, TableId};
 use super::rows::RowEditor;
 use crate::commit::{Pending, commit};
 use crate::lock::{Refusal, Wait, uninterrupted};
-use crate::store::held;
+use crate::mutex::held;
 use crate::{Database, Draft, Edited, RowEdit, TableCounts, VersionId};
 
 /// The most requests in one round.

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::queue::POLL;
+use crate::mutex::held;
 use crate::store::files::Lock;
-use crate::store::held;
 
 pub(crate) struct Lease {
     state: Arc<Mutex<State>>,

@@ -15,7 +15,7 @@ pub(crate) use self::queue::LockQueues;
 pub use self::wait::Waiter;
 pub(crate) use self::wait::{Refusal, Wait, uninterrupted};
 use crate::Database;
-use crate::store::held;
+use crate::mutex::held;
 
 /// How long writers may hold each other up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use geostrata_model::Result;
 
+use crate::mutex::held;
 use crate::store::files::Lock;
-use crate::store::held;
 
 /// How often a waiting thread checks whether to go on. It gets a lock that comes free at once.
 pub(super) const POLL: Duration = Duration::from_millis(50);

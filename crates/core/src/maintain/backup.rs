@@ -86,7 +86,7 @@ impl Database {
             std::sync::Mutex::default(),
         );
         let put = |name: &str, segment: &Segment| {
-            Vec::push(&mut crate::store::held(&sent), name.to_owned());
+            Vec::push(&mut crate::mutex::held(&sent), name.to_owned());
             bucket.put(name, segment.bytes())
         };
         let mut listed = false;
@@ -98,7 +98,7 @@ impl Database {
             })
         });
         // Once a catalog may list them, they stay. The first error is the one to report.
-        copied.inspect_err(|_| drop((!listed).then(|| bucket.delete(&crate::store::held(&sent)))))
+        copied.inspect_err(|_| drop((!listed).then(|| bucket.delete(&crate::mutex::held(&sent)))))
     }
 
     /// Checks every segment and hands each file to `put`, then has `finish` copy the catalog.

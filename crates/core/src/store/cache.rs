@@ -15,10 +15,9 @@ use geostrata_model::{Error, ErrorKind, Result};
 use memmap2::Mmap;
 
 use super::files::map;
-use super::held;
-use super::segment::Segment;
 use crate::Environment;
 use crate::backend::{Bucket, Shared};
+use crate::mutex::held;
 
 /// The cache is measured whenever this share of it has been added.
 const STEPS: u64 = 16;
@@ -41,7 +40,7 @@ pub(crate) struct Copy {
     /// How often a page was read that nobody had asked for beforehand.
     pub misses: AtomicU64,
     /// The segments that it was last listed with, which a search goes through as well.
-    pub peers: Mutex<Arc<[Weak<Segment>]>>,
+    pub peers: Mutex<Arc<[Weak<dyn Searched>]>>,
     file: Mutex<File>,
     name: String,
     cache: Arc<Cache>,
@@ -49,6 +48,12 @@ pub(crate) struct Copy {
     /// The pages that some thread is fetching.
     coming: Mutex<Vec<Range<usize>>>,
     came: Condvar,
+}
+
+/// A segment, as far as its peers know it.
+pub(crate) trait Searched: Send + Sync {
+    /// Fetches what a search of an extent is going to read.
+    fn fetch_near(&self, window: [f32; 4]) -> Result<()>;
 }
 
 /// Keeps other threads from fetching some pages of a copy.
@@ -214,6 +219,12 @@ impl Copy {
     #[inline]
     pub fn has_holes(&self) -> bool {
         self.has_holes.load(Ordering::Relaxed)
+    }
+
+    /// Fetches what a search of it, and of those that it was listed with, is going to read.
+    pub fn fetch_near(&self, window: [f32; 4]) -> Result<()> {
+        let peers = Vec::from_iter(held(&self.peers).iter().filter_map(Weak::upgrade));
+        ahead(&peers, |peer| peer.fetch_near(window))
     }
 
     /// Waits until no other thread is fetching any of some sorted pages.

@@ -12,8 +12,8 @@ use std::time::Duration;
 use geostrata_model::{Error, ErrorKind, Result};
 use memmap2::Mmap;
 
-use super::held;
 use crate::environment::{Environment, Step};
+use crate::mutex::held;
 
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const LOCKS: &str = "locks";

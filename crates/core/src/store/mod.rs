@@ -3,12 +3,14 @@
 mod cache;
 pub(crate) mod catalog;
 pub(crate) mod files;
+pub(crate) mod format;
 pub(crate) mod segment;
 mod shared;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table, TableId};
@@ -16,25 +18,21 @@ use geostrata_model::{Error, ErrorKind, Result, StateId, Table, TableId};
 use self::cache::Cache;
 use self::catalog::{Catalog, Listing, Tx, VersionId};
 use self::files::{Files, Lock};
-use self::segment::{Bytes, Interval, Segment, damaged};
-use self::shared::Remote;
-use crate::backend::{Arrival, Shared};
+use self::format::damaged;
+use self::segment::{Bytes, Interval, Segment};
+use crate::backend::{Arrival, Server, Shared};
 use crate::diff::KnownTotals;
 use crate::edit::Queues;
 use crate::environment::Environment;
 use crate::identity::KnownIds;
 use crate::lock::{LockQueues, Timeouts, Wait};
 use crate::maintain::MAINTENANCE_LOCK;
+use crate::mutex::held;
 use crate::parallel;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
 pub(crate) const SWEEP_LOCK: &str = "sweep";
 const MISSING: &str = "the file is missing";
-
-/// Locks a cache. A panic elsewhere cannot leave one in a wrong state.
-pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// What errors call the thing that a lock guards.
 fn lock_subject(name: &str) -> String {
@@ -57,6 +55,16 @@ pub(crate) struct Store {
     pub locks: LockQueues,
     pub timeouts: Mutex<Timeouts>,
     open: Mutex<OpenSegments>,
+}
+
+/// What only a shared database has.
+struct Remote {
+    server: Arc<dyn Server>,
+    cache: Arc<Cache>,
+    /// The files that this process is uploading or is about to list.
+    uploads: Mutex<HashSet<String>>,
+    /// Dropping it ends the heartbeat.
+    _alive: Sender<()>,
 }
 
 /// Segments stay open, and their pages checked, while in use or among those last read of a table.

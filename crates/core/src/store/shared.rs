@@ -3,31 +3,21 @@
 //! A file is deleted only after it has been loose for the grace period with no process saying that
 //! it uses it. A commit lists an uploaded file only if it has not been doomed meanwhile.
 
-use std::collections::HashSet;
-use std::sync::mpsc::{Receiver, Sender};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result};
 
-use super::cache::{Cache, ahead};
+use super::cache::ahead;
 use super::catalog::{Listing, Tx};
 use super::segment::{Bytes, Segment};
-use super::{SWEEP_LOCK, Store, held};
-use crate::backend::Server;
+use super::{Remote, SWEEP_LOCK, Store};
+use crate::mutex::held;
 use crate::{Step, parallel};
 
 /// How many times in a grace period a process says which files it uses.
 const BEATS: u32 = 8;
-
-pub(crate) struct Remote {
-    pub server: Arc<dyn Server>,
-    pub cache: Arc<Cache>,
-    /// The files that this process is uploading or is about to list.
-    pub uploads: Mutex<HashSet<String>>,
-    /// Dropping it ends the heartbeat.
-    pub _alive: Sender<()>,
-}
 
 impl Store {
     /// Fetches, for all the files at once, what opening those that the cache lacks will need.

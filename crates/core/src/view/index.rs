@@ -12,8 +12,8 @@ use geostrata_model::{Column, Result};
 use rayon::slice::ParallelSliceMut;
 
 use super::{Grain, KeySet, Selection, TableView};
+use crate::mutex::held;
 use crate::parallel;
-use crate::store::held;
 use crate::store::segment::{Pick, Segment};
 
 /// How often a large segment is scanned before it gets an index.

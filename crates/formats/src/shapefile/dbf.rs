@@ -8,7 +8,7 @@ use geostrata_model::{Error, Result, Type, hint};
 use memmap2::Mmap;
 
 use super::code_page::CodePage;
-use super::read::companion_text;
+use super::companion_text;
 use crate::binary::{bytes_at, damaged, map};
 use crate::{Loss, ReadOptions};
 

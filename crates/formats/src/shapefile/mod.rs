@@ -12,6 +12,8 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
+use geostrata_model::Result;
+
 pub(crate) use read::open;
 pub(crate) use write::write;
 
@@ -30,4 +32,13 @@ pub(crate) fn companion(path: &Path, extension: &str) -> Option<PathBuf> {
 
 fn is_table_only(path: &Path) -> bool {
     crate::format::has_extension(path, &["dbf"])
+}
+
+/// The text of a `.prj` or `.cpg`.
+fn companion_text(path: &Path, extension: &str) -> Result<Option<String>> {
+    let Some(path) = companion(path, extension) else { return Ok(None) };
+    let bytes = crate::binary::map(&path)?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(1 << 16)]);
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    Ok((!text.is_empty()).then(|| text.to_owned()))
 }

@@ -10,19 +10,10 @@ use rayon::prelude::*;
 
 use super::dbf::Dbf;
 use super::decode::{Record, declared};
-use super::{FILE_CODE, HEADER_BYTES, companion, is_table_only, prj};
+use super::{FILE_CODE, HEADER_BYTES, companion, companion_text, is_table_only, prj};
 use crate::binary::{Records, Table, batches, bytes_at, damaged, map};
 use crate::text::{Fault, layer_name};
 use crate::{Layer, LayerInfo, Loss, ReadOptions};
-
-/// The text of a `.prj` or `.cpg`.
-pub(super) fn companion_text(path: &Path, extension: &str) -> Result<Option<String>> {
-    let Some(path) = companion(path, extension) else { return Ok(None) };
-    let bytes = map(&path)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(1 << 16)]);
-    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
-    Ok((!text.is_empty()).then(|| text.to_owned()))
-}
 
 struct Shapes {
     map: Mmap,

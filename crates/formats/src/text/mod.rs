@@ -22,13 +22,16 @@ pub(crate) use heading::{
 };
 pub(crate) use points::{coordinates, header_names};
 pub(crate) use shapes::Shapes;
-pub(crate) use sink::{Fault, write_rows};
+pub(crate) use sink::write_rows;
 pub(crate) use source::{Source, not_utf8};
 pub(crate) use split::{Part, Scan, split};
 pub(crate) use table::{Cells, Table, point_cells};
 pub(crate) use values::{Entry, Grid};
 
 use crate::{Loss, ReadOptions};
+
+/// An error, with the index of the row or byte at fault among those being looked at.
+pub(crate) type Fault = (usize, Error);
 
 /// The most columns that a text file may have.
 pub(crate) const MAX_COLUMNS: usize = 10_000;

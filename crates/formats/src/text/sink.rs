@@ -8,11 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use arrow::array::RecordBatch;
 use geostrata_model::{Error, Result};
 
+use super::Fault;
 use crate::Output;
 use crate::binary::encode_rows;
-
-/// An error, with the index of the row or byte at fault among those being looked at.
-pub(crate) type Fault = (usize, Error);
 
 /// Writes `head`, each batch as `encode` appends it, and `tail`; returns the number of rows.
 /// `amend_first` may change the text that starts with the first row.

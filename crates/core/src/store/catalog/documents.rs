@@ -3,23 +3,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use geostrata_model::{Result, Table};
+use geostrata_model::Result;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
-use super::{FORMAT_WITH_VIEWS, Tx, to_json};
+use super::{Documents, Tx, to_json};
 use crate::Schema;
-use crate::store::held;
+use crate::mutex::held;
+use crate::store::format::FORMAT_WITH_VIEWS;
 
 /// The hash that stands for a schema with no tables.
 pub(super) const NO_TABLES: i64 = 0;
-
-/// Documents that have been parsed. What a hash names never changes.
-#[derive(Default)]
-pub(super) struct Documents {
-    schemas: Mutex<HashMap<i64, Arc<Schema>>>,
-    tables: Mutex<HashMap<i64, Arc<Table>>>,
-}
 
 /// A schema, as the hashes of its parts.
 #[derive(Serialize, Deserialize)]

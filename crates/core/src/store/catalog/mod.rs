@@ -15,42 +15,32 @@ mod versions;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use geostrata_model::{Error, Result, StateId, Token};
 
 pub use self::batches::{Batch, BatchFile, BatchId, BatchOutcome};
-use self::documents::Documents;
 pub(crate) use self::merges::PastRenumbering;
 pub use self::merges::Renumbering;
 pub use self::names::{Keeps, Marker, Pin};
 pub(crate) use self::segments::Listing;
-use self::sql::{Row, json, moment, to_json};
-use self::sqlite::Sqlite;
+pub(crate) use self::sql::Tx;
+use self::sql::{Context, Documents, Link, Row, json, moment, to_json};
+pub(crate) use self::sqlite::TALLY;
+use self::sqlite::{PATIENCE, SCHEMA, Sqlite};
 pub use self::states::{State, StateKind, TableCounts};
 pub use self::versions::{Version, VersionId, Visibility, no_version};
-use crate::backend::{Arrival, Purpose, Server, Transaction};
+use super::format::require_format;
+use crate::backend::{Arrival, Purpose, Server};
 use crate::environment::{Environment, Step};
 use crate::lock::{LockQueues, Refusal, Wait};
 
 pub(crate) const FILE: &str = "catalog.sqlite";
-pub(crate) const TALLY: &str = "catalog.sqlite-tally";
-/// The format of a new database. It keeps that until it stores something that needs a later one.
-const FORMAT: i32 = 1;
-const FORMAT_WITH_VIEWS: i32 = 2;
-const NEWEST_FORMAT: i32 = FORMAT_WITH_VIEWS;
-const SCHEMA: &str = include_str!("schema.sql");
-/// Transactions are short, so a wait this long means that something is stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Catalog {
     engine: Engine,
-    /// The file, or the server's address.
-    path: PathBuf,
-    environment: Arc<dyn Environment>,
+    context: Context,
     /// Threads queue here, rather than poll a file or hold a connection each.
     writing: LockQueues,
-    documents: Documents,
 }
 
 enum Engine {
@@ -58,27 +48,10 @@ enum Engine {
     Remote(Arc<dyn Server>),
 }
 
-/// A transaction.
-pub(crate) struct Tx<'a> {
-    link: Link<'a>,
-    catalog: &'a Catalog,
-}
-
-#[derive(Clone, Copy)]
-enum Link<'a> {
-    Local(&'a rusqlite::Connection),
-    Remote(&'a dyn Transaction),
-}
-
 impl Catalog {
     fn new(engine: Engine, path: PathBuf, environment: Arc<dyn Environment>) -> Self {
-        Self {
-            engine,
-            path,
-            environment,
-            writing: LockQueues::default(),
-            documents: Documents::default(),
-        }
+        let context = Context { path, environment, documents: Documents::default() };
+        Self { engine, context, writing: LockQueues::default() }
     }
 
     /// Writes a new catalog into the folder `root`, with the rows that `fill` gives it.
@@ -87,9 +60,9 @@ impl Catalog {
         environment: Arc<dyn Environment>,
         fill: impl FnOnce(&Tx<'_>) -> Result<()>,
     ) -> Result<()> {
-        let file = || Sqlite::new(root.join(FILE));
-        let catalog = &Self::new(Engine::Local(file()), root.join(FILE), environment);
-        file().create(|connection| fill(&Tx { link: Link::Local(connection), catalog }))
+        let path = root.join(FILE);
+        let catalog = &Context { path: path.clone(), environment, documents: Documents::default() };
+        Sqlite::new(path).create(|connection| fill(&Tx { link: Link::Local(connection), catalog }))
     }
 
     /// Like [`create`](Self::create), on a server and in one transaction.
@@ -117,21 +90,22 @@ impl Catalog {
         let catalog =
             Self::new(Engine::Remote(server.clone()), server.address().into(), environment);
         let storage = catalog.read(|tx| tx.storage())?;
-        require_format(storage.format, &catalog.path).map(|()| (catalog, storage))
+        require_format(storage.format, catalog.path()).map(|()| (catalog, storage))
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.context.path
     }
 
     fn transact<T>(&self, purpose: Purpose, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         match &self.engine {
-            Engine::Local(file) => {
-                file.transact(purpose, |it| work(&Tx { link: Link::Local(it), catalog: self }))
-            }
+            Engine::Local(file) => file.transact(purpose, |it| {
+                work(&Tx { link: Link::Local(it), catalog: &self.context })
+            }),
             Engine::Remote(server) => {
                 let transaction = server.begin(purpose)?;
-                let result = work(&Tx { link: Link::Remote(&*transaction), catalog: self })?;
+                let result =
+                    work(&Tx { link: Link::Remote(&*transaction), catalog: &self.context })?;
                 transaction.commit().map(|()| result)
             }
         }
@@ -147,7 +121,7 @@ impl Catalog {
     pub fn recall<T>(&self, work: impl Fn(&Tx<'_>) -> Result<T>) -> Result<T> {
         if let (Engine::Remote(server), Some(arrival)) = (&self.engine, Arrival::served()) {
             let memory = server.recall(arrival)?;
-            let result = work(&Tx { link: Link::Remote(&*memory), catalog: self });
+            let result = work(&Tx { link: Link::Remote(&*memory), catalog: &self.context });
             if memory.commit().is_ok() {
                 return result;
             }
@@ -171,7 +145,8 @@ impl Catalog {
         let wait = Wait::for_catalog(PATIENCE);
         let _turn = wait.acquire(&self.writing, FILE, subject, |_| Ok(Some(Box::new(()))))?;
         let step = |step| {
-            self.environment.before(step).map_err(|cause| Error::io("write", &self.path, cause))
+            let begun = self.context.environment.before(step);
+            begun.map_err(|cause| Error::io("write", self.path(), cause))
         };
         let result = self.transact(purpose, |tx| {
             // Beginning the transaction has waited for the writers of other processes.
@@ -184,28 +159,7 @@ impl Catalog {
     }
 }
 
-fn require_format(format: i32, place: &Path) -> Result<()> {
-    let is_known = (FORMAT..=NEWEST_FORMAT).contains(&format);
-    if is_known { Ok(()) } else { Err(newer_format(Some(format), place)) }
-}
-
-/// Whether a number that no checksum vouches for names a later format. One that a single flipped
-/// bit makes of one of ours is damage, and will never be given to a format.
-pub(crate) fn is_later_format(number: i32, newest: i32) -> bool {
-    number > newest && (FORMAT..=newest).all(|ours| (number ^ ours).count_ones() > 1)
-}
-
-pub(crate) fn newer_format(format: Option<i32>, place: &Path) -> Error {
-    let found = format.map_or("a storage format".into(), |it| format!("storage format {it}"));
-    let message = format!("it has {found}, which is newer than this program");
-    Error::refused(message).in_file(place).with_hint("upgrade strata")
-}
-
 impl Tx<'_> {
-    fn damaged(&self, how: &str) -> Error {
-        super::damaged(&self.catalog.path, how)
-    }
-
     /// Gives an empty catalog its token and the root version.
     pub fn begin_history(&self) -> Result<()> {
         let environment = &self.catalog.environment;

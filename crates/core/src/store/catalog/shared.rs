@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use geostrata_model::Result;
 
-use super::{FORMAT, SCHEMA, Tx, to_json};
+use super::{SCHEMA, Tx, to_json};
+use crate::store::format::FORMAT;
 
 /// How long a loose file is kept for those who have not said that they use it.
 const GRACE_SECONDS: u64 = 900;

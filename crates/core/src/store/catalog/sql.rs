@@ -1,12 +1,45 @@
-//! Running the catalog's statements, on either kind of connection.
+//! A transaction of the catalog, and running statements in it on either kind of connection.
 
-use geostrata_model::{Error, Result};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use geostrata_model::{Error, Result, Table};
 use jiff::Timestamp;
 use rusqlite::params_from_iter;
 use rusqlite::types::{FromSql, ValueRef};
 
-use super::{Link, Tx, sqlite};
-use crate::backend::Cell;
+use super::sqlite;
+use crate::backend::{Cell, Transaction};
+use crate::store::format::damaged;
+use crate::{Environment, Schema};
+
+/// A transaction.
+pub(crate) struct Tx<'a> {
+    pub(super) link: Link<'a>,
+    pub(super) catalog: &'a Context,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Link<'a> {
+    Local(&'a rusqlite::Connection),
+    Remote(&'a dyn Transaction),
+}
+
+/// What all the transactions of a catalog share.
+pub(super) struct Context {
+    /// The file, or the server's address.
+    pub path: PathBuf,
+    pub environment: Arc<dyn Environment>,
+    pub documents: Documents,
+}
+
+/// Documents that have been parsed. What a hash names never changes.
+#[derive(Default)]
+pub(super) struct Documents {
+    pub schemas: Mutex<HashMap<i64, Arc<Schema>>>,
+    pub tables: Mutex<HashMap<i64, Arc<Table>>>,
+}
 
 /// A parameter of a statement.
 pub(super) trait Param {
@@ -117,7 +150,11 @@ fn cells(params: &[ValueRef<'_>]) -> rusqlite::Result<Vec<Cell>> {
 
 impl Tx<'_> {
     pub(super) fn failure(&self, cause: rusqlite::Error) -> Error {
-        sqlite::failure(self.catalog.path(), cause)
+        sqlite::failure(&self.catalog.path, cause)
+    }
+
+    pub(super) fn damaged(&self, how: &str) -> Error {
+        damaged(&self.catalog.path, how)
     }
 
     /// Runs a statement and returns how many rows it changed.

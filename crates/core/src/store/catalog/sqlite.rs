@@ -6,6 +6,7 @@ mod tally;
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use geostrata_model::disk::{beside, sqlite_uri};
 use geostrata_model::{Error, ErrorKind, Result};
@@ -14,12 +15,14 @@ use rusqlite::{Connection, ErrorCode, FileControl, MAIN_DB, OpenFlags, ffi};
 
 use self::checksums::{PAGE, RESERVED};
 use self::tally::{Tally, TallyFile};
-use super::{FORMAT, PATIENCE, SCHEMA, TALLY, newer_format, require_format};
 use crate::backend::Purpose;
-use crate::store::held;
-use crate::store::segment::damaged;
+use crate::mutex::held;
+use crate::store::format::{APPLICATION_ID, FORMAT, damaged, newer_format, require_format};
 
-const APPLICATION_ID: i32 = i32::from_be_bytes(*b"GSTR");
+pub(crate) const TALLY: &str = "catalog.sqlite-tally";
+pub(super) const SCHEMA: &str = include_str!("schema.sql");
+/// Transactions are short, so a wait this long means that something is stuck.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Sqlite {
     path: PathBuf,

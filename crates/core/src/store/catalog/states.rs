@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::documents::NO_TABLES;
-use super::{Row, Tx, VersionId, json, moment, to_json};
+use super::{Row, Tx, Version, VersionId, json, moment, to_json};
 use crate::Counts;
 use crate::key::gallop;
 use crate::store::segment::Interval;
@@ -101,6 +101,17 @@ impl State {
     /// The states whose rows make up the version's own changes.
     pub(crate) fn own(&self) -> Interval {
         Interval { after: self.floor, upto: self.id }
+    }
+}
+
+impl Version {
+    /// The states whose rows are its own changes, given the state that it shows.
+    pub(crate) fn own(&self, head: &State) -> Interval {
+        if head.version == self.id {
+            head.own()
+        } else {
+            Interval { after: StateId::EMPTY, upto: StateId::EMPTY }
+        }
     }
 }
 

@@ -3,9 +3,8 @@
 use geostrata_model::{Error, Result, StateId, hint};
 use jiff::Timestamp;
 
-use super::{Row, State, Tx, json, moment, to_json};
+use super::{Row, Tx, json, moment, to_json};
 use crate::By;
-use crate::store::segment::Interval;
 
 /// A version's identity, which survives renaming and is never used again.
 #[derive(
@@ -58,17 +57,6 @@ pub struct Version {
     pub by: By,
     /// Whether it has been deleted.
     pub deleted: bool,
-}
-
-impl Version {
-    /// The states whose rows are its own changes, given the state that it shows.
-    pub(crate) fn own(&self, head: &State) -> Interval {
-        if head.version == self.id {
-            head.own()
-        } else {
-            Interval { after: StateId::EMPTY, upto: StateId::EMPTY }
-        }
-    }
 }
 
 macro_rules! select {

@@ -12,8 +12,8 @@ use geostrata_model::{ErrorKind, Result};
 use super::pages::{PAGE, Pages};
 use super::rtree::Tree;
 use super::{Footer, Rect, Segment};
-use crate::store::cache::{Copy, ahead};
-use crate::store::held;
+use crate::mutex::held;
+use crate::store::cache::{Copy, Searched};
 
 /// The pages that a first miss brings. Each further miss brings four times as many, up to a piece.
 const FEW: usize = 8;
@@ -54,17 +54,15 @@ pub(super) fn fetch_tail(copy: &Copy, checksum: u32) -> Result<Option<Footer>> {
     }
 }
 
-/// Fetches what a search of a copy, and of those that it was listed with, is going to read.
-pub(super) fn fetch_near(copy: &Copy, window: Rect) -> Result<()> {
-    let peers = Vec::from_iter(held(&copy.peers).iter().filter_map(Weak::upgrade));
-    ahead(&peers, |segment| {
-        let Segment { pages, footer, .. } = &**segment;
+impl Searched for Segment {
+    fn fetch_near(&self, window: Rect) -> Result<()> {
+        let Self { pages, footer, .. } = self;
         let rows = Tree::new(pages, footer.tree, footer.leaves).search_by_level(window)?;
         let state = |row| footer.states.map(|at| at + row * 8..at + row * 8 + 8);
         let tombstone = |row| footer.tombstones.map(|at| at + row / 8..at + row / 8 + 1);
         let of_row = |row| footer.bytes_of_key(row).chain(state(row)).chain(tombstone(row));
         pages.fetch_bytes(rows.into_iter().flat_map(of_row))
-    })
+    }
 }
 
 impl Footer {
@@ -202,7 +200,8 @@ impl Segment {
     /// Tells the copies that lack pages, among segments that are read together, of each other.
     pub(crate) fn introduce<'a>(all: impl Iterator<Item = &'a Arc<Self>> + Clone) {
         let partial = all.filter_map(|segment| Some((segment, segment.pages.partial()?)));
-        let peers: Arc<[_]> = partial.clone().map(|(segment, _)| Arc::downgrade(segment)).collect();
+        let peer = |(segment, _)| Arc::<Self>::downgrade(segment) as Weak<dyn Searched>;
+        let peers: Arc<[_]> = partial.clone().map(peer).collect();
         partial.for_each(|(_, copy)| *held(&copy.peers) = peers.clone());
     }
 

@@ -18,12 +18,12 @@ use geostrata_model::{ColumnId, Result, StateId, Table, Type};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gather::{Pick, Plan};
+pub(crate) use self::pages::Bytes;
 use self::pages::Pages;
-pub(crate) use self::pages::{Bytes, damaged};
 pub(crate) use self::rtree::{FANOUT, Rect, Tree, union};
 pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
-use super::catalog::{is_later_format, newer_format};
 use super::files::Claim;
+use super::format::{damaged, is_later_format, newer_format};
 use crate::key::{Key, gallop};
 
 #[cfg(target_endian = "big")]

@@ -4,9 +4,10 @@ use std::ops::{Deref, Range};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use geostrata_model::{Error, ErrorKind, Result, hint};
+use geostrata_model::{Error, Result};
 
 use crate::store::cache::Copy;
+use crate::store::format::damaged;
 
 pub(super) const PAGE: usize = 4096;
 
@@ -145,12 +146,4 @@ impl Pages {
     pub fn damaged(&self, how: &str) -> Error {
         damaged(&self.path, how)
     }
-}
-
-pub(crate) fn damaged(path: &std::path::Path, how: &str) -> Error {
-    Error::new(ErrorKind::Damaged, format!("stored data is damaged: {how}"))
-        .in_file(path)
-        .with_hint(hint!(
-            "run " {strata check} " to see how far it goes, and restore from a backup"
-        ))
 }

@@ -98,7 +98,7 @@ impl<'a> Tree<'a> {
         let mut partial = self.pages.partial();
         while let Some((level, parent)) = waiting.pop() {
             if let Some(copy) = partial.take_if(|_| self.pages.lacks(self.below(level, parent).1)) {
-                super::fetch::fetch_near(copy, window)?;
+                copy.fetch_near(window)?;
             }
             for (child, rect) in self.children(level, parent)? {
                 if !meets(rect, window) {

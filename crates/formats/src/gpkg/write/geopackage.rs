@@ -8,12 +8,18 @@ use geostrata_model::{Field, Type};
 use rusqlite::{Connection, Result, params};
 
 use super::encode::Census;
+use super::extension::register_extension;
 use super::plan::{Plan, Spatial};
 use super::systems::Systems;
-use super::{Filled, put_record};
-use crate::gpkg::quoted;
+use crate::gpkg::{RECORD_TABLE, RECORD_URI, quoted};
 
-const STANDARD: &str = "http://www.geopackage.org/spec140/";
+/// What filling a table showed.
+#[derive(Default)]
+pub(crate) struct Filled {
+    pub(crate) rows: i64,
+    pub(super) last_rowid: Option<i64>,
+    pub(super) census: Census,
+}
 
 /// The tables of the schema extension, which says that a text column holds JSON.
 const SCHEMA_EXTENSION: &str = "
@@ -51,21 +57,6 @@ pub(crate) fn complete_catalog<'a>(
         }
     }
     Ok(())
-}
-
-/// Says that a table, or a column of it, uses the extension in this section of the standard.
-pub(crate) fn register_extension(
-    connection: &Connection,
-    (table, column): (&str, Option<&str>),
-    name: &str,
-    section: &str,
-) -> Result<()> {
-    // Only writers need to know of an index.
-    let scope = if name == "gpkg_rtree_index" { "write-only" } else { "read-write" };
-    let values = params![table, column, name, format!("{STANDARD}#{section}"), scope];
-    let sql = "INSERT INTO gpkg_extensions SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS
-        (SELECT 1 FROM gpkg_extensions WHERE table_name = ?1 AND column_name IS ?2 AND extension_name = ?3)";
-    connection.execute(sql, values).map(drop)
 }
 
 /// Registers the extensions for the kinds of geometry in a column that the core standard lacks.
@@ -227,6 +218,31 @@ fn create_rtree_triggers(
         connection.execute_batch(&format!(
             "CREATE TRIGGER {name} AFTER {event} ON {table} WHEN {condition} BEGIN {action} END"
         ))?;
+    }
+    Ok(())
+}
+
+/// Stores a table's record, in place of any that it has.
+pub(crate) fn put_record(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    moment: jiff::Timestamp,
+) -> Result<()> {
+    if !plan.is_geopackage {
+        let sql = format!("INSERT OR REPLACE INTO {RECORD_TABLE} VALUES (?, ?)");
+        return connection.execute(&sql, [plan.name, &plan.record]).map(drop);
+    }
+    let sql = "UPDATE gpkg_metadata SET metadata = ? WHERE md_standard_uri = ? AND id IN
+        (SELECT md_file_id FROM gpkg_metadata_reference WHERE table_name = ? COLLATE NOCASE)";
+    if connection.execute(sql, [&plan.record, RECORD_URI, plan.name])? == 0 {
+        connection.execute(
+            "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
+            [RECORD_URI, &plan.record],
+        )?;
+        connection.execute(
+            "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)",
+            [plan.name, &format!("{moment:.3}")],
+        )?;
     }
     Ok(())
 }

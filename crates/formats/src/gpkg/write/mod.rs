@@ -5,6 +5,7 @@
 
 mod btree;
 pub(super) mod encode;
+pub(super) mod extension;
 pub(super) mod geopackage;
 pub(super) mod plan;
 pub(super) mod row;
@@ -19,10 +20,11 @@ use geostrata_model::{Error, ErrorKind, Result};
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 
 use self::btree::{Pages, Tree};
-use self::encode::{Census, Chunk, encode};
+use self::encode::{Chunk, encode};
+pub(super) use self::geopackage::{Filled, put_record};
 use self::plan::Plan;
 use self::systems::Systems;
-use super::{RECORD_TABLE, RECORD_URI, quoted};
+use super::{RECORD_TABLE, quoted};
 use crate::{Format, Loss, Output, WriteOptions};
 
 /// Larger pages waste less and scan faster, but every table and index takes at least one.
@@ -32,14 +34,6 @@ const ROWS_FOR_LARGE_PAGES: u64 = 100_000;
 
 /// Beyond this, an index on a GeoPackage's key takes longer to build than the rest of the file.
 const MOST_ROWS_WITH_KEY_INDEX: i64 = 1_000_000;
-
-/// What filling a table showed.
-#[derive(Default)]
-pub(crate) struct Filled {
-    pub(crate) rows: i64,
-    last_rowid: Option<i64>,
-    census: Census,
-}
 
 /// Writes into the empty file at `path`, and returns the number of rows.
 pub(crate) fn write(
@@ -225,31 +219,6 @@ pub(super) fn complete(
 pub(super) fn create_record_table(connection: &Connection) -> rusqlite::Result<()> {
     let columns = "table_name TEXT PRIMARY KEY, record TEXT NOT NULL";
     connection.execute_batch(&format!("CREATE TABLE IF NOT EXISTS {RECORD_TABLE} ({columns})"))
-}
-
-/// Stores a table's record, in place of any that it has.
-pub(super) fn put_record(
-    connection: &Connection,
-    plan: &Plan<'_>,
-    moment: jiff::Timestamp,
-) -> rusqlite::Result<()> {
-    if !plan.is_geopackage {
-        let sql = format!("INSERT OR REPLACE INTO {RECORD_TABLE} VALUES (?, ?)");
-        return connection.execute(&sql, [plan.name, &plan.record]).map(drop);
-    }
-    let sql = "UPDATE gpkg_metadata SET metadata = ? WHERE md_standard_uri = ? AND id IN
-        (SELECT md_file_id FROM gpkg_metadata_reference WHERE table_name = ? COLLATE NOCASE)";
-    if connection.execute(sql, [&plan.record, RECORD_URI, plan.name])? == 0 {
-        connection.execute(
-            "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
-            [RECORD_URI, &plan.record],
-        )?;
-        connection.execute(
-            "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)",
-            [plan.name, &format!("{moment:.3}")],
-        )?;
-    }
-    Ok(())
 }
 
 /// The caller names the file, as the one written here is temporary.

@@ -3,7 +3,7 @@
 use geostrata_model::{Crs, Error, Result, hint};
 use rusqlite::{Connection, params};
 
-use super::geopackage::register_extension;
+use super::extension::register_extension;
 use crate::Loss;
 
 const UNDEFINED: &str = "undefined";

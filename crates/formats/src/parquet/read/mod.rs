@@ -24,7 +24,8 @@ use parquet::file::metadata::RowGroupMetaData;
 use crate::{Layer, LayerInfo, Loss, ReadOptions};
 use column::Column;
 pub use memory::{ArrowLayer, arrow_field};
-pub use ranged::{RangedParquet, Ranges};
+pub use ranged::RangedParquet;
+pub use source::Ranges;
 use source::{Part, Source};
 
 /// The size of a part, beyond which a row group is split.

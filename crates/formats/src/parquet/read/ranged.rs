@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, TimeUnit};
-use bytes::Bytes;
 use geostrata_model::{Extent, Field, Result, Type};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::ParquetLayer;
 use super::geo::{Geo, footer_value};
-use super::source::{Source, damaged};
+use super::source::{Ranges, Source, damaged};
 use crate::parquet::{CHECKSUMS_KEY, NOTE_KEY, Seal, TAIL};
 use crate::{LayerInfo, Loss};
 
@@ -22,15 +21,6 @@ const FIRST_BYTES: u64 = 64 << 10;
 
 /// Ranges with no more than this between them are fetched as one.
 const GAP_BYTES: u64 = 1 << 10;
-
-/// The bytes of a file, from wherever it is.
-pub trait Ranges: Send + Sync {
-    /// Its size in bytes.
-    fn length(&self) -> u64;
-
-    /// Exactly these bytes, which lie within its length.
-    fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
-}
 
 /// A Parquet file of which only the footer has been read.
 pub struct RangedParquet {

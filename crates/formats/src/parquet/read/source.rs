@@ -16,9 +16,18 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::{Ranges, claims};
+use super::claims;
 use crate::guard::{Cause, guard};
 use crate::parquet::TAIL;
+
+/// The bytes of a file, from wherever it is.
+pub trait Ranges: Send + Sync {
+    /// Its size in bytes.
+    fn length(&self) -> u64;
+
+    /// Exactly these bytes, which lie within its length.
+    fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+}
 
 /// Some consecutive rows of one row group.
 pub(super) struct Part {

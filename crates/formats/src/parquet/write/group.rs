@@ -7,8 +7,7 @@ use parquet::arrow::arrow_writer::{
 };
 use parquet::file::writer::SerializedFileWriter;
 
-use super::failed;
-use super::plan::Plan;
+use super::plan::{Plan, failed};
 
 /// Fewer rows and bytes than these wait for company.
 pub(super) const MIN_ROWS: usize = 16 << 10;

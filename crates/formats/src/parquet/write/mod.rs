@@ -11,8 +11,7 @@ use std::path::Path;
 use geostrata_model::convert::Misfit;
 use geostrata_model::disk::start_writeback;
 use geostrata_model::rows::in_order;
-use geostrata_model::{Error, ErrorKind, Position, Result};
-use parquet::errors::ParquetError;
+use geostrata_model::{Position, Result};
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
@@ -20,7 +19,7 @@ use super::{CHECKSUMS_KEY, GEO_KEY, NOTE_KEY, RECORD_KEY, Seal};
 use crate::{Loss, Output, WriteOptions};
 use geo::Summary;
 use group::{Encoded, Groups, MIN_ROWS, Prepared};
-use plan::Plan;
+use plan::{Plan, failed};
 
 /// How many small parts one core may join. It bounds memory when the estimate of rows is too low.
 const MAX_PARTS_JOINED: u64 = 16;
@@ -164,13 +163,4 @@ fn append(writer: &mut SerializedFileWriter<BufWriter<&File>>, groups: Vec<Encod
         group.close().map_err(failed)?;
     }
     Ok(())
-}
-
-/// The file is left for the caller to name, which knows what it will be called.
-fn failed(cause: ParquetError) -> Error {
-    let error = Error::new(ErrorKind::Io, "cannot write it");
-    match cause {
-        ParquetError::External(cause) => error.because(cause),
-        cause => error.because(cause),
-    }
 }

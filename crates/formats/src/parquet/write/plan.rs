@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch};
 use arrow::datatypes::{DataType, Field as ArrowField, Schema, SchemaRef};
 use geostrata_model::convert::Misfit;
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, ErrorKind, Field, Result, Type};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical};
+use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{ColumnPath, Type as StoredType, TypePtr};
 
-use super::failed;
 use super::geo::{self, GeometryColumn, Summary};
 use crate::Loss;
 
@@ -148,4 +148,13 @@ fn repeats(array: &ArrayRef) -> bool {
         _ => return false,
     };
     values.iter().collect::<HashSet<_>>().len() * 4 <= values.len() * 3
+}
+
+/// The file is left for the caller to name, which knows what it will be called.
+pub(super) fn failed(cause: ParquetError) -> Error {
+    let error = Error::new(ErrorKind::Io, "cannot write it");
+    match cause {
+        ParquetError::External(cause) => error.because(cause),
+        cause => error.because(cause),
+    }
 }

@@ -10,8 +10,7 @@ use std::sync::OnceLock;
 
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 
-use super::APPLICATION_ID;
-use crate::store::catalog::{NEWEST_FORMAT, is_later_format};
+use crate::store::format::{APPLICATION_ID, NEWEST_FORMAT, is_later_format};
 
 pub(super) const PAGE: usize = 4096;
 /// The bytes of each page that hold its checksum.

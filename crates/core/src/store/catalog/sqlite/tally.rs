@@ -11,7 +11,7 @@ use std::sync::Mutex;
 
 use rusqlite::{Connection, Result};
 
-use crate::store::held;
+use crate::mutex::held;
 
 /// The `file` is random, so that a count says nothing about a catalog that is put in its place.
 pub(super) const SCHEMA: &str = "
