@@ -1,7 +1,10 @@
-//! No library's text names a flag or a command, since Python and HTTP show it too.
+//! Each front end words a hint in its own way, and no library's text names a flag or a command.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use geostrata_model::Wording::{CommandLine, Http, Python};
+use geostrata_model::{Hint, hint};
 
 /// The sources that may name them, under `crates`.
 const EXEMPT: [&str; 8] = [
@@ -66,4 +69,51 @@ fn no_library_names_a_flag_or_a_command() {
     }
     assert!(searched > 100, "only {searched} sources were found");
     assert!(found.is_empty(), "name these with `hint!`, or in plain words:\n{}", found.join("\n"));
+}
+
+fn wordings(hint: &Hint) -> [String; 3] {
+    [CommandLine, Python, Http].map(|wording| hint.worded(wording))
+}
+
+#[test]
+fn options_are_flags_keywords_or_parameters() {
+    let hint = hint!(
+        {accept_loss = true} ", " {favor = "edit"} ", " {footer = 1} ", " {xy = ["X", "Y"]} ", " {where}
+    );
+    let expected = [
+        "--accept-loss, --favor edit, --footer 1, --xy X,Y, --where",
+        r#"accept_loss=True, favor="edit", footer=1, xy=["X","Y"], where="#,
+        "accept_loss=true, favor=edit, footer=1, xy=X,Y, where=",
+    ];
+    assert_eq!(wordings(&hint), expected);
+    let options = hint.options();
+    assert_eq!(options[0], ("accept_loss".to_owned(), Some("true".to_owned())));
+    assert_eq!(options[4], ("where".to_owned(), None));
+}
+
+#[test]
+fn commands_are_quoted_for_the_shell_and_for_python() {
+    let hint = hint!({strata format add("-a \"b") {version = "2024"}});
+    let expected = [
+        r#"`strata format add --version 2024 -- '-a "b'`"#,
+        r#"`db.add_format("-a \"b", version="2024")`"#,
+        "adding the format with version=2024",
+    ];
+    assert_eq!(wordings(&hint), expected);
+    assert_eq!(hint.options(), []);
+}
+
+#[test]
+fn a_users_text_is_never_taken_for_an_option() {
+    let name = "--force {force}";
+    let hint = hint!("rename {name}");
+    assert_eq!(wordings(&hint), ["rename --force {force}"; 3]);
+    assert_eq!(hint.options(), []);
+}
+
+#[test]
+fn a_hint_crosses_the_wire_whole() {
+    let hint = hint!("add " {layer} " or " {force = true} " to " {strata import("a") {base}});
+    let sent = serde_json::to_string(&hint).unwrap();
+    assert_eq!(serde_json::from_str::<Hint>(&sent).unwrap(), hint);
 }

@@ -8,6 +8,7 @@ mod cascades;
 mod catalog;
 mod conflicts;
 mod deliveries;
+mod entries;
 mod faults;
 mod followers;
 mod format;

@@ -157,7 +157,7 @@ fn each_visible_sheet_is_a_layer() {
     let file = File::with("in.xlsx", book);
     let layers = geostrata_formats::open(&file.path, &ReadOptions::default()).unwrap();
     assert_eq!(Vec::from_iter(layers.iter().map(|layer| &layer.info().name)), ["One", "Two"]);
-    assert!(layers[0].info().notices[0].ends_with("--layer: Lists"));
+    assert!(layers[0].info().notices[0].ends_with("as the layer: Lists"));
     let named = |name: &str| {
         file.show_with(&ReadOptions { layer: Some(name.into()), ..Default::default() })
     };

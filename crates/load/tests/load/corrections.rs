@@ -110,7 +110,13 @@ fn a_key_in_another_case_or_spacing_does_not_double_its_row() {
     let site = Site::new();
     site.results("MW 1,1\nÉtang,2", "default");
     let rows = "mw 1,5\nMW 2,5\nMW1,5\néTANG,5";
-    let errors = site.results(rows, "default").report.errors;
+    let report = geostrata_load::LoadReport::of(&site.results(rows, "default").batch);
+    // The option that settles it is in the stored hint, as data, and not in the check errors.
+    let options = report.advice.as_ref().unwrap().options();
+    assert_eq!(options, [("exact_keys".to_owned(), Some("true".to_owned()))]);
+    let report = report.worded(geostrata_model::Wording::Python);
+    assert!(report.hint.unwrap().contains("exact_keys=True"));
+    let errors = report.errors;
     assert_eq!(Vec::from_iter(errors.iter().map(|fault| fault.line.unwrap())), [2, 4, 5]);
     committed(site.load(&["t.csv"], &LoadOptions { exact_keys: true, ..LoadOptions::default() }));
     assert_eq!(site.rows("default", "t").len(), 6);

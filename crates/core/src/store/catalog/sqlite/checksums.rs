@@ -1,8 +1,9 @@
-//! A layer between SQLite and its files that verifies every page that is read.
+//! An SQLite VFS (virtual file system) that verifies every page that is read.
 //!
-//! A page ends with a checksum, in bytes that SQLite has been told to leave alone. It has that in
-//! the log already, since any other SQLite that opens the catalog may copy it to the main file.
-//! In the log it is verified by its frame's checksum, which SQLite looks at only after a crash.
+//! Each page ends with a checksum, in its reserved bytes. The checksum is there already when the
+//! page goes into the write-ahead log (WAL), since any other SQLite that opens the catalog may
+//! checkpoint it into the main file. A page in the WAL is verified by its frame's checksum, which
+//! SQLite itself looks at only after a crash.
 #![expect(unsafe_code, reason = "SQLite takes such a layer only as a table of C functions")]
 
 use std::ffi::{CStr, c_int, c_void};
