@@ -5,6 +5,7 @@
 //! commits, so code that works through a session needs no checks of its own.
 
 mod account;
+mod copies;
 mod feed;
 mod gate;
 mod grant;
@@ -17,6 +18,7 @@ mod undoing;
 mod versions;
 
 pub use account::{Account, AccountEdit, Accounts, Credentials, Role};
+pub use copies::CHECKIN_CHANGES;
 pub use feed::{Feed, FeedStart, Position, Step};
 pub use gate::{Gate, Issued};
 pub use grant::{Grant, RowLimit};

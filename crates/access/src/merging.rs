@@ -104,7 +104,7 @@ impl Session {
     }
 
     /// An outcome with only what the account sees.
-    fn told(&self, outcome: Outcome) -> Result<Outcome> {
+    pub(crate) fn told(&self, outcome: Outcome) -> Result<Outcome> {
         if self.grants().is_none() {
             return Ok(outcome);
         }

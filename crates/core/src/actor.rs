@@ -64,7 +64,13 @@ impl Database {
         let Some(violation) = violations(before, after, diff, 1)?.into_iter().next() else {
             return Ok(());
         };
-        Err(self.concealed(&violation, after)?.map_or_else(|| violation.error(after), Ok)?)
+        Err(self.violation_error(&violation, after)?)
+    }
+
+    /// A violation as the actor is told of it.
+    pub(crate) fn violation_error(&self, violation: &Violation, at: &Snapshot) -> Result<Error> {
+        let concealed = self.limit().map(|_| self.concealed(violation, at)).transpose()?;
+        concealed.flatten().map_or_else(|| violation.error(at), Ok)
     }
 
     fn concealed(&self, violation: &Violation, at: &Snapshot) -> Result<Option<Error>> {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// What a write did.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Outcome {
     /// The state that it made; none if it changed nothing.
     pub state: Option<StateId>,

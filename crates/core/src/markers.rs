@@ -58,21 +58,42 @@ impl Database {
 
     /// Keeps a state from being pruned. A pin with the same name is moved there.
     pub fn pin(&self, name: &str, holder: &str, state: StateId, keeps: Keeps) -> Result<Pin> {
-        if name.is_empty() {
-            return Err(Error::invalid("a pin needs a name"));
-        }
         let pin = Pin {
             name: name.to_owned(),
             holder: holder.to_owned(),
             state,
             keeps,
             updated: self.now(),
+            version: None,
+            account: None,
+            expires: None,
         };
+        self.put_pin(&pin).map(|()| pin)
+    }
+
+    /// Like [`pin`](Self::pin), with everything that a pin can have.
+    pub fn put_pin(&self, pin: &Pin) -> Result<()> {
+        if pin.name.is_empty() {
+            return Err(Error::invalid("a pin needs a name"));
+        }
         self.store.catalog.write(|tx| {
-            tx.require_kept(tx.state(state)?.id)?;
-            tx.put_pin(&pin)
-        })?;
-        Ok(pin)
+            tx.require_kept(tx.state(pin.state)?.id)?;
+            tx.put_pin(pin)
+        })
+    }
+
+    /// Lets go of the pins whose time is up.
+    pub(crate) fn release_expired_pins(&self) -> Result<()> {
+        let now = self.now();
+        let has_expired = |pin: &Pin| pin.expires.is_some_and(|expires| expires <= now);
+        if !self.pins()?.iter().any(has_expired) {
+            return Ok(());
+        }
+        // One may have been renewed meanwhile.
+        self.store.catalog.write(|tx| {
+            let mut expired = tx.pins()?.into_iter().filter(has_expired);
+            expired.try_for_each(|pin| tx.delete_pin(&pin.name).map(drop))
+        })
     }
 
     /// The pins, oldest state first.

@@ -9,7 +9,7 @@ use geostrata_model::{Error, Result, Rows};
 use twox_hash::XxHash3_128;
 
 /// Whether a command only shows what it would do, or is bound to what was shown.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Preview {
     /// Whether to stop short of the commit.
     pub dry_run: bool,

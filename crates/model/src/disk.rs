@@ -3,6 +3,13 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+/// A file's path with no link in it, whether or not the file exists yet.
+pub fn real_path(path: &Path) -> PathBuf {
+    let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let by_folder = || Some(whole.parent()?.canonicalize().ok()?.join(whole.file_name()?));
+    whole.canonicalize().ok().or_else(by_folder).unwrap_or(whole)
+}
+
 /// A path with a suffix added to its name, as SQLite names a file's log.
 pub fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();

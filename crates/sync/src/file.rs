@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::RecordBatch;
 use geostrata_core::Database;
 use geostrata_formats::{Editor, Format, Loss, Output, Record, WriteOptions};
+use geostrata_model::disk::real_path;
 use geostrata_model::{Error, Result, Rows};
 
 use crate::{Access, Alter, Layout, Presence, TableName, Target};
@@ -45,42 +46,8 @@ impl FileTarget {
     }
 }
 
-pub(crate) fn write_options(db: &Database, loss: Loss) -> WriteOptions {
+fn write_options(db: &Database, loss: Loss) -> WriteOptions {
     WriteOptions { moment: db.now(), loss, ..WriteOptions::default() }
-}
-
-/// A file's path with no link in it, whether or not the file exists yet.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let by_folder = || Some(whole.parent()?.canonicalize().ok()?.join(whole.file_name()?));
-    whole.canonicalize().ok().or_else(by_folder).unwrap_or(whole)
-}
-
-/// The text that a table of one row holds, if the file has that table.
-pub(crate) fn load_note(editor: &Editor, table: &str) -> Result<Option<String>> {
-    let sql = format!("SELECT record FROM {table}");
-    let load = || editor.connection().query_row(&sql, [], |row| row.get(0));
-    editor.has_table(table)?.then(load).transpose().map_err(Editor::failure)
-}
-
-pub(crate) fn store_note(editor: &Editor, table: &str, record: &str) -> Result<()> {
-    create_own_table(editor, table, "id INTEGER PRIMARY KEY, record TEXT NOT NULL")?;
-    let sql = format!("INSERT OR REPLACE INTO {table} VALUES (1, ?)");
-    editor.connection().execute(&sql, [record]).map(drop).map_err(Editor::failure)
-}
-
-/// In a GeoPackage, GDAL lists no table whose name starts with `gpkg`, and other programs list
-/// only those in `gpkg_contents`.
-pub(crate) fn create_own_table(editor: &Editor, table: &str, columns: &str) -> Result<()> {
-    let mut sql = format!("CREATE TABLE IF NOT EXISTS {table} ({columns});");
-    if editor.is_geopackage() && editor.has_table("gpkg_extensions")? {
-        sql += &format!(
-            "INSERT INTO gpkg_extensions (table_name, extension_name, definition, scope)
-            SELECT '{table}', 'geostrata_sync', 'urn:geostrata:sync:1', 'write-only'
-            WHERE NOT EXISTS (SELECT 1 FROM gpkg_extensions WHERE table_name = '{table}')"
-        );
-    }
-    editor.connection().execute_batch(&sql).map_err(Editor::failure)
 }
 
 fn position_table(editor: &Editor) -> &'static str {
@@ -104,12 +71,13 @@ impl Target for FileTarget {
         }
         let open = if access == Access::Write { Editor::open } else { Editor::look_at };
         let editor = self.editor.insert(open(&self.path, &write_options(&self.db, self.loss))?);
-        load_note(editor, position_table(editor)).map_err(|error| error.in_file(&self.path))
+        editor.note(position_table(editor)).map_err(|error| error.in_file(&self.path))
     }
 
     fn commit(&mut self, record: &str) -> Result<()> {
         let editor = self.editor(0)?;
-        store_note(editor, position_table(editor), record)
+        editor
+            .set_note(position_table(editor), record)
             .map_err(|error| error.in_file(&self.path))?;
         self.editor.take().map_or(Ok(()), Editor::commit)
     }

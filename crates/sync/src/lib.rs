@@ -13,7 +13,6 @@ mod postgres;
 mod record;
 mod settings;
 mod target;
-mod working_copy;
 
 pub use drift::{Drift, Verified, verify};
 pub use engine::{Dropping, Foreign, Method, SyncOptions, Synced, TableSynced, sync};
@@ -23,6 +22,3 @@ pub use layout::{Alter, Layout, Rule, TableName};
 pub use postgres::{Address, Postgres, import_postgres};
 pub use settings::Choices;
 pub use target::{Access, Presence, Target, is_server, open_target};
-pub use working_copy::{
-    CheckedIn, CheckedOut, CheckinOptions, CheckoutOptions, Search, checkin, checkout,
-};

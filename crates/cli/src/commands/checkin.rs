@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use geostrata_access::Session;
 use geostrata_load::Guard;
 use geostrata_model::Result;
-use geostrata_sync::{CheckedIn, CheckinOptions, Search, checkin};
+use geostrata_working_copy::{CheckedIn, CheckinOptions, Definition, Search, checkin};
 use serde_json::json;
 
 use crate::args::{AcceptLoss, Merging, Message, Previewing, Returning};
@@ -30,6 +31,9 @@ pub struct Args {
     /// The state that the edits were made over, if the database lacks the file's own
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// With --base, take only the rows that the file has recorded as edited
+    #[arg(long, requires = "base", conflicts_with = "compare_all")]
+    edited_only: bool,
     /// Compare every row, instead of trusting the file's record of its edits
     #[arg(long)]
     compare_all: bool,
@@ -54,13 +58,21 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         merge: args.merging.options(),
         message: args.message.message,
         guard: if args.force { Guard::Confirmed } else { Guard::Stop },
-        search: if args.compare_all { Search::Everything } else { Search::Recorded },
+        search: match (args.compare_all, args.edited_only) {
+            (true, _) => Search::Everything,
+            (_, true) => Search::EditedOnly,
+            _ => Search::Recorded,
+        },
         loss: args.loss.loss(),
         copy: args.returning.copy,
         preview: args.preview.into(),
     };
-    let CheckedIn { version, outcome, from, to, refreshed, notices, seen } =
-        checkin(&context.open()?, &args.file, &options, &Meter::new("Checking in"))?;
+    let CheckedIn { version, outcome, from, to, refreshed, notices, seen } = checkin(
+        &Session::local(&context.open()?),
+        &args.file,
+        &options,
+        &Meter::new("Checking in"),
+    )?;
     let file = args.file.to_string_lossy();
     let report = match &seen {
         Some(seen) => preview_report(&version, &outcome, (seen, SETTLE)),
@@ -73,11 +85,12 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         return Ok(report);
     }
     let tables = refreshed.iter().map(|it| {
-        let changes = match it.definition.filter(|_| it.counts.total() > 0) {
+        let definition = it.definition.map(Definition::name);
+        let changes = match definition.filter(|_| it.counts.total() > 0) {
             Some(definition) => {
                 Line::from(format!("{definition}, ")).then(counts_line(it.counts, ""))
             }
-            None => counts_line(it.counts, it.definition.unwrap_or_default()),
+            None => counts_line(it.counts, definition.unwrap_or_default()),
         };
         vec![Line::from(it.table.as_str()).indented(2), changes]
     });

@@ -61,13 +61,14 @@ impl Database {
     }
 }
 
-impl Workspace {
-    /// An error for each way, up to about `limit`, in which the changes break a constraint on their own.
-    pub fn violations(mut self, limit: usize) -> Result<Vec<Error>> {
-        self.work.cascade(&self.base)?;
-        let diff = self.base.diff(&self.work)?;
-        let found = constraints::violations(&self.base, &self.work, &diff, limit)?;
-        found.iter().map(|violation| violation.error(&self.work)).collect()
+impl Database {
+    /// An error for each way, up to about `limit`, in which some changes break a constraint on their
+    /// own. None names a row that is beyond the actor's limit.
+    pub fn violations(&self, changes: Workspace, limit: usize) -> Result<Vec<Error>> {
+        let Workspace { base, mut work } = changes;
+        work.cascade(&base)?;
+        let found = constraints::violations(&base, &work, &base.diff(&work)?, limit)?;
+        found.iter().map(|violation| self.violation_error(violation, &work)).collect()
     }
 }
 

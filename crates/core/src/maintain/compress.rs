@@ -64,6 +64,7 @@ impl Database {
         let listings = || store.catalog.read(|tx| tx.all_segments());
         let bytes = |listings: &[Listing]| listings.iter().map(|listing| listing.bytes).sum();
         let mut report = Compressed { bytes_before: bytes(&listings()?), ..Compressed::default() };
+        self.release_expired_pins()?;
         report.pruned = prune_before.map(|moment| store.prune(moment)).transpose()?;
         for layer in listings()?.chunk_by(|a, b| (a.version, a.table) == (b.version, b.table)) {
             let folded = store.fold(layer[0].version, layer[0].table)?;

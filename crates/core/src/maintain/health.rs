@@ -93,7 +93,7 @@ pub enum FollowerKind {
     Other,
 }
 
-/// How far the holder of a pin is behind the version that made the pinned state.
+/// How far the holder of a pin is behind the version that it follows.
 #[derive(Clone, Debug, Serialize)]
 pub struct Follower {
     /// The pin's name.
@@ -168,7 +168,7 @@ impl Database {
 }
 
 fn follower(tx: &Tx<'_>, lines: &Lines<'_>, pin: Pin) -> Result<Follower> {
-    let version = tx.version(tx.state(pin.state)?.version)?;
+    let version = tx.version(pin.version.unwrap_or(tx.state(pin.state)?.version))?;
     let later = lines.after(version.id, pin.state);
     let kinds = [
         ("replica", FollowerKind::Replica),

@@ -30,7 +30,7 @@ impl fmt::Display for Side {
 }
 
 /// How two changes clash. Where two are named, the edit's comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConflictKind {
     /// Both changed the row, differently.
@@ -66,21 +66,22 @@ impl fmt::Display for ConflictKind {
 }
 
 /// Identifies a decision by all that it was made about, so that it lapses when any of that changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Default)]
 pub(crate) struct Choice(pub [u8; 16]);
 
 /// One thing to decide about a conflict.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     /// The column whose cell it decides; none when it decides the conflict as a whole.
     pub column: Option<String>,
     /// The side that was kept, once that has been said.
     pub kept: Option<Side>,
+    #[serde(skip)]
     pub(crate) choice: Choice,
 }
 
 /// Two changes that cannot both be kept.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conflict {
     /// How they clash.
     pub kind: ConflictKind,

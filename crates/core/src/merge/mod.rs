@@ -24,7 +24,7 @@ use crate::store::segment::Interval;
 use crate::{Renumbering, Snapshot, VersionId, wider_key};
 
 /// What counts as one thing that two sides can both change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum By {
     /// A cell: edits to different columns of a row merge.
@@ -35,7 +35,7 @@ pub enum By {
 }
 
 /// How to merge.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct MergeOptions {
     /// What counts as a conflict.
     pub by: By,

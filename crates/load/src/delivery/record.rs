@@ -111,7 +111,7 @@ impl<'a> Job<'a> {
                 committed.map(|_| self.batch = Batch::clone(open))
             }
         };
-        committed.map_err(|error| self.listed(returned.explain(error)))
+        committed.map_err(|error| self.listed(returned.explain(self.db, error)))
     }
 
     /// Completes the record of a load that has passed every check. It is the last chance to stop.

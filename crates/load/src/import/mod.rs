@@ -22,7 +22,7 @@ use crate::returning::{Place, Returned, Terms};
 use crate::{ExpressionReader, Preview, Progress, WhichCopy};
 
 /// Whether an import that looks like the wrong file goes ahead.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Guard {
     /// It stops if it would drop a column or delete most of a table.
     #[default]
@@ -244,7 +244,7 @@ fn take_in(
     stamp.iter().try_for_each(Stamp::require_unchanged)?;
     let message = options.message.clone().unwrap_or_else(|| describe("Import", path));
     let outcome = if options.preview.dry_run { draft.dry_run() } else { draft.commit(&message) };
-    let outcome = outcome.map_err(|error| returned.explain(locate(error, &taken, path)))?;
+    let outcome = outcome.map_err(|error| returned.explain(db, locate(error, &taken, path)))?;
     imported.outcome = returned.with_renumbered(outcome);
     Ok(imported)
 }

@@ -5,7 +5,7 @@ use geostrata_model::{Column, Error, Field, KeyKind, Result, Table, Type, hint};
 use crate::Guard;
 
 /// What becomes of a column that went out, and that the file no longer has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Lacking {
     /// It is an error, since the column may have been renamed.
     Refuse,

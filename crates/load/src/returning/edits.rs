@@ -124,6 +124,11 @@ impl<'a> Edits<'a> {
         &self.table
     }
 
+    /// Whether nothing has been edited.
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() && self.problems.is_empty()
+    }
+
     /// The new and edited rows.
     pub fn rows(&self) -> &[EditedRow] {
         &self.list.rows

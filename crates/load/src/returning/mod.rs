@@ -145,7 +145,7 @@ impl<'a> Returned<'a> {
         self.draw_ids(draft, terms.dry_run || has_problems)?;
         self.keys = Keys::new(&self.edits);
         if has_problems {
-            Error::if_any(self.bad_rows()?)?;
+            Error::if_any(self.bad_rows(terms.db)?)?;
         }
         if terms.guard == Guard::Stop && !terms.is_checkin {
             self.require_clear_references(draft)?;
@@ -214,7 +214,7 @@ impl<'a> Returned<'a> {
         let conflicts = draft.merge_since(earlier()?, edited, unfavored)?;
         // A row that breaks a constraint by itself is an error, which no side's favor may settle.
         if conflicts.iter().any(|conflict| conflict.kind == ConflictKind::Constraint) {
-            Error::if_any(self.bad_rows()?)?;
+            Error::if_any(self.bad_rows(terms.db)?)?;
         }
         if conflicts.is_empty() || terms.merge.favor.is_none() {
             return Ok(conflicts);
@@ -223,7 +223,7 @@ impl<'a> Returned<'a> {
     }
 
     /// An error for each row that has a bad value or key, or breaks a constraint.
-    fn bad_rows(&self) -> Result<Vec<Error>> {
+    fn bad_rows(&self, db: &Database) -> Result<Vec<Error>> {
         let mut found =
             Vec::from_iter(self.edits.iter().flat_map(|edits| &edits.problems).map(Error::copy));
         let spot = |error: &Error| {
@@ -239,7 +239,7 @@ impl<'a> Returned<'a> {
         }
         for layers in by_base.into_values() {
             let applied = self.changes_of(&layers).apply(&self.edits[layers[0]].base, None);
-            let broken = applied.and_then(|workspace| workspace.violations(LISTED_PROBLEMS));
+            let broken = applied.and_then(|workspace| db.violations(workspace, LISTED_PROBLEMS));
             let broken = self.located(broken.unwrap_or_else(|error| vec![error]));
             found.extend(broken.into_iter().filter(|error| !reported.contains(&spot(error))));
         }
@@ -263,9 +263,9 @@ impl<'a> Returned<'a> {
     }
 
     /// Turns the error of a commit into one that names every bad row as the file has it.
-    pub fn explain(&self, error: Error) -> Error {
+    pub fn explain(&self, db: &Database, error: Error) -> Error {
         if error.kind() == ErrorKind::Constraint
-            && let Ok(Err(all)) = self.bad_rows().map(Error::if_any)
+            && let Ok(Err(all)) = self.bad_rows(db).map(Error::if_any)
         {
             return all;
         }

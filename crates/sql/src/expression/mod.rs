@@ -17,6 +17,7 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Visit, Visitor};
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 use geostrata_core::{Filter, TableView};
+use geostrata_model::quoting::{sql_name, sql_text};
 use geostrata_model::{Error, Result, Table};
 
 pub use self::sight::sight;
@@ -61,6 +62,17 @@ impl Expression {
     /// Reads what would follow WHERE in SQL.
     pub fn parse(text: &str) -> Result<Self> {
         syntax::with_room(|| Self::of(text, syntax::tokens(short(text)?)?, syntax::MAX_DEPTH))
+    }
+
+    /// The condition that a column's geometry intersects another, which may be of any size.
+    /// Arcs count as their nearest straight edges.
+    pub fn intersecting(column: &str, wkt: &str) -> Result<Self> {
+        let text = format!(
+            "ST_Intersects(ST_CurveToLine({}), ST_GeomFromText({}))",
+            sql_name(column),
+            sql_text(wkt)
+        );
+        syntax::with_room(|| Self::of(&text, syntax::tokens(&text)?, syntax::MAX_DEPTH))
     }
 
     /// Reads CQL2 text of at most `max_depth` levels. Its geometries go through `map_geometry`.

@@ -1,8 +1,5 @@
-//! Replicas in files, and working copies.
+//! Replicas in files.
 #![expect(clippy::unwrap_used, reason = "a failure here should fail the test")]
 
-mod interruptions;
-mod recovery;
 mod replicas;
 mod site;
-mod working_copies;

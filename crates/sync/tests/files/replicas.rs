@@ -1,14 +1,19 @@
 //! Replicas in GeoPackage and SQLite files.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use geostrata_core::{Alteration, NewTable};
+use geostrata_core::{Alteration, NewTable, System};
 use geostrata_formats::Loss;
 use geostrata_load::Silent;
 use geostrata_model::{Crs, ErrorKind, Field, Result, Type};
 use geostrata_sync::{FileTarget, Foreign, Method, SyncOptions, Synced, sync, verify};
 
 use crate::site::{Site, query};
+
+fn site() -> Site {
+    Site::new(Arc::new(System::default()))
+}
 
 fn try_sync(site: &Site, path: &Path, options: &SyncOptions) -> Result<Synced> {
     sync(&site.db, &mut FileTarget::new(&site.db, path, Loss::Refuse)?, options, &Silent)
@@ -28,7 +33,7 @@ fn sync_and_check(site: &Site, path: &Path) -> Synced {
 
 #[test]
 fn a_replica_with_local_times_in_a_datetime_column_is_still_faithful() {
-    let site = Site::new();
+    let site = site();
     site.alter("poles", Alteration::AddColumn(Field::new("seen", Type::Timestamp)));
     let path = site.path("replica.gpkg");
     sync_and_check(&site, &path);
@@ -40,7 +45,7 @@ fn a_replica_with_local_times_in_a_datetime_column_is_still_faithful() {
 #[test]
 fn a_replica_follows_rows_and_definitions() {
     for name in ["replica.gpkg", "replica.sqlite"] {
-        let site = Site::new();
+        let site = site();
         let path = site.path(name);
         sync_and_check(&site, &path);
         for (step, (table, alteration)) in (20..).zip([
@@ -68,7 +73,7 @@ fn a_replica_follows_rows_and_definitions() {
 
 #[test]
 fn the_rtree_the_extent_and_the_geometry_type_follow_the_rows() {
-    let site = Site::new();
+    let site = site();
     let path = site.path("replica.gpkg");
     sync_and_check(&site, &path);
     site.set(1, "shape", "CIRCULARSTRING Z (20 0 1, 20.25 0.25 1, 20.5 0 1)");
@@ -89,7 +94,7 @@ fn the_rtree_the_extent_and_the_geometry_type_follow_the_rows() {
 
 #[test]
 fn a_failed_sync_leaves_no_new_file_and_an_old_one_as_it_was() {
-    let site = Site::new();
+    let site = site();
     let (old, new) = (site.path("old.gpkg"), site.path("new.gpkg"));
     sync_and_check(&site, &old);
     let before = std::fs::read(&old).unwrap();
@@ -114,7 +119,7 @@ fn a_failed_sync_leaves_no_new_file_and_an_old_one_as_it_was() {
 
 #[test]
 fn other_tables_are_left_alone_and_replaced_only_when_told() {
-    let site = Site::new();
+    let site = site();
     let path = site.path("theirs.sqlite");
     let sql = "CREATE TABLE notes AS SELECT 'keep'; CREATE TABLE Lines AS SELECT 1";
     rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
@@ -132,7 +137,7 @@ fn other_tables_are_left_alone_and_replaced_only_when_told() {
 
 #[test]
 fn drift_is_found_and_repaired() {
-    let site = Site::new();
+    let site = site();
     let path = site.path("replica.gpkg");
     sync_and_check(&site, &path);
     for sql in [

@@ -1,78 +1,27 @@
-//! A database of poles and lamps, and files beside it.
+//! A database of poles and lamps, and files beside it. The tests of working copies use it too.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
-use geostrata_core::{
-    Alteration, Database, Draft, Environment, Filter, MergeOptions, NewTable, Rule, Side, Step,
-    System, key_text,
-};
+use geostrata_core::{Alteration, Database, Draft, Environment, Filter, NewTable, Rule, key_text};
 use geostrata_formats::{Editor, Loss, ReadOptions, WriteOptions};
-use geostrata_load::Silent;
 use geostrata_model::{Crs, Extent, Field, OnDelete, Result, Type, Value};
-use geostrata_sync::{CheckedIn, CheckinOptions, CheckoutOptions, checkin, checkout};
 use rusqlite::Connection;
-
-/// Fails one durable write, after letting a number of them pass.
-#[derive(Default)]
-pub struct Faults {
-    system: System,
-    /// Counts down to the write that fails, at 1.
-    pub countdown: AtomicI64,
-}
-
-impl Environment for Faults {
-    fn now(&self) -> jiff::Timestamp {
-        self.system.now()
-    }
-
-    fn random(&self) -> u64 {
-        self.system.random()
-    }
-
-    fn author(&self) -> String {
-        "editor".into()
-    }
-
-    fn before(&self, _step: Step) -> std::io::Result<()> {
-        match self.countdown.fetch_sub(1, Ordering::Relaxed) {
-            1 => Err(std::io::Error::other("injected")),
-            _ => Ok(()),
-        }
-    }
-}
 
 pub struct Site {
     pub db: Database,
-    pub faults: Arc<Faults>,
     folder: tempfile::TempDir,
 }
 
 /// A query for how the column `seen` is declared.
 pub const SEEN_TYPE: &str = "SELECT type FROM pragma_table_info('poles') WHERE name = 'seen'";
 
-/// A GeoPackage point, in SQL.
-pub fn point(x: f64) -> String {
-    let hex: String = x.to_le_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("x'4750000140710000_0101000000{hex}0000000000000000'").replace('_', "")
-}
-
-pub fn extent(x0: f64, x1: f64) -> Option<Extent> {
-    Some(Extent { x0, y0: -1.0, x1, y1: 1.0 })
-}
-
-pub fn favor(side: Side) -> CheckinOptions {
-    let merge = MergeOptions { favor: Some(side), ..MergeOptions::default() };
-    CheckinOptions { merge, ..CheckinOptions::default() }
-}
-
 impl Site {
     /// Poles 1 to 4 stand at x = 10 to 40. Lamp 1 is on pole 1 and line A, and lamp 2 on 4 and B.
-    pub fn new() -> Self {
-        let (folder, faults) = (tempfile::tempdir().unwrap(), Arc::new(Faults::default()));
-        let db = Database::create_with(&folder.path().join("db"), faults.clone()).unwrap();
-        let site = Self { db, faults, folder };
+    pub fn new(environment: Arc<dyn Environment>) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let db = Database::create_with(&folder.path().join("db"), environment).unwrap();
+        let site = Self { db, folder };
         site.edit("default", |draft| {
             let [text, integer] =
                 [Type::Text, Type::Int64].map(|ty| move |name| Field::new(name, ty));
@@ -136,12 +85,6 @@ impl Site {
         self.edit("default", |draft| draft.alter_table(table, alteration));
     }
 
-    pub fn checkout(&self, options: &CheckoutOptions) -> PathBuf {
-        let path = self.path("copy.gpkg");
-        checkout(&self.db, &path, options, &Silent).unwrap();
-        path
-    }
-
     /// Declares the `TEXT` column `seen` as `DATETIME`, as release 0.1 declared local times.
     pub fn declare_seen_as_datetime(&self, path: &Path) {
         self.sql(
@@ -150,20 +93,6 @@ impl Site {
             UPDATE sqlite_schema SET sql = replace(sql, '"seen" TEXT', '"seen" DATETIME')"#,
         );
         assert_eq!(query(path, SEEN_TYPE), ["DATETIME"]);
-    }
-
-    pub fn checkout_all(&self) -> PathBuf {
-        self.checkout(&CheckoutOptions::default())
-    }
-
-    pub fn try_checkin(&self, path: &Path, options: &CheckinOptions) -> Result<CheckedIn> {
-        checkin(&self.db, path, options, &Silent)
-    }
-
-    pub fn checkin(&self, path: &Path) -> CheckedIn {
-        let done = self.try_checkin(path, &CheckinOptions::default()).unwrap();
-        assert_eq!(done.outcome.conflicts, []);
-        done
     }
 
     pub fn sql(&self, path: &Path, sql: &str) {
@@ -176,13 +105,6 @@ impl Site {
         let editor = Editor::open(path, &options).unwrap();
         editor.connection().execute_batch(sql).unwrap();
         editor.commit().unwrap();
-    }
-
-    /// A table of `default`, a line for each row.
-    pub fn rows(&self, table: &str) -> Vec<String> {
-        let view = self.db.snapshot("default").unwrap().table(table).unwrap();
-        let rows = view.scan(&Filter::default()).unwrap().values().unwrap();
-        rows.iter().map(|row| key_text(row)).collect()
     }
 
     /// Checks that a file has exactly the rows and tables of a version, and is sound.
@@ -242,9 +164,4 @@ pub fn query(path: &Path, sql: &str) -> Vec<String> {
         Ok(row.get::<_, i64>(0).map_or_else(|_| row.get(0).unwrap(), |number| number.to_string()))
     };
     statement.query_map([], text).unwrap().map(Result::unwrap).collect()
-}
-
-pub fn counts(done: &CheckedIn) -> [u64; 3] {
-    let counts = done.outcome.counts();
-    [counts.inserted, counts.updated, counts.deleted]
 }

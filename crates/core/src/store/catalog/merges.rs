@@ -9,7 +9,7 @@ use crate::Side;
 use crate::merge::Choice;
 
 /// A row that got a new surrogate key because another row had taken its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Renumbering {
     /// The row's table.
     pub table: TableId,

@@ -1,10 +1,13 @@
 //! Markers and pins: the two ways to hold on to a state.
 
+use std::collections::HashMap;
+
 use geostrata_model::{Result, StateId};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Row, Tx, moment};
+use super::{Row, Tx, VersionId, moment};
+use crate::CatalogEntry;
 
 /// A name for a state.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -42,6 +45,27 @@ pub struct Pin {
     pub keeps: Keeps,
     /// When it was last moved.
     pub updated: Timestamp,
+    /// The version that its holder follows, if that may not be the one that made the state.
+    #[serde(skip)]
+    pub version: Option<VersionId>,
+    /// The account that may move and release it, besides admins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// From when on a compress releases it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+/// What a pin has beyond the columns of its table, under its name.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct PinDetails {
+    version: Option<VersionId>,
+    account: Option<String>,
+    expires: Option<Timestamp>,
+}
+
+impl CatalogEntry for PinDetails {
+    const KIND: &str = "pin-details";
 }
 
 fn read_marker(row: &Row<'_>) -> rusqlite::Result<Marker> {
@@ -73,19 +97,32 @@ impl Tx<'_> {
     }
 
     pub fn pins(&self) -> Result<Vec<Pin>> {
+        let details: HashMap<String, String> =
+            self.entries(PinDetails::KIND)?.into_iter().collect();
         self.all("SELECT * FROM pins ORDER BY state, name", (), |row| {
+            let name: String = row.get(0)?;
             let keeps = if row.get(3)? { Keeps::Onward } else { Keeps::State };
+            // A pin whose details cannot be read still keeps its state, and never expires.
+            let details = details.get(&name).and_then(|json| serde_json::from_str(json).ok());
+            let PinDetails { version, account, expires } = details.unwrap_or_default();
             Ok(Pin {
-                name: row.get(0)?,
+                name,
                 holder: row.get(1)?,
                 state: StateId(row.get(2)?),
                 keeps,
                 updated: moment(row, 4)?,
+                version,
+                account,
+                expires,
             })
         })
     }
 
     pub fn put_pin(&self, pin: &Pin) -> Result<()> {
+        let Pin { version, account, expires, .. } = pin.clone();
+        let details = Some(PinDetails { version, account, expires });
+        let details = details.filter(|details| *details != PinDetails::default());
+        self.put_entry(&pin.name, details.as_ref())?;
         let values = (
             &pin.name,
             &pin.holder,
@@ -100,6 +137,7 @@ impl Tx<'_> {
 
     /// Returns whether there was such a pin.
     pub fn delete_pin(&self, name: &str) -> Result<bool> {
+        self.put_entry::<PinDetails>(name, None)?;
         Ok(self.run("DELETE FROM pins WHERE name = ?", [name])? == 1)
     }
 }

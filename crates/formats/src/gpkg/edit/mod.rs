@@ -3,6 +3,7 @@
 mod alter;
 mod define;
 mod functions;
+mod own_tables;
 mod rows;
 mod upkeep;
 

@@ -3,17 +3,19 @@
 //! It says where to look, and which row became which. Values always come from the rows themselves.
 //! The triggers are plain SQL, and name no column but the key's, so that others can be dropped.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Int64Array};
 use geostrata_core::key_text;
 use geostrata_formats::Editor;
 use geostrata_model::quoting::sql_name;
-use geostrata_model::{Result, Type, Value};
+use geostrata_model::rows::MemoryRows;
+use geostrata_model::{Field, Result, Type, Value};
 use rusqlite::types::{Value as Sql, ValueRef};
 use rusqlite::{OptionalExtension, params_from_iter};
 
-use super::layer::Layer;
-use crate::file::create_own_table;
+use crate::layer::{Layer, mark_fields};
 
 const JOURNAL: &str = "gpkgext_geostrata_edits";
 const TRIGGERS: [&str; 5] = ["insert", "delete", "update", "rekey", "replace"];
@@ -31,9 +33,6 @@ enum Event {
 const EVENTS: [Event; 5] =
     [Event::Touched, Event::Inserted, Event::Deleted, Event::Left, Event::Arrived];
 
-/// One event's number and random token. Copies of a file share the marks from before they parted.
-pub(super) type Mark = (i64, i64);
-
 /// Where a row of the file came from.
 #[derive(Clone, Default)]
 pub(super) struct Lineage {
@@ -48,6 +47,8 @@ pub(super) struct Lineage {
 pub(super) struct Replay {
     /// Every key that has been written.
     pub keys: HashMap<String, Vec<Value>>,
+    /// Those of them that no row had before their first event.
+    pub introduced: HashSet<String>,
     /// The row that has each key now.
     pub holders: HashMap<String, Lineage>,
 }
@@ -88,7 +89,7 @@ pub(super) fn start(editor: &Editor, width: usize) -> Result<()> {
     run(editor, &format!("DROP TABLE IF EXISTS {JOURNAL}"))?;
     let own =
         "number INTEGER PRIMARY KEY, token INTEGER, layer INTEGER, event INTEGER, row INTEGER";
-    create_own_table(editor, JOURNAL, &format!("{own}, {}", key_columns(width.max(1)).join(", ")))
+    editor.create_own_table(JOURNAL, &format!("{own}, {}", key_columns(width.max(1)).join(", ")))
 }
 
 /// Starts recording the edits of a table, and returns its definition.
@@ -153,19 +154,28 @@ pub(super) fn definition(editor: &Editor, table: &str) -> Result<Option<String>>
         .map_err(Editor::failure)
 }
 
-/// The newest event, if there is any.
-pub(super) fn last_mark(editor: &Editor) -> Result<Option<Mark>> {
-    let sql = format!("SELECT number, token FROM {JOURNAL} ORDER BY number DESC LIMIT 1");
-    editor
-        .connection()
-        .query_row(&sql, [], |row| row.try_into())
-        .optional()
-        .map_err(Editor::failure)
+/// The number and the random token of each event.
+pub(super) fn marks(editor: &Editor) -> Result<MemoryRows> {
+    let sql = format!("SELECT number, coalesce(token, 0) FROM {JOURNAL}");
+    let read = || {
+        editor
+            .connection()
+            .prepare(&sql)?
+            .query_map([], |row| <(i64, i64)>::try_from(row))?
+            .collect()
+    };
+    let marks: rusqlite::Result<(Vec<i64>, Vec<i64>)> = read();
+    let (numbers, tokens) = marks.map_err(Editor::failure)?;
+    let count = numbers.len();
+    let arrays = [numbers, tokens].map(|column| Arc::new(Int64Array::from(column)) as ArrayRef);
+    let fields = mark_fields();
+    Ok(MemoryRows { batches: vec![Field::batch(&fields, arrays.into(), count)?], fields })
 }
 
-pub(super) fn has_mark(editor: &Editor, mark: Mark) -> Result<bool> {
-    let sql = format!("SELECT 1 FROM {JOURNAL} WHERE number = ? AND token = ?");
-    let found = editor.connection().prepare(&sql).and_then(|mut statement| statement.exists(mark));
+/// Whether anything has been written in a layer.
+pub(super) fn has_events(editor: &Editor, number: usize) -> Result<bool> {
+    let sql = format!("SELECT 1 FROM {JOURNAL} WHERE layer = ?");
+    let found = editor.connection().prepare(&sql).and_then(|mut sql| sql.exists([number]));
     found.map_err(Editor::failure)
 }
 
@@ -236,14 +246,20 @@ pub(super) fn replay(editor: &Editor, layer: &Layer) -> Result<Replay> {
             let cell = |(index, &ty)| typed(row.get_ref(index).ok()?, ty);
             let key: Option<Vec<Value>> = (3_usize..).zip(&types).map(cell).collect();
             let text = key.as_deref().map(key_text);
+            let event = EVENTS.get(event).unwrap_or(&Event::Touched);
             let before = match key.zip(text.clone()) {
                 Some((key, text)) => match replay.keys.insert(text.clone(), key.clone()) {
                     Some(_) => replay.holders.remove(&text),
-                    None => Some(Lineage { token, origin: Some(key) }),
+                    None => {
+                        if matches!(event, Event::Inserted | Event::Arrived) {
+                            replay.introduced.insert(text);
+                        }
+                        Some(Lineage { token, origin: Some(key) })
+                    }
                 },
                 None => keyless.remove(&rowid),
             };
-            let after = match EVENTS.get(event).unwrap_or(&Event::Touched) {
+            let after = match event {
                 Event::Touched => before,
                 // A row that replaces another under the same key takes its place.
                 Event::Inserted => before.filter(|lineage| lineage.token != token),

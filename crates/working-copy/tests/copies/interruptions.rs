@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use geostrata_core::{Side, Unposted};
-use geostrata_sync::{CheckinOptions, CheckoutOptions};
+use geostrata_load::Silent;
+use geostrata_working_copy::{CheckinOptions, CheckoutOptions, checkin, checkout};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -204,4 +205,30 @@ fn a_file_that_is_moved_takes_its_pin_along() {
     site.checkin(&moved);
     let pins = site.db.pins().unwrap();
     assert!(matches!(&pins[..], [pin] if pin.name.ends_with("moved.gpkg")));
+}
+
+#[test]
+fn a_checkout_and_a_checkin_can_be_repeated_after_any_request_or_answer_is_lost() {
+    for nth in 1..=10 {
+        let site = Site::new();
+        let file = site.path("copy.gpkg");
+        let wire = site.admin();
+        wire.countdown.set(nth);
+        if checkout(&wire, &file, &CheckoutOptions::default(), &Silent).is_err() {
+            site.checkout_all();
+        }
+        site.sql(
+            &file,
+            "DROP TRIGGER gpkgext_geostrata_0_insert; INSERT INTO poles (owner) VALUES ('new')",
+        );
+        site.set(1, "height", 20);
+        wire.countdown.set(nth);
+        assert!(checkin(&wire, &file, &CheckinOptions::default(), &Silent).is_err(), "{nth}");
+        site.sql(&file, "UPDATE poles SET height = 5 WHERE owner = 'new'");
+        site.checkin(&file);
+        assert_eq!(site.rows("poles")[4..], ["5,new,5,"]);
+        site.assert_shows(&file, "default", None);
+        let pins = site.db.pins().unwrap();
+        assert!(matches!(&pins[..], [pin] if pin.state == site.db.newest_state().unwrap()));
+    }
 }

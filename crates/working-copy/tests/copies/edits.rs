@@ -3,7 +3,7 @@
 use geostrata_core::{Alteration, MergeOptions, NewTable, Rule, Side};
 use geostrata_load::{Guard, ImportOptions, Silent, import};
 use geostrata_model::{ErrorKind, Field, OnDelete, Position, Type, Value};
-use geostrata_sync::{CheckinOptions, CheckoutOptions, checkout};
+use geostrata_working_copy::{CheckinOptions, CheckoutOptions, checkout};
 
 use crate::site::{SEEN_TYPE, Site, counts, extent, favor, point, query};
 
@@ -322,7 +322,7 @@ fn an_import_takes_only_the_layers_and_a_checkin_then_repeats_nothing() {
 #[test]
 fn a_checkout_never_replaces_a_file() {
     let site = Site::new();
-    let error = checkout(&site.db, &site.checkout_all(), &CheckoutOptions::default(), &Silent);
+    let error = checkout(&site.admin(), &site.checkout_all(), &CheckoutOptions::default(), &Silent);
     assert_eq!(error.unwrap_err().kind(), ErrorKind::Refused);
 }
 

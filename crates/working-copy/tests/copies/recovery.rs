@@ -1,8 +1,13 @@
 //! Working copies that have lost their triggers, their layers, their base or their version.
 
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use geostrata_access::Session;
 use geostrata_core::{Database, Unposted};
 use geostrata_load::{Guard, Silent};
-use geostrata_sync::{CheckinOptions, CheckoutOptions, checkin};
+use geostrata_model::ErrorKind;
+use geostrata_working_copy::{CheckinOptions, CheckoutOptions, Search, checkin};
 
 use crate::site::{Site, counts};
 
@@ -83,6 +88,7 @@ fn a_file_that_is_ahead_of_a_backup_or_of_another_database_needs_a_base() {
     let file = site.checkout_all();
     site.sql(&file, "DELETE FROM poles WHERE fid = 2");
     for db in [Database::open(&site.path("backup")).unwrap(), other.db.clone()] {
+        let db = Session::local(&db);
         let copy = site.path("again.gpkg");
         std::fs::copy(&file, &copy).unwrap();
         let error = checkin(&db, &copy, &CheckinOptions::default(), &Silent).unwrap_err();
@@ -91,4 +97,58 @@ fn a_file_that_is_ahead_of_a_backup_or_of_another_database_needs_a_base() {
         assert_eq!(counts(&checkin(&db, &copy, &options, &Silent).unwrap()), [0, 1, 1]);
         checkin(&db, &copy, &CheckinOptions::default(), &Silent).unwrap();
     }
+}
+
+fn for_30_days() -> CheckoutOptions {
+    CheckoutOptions { expires: Some(Duration::from_hours(30 * 24)), ..Default::default() }
+}
+
+fn prune_on_day(site: &Site, day: i64) {
+    site.faults.days.store(day, Ordering::Relaxed);
+    site.db.compress(Some(site.db.now())).unwrap();
+}
+
+#[test]
+fn each_checkin_renews_a_pin_and_an_expired_one_comes_back_if_its_state_is_kept() {
+    let site = Site::new();
+    let file = site.checkout(&for_30_days());
+    prune_on_day(&site, 20);
+    site.checkin(&file);
+    site.set(1, "height", 20);
+    prune_on_day(&site, 49);
+    assert_eq!(site.db.pins().unwrap().len(), 1);
+
+    site.faults.days.store(51, Ordering::Relaxed);
+    site.db.compress(None).unwrap();
+    assert_eq!(site.db.pins().unwrap(), []);
+    site.sql(&file, "UPDATE poles SET owner = 'port' WHERE fid = 1");
+    site.checkin(&file);
+    assert_eq!(site.rows("poles")[0], "1,port,20,POINT (10 0)");
+    assert!(site.db.pins().unwrap()[0].expires > Some(site.db.now()));
+}
+
+#[test]
+fn the_edits_of_a_pruned_copy_go_in_without_undoing_work_on_other_rows() {
+    let site = Site::new();
+    let file = site.checkout(&for_30_days());
+    site.sql(
+        &file,
+        "UPDATE poles SET height = 1 WHERE fid = 1; DELETE FROM poles WHERE fid = 2;
+        INSERT INTO poles (owner) VALUES ('ours'); INSERT INTO lamps (pole) VALUES (5)",
+    );
+    site.set(3, "height", 30);
+    site.edit("default", |draft| draft.insert("poles", &[("owner", "theirs".into())]));
+    prune_on_day(&site, 31);
+    let error = site.try_checkin(&file, &CheckinOptions::default()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Pruned);
+    assert!(error.hint().unwrap().contains("--base default with --edited-only"));
+
+    let base = Some("default".into());
+    let options = CheckinOptions { base, search: Search::EditedOnly, ..Default::default() };
+    assert_eq!(counts(&site.try_checkin(&file, &options).unwrap()), [2, 1, 1]);
+    let expected = ["3,city,30,POINT (30 0)", "4,city,9,POINT (40 0)", "5,theirs,,", "6,ours,,"];
+    assert_eq!(site.rows("poles")[1..], expected);
+    assert_eq!(site.rows("lamps")[2], "3,6,");
+    site.assert_shows(&file, "default", None);
+    assert_eq!(site.checkin(&file).refreshed, []);
 }

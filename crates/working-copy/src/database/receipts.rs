@@ -8,16 +8,42 @@
 //!   what its edits are merged against. They are deleted once the file has committed.
 //! - The ids of the new rows. They stay, since a copy of the file may bring those rows again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use geostrata_access::CHECKIN_CHANGES;
 use geostrata_core::{Database, Draft, Snapshot, Version};
-use geostrata_formats::Editor;
 use geostrata_load::returning::{Changes, Edits, Returned};
-use geostrata_model::{Error, ErrorKind, Result};
+use geostrata_model::{Error, ErrorKind, Result, Rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::journal::{self, Mark};
+use crate::row_sets::each_batch;
+
+/// One event's number and random token. Copies of a file share the marks from before they parted.
+type Mark = (i64, i64);
+
+/// The marks of all the events of a journal. They all come with a checkin, since an earlier one
+/// whose connection was cut may still commit while this one is on its way.
+pub(super) struct Marks(BTreeSet<Mark>);
+
+impl Marks {
+    pub fn read(rows: &dyn Rows) -> Result<Self> {
+        let mut marks = Vec::new();
+        each_batch(rows, |batch| {
+            let column = |index| batch.column(index).as_primitive::<Int64Type>().values().iter();
+            marks.extend(column(0).copied().zip(column(1).copied()));
+            Ok(())
+        })?;
+        Ok(Self(BTreeSet::from_iter(marks)))
+    }
+
+    /// That of the newest event, if there is any.
+    pub fn last(&self) -> Option<Mark> {
+        self.0.last().copied()
+    }
+}
 
 /// The id of each new row of a table with a surrogate key, by its token.
 type Ids = HashMap<i64, i64>;
@@ -48,22 +74,17 @@ fn to_json(value: &impl Serialize) -> String {
 
 impl Receipts {
     /// Reads them. The version must be locked, so that none is added meanwhile.
-    pub fn find(
-        db: &Database,
-        editor: &Editor,
-        base: &Snapshot,
-        version: &Version,
-    ) -> Result<Self> {
+    pub fn find(db: &Database, marks: &Marks, base: &Snapshot, version: &Version) -> Result<Self> {
         let version = version.id.0;
-        let [changes_kind, ids_kind] =
-            ["changes", "ids"].map(|what| format!("checkin-{what}-{}", base.token()));
+        let changes_kind = format!("{CHECKIN_CHANGES}{}", base.token());
+        let ids_kind = format!("checkin-ids-{}", base.token());
         let (mut ids, mut spent, mut last) = (Ids::new(), Vec::new(), None);
         for (_, json) in db.entries(&ids_kind)? {
             ids.extend(parse::<Ids>(&json)?);
         }
         for (name, json) in db.entries(&changes_kind)? {
             let (mark, written): (Mark, u64) = parse(&name)?;
-            if journal::has_mark(editor, mark)? {
+            if marks.0.contains(&mark) {
                 // Changes that went to another version are still news to this one.
                 last = last.max((written == version).then_some((mark, json)));
                 spent.push((changes_kind.clone(), name));
@@ -100,14 +121,4 @@ impl Receipts {
         }
         self.spent.push((self.changes_kind.clone(), name));
     }
-}
-
-/// Deletes those of the entries that are still there.
-pub(super) fn discard(db: &Database, spent: &[(String, String)]) -> Result<()> {
-    for (kind, name) in spent {
-        if db.entry(kind, name)?.is_some() {
-            db.set_entry(kind, name, None)?;
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,206 @@
+//! Planning what makes a file show a state.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use geostrata_access::Session;
+use geostrata_core::{Counts, Filter, Seen, Sight, Snapshot, TableView, Version, key_text};
+use geostrata_formats::{Record, Writing};
+use geostrata_model::rows::MemoryRows;
+use geostrata_model::{Column, ColumnId, Field, KeyKind, Origin, Result, Table, Type};
+
+use super::base::Base;
+use super::edits::Touched;
+use super::selection::{Selection, through};
+use crate::layer::Layer;
+use crate::messages::{Refresh, Shown, Step};
+use crate::position::Position;
+use crate::{Definition, RowSets};
+
+pub(super) struct Planner<'a> {
+    session: &'a Session,
+    /// The state to show, as the account sees it.
+    head: &'a Snapshot,
+    selection: &'a Selection,
+    position: Position,
+    steps: Vec<Step>,
+    rows: RowSets,
+    pub notices: Vec<String>,
+}
+
+/// The file's column for each of a table's; none if the layer's values cannot be carried over.
+fn sources(layer: &Layer, now: &Table) -> Option<Vec<Option<String>>> {
+    let then = &layer.table;
+    let same = |ours: &[&Column], theirs: &[&Column]| {
+        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| ours.is(theirs))
+    };
+    let continues = then.is(now)
+        && layer.name == now.name
+        && same(&then.key_columns(), &now.key_columns())
+        && same(then.geometry().as_slice(), now.geometry().as_slice());
+    let source = |column: &Column| {
+        let ours: Option<&Field> = match then.columns.iter().position(|then| then.is(column)) {
+            Some(index) => Some(layer.columns.in_file[index].as_ref()?),
+            None => layer.columns.added.iter().find(|field| field.is_named(&column.name)),
+        };
+        let holds = |ours: &Field| {
+            ours.ty == column.ty || (ours.ty, column.ty) == (Type::Text, Type::Empty)
+        };
+        ours.is_none_or(holds).then(|| ours.map(|ours| ours.name.clone()))
+    };
+    continues.then(|| now.columns.iter().map(source).collect())?
+}
+
+impl<'a> Planner<'a> {
+    /// `position` is the one that the file will have.
+    pub fn new(
+        session: &'a Session,
+        head: &'a Snapshot,
+        selection: &'a Selection,
+        position: Position,
+    ) -> Self {
+        let rows = RowSets::default();
+        Self { session, head, selection, position, steps: Vec::new(), rows, notices: Vec::new() }
+    }
+
+    /// Brings every layer from the base and its edits to the head. No layer takes the name of one
+    /// of the file's `other_tables`.
+    pub fn update_all(
+        &mut self,
+        base: &Base<'_>,
+        edits: &[Touched],
+        other_tables: &[String],
+    ) -> Result<()> {
+        let schema = self.head.schema();
+        let mut wanted = HashSet::new();
+        let mut loads = Vec::new();
+        for (number, tracked) in base.position.layers.iter().enumerate() {
+            let now = base.table(tracked).and_then(|then| schema.counterpart(then));
+            let now = now.or(schema.find(&tracked.name)).filter(|now| wanted.insert(now.id));
+            let edits = edits.iter().find(|edits| edits.layer.number == number);
+            if let Some((edits, now)) = edits.zip(now).filter(|_| !base.position.is_stale) {
+                let sights = self.selection.sights(now)?;
+                if self.session.grants_limiting(now)? != tracked.grants || edits.has_other_grants {
+                    self.notices.push(format!(
+                        "{}: written again, as the account's grants have changed; a row that it no longer has was neither changed nor deleted",
+                        tracked.name
+                    ));
+                } else if let Some(sources) = sources(&edits.layer, now)
+                    && self.tested(&edits.layer.table, &sights)? == self.tested(now, &sights)?
+                {
+                    self.update(edits, (&base.snapshot, &sights), now, sources)?;
+                    continue;
+                }
+            }
+            self.steps.push(Step::Drop { layer: tracked.name.clone(), is_reloaded: now.is_some() });
+            loads.extend(now.map(|now| (now, Definition::Reloaded)));
+        }
+        let is_gained =
+            |table: &&Arc<Table>| base.position.all_tables && !wanted.contains(&table.id);
+        loads.extend(
+            schema.tables.iter().filter(is_gained).map(|table| (table, Definition::Created)),
+        );
+        for (table, definition) in loads {
+            let name = &table.name;
+            if other_tables.iter().any(|other| other.eq_ignore_ascii_case(name)) {
+                self.notices.push(format!(
+                    "{name}: left out, as the file has a layer of its own by that name"
+                ));
+            } else {
+                self.load(table, definition)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns that decide which rows of a table the file has. If these change, rows enter and
+    /// leave the file without being written, so no difference has them.
+    fn tested(&self, table: &Table, sights: &[Arc<dyn Sight>]) -> Result<Vec<(ColumnId, Type)>> {
+        let mut tested = Vec::new();
+        for seen in sights.iter().map(|sight| sight.of(table)).chain([self.session.sees(table)]) {
+            let Seen::Rows(conditions) = seen? else { continue };
+            for name in conditions.iter().flat_map(|condition| condition.columns()) {
+                let column = table.column(name)?;
+                tested.push((column.id, column.ty));
+            }
+        }
+        Ok(tested)
+    }
+
+    fn shown(&self, view: &TableView) -> Result<Shown> {
+        let table = view.table();
+        let origin = Origin {
+            extent: self.position.window(table),
+            partial: view.is_limited(),
+            export: self.position.export,
+            ..self.head.origin(table)?
+        };
+        // With this record, the file can be imported too.
+        let record = Record {
+            origin: Some(origin),
+            writing: Some(Writing { extension: "gpkg".to_owned(), ..Writing::default() }),
+            ..Record::new(&table.name, table.fields(), table.key_names(), table.key_kind)
+        };
+        Ok(Shown {
+            id: table.id,
+            record,
+            grants: self.session.grants_limiting(table)?,
+            highest_key: (table.key_kind == KeyKind::Surrogate).then(|| view.highest_key()),
+        })
+    }
+
+    /// Writes a table that the file lacks.
+    pub fn load(&mut self, table: &Table, definition: Definition) -> Result<()> {
+        let view = through(self.head, &self.selection.sights(table)?)?.table(&table.name)?;
+        let extent = self.position.window(table);
+        self.rows.push(view.scan(&Filter { extent, ..Filter::default() })?);
+        self.steps.push(Step::Load { table: self.shown(&view)?, definition });
+        Ok(())
+    }
+
+    fn update(
+        &mut self,
+        Touched { layer, keys, .. }: &Touched,
+        (base, sights): (&Snapshot, &[Arc<dyn Sight>]),
+        table: &Table,
+        sources: Vec<Option<String>>,
+    ) -> Result<()> {
+        let extent = self.position.window(table);
+        let head = through(self.head, sights)?;
+        let view = head.table(&table.name)?;
+        let nothing = || MemoryRows { fields: table.fields(), batches: Vec::new() };
+        if keys.is_empty() {
+            self.rows.push(MemoryRows::of_keys(table, &[])?);
+            self.rows.push(nothing());
+        } else {
+            let filter = Filter { keys: Some(keys.clone()), extent, ..Filter::default() };
+            let staying =
+                view.scan(&Filter { columns: Some(table.key_names()), ..filter.clone() })?;
+            let staying =
+                HashSet::<String>::from_iter(staying.values()?.iter().map(|key| key_text(key)));
+            let going = keys.iter().filter(|key| !staying.contains(&key_text(key))).cloned();
+            self.rows.push(MemoryRows::of_keys(table, &Vec::from_iter(going))?);
+            self.rows.push(view.scan(&filter)?);
+        }
+        let diff = through(base, sights)?.diff_table(&head, &table.name)?;
+        let mut counts = Counts::default();
+        if let Some(diff) = diff.tables.iter().find(|diff| diff.table().id == table.id) {
+            let changes = diff.for_copy(&table.columns, extent)?;
+            self.rows.push(MemoryRows::of_keys(table, &changes.deleted.values()?)?);
+            self.rows.push(changes.written);
+            counts = changes.counts;
+        } else {
+            self.rows.push(MemoryRows::of_keys(table, &[])?);
+            self.rows.push(nothing());
+        }
+        let table = self.shown(&view)?;
+        self.steps.push(Step::Update { table, number: layer.number, sources, counts });
+        Ok(())
+    }
+
+    pub fn finish(self, version: &Version) -> (Refresh, RowSets) {
+        let Self { mut position, steps, rows, notices, .. } = self;
+        position.layers.clear();
+        (Refresh { version: version.name.clone(), position, steps, notices }, rows)
+    }
+}
