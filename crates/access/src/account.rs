@@ -4,7 +4,6 @@ use geostrata_core::{CatalogEntry, Database};
 use geostrata_model::{Error, Result, hint};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
 
 use crate::secret::{hash, random};
 use crate::{Grant, Secret};
@@ -13,7 +12,9 @@ use crate::{Grant, Secret};
 pub(crate) const ANONYMOUS: &str = "anonymous";
 
 /// What an account may do with the tables that it has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// Read them, at any moment.
@@ -163,33 +164,7 @@ impl Accounts<'_> {
     }
 }
 
-impl Credentials {
-    /// The account as users are shown it, with its secret.
-    pub fn describe(&self) -> Json {
-        let mut object = self.account.describe();
-        object["secret"] = self.secret.reveal().into();
-        object
-    }
-}
-
 impl Account {
-    /// The account as users are shown it.
-    pub fn describe(&self) -> Json {
-        let grant = |grant: &Grant| {
-            let rows = grant.rows.iter().map(|l| json!({ "column": l.column, "values": l.values }));
-            let (table, read_only) = (&grant.table, grant.read_only);
-            json!({ "table": table, "read_only": read_only, "rows": Json::from_iter(rows) })
-        };
-        json!({
-            "name": self.name,
-            "role": self.role,
-            "grants": self.grants.as_ref().map(|grants| Json::from_iter(grants.iter().map(grant))),
-            "key": self.key,
-            "created": self.created,
-            "revoked": self.revoked,
-        })
-    }
-
     /// Whether it was only made for the first sign-in. Adding a user of its name replaces it.
     pub(crate) fn is_provisional(&self) -> bool {
         self.secret.is_none() && !self.revoked

@@ -24,5 +24,4 @@ pub use gate::{Gate, Issued};
 pub use grant::{Grant, RowLimit};
 pub use secret::Secret;
 pub use session::Session;
-pub use undoing::named_or;
 pub use versions::SNAPSHOT_MARKER;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use geostrata_core::{
-    By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Posting, Resolved, Scope,
-    Seen, Side, Version,
+    By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Posting, Resolved, Review,
+    Scope, Seen, Side, Version, conflicts_seen,
 };
 use geostrata_model::{Result, Value};
 
@@ -33,13 +33,34 @@ impl Session {
         self.told(self.db().reconcile(&version.name, options)?)
     }
 
-    /// Reconciles every version that the account may write to, parents first.
-    pub fn reconcile_all(&self, options: MergeOptions) -> Result<Vec<(Version, Result<Outcome>)>> {
+    /// Runs `work` for each version that the account may reconcile, parents first.
+    pub fn each_reconcilable<T>(
+        &self,
+        work: impl Fn(&Version) -> Result<T>,
+    ) -> Result<Vec<(Version, Result<T>)>> {
         self.require(Role::Editor)?;
         let mine =
             |version: &Version| version.parent.is_some() && self.require_writable(version).is_ok();
         let versions = self.versions()?.into_iter().map(|(version, _)| version).filter(mine);
-        Ok(self.db().write_each(versions, |version| self.reconcile(&version.name, options)))
+        Ok(self.db().write_each(versions, work))
+    }
+
+    /// What posting a version would make of its parent, as far as the account sees that.
+    pub fn review(&self, version: &str, by: By) -> Result<Arc<Review>> {
+        let version = self.version(version)?;
+        self.db().conflicts_through(&version, Some(by), |name, _| {
+            self.remember(format!("{name} {:?} {:?}", version.id, version.parent), || {
+                let review = self.db().review(&version, MergeOptions { by, favor: None })?;
+                let review = Review {
+                    before: self.in_sight(review.before)?,
+                    after: self.in_sight(review.after)?,
+                    conflicts: self.seen_conflicts(review.conflicts)?,
+                    ..review
+                };
+                let bytes = review.conflicts.iter().map(weight).sum::<usize>();
+                Ok((review, bytes as u64))
+            })
+        })
     }
 
     /// The conflicts between a version and its parent, open and resolved.
@@ -47,17 +68,19 @@ impl Session {
         self.seen_conflicts(self.db().conflicts(&self.version(version)?.name, by)?)
     }
 
-    /// The same, worked out once for all the pages that are asked of them.
+    /// The same, worked out once for all the pages that are asked of them, and their token.
     pub fn remembered_conflicts(
         &self,
         version: &str,
         by: Option<By>,
-    ) -> Result<Arc<Vec<Conflict>>> {
+    ) -> Result<Arc<(Vec<Conflict>, String)>> {
         self.db().conflicts_through(&self.version(version)?, by, |name, find| {
             self.remember(name, || {
-                let conflicts = self.seen_conflicts(find()?)?;
+                let all = find()?;
+                let token = conflicts_seen(&all);
+                let conflicts = self.seen_conflicts(all)?;
                 let bytes = conflicts.iter().map(weight).sum::<usize>();
-                Ok((conflicts, bytes as u64))
+                Ok(((conflicts, token), bytes as u64))
             })
         })
     }
@@ -72,8 +95,12 @@ impl Session {
     ) -> Result<Resolved> {
         let version = self.writable(version)?;
         self.require_own_changes(&version)?;
-        let Resolved { resolved, open } = self.db().resolve(&version.name, filter, keep, by)?;
-        Ok(Resolved { resolved, open: self.seen_conflicts(open)? })
+        let done = self.db().resolve(&version.name, filter, keep, by)?;
+        let effect = match done.effect {
+            Some([before, after]) => Some([self.in_sight(before)?, self.in_sight(after)?]),
+            None => None,
+        };
+        Ok(Resolved { open: self.seen_conflicts(done.open)?, effect, ..done })
     }
 
     /// Writes a version's changes to its parent. The account has to be able to write to both.
@@ -100,7 +127,9 @@ impl Session {
                 }
             }
         }
-        self.told(self.db().post_with(&version.name, scope, options, posting)?)
+        let outcome = self.db().post_with(&version.name, scope, options, posting)?;
+        // Whatever a post changes is the account's own, so it sees all of it.
+        Ok(Outcome { changes: outcome.changes.clone(), ..self.told(outcome)? })
     }
 
     /// An outcome with only what the account sees.
@@ -113,9 +142,9 @@ impl Session {
         if stopped && conflicts.is_empty() {
             return Err(forbidden("the version has conflicts in rows that are not yours"));
         }
-        let Some(id) = outcome.state else {
-            return Ok(Outcome { conflicts, ..Outcome::default() });
-        };
+        let Outcome { state, favored, seen, .. } = outcome;
+        let told = Outcome { state, conflicts, favored, seen, ..Outcome::default() };
+        let Some(id) = state else { return Ok(told) };
         let after = self.in_sight(self.db().snapshot_of(id)?)?;
         let changes = after.seen_of(after.state().clone())?.map(|state| state.changes);
         let mut renumbered = Vec::new();
@@ -124,13 +153,7 @@ impl Session {
             let row = after.table(&table.name)?.get(&[moved.new.into()])?;
             renumbered.extend(row.map(|_| moved));
         }
-        Ok(Outcome {
-            state: Some(id),
-            changes: changes.unwrap_or_default(),
-            conflicts,
-            renumbered,
-            ..Outcome::default()
-        })
+        Ok(Outcome { changes: changes.unwrap_or_default(), renumbered, ..told })
     }
 
     fn seen_conflicts(&self, all: Vec<Conflict>) -> Result<Vec<Conflict>> {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use geostrata_core::{
-    Actor, Applied, Database, Edited, Reference, RowEdit, RowEvent, Seen, Sight, Snapshot, State,
-    VersionId,
+    Actor, Applied, Database, Edited, Preview, Reference, RowEdit, RowEvent, Seen, Sight, Snapshot,
+    State, VersionId,
 };
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table, Value};
 use jiff::Timestamp;
@@ -20,6 +20,7 @@ use crate::{Grant, Role};
 #[derive(Clone)]
 pub struct Session(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     db: Database,
     name: String,
@@ -51,6 +52,11 @@ impl Session {
     /// The session of someone who has the database's files anyway, such as a command's user.
     pub fn local(db: &Database) -> Self {
         Self::new(db, &db.author(), Role::Admin, None, Arc::default())
+    }
+
+    /// The same account, whose decisions are dry runs or are bound to one.
+    pub fn previewing(&self, preview: Preview) -> Self {
+        Self(Arc::new(Inner { db: self.0.db.previewing(preview), ..Inner::clone(&self.0) }))
     }
 
     /// The account's name.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use geostrata_core::{Batch, BatchId, Database, MergeOptions, Outcome, Scope, Version};
-use geostrata_model::{Error, ErrorKind, Result, StateId, Table};
+use geostrata_core::{Batch, BatchId, Database, MergeOptions, Outcome, Version};
+use geostrata_model::{ErrorKind, Result, Table};
 
 use crate::session::forbidden;
 use crate::{Role, Session};
@@ -19,43 +19,6 @@ impl Session {
             Some(parent) => find(&self.db().version_by_id(parent)?).map_err(|_| missing),
             None => Err(missing),
         })
-    }
-
-    /// Takes a state's changes back out of a version, by default the one that made it. Returns
-    /// that version, and the conflicts with later work if those stopped it.
-    pub fn revert(
-        &self,
-        state: StateId,
-        version: Option<&str>,
-        options: MergeOptions,
-        message: &str,
-    ) -> Result<(Version, Outcome)> {
-        self.require(Role::Editor)?;
-        let owner = self.reference(&format!("@{state}"))?.version;
-        let name = named_or(version, &owner)?;
-        let mut draft = self.unlimited_editor(name)?.edit(name)?;
-        let (version, conflicts) = (draft.version().clone(), draft.revert(state, options)?);
-        if !conflicts.is_empty() {
-            return Ok((version, Outcome { conflicts, ..Outcome::default() }));
-        }
-        Ok((version, draft.commit(message)?))
-    }
-
-    /// Makes a version, by default the reference's own, as it was at a reference. `scope` is
-    /// given the version's name, and says how much of it.
-    pub fn restore(
-        &self,
-        reference: &str,
-        version: Option<&str>,
-        scope: impl FnOnce(&str) -> Result<Scope>,
-        message: &str,
-    ) -> Result<(Version, Outcome)> {
-        self.require(Role::Editor)?;
-        let source = self.reference(reference)?;
-        let name = named_or(version, &source.version)?;
-        let mut draft = self.unlimited_editor(name)?.edit(name)?;
-        draft.restore(&source.snapshot, &scope(name)?)?;
-        Ok((draft.version().clone(), draft.commit(message)?))
     }
 
     /// The database, to read what describes all tables and belongs to no version, such as the
@@ -114,14 +77,4 @@ impl Session {
         };
         self.unlimited_editor(&name)?.revert_batch(batch.id, Some(&name), options)
     }
-}
-
-/// The version to change: the one that was named, or else the one that a state belongs to.
-pub fn named_or<'a>(named: Option<&'a str>, owner: &'a Version) -> Result<&'a str> {
-    if named.is_none() && owner.deleted {
-        let message =
-            format!("that state was made in version {}, which has been deleted", owner.name);
-        return Err(Error::invalid(message).with_hint("name the version to change"));
-    }
-    Ok(named.unwrap_or(&owner.name))
 }

@@ -1,7 +1,8 @@
 //! Who sees and who changes versions and markers.
 
 use geostrata_core::{
-    Marker, Unposted, Version, VersionEdit, VersionId, VersionStatus, Visibility, no_version,
+    Deletion, Marker, State, Unposted, Version, VersionEdit, VersionId, VersionStatus, Visibility,
+    no_version,
 };
 use geostrata_model::{Error, Result, StateId};
 
@@ -117,8 +118,8 @@ impl Session {
         self.db().alter_version(&self.owned(name)?.name, edit)
     }
 
-    /// Deletes a version that the account owns. Returns its children, which move up to its parent.
-    pub fn delete_version(&self, name: &str, unposted: Unposted) -> Result<Vec<Version>> {
+    /// Deletes a version that the account owns. Its children move up to its parent.
+    pub fn delete_version(&self, name: &str, unposted: Unposted) -> Result<Deletion> {
         let version = self.owned(name)?;
         self.require_own_changes(&version)?;
         let below = self.db().versions()?.into_iter().map(|(version, _)| version);
@@ -129,7 +130,8 @@ impl Session {
             ));
         }
         // Someone may create a private child while the deletion waits for its lock.
-        self.among_seen(self.db().delete_version(&version.name, unposted)?, |child| child.id)
+        let deletion = self.db().remove_version(&version.name, unposted)?;
+        Ok(Deletion { children: self.among_seen(deletion.children, |child| child.id)?, ..deletion })
     }
 
     /// Fails unless the account could itself have made all of a version's changes.
@@ -144,9 +146,19 @@ impl Session {
 
     /// The markers, oldest state first.
     pub fn markers(&self) -> Result<Vec<Marker>> {
-        let placed = |marker: Marker| Ok((self.db().state(marker.state)?.version, marker));
+        Ok(self.placed_markers()?.into_iter().map(|(marker, _)| marker).collect())
+    }
+
+    /// The same, each with its state.
+    pub fn placed_markers(&self) -> Result<Vec<(Marker, State)>> {
+        let placed = |marker: Marker| self.db().state(marker.state).map(|state| (marker, state));
         let placed = self.db().markers()?.into_iter().map(placed).collect::<Result<_>>()?;
-        Ok(self.among_seen(placed, |(id, _)| *id)?.into_iter().map(|(_, marker)| marker).collect())
+        self.among_seen(placed, |(_, state)| state.version)
+    }
+
+    /// Fails if the account could not create a version with this name.
+    pub fn check_version_name(&self, name: &str) -> Result<()> {
+        self.require(Role::Editor).and_then(|()| self.db().check_version_name(name))
     }
 
     /// Names the state at a reference.

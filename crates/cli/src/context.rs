@@ -4,13 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use geostrata_core::{Database, System, Timeouts};
+use geostrata_core::{Database, Environment, System, Timeouts};
 use geostrata_inbox::parse_duration;
+use geostrata_load::Silent;
 use geostrata_model::quoting::Suggestion;
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, Wording};
+use geostrata_ops::options::Style;
+use geostrata_ops::remote::Server;
+use geostrata_ops::{Connection, Operation};
 use geostrata_remote::Place;
 
+use crate::progress::Meter;
 use crate::report::Form;
+use crate::running::INTERRUPTED;
 use crate::secrets::concealed;
 use crate::waiting::timeouts;
 
@@ -21,7 +27,7 @@ pub const FOLDER: &str = ".strata";
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// A folder or a postgresql:// URL [default: $STRATA_DB, else the nearest .strata folder upwards]
+    /// A folder, a postgresql:// URL, or a server's https:// address [default: $STRATA_DB, else the nearest .strata folder upwards]
     #[arg(long, global = true, value_name = "DB", display_order = 900)]
     db: Option<PathBuf>,
     /// Print one JSON object
@@ -79,11 +85,54 @@ impl Context {
         Place::parse(self.named().unwrap_or(FOLDER.into()))?.create(segments, self.system())
     }
 
+    /// The server that is named in place of a database, if one is.
+    fn server(&self) -> Result<Option<Server>> {
+        let named = self.named().and_then(|db| db.into_os_string().into_string().ok());
+        named
+            .filter(|address| Server::is_meant(address))
+            .map(|address| Server::new(&address))
+            .transpose()
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        let connection = match self.server()? {
+            Some(server) => Connection::remote(server.as_account(None)?, Wording::CommandLine),
+            None => {
+                let usual = timeouts()?;
+                let db = self.place()?.open(self.system())?;
+                db.set_timeouts(Timeouts {
+                    lock: self.global.lock_timeout.unwrap_or(usual.lock),
+                    ..usual
+                });
+                Connection::local(db, Wording::CommandLine)
+            }
+        };
+        Ok(connection.cancelled_by(INTERRUPTED.clone()))
+    }
+
+    /// The database itself, for a command that a server does not offer.
     pub fn open(&self) -> Result<Database> {
-        let usual = timeouts()?;
-        let db = self.place()?.open(self.system())?;
-        db.set_timeouts(Timeouts { lock: self.global.lock_timeout.unwrap_or(usual.lock), ..usual });
-        Ok(db)
+        self.connect()?.database().cloned()
+    }
+
+    /// Runs an operation that is soon done.
+    pub fn ask<O: Operation>(&self, request: O) -> Result<O::Report> {
+        self.connect()?.run(request, &Silent)
+    }
+
+    /// Runs an operation, and on a terminal shows what it is `doing`.
+    pub fn run<O: Operation>(&self, doing: &'static str, request: O) -> Result<O::Report> {
+        self.connect()?.run(request, &Meter::new(doing))
+    }
+
+    /// The time, for showing ages.
+    pub fn now(&self) -> jiff::Timestamp {
+        self.system().now()
+    }
+
+    /// How rows are asked for. Text needs to know the columns' types.
+    pub fn style(&self) -> Style {
+        Style { layout: self.form == Form::Text, ..Style::default() }
     }
 
     fn place(&self) -> Result<Place> {

@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, Write};
 
 pub use geostrata_load::json::merged;
-use geostrata_model::Error;
+use geostrata_model::{Error, Wording};
+use geostrata_ops::Failure;
 use serde_json::{Map, Value as Json, json};
 
 use crate::secrets::concealed;
@@ -45,6 +46,13 @@ impl Report {
         Self::default().with(object)
     }
 
+    /// A report with the members of an operation's, whose notices go to standard error too.
+    pub fn of(done: &impl serde::Serialize) -> Self {
+        let report = Self::new(json!(done));
+        let notices = report.json.get("notices").and_then(Json::as_array).into_iter().flatten();
+        Self { asides: notices.filter_map(Json::as_str).map(note).collect(), ..report }
+    }
+
     /// Adds the members of a JSON object.
     pub fn with(mut self, object: Json) -> Self {
         self.json = match merged(self.json.into(), object) {
@@ -66,7 +74,7 @@ impl Report {
     pub fn notices(mut self, notices: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         for notice in notices {
             let notice = notice.as_ref();
-            self.asides.push(Line::styled(YELLOW, "note: ").add(PLAIN, notice));
+            self.asides.push(note(notice));
             if let Json::Array(all) = self.json.entry("notices").or_insert_with(|| json!([])) {
                 all.push(notice.into());
             }
@@ -125,25 +133,28 @@ impl Report {
     }
 }
 
+fn note(notice: &str) -> Line {
+    Line::styled(YELLOW, "note: ").add(PLAIN, notice)
+}
+
 fn write_lines(stream: impl Write, lines: &[Line]) -> io::Result<()> {
     let mut stream = BufWriter::new(stream);
     lines.iter().try_for_each(|line| writeln!(stream, "{line}"))?;
     stream.flush()
 }
 
-/// Only what is known of the place is present.
+fn without_secrets(failure: Failure) -> Failure {
+    Failure {
+        message: concealed(&failure.message),
+        hint: failure.hint.as_deref().map(concealed),
+        file: failure.file.as_deref().map(concealed),
+        others: failure.others.into_iter().map(without_secrets).collect(),
+        ..failure
+    }
+}
+
 pub fn error_json(error: &Error) -> Json {
-    let message =
-        error.causes().fold(error.message().to_owned(), |text, cause| format!("{text}: {cause}"));
-    let mut object =
-        geostrata_load::json::error(error, &message, geostrata_model::Wording::CommandLine);
-    for name in ["message", "hint", "file"] {
-        object[name] = json!(object[name].as_str().map(concealed));
-    }
-    if let Json::Object(members) = &mut object {
-        members.retain(|_, value| !value.is_null());
-    }
-    object
+    json!(without_secrets(Failure::of(error, Wording::CommandLine)))
 }
 
 impl From<Error> for Report {

@@ -19,7 +19,7 @@ pub struct Actor {
 impl Database {
     /// The same database, on which every edit and post is made by `actor`. Reading is not limited.
     pub fn acting_as(&self, actor: Actor) -> Self {
-        Self { store: self.store.clone(), actor: Some(Arc::new(actor)) }
+        Self { actor: Some(Arc::new(actor)), ..self.clone() }
     }
 
     /// The name that is recorded on what this handle writes.

@@ -36,6 +36,10 @@ pub struct Outcome {
     pub overwritten: BTreeMap<BatchId, u64>,
     /// In the revert of a batch, how many of its rows stayed since a later batch has delivered them.
     pub left: u64,
+    /// How many conflicts were decided by favoring a side, so that the other side's edit is lost.
+    pub favored: usize,
+    /// After a dry run, the token that binds a write to what it has shown.
+    pub seen: Option<String>,
 }
 
 impl Outcome {

@@ -19,6 +19,7 @@ use crate::{Environment, System};
 pub struct Database {
     pub(crate) store: Arc<Store>,
     pub(crate) actor: Option<Arc<crate::Actor>>,
+    pub(crate) preview: crate::Preview,
 }
 
 impl std::fmt::Debug for Database {
@@ -83,7 +84,11 @@ impl Database {
         if !Self::exists(path) {
             return require_no_remains(path).and(Err(no_database(path)));
         }
-        Ok(Self { store: Arc::new(Store::open(path, environment)?), actor: None })
+        Ok(Self {
+            store: Arc::new(Store::open(path, environment)?),
+            actor: None,
+            preview: Default::default(),
+        })
     }
 
     /// Creates a database that several machines share. Its files go into a new folder below the
@@ -109,7 +114,7 @@ impl Database {
             Err(error) if error.kind() == ErrorKind::NotFound && !shared.server.exists()? => {
                 Err(no_database(Path::new(shared.server.address())))
             }
-            store => Ok(Self { store: store?, actor: None }),
+            store => Ok(Self { store: store?, actor: None, preview: Default::default() }),
         }
     }
 

@@ -53,6 +53,7 @@ mod packed;
 mod page;
 mod parallel;
 mod post;
+mod preview;
 mod receipts;
 mod reconcile;
 mod reference;
@@ -103,10 +104,11 @@ pub use maintain::{
 pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
 pub use page::{Page, Pages, Start};
-pub use post::Posting;
+pub use post::{Posting, Review};
+pub use preview::{Digest, Preview};
 pub use receipts::Receipt;
 pub use reference::{Reference, check_name, parse_moment};
-pub use resolve::{ConflictFilter, Resolved};
+pub use resolve::{ConflictFilter, Resolved, conflicts_seen};
 pub use row_states::{Period, RowStateFilter, RowStates, rows_per_part};
 pub use saved_view::SavedView;
 pub use scan::{Filter, Scan};
@@ -118,6 +120,6 @@ pub use store::catalog::{
     Batch, BatchFile, BatchId, BatchOutcome, Keeps, Marker, Pin, Renumbering, State, StateKind,
     TableCounts, Version, VersionId, Visibility, no_version,
 };
-pub use versions::{Unposted, VersionEdit, VersionStatus};
+pub use versions::{Deletion, Unposted, VersionEdit, VersionStatus};
 pub use view::{BATCH_COLUMN, TableView};
 pub use window::{Deleted, KeyChange, Window};

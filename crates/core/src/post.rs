@@ -9,7 +9,10 @@ use crate::constraints::violations;
 use crate::key::Keys;
 use crate::merge::{Merged, Purpose};
 use crate::reconcile::{Family, retrying};
-use crate::{Database, Diff, MergeOptions, Outcome, Scope, Snapshot, StateKind, key_text};
+use crate::{
+    Conflict, Database, Diff, Digest, MergeOptions, Outcome, Preview, Scope, Snapshot, StateKind,
+    Version, key_text,
+};
 
 /// How many of the rows that a selection lacks are named.
 const NAMED: usize = 10;
@@ -23,7 +26,46 @@ pub struct Posting<'a> {
     pub expect: Option<StateId>,
 }
 
+/// What posting a whole version would make of its parent.
+pub struct Review {
+    /// The parent.
+    pub parent: Version,
+    /// The parent as it is.
+    pub before: Snapshot,
+    /// The parent after the post. Where a conflict is open, it holds a stand-in.
+    pub after: Snapshot,
+    /// The conflicts that would stop the post.
+    pub conflicts: Vec<Conflict>,
+    /// The token with which a post of any selection is refused if the review has changed.
+    pub seen: String,
+}
+
+impl Family {
+    /// A digest of a post that changes the parent by `diff`. The version's own state counts too,
+    /// since a post also reconciles what it does not write.
+    fn digest(&self, what: &str, merged: &Merged, diff: &Diff) -> Result<Digest> {
+        let sides = (self.version.id, self.edit.token(), self.parent.id);
+        Digest::of((what, sides)).with_conflicts(&merged.conflicts).with_diff(diff)
+    }
+
+    fn review(&self, options: MergeOptions) -> Result<Review> {
+        let merged = self.merge(options).run(Purpose::Preview)?;
+        Ok(Review {
+            parent: self.parent.clone(),
+            before: self.target.clone(),
+            conflicts: merged.open_conflicts(),
+            seen: self.digest("review", &merged, &self.target.diff(&merged.work)?)?.token(),
+            after: merged.work,
+        })
+    }
+}
+
 impl Database {
+    /// Works out what a post of a whole version would write, with its resolutions. It takes no lock.
+    pub fn review(&self, version: &Version, options: MergeOptions) -> Result<Review> {
+        retrying(|| self.family(version.id)?.review(options))
+    }
+
     /// Reconciles a version and writes its changes, or those in `scope`, as one state of its
     /// parent. While a conflict is open, nothing changes. The outcome is the parent's.
     pub fn post(&self, version: &str, scope: &Scope, options: MergeOptions) -> Result<Outcome> {
@@ -50,10 +92,17 @@ impl Database {
             } else {
                 family.merge_in_place(options)
             };
-            let merged = merge.run(Purpose::Commit)?;
-            match self.stopped(&version, &merged, options.by)? {
+            let merged = merge.run(self.purpose())?;
+            // A post of exactly what was reviewed is bound to nothing else.
+            let is_reviewed = match &self.preview.expect {
+                Some(seen) => *seen == family.review(options)?.seen,
+                None => false,
+            };
+            let unbound = Preview { expect: None, ..self.preview.clone() };
+            let db = if is_reviewed { &self.previewing(unbound) } else { self };
+            match db.stopped(&version, &merged, options.by)? {
                 Some(stopped) => Ok(stopped),
-                None => self.write_post(&family, &merged, scope, message),
+                None => db.write_post(&family, &merged, scope, message),
             }
         })
     }
@@ -75,7 +124,12 @@ impl Database {
             require_complete(target, &posted, &diff)?;
             family.reconciled(merged)?
         };
-        let mut outcome = Outcome { renumbered: merged.renumbered.clone(), ..Outcome::default() };
+        let changes = target.totals(&posted, &diff)?;
+        let seen = self.preview.decide(|| family.digest("post", merged, &diff))?;
+        let mut outcome = Outcome { changes: changes.clone(), seen, ..merged.outcome() };
+        if self.preview.dry_run {
+            return Ok(outcome);
+        }
         let is_hidden = self.private_to(version.id)?.len() > self.private_to(parent.id)?.len();
         let name = if is_hidden { "a private version" } else { &version.name };
         let theirs = Pending {
@@ -85,12 +139,7 @@ impl Database {
                 .posted_moves((version.id, version.own(&family.edit.state)), &diff)?,
             revivals: merged.work.posted_revivals(&family.ancestor, &family.edit, &diff)?,
             runs: net_runs(&posted, Some((target, &diff)))?,
-            ..Pending::new(
-                (parent, &family.author),
-                StateKind::Post,
-                &posted,
-                target.totals(&posted, &diff)?,
-            )
+            ..Pending::new((parent, &family.author), StateKind::Post, &posted, changes)
         };
         if theirs.is_empty() {
             if version.base != target.id() {
@@ -105,7 +154,6 @@ impl Database {
             message: format!("Post to {}", parent.name),
             ..own
         };
-        outcome.changes = theirs.changes.clone();
         outcome.state = commit(&self.store, vec![theirs, own], None, &[])?.first().copied();
         Ok(outcome)
     }

@@ -5,7 +5,7 @@ use geostrata_model::{Error, ErrorKind, Result, hint};
 use crate::commit::{Base, Pending, commit, net_runs};
 use crate::diff::incoming;
 use crate::merge::{Merge, Merged, Purpose};
-use crate::{By, Conflict, Database, MergeOptions, Outcome, Snapshot, StateKind, Version};
+use crate::{By, Database, Digest, MergeOptions, Outcome, Snapshot, StateKind, Version};
 
 /// A version, its base, and its parent, as of one moment.
 pub(crate) struct Family {
@@ -87,18 +87,32 @@ impl Database {
         let (version, _lock) = self.lock_version(self.version(version)?.id)?;
         retrying(|| {
             let family = self.family(version.id)?;
+            let digest = || {
+                let states = [&family.edit, &family.target].map(Snapshot::token);
+                Digest::of(("reconcile", version.id, states))
+            };
             if family.ancestor.id() == family.target.id() {
-                return Ok(Outcome::default());
+                let seen = self.preview.decide(|| Ok(digest()))?;
+                return Ok(Outcome { seen, ..Outcome::default() });
             }
-            let merged = family.merge_in_place(options).run(Purpose::Commit)?;
+            let merged = family.merge_in_place(options).run(self.purpose())?;
             if let Some(stopped) = self.stopped(&version, &merged, options.by)? {
                 return Ok(stopped);
             }
             let pending = family.reconciled(&merged)?;
-            let changes = pending.changes.clone();
-            let state = commit(&self.store, vec![pending], None, &[family.target.id()])?.pop();
-            Ok(Outcome { state, changes, renumbered: merged.renumbered, ..Outcome::default() })
+            let seen = self.preview.decide(|| Ok(digest().with_conflicts(&merged.conflicts)))?;
+            let mut outcome =
+                Outcome { changes: pending.changes.clone(), seen, ..merged.outcome() };
+            if !self.preview.dry_run {
+                let read = [family.target.id()];
+                outcome.state = commit(&self.store, vec![pending], None, &read)?.pop();
+            }
+            Ok(outcome)
         })
+    }
+
+    pub(crate) fn purpose(&self) -> Purpose {
+        if self.preview.dry_run { Purpose::Preview } else { Purpose::Commit }
     }
 
     /// Reconciles every version, parents first. One that fails or has conflicts stops no other.
@@ -116,12 +130,16 @@ impl Database {
         merged: &Merged,
         by: By,
     ) -> Result<Option<Outcome>> {
-        let conflicts: Vec<Conflict> = merged.open_conflicts();
-        if !conflicts.is_empty() && version.by != by {
+        let conflicts = merged.open_conflicts();
+        if conflicts.is_empty() {
+            return Ok(None);
+        }
+        let outcome = self.preview.stopped_by(conflicts)?;
+        if version.by != by && !self.preview.dry_run {
             self.store
                 .catalog
                 .write(|tx| tx.update_version(&Version { by, ..tx.version(version.id)? }))?;
         }
-        Ok((!conflicts.is_empty()).then(|| Outcome { conflicts, ..Outcome::default() }))
+        Ok(Some(outcome))
     }
 }

@@ -5,7 +5,7 @@ use geostrata_model::{Error, Result, Value, hint};
 use crate::key::Keys;
 use crate::merge::Purpose;
 use crate::reconcile::retrying;
-use crate::{By, Conflict, Database, Decision, MergeOptions, Side, Snapshot, Version};
+use crate::{By, Conflict, Database, Decision, Digest, MergeOptions, Side, Snapshot, Version};
 
 /// Which conflicts to resolve. The default is all that are open.
 #[derive(Clone, Debug, Default)]
@@ -21,12 +21,30 @@ pub struct ConflictFilter {
 }
 
 /// What resolving did.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Resolved {
     /// How many conflicts something was decided about.
     pub resolved: usize,
     /// The conflicts that are still open.
     pub open: Vec<Conflict>,
+    /// After a dry run, the token that binds the decision to what it has shown.
+    pub seen: Option<String>,
+    /// After a dry run, the merge had the target been kept instead, or the edit if the target is
+    /// kept, and then the merge as it would be. They differ by all that hangs on the decision.
+    pub effect: Option<[Snapshot; 2]>,
+}
+
+impl std::fmt::Debug for Resolved {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Resolved");
+        fields.field("resolved", &self.resolved).field("open", &self.open).finish_non_exhaustive()
+    }
+}
+
+/// The token of a listing of conflicts. A decision that expects it covers only those, and is
+/// refused if any has changed or has been decided since.
+pub fn conflicts_seen(conflicts: &[Conflict]) -> String {
+    Digest::of("conflicts").with_conflicts(conflicts).token()
 }
 
 impl ConflictFilter {
@@ -81,7 +99,8 @@ impl Database {
     }
 
     /// Decides conflicts. That takes effect at the next reconcile or post, and lapses if either
-    /// row changes first. Conflicts that the decision brings to light are covered too.
+    /// row changes first. Conflicts that the decision brings to light are covered too, unless it is
+    /// [previewed](Self::previewing).
     pub fn resolve(
         &self,
         version: &str,
@@ -93,14 +112,26 @@ impl Database {
         let options = MergeOptions { by: by.unwrap_or(version.by), favor: None };
         let mut family = self.family(version.id)?;
         let (mut made, mut resolved) = (std::collections::HashSet::new(), 0);
-        let conflicts = loop {
-            let conflicts = family.merge_in_place(options).run(Purpose::Preview)?.conflicts;
+        let mut seen = None;
+        let merged = loop {
+            let merged = family.merge_in_place(options).run(Purpose::Preview)?;
+            let conflicts = &merged.conflicts;
+            if self.preview.is_set() && !made.is_empty() {
+                break merged;
+            }
+            if self.preview.is_set() {
+                let listed = conflicts_seen(conflicts);
+                let mut preview = self.preview.clone();
+                preview.expect.take_if(|expected| *expected == listed);
+                let which = (&filter.table, &filter.key, &filter.column, filter.schema);
+                seen = preview.decide(|| Ok(Digest::of((listed, which, keep))))?;
+            }
             // Earlier decisions are overruled only by name, or when nothing else can be meant.
             let nothing_open = made.is_empty() && !conflicts.iter().any(Conflict::is_open);
             let overrules =
                 filter.key.is_some() || filter.column.is_some() || filter.schema || nothing_open;
             let before = made.len();
-            for conflict in &conflicts {
+            for conflict in conflicts {
                 let wanted = |decision: &&Decision| {
                     (decision.kept.is_none() || overrules) && filter.covers(conflict, decision)
                 };
@@ -112,7 +143,7 @@ impl Database {
                 resolved += usize::from(new.count() > 0);
             }
             if made.len() == before {
-                break conflicts;
+                break merged;
             }
             family.resolutions.extend(made.iter().map(|&choice| (choice, keep)));
         };
@@ -120,10 +151,17 @@ impl Database {
             return Err(Error::not_found(format!("version {} has no such conflict", version.name))
                 .with_hint(hint!({strata conflicts(version.name)} " lists them")));
         }
+        let open = merged.open_conflicts();
+        if self.preview.dry_run {
+            let other = if keep == Side::Target { Side::Edit } else { Side::Target };
+            family.resolutions.extend(made.iter().map(|&choice| (choice, other)));
+            let otherwise = family.merge_in_place(options).run(Purpose::Preview)?.work;
+            return Ok(Resolved { resolved, open, seen, effect: Some([otherwise, merged.work]) });
+        }
         self.store.catalog.write(|tx| {
             tx.update_version(&Version { by: options.by, ..tx.version(version.id)? })?;
             made.iter().try_for_each(|&choice| tx.put_resolution(version.id, choice, keep))
         })?;
-        Ok(Resolved { resolved, open: conflicts.into_iter().filter(Conflict::is_open).collect() })
+        Ok(Resolved { resolved, open, seen: None, effect: None })
     }
 }

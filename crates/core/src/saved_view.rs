@@ -12,7 +12,7 @@ use twox_hash::XxHash64;
 use crate::{Schema, SchemaChange, Snapshot, TableDiff, TableView, Workspace};
 
 /// A query that is stored under a name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SavedView {
     /// The name. It differs by more than case from that of every other view and table.
     pub name: String,

@@ -177,7 +177,7 @@ pub(crate) fn carry(constraint: &Constraint, schema: &Schema, table: &Table) -> 
 }
 
 /// One difference between two definitions of a table or a view.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(tag = "change", rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum SchemaChange {

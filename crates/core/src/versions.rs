@@ -6,7 +6,7 @@ use geostrata_model::{Error, Result, StateId, hint};
 
 use crate::reference::check_name;
 use crate::store::catalog::Tx;
-use crate::{Counts, Database, Reference, Version, VersionId, Visibility};
+use crate::{Counts, Database, Digest, Reference, TableCounts, Version, VersionId, Visibility};
 
 /// A thousand versions that are far behind would each have to compare the same rows again.
 const COMPARED_ROWS: u64 = 2000;
@@ -19,6 +19,17 @@ pub enum Unposted {
     Refuse,
     /// They are given up.
     Discard,
+}
+
+/// What deleting a version did.
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    /// The unposted changes that were given up.
+    pub changes: Vec<TableCounts>,
+    /// Its children, which have moved up to its parent.
+    pub children: Vec<Version>,
+    /// After a dry run, the token that binds the deletion to what it has shown.
+    pub seen: Option<String>,
 }
 
 /// The parts of a version to change.
@@ -235,6 +246,11 @@ impl Database {
     /// Deletes a version and frees its name. Returns its children, which move up to its parent.
     /// Whoever could not see them before cannot see them there.
     pub fn delete_version(&self, name: &str, unposted: Unposted) -> Result<Vec<Version>> {
+        Ok(self.remove_version(name, unposted)?.children)
+    }
+
+    /// Like [`delete_version`](Self::delete_version), with an account of what went.
+    pub fn remove_version(&self, name: &str, unposted: Unposted) -> Result<Deletion> {
         let (version, _lock) = self.lock_version(self.version(name)?.id)?;
         if version.parent.is_none() {
             return Err(Error::refused("the root version cannot be deleted"));
@@ -264,6 +280,13 @@ impl Database {
             }
             // Its visibility and owner can be altered without its lock.
             let version = tx.version(version.id)?;
+            let ids = Vec::from_iter(children.iter().map(|child| child.id));
+            let shown = ("delete", version.id, version.head, &version.owner, ids);
+            let seen = self.preview.decide(|| Ok(Digest::of(shown)))?;
+            let changes = changes.totals();
+            if self.preview.dry_run {
+                return Ok(Deletion { changes, children, seen });
+            }
             for child in &mut children {
                 tx.keep_hidden(child, &version)?;
                 child.parent = version.parent;
@@ -271,7 +294,7 @@ impl Database {
             }
             tx.clear_resolutions(version.id)?;
             tx.update_version(&Version { deleted: true, ..version })?;
-            Ok(children)
+            Ok(Deletion { changes, children, seen })
         })
     }
 }

@@ -1,9 +1,10 @@
 //! Writing conflicts to a file, to be looked at on a map or in a spreadsheet.
 
-use geostrata_core::{Conflict, Database, Side, key_text};
+use geostrata_core::{Conflict, Side, key_text};
 use geostrata_formats::Format;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Field, Result, Type, Value};
+use jiff::Timestamp;
 
 use crate::Destination;
 use crate::export::keyless_output;
@@ -21,7 +22,7 @@ const OWN_COLUMNS: [&str; 8] = [
 
 /// Writes one row for each side that has the row in a conflict, and returns how many that was.
 /// A format with layers gets one for each table.
-pub fn write_conflicts(db: &Database, conflicts: &[Conflict], to: &Destination) -> Result<u64> {
+pub fn write_conflicts(conflicts: &[Conflict], to: &Destination, now: Timestamp) -> Result<u64> {
     let mut layers: Vec<(String, Vec<(usize, &Conflict)>)> = Vec::new();
     let layered = Format::of(&to.path)?.has_layers();
     for (index, conflict) in conflicts.iter().enumerate() {
@@ -36,7 +37,7 @@ pub fn write_conflicts(db: &Database, conflicts: &[Conflict], to: &Destination) 
     }
     let rows = layers.iter().map(|(_, members)| rows(members)).collect::<Result<Vec<_>>>()?;
     let outputs = layers.iter().zip(&rows).map(|((name, _), rows)| keyless_output(name, rows));
-    to.write(db, &outputs.collect::<Vec<_>>())
+    to.write_at(now, &outputs.collect::<Vec<_>>())
 }
 
 /// The columns of all the tables. Where two disagree about one, it holds text.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use geostrata_core::{Before, Database, Diff, OPERATION_COLUMN, Sight, TableDiff, Version};
+use geostrata_core::{
+    Before, Database, Diff, OPERATION_COLUMN, Sight, Snapshot, TableDiff, Version,
+};
 use geostrata_formats::{Format, Output, Record};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, Rows, StateId, Table, TableId, Type, hint};
@@ -72,7 +74,25 @@ pub fn differences(
     } else {
         from
     };
-    let only = options.table.as_ref().or(match &to.snapshot.schema().tables[..] {
+    let (diff, notices) = compare(&from, &to.snapshot, options, db.now(), progress)?;
+    let child = options
+        .child_version
+        .as_ref()
+        .map(|name| db.create_version_at(name, &to, "", Default::default()))
+        .transpose()?;
+    Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child, notices })
+}
+
+/// Compares two states, and writes the file if there is one, dated `now`. Returns what the user
+/// should know about that too. The options' `since` and `child_version` are not looked at.
+pub fn compare(
+    from: &Snapshot,
+    to: &Snapshot,
+    options: &DiffOptions,
+    now: Timestamp,
+    progress: &dyn Progress,
+) -> Result<(Diff, Vec<String>)> {
+    let only = options.table.as_ref().or(match &to.schema().tables[..] {
         [only]
             if from.schema().tables.iter().all(|table| table.is(only)) && options.out.is_some() =>
         {
@@ -82,9 +102,9 @@ pub fn differences(
     });
     let only = only.map(String::as_str);
     let mut diff = match &options.condition {
-        None => from.compare(&to.snapshot, only)?,
+        None => from.compare(to, only)?,
         Some((text, read)) => {
-            let (then, now) = (from.schema(), to.snapshot.schema());
+            let (then, now) = (from.schema(), to.schema());
             let dropped = then.tables.iter().filter(|table| now.counterpart(table).is_none());
             let tables: Vec<&Table> = match only.map(|name| (name, now.table(name))) {
                 Some((_, Ok(table))) => vec![table],
@@ -95,12 +115,12 @@ pub fn differences(
                 None => now.tables.iter().chain(dropped).map(Arc::as_ref).collect(),
             };
             let sight = read(text, &tables)?;
-            from.through(sight.clone())?.compare(&to.snapshot.through(sight)?, only)?
+            from.through(sight.clone())?.compare(&to.through(sight)?, only)?
         }
     };
     if options.table.is_none() && options.condition.is_none() {
         // Where the only table has been chosen for the file, the views are still compared.
-        diff.views = from.diff_views(&to.snapshot)?;
+        diff.views = from.diff_views(to)?;
     }
     let mut notices = Vec::new();
     if let Some(out) = &options.out {
@@ -108,7 +128,7 @@ pub fn differences(
             Format::of(&out.path)?,
             Format::GeoPackage | Format::Sqlite | Format::Parquet | Format::GeoJson
         );
-        let written = write_differences(&diff, out, options.before, db.now(), progress)?;
+        let written = write_differences(&diff, out, options.before, now, progress)?;
         let unsaid = |table: &&TableDiff| {
             let said = records && written.contains(&table.table().id);
             !said && redefinition::of(table).is_some()
@@ -123,16 +143,11 @@ pub fn differences(
             format!("{}: the file holds rows, and not this change to a view", view.table().name)
         }));
     }
-    let child = options
-        .child_version
-        .as_ref()
-        .map(|name| db.create_version_at(name, &to, "", Default::default()))
-        .transpose()?;
-    Ok(Differences { diff, from: from.id(), to: to.snapshot.id(), child, notices })
+    Ok((diff, notices))
 }
 
 /// Writes the changed rows to a file dated `now`. Returns the tables that the file has.
-pub fn write_differences(
+fn write_differences(
     diff: &Diff,
     out: &Destination,
     before: Before,

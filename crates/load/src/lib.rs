@@ -26,9 +26,7 @@ pub use delivery::{
     Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten,
     Previews, RECORDED_FAULTS, TableLoad, load, preview, write_faults,
 };
-pub use differences::{
-    DiffOptions, Differences, ExpressionReader, Since, differences, write_differences,
-};
+pub use differences::{DiffOptions, Differences, ExpressionReader, Since, compare, differences};
 pub use export::{
     Destination, ExportOptions, Exported, Selection, export, export_saved_view, export_view,
 };

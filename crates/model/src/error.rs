@@ -9,7 +9,9 @@ use crate::hint::{Hint, Wording};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What the caller can do about an error. It decides exit codes and HTTP statuses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
     /// The input is wrong; correct it.
@@ -164,6 +166,12 @@ impl Error {
     pub fn and_hint(self, later: impl Into<Hint>) -> Self {
         let first = self.advice().map(|hint| hint.clone().then("; ")).unwrap_or_default();
         self.with_hint(first.then(later))
+    }
+
+    /// The same error, as another kind.
+    pub fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     /// Keeps the underlying error as the source.

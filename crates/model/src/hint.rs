@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 use crate::quoting::Suggestion;
 
 /// The front end that a hint is worded for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Wording {
     /// Flags and commands: `--accept-loss`, `strata version list`.
     CommandLine,
@@ -201,11 +202,12 @@ const COMMANDS: &[(&str, Option<&str>, &str)] = &[
     ("init", Some("geostrata.create"), "the command line"),
     ("load", Some("db.load"), "a load"),
     ("log", Some("db.log"), "the log"),
+    ("login", None, "logging in with the command line"),
     ("marker list", Some("db.markers"), "the list of markers"),
     ("pin list", Some("db.pins"), "the list of pins"),
     ("post", Some("db.post"), "a post"),
     ("publish", Some("db.publish"), "the publish operation"),
-    ("restore", Some("tx.restore"), "a restore"),
+    ("restore", Some("db.restore"), "a restore"),
     ("table", Some("tx.create_table"), "a table operation"),
     ("table alter", Some("db.alter_table"), "an alteration of the table"),
     ("table list", Some("db.tables"), "the list of tables"),

@@ -17,7 +17,7 @@ pub use crs::Crs;
 pub use error::{Error, ErrorKind, Place, Position, Result};
 pub use geometry::Extent;
 pub use hint::{Hint, Wording};
-pub use origin::{Origin, StateId, Token};
+pub use origin::{Moment, Origin, StateId, Token};
 pub use rows::Rows;
 pub use schema::{Column, ColumnId, Constraint, Field, KeyKind, OnDelete, Table, TableId};
 pub use types::{GeometryInfo, Type};

@@ -8,7 +8,18 @@ use crate::{Extent, TableId};
 
 /// The number of a state, which is also its change version. Ids rise with time.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
 )]
 pub struct StateId(pub u64);
 
@@ -90,3 +101,8 @@ impl Origin {
         self.extent.is_none() && self.columns.is_none() && !self.partial
     }
 }
+
+/// Stands for a [`jiff::Timestamp`] in JSON Schemas.
+#[derive(schemars::JsonSchema)]
+#[schemars(inline, description = "", extend("format" = "date-time"))]
+pub struct Moment(pub String);

@@ -125,7 +125,7 @@ impl std::ops::Deref for Column {
 }
 
 /// What a table's key means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum KeyKind {
     /// Columns that the user named.

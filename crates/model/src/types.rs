@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Crs, Error};
 
 /// The type of a column's values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
 pub enum Type {
     /// No value has been seen yet, so every cell is null.
     Empty,

@@ -48,6 +48,7 @@ pub(crate) fn import(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> 
         merge: given.merge()?,
         moment: given.moment("moment")?,
         time_zone: None,
+        place: None,
         message: given.get("message")?,
         guard: if given.flag("force")? { Guard::Confirmed } else { Guard::Stop },
         constraints: given.constraints()?,
@@ -123,7 +124,8 @@ pub(crate) fn load(py: Python<'_>, db: &Database, given: &Options<'_, '_>) -> Py
     };
     report(py, |stop| {
         let options = LoadOptions { cancel: stop.0.clone(), ..options };
-        let Loaded { batch, report, failure } = geostrata::files::load(db, &paths, &options, stop)?;
+        let Loaded { batch, report, failure, .. } =
+            geostrata::files::load(db, &paths, &options, stop)?;
         let (id, error) =
             ((!options.dry_run).then_some(batch.id), failure.as_ref().map(error_json));
         let rest = json!({ "batch": id, "dry_run": options.dry_run, "error": error });

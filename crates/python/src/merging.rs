@@ -105,7 +105,7 @@ pub(crate) fn conflicts(
     report(py, |_| {
         let mut conflicts = db.conflicts(&version, by)?;
         conflicts.sort_by_key(|conflict| !conflict.is_open());
-        out.map(|to| write_conflicts(db, &conflicts, &to)).transpose()?;
+        out.map(|to| write_conflicts(&conflicts, &to, db.now())).transpose()?;
         Ok(conflicts.iter().map(|conflict| json::conflict(conflict, Spelling::Plain)).collect())
     })
 }

@@ -68,7 +68,6 @@ impl App {
             .merge(crate::accounts::routes())
             .merge(crate::api::routes())
             .merge(crate::edfi::routes())
-            .merge(crate::feed::routes())
             .merge(crate::ogc::routes())
             .merge(crate::ops::routes())
             .merge(crate::tiles::routes())

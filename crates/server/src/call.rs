@@ -1,6 +1,5 @@
 //! What handlers take from a request: where it came in, its parameters, and who sent it.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
@@ -60,12 +59,6 @@ impl Visit {
         self.query.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
     }
 
-    /// A query parameter that has to parse, if it is there.
-    pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
-        let wrong = |text| Problem::bad(format!("{text:?} is not a valid value for {name}"));
-        self.text(name).map(|text| text.parse().map_err(|_| wrong(text))).transpose()
-    }
-
     /// The caller's session; none if they sent no credentials and the server needs some.
     pub fn session(&self) -> Result<Option<Session>, Problem> {
         let session = crate::accounts::identify(self)?;
@@ -83,7 +76,20 @@ impl Call {
         if self.method.is_safe() {
             return self.read(work).await;
         }
+        self.write(work).await
+    }
+
+    /// Does work that may commit.
+    pub async fn write(self, work: impl FnOnce(&Self) -> Reply + Send + 'static) -> Reply {
         self.app.clone().turns.write(move || work(&self)).await
+    }
+
+    /// Fails unless it is from an admin who has an account.
+    pub fn require_admin(&self) -> Result<(), Problem> {
+        if self.session.is_anonymous() {
+            return Err(Problem::stranger());
+        }
+        Ok(self.session.require(geostrata_access::Role::Admin)?)
     }
 
     /// Does work that changes nothing. It is interrupted when its time is up or its client has gone.

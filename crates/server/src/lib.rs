@@ -14,15 +14,14 @@ mod mount;
 mod ogc;
 mod ops;
 mod problem;
-mod sql;
 mod stop;
 mod tiles;
 mod web;
 
-pub use accounts::sign_in_link;
 pub(crate) use app::App;
 pub(crate) use call::{Call, Visit};
 pub use config::{Audience, Config, Gzip, Limits, parse_listen};
+pub use geostrata_ops::accounts::sign_in_link;
 pub use jobs::{Job, Task};
 pub use listen::Server;
 pub use ops::{Log, LogFormat, LogLevel, Logging};

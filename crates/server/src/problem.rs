@@ -5,6 +5,7 @@ use std::any::Any;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use geostrata_model::{Constraint, Error, ErrorKind, Wording};
+use geostrata_ops::Offer;
 use serde_json::{Map, Value as Json, json};
 
 /// What a handler answers.
@@ -17,6 +18,38 @@ pub(crate) struct Problem {
     members: Map<String, Json>,
     /// What only the log is told.
     pub cause: Option<String>,
+}
+
+/// Problem details (RFC 9457).
+#[derive(schemars::JsonSchema)]
+#[schemars(rename = "Problem")]
+#[expect(dead_code, reason = "it describes the members that `Problem::with` sets")]
+pub(crate) struct Details {
+    r#type: String,
+    title: String,
+    status: u16,
+    /// What failed.
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<ErrorKind>,
+    /// The next step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+    /// The options that the hint names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    options: Option<Vec<Offer>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    column: Option<String>,
+    /// The row or line of an uploaded file, or the number of an edit, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    row: Option<u64>,
+    /// The index of an edit, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edit: Option<u64>,
 }
 
 impl Problem {
@@ -48,6 +81,18 @@ impl Problem {
         Self::failed(panic_text(&*panic))
     }
 
+    /// Adds the index of the edit that is at fault.
+    pub fn at_edit(self) -> Self {
+        let index = self.members.get("row").and_then(Json::as_u64).map(|row| row - 1);
+        self.with("edit", index)
+    }
+
+    /// The same, with what `reword` makes of its JSON.
+    pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        let members = serde_json::from_str(&reword(json!(self.members).to_string()));
+        Self { members: members.unwrap_or(self.members), ..self }
+    }
+
     /// Sets a member, unless the value is null.
     pub fn with(mut self, name: &str, value: impl serde::Serialize) -> Self {
         let value = json!(value);
@@ -61,7 +106,9 @@ impl Problem {
 impl Problem {
     /// Adds the error's next step, in the words of HTTP.
     pub fn with_advice(self, error: &Error) -> Self {
+        let options = Some(Offer::all(error.advice(), Wording::Http)).filter(|all| !all.is_empty());
         self.with("hint", error.advice().map(|hint| hint.worded(Wording::Http)))
+            .with("options", options)
     }
 }
 
@@ -91,6 +138,7 @@ impl From<Error> for Problem {
         Self::new(status, format!("{at}{}", error.message()))
             .with("kind", error.kind())
             .with_advice(&error)
+            .with("row", place.position.map(geostrata_model::Position::number))
             .with("table", &place.table)
             .with("key", &place.key)
             .with("column", &place.column)

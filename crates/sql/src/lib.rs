@@ -50,6 +50,6 @@ pub use query::Answer;
 pub use script::{Executed, Reply, Script};
 pub use sheets::Sheet;
 pub use sql::{Limits, Sql};
-pub use statement::is_complete;
+pub use statement::{is_complete, only_reads};
 pub use views::ViewReader;
 pub use watch::Cancel;

@@ -61,6 +61,11 @@ pub fn is_complete(text: &str) -> bool {
     }
 }
 
+/// Whether a text has only queries. One that cannot be read changes nothing either.
+pub fn only_reads(text: &str, parameters: &[Value]) -> bool {
+    parse(text, parameters).iter().flatten().all(|statement| statement.verb == Verb::Read)
+}
+
 pub(crate) fn parse(text: &str, parameters: &[Value]) -> Result<Vec<Statement>> {
     let text = text.trim_start_matches('\u{feff}');
     let mut tokens = syntax::tokens(text)?;

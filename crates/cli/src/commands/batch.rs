@@ -1,86 +1,51 @@
 //! `strata batch`
 
-use geostrata_core::{Batch, BatchId, Database};
-use geostrata_load::LoadReport;
 use geostrata_model::Result;
+use geostrata_ops::batches::{BatchInfo, GetBatch, ListBatches, RevertBatch};
 use serde_json::json;
 
-use crate::args::Merging;
 use crate::context::Context;
-use crate::progress::Meter;
 use crate::report::Report;
-use crate::show::load::{batch_id, load_json, load_lines};
+use crate::show::load::load_lines;
 use crate::show::outcome::merge_report;
 use crate::text::{Line, STRONG, columns, count, moment, number, size};
 
 /// See the attempts to load packages, and take one back out
 #[derive(clap::Subcommand, Debug)]
 pub enum Args {
-    /// List the batches, newest first
-    List {
-        /// Only this many
-        #[arg(short = 'n', long, value_name = "N")]
-        limit: Option<usize>,
-    },
-    /// Show a batch's files, counts and errors
-    Show {
-        /// The batch's number
-        #[arg(value_parser = batch_id)]
-        batch: BatchId,
-    },
-    /// Undo a batch's changes, as a new state
+    List(ListBatches),
+    Show(GetBatch),
     #[command(
-        mut_arg("by", |by| by.default_value("object")),
+        mut_arg("by", |by| by.help("What conflicts: different edits of one cell, or of one row [default: object]")),
         after_help = "Where its rows were edited since, the undoing is the edit and the later work is the target."
     )]
-    Revert {
-        /// The batch's number
-        #[arg(value_parser = batch_id)]
-        batch: BatchId,
-        /// The version to change [default: the highest that the batch has been posted to]
-        #[arg(long, value_name = "V")]
-        version: Option<String>,
-        #[command(flatten)]
-        merging: Merging,
-    },
+    Revert(RevertBatch),
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let db = context.open()?;
     match args {
-        Args::List { limit } => list(&db, &db.batches(limit.unwrap_or(usize::MAX))?),
-        Args::Show { batch } => {
-            let batch = db.batch(batch)?;
-            Ok(show(&batch, report_of(&db, &batch)?))
+        Args::List(request) => {
+            context.ask(request).map(|done| Report::of(&done).lines(list(&done.batches)))
         }
-        Args::Revert { batch, version, merging } => {
-            let _progress = Meter::new("Reverting");
-            let (version, outcome) =
-                db.revert_batch(batch, version.as_deref(), merging.options())?;
+        Args::Show(request) => Ok(show(&context.ask(request)?)),
+        Args::Revert(request) => {
+            let done = context.run("Reverting", request)?;
             let next = "add --favor edit to undo these too, --favor target to keep the later work, \
                         or --by attribute to undo the cells that nobody has edited";
-            let left = (outcome.left > 0).then(|| {
-                format!("Left {} that a later batch has delivered", count(outcome.left, "row"))
-                    .into()
-            });
-            let report = merge_report(&version.name, &outcome, next).lines(left);
-            Ok(report.with(json!({ "batch": batch, "left": outcome.left })))
+            let left = format!("Left {} that a later batch has delivered", count(done.left, "row"));
+            Ok(merge_report(&done, &done.written, next).lines((done.left > 0).then(|| left.into())))
         }
     }
 }
 
-fn outcome(batch: &Batch) -> String {
+fn outcome(batch: &BatchInfo) -> String {
     match batch.status {
         Some(status) => format!("{}, {status}", batch.outcome),
         None => batch.outcome.to_string(),
     }
 }
 
-fn report_of(db: &Database, batch: &Batch) -> Result<LoadReport> {
-    LoadReport::of(batch).with_earlier_loads(|id| db.batch(id).map(Some))
-}
-
-fn list(db: &Database, batches: &[Batch]) -> Result<Report> {
+fn list(batches: &[BatchInfo]) -> Vec<Line> {
     let mut headings = vec![
         "BATCH",
         "STARTED",
@@ -92,27 +57,26 @@ fn list(db: &Database, batches: &[Batch]) -> Result<Report> {
         "PACKAGE",
     ];
     headings.extend(batches.iter().any(|batch| batch.arrival.is_some()).then_some("ARRIVAL"));
-    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
     for batch in batches {
-        let report = report_of(db, batch)?.without_faults();
-        objects.push(load_json(batch, &report));
         let cells = [
-            batch.id.to_string(),
+            batch.batch.unwrap_or_default().to_string(),
             moment(batch.started),
             batch.submitter.clone(),
             batch.version.clone(),
             batch.commit_type.clone(),
             outcome(batch),
             number(batch.rows),
-            report.package,
+            batch.report.package.clone(),
             batch.arrival.clone().unwrap_or_default(),
         ];
         rows.push(cells.map(Line::from)[..headings.len()].to_vec());
     }
-    Ok(Report::new(json!({ "batches": objects })).lines(columns(&headings, rows)))
+    columns(&headings, rows)
 }
 
-fn show(batch: &Batch, report: LoadReport) -> Report {
+fn show(batch: &BatchInfo) -> Report {
+    let report = &batch.report;
     let reverts = batch.reverted_by.iter().map(|state| format!("state {state}"));
     let facts = [
         ("Package", Some(report.package.clone())),
@@ -132,10 +96,13 @@ fn show(batch: &Batch, report: LoadReport) -> Report {
     let files = batch.files.iter().map(|file| {
         vec![file.name.as_str().into(), size(file.size).into(), file.sha256.as_str().into()]
     });
-    Report::new(load_json(batch, &report))
-        .line(Line::styled(STRONG, format!("Batch {}: {}", batch.id, outcome(batch))))
+    Report::new(json!(batch))
+        .line(Line::styled(
+            STRONG,
+            format!("Batch {}: {}", batch.batch.unwrap_or_default(), outcome(batch)),
+        ))
         .lines(columns(&[], facts))
         .lines(columns(&["FILE", "SIZE", "SHA-256"], files))
-        .lines(load_lines(&report))
+        .lines(load_lines(report))
         .lines(report.notices.iter().map(|notice| format!("Note: {notice}").into()))
 }

@@ -1,31 +1,23 @@
 //! `strata check`
 
 use geostrata_model::{Error, ErrorKind, Result};
-use serde_json::json;
+use geostrata_ops::upkeep::Check;
 
 use crate::context::Context;
-use crate::progress::Meter;
 use crate::report::Report;
 use crate::text::{GREEN, Line, RED, count, size};
 
-/// Verify every checksum, invariant and constraint
-#[derive(clap::Args, Debug)]
-#[command(after_help = "The exit status is 1 if anything is damaged.")]
-pub struct Args {}
-
-pub fn run(context: &Context, Args {}: Args) -> Result<Report> {
-    let _progress = Meter::new("Checking");
-    let checked = context.open()?.check()?;
-    let report = Report::new(json!({ "ok": checked.problems.is_empty() }))
-        .with(json!(checked))
-        .line(format!(
-            "Checked {}, {} and {} ({}, {})",
-            count(checked.versions, "version"),
-            count(checked.states, "state"),
-            count(checked.segments, "segment"),
-            count(checked.rows, "stored row"),
-            size(checked.bytes)
-        ));
+pub fn run(context: &Context, request: Check) -> Result<Report> {
+    let done = context.run("Checking", request)?;
+    let checked = &done.checked;
+    let report = Report::of(&done).line(format!(
+        "Checked {}, {} and {} ({}, {})",
+        count(checked.versions, "version"),
+        count(checked.states, "state"),
+        count(checked.segments, "segment"),
+        count(checked.rows, "stored row"),
+        size(checked.bytes)
+    ));
     if checked.problems.is_empty() {
         return Ok(report.line(Line::styled(GREEN, "No damage found")));
     }

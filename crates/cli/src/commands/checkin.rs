@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use geostrata_access::Session;
 use geostrata_load::Guard;
 use geostrata_model::Result;
+use geostrata_ops::options::{AcceptLoss, Merging, Message, Previewing, Returning};
+use geostrata_ops::reports::Written;
 use geostrata_working_copy::{CheckedIn, CheckinOptions, Definition, Search, checkin};
 use serde_json::json;
 
-use crate::args::{AcceptLoss, Merging, Message, Previewing, Returning};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
-use crate::show::outcome::{counts_line, merge_report, preview_report};
+use crate::show::outcome::{counts_line, merge_report};
 use crate::text::{Line, columns};
 
 /// Commit the edits made in a working copy, and refresh it
@@ -65,7 +66,10 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         },
         loss: args.loss.loss(),
         copy: args.returning.copy,
-        preview: args.preview.into(),
+        preview: geostrata_load::Preview {
+            dry_run: args.preview.dry_run,
+            expect: args.preview.expect,
+        },
     };
     let CheckedIn { version, outcome, from, to, refreshed, notices, seen } = checkin(
         &Session::local(&context.open()?),
@@ -74,11 +78,9 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
         &Meter::new("Checking in"),
     )?;
     let file = args.file.to_string_lossy();
-    let report = match &seen {
-        Some(seen) => preview_report(&version, &outcome, (seen, SETTLE)),
-        None => merge_report(&version, &outcome, SETTLE),
-    };
-    let report = report
+    let outcome = geostrata_core::Outcome { seen: seen.clone(), ..outcome };
+    let written = Written::whole(&version, &outcome);
+    let report = merge_report(&written, &written, SETTLE)
         .with(json!({ "file": file, "from": from, "at": to, "refreshed": refreshed }))
         .notices(notices);
     if !outcome.conflicts.is_empty() || seen.is_some() {

@@ -6,10 +6,11 @@ use std::time::Duration;
 use geostrata_access::Session;
 use geostrata_inbox::parse_duration;
 use geostrata_model::Result;
+use geostrata_ops::options::AcceptLoss;
 use geostrata_working_copy::{Area, CheckedOut, CheckoutOptions, checkout};
 use serde_json::json;
 
-use crate::args::{AcceptLoss, Bbox, Where};
+use crate::args::{Bbox, Where};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;

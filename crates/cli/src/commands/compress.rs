@@ -1,51 +1,24 @@
 //! `strata compress`
 
-use geostrata_core::{Held, Holder, parse_moment};
+use geostrata_core::{Held, Holder};
 use geostrata_model::Result;
-use serde_json::json;
+use geostrata_ops::upkeep::Compress;
 
 use crate::context::Context;
-use crate::progress::Meter;
 use crate::report::Report;
 use crate::text::{Line, columns, count, moment, size};
 
 /// How many holders of old states are listed.
 const LISTED: usize = 20;
 
-/// Fold changes into base storage; no version can block it
-#[derive(clap::Args, Debug)]
-pub struct Args {
-    /// Also forget, for good, the history before this moment that no version, marker or pin
-    /// needs. A date means the end of that day in UTC
-    #[arg(long, value_name = "MOMENT")]
-    prune_before: Option<String>,
-}
-
-pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let before = args.prune_before.as_deref().map(parse_moment).transpose()?;
-    let _progress = Meter::new("Compressing");
-    let done = context.open()?.compress(before)?;
-    let mut report = Report::new(json!({
-        "segments_folded": done.segments_folded,
-        "segments_written": done.segments_written,
-        "rows_folded": done.rows_folded,
-        "rows_to_history": done.rows_to_history,
-        "history_rows": done.history_rows,
-        "bytes_before": done.bytes_before,
-        "bytes_after": done.bytes_after,
-        "held": done.held,
-    }));
-    if let (Some(before), Some(pruned)) = (before, &done.pruned) {
-        let (states, rows) = (count(pruned.states, "state"), count(pruned.rows, "old row"));
+pub fn run(context: &Context, request: Compress) -> Result<Report> {
+    let done = context.run("Compressing", request)?;
+    let mut report = Report::of(&done);
+    if let Some(pruned) = &done.pruned {
+        let forgotten =
+            format!("{} and {}", count(pruned.states, "state"), count(pruned.rows, "old row"));
         report = report
-            .with(json!({ "pruned": {
-                "before": before,
-                "horizon": pruned.horizon,
-                "states": pruned.states,
-                "rows": pruned.rows,
-                "kept": pruned.kept,
-            } }))
-            .line(format!("Pruned history before {}: forgot {states} and {rows}", moment(before)))
+            .line(format!("Pruned history before {}: forgot {forgotten}", moment(pruned.before)))
             .lines(holders("Kept from before then, for:", &pruned.kept));
     }
     report = report.line(match done.segments_folded {

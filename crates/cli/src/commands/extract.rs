@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use geostrata_core::parse_moment;
 use geostrata_load::Destination;
 use geostrata_model::{Crs, Result};
+use geostrata_ops::options::Writing;
 use geostrata_publish::{
     EditMoment, ExtractOptions, extract_with_progress, moments, write_moments,
 };
 use serde_json::json;
 
-use crate::args::{Bbox, Writing, list};
+use crate::args::{Bbox, list};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
@@ -56,7 +57,7 @@ pub struct Args {
 
 pub fn run(_context: &Context, args: Args) -> Result<Report> {
     let has_out = args.out.is_some();
-    let to = args.writing.to(args.out.unwrap_or_default());
+    let to = args.writing.to_path(args.out.unwrap_or_default())?;
     let options = ExtractOptions {
         at: args.at.as_deref().map(parse_moment).transpose()?,
         from: args.from.as_deref().map(parse_moment).transpose()?,

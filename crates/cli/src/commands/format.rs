@@ -1,15 +1,15 @@
 //! `strata format`
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use geostrata_load::{CommitType, PackageFormat};
 use geostrata_model::Result;
-use serde_json::{Value as Json, json};
+use geostrata_ops::formats::{AddFormat, DefaultCommitType, GetFormat, ListFormats};
+use serde_json::json;
 
-use crate::args::parsed;
 use crate::context::Context;
-use crate::report::{Report, merged};
-use crate::show::outcome::write_report;
+use crate::report::Report;
+use crate::show::outcome::merge_report;
 use crate::text::{Line, STRONG, columns};
 
 /// Declare the kinds of package that `load` takes
@@ -19,13 +19,12 @@ pub enum Args {
     Add {
         /// A TOML file, or a built-in format: nysdec-v3 or wells
         #[arg(value_name = "FILE|NAME")]
-        format: String,
-        /// The version that gets the tables
-        #[arg(long, value_name = "V", default_value = "default")]
-        version: String,
+        format: PathBuf,
+        /// The version that gets the tables [default: default]
+        #[arg(long, value_name = "V")]
+        version: Option<String>,
     },
-    /// List the added and the built-in formats
-    List,
+    List(ListFormats),
     /// Show a format's sections, tables and commit types
     Show {
         /// The format's name
@@ -34,51 +33,39 @@ pub enum Args {
         #[arg(long)]
         toml: bool,
     },
-    /// Show or set the commit type of loads that get none from an option or a format
-    Default {
-        /// The new default
-        #[arg(value_name = "TYPE", value_parser = parsed::<CommitType>)]
-        commit_type: Option<CommitType>,
-    },
+    Default(DefaultCommitType),
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let db = context.open()?;
-    match args {
+    Ok(match args {
         Args::Add { format, version } => {
-            let format = PackageFormat::read_or_find(&db, Path::new(&format))?;
-            let version = db.version(&version)?.name;
-            let mut report = write_report(&version, &format.add(&db, &version)?);
-            report.lines.insert(0, format!("Added format {}", format.name).into());
-            Ok(report.with(json!({ "format": format.name })))
+            let done = context.ask(AddFormat::of(format, version))?;
+            let mut report = merge_report(&done, &done.written, "");
+            report.lines.insert(0, format!("Added format {}", done.format).into());
+            report
         }
-        Args::List => {
-            let (mut objects, mut rows) = (Vec::<Json>::new(), Vec::new());
-            for (PackageFormat { name, description, .. }, added) in &PackageFormat::all(&db)? {
-                objects.push(json!({ "name": name, "description": description, "added": added }));
-                let status = if *added { "added" } else { "built in" };
-                rows.push([name, status, description].map(Line::from).to_vec());
-            }
-            Ok(Report::new(json!({ "formats": objects }))
-                .lines(columns(&["FORMAT", "STATUS", "DESCRIPTION"], rows)))
+        Args::List(request) => {
+            let done = context.ask(request)?;
+            let rows = done.formats.iter().map(|format| {
+                let status = if format.added { "added" } else { "built in" };
+                [&format.name, status, &format.description].map(Line::from).to_vec()
+            });
+            Report::of(&done).lines(columns(&["FORMAT", "STATUS", "DESCRIPTION"], rows))
         }
         Args::Show { name, toml } => {
-            let format = PackageFormat::find(&db, &name)?;
-            let report = Report::new(merged(json!(format), json!({ "toml": format.source })));
-            Ok(match toml {
-                true => {
-                    report.lines(format.source.lines().map(|line| line.replace('\t', " ").into()))
-                }
-                false => report.lines(describe(&format)),
+            let done = context.ask(GetFormat { name })?;
+            let mut format = PackageFormat::parse(&done.toml)?;
+            format.commit.default = done.commit_type;
+            Report::of(&format).with(json!({ "toml": done.toml })).lines(match toml {
+                true => done.toml.lines().map(|line| line.replace('\t', " ").into()).collect(),
+                false => describe(&format),
             })
         }
-        Args::Default { commit_type } => {
-            commit_type.map(|ty| ty.make_database_default(&db)).transpose()?;
-            let ty = CommitType::database_default(&db)?;
-            Ok(Report::new(json!({ "commit_type": ty }))
-                .line(format!("The default commit type is {ty}")))
+        Args::Default(request) => {
+            let done = context.ask(request)?;
+            Report::of(&done).line(format!("The default commit type is {}", done.commit_type))
         }
-    }
+    })
 }
 
 fn describe(format: &PackageFormat) -> Vec<Line> {

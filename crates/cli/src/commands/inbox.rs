@@ -9,9 +9,9 @@ use geostrata_inbox::{
 };
 use geostrata_load::CommitType;
 use geostrata_model::Result;
+use geostrata_ops::values::parsed;
 use serde_json::json;
 
-use crate::args::parsed;
 use crate::context::Context;
 use crate::report::Report;
 use crate::running::{cancel_on_interrupt, say};

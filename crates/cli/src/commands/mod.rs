@@ -1,6 +1,5 @@
 //! The commands, one to a file. Each has `Args`, and a `run` that returns what to print.
 
-mod apply;
 mod backup;
 mod batch;
 mod check;
@@ -19,6 +18,7 @@ mod inbox;
 mod init;
 mod load;
 mod log;
+mod login;
 mod marker;
 mod pin;
 mod post;
@@ -40,10 +40,12 @@ use std::ffi::OsString;
 
 use clap::Parser;
 use geostrata_model::Result;
+use geostrata_ops as ops;
 
 use crate::args::shield_negative_keys;
 use crate::context::{Context, Global};
 use crate::report::Report;
+use crate::show::outcome::write_report;
 
 const AFTER_HELP: &str = "\
 A REF is a version's NAME, or NAME@X for a state id, a marker or a moment.
@@ -63,7 +65,7 @@ pub struct Cli {
 impl Cli {
     /// Parses a command line, the program's name included.
     pub fn read(words: &[OsString]) -> Result<Self, clap::Error> {
-        Self::try_parse_from(shield_negative_keys(words))
+        Self::try_parse_from(words).or_else(|_| Self::try_parse_from(shield_negative_keys(words)))
     }
 }
 
@@ -71,10 +73,12 @@ impl Cli {
 pub enum Command {
     Demo(demo::Args),
     Init(init::Args),
-    Import(import::Args),
-    Export(export::Args),
-    Apply(apply::Args),
-    Load(load::Args),
+    #[command(after_help = import::AFTER_HELP)]
+    Import(ops::import::Import),
+    Export(ops::export::ExportTable),
+    Apply(ops::import::Apply),
+    #[command(after_help = load::AFTER_HELP)]
+    Load(ops::deliveries::LoadPackage),
     #[command(subcommand)]
     Format(format::Args),
     #[command(subcommand)]
@@ -100,17 +104,24 @@ pub enum Command {
     Log(log::Args),
     Diff(diff::Args),
     Reconcile(reconcile::Args),
-    Conflicts(conflicts::Args),
-    Resolve(resolve::Args),
+    #[command(after_help = conflicts::AFTER_HELP)]
+    Conflicts(ops::conflicts::ListConflicts),
+    #[command(after_help = resolve::AFTER_HELP)]
+    Resolve(ops::conflicts::Resolve),
     Post(post::Args),
-    Revert(revert::Args),
+    #[command(after_help = revert::AFTER_HELP)]
+    Revert(ops::undoing::Revert),
     Restore(restore::Args),
-    Compress(compress::Args),
-    Check(check::Args),
-    Backup(backup::Args),
+    Compress(ops::upkeep::Compress),
+    #[command(after_help = "The exit status is 1 if anything is damaged.")]
+    Check(ops::upkeep::Check),
+    #[command(after_help = "The copy is itself a database: open it with --db.")]
+    Backup(ops::upkeep::Backup),
     Serve(serve::Args),
     #[command(subcommand)]
     User(user::Args),
+    Login(login::Login),
+    Logout(login::Logout),
     Completions(completions::Args),
 }
 
@@ -121,7 +132,7 @@ impl Command {
             Self::Init(args) => init::run(context, args),
             Self::Import(args) => import::run(context, args),
             Self::Export(args) => export::run(context, args),
-            Self::Apply(args) => apply::run(context, args),
+            Self::Apply(args) => Ok(write_report(&context.run("Applying", args)?)),
             Self::Load(args) => load::run(context, args),
             Self::Format(args) => format::run(context, args),
             Self::Batch(args) => batch::run(context, args),
@@ -151,6 +162,8 @@ impl Command {
             Self::Backup(args) => backup::run(context, args),
             Self::Serve(args) => serve::run(context, args),
             Self::User(args) => user::run(context, args),
+            Self::Login(args) => login::login(args),
+            Self::Logout(args) => login::logout(args),
             Self::Completions(args) => Ok(completions::run(args)),
         }
     }

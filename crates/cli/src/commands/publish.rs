@@ -5,10 +5,11 @@ use std::time::Duration;
 use geostrata_core::{Counts, Database, parse_moment};
 use geostrata_inbox::parse_duration;
 use geostrata_model::Result;
+use geostrata_ops::options::AcceptLoss;
 use geostrata_publish::{Event, PublishOptions, Published, follow, publish_with_progress};
 use serde_json::json;
 
-use crate::args::{AcceptLoss, list};
+use crate::args::list;
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use geostrata_edfi::{Credentials, PullOptions, pull};
 use geostrata_model::{Error, Result};
+use geostrata_ops::options::Change;
+use geostrata_ops::reports::Written;
 use serde_json::json;
 
-use crate::args::Destination;
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;
@@ -47,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     allow_http: bool,
     #[command(flatten)]
-    to: Destination,
+    to: Change,
 }
 
 impl Args {
@@ -73,7 +74,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let db = context.open()?;
     let options = PullOptions {
         credentials: args.credentials()?,
-        version: db.version(&args.to.version)?.name,
+        version: db.version(args.to.version.as_deref().unwrap_or("default"))?.name,
         tables: args.table,
         full: args.full,
         overlap: args.overlap,
@@ -88,7 +89,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
     let (reached, fetched) = (pulled.change_version, pulled.fetched);
     let repaired = (fetched > 0)
         .then(|| format!("fetched {} that the window left out", count(fetched, "row")));
-    Ok(write_report(&options.version, &pulled.outcome)
+    Ok(write_report(&Written::whole(&options.version, &pulled.outcome))
         .with(json!({ "change_version": reached, "reloaded": pulled.reloaded, "fetched": fetched }))
         .line(format!("At the server's change version {reached}"))
         .notices(pulled.notices.into_iter().chain(repaired)))

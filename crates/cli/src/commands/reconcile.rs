@@ -1,15 +1,13 @@
 //! `strata reconcile`
 
-use geostrata_core::{Counts, Database, MergeOptions};
 use geostrata_model::{Error, Result};
-use serde_json::json;
+use geostrata_ops::merging::{Reconcile, ReconcileAll, VersionResult};
+use geostrata_ops::reports::Written;
 
-use crate::args::Merging;
 use crate::context::Context;
-use crate::progress::Meter;
-use crate::report::{Report, Status, error_json};
+use crate::report::{Report, Status};
 use crate::show::conflicts::inspect_hint;
-use crate::show::outcome::{counts_line, merge_report, outcome_json};
+use crate::show::outcome::{counts_line, expect_hint, favored_line, merge_report};
 use crate::text::{Line, RED, columns, count};
 
 /// Bring the parent's changes into a version
@@ -23,65 +21,67 @@ pub struct Args {
     #[arg(long, conflicts_with = "version")]
     all: bool,
     #[command(flatten)]
-    merging: Merging,
+    request: ReconcileAll,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let _progress = Meter::new("Reconciling");
-    let (db, options) = (context.open()?, args.merging.options());
-    let Some(version) = args.version else { return all(context, &db, options) };
-    let version = db.version(&version)?.name;
-    Ok(merge_report(&version, &db.reconcile(&version, options)?, &inspect_hint(context, &version)))
+    let Some(version) = args.version else { return all(context, args.request) };
+    let ReconcileAll { merging, preview } = args.request;
+    let done = context.run("Reconciling", Reconcile { version, merging, preview })?;
+    Ok(merge_report(&done, &done, &inspect_hint(context, &done.version)))
 }
 
-fn all(context: &Context, db: &Database, options: MergeOptions) -> Result<Report> {
-    let (mut rows, mut objects, mut notices) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut conflicted, mut failures) = (Vec::new(), Vec::new());
-    let (mut totals, mut conflicts, mut reconciled) = (Counts::default(), 0, 0);
-    for (version, result) in db.reconcile_all(options)? {
-        let name = version.name;
-        let said = match result {
-            Ok(outcome) => {
-                objects.push(outcome_json(&name, &outcome));
-                notices.extend(outcome.renumbering_notice(&name));
-                totals = totals + outcome.counts();
-                conflicts += outcome.conflicts.len();
-                match (outcome.state, outcome.conflicts.len()) {
-                    (Some(state), _) => {
-                        reconciled += 1;
-                        Line::from(format!("state {state}: "))
-                            .then(counts_line(outcome.counts(), "no row changed"))
-                    }
-                    (None, 0) => "up to date".into(),
-                    (None, open) => {
-                        conflicted.push(name.clone());
-                        Line::styled(RED, count(open, "conflict"))
-                    }
-                }
-            }
-            Err(error) => {
-                objects.push(json!({ "version": name, "error": error_json(&error) }));
-                failures.push(error.kind());
-                Line::styled(RED, format!("failed: {error}"))
-            }
-        };
-        rows.push(vec![name.into(), said]);
+fn result_line(done: &Written) -> Line {
+    let rows = counts_line(done.counts, "no row changed");
+    match (done.state, done.conflicts) {
+        (Some(state), _) => Line::from(format!("state {state}: ")).then(rows),
+        (None, 0) if done.dry_run => rows,
+        (None, 0) => "up to date".into(),
+        (None, open) => Line::styled(RED, count(open, "conflict")),
     }
-    let mut summary = format!("Reconciled {reconciled} of {}", count(rows.len(), "version"));
-    if !conflicted.is_empty() {
-        summary += &format!("; {} stopped by conflicts", conflicted.len());
+}
+
+fn all(context: &Context, request: ReconcileAll) -> Result<Report> {
+    let done = context.run("Reconciling", request)?;
+    let mut report = Report::of(&done);
+    let mut rows = Vec::new();
+    let mut failures = Vec::new();
+    let mut reconciled = 0;
+    for result in &done.versions {
+        rows.push(match result {
+            VersionResult::Done(written) => {
+                reconciled += usize::from(written.state.is_some());
+                report = report.notices(&written.notices);
+                vec![
+                    written.version.as_str().into(),
+                    result_line(written),
+                    favored_line(written).unwrap_or_default(),
+                ]
+            }
+            VersionResult::Failed { version, error } => {
+                failures.push(error.kind);
+                vec![
+                    version.as_str().into(),
+                    Line::styled(RED, format!("failed: {}", Error::from(error.clone()))),
+                ]
+            }
+        });
     }
-    let mut report = Report::new(json!(totals))
-        .with(json!({ "conflicts": conflicts, "conflicted": conflicted, "versions": objects }))
-        .lines(columns(&[], rows))
-        .line(summary)
-        .notices(notices);
+    let mut summary = match done.dry_run {
+        true => "Dry run; nothing was written".to_owned(),
+        false => format!("Reconciled {reconciled} of {}", count(rows.len(), "version")),
+    };
+    if !done.conflicted.is_empty() {
+        summary += &format!("; {} stopped by conflicts", done.conflicted.len());
+    }
+    report = report.lines(columns(&[], rows)).line(summary);
+    report = done.seen.as_deref().map(expect_hint).into_iter().fold(report, Report::hint);
     if let Some(&kind) = failures.first() {
         let message = format!("{} could not be reconciled", count(failures.len(), "version"));
         report = report
             .failed(&Error::new(kind, message).with_hint("reconcile one by name for the details"));
     }
-    Ok(match conflicted.first() {
+    Ok(match done.conflicted.first() {
         Some(first) => report.hint(inspect_hint(context, first)).status(Status::Conflicts),
         None => report,
     })

@@ -1,70 +1,40 @@
 //! `strata resolve`
 
-use geostrata_access::Session;
-use geostrata_core::{ConflictFilter, Side, parse_key};
+use geostrata_core::Side;
 use geostrata_model::Result;
+use geostrata_ops::conflicts::Resolve;
 
-use crate::args::{self, ByArg};
 use crate::context::Context;
-use crate::progress::Meter;
 use crate::report::Report;
 use crate::show::conflicts::resolve_hint;
+use crate::show::differences::difference_lines;
+use crate::show::outcome::expect_hint;
 use crate::text::count;
 
-/// Decide conflicts; cells that merged cleanly stay merged
-#[derive(clap::Args, Debug)]
-#[command(
-    after_help = "A decision takes effect at the next reconcile or post, and lapses if either row changes first."
-)]
-pub struct Args {
-    /// The version that has the conflicts
-    version: String,
-    /// The side to keep: the version's (edit), its parent's (target), or what both started from
-    #[arg(long, value_name = "SIDE")]
-    keep: Keep,
-    /// Only the conflicts of this table
-    #[arg(long, value_name = "T")]
-    table: Option<String>,
-    /// Only those of this row
-    #[arg(long, value_name = "K", requires = "table", allow_hyphen_values = true, value_parser = args::key)]
-    key: Option<String>,
-    /// Only those of this column
-    #[arg(long, value_name = "C", requires = "table")]
-    column: Option<String>,
-    /// Only the definition of the column, or else of the table, and no row
-    #[arg(long, requires = "table", conflicts_with = "key")]
-    schema: bool,
-    /// What conflicts [default: as in the last reconcile that stopped]
-    #[arg(long)]
-    by: Option<ByArg>,
-}
+pub const AFTER_HELP: &str = "A decision takes effect at the next reconcile or post, and lapses if either row changes first.";
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Keep {
-    Edit,
-    Target,
-    Ancestor,
-}
-
-pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let _progress = Meter::new("Resolving");
-    let (db, version) = (context.open()?, &args.version);
-    let key = match (&args.table, &args.key) {
-        (Some(table), Some(key)) => {
-            Some(parse_key(&*Session::local(&db).table_of_either_side(version, table)?, key)?)
-        }
-        _ => None,
+pub fn run(context: &Context, request: Resolve) -> Result<Report> {
+    let Resolve { version, keep, .. } = request.clone();
+    let done = context.run("Resolving", request)?;
+    let decided = format!(
+        "the {keep} in {}; {} still open",
+        count(done.resolved, "conflict"),
+        done.conflicts
+    );
+    let report = Report::of(&done);
+    let Some(seen) = &done.seen else {
+        let open = done
+            .conflict_details
+            .first()
+            .map(|conflict| (&conflict.summary, &conflict.decisions[..]));
+        return Ok(report
+            .line(format!("Kept {decided}"))
+            .hint(resolve_hint(context, &version, open, None)));
     };
-    let side = match args.keep {
-        Keep::Edit => Side::Edit,
-        Keep::Target => Side::Target,
-        Keep::Ancestor => Side::Ancestor,
-    };
-    let filter =
-        ConflictFilter { table: args.table, key, column: args.column, schema: args.schema };
-    let done = db.resolve(version, &filter, side, args.by.map(Into::into))?;
-    let open = done.open.len();
-    Ok(Report::new(geostrata_load::json::resolved(&done, usize::MAX))
-        .line(format!("Kept the {side} in {}; {open} still open", count(done.resolved, "conflict")))
-        .hint(resolve_hint(context, version, done.open.first(), None)))
+    let other = if keep == Side::Target { Side::Edit } else { Side::Target };
+    Ok(report
+        .line(format!("Dry run: it would keep {decided}"))
+        .line(format!("Compared with keeping the {other}:"))
+        .lines(done.effect.iter().flatten().flat_map(difference_lines))
+        .hint(expect_hint(seen)))
 }

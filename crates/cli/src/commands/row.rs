@@ -1,15 +1,19 @@
 //! `strata row`
 
-use geostrata_core::{Database, Filter, key_text, parse_key};
-use geostrata_model::{Error, Extent, Result, Value};
-use geostrata_sql::Expression;
-use serde_json::{Value as Json, json};
+use geostrata_model::{Error, Result, Wording};
+use geostrata_ops::Failure;
+use geostrata_ops::edits::{Edit, EditKind, EditRows, Edited};
+use geostrata_ops::options::{Change, Style};
+use geostrata_ops::reports::Cells;
+use geostrata_ops::rows::{GetRow, ListRows};
+use geostrata_ops::values::pair;
+use serde_json::json;
+use serde_json::value::to_raw_value;
 
-use crate::args::{At, Bbox, Destination, Where, pair};
 use crate::context::Context;
 use crate::report::Report;
-use crate::show::outcome::commit;
-use crate::show::rows::{brief, row_json, whole};
+use crate::show::outcome::write_report;
+use crate::show::rows::{brief, whole};
 use crate::text::columns;
 
 const VALUES: &str = "Values are written as in CSV output: geometry is WKT in the table's CRS.";
@@ -17,27 +21,9 @@ const VALUES: &str = "Values are written as in CSV output: geometry is WKT in th
 /// Read and edit single rows
 #[derive(clap::Subcommand, Debug)]
 pub enum Args {
-    /// Show the first rows of a table, in key order
-    List {
-        /// The table
-        table: String,
-        #[command(flatten)]
-        at: At,
-        #[command(flatten)]
-        within: Bbox,
-        #[command(flatten)]
-        only: Where,
-        /// How many rows to show
-        #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
-        limit: usize,
-    },
-    /// Show one row in full
-    Get {
-        #[command(flatten)]
-        row: Row,
-        #[command(flatten)]
-        at: At,
-    },
+    #[command(mut_arg("limit", |limit| limit.default_value("20")))]
+    List(ListRows),
+    Get(GetRow),
     /// Change cells of a row; references follow a changed key
     #[command(after_help = VALUES)]
     Set {
@@ -50,7 +36,7 @@ pub enum Args {
         #[arg(long, value_name = "COLS", value_delimiter = ',')]
         null: Vec<String>,
         #[command(flatten)]
-        to: Destination,
+        to: Change,
     },
     /// Add a row; columns left out are null, and a surrogate key is drawn
     #[command(after_help = VALUES)]
@@ -61,14 +47,14 @@ pub enum Args {
         #[arg(value_name = "COL=VALUE", value_parser = pair::<'='>, required = true)]
         cells: Vec<(String, String)>,
         #[command(flatten)]
-        to: Destination,
+        to: Change,
     },
     /// Delete a row
     Delete {
         #[command(flatten)]
         row: Row,
         #[command(flatten)]
-        to: Destination,
+        to: Change,
     },
 }
 
@@ -82,80 +68,77 @@ pub struct Row {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let db = context.open()?;
-    match args {
-        Args::List { table, at, within, only, limit } => {
-            list(&db, &table, &at, within.bbox, &only, limit)
+    let texts =
+        |cells: Vec<(String, String)>| cells.into_iter().map(|(name, text)| (name, Some(text)));
+    let done = match args {
+        Args::List(request) => return list(context, request),
+        Args::Get(request) => return get(context, request),
+        Args::Set { row, cells, null, to } => {
+            let cells = texts(cells).chain(null.into_iter().map(|name| (name, None))).collect();
+            edit(context, EditKind::Update, (row.table, Some(row.key)), Some(cells), to)?
         }
-        Args::Get { row, at } => get(&db, &row, &at),
-        Args::Set { row: Row { table, key }, cells, null, to } => {
-            let mut draft = db.edit(&to.version)?;
-            let values = parse_key(draft.schema().table(&table)?, &key)?;
-            let nulls = null.iter().map(|name| (name.as_str(), Value::Null));
-            draft.update(&table, &values, &as_values(&cells).chain(nulls).collect::<Vec<_>>())?;
-            commit(draft, &to.message.or(format!("Change a row of {table}")))
+        Args::Delete { row, to } => {
+            edit(context, EditKind::Delete, (row.table, Some(row.key)), None, to)?
         }
         Args::Insert { table, cells, to } => {
-            let mut draft = db.edit(&to.version)?;
-            let key = key_text(&draft.insert(&table, &as_values(&cells).collect::<Vec<_>>())?);
-            let report = commit(draft, &to.message.or(format!("Add a row to {table}")))?;
-            Ok(report.with(json!({ "key": key })).line(format!("The new row's key is {key}")))
+            let done =
+                edit(context, EditKind::Insert, (table, None), Some(texts(cells).collect()), to)?;
+            let key = done.keys.concat();
+            return Ok(write_report(&done.written)
+                .with(json!({ "key": key }))
+                .line(format!("The new row's key is {key}")));
         }
-        Args::Delete { row: Row { table, key }, to } => {
-            let mut draft = db.edit(&to.version)?;
-            let values = parse_key(draft.schema().table(&table)?, &key)?;
-            draft.delete(&table, &values)?;
-            commit(draft, &to.message.or(format!("Remove a row of {table}")))
+    };
+    Ok(write_report(&done.written))
+}
+
+fn edit(
+    context: &Context,
+    operation: EditKind,
+    (table, key): (String, Option<String>),
+    cells: Option<Vec<(String, Option<String>)>>,
+    to: Change,
+) -> Result<Edited> {
+    let mut values = cells.as_ref().map(|_| geostrata_ops::Members::new());
+    for (name, text) in cells.into_iter().flatten() {
+        let cell = to_raw_value(&text).expect("a text is JSON");
+        if values.get_or_insert_default().insert(name.clone(), cell).is_some() {
+            return Err(Error::invalid("it is given twice").in_table(&table).in_column(&name));
         }
     }
-}
-
-fn as_values(cells: &[(String, String)]) -> impl Iterator<Item = (&str, Value)> {
-    cells.iter().map(|(name, text)| (name.as_str(), text.as_str().into()))
-}
-
-fn get(db: &Database, Row { table, key }: &Row, at: &At) -> Result<Report> {
-    let view = db.snapshot(at.reference())?.table(table)?;
-    let table = view.table();
-    let missing = || Error::not_found("there is no such row").in_table(&table.name).at_key(key);
-    let row = view.get(&parse_key(table, key)?)?.ok_or_else(missing)?;
-    let cells = table
-        .columns
-        .iter()
-        .zip(&row)
-        .map(|(column, value)| vec![column.name.as_str().into(), whole(column, value)]);
-    Ok(Report::new(json!({ "row": row_json(table, Some(&row)) })).lines(columns(&[], cells)))
-}
-
-fn list(
-    db: &Database,
-    table: &str,
-    at: &At,
-    extent: Option<Extent>,
-    only: &Where,
-    limit: usize,
-) -> Result<Report> {
-    let (mut view, mut filter) = (db.snapshot(at.reference())?.table(table)?, Filter::default());
-    if let Some(condition) = &only.condition {
-        view = Expression::parse(condition)?.apply(view, &mut filter)?;
-    }
-    let table = view.table();
-    // One more than is shown tells whether there are more.
-    let mut rows = view
-        .scan(&Filter { extent: extent.or(filter.extent), ..filter })?
-        .first(limit.saturating_add(1))?;
-    let more = rows.len() > limit;
-    rows.truncate(limit);
-    let headings: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
-    let cells = rows.iter().map(|row| {
-        table.columns.iter().zip(row).map(|(column, value)| brief(column, value)).collect()
+    let message = to.message.message.unwrap_or_else(|| match operation {
+        EditKind::Insert => format!("Add a row to {table}"),
+        EditKind::Delete => format!("Remove a row of {table}"),
+        _ => format!("Change a row of {table}"),
     });
-    let objects = Json::from_iter(rows.iter().map(|row| row_json(table, Some(row))));
-    let report =
-        Report::new(json!({ "rows": objects, "more": more })).lines(columns(&headings, cells));
-    Ok(if more {
-        report.hint("there are more rows; raise --limit, or use `strata export`")
-    } else {
-        report
+    let edits = vec![Edit { operation, table, key, values, stamp: None }];
+    let done = context.ask(EditRows { version: to.version, message: Some(message), edits });
+    // There is only one edit, so its number says nothing.
+    done.map_err(|error| match error.place().position {
+        Some(_) => Failure { row: None, ..Failure::of(&error, Wording::CommandLine) }.into(),
+        None => error,
+    })
+}
+
+fn get(context: &Context, request: GetRow) -> Result<Report> {
+    let row =
+        context.ask(GetRow { style: Style { layout: true, ..Style::default() }, ..request })?;
+    let all = row.layout.iter().flat_map(|layout| &layout.columns);
+    let cells =
+        all.map(|column| vec![column.name.as_str().into(), whole(&row.values.value(column))]);
+    Ok(Report::new(json!({ "row": row.values })).lines(columns(&[], cells)))
+}
+
+fn list(context: &Context, request: ListRows) -> Result<Report> {
+    let page = context.ask(ListRows { style: context.style(), ..request })?;
+    let all = page.layout.map(|layout| layout.columns).unwrap_or_default();
+    let rows = Vec::from_iter(page.rows.into_iter().map(|row| row.values));
+    let headings = Vec::from_iter(all.iter().map(|column| column.name.as_str()));
+    let cells = |row: &Cells| all.iter().map(|column| brief(&row.value(column))).collect();
+    let report = Report::new(json!({ "rows": rows, "more": page.next.is_some() }));
+    let report = report.lines(columns(&headings, rows.iter().map(cells)));
+    Ok(match page.next {
+        Some(_) => report.hint("there are more rows; raise --limit, or use `strata export`"),
+        None => report,
     })
 }

@@ -5,13 +5,15 @@ use std::ffi::OsString;
 use geostrata_core::{Counts, Database};
 use geostrata_load::Silent;
 use geostrata_model::{Error, Result};
+use geostrata_ops::options::AcceptLoss;
+use geostrata_ops::values::pair;
 use geostrata_sync::{
     Choices, Drift, Dropping, Event, Foreign, Method, SyncOptions, Synced, TableSynced, Target,
     Verified, follow, open_target, sync, verify,
 };
 use serde_json::json;
 
-use crate::args::{AcceptLoss, Bbox, Where, list, pair};
+use crate::args::{Bbox, Where, list};
 use crate::context::Context;
 use crate::progress::Meter;
 use crate::report::Report;

@@ -1,11 +1,13 @@
 //! `strata user`
 
-use geostrata_access::{Account, AccountEdit, Accounts, Credentials, Gate, Grant, Role, RowLimit};
-use geostrata_core::Database;
+use geostrata_access::Role;
 use geostrata_model::{Error, Result};
-use serde_json::{Value as Json, json};
+use geostrata_ops::accounts::{
+    AddUser, AlterUser, GrantInfo, LinkUser, ListUsers, RevokeUser, RotateUser, RowsWith, User,
+};
+use geostrata_ops::values::{pair, word};
+use serde_json::json;
 
-use crate::args::pair;
 use crate::context::Context;
 use crate::report::Report;
 use crate::text::{Line, STRONG, age, columns};
@@ -18,13 +20,12 @@ pub enum Args {
         /// Its name, which is recorded on what it writes
         name: String,
         /// What it may do
-        #[arg(long)]
-        role: RoleArg,
+        #[arg(long, value_parser = word::<Role>())]
+        role: Role,
         #[command(flatten)]
         grants: Grants,
     },
-    /// List the accounts
-    List,
+    List(ListUsers),
     /// Change an account's role, or replace its grants
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true)
         .args(["role", "all_tables", "table", "read_only", "rows"]))]
@@ -32,49 +33,17 @@ pub enum Args {
         /// The account
         name: String,
         /// A new role
-        #[arg(long)]
-        role: Option<RoleArg>,
+        #[arg(long, value_parser = word::<Role>())]
+        role: Option<Role>,
         /// Give it every row of every table
         #[arg(long, conflicts_with = "Grants")]
         all_tables: bool,
         #[command(flatten)]
         grants: Grants,
     },
-    /// Give an account a new key and secret; the old ones and their tokens stop working
-    Rotate {
-        /// The account
-        name: String,
-    },
-    /// End an account's secret, tokens and sign-ins
-    Revoke {
-        /// The account
-        name: String,
-    },
-    /// Make a link that signs a browser in once, within a day
-    Link {
-        /// The account
-        name: String,
-        /// The server's address, as the browser reaches it
-        #[arg(long, default_value = "http://127.0.0.1:8765")]
-        url: String,
-    },
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-pub enum RoleArg {
-    Reader,
-    Editor,
-    Admin,
-}
-
-impl From<RoleArg> for Role {
-    fn from(role: RoleArg) -> Self {
-        match role {
-            RoleArg::Reader => Self::Reader,
-            RoleArg::Editor => Self::Editor,
-            RoleArg::Admin => Self::Admin,
-        }
-    }
+    Rotate(RotateUser),
+    Revoke(RevokeUser),
+    Link(LinkUser),
 }
 
 #[derive(clap::Args, Debug)]
@@ -92,25 +61,27 @@ pub struct Grants {
 }
 
 impl Grants {
-    fn listed(self) -> Result<Option<Vec<Grant>>> {
+    fn listed(self) -> Result<Option<Vec<GrantInfo>>> {
         let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
         let limits = self.rows.iter().map(|(place, value)| match place.split_once(':') {
             Some((table, column)) => (Some(table), column, value),
             None => (None, place.as_str(), value),
         });
         let named = self.table.iter().chain(&self.read_only).map(String::as_str);
-        let mut grants: Vec<Grant> = Vec::new();
+        let mut grants: Vec<GrantInfo> = Vec::new();
         for name in named.chain(limits.clone().filter_map(|(table, ..)| table)) {
             if grants.iter().any(|grant| same(&grant.table, name)) {
                 continue;
             }
-            let mut grant = Grant::new(name);
-            grant.read_only = self.read_only.iter().any(|table| same(table, name));
+            let read_only = self.read_only.iter().any(|table| same(table, name));
+            let mut grant = GrantInfo { table: name.to_owned(), read_only, rows: Vec::new() };
             let own = limits.clone().filter(|(table, ..)| table.is_none_or(|t| same(t, name)));
             for (_, column, value) in own {
                 match grant.rows.iter_mut().find(|limit| same(&limit.column, column)) {
                     Some(limit) => limit.values.push(value.clone()),
-                    None => grant.rows.push(RowLimit::new(column, vec![value.clone()])),
+                    None => grant
+                        .rows
+                        .push(RowsWith { column: column.to_owned(), values: vec![value.clone()] }),
                 }
             }
             grants.push(grant);
@@ -124,34 +95,39 @@ impl Grants {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let db = context.open()?;
-    let accounts = Accounts(&db);
-    match args {
+    Ok(match args {
         Args::Add { name, role, grants } => {
-            with_secret(&db, "Added", &accounts.add(&name, role.into(), grants.listed()?)?)
+            changed("Added", &context.ask(AddUser { name, role, grants: grants.listed()? })?)
         }
-        Args::List => Ok(list(&db, &accounts.list()?)),
         Args::Alter { name, role, all_tables, grants } => {
             let grants = grants.listed()?.map(Some).or(all_tables.then_some(None));
-            let edit = AccountEdit { role: role.map(Into::into), grants };
-            changed(&db, "Altered", &accounts.alter(&name, edit)?)
+            changed("Altered", &context.ask(AlterUser { name, role, grants })?)
         }
-        Args::Rotate { name } => with_secret(&db, "Rotated", &accounts.rotate(&name)?),
-        Args::Revoke { name } => changed(&db, "Revoked", &accounts.revoke(&name)?),
-        Args::Link { name, url } => {
-            let code = Gate::new(db.clone()).sign_in_code(&name)?;
-            let link = geostrata_server::sign_in_link(&url, &code);
-            Ok(Report::new(json!({ "link": link, "expires": code.expires })).line(link))
+        Args::Rotate(request) => changed("Rotated", &context.ask(request)?),
+        Args::Revoke(request) => changed("Revoked", &context.ask(request)?),
+        Args::List(request) => {
+            let done = context.ask(request)?;
+            let rows = done.users.iter().map(|user| {
+                let key = if user.revoked { "revoked" } else { &user.key };
+                let age = age(user.created, context.now());
+                [user.name.as_str(), &role_text(user), key, &age, &grants_text(user)]
+                    .map(Line::from)
+                    .to_vec()
+            });
+            Report::of(&done).lines(columns(&["USER", "ROLE", "KEY", "AGE", "TABLES"], rows))
         }
-    }
+        Args::Link(request) => {
+            context.ask(request).map(|done| Report::of(&done).line(done.link))?
+        }
+    })
 }
 
-fn role_text(account: &Account) -> String {
+fn role_text(account: &User) -> String {
     json!(account.role).as_str().unwrap_or_default().to_owned()
 }
 
-fn grants_text(account: &Account) -> String {
-    let text = |grant: &Grant| {
+fn grants_text(account: &User) -> String {
+    let text = |grant: &GrantInfo| {
         let rows = grant.rows.iter().map(|l| format!("{} = {}", l.column, l.values.join(" or ")));
         let notes = Vec::from_iter(rows.chain(grant.read_only.then(|| "read-only".to_owned())));
         match &notes[..] {
@@ -166,32 +142,13 @@ fn grants_text(account: &Account) -> String {
     }
 }
 
-fn changed(db: &Database, verb: &str, account: &Account) -> Result<Report> {
-    let present = db.snapshot("default")?;
-    let tables = account.grants.iter().flatten().map(|grant| &grant.table);
-    let schema = present.schema();
-    let absent = tables.filter(|it| schema.find(it).is_none() && schema.find_view(it).is_none());
-    let (name, role, grants) = (&account.name, role_text(account), grants_text(account));
-    Ok(Report::new(account.describe())
-        .line(format!("{verb} user {name}: {role} of {grants}"))
-        .notices(absent.map(|table| format!("default has no table {table:?} yet"))))
-}
-
-fn with_secret(db: &Database, verb: &str, credentials: &Credentials) -> Result<Report> {
-    let Credentials { account, secret } = credentials;
-    Ok(changed(db, verb, account)?
-        .with(credentials.describe())
-        .line(Line::from("  key:    ").add(STRONG, &account.key))
-        .line(Line::from("  secret: ").add(STRONG, secret.reveal()))
-        .hint("keep the secret now; it cannot be shown again"))
-}
-
-fn list(db: &Database, accounts: &[Account]) -> Report {
-    let rows = accounts.iter().map(|account| {
-        let key = if account.revoked { "revoked" } else { &account.key };
-        let (role, age) = (role_text(account), age(account.created, db.now()));
-        [account.name.as_str(), &role, key, &age, &grants_text(account)].map(Line::from).to_vec()
-    });
-    Report::new(json!({ "users": Json::from_iter(accounts.iter().map(Account::describe)) }))
-        .lines(columns(&["USER", "ROLE", "KEY", "AGE", "TABLES"], rows))
+fn changed(verb: &str, user: &User) -> Report {
+    let headline =
+        format!("{verb} user {}: {} of {}", user.name, role_text(user), grants_text(user));
+    let report = Report::of(user).line(headline);
+    let Some(secret) = &user.secret else { return report };
+    report
+        .line(Line::from("  key:    ").add(STRONG, &user.key))
+        .line(Line::from("  secret: ").add(STRONG, secret))
+        .hint("keep the secret now; it cannot be shown again")
 }

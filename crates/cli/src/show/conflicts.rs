@@ -1,25 +1,26 @@
 //! Conflicts, in brief and in full.
 
-use geostrata_core::{Conflict, key_text};
+use geostrata_core::By;
 use geostrata_model::Value;
+use geostrata_ops::conflicts::{ConflictInfo, Decision};
+use geostrata_ops::reports::ConflictSummary;
 
 use super::rows::brief_among;
-use crate::args::ByArg;
 use crate::context::Context;
 use crate::text::{FAINT, GREEN, Line, RED, STRONG, columns, number};
 
 /// How many conflicts a summary names.
 const NAMED: usize = 10;
 
-fn subject(conflict: &Conflict) -> String {
+fn subject(conflict: &ConflictSummary) -> String {
     match &conflict.key {
-        Some(key) => format!("{} {}", conflict.table.name, key_text(key)),
-        None => conflict.table.name.clone(),
+        Some(key) => format!("{} {key}", conflict.table),
+        None => conflict.table.clone(),
     }
 }
 
 /// A line for each of the first few.
-pub fn summary_lines(conflicts: &[Conflict]) -> Vec<Line> {
+pub fn summary_lines(conflicts: &[ConflictSummary]) -> Vec<Line> {
     let named = conflicts.iter().take(NAMED).map(|conflict| {
         let subject = Line::from(subject(conflict)).indented(2);
         vec![subject, conflict.kind.to_string().into(), conflict.detail.as_str().into()]
@@ -32,37 +33,36 @@ pub fn summary_lines(conflicts: &[Conflict]) -> Vec<Line> {
 }
 
 /// A heading, then the three sides of each cell that clashes.
-pub fn full_lines(conflict: &Conflict) -> Vec<Line> {
-    let style = if conflict.is_open() { RED } else { FAINT };
+pub fn full_lines(info: &ConflictInfo) -> Vec<Line> {
+    let conflict = &info.summary;
+    let style = if info.open { RED } else { FAINT };
     let mut head = Line::styled(STRONG, subject(conflict)).then("  ").add(style, conflict.kind);
     head = head.then(format!(": {}", conflict.detail));
     let kept = |column: Option<&str>| {
         let decision =
-            conflict.decisions.iter().find(|decision| decision.column.as_deref() == column)?;
+            info.decisions.iter().find(|decision| decision.column.as_deref() == column)?;
         Some(Line::styled(GREEN, format!("resolved: keep {}", decision.kept?)))
     };
     if let Some(kept) = kept(None) {
         head = head.then("  ").then(kept);
     }
-    let sides = [&conflict.ancestor, &conflict.edit, &conflict.target];
-    let differs = |index: usize| {
-        let mut values = sides.iter().copied().flatten().map(|row| &row[index]);
-        values.next().is_some_and(|first| values.any(|other| other != first))
-    };
-    let clashing = conflict.table.columns.iter().enumerate().filter(|(index, column)| {
-        match &conflict.columns[..] {
-            [] => differs(*index),
+    let cells = info.layout.iter().flat_map(|layout| &layout.columns).filter_map(|column| {
+        let values = [&info.ancestor, &info.edit, &info.target]
+            .map(|row| row.as_ref().map(|row| row.value(column)));
+        let values = values.each_ref().map(Option::as_ref);
+        let mut present = values.into_iter().flatten();
+        let clashes = match &conflict.columns[..] {
+            [] => present.next().is_some_and(|first| present.any(|other| other != first)),
             names => conflict.key.is_some() && names.contains(&column.name),
-        }
-    });
-    let cells = clashing.map(|(index, column)| {
-        let values = sides.map(|row| row.as_ref().map(|row| &row[index]));
+        };
         let side = |value: Option<&Value>| match value {
-            Some(value) => brief_among(column, value, values),
+            Some(value) => brief_among(value, values),
             None => Line::styled(FAINT, "(no row)"),
         };
         let name = Line::from(column.name.as_str());
-        [name].into_iter().chain(values.map(side)).chain(kept(Some(&column.name))).collect()
+        clashes.then(|| {
+            [name].into_iter().chain(values.map(side)).chain(kept(Some(&column.name))).collect()
+        })
     });
     let cells: Vec<Vec<Line>> = cells.collect();
     let headings: &[&str] =
@@ -82,21 +82,21 @@ pub fn inspect_hint(context: &Context, version: &str) -> String {
 pub fn resolve_hint(
     context: &Context,
     version: &str,
-    open: Option<&Conflict>,
-    by: Option<ByArg>,
+    open: Option<(&ConflictSummary, &[Decision])>,
+    by: Option<By>,
 ) -> String {
-    let Some(conflict) = open else {
+    let Some((conflict, decisions)) = open else {
         let [reconcile, post] =
             ["reconcile", "post"].map(|verb| context.suggest(verb).operand(version));
         return format!("the decisions take effect with {reconcile} or {post}");
     };
-    let key = conflict.key.as_deref().map(key_text);
+    let key = conflict.key.as_deref();
     let mut command = (context.suggest("resolve").operand(version))
-        .option("--table", conflict.table.name.as_str())
-        .option("--key", key.as_deref());
+        .option("--table", conflict.table.as_str())
+        .option("--key", key);
     // Naming only the row would also overrule what has been decided about its other cells.
-    if key.is_none() || conflict.decisions.iter().any(|decision| decision.kept.is_some()) {
-        let undecided = conflict.decisions.iter().find(|decision| decision.kept.is_none());
+    if key.is_none() || decisions.iter().any(|decision| decision.kept.is_some()) {
+        let undecided = decisions.iter().find(|decision| decision.kept.is_none());
         let column =
             undecided.and_then(|decision| decision.column.as_ref()).or(conflict.columns.first());
         command = command.option("--column", column.map(String::as_str));
@@ -104,6 +104,8 @@ pub fn resolve_hint(
     if key.is_none() {
         command = command.words("--schema");
     }
-    let command = command.option("--by", by.map(|by| by.name())).words("--keep edit");
+    let command = command
+        .option("--by", by.map(|by| if by == By::Object { "object" } else { "attribute" }))
+        .words("--keep edit");
     format!("{command} keeps this version's side; target keeps the parent's, ancestor neither")
 }

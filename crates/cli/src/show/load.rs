@@ -1,7 +1,5 @@
 //! What a load found and did.
 
-use geostrata_core::BatchId;
-pub use geostrata_load::json::batch as load_json;
 use geostrata_load::{Fault, LoadReport, RECORDED_FAULTS};
 
 use super::outcome::counts_line;
@@ -12,7 +10,7 @@ pub fn load_lines(report: &LoadReport) -> Vec<Line> {
     let mixed = report.tables.windows(2).any(|two| two[0].commit_type != two[1].commit_type);
     let tables = report.tables.iter().map(|table| {
         let others = [
-            (table.unchanged(), "unchanged"),
+            (table.unchanged, "unchanged"),
             (table.skipped, "skipped"),
             (table.rejected, "rejected"),
         ];
@@ -66,9 +64,4 @@ fn fault_lines(faults: &[Fault], total: u64) -> Vec<Line> {
     let more = total - shown.len() as u64;
     lines.extend((more > 0).then(|| format!("and {} more", number(more)).into()));
     lines.into_iter().map(|line| line.indented(2)).collect()
-}
-
-/// Reads a batch's number.
-pub fn batch_id(text: &str) -> Result<BatchId, std::num::ParseIntError> {
-    text.parse().map(BatchId)
 }

@@ -2,6 +2,7 @@
 
 pub mod answer;
 pub mod conflicts;
+pub mod differences;
 pub mod load;
 pub mod outcome;
 pub mod rows;

@@ -1,15 +1,14 @@
 //! What a write did.
 
-use geostrata_core::{Counts, Draft, Outcome, Schema};
-use geostrata_load::json::{self, Spelling};
-use geostrata_model::{Result, TableId};
-use serde_json::{Value as Json, json};
+use geostrata_core::Counts;
+use geostrata_ops::reports::{TableChange, Written};
+use serde::Serialize;
 
 use super::conflicts;
 use crate::report::{Report, Status};
 use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
 
-pub const ALTERED: &str = "definition changed";
+const ALTERED: &str = "definition changed";
 
 /// `1 inserted, 2 deleted`, or `otherwise` when no row changed.
 pub fn counts_line(counts: Counts, otherwise: &str) -> Line {
@@ -34,87 +33,56 @@ pub fn counts_cell(counts: Counts) -> Line {
     parts.reduce(|line, part| line.then(" ").then(part)).unwrap_or_else(|| "0".into())
 }
 
-/// The totals, `state` if one was made, and the open conflicts.
-pub fn outcome_json(version: &str, outcome: &Outcome) -> Json {
-    json::outcome(version, outcome, usize::MAX, Spelling::Plain)
+pub fn table_lines(tables: &[TableChange]) -> Vec<Line> {
+    let line = |change: &TableChange| {
+        let rowless = change.definition.as_deref().unwrap_or(ALTERED);
+        vec![Line::from(change.table.as_str()).indented(2), counts_line(change.counts, rowless)]
+    };
+    columns(&[], tables.iter().map(line))
 }
 
-/// Reports a write to `version`. If conflicts stopped it, `next` says how to go on.
-pub fn merge_report(version: &str, outcome: &Outcome, next: &str) -> Report {
-    if outcome.conflicts.is_empty() {
-        return write_report(version, outcome);
+/// The hint that follows a dry run.
+pub fn expect_hint(seen: &str) -> String {
+    format!("to do exactly this or nothing, put --expect {seen} in place of --dry-run")
+}
+
+/// Reports a write that no conflict can stop.
+pub fn write_report(written: &Written) -> Report {
+    merge_report(written, written, "")
+}
+
+/// Reports a write, which is a part of the operation's report `done`. If conflicts stopped it,
+/// `next` says how to go on.
+pub fn merge_report(done: &impl Serialize, written: &Written, next: &str) -> Report {
+    let report = Report::of(done);
+    let version = &written.version;
+    if written.conflicts > 0 {
+        let headline =
+            format!("Stopped by {}; nothing changed", count(written.conflicts, "conflict"));
+        let report = report.line(Line::styled(RED, headline));
+        return report
+            .lines(conflicts::summary_lines(&written.conflict_details))
+            .hint(next)
+            .status(Status::Conflicts);
     }
-    Report::new(outcome_json(version, outcome))
-        .line(Line::styled(
-            RED,
-            format!("Stopped by {}; nothing changed", count(outcome.conflicts.len(), "conflict")),
-        ))
-        .lines(conflicts::summary_lines(&outcome.conflicts))
-        .hint(next)
-        .status(Status::Conflicts)
-}
-
-/// Reports a write to `version` that no conflict stopped.
-pub fn write_report(version: &str, outcome: &Outcome) -> Report {
-    described(version, outcome, |_| ALTERED)
-}
-
-/// `rowless` says what happened to a table in which no row changed.
-fn described(
-    version: &str,
-    outcome: &Outcome,
-    rowless: impl Fn(TableId) -> &'static str,
-) -> Report {
-    let report =
-        Report::new(outcome_json(version, outcome)).notices(outcome.renumbering_notice(version));
-    let Some(state) = outcome.state else {
-        return report.line(format!("Nothing changed in {version}"));
-    };
-    report.line(format!("Made state {state} in {version}")).lines(table_lines(outcome, rowless))
-}
-
-fn table_lines(outcome: &Outcome, rowless: impl Fn(TableId) -> &'static str) -> Vec<Line> {
-    let tables = outcome.changes.iter().map(|change| {
-        vec![
-            Line::from(change.table.as_str()).indented(2),
-            counts_line(change.counts, rowless(change.id)),
-        ]
-    });
-    columns(&[], tables)
-}
-
-/// Reports a dry run of a write to `version`, with the token that `--expect` takes.
-pub fn preview_report(version: &str, outcome: &Outcome, (seen, next): (&str, &str)) -> Report {
-    let report = if outcome.conflicts.is_empty() {
-        let headline = match outcome.changes.is_empty() {
-            true => format!("Dry run: nothing would change in {version}"),
-            false => format!("Dry run in {version}; nothing was written"),
-        };
-        Report::new(outcome_json(version, outcome))
-            .notices(outcome.renumbering_notice(version))
-            .line(headline)
-            .lines(table_lines(outcome, |_| ALTERED))
-            .hint(format!(
-                "to do exactly this or nothing, put --expect {seen} in place of --dry-run"
-            ))
-    } else {
-        merge_report(version, outcome, next)
-    };
-    report.with(json!({ "dry_run": true, "seen": seen }))
-}
-
-/// Commits a draft and reports it.
-pub fn commit(draft: Draft, message: &str) -> Result<Report> {
-    let version = draft.version().name.clone();
-    let (before, after) = (draft.base().schema().clone(), draft.schema().clone());
-    Ok(described(&version, &draft.commit(message)?, |table| {
-        let has = |schema: &Schema| {
-            schema.by_id(table).is_some() || schema.views.iter().any(|view| view.id() == table)
-        };
-        match (has(&before), has(&after)) {
-            (false, _) => "created",
-            (_, false) => "dropped",
-            _ => ALTERED,
+    let headline = match (written.dry_run, written.state) {
+        (true, _) if written.tables.is_empty() => {
+            format!("Dry run: nothing would change in {version}")
         }
-    }))
+        (true, _) => format!("Dry run in {version}; nothing was written"),
+        (false, Some(state)) => format!("Made state {state} in {version}"),
+        (false, None) => format!("Nothing changed in {version}"),
+    };
+    let report =
+        report.line(headline).lines(table_lines(&written.tables)).lines(favored_line(written));
+    written.seen.as_deref().map(expect_hint).into_iter().fold(report, Report::hint)
+}
+
+/// A dry run says what favoring a side would cost.
+pub fn favored_line(written: &Written) -> Option<Line> {
+    let favored = written.favored.filter(|_| written.dry_run)?;
+    Some(Line::styled(
+        YELLOW,
+        format!("In {}, the other side's edit would be lost", count(favored, "conflict")),
+    ))
 }

@@ -1,10 +1,9 @@
 //! Cells, rows and changes to them.
 
-use geostrata_core::{Operation, RowChange, key_text};
-use geostrata_load::json::{Spelling, as_typed};
+use geostrata_core::Operation;
+use geostrata_model::Value;
 use geostrata_model::geometry::{describe, describe_change};
-use geostrata_model::{Column, Table, Value};
-use serde_json::{Value as Json, json};
+use geostrata_ops::reports::{ColumnInfo, RowChange};
 
 use crate::text::{FAINT, GREEN, Line, PLAIN, RED, YELLOW, columns, count};
 
@@ -12,22 +11,22 @@ use crate::text::{FAINT, GREEN, Line, PLAIN, RED, YELLOW, columns, count};
 const LONGEST: usize = 60;
 
 /// The whole of a value. Text is quoted only where it could be misread.
-pub fn whole(column: &Column, value: &Value) -> Line {
+pub fn whole(value: &Value) -> Line {
     match value {
         Value::Null => Line::styled(FAINT, "null"),
         Value::Text(text) if text.is_empty() || text == "null" || text.trim() != text => {
             format!("\"{text}\"").into()
         }
-        other => Line::styled(PLAIN, as_typed(column, other)),
+        other => Line::styled(PLAIN, other),
     }
 }
 
 /// A value in a few words.
-pub fn brief(column: &Column, value: &Value) -> Line {
-    brief_from(column, value, 0)
+pub fn brief(value: &Value) -> Line {
+    brief_from(value, 0)
 }
 
-fn brief_from(column: &Column, value: &Value, start: usize) -> Line {
+fn brief_from(value: &Value, start: usize) -> Line {
     match value {
         Value::Geometry(wkb) => describe(wkb).into(),
         Value::Binary(bytes) if bytes.len() * 2 > LONGEST => count(bytes.len(), "byte").into(),
@@ -37,7 +36,7 @@ fn brief_from(column: &Column, value: &Value, start: usize) -> Line {
             let more = text.chars().nth(start + LONGEST).is_some();
             format!("{}{part}{}", cut(start > 0), cut(more)).into()
         }
-        other => whole(column, other),
+        other => whole(other),
     }
 }
 
@@ -53,8 +52,8 @@ fn parting<'a>(value: &Value, rivals: impl IntoIterator<Item = &'a Value>) -> us
 }
 
 /// One side of a clash in a few words. `sides` are the ancestor, the edit and the target.
-pub fn brief_among(column: &Column, value: &Value, sides: [Option<&Value>; 3]) -> Line {
-    let line = brief_from(column, value, parting(value, sides.into_iter().flatten()));
+pub fn brief_among(value: &Value, sides: [Option<&Value>; 3]) -> Line {
+    let line = brief_from(value, parting(value, sides.into_iter().flatten()));
     match (sides[0], value) {
         (Some(Value::Geometry(old)), Value::Geometry(new)) if old != new => {
             line.then(format!(": {}", describe_change(old, new)))
@@ -63,45 +62,42 @@ pub fn brief_among(column: &Column, value: &Value, sides: [Option<&Value>; 3]) -
     }
 }
 
-fn cell_change(column: &Column, old: &Value, new: &Value) -> Line {
+fn cell_change(old: &Value, new: &Value) -> Line {
     if let (Value::Geometry(old), Value::Geometry(new)) = (old, new) {
         return describe_change(old, new).into();
     }
     let start = parting(old, [new]);
-    brief_from(column, old, start).add(FAINT, " → ").then(brief_from(column, new, start))
+    brief_from(old, start).add(FAINT, " → ").then(brief_from(new, start))
 }
 
 /// A line for the row, then one for each cell: those that changed, or those that hold a value.
-pub fn change_lines(table: &Table, change: &RowChange) -> Vec<Line> {
+pub fn change_lines(change: &RowChange) -> Vec<Line> {
     let (style, sign) = match change.operation {
         Operation::Insert => (GREEN, '+'),
         Operation::Update => (YELLOW, '~'),
         Operation::Delete => (RED, '-'),
     };
-    let cells = table.columns.iter().enumerate().filter_map(|(index, column)| {
-        let shown = match (&change.old, &change.new) {
-            (Some(old), Some(new)) => change
-                .changed
-                .contains(&index)
-                .then(|| cell_change(column, &old[index], &new[index])),
-            (Some(row), None) | (None, Some(row)) => (row[index] != Value::Null
-                && !table.key.contains(&column.id))
-            .then(|| brief(column, &row[index])),
-            (None, None) => None,
-        };
-        Some(vec![column.name.as_str().into(), shown?])
+    let shown = |column: &ColumnInfo, is_key: bool| match [&change.old, &change.new]
+        .map(|row| row.as_ref().map(|row| row.value(column)))
+    {
+        [Some(old), Some(new)] => {
+            change.columns.contains(&column.name).then(|| cell_change(&old, &new))
+        }
+        [Some(value), None] | [None, Some(value)] => {
+            (value != Value::Null && !is_key).then(|| brief(&value))
+        }
+        [None, None] => None,
+    };
+    let cells = change.layout.iter().flat_map(|layout| {
+        layout.columns.iter().filter_map(|column| {
+            Some(vec![
+                column.name.as_str().into(),
+                shown(column, layout.key.contains(&column.name))?,
+            ])
+        })
     });
-    let head = Line::styled(style, format!("{sign} {}", key_text(&change.key)));
+    let head = Line::styled(style, format!("{sign} {}", change.key));
     std::iter::once(head)
         .chain(columns(&[], cells).into_iter().map(|line| line.indented(4)))
         .collect()
-}
-
-/// An object with a member for each column; null for no row.
-pub fn row_json(table: &Table, row: Option<&Vec<Value>>) -> Json {
-    json!(Spelling::Plain.row(table, row.map(Vec::as_slice)))
-}
-
-pub fn change_json(table: &Table, change: &RowChange) -> Json {
-    json!(Spelling::Plain.change(table, change))
 }

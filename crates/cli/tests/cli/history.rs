@@ -20,7 +20,7 @@ fn log_shows_states_and_who_changed_a_row() {
     3      YYYY-MM-DDThh:mm:ss.ffffffZ  default  gis-office  ~1    Accept the repairs
     1      YYYY-MM-DDThh:mm:ss.ffffffZ  default  gis-office  +3    Import poles.csv @survey
     $ strata log v -n 1 --json
-    {"states":[{"id":4,"moment":"YYYY-MM-DDThh:mm:ss.ffffffZ","author":"gis-office","message":"Post to default","version":"v","kind":"posted","tables":[],"inserted":0,"updated":0,"deleted":0,"markers":[]}]}
+    {"total":3,"states":[{"id":4,"moment":"YYYY-MM-DDThh:mm:ss.ffffffZ","author":"gis-office","message":"Post to default","version":"v","kind":"posted","tables":[],"inserted":0,"updated":0,"deleted":0,"markers":[]}]}
     $ strata log --table poles --key P1
     State 3 in default, by gis-office at YYYY-MM-DDThh:mm:ss.ffffffZ: Accept the repairs
       ~ P1

@@ -137,7 +137,7 @@ impl Database {
         draft.note_undoing(&Undoing { first: after.id(), last: after.id(), table: None });
         let conflicts = draft.merge_states(after, before, options)?;
         if !conflicts.is_empty() {
-            return Ok((version, Outcome { conflicts, ..Outcome::default() }));
+            return Ok((version, self.preview.stopped_by(conflicts)?));
         }
         // A version that never had the batch says nothing about it.
         let had_it = has_any || left > 0 || !draft.base().diff(draft.snapshot())?.is_empty();

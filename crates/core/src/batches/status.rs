@@ -11,7 +11,9 @@ use crate::store::segment::Interval;
 use crate::{Batch, Database, Snapshot, State, StateKind, Version, VersionId};
 
 /// What has become of the changes of a committed batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum BatchStatus {
     /// They are in a version, and have yet to reach `default`.

@@ -20,7 +20,9 @@ use crate::view::{Changed, Pair, TableView};
 use crate::{SchemaChange, Snapshot};
 
 /// How many rows changed, and how.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Counts {
     /// Rows with a new key.
     pub inserted: u64,

@@ -19,7 +19,9 @@ use crate::{Filter, Scan, TableView};
 pub const OPERATION_COLUMN: &str = "fme_db_operation";
 
 /// What happened to a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
     /// Its key is new.

@@ -13,8 +13,8 @@ use crate::lock::Lease;
 use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
 use crate::{
-    BatchId, Conflict, Database, MergeOptions, Outcome, Renumbering, Snapshot, StateKind, Version,
-    constraints,
+    BatchId, Conflict, Database, Digest, MergeOptions, Outcome, Renumbering, Snapshot, StateKind,
+    Version, constraints,
 };
 
 /// Changes to one version that become one state, or nothing if the draft is dropped.
@@ -33,6 +33,9 @@ pub struct Draft {
     entries: Vec<Entry>,
     /// For a load, the rows of earlier batches that its changes overwrite.
     overwritten: Option<BTreeMap<BatchId, u64>>,
+    favored: usize,
+    /// In a dry run, the token of the changes, once they have been checked.
+    seen: Option<String>,
     pub(crate) lease: Lease,
 }
 
@@ -56,6 +59,8 @@ impl Database {
             renumbered: Vec::new(),
             entries: Vec::new(),
             overwritten: None,
+            favored: 0,
+            seen: None,
             lease: Lease::new(lock),
         })
     }
@@ -161,6 +166,7 @@ impl Draft {
         if open.is_empty() {
             self.work = merged.work;
             self.renumbered.extend(merged.renumbered);
+            self.favored += merged.favored;
         }
         Ok(open)
     }
@@ -188,6 +194,7 @@ impl Draft {
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
         self.db.enforce(base, work, &diff)?;
+        self.seen = self.db.preview.decide(|| Digest::of(self.version.id).with_diff(&diff))?;
         if let Some(overwritten) = &mut self.overwritten {
             *overwritten = diff.overwritten()?;
         }
@@ -212,6 +219,8 @@ impl Draft {
             changes: pending.changes.clone(),
             renumbered: self.renumbered.clone(),
             overwritten: self.overwritten.take().unwrap_or_default(),
+            favored: self.favored,
+            seen: self.seen.take(),
             ..Outcome::default()
         };
         Ok(Prepared { draft: self, pending, outcome })
@@ -232,13 +241,16 @@ impl Prepared {
 
     pub fn commit(self, batch: Option<Note>) -> Result<Outcome> {
         let Self { draft, pending, outcome } = self;
+        if outcome.seen.is_some() {
+            return Ok(outcome);
+        }
         let store = &draft.base.store;
         let pending = Pending { batch, ..pending };
         if pending.is_empty() {
             if pending.batch.is_some() || !pending.entries.is_empty() {
                 store.catalog.write(|tx| pending.put_notes(tx, None))?;
             }
-            return Ok(Outcome::default());
+            return Ok(Outcome { favored: outcome.favored, ..Outcome::default() });
         }
         let state = commit(store, vec![pending], draft.moment, &draft.read)?.pop();
         Ok(Outcome { state, ..outcome })

@@ -12,7 +12,7 @@ use crate::store::{SWEEP_LOCK, Store};
 use crate::{Counts, Database, State, Version};
 
 /// What a check looked at, and what it found wrong.
-#[derive(Clone, Debug, Default, serde::Serialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Checked {
     /// How many versions there are.
     pub versions: usize,

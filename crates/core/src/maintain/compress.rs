@@ -21,7 +21,7 @@ use crate::{Database, VersionId};
 const WORTHWHILE: usize = 8;
 
 /// What a compress did.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Compressed {
     /// How many segments were folded.
     pub segments_folded: usize,
@@ -40,11 +40,12 @@ pub struct Compressed {
     /// What holds on to older states, oldest first. None of it slows a read of the present.
     pub held: Vec<Held>,
     /// What was forgotten, if pruning was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pruned: Option<Pruned>,
 }
 
 /// An older state that something still needs.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Held {
     /// What needs it.
     #[serde(flatten)]
@@ -52,6 +53,7 @@ pub struct Held {
     /// The state.
     pub state: StateId,
     /// That state's moment.
+    #[schemars(with = "geostrata_model::Moment")]
     pub moment: Timestamp,
 }
 

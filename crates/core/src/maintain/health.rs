@@ -14,7 +14,7 @@ use crate::{Database, Pin, State, StateKind, VersionId};
 const POINTS: usize = 200;
 
 /// What takes room in a database, and what has fallen behind.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Health {
     /// The newest state.
     pub newest: StateId,
@@ -29,7 +29,7 @@ pub struct Health {
 }
 
 /// The sizes of what is stored, in bytes.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Storage {
     /// All segments.
     pub bytes: u64,
@@ -49,7 +49,7 @@ pub struct Storage {
 }
 
 /// What is stored of one table.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct TableStorage {
     /// The table's latest name.
     pub table: String,
@@ -60,9 +60,10 @@ pub struct TableStorage {
 }
 
 /// How much of what is stored now had been written up to a state.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Stored {
     /// The state's moment.
+    #[schemars(with = "geostrata_model::Moment")]
     pub moment: Timestamp,
     /// The state.
     pub state: StateId,
@@ -73,7 +74,7 @@ pub struct Stored {
 }
 
 /// An older state that something needs, with about how many old rows that keeps.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct HeldRows {
     /// The state, and what needs it.
     #[serde(flatten)]
@@ -83,7 +84,9 @@ pub struct HeldRows {
 }
 
 /// What a pin is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum FollowerKind {
@@ -94,7 +97,7 @@ pub enum FollowerKind {
 }
 
 /// How far the holder of a pin is behind the version that it follows.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Follower {
     /// The pin's name.
     pub name: String,
@@ -107,12 +110,14 @@ pub struct Follower {
     /// The state that the holder has reached.
     pub state: StateId,
     /// When it reached it.
+    #[schemars(with = "geostrata_model::Moment")]
     pub updated: Timestamp,
     /// How many states of the version came later.
     pub states_behind: usize,
     /// How many rows those changed.
     pub rows_behind: u64,
     /// The moment of the first of them.
+    #[schemars(with = "Option<geostrata_model::Moment>")]
     pub behind_since: Option<Timestamp>,
 }
 

@@ -15,7 +15,7 @@ use crate::view::{BATCH_ID, Entry, Grain, KeyRange};
 use crate::{Keeps, VersionId, parallel};
 
 /// Something that needs an older state.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(tag = "kind", content = "name", rename_all = "kebab-case")]
 pub enum Holder {
     /// A version that has not been reconciled since.
@@ -27,8 +27,11 @@ pub enum Holder {
 }
 
 /// What a prune did.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Pruned {
+    /// The moment before which it was.
+    #[schemars(with = "geostrata_model::Moment")]
+    pub before: Timestamp,
     /// Every change version from this one on can still be read.
     pub horizon: StateId,
     /// How many states were forgotten.
@@ -91,6 +94,7 @@ impl Tx<'_> {
             );
         }
         let mut pruned = Pruned {
+            before: moment,
             kept: held.into_iter().filter(|held| held.state < asked).collect(),
             ..Pruned::default()
         };

@@ -12,7 +12,7 @@ use super::MergeOptions;
 use crate::Renumbering;
 
 /// One of the three states that a merge looks at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Side {
     /// What both started from.
@@ -30,7 +30,7 @@ impl fmt::Display for Side {
 }
 
 /// How two changes clash. Where two are named, the edit's comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConflictKind {
     /// Both changed the row, differently.
@@ -173,6 +173,12 @@ impl Judge {
     pub fn decide(&self, choice: Choice, column: Option<&Column>) -> Decision {
         let kept = self.resolutions.get(&choice).copied().or(self.options.favor);
         Decision { column: column.map(|column| column.name.clone()), kept, choice }
+    }
+
+    /// Whether any of a conflict was decided by the favored side, for want of a resolution.
+    pub fn has_favored(&self, conflict: &Conflict) -> bool {
+        let is_unresolved = |it: &Decision| !self.resolutions.contains_key(&it.choice);
+        self.options.favor.is_some() && conflict.decisions.iter().any(is_unresolved)
     }
 
     /// Puts back the keys that the edit knows its rows by. New ones are not settled until a merge

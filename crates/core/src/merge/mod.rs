@@ -21,10 +21,20 @@ use self::renumber::Renumberer;
 use self::same_row::Direction;
 use crate::constraints::RowRef;
 use crate::store::segment::Interval;
-use crate::{Renumbering, Snapshot, VersionId, wider_key};
+use crate::{Outcome, Renumbering, Snapshot, VersionId, wider_key};
 
 /// What counts as one thing that two sides can both change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Deserialize,
+    serde::Serialize,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum By {
     /// A cell: edits to different columns of a row merge.
@@ -67,9 +77,16 @@ pub(crate) struct Merged {
     /// The conflicts, open and decided.
     pub conflicts: Vec<Conflict>,
     pub renumbered: Vec<Renumbering>,
+    /// How many of the conflicts have been decided by favoring a side.
+    pub favored: usize,
 }
 
 impl Merged {
+    /// What the merge itself adds to the outcome of a write.
+    pub fn outcome(&self) -> Outcome {
+        Outcome { renumbered: self.renumbered.clone(), favored: self.favored, ..Outcome::default() }
+    }
+
     pub fn open_conflicts(&self) -> Vec<Conflict> {
         self.conflicts.iter().filter(|conflict| conflict.is_open()).cloned().collect()
     }
@@ -175,6 +192,7 @@ impl Merge {
         }
         let clashes = clashes::settle(&sides, &mut work, &self.judge, &mut disputed)?;
         conflicts.extend(disputed.into_iter().map(|(_, conflict)| conflict).chain(clashes));
-        Ok(Some(Merged { work, conflicts, renumbered: renumberer.renumbered() }))
+        let favored = conflicts.iter().filter(|it| self.judge.has_favored(it)).count();
+        Ok(Some(Merged { work, conflicts, renumbered: renumberer.renumbered(), favored }))
     }
 }

@@ -8,7 +8,9 @@ use geostrata_model::{Error, Result, hint};
 use serde::{Deserialize, Serialize};
 
 /// What becomes of text that a spreadsheet would run as a formula, in a CSV or TSV file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Formulas {
     /// The file is not written.

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use geostrata_model::Result;
 
 pub(crate) use read::open;
-pub(crate) use write::write;
+pub(crate) use write::{COMPANIONS, write};
 
 /// The first number of a `.shp` or `.shx`.
 const FILE_CODE: u32 = 9994;

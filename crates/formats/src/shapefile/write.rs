@@ -18,7 +18,7 @@ use crate::text::Fault;
 use crate::{Loss, Output, WriteOptions, sidecar};
 
 /// What may lie beside a Shapefile and describe it.
-const COMPANIONS: &[&str] = &[
+pub(crate) const COMPANIONS: &[&str] = &[
     "shx", "dbf", "cpg", "prj", "qpj", "qix", "sbn", "sbx", "fbn", "fbx", "ain", "aih", "ixs",
     "mxs", "idm", "ind", "shp.xml",
 ];

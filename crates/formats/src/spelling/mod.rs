@@ -39,11 +39,15 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// Which comes first in a date like `03/04/2020`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 pub enum DateOrder {
     /// The day: the third of April.
+    #[serde(rename = "dmy")]
     DayFirst,
     /// The month: the fourth of March.
+    #[serde(rename = "mdy")]
     MonthFirst,
 }
 

@@ -115,6 +115,16 @@ impl FromStr for CommitType {
     }
 }
 
+impl schemars::JsonSchema for CommitType {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "CommitType".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "enum": Self::ALL.map(Self::name) })
+    }
+}
+
 impl From<CommitType> for String {
     fn from(ty: CommitType) -> Self {
         ty.name().to_owned()

@@ -59,6 +59,7 @@ struct Job<'a> {
     rejected_parts: Vec<(String, MemoryRows)>,
     /// Notices of changes to tables, which hold only if the load commits.
     alterations: Vec<String>,
+    seen: Option<String>,
 }
 
 /// Checks a package, and commits its rows to their tables as one state.

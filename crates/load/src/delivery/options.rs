@@ -68,4 +68,6 @@ pub struct Loaded {
     pub report: LoadReport,
     /// Why nothing was committed. There is one unless the batch's outcome is `Committed`.
     pub failure: Option<Error>,
+    /// After a dry run on a [previewing](geostrata_core::Database::previewing) database, its token.
+    pub seen: Option<String>,
 }

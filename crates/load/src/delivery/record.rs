@@ -62,6 +62,7 @@ impl<'a> Job<'a> {
             rejected: Faults::default(),
             rejected_parts: Vec::new(),
             alterations: Vec::new(),
+            seen: None,
         };
         Ok((job, open))
     }
@@ -120,6 +121,7 @@ impl<'a> Job<'a> {
         self.identify(package)?;
         package.require_unchanged()?;
         self.report.conclude(outcome);
+        self.seen.clone_from(&outcome.seen);
         self.alterations.extend(outcome.renumbering_notice(&self.batch.version));
         self.report.rejected_rows = std::mem::take(&mut self.rejected).into_list();
         if let Some(to) = &self.options.errors_to {
@@ -142,6 +144,7 @@ impl<'a> Job<'a> {
             ErrorKind::Io
             | ErrorKind::Damaged
             | ErrorKind::Busy
+            | ErrorKind::Stale
             | ErrorKind::Unavailable
             | ErrorKind::Pruned => BatchOutcome::Failed,
             _ => self.blame,
@@ -150,7 +153,12 @@ impl<'a> Job<'a> {
 
     pub(super) fn end(mut self, open: Option<OpenBatch>, failure: Option<Error>) -> Result<Loaded> {
         let Some(error) = failure else {
-            return Ok(Loaded { batch: self.batch, report: self.report, failure: None });
+            return Ok(Loaded {
+                batch: self.batch,
+                report: self.report,
+                failure: None,
+                seen: self.seen,
+            });
         };
         let outcome = self.outcome_of(&error);
         let error = self.cancel.poll().err().unwrap_or(error);
@@ -186,9 +194,9 @@ impl<'a> Job<'a> {
         }
         Ok(match batch.outcome {
             BatchOutcome::Committed => {
-                Loaded { report: LoadReport::of(&batch), batch, failure: None }
+                Loaded { report: LoadReport::of(&batch), batch, failure: None, seen: None }
             }
-            _ => Loaded { batch, report, failure: Some(error) },
+            _ => Loaded { batch, report, failure: Some(error), seen: None },
         })
     }
 }

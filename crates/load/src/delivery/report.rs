@@ -16,7 +16,9 @@ pub const RECORDED_FAULTS: usize = 100;
 const FORMAT_1_REPEAT: &str = "this package was loaded before, as batch ";
 
 /// The check that a row or cell failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
     /// A file, header or row does not have the shape of its section.
@@ -75,7 +77,7 @@ impl fmt::Display for Check {
 }
 
 /// A check error or a rejected row.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Fault {
     /// The section, or the table of a plain file.
     pub section: String,
@@ -124,7 +126,7 @@ impl fmt::Display for Fault {
 }
 
 /// What a load did to one table.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct TableLoad {
     /// The table.
@@ -136,6 +138,8 @@ pub struct TableLoad {
     /// The rows whose values changed.
     #[serde(flatten)]
     pub counts: Counts,
+    /// How many met a stored row, and left its values as they were.
+    pub unchanged: u64,
     /// How many had a new key, under a type that inserts none.
     pub skipped: u64,
     /// How many had a key that exists, under Insert Only.
@@ -143,7 +147,7 @@ pub struct TableLoad {
 }
 
 /// Rows of an earlier batch that a later one has given other values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Overwritten {
     /// The earlier batch.
     pub batch: BatchId,
@@ -152,7 +156,7 @@ pub struct Overwritten {
 }
 
 /// What a load found and did. A batch keeps it as its `report`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct LoadReport {
     /// The names of the paths that were given.
@@ -184,6 +188,7 @@ pub struct LoadReport {
     pub hint: Option<String>,
     /// The same as data. Reports of the first release have only the text.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub advice: Option<Hint>,
 }
 
@@ -192,7 +197,14 @@ impl LoadReport {
     pub fn of(batch: &Batch) -> Self {
         let mut report = Self::deserialize(&batch.report).unwrap_or_default();
         report.notices.retain(|notice| !notice.starts_with(FORMAT_1_REPEAT));
+        report.count_unchanged();
         report
+    }
+
+    fn count_unchanged(&mut self) {
+        for load in &mut self.tables {
+            load.unchanged = load.rows.saturating_sub(load.counts.total());
+        }
     }
 
     /// The same for one reader: `loaded_before` keeps the batches that `find` gives that reader,
@@ -252,15 +264,9 @@ impl LoadReport {
             let change = outcome.changes.iter().find(|change| change.table == load.table);
             load.counts = change.map(|change| change.counts).unwrap_or_default();
         }
+        self.count_unchanged();
         let overwritten =
             outcome.overwritten.iter().map(|(&batch, &rows)| Overwritten { batch, rows });
         self.overwritten = overwritten.collect();
-    }
-}
-
-impl TableLoad {
-    /// How many rows met a stored row, and left its values as they were.
-    pub fn unchanged(&self) -> u64 {
-        self.rows.saturating_sub(self.counts.total())
     }
 }

@@ -13,7 +13,7 @@ use crate::Progress;
 use crate::input::Input;
 use crate::mapping::{Key, has_field};
 use crate::progress::Metered;
-use crate::returning::{Place, confirm_deletes, origin_of, table_name};
+use crate::returning::{confirm_deletes, origin_of, table_name};
 
 /// One import.
 pub(super) struct Job<'a> {
@@ -50,14 +50,15 @@ impl Job<'_> {
             if let Some(table) =
                 present.as_ref().filter(|_| is_unexplained && origin_of(layer).is_none())
             {
-                Place::of_file(self.path).require_no_partial_export(self.db, table).map_err(
-                    |error| {
+                self.options
+                    .place_of(self.path)
+                    .require_no_partial_export(self.db, table)
+                    .map_err(|error| {
                         error.with_hint(hint!(
                             "put its .strata file beside it, or say which rows it stands for with "
                             {bbox} " or " {where} "; or add " {whole = true}
                         ))
-                    },
-                )?;
+                    })?;
             }
             let base = self
                 .base(layer, draft, present.as_ref(), notices)?

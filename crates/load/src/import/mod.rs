@@ -70,6 +70,8 @@ pub struct ImportOptions {
     pub condition: Option<(String, ExpressionReader)>,
     /// Which copy of an export the file is, where that is not clear.
     pub copy: Option<WhichCopy>,
+    /// Where the file came from, if what is read is a copy that was uploaded.
+    pub place: Option<Place>,
     /// Whether it is a dry run, or bound to one.
     pub preview: Preview,
     /// How conflicts with later changes are found and settled.
@@ -104,6 +106,10 @@ impl ImportOptions {
         notices: &'b mut Vec<String>,
     ) -> Mapping<'a, 'b> {
         Mapping { layer, ignored, crs: self.crs.as_ref(), guard: self.guard, notices }
+    }
+
+    fn place_of(&self, path: &Path) -> Place {
+        self.place.clone().unwrap_or_else(|| Place::of_file(path))
     }
 
     pub(crate) fn reading(&self) -> ReadOptions {
@@ -218,7 +224,7 @@ fn take_in(
     let terms = Terms {
         db,
         merge: options.merge,
-        place: Place::of_file(path),
+        place: options.place_of(path),
         is_checkin: false,
         guard: options.guard,
         copy: options.copy,

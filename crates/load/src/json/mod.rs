@@ -10,7 +10,7 @@ use geostrata_model::{Column, ColumnId, Error, Field, KeyKind, Position, Table, 
 use serde_json::{Value as Json, json};
 
 pub use self::rows::{Change, Shapes, Spelling, Values, as_typed};
-use crate::{LoadReport, TableLoad};
+use crate::LoadReport;
 
 /// The members of two JSON objects.
 pub fn merged(mut first: Json, second: Json) -> Json {
@@ -182,10 +182,7 @@ pub fn batch(batch: &Batch, report: &LoadReport) -> Json {
         "reverted_by": batch.reverted_by,
     });
     let mut object = merged(record, json!(LoadReport { advice: None, ..report.clone() }));
-    object["unchanged"] = json!(report.tables.iter().map(TableLoad::unchanged).sum::<u64>());
-    for (index, table) in report.tables.iter().enumerate() {
-        object["tables"][index]["unchanged"] = json!(table.unchanged());
-    }
+    object["unchanged"] = json!(report.tables.iter().map(|it| it.unchanged).sum::<u64>());
     if let Some(state) = batch.state {
         object["state"] = json!(state);
     }

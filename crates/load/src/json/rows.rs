@@ -13,7 +13,10 @@ use serde_json::{Value as Json, json};
 const LARGEST_SAFE: u64 = (1 << 53) - 1;
 
 /// How a geometry is written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum Shapes {
     /// As GeoJSON in its own CRS, or as WKT if it has arcs or measures.
     #[default]
@@ -84,7 +87,8 @@ impl Spelling {
         }
     }
 
-    pub(super) fn integer(self, value: i64) -> Json {
+    /// An integer by itself.
+    pub fn integer(self, value: i64) -> Json {
         let is_safe = self == Self::Plain || value.unsigned_abs() <= LARGEST_SAFE;
         if is_safe { json!(value) } else { json!(value.to_string()) }
     }

@@ -18,8 +18,10 @@ use super::{Changes, Edits, Returned, Terms};
 
 /// What the user says of a file, where an export has been copied and it is not clear which copy
 /// this is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum WhichCopy {
     /// It is the file that came back before, so the edits that it no longer has are taken back.
     Same,

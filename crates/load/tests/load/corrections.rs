@@ -34,7 +34,7 @@ fn a_revert_leaves_what_a_later_batch_delivered_until_that_is_reverted_too() {
     site.results("A,1\nB,2\nwrong,3", "default");
     let report = committed(site.results("A,1\nB,5\nC,6", "default")).report;
     assert_eq!(report.overwritten, [Overwritten { batch: BatchId(1), rows: 1 }]);
-    assert_eq!(report.tables[0].unchanged(), 1);
+    assert_eq!(report.tables[0].unchanged, 1);
 
     let outcome = site.revert(1).unwrap();
     assert_eq!((totals(&outcome), outcome.left), ([0, 0, 1], 2));

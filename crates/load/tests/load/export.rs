@@ -75,9 +75,9 @@ fn a_conflict_file_has_a_row_for_each_side() {
     site.csv("id,name\n2,b\n", &in_version("v")).unwrap();
     site.set("default", 1, "name", "x");
     geostrata_load::write_conflicts(
-        &site.db,
         &site.db.conflicts("v", None).unwrap(),
         &site.to("c.csv"),
+        site.db.now(),
     )
     .unwrap();
     let text = std::fs::read_to_string(site.path("c.csv")).unwrap();

@@ -1,20 +1,14 @@
-//! Who is calling: credentials, signing in, and the accounts themselves.
+//! Who is calling: credentials, and signing in.
 
 mod sign_in;
-mod users;
 
-use axum::Router;
 use axum::http::{StatusCode, header};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geostrata_access::Session;
 
-pub use self::sign_in::sign_in_link;
-use crate::{App, Problem, Visit};
-
-pub(crate) fn routes() -> Router<App> {
-    sign_in::routes().merge(users::routes())
-}
+pub(crate) use self::sign_in::{ROUTES, routes};
+use crate::{Problem, Visit};
 
 fn unknown(detail: &str) -> Problem {
     Problem::new(StatusCode::UNAUTHORIZED, detail)

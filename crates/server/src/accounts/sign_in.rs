@@ -6,19 +6,44 @@ use axum::routing::get;
 use axum::{Json, Router};
 use cookie::{Cookie, SameSite};
 use geostrata_access::{Issued, Session};
+use geostrata_ops::accounts::{Identity, WhoAmI};
 use jiff::SignedDuration;
-use serde::Deserialize;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{unknown, wrong_secret};
+use crate::api::route::Route;
 use crate::{App, Problem, Reply, Visit};
 
-/// The link that signs a browser in with a code, for the server at `url`.
-pub fn sign_in_link(url: &str, code: &Issued) -> String {
-    format!("{}/sign-in?code={}", url.trim_end_matches('/'), code.token.reveal())
+/// Sign a browser in, with a cookie
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SignIn {
+    key: String,
+    secret: String,
 }
 
-pub(super) fn routes() -> Router<App> {
+/// End the cookie's or the request's token
+#[derive(JsonSchema)]
+struct SignOut {}
+
+/// Who is calling.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Session")]
+struct Visitor {
+    #[serde(flatten)]
+    identity: Identity,
+    /// The address of the page's base map.
+    base_map: Option<String>,
+}
+
+pub(crate) const ROUTES: &[Route] = &[
+    Route::described::<WhoAmI>("GET /api/session", "getSession").answers::<Visitor>(),
+    Route::described::<SignIn>("POST /api/session", "signIn").public().answers::<Visitor>(),
+    Route::described::<SignOut>("DELETE /api/session", "signOut").public().answers_nothing(),
+];
+
+pub(crate) fn routes() -> Router<App> {
     Router::new()
         .route("/sign-in", get(follow_link))
         .route("/api/session", get(current).post(sign_in).delete(sign_out))
@@ -58,9 +83,7 @@ fn with_cookie(app: &App, issued: Option<&Issued>, answer: impl IntoResponse) ->
 }
 
 fn describe(app: &App, session: &Session) -> Response {
-    let (name, role, anonymous) = (session.name(), session.role(), session.is_anonymous());
-    let base_map = &app.config.base_map;
-    Json(json!({ "name": name, "role": role, "anonymous": anonymous, "base_map": base_map }))
+    Json(Visitor { identity: Identity::of(session), base_map: app.config.base_map.clone() })
         .into_response()
 }
 
@@ -91,13 +114,6 @@ async fn current(visit: Visit) -> Reply {
         return with_cookie(&visit.app, None, answer);
     }
     Ok(answer)
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SignIn {
-    key: String,
-    secret: String,
 }
 
 async fn sign_in(visit: Visit, Json(given): Json<SignIn>) -> Reply {

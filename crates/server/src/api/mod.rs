@@ -1,40 +1,32 @@
 //! The JSON API. One list of routes makes both the router and the OpenAPI document.
 
-pub(crate) mod diff;
-mod download;
-mod edits;
-mod elsewhere;
-mod history;
-mod merging;
+mod bundles;
+mod files;
+mod members;
 mod openapi;
-mod packages;
-pub(crate) mod request;
+mod perform;
 pub(crate) mod route;
-pub(crate) mod schema;
-mod shapes;
-mod tables;
-mod versions;
-mod views;
+mod routes;
 
 use axum::Router;
 
-use self::route::Route;
+use self::route::{Route, Work};
 use crate::App;
 
-/// The routes, under the headings that the OpenAPI document gives them.
-const SECTIONS: &[(&str, &[Route])] = &[
-    ("Tables", tables::ROUTES),
-    ("Edits", edits::ROUTES),
-    ("Versions", versions::ROUTES),
-    ("History", history::ROUTES),
-    ("Differences", diff::ROUTES),
-    ("Merging", merging::ROUTES),
-    ("Packages", packages::ROUTES),
-    ("Accounts", elsewhere::ACCOUNTS),
-    ("SQL", crate::sql::ROUTES),
-    ("Server", openapi::ROUTES),
-];
-
 pub(crate) fn routes() -> Router<App> {
-    route::router(SECTIONS.iter().flat_map(|(_, routes)| *routes))
+    let listed = routes::SECTIONS.iter().flat_map(|(_, routes)| *routes);
+    router(listed).merge(bundles::routes())
+}
+
+pub(crate) fn router(routes: impl IntoIterator<Item = &'static Route>) -> Router<App> {
+    routes.into_iter().fold(Router::new(), |router, route| {
+        let handler = match route.work {
+            Work::Plain(verb) => perform::handler(route, verb),
+            Work::Upload(verb, member) => files::upload(route, verb, member),
+            Work::Download(verb) => files::download(route, verb),
+            Work::Own(handler) => handler(route),
+            Work::Elsewhere => return router,
+        };
+        router.route(route.method_and_path().1, handler)
+    })
 }

@@ -1,81 +1,52 @@
-//! The OpenAPI document, and the health report.
+//! The OpenAPI document, derived from the routes' requests and answers.
 
 use axum::routing::get;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value as Json, json};
 
-use super::request::ok;
-use super::route::Route;
-use super::schema::Schema::{Count, Dictionary, List, Maybe, Moment, Named, Object, Text, Words};
-use super::schema::{PROBLEM, Schema};
+use super::members::Parameters;
+use super::route::{JSON, OCTETS, Route, Work};
+use super::routes::SECTIONS;
 use crate::Visit;
+use crate::problem::Details;
 
-const STORAGE: Schema = Object(&[
-    ("bytes", Count),
-    ("current_bytes", Count),
-    ("history_bytes", Count),
-    ("catalog_bytes", Count),
-    ("segments", Count),
-    ("tables", List(&Object(&[("table", Text), ("rows", Count), ("bytes", Count)]))),
-    (
-        "timeline",
-        List(&Object(&[("moment", Moment), ("state", Count), ("bytes", Count), ("rows", Count)])),
-    ),
-]);
+/// Describe this API
+#[derive(JsonSchema)]
+struct GetOpenApi {}
 
-const HELD: Schema = Object(&[
-    ("kind", Words(&["version", "marker", "pin"])),
-    ("name", Text),
-    ("state", Count),
-    ("moment", Moment),
-    ("rows", Count),
-]);
-
-const FOLLOWER: Schema = Object(&[
-    ("name", Text),
-    ("holder", Text),
-    ("kind", Words(&["replica", "publication", "working-copy", "other"])),
-    ("version", Text),
-    ("state", Count),
-    ("updated", Moment),
-    ("states_behind", Count),
-    ("rows_behind", Count),
-    ("behind_since", Maybe(&Moment)),
-]);
-
-const HEALTH: Schema = Named(
-    "Health",
-    &Object(&[
-        ("newest", Count),
-        ("horizon", Count),
-        ("storage", STORAGE),
-        ("held", List(&HELD)),
-        ("followers", List(&FOLLOWER)),
-    ]),
-);
-
-pub(super) const ROUTES: &[Route] = &[
-    Route::new("GET /api/health", "getHealth", "Report on storage and followers, to an admin")
-        .answers(HEALTH)
-        .by(|request| ok(request.session.admin()?.health()?)),
-    Route::new("GET /api/openapi.json", "getOpenApi", "Describe this API")
+pub(super) const ROUTE: Route =
+    Route::described::<GetOpenApi>("GET /api/openapi.json", "getOpenApi")
         .public()
-        .answers(Dictionary("An OpenAPI 3.1 document"))
-        .streamed(|_| get(async |visit: Visit| ok(document(&visit.base)))),
-];
+        .answers::<Map<String, Json>>()
+        .served_by(|_| get(async |visit: Visit| axum::Json(document(&visit.base))));
+
+/// A member that has a default may be left out of a request, and is always in an answer.
+struct Generators {
+    requests: SchemaGenerator,
+    answers: SchemaGenerator,
+}
 
 fn document(base: &str) -> Json {
-    let (mut paths, mut schemas) = (json!({}), Map::new());
-    let sections = [super::SECTIONS, &[("Feed", crate::feed::ROUTES)]].concat();
-    for (tag, routes) in &sections {
+    let settings = SchemaSettings::draft2020_12()
+        .with(|it| it.definitions_path = "/components/schemas".into());
+    let mut generators = Generators {
+        requests: settings.clone().for_deserialize().into_generator(),
+        answers: settings.for_serialize().into_generator(),
+    };
+    let mut paths = json!({});
+    for (tag, routes) in SECTIONS {
         for route in *routes {
             let (method, path) = route.method_and_path();
-            paths[path][method.to_lowercase()] = operation(tag, route, &mut schemas);
+            paths[path][method.to_lowercase()] = operation(tag, route, &mut generators);
         }
     }
     let problem = json!({
         "description": "A refusal or a failure",
-        "content": { "application/problem+json": { "schema": PROBLEM.json(&mut schemas) } },
+        "content": { "application/problem+json": { "schema": generators.answers.subschema_for::<Details>() } },
     });
+    let mut schemas = generators.answers.take_definitions(true);
+    schemas.extend(generators.requests.take_definitions(true));
     schemas.sort_keys();
     json!({
         "openapi": "3.1.0",
@@ -85,7 +56,7 @@ fn document(base: &str) -> Json {
             "description": "Versions, edits, differences, merging, packages and the feed of changes.",
         },
         "servers": [{ "url": base }],
-        "tags": Json::from_iter(sections.iter().map(|(name, _)| json!({ "name": name }))),
+        "tags": Json::from_iter(SECTIONS.iter().map(|(name, _)| json!({ "name": name }))),
         "security": [{ "token": [] }, { "key": [] }],
         "paths": paths,
         "components": {
@@ -99,51 +70,70 @@ fn document(base: &str) -> Json {
     })
 }
 
-fn operation(tag: &str, route: &Route, schemas: &mut Map<String, Json>) -> Json {
-    let segments = route.method_and_path().1.split('/');
-    let names = segments.filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-    let in_path = |name| {
-        let schema = if name == "id" { Count } else { Text }.json(&mut Map::new());
-        json!({ "name": name, "in": "path", "required": true, "schema": schema })
-    };
-    let mut parameters: Vec<Json> = names.map(in_path).collect();
-    let mut notes = Vec::new();
-    for parameter in route.query {
-        // OpenAPI has no way to describe a family of names.
-        if parameter.is_prefix() {
-            notes.push(parameter.meaning);
-            continue;
-        }
-        parameters.push(json!({
-            "name": parameter.name,
-            "in": "query",
-            "required": parameter.is_required,
-            "description": parameter.meaning,
-            "schema": parameter.schema.json(schemas),
-        }));
+fn parameter(name: &str, place: &str, is_required: bool, mut schema: Json) -> Json {
+    let description = schema.as_object_mut().and_then(|it| it.shift_remove("description"));
+    // In a query, names have commas between them, and nothing is null.
+    if let Some(types) = schema["type"].as_array() {
+        schema["type"] = types[0].clone();
     }
-    let answer = json!({ "schema": route.answer.json(schemas) });
+    json!({
+        "name": name,
+        "in": place,
+        "required": is_required,
+        "description": description.unwrap_or_else(|| name.into()),
+        "schema": schema,
+    })
+}
+
+fn operation(tag: &str, route: &Route, generators: &mut Generators) -> Json {
+    let Parameters { summary, mut properties, mut required } =
+        route.parameters(&mut generators.requests);
+    let mut parameters = Vec::new();
+    if let Some((name, member)) = route.path_parameter() {
+        required.retain(|other| other != member);
+        parameters.push(parameter(
+            name,
+            "path",
+            true,
+            properties.shift_remove(member).unwrap_or_default(),
+        ));
+    }
+    let answer = route
+        .answer
+        .map_or_else(|| json!({}), |describe| describe(&mut generators.answers).to_value());
     let content: Map<_, _> =
-        route.media.iter().map(|&media| (media.into(), answer.clone())).collect();
+        route.media.iter().map(|&media| (media.into(), json!({ "schema": answer }))).collect();
     let problem = json!({ "$ref": "#/components/responses/Problem" });
     let mut operation = json!({
         "operationId": route.id,
-        "summary": route.summary,
+        "summary": summary,
         "tags": [tag],
-        "parameters": parameters,
         "responses": {
             route.status.to_string(): { "description": "Done", "content": content },
             "4XX": problem,
             "5XX": problem,
         },
     });
-    if !notes.is_empty() {
-        operation["description"] = json!(notes.join(" "));
+    if route.has_json_body() {
+        let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+        operation["requestBody"] =
+            json!({ "required": !required.is_empty(), "content": { JSON: { "schema": schema } } });
+    } else {
+        for (name, schema) in properties {
+            // OpenAPI has no way to describe a family of names.
+            if Parameters::is_family(&schema) {
+                operation["description"] = schema["description"].clone();
+            } else {
+                parameters.push(parameter(&name, "query", required.contains(&name), schema));
+            }
+        }
     }
-    if let Some((media, schema)) = route.body {
-        let content = json!({ media: { "schema": schema.json(schemas) } });
-        operation["requestBody"] = json!({ "required": true, "content": content });
+    if matches!(route.work, Work::Upload(..)) {
+        let schema = json!({ "type": "string", "format": "binary" });
+        operation["requestBody"] =
+            json!({ "required": true, "content": { OCTETS: { "schema": schema } } });
     }
+    operation["parameters"] = parameters.into();
     if !route.needs_credentials {
         operation["security"] = json!([]);
     }

@@ -4,13 +4,14 @@ use std::io::Write;
 
 use geostrata_access::{Position, Step};
 use geostrata_core::{Counts, Operation, State, TableDiff, key_text};
-use geostrata_load::json::{self, Change, Spelling, merged};
+use geostrata_load::json::{Change, Spelling, merged};
 use geostrata_model::{Error, ErrorKind, Result, StateId};
+use geostrata_ops::differences::DefinitionChange;
+use geostrata_ops::reports::ColumnInfo;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::Problem;
-use crate::api::diff::schema_changes;
 
 /// How much is told of a changed row.
 #[derive(Clone, Copy)]
@@ -40,10 +41,10 @@ pub(super) fn details(state: &State, step: &Step<'_>) -> Option<(&'static str, J
         Step::Definition(diff) => {
             let table = diff.table();
             let key = table.key_names();
-            let definition = json!({ "key": key, "columns": json::columns(table) });
+            let definition = json!({ "key": key, "columns": ColumnInfo::all_of(table) });
             let details = json!({
                 "table": table.name,
-                "schema_changes": schema_changes(diff),
+                "schema_changes": DefinitionChange::all(diff),
                 "definition": (!diff.is_dropped()).then_some(definition),
             });
             Some(("schema", details))

@@ -22,7 +22,8 @@ const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 fn most_bytes(path: &str, limits: &Limits) -> usize {
     match path {
         "/api/session" => SIGN_IN_BYTES,
-        "/api/packages" | "/api/packages/preview" => limits.upload,
+        "/api/packages" | "/api/packages/preview" | "/api/import" | "/api/apply" => limits.upload,
+        _ if path.starts_with("/api/operations/") => limits.upload,
         _ if path.to_ascii_lowercase().starts_with("/oauth") => SIGN_IN_BYTES,
         _ => limits.body,
     }

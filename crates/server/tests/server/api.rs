@@ -125,6 +125,22 @@ fn every_described_route_is_served_and_refuses_strangers() {
     assert_eq!(admin.get("/api/nothing").status, 404);
 }
 
+/// The web page's types are generated from that file.
+#[test]
+fn the_document_in_the_repository_is_the_one_that_is_served() {
+    let mut served = Site::new().visitor().read("/api/openapi.json");
+    served["servers"] = json!([]);
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("openapi.json");
+    if std::env::var_os("STRATA_UPDATE_OPENAPI").is_some() {
+        std::fs::write(&path, format!("{served:#}\n")).unwrap();
+    }
+    let stored: Json = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert!(
+        stored == served,
+        "run this test with STRATA_UPDATE_OPENAPI=1, and then update the page's types"
+    );
+}
+
 #[test]
 fn edits_of_several_tables_land_together_or_not_at_all() {
     let (site, admin) = network();

@@ -28,6 +28,9 @@ fn every_route_has_a_line() {
         routes.extend(methods.filter(|&it| it != "HEAD").map(|method| format!("{method} {path}")));
     }
     let route = |line: &str| {
+        if line.contains("/api/operations/") {
+            return "POST /api/operations/{name}".to_owned();
+        }
         line.split(['?', '|'])
             .next()
             .unwrap()
@@ -70,6 +73,10 @@ fn allowed(need: Need, caller: Caller, aim: Aim) -> Option<bool> {
 fn send(client: &Client, request: &str) -> Answer {
     let (head, body) = request.split_once(" | ").unwrap_or((request, ""));
     let (method, path) = head.split_once(' ').unwrap();
+    if path.contains("/api/operations/") {
+        let bundle = [("Content-Type", geostrata_ops::remote::bundle::MEDIA_TYPE)];
+        return client.send(method, path, &bundle, format!("{body}\n\n").as_bytes());
+    }
     let kind = match body {
         _ if body.contains("\"Feature\"") => "application/geo+json",
         _ if body.starts_with('{') => "application/json",

@@ -3,7 +3,10 @@
 use std::sync::atomic::Ordering;
 
 use geostrata_model::{Error, ErrorKind, Result};
-use geostrata_sql::{Reply, Script, Sql, is_complete};
+use geostrata_ops::queries::{Answer, Execute};
+use geostrata_ops::reports::Written;
+use geostrata_ops::{Connection, Spelling};
+use geostrata_sql::{Reply, Script, is_complete};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use signal_hook::consts::SIGINT;
@@ -20,18 +23,41 @@ fn unusable(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error
     Error::new(ErrorKind::Io, "cannot use the terminal").because(cause)
 }
 
-pub fn run(sql: Sql, version: &str, message: &str, limit: usize) -> Result<Report> {
+/// Runs a text in a script, where a BEGIN may be ended by a later text.
+fn run_here(script: &mut Script, text: &str, version: &str, limit: usize) -> Result<()> {
+    let was_open = script.is_open();
+    script.run(text, &mut |reply| {
+        let report = match reply {
+            Reply::Rows(answer) => {
+                Report::default().lines(answer_lines(&Answer::of(answer, limit, Spelling::Plain)?))
+            }
+            Reply::Changed(rows) if was_open => {
+                Report::default().line(counts_line(rows, "no rows"))
+            }
+            Reply::Committed(outcome) => write_report(&Written::whole(version, &outcome)),
+            Reply::RolledBack => Report::default().line("Rolled back"),
+            Reply::Changed(_) | Reply::Nothing => return Ok(()),
+        };
+        report.print(Form::Text);
+        Ok(())
+    })
+}
+
+/// Runs each text that is typed with the options of `request`. A server gets each by itself.
+pub fn run(connection: &Connection, request: Execute) -> Result<Report> {
+    let version = request.query.at.named().unwrap_or("default");
     let mut editor = DefaultEditor::new().map_err(unusable)?;
     let interrupted = INTERRUPTED.clone();
     // The first Ctrl-C stops the statement, and a second one the program.
     signal_hook::flag::register_conditional_default(SIGINT, interrupted.clone())
         .and_then(|_| signal_hook::flag::register(SIGINT, interrupted.clone()))
         .map_err(unusable)?;
-    let mut script = Script::new(sql.cancel_with(interrupted.clone().into()), message);
+    let mut script = request.script(connection)?;
+    let is_open = |script: &Option<Script>| script.as_ref().is_some_and(Script::is_open);
     let mut text = String::new();
     Report::default().hint(HELP).print(Form::Text);
     loop {
-        let open = if script.is_open() { "*" } else { "" };
+        let open = if is_open(&script) { "*" } else { "" };
         let prompt = format!("{version}{open}{} ", if text.is_empty() { ">" } else { "…" });
         match editor.readline(&prompt) {
             Ok(line) if text.is_empty() => match line.trim().trim_end_matches(';') {
@@ -48,26 +74,25 @@ pub fn run(sql: Sql, version: &str, message: &str, limit: usize) -> Result<Repor
             continue;
         }
         editor.add_history_entry(&text).map_err(unusable)?;
-        let was_open = script.is_open();
-        let result = script.run(&std::mem::take(&mut text), &mut |reply| {
-            let report = match reply {
-                Reply::Rows(answer) => Report::default().lines(answer_lines(answer, limit)?),
-                Reply::Changed(rows) if was_open => {
-                    Report::default().line(counts_line(rows, "no rows"))
-                }
-                Reply::Committed(outcome) => write_report(version, &outcome),
-                Reply::RolledBack => Report::default().line("Rolled back"),
-                Reply::Changed(_) | Reply::Nothing => return Ok(()),
-            };
-            report.print(Form::Text);
-            Ok(())
-        });
+        let mut request = request.clone();
+        request.query.query = std::mem::take(&mut text);
+        let result = match &mut script {
+            Some(script) => run_here(
+                script,
+                &request.query.query,
+                version,
+                request.query.limit.unwrap_or(usize::MAX),
+            ),
+            None => connection
+                .run(request, &geostrata_load::Silent)
+                .map(|done| _ = super::replies(done, Form::Text).print(Form::Text)),
+        };
         interrupted.store(false, Ordering::Relaxed);
         if let Err(error) = result {
             Report::from(error).print(Form::Text);
         }
     }
     Ok(Report::default().notices(
-        script.is_open().then_some("there was no COMMIT, so nothing since BEGIN was kept"),
+        is_open(&script).then_some("there was no COMMIT, so nothing since BEGIN was kept"),
     ))
 }

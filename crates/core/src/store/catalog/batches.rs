@@ -10,7 +10,18 @@ use super::{Row, Tx, VersionId, json, to_json};
 
 /// A batch's number, which the rows that it wrote carry.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
 )]
 pub struct BatchId(pub u64);
 
@@ -21,7 +32,9 @@ impl fmt::Display for BatchId {
 }
 
 /// How an attempt to load a package ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum BatchOutcome {
     /// It is under way.
@@ -44,7 +57,7 @@ impl fmt::Display for BatchOutcome {
 }
 
 /// One file of a package.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BatchFile {
     /// Its name.
     pub name: String,

@@ -10,20 +10,23 @@ use super::{Row, Tx, VersionId, moment};
 use crate::CatalogEntry;
 
 /// A name for a state.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Marker {
     /// The name.
     pub name: String,
     /// The state.
     pub state: StateId,
     /// When the marker was made.
+    #[schemars(with = "geostrata_model::Moment")]
     pub created: Timestamp,
     /// Who made it.
     pub author: String,
 }
 
 /// How much history a pin keeps from being pruned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Keeps {
     /// Its state, which is enough to work out the differences from it.
@@ -33,7 +36,7 @@ pub enum Keeps {
 }
 
 /// A follower's claim on the state that it has reached.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Pin {
     /// The name that it is released by.
     pub name: String,
@@ -44,6 +47,7 @@ pub struct Pin {
     /// How much it keeps.
     pub keeps: Keeps,
     /// When it was last moved.
+    #[schemars(with = "geostrata_model::Moment")]
     pub updated: Timestamp,
     /// The version that its holder follows, if that may not be the one that made the state.
     #[serde(skip)]
@@ -53,6 +57,7 @@ pub struct Pin {
     pub account: Option<String>,
     /// From when on a compress releases it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<geostrata_model::Moment>")]
     pub expires: Option<Timestamp>,
 }
 

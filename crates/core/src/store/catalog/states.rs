@@ -11,7 +11,7 @@ use crate::key::gallop;
 use crate::store::segment::Interval;
 
 /// What made a state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum StateKind {
     /// Rows or tables were changed in the version itself.

@@ -36,8 +36,7 @@ fn the_first_link_signs_a_browser_in_once() {
     let set = followed.header("set-cookie").unwrap();
     assert!(set.contains("HttpOnly") && set.contains("SameSite=Lax") && !set.contains("Secure"));
     let jar = format!("other=1; {}", cookie(&followed));
-    let expected =
-        json!({ "name": "admin", "role": "admin", "anonymous": false, "base_map": null });
+    let expected = json!({ "name": "admin", "role": "admin", "anonymous": false, "all_tables": true, "base_map": null });
     assert_eq!(session(&site, ("Cookie", &jar)).json(), expected);
     problem(&browser.get(&link), 401);
 

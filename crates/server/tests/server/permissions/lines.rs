@@ -72,6 +72,23 @@ pub const LINES: &[(Need, &str)] = &[
     (Careful, r#"POST /api/edits | {"edits":[{"operation":"update","table":"wells","key":"N1","values":{"crew":"nobody"}}]}"#),
     (Careful, r#"POST /api/edits | {"edits":[{"operation":"delete","table":"wells","key":"used"}]}"#),
 
+    (Unlimited, r#"POST /api/tables | {"version":"{version}","table":"new","columns":[{"name":"a","type":"text"}]}"#),
+    (Unlimited, r#"PATCH /api/tables/wells | {"version":"{version}","add_column":[{"name":"a","type":"text"}]}"#),
+    (Careful, "DELETE /api/tables/{table}?version={version}&dry_run=true"),
+    (Unlimited, "POST /api/import?name=new.csv&key=tag&version={version} | tag\nnew\n"),
+    (Unlimited, "POST /api/apply?name=wells.csv&version={version} | tag,fme_db_operation\nnew,INSERT\n"),
+
+    (Admin, "GET /api/pins"),
+    (Admin, r#"POST /api/pins | {"name":"new"}"#),
+    (Careful, "DELETE /api/pins/{name}"),
+    (Admin, "POST /api/compress"),
+    (Admin, "POST /api/check"),
+
+    (Sight, r#"POST /api/operations/listRows | {"request":{"table":"{table}","at":"{version}"},"wording":"python"}"#),
+    (Sight, r#"POST /api/operations/exportTable | {"request":{"table":"{table}","out":"a.csv"},"wording":"python"}"#),
+    (Admin, r#"POST /api/operations/listUsers | {"request":{},"wording":"python"}"#),
+    (Rows, r#"POST /api/operations/post | {"request":{"version":"{version}"},"wording":"python"}"#),
+
     (Account, "GET /api/versions"),
     (Editor, r#"POST /api/versions | {"name":"new","from":"{version}"}"#),
     (Sight, "GET /api/versions/{name}"),
@@ -87,7 +104,13 @@ pub const LINES: &[(Need, &str)] = &[
     (Sight, "GET /api/diff/{table}/rows?from=default@1&to={version}"),
     (Sight, "GET /api/diff/export?from=default@1&table={table}&format=csv&before=true"),
 
+    (Careful, "GET /api/diff?to={version}&as_posted=true&limit=99"),
+    (Account, "GET /api/diff?to=clash&as_posted=true&limit=99"),
+    (Careful, "GET /api/diff/{table}/rows?to=clash&as_posted=true"),
+
     (Version, "POST /api/versions/{name}/reconcile"),
+    (Careful, r#"POST /api/versions/clash/reconcile | {"favor":"target","dry_run":true}"#),
+    (Careful, r#"POST /api/versions/clash/resolve | {"keep":"edit","dry_run":true}"#),
     (Careful, r#"POST /api/reconcile | {"favor":"edit"}"#),
     (Careful, "POST /api/reconcile"),
     (Sight, "GET /api/versions/{name}/conflicts"),
@@ -101,6 +124,7 @@ pub const LINES: &[(Need, &str)] = &[
     (Careful, r#"POST /api/restore | {"at":"{version}","version":"open"}"#),
 
     (EveryTable, "GET /api/formats"),
+    (EveryTable, "GET /api/formats/{name}"),
     (Unlimited, "POST /api/packages?name=wells.csv&version={version} | tag,district\nnew,north\n"),
     (Unlimited, "POST /api/packages/preview?name=wells.csv | tag,district\nnew,north\n"),
     (EveryTable, "GET /api/batches"),
@@ -125,6 +149,8 @@ pub const LINES: &[(Need, &str)] = &[
     (Careful, r#"POST /api/sql | {"query":"select * from strata.markers"}"#),
     (Careful, r#"POST /api/sql | {"query":"select * from strata.batches"}"#),
     (Careful, r#"POST /api/sql | {"query":"select tag from wells where cast(note as int) > 0 and district = 'south'"}"#),
+
+    (Sight, r#"POST /api/execute | {"query":"select * from {table}","at":"{version}"}"#),
 
     (Sight, "GET /feed?at={version}"),
     (Sight, "GET /feed?table={table}&format=arrow"),

@@ -272,6 +272,7 @@ impl World {
             ("{code}", code.token.reveal().to_owned()),
             ("{state}", loaded.to_string()),
             ("users/{name}", "users/spare".to_owned()),
+            ("formats/{name}", "formats/wells".to_owned()),
             ("assets/{name}", "assets/page.js".to_owned()),
             ("{namespace}", "ed-fi".to_owned()),
             ("{component}", "resources".to_owned()),

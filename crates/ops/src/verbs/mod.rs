@@ -1,0 +1,23 @@
+//! The verbs, by subject.
+
+pub mod accounts;
+pub mod batches;
+pub mod conflicts;
+pub mod constraints;
+pub mod definitions;
+pub mod deliveries;
+pub mod differences;
+pub mod edits;
+pub mod export;
+pub mod formats;
+pub mod history;
+pub mod import;
+pub mod markers;
+pub mod merging;
+pub mod queries;
+pub mod rows;
+mod selection;
+pub mod tables;
+pub mod undoing;
+pub mod upkeep;
+pub mod versions;
