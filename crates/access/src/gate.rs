@@ -16,7 +16,7 @@ use crate::{Account, Accounts, Grant, Role, Secret, Session};
 
 const LINK_LIFE: SignedDuration = SignedDuration::from_hours(24);
 const FIRST_ADMIN: &str = "admin";
-/// How often expired tokens are cleared away.
+/// How often expired tokens and idempotency keys are cleared away.
 const PURGE_SECONDS: i64 = 600;
 
 impl Session {
@@ -176,12 +176,20 @@ impl Gate {
         Ok((current && !account.revoked && account.key == stored.key).then_some(account))
     }
 
-    fn store(&self, account: &Account, life: SignedDuration, once: bool) -> Result<Issued> {
-        let (now, token) = (self.db.now(), Secret::new()?);
+    /// Deletes the tokens and idempotency keys that have expired, unless that was done just now.
+    pub fn clear_expired(&self) -> Result<()> {
+        let now = self.db.now();
         if now.as_second() - self.purged.load(Ordering::Relaxed) > PURGE_SECONDS {
             self.purged.store(now.as_second(), Ordering::Relaxed);
             self.db.entries_of::<StoredToken>().retain(|token| token.expires > now)?;
+            crate::once::forget_expired(&self.db)?;
         }
+        Ok(())
+    }
+
+    fn store(&self, account: &Account, life: SignedDuration, once: bool) -> Result<Issued> {
+        let (now, token) = (self.db.now(), Secret::new()?);
+        self.clear_expired()?;
         let expires = now.checked_add(life).unwrap_or(Timestamp::MAX);
         let (name, key) = (account.name.to_lowercase(), account.key.clone());
         self.db

@@ -110,6 +110,12 @@ impl Session {
         self.grants().map_or(Ok(self.db()), |_| Err(limited()))
     }
 
+    /// The database, for work on one version by code that keeps to what the account may see and
+    /// change. Each commit is checked against the grants all the same.
+    pub fn editor(&self, version: &str) -> Result<&Database> {
+        self.writable(version).map(|_| self.db())
+    }
+
     /// How much the account sees of a table.
     pub fn sees(&self, table: &Table) -> Result<Seen> {
         self.0.sight.as_ref().map_or(Ok(Seen::Rows(Vec::new())), |sight| sight.of(table))
@@ -122,7 +128,8 @@ impl Session {
         self.writable(version).is_ok() && granted()
     }
 
-    pub(crate) fn in_sight(&self, snapshot: Snapshot) -> Result<Snapshot> {
+    /// As much of a snapshot as the account sees.
+    pub fn in_sight(&self, snapshot: Snapshot) -> Result<Snapshot> {
         match &self.0.sight {
             Some(sight) => snapshot.through(sight.clone()),
             None => Ok(snapshot),

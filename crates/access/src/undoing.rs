@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use geostrata_core::{Batch, BatchId, Database, MergeOptions, Outcome, Version};
+use geostrata_core::{Batch, BatchId, BatchOutcome, Database, MergeOptions, Outcome, Version};
 use geostrata_model::{ErrorKind, Result, Table};
 
 use crate::session::forbidden;
@@ -61,6 +61,25 @@ impl Session {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             found => Ok(found?.created <= batch.started),
         }
+    }
+
+    /// Asks a running batch of the account's to stop, and waits a little for that. Returns the batch
+    /// as it is then: it may have committed first, or still be on its way to stopping.
+    pub fn cancel_batch(&self, mut batch: Batch) -> Result<Batch> {
+        const PATIENCE: u32 = 200;
+        self.require(if batch.submitter == self.name() { Role::Editor } else { Role::Admin })?;
+        if batch.outcome != BatchOutcome::Running {
+            return Ok(batch);
+        }
+        self.db().set_cancelled(batch.id, true)?;
+        for _ in 0..PATIENCE {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            batch = self.db().batch(batch.id)?;
+            if batch.outcome != BatchOutcome::Running {
+                return self.db().set_cancelled(batch.id, false).map(|()| batch);
+            }
+        }
+        Ok(batch)
     }
 
     /// Takes a batch's changes back out of a version, by default the highest that they reached.

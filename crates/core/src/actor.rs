@@ -37,6 +37,16 @@ impl Database {
         self.limit().map_or(Ok(Seen::Rows(Vec::new())), |limit| limit.of(table))
     }
 
+    /// Fails unless the actor may change every row of a table, for work that reads all of it. An
+    /// actor with a limit is not told whether the table exists.
+    pub fn require_whole(&self, at: &Snapshot, table: &str) -> Result<()> {
+        let Some(limit) = self.limit() else { return Ok(()) };
+        match at.schema.find(table).map(|table| limit.of(table)).transpose()? {
+            Some(seen) if seen.is_everything() => Ok(()),
+            _ => Err(forbidden(format!("this needs an editor who has every row of {table}"))),
+        }
+    }
+
     /// Fails unless the actor may make every change of `diff`, which leads from `before` to `after`.
     pub fn require_allowed(&self, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Result<()> {
         let Some(limit) = self.limit() else { return Ok(()) };

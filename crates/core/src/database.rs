@@ -136,6 +136,22 @@ impl Database {
             .try_lock(&format!("turn-{:016x}", twox_hash::XxHash64::oneshot(0, work.as_bytes())))
     }
 
+    /// Like [`try_turn`](Self::try_turn), for work that comes up once. It leaves no lock file.
+    pub fn try_single_turn(&self, name: &str) -> Result<Option<Box<dyn Send + Sync>>> {
+        struct Turn(
+            Database,
+            String,
+            #[expect(dead_code, reason = "it is held")] Box<dyn Send + Sync>,
+        );
+        impl Drop for Turn {
+            fn drop(&mut self) {
+                self.0.store.files.forget_lock(&self.1);
+            }
+        }
+        let name = format!("turn-{:032x}", twox_hash::XxHash3_128::oneshot(name.as_bytes()));
+        Ok(self.store.try_lock(&name)?.map(|lock| Box::new(Turn(self.clone(), name, lock)) as _))
+    }
+
     /// The database's folder, or for a shared one this machine's folder for it.
     pub fn path(&self) -> &Path {
         self.store.files.root()

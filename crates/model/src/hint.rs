@@ -191,6 +191,7 @@ impl OptionValue {
 const COMMANDS: &[(&str, Option<&str>, &str)] = &[
     ("apply", Some("db.apply"), "the apply operation"),
     ("batch list", Some("db.batches"), "the list of batches"),
+    ("batch revert", Some("db.revert_batch"), "reverting the batch"),
     ("check", Some("db.check"), "a check of the database"),
     ("checkin", Some("db.checkin"), "a checkin"),
     ("checkout", Some("db.checkout"), "a checkout"),

@@ -13,6 +13,7 @@ pub const VERBS: &[Verb] = &[
     Verb::of::<accounts::RevokeUser>(),
     Verb::of::<accounts::RotateUser>(),
     Verb::of::<accounts::WhoAmI>(),
+    Verb::of::<batches::CancelBatch>(),
     Verb::of::<batches::GetBatch>(),
     Verb::of::<batches::ListBatches>(),
     Verb::of::<batches::RevertBatch>(),

@@ -79,6 +79,7 @@ impl App {
             .fallback(async || {
                 Problem::new(StatusCode::NOT_FOUND, "there is nothing at this address")
             })
+            .layer(from_fn_with_state(self.clone(), ops::answer_once))
             .layer(map_request(ops::note_route))
             .layer(DefaultBodyLimit::max(self.config.limits.body))
             .with_state(self.clone());

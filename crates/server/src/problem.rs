@@ -81,6 +81,13 @@ impl Problem {
         Self::failed(panic_text(&*panic))
     }
 
+    /// Whether the server was only too busy. After any other failure of its own, a write may have
+    /// committed all the same.
+    pub fn changed_nothing(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+            && self.members.get("kind") != Some(&json!(ErrorKind::Unavailable))
+    }
+
     /// Adds the index of the edit that is at fault.
     pub fn at_edit(self) -> Self {
         let index = self.members.get("row").and_then(Json::as_u64).map(|row| row - 1);

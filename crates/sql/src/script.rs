@@ -161,7 +161,7 @@ impl Script {
 
     fn draft(&mut self) -> Result<&mut Draft> {
         let Sql { session, at, .. } = &self.sql;
-        let draft = self.draft.take().map_or_else(|| session.unlimited_editor(at)?.edit(at), Ok)?;
+        let draft = self.draft.take().map_or_else(|| session.editor(at)?.edit(at), Ok)?;
         Ok(self.draft.insert(draft))
     }
 

@@ -122,6 +122,11 @@ impl Sql {
     }
 
     pub(crate) fn write(&self, statement: Statement, draft: &mut Workspace) -> Result<Reply> {
+        if matches!(statement.tree, ast::Statement::CreateView(_) | ast::Statement::Drop { .. })
+            && self.session.grants().is_some()
+        {
+            self.session.unlimited_editor(&self.at)?;
+        }
         draft.atomically(|draft| match (statement.tree, statement.view) {
             (ast::Statement::CreateView(tree), Some(view)) => {
                 views::create(self, &tree, view, draft).map(|()| Reply::Nothing)

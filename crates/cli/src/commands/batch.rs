@@ -1,7 +1,7 @@
 //! `strata batch`
 
 use geostrata_model::Result;
-use geostrata_ops::batches::{BatchInfo, GetBatch, ListBatches, RevertBatch};
+use geostrata_ops::batches::{BatchInfo, CancelBatch, GetBatch, ListBatches, RevertBatch};
 use serde_json::json;
 
 use crate::context::Context;
@@ -15,6 +15,7 @@ use crate::text::{Line, STRONG, columns, count, moment, number, size};
 pub enum Args {
     List(ListBatches),
     Show(GetBatch),
+    Cancel(CancelBatch),
     #[command(
         mut_arg("by", |by| by.help("What conflicts: different edits of one cell, or of one row [default: object]")),
         after_help = "Where its rows were edited since, the undoing is the edit and the later work is the target."
@@ -28,6 +29,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             context.ask(request).map(|done| Report::of(&done).lines(list(&done.batches)))
         }
         Args::Show(request) => Ok(show(&context.ask(request)?)),
+        Args::Cancel(request) => Ok(show(&context.run("Cancelling", request)?)),
         Args::Revert(request) => {
             let done = context.run("Reverting", request)?;
             let next = "add --favor edit to undo these too, --favor target to keep the later work, \

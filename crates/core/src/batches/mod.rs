@@ -1,5 +1,6 @@
 //! The life of a batch: begun, then committed with its state or ended without one.
 
+mod cancel;
 mod revert;
 mod status;
 

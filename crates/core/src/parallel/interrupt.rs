@@ -17,12 +17,13 @@ impl crate::Database {
     /// It holds for this thread and what that hands out to other cores. Do not call it on one of
     /// rayon's threads, which run other callers' work in between.
     pub fn interruptible<T>(stop: Arc<AtomicBool>, read: impl FnOnce() -> T) -> T {
-        Interrupt(Some(stop)).apply(read)
+        Interrupt(Some(Arc::new((stop, Interrupt::of_this_thread())))).apply(read)
     }
 }
 
+/// A flag, and the interrupt that was in force before it, which still counts.
 #[derive(Clone, Default)]
-pub(crate) struct Interrupt(Option<Arc<AtomicBool>>);
+pub(crate) struct Interrupt(Option<Arc<(Arc<AtomicBool>, Interrupt)>>);
 
 impl Interrupt {
     pub fn of_this_thread() -> Self {
@@ -42,7 +43,9 @@ impl Interrupt {
     }
 
     pub fn is_set(&self) -> bool {
-        self.0.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
+        self.0
+            .as_deref()
+            .is_some_and(|(stop, outer)| stop.load(Ordering::Relaxed) || outer.is_set())
     }
 
     pub fn check(&self) -> Result<()> {

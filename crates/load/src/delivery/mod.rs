@@ -18,6 +18,7 @@ mod report;
 mod sheet;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use geostrata_core::{
     Batch, BatchOutcome, Database, Draft, OnExisting, OnNew, OpenBatch, Workspace,
@@ -48,6 +49,8 @@ struct Job<'a> {
     options: &'a LoadOptions,
     progress: &'a dyn Progress,
     cancel: Cancel<'a>,
+    /// Set once the batch has been cancelled in the catalog.
+    cancelled: &'a Arc<std::sync::atomic::AtomicBool>,
     /// The record so far.
     batch: Batch,
     report: LoadReport,
@@ -87,21 +90,24 @@ pub fn load(
     options: &LoadOptions,
     progress: &dyn Progress,
 ) -> Result<Loaded> {
-    let (mut job, mut open) = Job::begin(db, paths, options, progress)?;
-    let failure = match Package::open(paths, Limits::default()) {
-        Ok(package) => {
-            let failure = job.run(&package, open.as_mut()).err();
-            if failure.is_some() {
-                // A file that cannot be hashed has already given the better error.
-                let _ = job.identify(&package);
+    let cancelled = Arc::default();
+    let (mut job, mut open) = Job::begin(db, paths, options, progress, &cancelled)?;
+    let batch = open.as_ref().map(|open| open.id);
+    let failure =
+        cancel::watching(db, batch, &cancelled, || match Package::open(paths, Limits::default()) {
+            Ok(package) => {
+                let failure = job.run(&package, open.as_mut()).err();
+                if failure.is_some() {
+                    // A file that cannot be hashed has already given the better error.
+                    let _ = job.identify(&package);
+                }
+                failure
             }
-            failure
-        }
-        Err(error) => {
-            job.identify_unopened(&error);
-            Some(error)
-        }
-    };
+            Err(error) => {
+                job.identify_unopened(&error);
+                Some(error)
+            }
+        });
     job.end(open, failure)
 }
 
@@ -128,7 +134,8 @@ impl Job<'_> {
         self.report
             .notices
             .extend(unread.map(|text| record::without_folders(db, self.paths, &text)));
-        let mut draft = db.edit(&self.batch.version)?;
+        let mut draft =
+            Database::interruptible(self.cancelled.clone(), || db.edit(&self.batch.version))?;
         draft.count_overwritten();
         self.batch.version = draft.version().name.clone();
         let format = self.format(package, &draft)?;

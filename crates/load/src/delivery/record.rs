@@ -1,6 +1,8 @@
 //! Beginning a load's batch, and ending it with a commit or without one.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use geostrata_core::{Batch, BatchFile, BatchOutcome, Database, Draft, OpenBatch, Outcome};
 use geostrata_formats::package::{Package, PackageFile, is_passed_over};
@@ -31,6 +33,7 @@ impl<'a> Job<'a> {
         paths: &'a [PathBuf],
         options: &'a LoadOptions,
         progress: &'a dyn Progress,
+        cancelled: &'a Arc<AtomicBool>,
     ) -> Result<(Self, Option<OpenBatch>)> {
         let names =
             paths.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
@@ -54,7 +57,8 @@ impl<'a> Job<'a> {
             paths,
             options,
             progress,
-            cancel: Cancel(&options.cancel),
+            cancel: Cancel([&options.cancel, cancelled]),
+            cancelled,
             batch,
             report,
             blame: BatchOutcome::Failed,

@@ -180,8 +180,15 @@ fn take_in(
     let mut parts = Vec::new();
     let mut foreign = Vec::new();
     for &layer in &layers {
+        db.require_whole(
+            &head,
+            &crate::returning::table_name(&head, layer, options.table.as_deref()),
+        )?;
         match job.export(&head, layer)? {
-            Some(source) => parts.push((source, layer)),
+            Some(source) => {
+                db.require_whole(&head, &source.name)?;
+                parts.push((source, layer));
+            }
             None => foreign.push(layer),
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use geostrata_core::{Environment, System};
 use geostrata_formats::{Download, companions};
 use geostrata_load::returning::Place;
 use geostrata_model::{Error, ErrorKind, Result, Wording, hint};
@@ -20,11 +21,18 @@ use super::credentials::variable;
 use super::transfer::name_of;
 use super::{Credentials, Logins};
 use crate::operation::json_text;
-use crate::{Failure, Files, Operation};
+use crate::{Failure, Files, Members, Operation};
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 /// No operation takes this long, and a connection that has died unnoticed has to end some time.
 const LONGEST_TIME: Duration = Duration::from_hours(24);
+/// The waits before each new try of an exchange that broke off.
+const PAUSES: [Duration; 4] = [
+    Duration::from_millis(200),
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+    Duration::from_secs(5),
+];
 const BUFFER_BYTES: usize = 1 << 20;
 /// Before more than this is sent, the server is asked whether it will take it.
 const UNASKED_BYTES: u64 = 64 << 10;
@@ -43,6 +51,43 @@ struct Problem {
     error: Option<Failure>,
     detail: Option<String>,
     hint: Option<String>,
+}
+
+/// Why an exchange gave no report.
+enum Broken {
+    /// Sending the same again would not help.
+    Refused(Error),
+    /// The connection failed.
+    Lost(io::Error),
+}
+
+impl From<Error> for Broken {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<io::Error> for Broken {
+    fn from(cause: io::Error) -> Self {
+        cause.downcast::<Error>().map_or_else(Self::Lost, Self::Refused)
+    }
+}
+
+/// Whether a connection failed in a way that it does before anything is sent. An answer that was
+/// cut off, or a connection that was reset, is not that.
+fn is_before_sending(cause: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    let is_setup = |it: &ureq::Error| {
+        matches!(
+            it,
+            ureq::Error::HostNotFound
+                | ureq::Error::Timeout(ureq::Timeout::Connect | ureq::Timeout::Resolve)
+        )
+    };
+    matches!(cause.kind(), ConnectionRefused | AddrNotAvailable)
+        || cause.get_ref().is_some_and(|inner| {
+            inner.is::<rustls::Error>() || inner.downcast_ref().is_some_and(is_setup)
+        })
 }
 
 /// Bytes that stop coming once a flag is set.
@@ -115,18 +160,35 @@ impl Server {
         wording: Wording,
         cancel: &AtomicBool,
     ) -> Result<O::Report> {
-        let members = bundle::head(json_text(request)?.as_bytes())?;
-        let report = self.exchange(O::NAME, members, &request.files(), (wording, cancel))?;
+        let members: Members = bundle::head(json_text(request)?.as_bytes())?;
+        let random = || System::default().random();
+        let key = request.writes().then(|| format!("{:016x}{:016x}", random(), random()));
+        let files = request.files();
+        let mut pauses = PAUSES.iter();
+        let mut may_have_arrived = false;
+        let report = loop {
+            let asked = (O::NAME, members.clone(), key.as_deref());
+            let cause = match self.exchange(asked, &files, (wording, cancel)) {
+                Err(Broken::Refused(error)) => return Err(error),
+                Err(Broken::Lost(cause)) => cause,
+                Ok(report) => break report,
+            };
+            // A server that cannot be reached at all is not waited for.
+            may_have_arrived |= !is_before_sending(&cause);
+            match pauses.next().filter(|_| may_have_arrived) {
+                Some(pause) => std::thread::sleep(*pause),
+                None => return Err(self.lost(cause, may_have_arrived && key.is_some())),
+            }
+        };
         serde_json::from_str(report.get()).map_err(|cause| self.misunderstood().because(cause))
     }
 
     fn exchange(
         &self,
-        name: &str,
-        request: crate::Members,
+        (name, request, idempotency_key): (&str, Members, Option<&str>),
         files: &Files,
         (wording, cancel): (Wording, &AtomicBool),
-    ) -> Result<Box<serde_json::value::RawValue>> {
+    ) -> Result<Box<serde_json::value::RawValue>, Broken> {
         let outputs =
             files.outputs.iter().map(|name| Download::to(name.on_this_machine(), files.overwrite));
         let downloads = outputs.collect::<Result<Vec<_>>>()?;
@@ -137,6 +199,9 @@ impl Server {
         let mut post = (self.agent.post(format!("{}/api/operations/{name}", self.address)))
             .header(header::CONTENT_TYPE, bundle::MEDIA_TYPE)
             .header(header::CONTENT_LENGTH, length);
+        if let Some(key) = idempotency_key {
+            post = post.header("idempotency-key", key);
+        }
         if length > UNASKED_BYTES {
             post = post.header(header::EXPECT, "100-continue");
         }
@@ -145,18 +210,21 @@ impl Server {
             post = post.header(header::AUTHORIZATION, format!("Basic {pair}"));
         }
         let response = post.send(SendBody::from_reader(&mut Cancellable(body, cancel)));
-        let response = response.map_err(|cause| self.lost(cause.into_io()))?;
+        let response = response.map_err(ureq::Error::into_io)?;
+        if matches!(response.status(), StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT) {
+            return Err(io::Error::other(format!("a proxy answered {}", response.status())).into());
+        }
         if response.headers().get(header::CONTENT_TYPE).is_none_or(|it| it != bundle::MEDIA_TYPE) {
-            return Err(self.refusal(response));
+            return Err(self.refusal(response).into());
         }
         let body = Cancellable(response.into_body().into_reader(), cancel);
         let mut body = BufReader::with_capacity(BUFFER_BYTES, body);
         let mut line = Vec::new();
-        body.read_until(b'\n', &mut line).map_err(|cause| self.lost(cause))?;
+        body.read_until(b'\n', &mut line)?;
         let Answered { report, files: entries } = bundle::head(&line)?;
         let mut incoming =
             Incoming::new(entries, &Vec::from_iter(downloads.iter().map(Download::folder)))?;
-        io::copy(&mut body, &mut incoming).map_err(|cause| self.lost(cause))?;
+        io::copy(&mut body, &mut incoming)?;
         incoming.finish()?;
         downloads.into_iter().try_for_each(Download::place)?;
         Ok(report)
@@ -167,11 +235,13 @@ impl Server {
             .with_hint("check the address, and that the server is as new as this program")
     }
 
-    fn lost(&self, cause: io::Error) -> Error {
-        cause.downcast::<Error>().unwrap_or_else(|cause| {
-            let message = format!("the transfer to or from {} failed", self.address);
-            Error::new(ErrorKind::Unavailable, message).because(cause)
-        })
+    fn lost(&self, cause: io::Error, is_in_doubt: bool) -> Error {
+        let message = format!("the connection to {} failed", self.address);
+        let hint = match is_in_doubt {
+            true => hint!("it may have taken effect; see " {strata log} " before running it again"),
+            false => "check the address and the network, and try again".into(),
+        };
+        Error::new(ErrorKind::Unavailable, message).because(cause).with_hint(hint)
     }
 
     fn refusal(&self, response: Response<Body>) -> Error {
@@ -218,4 +288,17 @@ fn uploads(files: &Files) -> Result<Outgoing> {
         }
     }
     Ok(outgoing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nothing is sent here: a `Server` connects only when it is asked something.
+    #[test]
+    fn only_this_machine_is_trusted_without_tls() {
+        let kind = |address| Server::new(address).err().map(|error| error.kind());
+        assert_eq!(kind("http://gis.example.org"), Some(ErrorKind::Refused));
+        assert_eq!([kind("https://gis.example.org"), kind("http://localhost:8765")], [None, None]);
+    }
 }

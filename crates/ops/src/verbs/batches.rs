@@ -159,6 +159,30 @@ impl Operation for GetBatch {
     }
 }
 
+/// Stop a load that is running; only its submitter or an admin may
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct CancelBatch {
+    /// The batch's number
+    pub batch: u64,
+}
+
+impl Operation for CancelBatch {
+    type Report = BatchInfo;
+    const NAME: &str = "cancelBatch";
+
+    fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
+        let batch = caller.session.cancel_batch(find(self.batch, caller)?)?;
+        if batch.outcome == BatchOutcome::Committed {
+            let undo = hint!({strata batch revert(batch.id.to_string())} " takes it back out");
+            return Err(
+                Error::refused(format!("batch {} has been committed", batch.id)).with_hint(undo)
+            );
+        }
+        let report = LoadReport::of(&batch);
+        BatchInfo::of(batch, report, caller)
+    }
+}
+
 /// Undo a batch's changes, as a new state; it compares by object unless told otherwise
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct RevertBatch {

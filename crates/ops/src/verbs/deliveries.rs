@@ -113,6 +113,13 @@ fn ended(loaded: Loaded, is_dry_run: bool, caller: &Caller<'_>) -> Result<BatchI
     if let Some(error) = failure.take_if(is_not_the_package) {
         return Err(error);
     }
+    if is_served && failure.is_some() && caller.cancel.load(std::sync::atomic::Ordering::Relaxed) {
+        // This is no answer to keep for a client that comes back and repeats its request.
+        return Err(Error::new(
+            ErrorKind::Busy,
+            "the load was stopped, since its client went away",
+        ));
+    }
     if is_served {
         report.errors.truncate(LISTED);
     }

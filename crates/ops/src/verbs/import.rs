@@ -195,7 +195,7 @@ impl Operation for Import {
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let version = self.to.version(caller)?;
-        let db = caller.session.unlimited_editor(&version)?;
+        let db = caller.session.editor(&version)?;
         let options = self.options(&version, caller)?;
         let source = self.file.to_string();
         let server = Address::is_meant(&source).then(|| Address::parse(&source)).transpose()?;

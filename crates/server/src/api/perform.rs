@@ -42,7 +42,7 @@ pub(super) async fn perform(
     answer: impl FnOnce(String, Transfer) -> Reply + Send + 'static,
 ) -> Reply {
     let unwanted = StopOnDrop::default();
-    let cancel = unwanted.0.clone();
+    let cancel = unwanted.or_when_client_leaves();
     let writes = request.may_write();
     let work = move |call: &Call| {
         let most = &call.app.config.limits;

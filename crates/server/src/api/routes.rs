@@ -77,6 +77,7 @@ const PACKAGES: &[Route] = &[
     Route::upload::<deliveries::LoadPackage>("POST /api/packages", "files"),
     Route::of::<batches::ListBatches>("GET /api/batches"),
     Route::of::<batches::GetBatch>("GET /api/batches/{id}").path_gives("batch"),
+    Route::of::<batches::CancelBatch>("POST /api/batches/{id}/cancel").path_gives("batch"),
     Route::of::<batches::RevertBatch>("POST /api/batches/{id}/revert").path_gives("batch"),
 ];
 

@@ -118,7 +118,7 @@ impl Turns {
         Ok(writing?.await)
     }
 
-    /// Work that signs someone in or out. It writes to the catalog, and to no version.
+    /// Work that signs someone in or out, or notes an idempotency key. It writes to the catalog, and to no version.
     pub async fn sign_in<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
@@ -130,7 +130,12 @@ impl Turns {
         let arrived = Instant::now();
         let slot = self.write_slot(&self.writes).await?;
         let time_left = self.time.saturating_sub(arrived.elapsed());
-        Ok(Arc::new(AdmittedWrite::new(slot, self.waiting.clone(), unwanted.0.clone(), time_left)))
+        Ok(Arc::new(AdmittedWrite::new(
+            slot,
+            self.waiting.clone(),
+            unwanted.or_when_client_leaves(),
+            time_left,
+        )))
     }
 
     async fn write_slot(&self, slots: &Slots) -> Result<OwnedSemaphorePermit, Problem> {

@@ -2,9 +2,12 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails, fails its test")]
 
+mod deciding;
+mod granted;
 mod merging;
 mod packages;
 mod reading;
+mod repeats;
 
 use geostrata_access::{Grant, Role, RowLimit};
 use geostrata_core::{Alteration, NewTable, Rule};

@@ -119,7 +119,8 @@ impl<'a> Catalog<'a> {
 
     /// Where plain names are read.
     fn here(&self) -> Result<Snapshot> {
-        self.draft.clone().map_or_else(|| self.snapshot(&self.sql.at), Ok)
+        let in_sight = |draft| self.sql.session.in_sight(draft);
+        self.draft.clone().map_or_else(|| self.snapshot(&self.sql.at), in_sight)
     }
 
     /// The state and the table's name in `TABLE` or `TABLE@REF`.

@@ -61,7 +61,7 @@ pub(super) fn insert(run: &Run<'_>, insert: ast::Insert, draft: &mut Workspace) 
         names => columns(&table, names)?,
     };
     let mut rows = given(run, source, &columns).map_err(|error| error.in_table(&table.name))?;
-    let found = meet_existing(draft, &table, &mut rows, taken)?;
+    let found = meet_existing(run, draft, &table, &mut rows, taken)?;
     let total = rows.estimated_rows();
     if total > 0 {
         draft.write(&table.name, &rows, Expect::Any)?;
@@ -128,6 +128,7 @@ fn listed(run: &Run<'_>, rows: &[&[Expr]], columns: &[&Column]) -> Result<Memory
 
 /// Refuses or takes out the rows whose keys are taken, and returns how many there are.
 fn meet_existing(
+    run: &Run<'_>,
     draft: &Workspace,
     table: &Table,
     rows: &mut MemoryRows,
@@ -139,6 +140,15 @@ fn meet_existing(
     let keys = keys_of(rows, &key).filter(|key| !key.contains(&Value::Null)).collect();
     let filter = Filter { columns: Some(names), keys: Some(keys), ..Filter::default() };
     let existing = draft.snapshot().table(&table.name)?.scan(&filter)?;
+    let session = &run.catalog.sql.session;
+    if session.grants().is_some() {
+        // A later statement could read a hidden row that this one had brought into sight.
+        let seen = session.in_sight(draft.snapshot().clone())?.table(&table.name)?.scan(&filter)?;
+        if seen.first(usize::MAX)?.len() < existing.first(usize::MAX)?.len() {
+            let message = "one of the keys is that of a row that is not yours";
+            return Err(Error::new(ErrorKind::Forbidden, message).in_table(&table.name));
+        }
+    }
     let existing = existing.first(if taken == Taken::Refuse { 1 } else { usize::MAX })?;
     match (taken, existing.first()) {
         (Taken::Refuse, Some(key)) => {

@@ -46,11 +46,20 @@ fn simple(name: &ObjectName) -> Option<&str> {
 fn target(run: &Run<'_>, draft: &Workspace, name: &ObjectName) -> Result<Arc<Table>> {
     let name = simple(name).filter(|name| !run.catalog.is_given(name));
     let name = name.ok_or_else(|| Error::invalid("only a stored table can be changed"))?;
-    draft.schema().table(name).cloned().map_err(|missing| match name.contains('@') {
+    let session = &run.catalog.sql.session;
+    let table = session.in_sight(draft.snapshot().clone())?.schema().table(name).cloned();
+    let table = table.map_err(|missing| match name.contains('@') {
         true => Error::invalid("a statement changes only the version that it runs in")
             .with_hint(hint!("name the table without @, and choose the version with " {version})),
         false => missing,
-    })
+    })?;
+    if session.grants().is_some() && !session.may_edit(&run.catalog.sql.at, &table) {
+        let message = format!("{} may only read this table", session.name());
+        return Err(
+            Error::new(geostrata_model::ErrorKind::Forbidden, message).in_table(&table.name)
+        );
+    }
+    draft.schema().table(name).cloned()
 }
 
 /// The columns that a statement sets.

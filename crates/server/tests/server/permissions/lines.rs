@@ -76,6 +76,7 @@ pub const LINES: &[(Need, &str)] = &[
     (Unlimited, r#"PATCH /api/tables/wells | {"version":"{version}","add_column":[{"name":"a","type":"text"}]}"#),
     (Careful, "DELETE /api/tables/{table}?version={version}&dry_run=true"),
     (Unlimited, "POST /api/import?name=new.csv&key=tag&version={version} | tag\nnew\n"),
+    (Careful, "POST /api/import?name={table}.csv&dry_run=true&version={version} | tag\nnew\n"),
     (Unlimited, "POST /api/apply?name=wells.csv&version={version} | tag,fme_db_operation\nnew,INSERT\n"),
 
     (Admin, "GET /api/pins"),
@@ -129,6 +130,7 @@ pub const LINES: &[(Need, &str)] = &[
     (Unlimited, "POST /api/packages/preview?name=wells.csv | tag,district\nnew,north\n"),
     (EveryTable, "GET /api/batches"),
     (EveryTable, "GET /api/batches/{id}"),
+    (Careful, "POST /api/batches/{id}/cancel"),
     (Unlimited, r#"POST /api/batches/{id}/revert | {"version":"{version}"}"#),
 
     (Sight, "GET /api/sql?query=select%20*%20from%20{table}&at={version}"),
@@ -150,6 +152,9 @@ pub const LINES: &[(Need, &str)] = &[
     (Careful, r#"POST /api/sql | {"query":"select * from strata.batches"}"#),
     (Careful, r#"POST /api/sql | {"query":"select tag from wells where cast(note as int) > 0 and district = 'south'"}"#),
 
+    (Careful, r#"POST /api/execute | {"query":"update {table} set crew = null; select * from {table}","at":"{version}"}"#),
+    (Rows, r#"POST /api/execute | {"query":"insert into {table} (tag, district) values ('new', '{district}')","at":"{version}"}"#),
+    (Careful, r#"POST /api/execute | {"query":"update wells set note = 'zrow1' where tag = 'N1'"}"#),
     (Sight, r#"POST /api/execute | {"query":"select * from {table}","at":"{version}"}"#),
 
     (Sight, "GET /feed?at={version}"),
