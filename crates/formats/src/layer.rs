@@ -83,6 +83,10 @@ pub struct Record {
     /// How the rows were written, when they have an origin. Exports of format 1 do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writing: Option<Writing>,
+    /// The changes of datum for each column that was reprojected. A point went through the first
+    /// one that covers it. Exports of the first release do not say.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub operations: BTreeMap<String, Vec<crate::reproject::Operation>>,
 }
 
 /// How an export was written: enough to write the same cells again.
@@ -112,7 +116,16 @@ impl Record {
     /// The record of rows that are neither a table at one state nor a change to its definition.
     pub fn new(table: &str, fields: Vec<Field>, key: Vec<String>, key_kind: KeyKind) -> Self {
         let table = table.to_owned();
-        Self { table, fields, key, key_kind, origin: None, redefinition: None, writing: None }
+        Self {
+            table,
+            fields,
+            key,
+            key_kind,
+            origin: None,
+            redefinition: None,
+            writing: None,
+            operations: BTreeMap::new(),
+        }
     }
 }
 

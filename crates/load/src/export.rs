@@ -125,6 +125,19 @@ pub fn export(
 /// reference is not looked at, and `now` dates the file.
 pub fn export_view(
     snapshot: &Snapshot,
+    rows: Selection,
+    to: &Destination,
+    options: &ExportOptions,
+    now: Timestamp,
+    progress: &dyn Progress,
+) -> Result<Exported> {
+    export_like(None, snapshot, rows, to, options, now, progress)
+}
+
+/// Like [`export_view`]. If there is an `earlier` export, coordinates move just as they did in it.
+pub(crate) fn export_like(
+    earlier: Option<&Record>,
+    snapshot: &Snapshot,
     Selection { mut view, filter, condition }: Selection,
     to: &Destination,
     options: &ExportOptions,
@@ -166,16 +179,25 @@ pub fn export_view(
         options.crs.as_ref().is_some_and(|to| systems.any(|crs| !crs.is_equivalent(to)));
     let whole = snapshot.origin(view.table())?;
     let origin = Origin { extent, columns, partial, condition, keys, reprojected, ..whole };
+    let mut operations = Default::default();
     let scan: Box<dyn Rows> = match &options.crs {
         Some(crs) => {
             let key = record(view.table(), scan.fields(), None).key;
-            let rows = ReprojectedRows::new(Box::new(scan), &key, crs, to.loss);
-            Box::new(rows.map_err(|error| error.in_table(&view.table().name))?)
+            let rows = match earlier {
+                Some(earlier) => ReprojectedRows::as_exported(Box::new(scan), crs, earlier),
+                None => ReprojectedRows::new(Box::new(scan), &key, crs, to.loss),
+            };
+            let rows = rows.map_err(|error| error.in_table(&view.table().name))?;
+            if earlier.is_none() {
+                operations = rows.operations()?;
+            }
+            Box::new(rows)
         }
         None => Box::new(scan),
     };
     let rows = Metered::start(&view.table().name, scan.as_ref(), progress);
-    let output = Output { record: record(view.table(), scan.fields(), Some(origin)), rows: &rows };
+    let record = Record { operations, ..record(view.table(), scan.fields(), Some(origin)) };
+    let output = Output { record, rows: &rows };
     Ok(Exported { rows: to.write_at(now, &[output])?, at: snapshot.id() })
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
+use geostrata_formats::reproject::is_same_projected_system;
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer, quote};
 use geostrata_model::{Column, Crs, Error, Field, Hint, KeyKind, Result, Table, Type, hint};
@@ -232,6 +233,10 @@ impl<'a> Mapping<'a, '_> {
                 }
             };
             let column = table.column(&field.name)?;
+            // The file's system fits the table's, but may have another name.
+            if let Some((geometry, stored)) = field.geometry.as_mut().zip(column.crs()) {
+                geometry.crs = Some(stored.clone());
+            }
             *field = Field {
                 geometry: field.geometry.take().filter(|_| column.ty == Type::Geometry),
                 ..column.field.clone()
@@ -328,9 +333,8 @@ impl<'a> Mapping<'a, '_> {
     }
 
     pub fn require_same_crs(&self, column: &Column, field: &Field) -> Result<()> {
-        let Some((ours, theirs)) =
-            column.crs().zip(field.crs()).filter(|(ours, theirs)| !ours.is_equivalent(theirs))
-        else {
+        let differ = |(a, b): &(&Crs, &Crs)| !a.is_equivalent(b) && !is_same_projected_system(a, b);
+        let Some((ours, theirs)) = column.crs().zip(field.crs()).filter(differ) else {
             return Ok(());
         };
         let info = self.layer.info();

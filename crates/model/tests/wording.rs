@@ -7,7 +7,7 @@ use geostrata_model::Wording::{CommandLine, Http, Python};
 use geostrata_model::{Hint, hint};
 
 /// The sources that may name them, under `crates`.
-const EXEMPT: [&str; 8] = [
+const EXEMPT: [&str; 7] = [
     "cli",
     // These word hints for the command line.
     "model/src/hint.rs",
@@ -17,7 +17,6 @@ const EXEMPT: [&str; 8] = [
     "publish/src/write/readme.rs",
     "inbox/src/notice.rs",
     "server/src/web.rs",
-    "formats/src/reproject",
     "sync/src/working_copy",
 ];
 

@@ -83,7 +83,7 @@ impl Service {
             }
         }
         if let Some((column, json)) = given_geometry(table, &feature)?.filter(|it| !is_null(it.1)) {
-            let stored = system.store(&read_geometry(json)?, None)?;
+            let stored = system.store(&read_geometry(json)?, None, Loss::Refuse)?;
             cells.push((column.name.clone(), Value::Geometry(stored)));
         }
         let insert = RowEdit::new(&table.name, Action::Insert(cells));
@@ -273,7 +273,7 @@ fn changed_shape(
                 .with_hint("edit it in a working copy, or add accept-loss=true to the address"));
         }
     }
-    system.store(&new, stored).map(|wkb| Some(Value::Geometry(wkb)))
+    system.store(&new, stored, loss).map(|wkb| Some(Value::Geometry(wkb)))
 }
 
 /// Whether two shapes are equal but for the sign of a zero, which JavaScript does not write.

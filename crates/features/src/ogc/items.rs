@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use geostrata_core::{Filter, Pages, Start};
+use geostrata_formats::Loss;
 use geostrata_model::{Error, ErrorKind, Result, StateId, Value};
 use geostrata_sql::Expression;
 use serde_json::json;
@@ -138,7 +139,7 @@ impl Service {
         };
         let system = collection.systems.find(given.get("filter-crs"))?;
         if let Some(text) = &condition {
-            let stored = |wkb: &[u8]| system.store(wkb, None);
+            let stored = |wkb: &[u8]| system.store(wkb, None, Loss::Accept);
             let expression = Expression::parse_cql2(text, self.filter_depth, &stored)?;
             view = expression.apply(view, &mut filter).map_err(faulty_filter)?;
         }

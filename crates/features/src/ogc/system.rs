@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use geostrata_formats::Loss;
-use geostrata_formats::reproject::{Projection, move_points};
+use geostrata_formats::reproject::{Projection, Tolerance, move_points};
 use geostrata_model::convert::quote;
 use geostrata_model::geometry::Shape;
 use geostrata_model::{Crs, Error, Result};
@@ -21,6 +21,8 @@ const WGS84: i32 = 4326;
 pub(super) struct Ways {
     pub there: Projection,
     pub back: Projection,
+    /// Like `back`, but it refuses a point that no datum shift covers.
+    storing: Projection,
 }
 
 /// A system that features can be asked for in.
@@ -110,7 +112,9 @@ impl System {
         if !crs.is_equivalent(stored) {
             let there = Projection::new(stored, &crs, Loss::Accept).ok()?;
             let back = Projection::new(&crs, stored, Loss::Accept).ok()?;
-            system.ways = Some(Arc::new(Ways { there, back }));
+            let storing =
+                Projection::within(&crs, stored, Tolerance::Published, Loss::Accept).ok()?;
+            system.ways = Some(Arc::new(Ways { there, back, storing }));
         }
         Some(system)
     }
@@ -138,7 +142,7 @@ impl System {
 
     /// A shape from this system as it is to be stored. A point that is served for a point of
     /// `before` becomes that very point, so that it still meets its neighbours to the last digit.
-    pub fn store(&self, wkb: &[u8], before: Option<&[u8]>) -> Result<Vec<u8>> {
+    pub fn store(&self, wkb: &[u8], before: Option<&[u8]>, loss: Loss) -> Result<Vec<u8>> {
         let bits = |(x, y): (f64, f64)| (x.to_bits(), y.to_bits());
         let mut known = HashMap::new();
         if let Some((ways, before)) = self.ways.as_ref().zip(before) {
@@ -153,7 +157,12 @@ impl System {
             let stored = match (&self.ways, known.get(&bits(point))) {
                 (_, Some(&stored)) => Some(stored),
                 _ if !is_on_earth => None,
-                (Some(ways), None) => ways.back.point(point),
+                (Some(ways), None) if loss == Loss::Accept => ways.back.point(point),
+                (Some(ways), None) => ways.storing.try_point(point).map_err(|error| {
+                    error.with_hint(
+                        "check the order of the axes, or send the table's own coordinates",
+                    )
+                })?,
                 (None, None) => Some(point),
             };
             stored.ok_or_else(|| {

@@ -1,37 +1,63 @@
 //! Rows and layers in another coordinate system. See `docs/reprojection.md`.
+//!
+//! A point goes from its `System` to longitude and latitude, through the first `Operation` of the
+//! `Choice` that covers it, and into the other system. `Route` does that for a point, and
+//! [`Projection`] for a geometry.
 
+mod choice;
+mod conversion;
+mod datum;
+mod first_release;
+mod formulas;
+mod grids;
+mod helmert;
+mod identify;
+mod operation;
 mod projection;
+mod projjson;
+mod register;
+mod route;
+mod shift;
+mod system;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BinaryArray, BinaryBuilder, RecordBatch};
 use geostrata_model::rows::{Batches, in_order};
-use geostrata_model::{Crs, Error, Field, Position, Result, Rows, Type, Value};
+use geostrata_model::{Crs, Error, Field, Position, Result, Rows, Type, Value, hint};
 use twox_hash::XxHash3_128;
 
-pub use self::projection::{Projection, move_points};
+pub(crate) use self::identify::identify;
+pub use self::identify::is_same_projected_system;
+pub use self::operation::Operation;
+pub use self::projection::{Projection, Recorded, move_points};
+pub use self::route::Tolerance;
 use crate::text::Fault;
-use crate::{Layer, LayerInfo, Loss};
+use crate::{Layer, LayerInfo, Loss, Record};
+
+/// An x and a y, or a longitude and a latitude.
+type Point = (f64, f64);
 
 /// How one column is moved.
 struct Move {
     projection: Projection,
     /// Geometries in the target system, by the hash of what they would be in the source's.
-    known: HashMap<u128, Box<[u8]>>,
+    known: HashMap<u128, Arc<[u8]>>,
 }
 
 impl Move {
     /// The move that a field needs, if any. The field is left describing the result.
-    fn of(field: &mut Field, to: &Crs, loss: Loss) -> Result<Option<Self>> {
-        let Some(from) = field.geometry.as_mut().and_then(|info| info.crs.as_mut()) else {
+    fn of(
+        field: &mut Field,
+        to: &Crs,
+        way_from: impl Fn(&Crs, &Field) -> Result<Projection>,
+    ) -> Result<Option<Self>> {
+        let Some(from) = field.crs().filter(|from| !from.is_equivalent(to)) else {
             return Ok(None);
         };
-        if from.is_equivalent(to) {
-            return Ok(None);
-        }
-        let projection = Projection::new(&std::mem::replace(from, to.clone()), to, loss);
-        let projection = projection.map_err(|error| error.in_column(&field.name))?;
+        let projection = way_from(from, field).map_err(|error| error.in_column(&field.name))?;
+        field.geometry.iter_mut().for_each(|info| info.crs = Some(to.clone()));
         Ok(Some(Self { projection, known: HashMap::new() }))
     }
 
@@ -71,11 +97,27 @@ pub struct ReprojectedRows<'a> {
 impl<'a> ReprojectedRows<'a> {
     /// Moves every geometry column of `rows` into `to`. Errors name a row by its `key`.
     pub fn new(rows: Box<dyn Rows + 'a>, key: &[String], to: &Crs, loss: Loss) -> Result<Self> {
+        let tolerance = Tolerance::MetreOrNull.or_any(loss);
+        Self::by(rows, key, to, |from, _| Projection::within(from, to, tolerance, loss))
+    }
+
+    /// Moves rows into `to` just as the export with this record did.
+    pub fn as_exported(rows: Box<dyn Rows + 'a>, to: &Crs, record: &Record) -> Result<Self> {
+        Self::by(rows, &record.key, to, |from, field| {
+            Projection::as_exported(from, to, Recorded::of(record, field))
+        })
+    }
+
+    fn by(
+        rows: Box<dyn Rows + 'a>,
+        key: &[String],
+        to: &Crs,
+        way_from: impl Fn(&Crs, &Field) -> Result<Projection>,
+    ) -> Result<Self> {
         let mut fields = rows.fields().to_vec();
         if fields.iter().all(|field| field.ty != Type::Geometry) {
-            return Err(
-                Error::invalid("there is no geometry to reproject").with_hint("leave --crs out")
-            );
+            return Err(Error::invalid("there is no geometry to reproject")
+                .with_hint(hint!("leave " {crs} " out")));
         }
         if let Some(field) = fields.iter().find(|it| it.ty == Type::Geometry && it.crs().is_none())
         {
@@ -83,13 +125,24 @@ impl<'a> ReprojectedRows<'a> {
                 "its coordinate system is not known, so it cannot be reprojected",
             )
             .in_column(&field.name)
-            .with_hint("import it again with --crs, to say what it is in"));
+            .with_hint(hint!("import it again with " {crs} ", to say what it is in")));
         }
-        let moves = fields.iter_mut().map(|field| Ok(Move::of(field, to, loss)?.map(Arc::new)));
+        let moves =
+            fields.iter_mut().map(|field| Ok(Move::of(field, to, &way_from)?.map(Arc::new)));
         let moves = moves.collect::<Result<_>>()?;
         let key =
             key.iter().filter_map(|name| fields.iter().position(|it| it.is_named(name))).collect();
         Ok(Self { rows, fields, moves, layer: None, key })
+    }
+
+    /// The operations of each column that moves, for [`Record::operations`].
+    pub fn operations(&self) -> Result<BTreeMap<String, Vec<Operation>>> {
+        let mut all = BTreeMap::new();
+        for (field, step) in self.fields.iter().zip(&self.moves) {
+            let Some(step) = step else { continue };
+            all.extend(step.projection.operations()?.map(|list| (field.name.clone(), list)));
+        }
+        Ok(all)
     }
 
     /// Whether any column was in another system.
@@ -168,7 +221,8 @@ impl<'a> ReprojectedLayer<'a> {
         let mut moves = Vec::new();
         for field in &mut info.fields {
             let from = field.crs().map(Crs::to_string).unwrap_or_default();
-            let step = if info.crs_assumed { None } else { Move::of(field, to, loss)? };
+            let way_from = |from: &Crs, _: &Field| Projection::new(from, to, loss);
+            let step = if info.crs_assumed { None } else { Move::of(field, to, way_from)? };
             if step.is_some() {
                 info.notices.push(format!("{}: reprojected from {from} to {to}", info.name));
             }
@@ -192,7 +246,7 @@ impl<'a> ReprojectedLayer<'a> {
             else {
                 continue;
             };
-            let Ok(export) = Projection::new(to, from, Loss::Accept) else { continue };
+            let exports = possible_exports(to, from, self.info.record.as_ref());
             let is_comparable =
                 |it: &usize| stored.fields()[*it].crs().is_some_and(|it| it.is_equivalent(to));
             let columns: Vec<usize> = (0..stored.fields().len()).filter(is_comparable).collect();
@@ -202,9 +256,13 @@ impl<'a> ReprojectedLayer<'a> {
                     let batch = batch?;
                     let shapes = columns.iter().flat_map(|&it| batch.column(it).as_binary::<i32>());
                     for wkb in shapes.flatten() {
-                        exported.clear();
-                        if export.apply(wkb, &mut exported).is_ok() {
-                            pairs.push((XxHash3_128::oneshot(&exported), Box::from(wkb)));
+                        let original = Arc::<[u8]>::from(wkb);
+                        for export in &exports {
+                            exported.clear();
+                            if export.apply(wkb, &mut exported).is_ok() {
+                                pairs
+                                    .push((XxHash3_128::oneshot(&exported), Arc::clone(&original)));
+                            }
                         }
                     }
                 }
@@ -217,6 +275,17 @@ impl<'a> ReprojectedLayer<'a> {
         }
         Ok(())
     }
+}
+
+/// The ways in which an export may have taken geometry from `stored` to `written`: as its record
+/// says, as one would today, and as the first release did.
+fn possible_exports(stored: &Crs, written: &Crs, record: Option<&Record>) -> Vec<Projection> {
+    let fields = record.iter().flat_map(|record| record.fields.iter().map(|it| (*record, it)));
+    let moved = fields.filter(|(record, field)| record.operations.contains_key(&field.name));
+    let recorded = moved.map(|(record, field)| Recorded::of(record, field));
+    let replay = |recorded| Projection::as_exported(stored, written, recorded);
+    let earlier = recorded.chain([Recorded::FIRST_RELEASE]).map(replay);
+    earlier.chain([Projection::new(stored, written, Loss::Accept)]).flatten().collect()
 }
 
 impl Layer for ReprojectedLayer<'_> {
@@ -239,7 +308,7 @@ impl Layer for ReprojectedLayer<'_> {
                         "the column is {ty}, so it cannot be reprojected"
                     ))
                     .in_column(&field.name)
-                    .with_hint("leave --crs out"));
+                    .with_hint(hint!("leave " {crs} " out")));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Reprojection.
 
-use geostrata_formats::reproject::{ReprojectedLayer, ReprojectedRows};
-use geostrata_formats::{Loss, Output};
+use geostrata_formats::reproject::{Projection, Recorded, ReprojectedLayer, ReprojectedRows};
+use geostrata_formats::{Loss, Output, Record};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Crs, Result, Rows, Type, Value};
 
@@ -76,4 +76,33 @@ fn an_exported_geometry_is_recognized_exactly() {
     assert_ne!(&geometry(&layer), stored.batches[0].column(0));
     layer.recognize(&stored).unwrap();
     assert_eq!(&geometry(&layer), stored.batches[0].column(0));
+}
+
+#[test]
+fn a_shift_is_used_only_where_it_holds_and_is_good_enough() {
+    // Paris is outside the area of every Dutch shift, and Egypt has no shift as good as a metre.
+    for (wkt, to, reason) in
+        [("POINT (2.35 48.85)", 28992, "no shift"), ("POINT (31.2 30)", 4229, "accurate only to")]
+    {
+        let error = moved(4326, wkt, to, Loss::Refuse).expect_err(wkt);
+        assert!(error.message().contains(reason), "{error}");
+        assert!(moved(4326, wkt, to, Loss::Accept).is_ok());
+    }
+}
+
+#[test]
+fn the_way_back_undoes_an_export_through_a_large_rotation() {
+    // Fatu Iva 72 is turned by over a minute, so its shift run backwards misses by decimetres.
+    let place = (-138.65, -10.48);
+    let stored = shapes(4326, &[]);
+    let rows =
+        ReprojectedRows::new(Box::new(stored.clone()), &[], &crs(3303), Loss::Accept).unwrap();
+    let record =
+        Record { operations: rows.operations().unwrap(), ..output("t", &[], &stored).record };
+    let record: Record = serde_json::from_str(&serde_json::to_string(&record).unwrap()).unwrap();
+    let recorded = Recorded::of(&record, &stored.fields[0]);
+    let there = Projection::as_exported(&crs(4326), &crs(3303), recorded).unwrap();
+    let back = Projection::undoing_export(&crs(4326), &crs(3303), recorded).unwrap();
+    let (x, y) = back.point(there.point(place).unwrap()).unwrap();
+    assert!((x - place.0).hypot(y - place.1) < 1e-9, "{x} {y}");
 }

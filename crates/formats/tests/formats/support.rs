@@ -114,6 +114,7 @@ pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a>
             origin: None,
             redefinition: None,
             writing: None,
+            operations: Default::default(),
         },
         rows,
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use geostrata_core::{Filter, NewTable, Snapshot, TableView, Workspace, key_text};
 use geostrata_formats::Layer;
-use geostrata_formats::reproject::Projection;
+use geostrata_formats::reproject::{Projection, Recorded};
 use geostrata_model::geometry::{Shape, ShapeType, respelled, without_zero_heights};
 use geostrata_model::{
     Column, Crs, Error, ErrorKind, Field, KeyKind, Result, Table, Type, Value, hint,
@@ -39,9 +39,9 @@ struct Compared {
     written: Option<usize>,
     /// What the table's column has to become to hold the edited cells.
     wider: Option<Field>,
-    /// The file's coordinate system, where that is not the table's, and whether the way back may
-    /// be inexact.
-    moved: Option<(Crs, Loss)>,
+    /// The way back to the table's coordinate system, where the file is in another. Its error
+    /// counts only if a geometry was edited.
+    way_back: Option<Result<Projection>>,
 }
 
 /// The index of a layer's field for a column. Formats each have their own name for the geometry.
@@ -114,8 +114,8 @@ impl<'a> Reading<'a> {
             if let Some((layer, index)) = as_written {
                 ty = comparable_type(layer, index, ty)?;
             }
-            let moved = match source.is_export {
-                true => coordinates(finder, source, column, (layer, field), as_written)?,
+            let way_back = match source.is_export {
+                true => way_back(finder, source, column, (layer, field), as_written)?,
                 false => mapping.require_same_crs(column, field).map(|()| None)?,
             };
             let geometry = column.geometry.clone().filter(|_| ty == Type::Geometry);
@@ -126,7 +126,7 @@ impl<'a> Reading<'a> {
                 index,
                 written: as_written.map(|(_, index)| index),
                 wider,
-                moved,
+                way_back,
             });
         }
         input.columns.extend(columns.added.iter().map(|field| (index_of(field), field.clone())));
@@ -237,9 +237,8 @@ impl<'a> Reading<'a> {
             }
             edits.list.widened.extend(compared.wider.clone());
             let ty = compared.wider.as_ref().map_or(column.ty, |wider| wider.ty);
-            let way_back = compared.moved.as_ref().zip(column.crs());
-            let way_back = way_back.map(|((from, loss), to)| Projection::new(from, to, *loss));
-            let way_back = way_back.transpose().map_err(|error| error.in_column(&column.name))?;
+            let way_back = compared.way_back.as_ref().map(Result::as_ref).transpose();
+            let way_back = way_back.map_err(|error| error.copy().in_column(&column.name))?;
             let usual = match self.is_rewritten && ty == Type::Geometry {
                 true => usual_type(&edits.base.table(&self.table.name)?, column)?,
                 false => None,
@@ -254,7 +253,7 @@ impl<'a> Reading<'a> {
                     *wkb = respelled(wkb, usual.kind).unwrap_or(std::mem::take(wkb));
                 }
                 let typed = if field.ty == ty { Ok(()) } else { retype(cell, ty) };
-                if let Err(error) = typed.and_then(|()| reproject(cell, way_back.as_ref())) {
+                if let Err(error) = typed.and_then(|()| reproject(cell, way_back)) {
                     *cell = Value::Null;
                     edits.refuse(error.in_column(&column.name), Some(number));
                 }
@@ -285,14 +284,14 @@ fn comparable_type(written: &dyn Layer, index: usize, wanted: Type) -> Result<Ty
     Ok(if own == wanted || as_wanted.fits()? { wanted } else { own })
 }
 
-/// The system that an export's coordinates have come back in, if that is not the table's.
-fn coordinates(
+/// The way from the system that an export's coordinates have come back in, if that is not the table's.
+fn way_back(
     finder: &Finder<'_>,
     source: &Source<'_>,
     column: &Column,
     (layer, field): (&dyn Layer, &Field),
     written: Option<(&dyn Layer, usize)>,
-) -> Result<Option<(Crs, Loss)>> {
+) -> Result<Option<Result<Projection>>> {
     let Some(stored) = column.crs() else { return Ok(None) };
     let stated = |layer: &dyn Layer, field: &Field| {
         field.crs().filter(|_| !layer.info().crs_assumed).cloned()
@@ -319,10 +318,15 @@ fn coordinates(
             }
             (now, finder.loss)
         }
-        // The way back undoes exactly what the export did, however inexact that was.
         _ => (recorded.clone(), Loss::Accept),
     };
-    Ok((!from.is_equivalent(stored)).then_some((from, loss)))
+    if from.is_equivalent(stored) {
+        return Ok(None);
+    }
+    Ok(Some(match source.record.filter(|_| from.is_equivalent(recorded)) {
+        Some(record) => Projection::undoing_export(stored, recorded, Recorded::of(record, column)),
+        None => Projection::new(&from, stored, loss),
+    }))
 }
 
 /// The type of a column's geometries, if the first of them are all of one.

@@ -11,7 +11,7 @@ use geostrata_model::{Error, Field, Result};
 use tempfile::TempDir;
 
 use super::Source;
-use crate::export::{Selection, export_view};
+use crate::export::{Selection, export_like};
 use crate::{Destination, ExportOptions, Progress};
 
 /// An export, written again.
@@ -83,7 +83,8 @@ impl Source<'_> {
         };
         let rows =
             Selection { view: self.view(&self.base)?, filter: Filter::default(), condition: None };
-        if export_view(&self.base, rows, &to, &options, db.now(), progress)?.rows == 0 {
+        if export_like(Some(record), &self.base, rows, &to, &options, db.now(), progress)?.rows == 0
+        {
             return Ok(None);
         }
         let has_rows_only =

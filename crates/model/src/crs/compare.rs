@@ -1,6 +1,7 @@
 //! Whether two PROJJSON definitions describe one system. Axis order and most names do not count.
 
 use std::collections::BTreeMap;
+use std::f64::consts::{PI, TAU};
 
 use serde_json::Value;
 
@@ -136,7 +137,11 @@ fn parameters(operation: &Value) -> BTreeMap<String, f64> {
         let Some((value, unit)) = parts::measure(parameter, Quantity::Scale) else {
             return Some((format!("{key}={}", parameter["value"]), 0.0));
         };
-        let value = value * unit.factor;
+        let mut value = value * unit.factor;
+        // An azimuth of 323 degrees is one of -37.
+        if unit.quantity == Quantity::Angle && value > PI + 1e-9 {
+            value -= TAU;
+        }
         (!close(value, known.map_or(0.0, Parameter::default))).then_some((key, value))
     });
     entries.collect()

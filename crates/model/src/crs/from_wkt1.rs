@@ -122,8 +122,13 @@ fn projected(node: &Node) -> Option<Value> {
     crs["conversion"] =
         json!({"name": "unnamed", "method": identity, "parameters": values.collect::<Value>()});
     let south_up = [("Westing", "Y", "west"), ("Southing", "X", "south")];
-    crs["coordinate_system"] =
-        coordinate_system(node, "Cartesian", if method.code == 9808 { &south_up } else { PLANE })?;
+    let krovak = [("Southing", "X", "south"), ("Westing", "Y", "west")];
+    let implied = match method.code {
+        9808 => &south_up,
+        9819 => &krovak,
+        _ => PLANE,
+    };
+    crs["coordinate_system"] = coordinate_system(node, "Cartesian", implied)?;
     Some(crs)
 }
 
@@ -135,12 +140,17 @@ fn is_meant(method: &Method, node: &Node, given: &BTreeMap<String, f64>) -> bool
     let on_sphere =
         extension.is_some_and(|text| text.contains("+proj=merc") && text.contains("@null"));
     let origin = given.get("latitude_of_origin");
+    // Esri gives Krovak's axes as a mirror and a turn of southing and westing.
+    let turn = ["x_scale", "y_scale", "xy_plane_rotation"].map(|name| given.get(name).copied());
+    let has_turn = turn != [None; 3];
     let variant_fits = match method.code {
         PSEUDO_MERCATOR => on_sphere || name != method.wkt1[0],
         // Any other extension overrules the rest of the definition.
         _ if extension.is_some() => false,
         9802 => given.contains_key("standard_parallel_2"),
         9810 => origin.is_some_and(|latitude| latitude.abs() == 90.0),
+        9819 if has_turn => turn == [1.0, 1.0, 0.0].map(Some),
+        1041 if has_turn => turn == [-1.0, 1.0, 90.0].map(Some),
         9819 => node
             .all(&["AXIS"])
             .any(|axis| axis.text(1).is_some_and(|way| way.eq_ignore_ascii_case("south"))),
@@ -153,6 +163,7 @@ fn is_meant(method: &Method, node: &Node, given: &BTreeMap<String, f64>) -> bool
                 "latitude_of_origin" | "auxiliary_sphere_type" => *value == 0.0,
                 "standard_parallel_1" if method.code == PSEUDO_MERCATOR => *value == 0.0,
                 "standard_parallel_1" => method.code == 9801 && origin == Some(value),
+                "x_scale" | "y_scale" | "xy_plane_rotation" => matches!(method.code, 9819 | 1041),
                 _ => false,
             }
     };

@@ -47,6 +47,7 @@ const LONGITUDE: &[&str] = &["central_meridian", "longitude_of_center", "longitu
 #[rustfmt::skip]
 const PARAMETERS: &[Parameter] = &[
     parameter(1036, "Co-latitude of cone axis", Quantity::Angle, &["azimuth"]),
+    parameter(1039, "Projection plane origin height", Quantity::Length, &["height"]),
     parameter(8801, "Latitude of natural origin", Quantity::Angle, LATITUDE),
     parameter(8802, "Longitude of natural origin", Quantity::Angle, LONGITUDE),
     parameter(8805, "Scale factor at natural origin", Quantity::Scale, &["scale_factor"]),
@@ -55,7 +56,7 @@ const PARAMETERS: &[Parameter] = &[
     parameter(8811, "Latitude of projection centre", Quantity::Angle, &["latitude_of_center"]),
     parameter(8812, "Longitude of projection centre", Quantity::Angle, &["longitude_of_center"]),
     parameter(8813, "Azimuth at projection centre", Quantity::Angle, &["azimuth"]),
-    parameter(8814, "Angle from Rectified to Skew Grid", Quantity::Angle, &["rectified_grid_angle"]),
+    parameter(8814, "Angle from Rectified to Skew Grid", Quantity::Angle, &["rectified_grid_angle", "xy_plane_rotation"]),
     parameter(8815, "Scale factor at projection centre", Quantity::Scale, &["scale_factor"]),
     parameter(8816, "Easting at projection centre", Quantity::Length, &["false_easting"]),
     parameter(8817, "Northing at projection centre", Quantity::Length, &["false_northing"]),
@@ -81,6 +82,9 @@ const KROVAK: &[i32] = &[8811, 8833, 1036, 8818, 8819, 8806, 8807];
 /// The code of the projection of web maps, which WKT 1 can only express in an extension.
 pub(super) const PSEUDO_MERCATOR: i32 = 1024;
 
+/// The code of a projection that only Esri has a name for in WKT 1.
+pub(super) const COLOMBIA_URBAN: i32 = 1052;
+
 /// Where projections share a name, the first whose parameters fit is meant.
 #[rustfmt::skip]
 pub(super) const METHODS: &[Method] = &[
@@ -95,11 +99,13 @@ pub(super) const METHODS: &[Method] = &[
     method(PSEUDO_MERCATOR, "Popular Visualisation Pseudo Mercator", &["Mercator_1SP", "Mercator_Auxiliary_Sphere"], CENTRED),
     method(9806, "Cassini-Soldner", &["Cassini_Soldner", "Cassini"], CENTRED),
     method(9809, "Oblique Stereographic", &["Oblique_Stereographic", "Double_Stereographic"], SCALED),
-    method(9810, "Polar Stereographic (variant A)", &["Polar_Stereographic"], SCALED),
+    method(9810, "Polar Stereographic (variant A)", &["Polar_Stereographic", "Polar_Stereographic_Variant_A", "Stereographic"], SCALED),
     method(9829, "Polar Stereographic (variant B)", &["Polar_Stereographic", "Stereographic_North_Pole", "Stereographic_South_Pole"], &[8832, 8833, 8806, 8807]),
     method(9811, "New Zealand Map Grid", &["New_Zealand_Map_Grid"], CENTRED),
-    method(9812, "Hotine Oblique Mercator (variant A)", &["Hotine_Oblique_Mercator", "Hotine_Oblique_Mercator_Azimuth_Natural_Origin"], &[8811, 8812, 8813, 8814, 8815, 8806, 8807]),
-    method(9815, "Hotine Oblique Mercator (variant B)", &["Hotine_Oblique_Mercator_Azimuth_Center"], &[8811, 8812, 8813, 8814, 8815, 8816, 8817]),
+    method(9812, "Hotine Oblique Mercator (variant A)", &["Hotine_Oblique_Mercator", "Hotine_Oblique_Mercator_Azimuth_Natural_Origin", "Rectified_Skew_Orthomorphic_Natural_Origin"], &[8811, 8812, 8813, 8814, 8815, 8806, 8807]),
+    method(9815, "Hotine Oblique Mercator (variant B)", &["Hotine_Oblique_Mercator_Azimuth_Center", "Rectified_Skew_Orthomorphic_Center"], &[8811, 8812, 8813, 8814, 8815, 8816, 8817]),
+    method(9813, "Laborde Oblique Mercator", &["Laborde_Oblique_Mercator"], &[8811, 8812, 8813, 8815, 8806, 8807]),
+    method(COLOMBIA_URBAN, "Colombia Urban", &["IGAC_Plano_Cartesiano"], &[8801, 8802, 8806, 8807, 1039]),
     method(9818, "American Polyconic", &["Polyconic"], CENTRED),
     method(9819, "Krovak", &["Krovak"], KROVAK),
     method(1041, "Krovak (North Orientated)", &["Krovak"], KROVAK),

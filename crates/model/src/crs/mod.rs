@@ -4,6 +4,7 @@
 //! by way of PROJJSON.
 
 mod compare;
+mod esri;
 mod from_wkt;
 mod from_wkt1;
 mod methods;
@@ -64,7 +65,7 @@ impl Crs {
         Self { code: join_code("OGC", "CRS84"), wkt: None, projjson: None }
     }
 
-    /// Reads `EPSG:28992`, an OGC URN or URL, WKT or PROJJSON. A code must have a known definition.
+    /// Reads `EPSG:28992`, `ESRI:102003`, an OGC URN or URL, WKT or PROJJSON. A code must have a known definition.
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         if text.starts_with('{') {
@@ -77,6 +78,11 @@ impl Crs {
             Error::invalid(format!("{text:.80} is not a coordinate system")).with_hint(HINT)
         })?;
         let crs = Self::from_parts(Some(code), None)?;
+        if let (Some(("ESRI", code)), None) = (crs.code(), crs.epsg())
+            && let Ok(code) = code.parse()
+        {
+            return esri::look_up(code);
+        }
         match crs.epsg().map(epsg_utils::epsg_to_wkt2) {
             Some(Ok(_)) => Ok(crs),
             _ => {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::from_wkt1::shift_parameters;
-use super::methods::{Method, PSEUDO_MERCATOR, Parameter};
+use super::methods::{COLOMBIA_URBAN, Method, PSEUDO_MERCATOR, Parameter};
 use super::node::{quote, write};
 use super::parts::{self, Quantity, Unit};
 use super::to_wkt::word;
@@ -66,6 +66,9 @@ fn geographic(crs: &Value, shift: String) -> Option<String> {
 fn projected(crs: &Value, shift: String) -> Option<String> {
     let base = &crs["base_crs"];
     let method = Method::of(&crs["conversion"]["method"])?;
+    if method.code == COLOMBIA_URBAN {
+        return None;
+    }
     let mut items = vec![geographic(base, shift)?, write("PROJECTION", [quote(method.wkt1[0])])];
     let mut all_zero = true;
     for given in parts::list(&crs["conversion"]["parameters"]) {

@@ -133,14 +133,18 @@ pub fn extract_with_progress(
             }
         };
         let key = layout.key_names();
+        let mut operations = Default::default();
         let rows: Box<dyn Rows + '_> = match &options.crs {
-            Some(crs) => Box::new(
-                ReprojectedRows::new(rows, &key, crs, to.loss)
-                    .map_err(|error| error.in_table(table))?,
-            ),
+            Some(crs) => {
+                let rows = ReprojectedRows::new(rows, &key, crs, to.loss);
+                let rows = rows.map_err(|error| error.in_table(table))?;
+                operations = rows.operations()?;
+                Box::new(rows)
+            }
             None => rows,
         };
         let record = Record::new(table, rows.fields().to_vec(), key, archive.key_kind);
+        let record = Record { operations, ..record };
         let output = Output { record, rows: &Metered::start(table, &*rows, progress) };
         let rows = to.write_at(System::default().now(), &[output])?;
         Ok(Extracted {

@@ -1,6 +1,7 @@
 //! The functions that make, write, measure and take apart one geometry.
 
 use geo::{ConvexHull, Coord, Geometry, Line, LineString, OpType, Polygon};
+use geostrata_formats::reproject::Tolerance;
 use geostrata_formats::{Loss, json};
 use geostrata_model::geometry::{self, Body as Parts, Kind, Measures, Point, Shape, ShapeType};
 use geostrata_model::{Error, Extent, Result, Type, Value};
@@ -101,12 +102,9 @@ pub(super) fn functions() -> Vec<Function> {
         shape("st_union", "gg", |row| overlay(row, OpType::Union)),
         shape("st_difference", "gg", |row| overlay(row, OpType::Difference)),
         shape("st_symdifference", "gg", |row| overlay(row, OpType::Xor)),
-        Function::new(
-            "st_transform",
-            "gcC",
-            Type::Geometry,
-            Body::Batch(Box::new(transform::transform)),
-        ),
+        reprojection("st_transform", Tolerance::Published),
+        reprojection(transform::PRECISE, Tolerance::Metre),
+        reprojection("st_roughtransform", Tolerance::Any),
         Function::by_row("st_asbinary st_aswkb", "g", Type::Binary, same),
         text("st_astext", |row| {
             let mut wkt = String::new();
@@ -327,4 +325,9 @@ fn length_in_space(row: &Row<'_>) -> Result<Value> {
         f64::hypot(ends[1].x - ends[0].x, ends[1].y - ends[0].y).hypot(rise)
     });
     Ok(lengths.fold(0.0, |sum, length| sum + length).into())
+}
+
+fn reprojection(name: &'static str, tolerance: Tolerance) -> Function {
+    let body = Body::Batch(Box::new(move |call| transform::transform(call, tolerance)));
+    Function::new(name, "gcC", Type::Geometry, body)
 }

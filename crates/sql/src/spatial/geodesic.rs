@@ -1,6 +1,7 @@
 //! Lengths, areas and distances on the WGS 84 ellipsoid, in metres, for geometry in any system.
 
 use geo::{Coord, Distance, Geodesic, GeodesicArea, LineString, Polygon};
+use geostrata_formats::reproject::Tolerance;
 use geostrata_model::geometry::{self, Kind, Point, Shape};
 use geostrata_model::{Crs, Error, Result, Type, Value};
 
@@ -28,7 +29,9 @@ fn run(
 ) -> Result<arrow::array::ArrayRef> {
     let crs = call.given.arg_fields.iter().find_map(crs_of);
     let projection = crs.clone().filter(|crs| !crs.is_equivalent(&Crs::crs84()));
-    let projection = projection.map(|crs| transform::projection(crs, Crs::crs84())).transpose()?;
+    // A datum's shift is nearly the same for all of a shape, so a rough one hardly changes a measure.
+    let to_degrees = |crs| transform::projection(crs, Crs::crs84(), Tolerance::Any);
+    let projection = projection.map(to_degrees).transpose()?;
     call.each(Type::Float64, &|row| {
         crs.as_ref().ok_or_else(|| {
             Error::invalid("the geometry's coordinate system is not known")

@@ -17,7 +17,7 @@ mod relate;
 mod simplify;
 mod snap;
 mod split;
-mod transform;
+pub(crate) mod transform;
 mod valid;
 
 use std::sync::Arc;

@@ -14,6 +14,7 @@ use geostrata_model::{Column, Error, ErrorKind, Field, Result, Rows, Table, Valu
 use super::cells::{explained, fit, fitted, keys_of, literal};
 use super::{columns, refuse, select, target};
 use crate::query::Run;
+use crate::spatial::transform::require_precision;
 
 /// How many expressions of a VALUES list are worked out by one query.
 const AT_ONCE: usize = 200;
@@ -70,7 +71,8 @@ pub(super) fn insert(run: &Run<'_>, insert: ast::Insert, draft: &mut Workspace) 
     Ok(Counts { inserted: total - updated, updated, deleted: 0 })
 }
 
-fn given(run: &Run<'_>, source: Box<ast::Query>, columns: &[&Column]) -> Result<MemoryRows> {
+fn given(run: &Run<'_>, mut source: Box<ast::Query>, columns: &[&Column]) -> Result<MemoryRows> {
+    require_precision(&mut source);
     let is_plain = source.with.is_none() && source.limit_clause.is_none() && source.fetch.is_none();
     if let SetExpr::Values(values) = &*source.body
         && is_plain

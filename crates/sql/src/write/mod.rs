@@ -19,6 +19,7 @@ use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table, hint};
 use self::cells::{exactly, fitted, keys_of, picked};
 use crate::fields::folded;
 use crate::query::Run;
+use crate::spatial::transform::require_precision;
 use crate::statement::template;
 
 /// Returns how many rows the statement was about.
@@ -149,6 +150,7 @@ fn update(run: &Run<'_>, update: ast::Update, draft: &mut Workspace) -> Result<u
         names.extend(targets);
         given.extend(values);
     }
+    require_precision(&mut given);
     let (key, set) = (table.key_columns(), columns(&table, &names)?);
     values.extend(given.into_iter().zip(&set).map(|(value, column)| exactly(value, column)));
     let mut from = vec![update.table];

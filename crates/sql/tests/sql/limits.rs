@@ -80,7 +80,7 @@ fn a_memory_limit_changes_no_answer() {
         "SELECT a.tag FROM poles a JOIN poles b ON lower(a.owner) = b.owner || '' ORDER BY 1",
         "SELECT max(tag || 'x') OVER (PARTITION BY lower(owner)) FROM poles ORDER BY tag",
         "SELECT tag FROM poles p WHERE EXISTS (SELECT 1 FROM poles WHERE owner = lower(p.owner)) ORDER BY 1",
-        "SELECT ST_SRID(ST_Transform(coalesce(geom, 'POINT(1 1)'), 4326)) FROM poles",
+        "SELECT ST_SRID(ST_RoughTransform(coalesce(geom, 'POINT(1 1)'), 4326)) FROM poles",
         "SELECT column1 FROM (VALUES ('a' || 'b'), (upper('c')))",
         "SELECT lower(tag) FROM poles UNION SELECT 'a' || 'b' ORDER BY 1",
     ] {

@@ -32,6 +32,7 @@ fn write(rows: &MemoryRows, loss: Loss) -> Result<Sample> {
         origin: None,
         redefinition: None,
         writing: None,
+        operations: Default::default(),
     };
     let options = WriteOptions {
         moment: jiff::Timestamp::UNIX_EPOCH,

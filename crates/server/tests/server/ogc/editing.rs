@@ -189,6 +189,15 @@ fn moving_one_reprojected_vertex_leaves_the_others_exactly() {
 }
 
 #[test]
+fn a_vertex_that_no_datum_shift_covers_needs_consent() {
+    let (site, client) = shapes(Some("EPSG:28992"), &["POINT (155000 463000)"]);
+    let patch = json!({ "geometry": point(2.35, 48.85) });
+    assert_status(&client.json("PATCH", &format!("{SHAPES}/1"), &patch), 409);
+    assert_eq!(stored(&site, "shapes", 1), "1|old|POINT (155000 463000)");
+    assert_status(&client.json("PATCH", &format!("{SHAPES}/1?accept-loss=true"), &patch), 204);
+}
+
+#[test]
 fn if_match_stops_an_edit_of_a_feature_that_has_changed() {
     let (_site, client) = poles();
     let (path, patch) = (format!("{POLES}/P1"), |n| json!({ "properties": { "height": n } }));
