@@ -79,6 +79,7 @@ def test_every_route_answers_as_it_is_described(served):
     poles, work, ann, first = {"table": "poles"}, {"name": "work"}, {"name": "ann"}, {"id": 1}
     row, since = {"key": "P1", "map": "true"}, {"from": "default@1"}
     package = {"query": {"name": "poles.csv"}, "media_type": "application/octet-stream"}
+    pits, note = package | {"query": {"name": "pits.csv"}}, {"name": "note", "type": "text"}
     delete = {"operation": "delete", "table": "poles", "key": "P2"}
     grant = {"table": "poles", "rows": [{"column": "tag", "values": ["P1"]}]}
     requests = {
@@ -103,6 +104,8 @@ def test_every_route_answers_as_it_is_described(served):
         "previewPackage": ({}, package | {"body": b"tag,height\nP1,1\n"}),
         "loadPackage": ({}, package | {"body": b"tag,height\nP1,1\nP1,2\n"}),
         "getBatch": (first, {}),
+        "cancelBatch": ({"id": 2}, {"body": {}}),
+        "getFormat": ({"name": "wells"}, {}),
         "revertBatch": (first, {"body": {}}),
         "createVersion": ({}, {"body": {"name": "other"}}),
         "getVersion": (work, {}),
@@ -117,6 +120,15 @@ def test_every_route_answers_as_it_is_described(served):
         "rotateUser": (ann, {}),
         "linkUser": (ann, {}),
         "revokeUser": (ann, {}),
+        "createTable": ({}, {"body": {"table": "pits", "columns": [note], "key": ["note"]}}),
+        "import": ({}, pits | {"body": b"note\na\n"}),
+        "apply": ({}, pits | {"body": b"note,fme_db_operation\nb,INSERT\n"}),
+        "execute": ({}, {"body": {"query": "DELETE FROM pits; SELECT count(*) FROM pits"}}),
+        "alterTable": ({"table": "pits"}, {"body": {"rename": "holes"}}),
+        "dropTable": ({"table": "holes"}, {}),
+        "createPin": ({}, {"body": {"name": "now"}}),
+        "releasePin": ({"name": "now"}, {}),
+        "compress": ({}, {"body": {"prune_before": "2000-01-01"}}),
         "query": ({}, {"query": {"query": "SELECT 1 AS one"}}),
         "queryWithParameters": ({}, {"body": {"query": "SELECT $1 AS one", "parameters": [1]}}),
     }
@@ -144,10 +156,10 @@ def test_answers_have_the_members_of_the_command_line(strata, served):
     server, user = served
     for path, words in [
         ("/api/log", ["log"]),
+        ("/api/tables", ["table", "list"]),
+        ("/api/versions", ["version", "list"]),
         ("/api/markers", ["marker", "list"]),
         ("/api/batches/1", ["batch", "show", "1"]),
         ("/api/versions/work/conflicts?geometry=wkt", ["conflicts", "work"]),
     ]:
-        answer = server.get(path, user).json()
-        answer.pop("total", None)
-        assert answer == strata(*words)
+        assert server.get(path, user).json() == strata(*words)

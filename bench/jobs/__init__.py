@@ -15,6 +15,7 @@ from jobs import (
     postgis,
     publish,
     python,
+    remote,
     shapes,
     shared,
     sql,
@@ -23,7 +24,7 @@ from jobs import (
 
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, aged.SUITE, publish.SUITE]
 STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, joins.SUITE, python.SUITE]
-STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES]
+STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES, remote.SUITE]
 if postgres.URL:
     STANDARD.append(postgis.SUITE)
 if postgres.URL and shared.S3:
