@@ -115,6 +115,12 @@ impl Keys {
         index
     }
 
+    /// Whether a sorted list has the key.
+    pub fn contains(&self, key: Key<'_>) -> bool {
+        let index = self.seek(0, key);
+        index < self.len() && self.get(index) == key
+    }
+
     /// Encodes rows of values. What a null encodes to is unspecified.
     pub fn encode(columns: &[ArrayRef]) -> Result<Self> {
         let parts = columns.iter().map(Part::of).collect::<Result<Vec<_>>>()?;

@@ -28,11 +28,7 @@ impl Condition for Listed {
     }
 
     fn test(&self, cells: &[ArrayRef], _rows: usize) -> Result<BooleanBuffer> {
-        let is_listed = |key| {
-            let place = self.keys.seek(0, key);
-            place < self.keys.len() && self.keys.get(place) == key
-        };
-        Ok(Keys::encode(cells)?.iter().map(is_listed).collect())
+        Ok(Keys::encode(cells)?.iter().map(|key| self.keys.contains(key)).collect())
     }
 }
 
@@ -40,19 +36,15 @@ impl Scan {
     /// The keys of its rows, for [`TableView::among`]; none if there are too many to list.
     pub fn key_list(&self) -> Result<Option<String>> {
         let parts = parallel::map(&self.ranges, |range| Ok(self.select(range)?.keys))?;
-        let mut bytes = Vec::new();
-        for key in parts.iter().flat_map(Keys::iter) {
-            bytes.extend((key.0.len() as u32).to_le_bytes());
-            bytes.extend(key.0);
-        }
-        Ok((bytes.len() <= MOST_BYTES).then(|| pack(&bytes)))
+        let bytes: usize = parts.iter().map(|keys| keys.bytes.len() + 4 * keys.len()).sum();
+        Ok((bytes <= MOST_BYTES).then(|| pack_keys(parts.iter().flat_map(Keys::iter))))
     }
 }
 
 impl TableView {
     /// The same table with only the rows of a [list of keys](Scan::key_list).
     pub fn among(self, list: &str) -> Result<Self> {
-        let keys = parse(list).ok_or_else(|| {
+        let keys = unpack_keys(list, MOST_BYTES).ok_or_else(|| {
             Error::invalid("the file's list of the rows that went out is damaged")
         })?;
         let columns = self.table.key_names();
@@ -60,8 +52,18 @@ impl TableView {
     }
 }
 
-fn parse(list: &str) -> Option<Keys> {
-    let bytes = unpack(list, MOST_BYTES)?;
+pub(crate) fn pack_keys<'a>(keys: impl Iterator<Item = Key<'a>>) -> String {
+    let mut bytes = Vec::new();
+    for key in keys {
+        bytes.extend((key.0.len() as u32).to_le_bytes());
+        bytes.extend(key.0);
+    }
+    pack(&bytes)
+}
+
+/// Gives nothing if the list is damaged, or takes more than `limit` bytes.
+pub(crate) fn unpack_keys(list: &str, limit: usize) -> Option<Keys> {
+    let bytes = unpack(list, limit)?;
     let mut rest = &bytes[..];
     let mut keys = Keys::default();
     while let Some((length, after)) = rest.split_first_chunk() {

@@ -79,7 +79,7 @@ mod window;
 mod writes;
 
 pub use actor::Actor;
-pub use batches::{BatchStatus, OpenBatch};
+pub use batches::{BatchStatus, Coverage, OpenBatch};
 pub use commit::Outcome;
 pub use database::Database;
 pub use diff::{

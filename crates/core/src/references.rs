@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 use geostrata_model::convert::{convert, convert_or_null};
-use geostrata_model::{Column, ColumnId, OnDelete, Result, Table};
+use geostrata_model::{Column, ColumnId, Error, OnDelete, Result, Table};
 
 use crate::key::{Key, Keys, key_types};
 use crate::snapshot::Run;
@@ -138,7 +138,31 @@ impl Snapshot {
 
     /// Gives the rows with the sorted keys `old` the keys `new`, and carries references along.
     pub(crate) fn move_rows(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
+        self.require_no_leftovers(table, new)?;
         self.overwrite(table, old, &table.key, key_cells(table, new)?, Self::stage)
+    }
+
+    /// Fails if other rows still refer to a row that has been deleted under one of these keys.
+    /// They would pass to the row that takes the key, since deletes cascade only at the commit.
+    fn require_no_leftovers(&self, table: &Arc<Table>, keys: &Keys) -> Result<()> {
+        if self.unsettled(table).next().is_none() {
+            return Ok(());
+        }
+        let keys = self.committed().view(table)?.lookup(Keys::sorted(keys.iter()))?.present().keys;
+        let found = keys.iter().zip(self.view(table)?.find(&keys)?);
+        let deleted = HashSet::from_iter(found.filter(|(_, pick)| !pick.is_some()).map(|it| it.0));
+        for (child, ids, _) in self.schema.references_to(table).filter(|_| !deleted.is_empty()) {
+            let columns = child.columns_by_id(ids);
+            if !referrers(&self.view(child)?, &columns, table, &deleted)?.is_empty() {
+                let text = format!(
+                    "rows of {} still refer to the deleted row that had the new key",
+                    child.name
+                );
+                let hint = "commit the delete first, or delete or change those rows";
+                return Err(Error::refused(text).in_table(&table.name).with_hint(hint));
+            }
+        }
+        Ok(())
     }
 
     /// Overwrites some columns of the rows with sorted `keys`. Those columns may be the key's.

@@ -94,12 +94,8 @@ impl Snapshot {
         self.revivals.extend(source.as_revivals(table, keys)?);
         let (ours, theirs) = (self.row_ids(table)?, source.row_ids(table)?);
         let rekeyed = source.counterpart(table)?.lookup(ours.differences(&theirs))?.present().keys;
-        let is_revived = |key: Key<'_>| {
-            let index = keys.seek(0, key);
-            index < keys.len() && keys.get(index) == key
-        };
         let view = self.view(table)?;
-        for key in rekeyed.iter().filter(|&key| is_revived(key)) {
+        for key in rekeyed.iter().filter(|&key| keys.contains(key)) {
             let origin = theirs.origin(key);
             // If the row also lives on under another key, the id stays with that.
             if !view.find(&Keys::from_iter([ours.holder(origin)]))?[0].is_some() {

@@ -11,11 +11,11 @@ pub(crate) fn sorts_alike(a: Type, b: Type) -> bool {
     a == b || a.is_integer() && b.is_integer()
 }
 
-/// Whether every key of `table` is also a key of `wide`, as it is or as text.
+/// Whether every key of `table` is also a key of `wide`, as it is or in a wider type.
 pub(crate) fn key_fits(table: &Table, wide: &Table) -> bool {
     let fits = |(ours, theirs): (&Column, &Column)| {
-        let as_text = theirs.ty == Type::Text && ours.ty.widens_to(Type::Text);
-        sorts_alike(ours.ty, theirs.ty) || as_text && table.key_kind == KeyKind::Natural
+        let widens = table.key_kind == KeyKind::Natural && ours.ty.widens_to(theirs.ty);
+        sorts_alike(ours.ty, theirs.ty) || widens
     };
     table.key.len() == wide.key.len()
         && table.key_columns().into_iter().zip(wide.key_columns()).all(fits)
@@ -35,7 +35,7 @@ impl Snapshot {
     }
 
     /// This state as if it had made the widening that led to `wide`, if it has that table at all.
-    fn widen_key_like(&mut self, wide: &Table) -> Result<()> {
+    pub(crate) fn widen_key_like(&mut self, wide: &Table) -> Result<()> {
         let unwidened = |table: &&Arc<Table>| !table.is(wide) && key_fits(table, wide);
         let Some(table) = self.schema.across_widening(wide).filter(unwidened).cloned() else {
             return Ok(());

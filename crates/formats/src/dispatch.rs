@@ -102,6 +102,6 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     let staging = Staging::beside(path).map_err(failed)?;
     std::fs::File::create_new(staging.path()).map_err(failed)?;
     let rows = write_to(&staging.path()).map_err(|error| error.in_original(path))?;
-    sidecar::write(&staging.path(), record.as_slice())?;
+    sidecar::write(&staging.path(), path, record.as_slice())?;
     staging.place(&[], options.overwrite).map(|()| rows)
 }

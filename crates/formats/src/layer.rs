@@ -110,6 +110,9 @@ pub struct Writing {
     /// The file's name for each column that it could not give the table's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub names: BTreeMap<String, String>,
+    /// In a sidecar, the records of the table's earlier exports under the same name, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Record>,
 }
 
 impl Record {

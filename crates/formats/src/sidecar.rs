@@ -6,12 +6,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use geostrata_model::{Error, Position, Result, Rows, Type};
+use geostrata_model::{Error, Origin, Position, Result, Rows, Type};
 
 use crate::format::has_extension;
 use crate::{Layer, LayerInfo, Output, Record};
 
 const EXTENSION: &str = "strata";
+
+/// How many of a table's earlier records a sidecar keeps.
+const MOST_EARLIER: usize = 8;
 
 /// The file's name for each column that it could not give the table's.
 pub(crate) type Names = BTreeMap<String, String>;
@@ -36,10 +39,37 @@ pub(crate) fn record(output: &Output<'_>, names: Names) -> Option<Record> {
     Some(record)
 }
 
-/// Writes the sidecar of the file at `path`, unless there is no record.
-pub(crate) fn write(path: &Path, records: &[Record]) -> Result<()> {
+/// The records of a table's earlier exports among those that a sidecar had, newest first. Any that
+/// has the same rows as the `new` one is left out.
+fn earlier_than(new: &Origin, replaced: &[Record]) -> Vec<Record> {
+    let is_of_other_rows = |record: &Record| {
+        record.origin.as_ref().is_some_and(|old| {
+            (old.database, old.table) == (new.database, new.table)
+                && (old.token, old.extent, &old.keys) != (new.token, new.extent, &new.keys)
+        })
+    };
+    let mut all = Vec::new();
+    for mut record in replaced.iter().cloned() {
+        let older = record.writing.as_mut().map(|writing| std::mem::take(&mut writing.earlier));
+        all.push(record);
+        all.extend(older.into_iter().flatten());
+    }
+    all.into_iter().filter(is_of_other_rows).take(MOST_EARLIER).collect()
+}
+
+/// Writes the sidecar of the file at `path`, unless there is no record. It keeps the records of the
+/// sidecar that it will replace at `destination`, since their files may still come back.
+pub(crate) fn write(path: &Path, destination: &Path, records: &[Record]) -> Result<()> {
     if records.is_empty() {
         return Ok(());
+    }
+    // A damaged sidecar is no reason to refuse the export that replaces it.
+    let replaced = read(destination).unwrap_or_default();
+    let mut records = records.to_vec();
+    for Record { origin, writing, .. } in &mut records {
+        if let Some((origin, writing)) = origin.as_ref().zip(writing.as_mut()) {
+            writing.earlier = earlier_than(origin, &replaced);
+        }
     }
     let json = serde_json::json!(records).to_string();
     std::fs::write(path_of(path), json).map_err(|cause| Error::io("write", path, cause))

@@ -85,6 +85,14 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
             && Format::of(entry).is_ok()
     };
     let unread = entries.iter().filter(is_unread);
+    // A `.json` file beside a map file is more often its metadata than a table.
+    let table = unread.clone().find(|entry| !has_extension(entry, &["json"]));
+    if let Some(entry) = table.filter(|_| options.layer.is_none()) {
+        let problem = format!("it also holds {}, which is not read from a zip", entry.display());
+        return Err(Error::refused(problem).with_hint(hint!(
+            "unzip it and import each file; or to leave that one out, name what to take with " {layer}
+        )));
+    }
     let notice =
         |entry| format!("{} was not read; unzip it to import it", path.join(entry).display());
     match (layers.first_mut(), &options.layer) {

@@ -10,6 +10,7 @@ mod format;
 mod import;
 mod input;
 pub mod json;
+mod lookalikes;
 mod mapping;
 mod pace;
 mod progress;

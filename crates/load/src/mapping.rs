@@ -88,13 +88,20 @@ pub(crate) fn layers_for<T>(
 ) -> Result<Vec<T>> {
     let Some(table) = table.filter(|_| layers.len() > 1) else { return Ok(layers) };
     let names = Vec::from_iter(layers.iter().map(&name)).join(", ");
-    layers.retain(|layer| same(name(layer), table));
+    // A spreadsheet calls the copy of a sheet `wells (2)`, and that may be the one with the work.
+    layers
+        .retain(|layer| same(name(layer), table) || same(without_copy_number(name(layer)), table));
     if layers.len() != 1 {
         return Err(Error::invalid(format!(
             "one table is named, and the file has several layers: {names}"
         )));
     }
     Ok(layers)
+}
+
+fn without_copy_number(name: &str) -> &str {
+    let parts = name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("));
+    parts.filter(|(_, number)| number.parse::<u8>().is_ok()).map_or(name, |(name, _)| name)
 }
 
 pub(crate) fn has_field(info: &LayerInfo, name: &str) -> bool {

@@ -1,6 +1,8 @@
 //! The life of a batch: begun, then committed with its state or ended without one.
 
 mod cancel;
+mod coverage;
+mod rekeyed;
 mod revert;
 mod status;
 
@@ -9,6 +11,9 @@ use std::ops::{Deref, DerefMut};
 
 use geostrata_model::{Error, Result, StateId, hint};
 
+pub use self::coverage::Coverage;
+use self::coverage::Merges;
+pub(crate) use self::coverage::Overwrites;
 pub use self::status::BatchStatus;
 use crate::store::files::Lock;
 use crate::{Batch, BatchId, BatchOutcome, Database, Diff, Draft, Outcome, VersionId};

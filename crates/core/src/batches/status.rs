@@ -33,35 +33,62 @@ impl fmt::Display for BatchStatus {
 }
 
 impl Database {
-    /// Gives nothing for a batch that made no state.
+    /// Gives nothing for a batch that made no state, unless it has been reverted.
     pub(super) fn status_of(&self, batch: &Batch) -> Result<Option<BatchStatus>> {
-        let Some(state) = batch.state else { return Ok(None) };
+        let has_a_revert = batch.is_superseded || !batch.reverted_by.is_empty();
+        let Some(state) = batch.state else {
+            return Ok(has_a_revert.then_some(BatchStatus::Reverted));
+        };
+        let present_in = |version: &Version| match version.id {
+            VersionId::DEFAULT => BatchStatus::Posted,
+            _ => BatchStatus::Waiting,
+        };
         let version = self.store.catalog.read(|tx| tx.highest_reached(state))?;
-        let may_be_reverted = batch.is_superseded || !batch.reverted_by.is_empty();
-        Ok(Some(if version.deleted {
-            BatchStatus::TurnedDown
-        } else if may_be_reverted && self.snapshot_of(version.head)?.has_reverted(batch)? {
-            BatchStatus::Reverted
-        } else if version.id == VersionId::DEFAULT {
-            BatchStatus::Posted
-        } else {
-            BatchStatus::Waiting
+        if !version.deleted && !self.snapshot_of(version.head)?.has_reverted(batch)? {
+            return Ok(Some(present_in(&version)));
+        }
+        Ok(Some(match self.partly_posted_to(batch, &version)? {
+            Some(ancestor) => present_in(&ancestor),
+            None if version.deleted && !has_a_revert => BatchStatus::TurnedDown,
+            None => BatchStatus::Reverted,
         }))
     }
 }
 
 impl Snapshot {
-    /// Whether a revert of the batch has reached this state, and has not been taken back itself.
-    pub(super) fn has_reverted(&self, batch: &Batch) -> Result<bool> {
+    /// Whether a batch has been taken back out here, by its own revert or by a revert or a restore
+    /// of its state, and that has not been taken back itself.
+    pub(crate) fn has_reverted(&self, batch: &Batch) -> Result<bool> {
+        if batch.is_superseded {
+            return Ok(true);
+        }
         self.store.catalog.read(|tx| {
-            let undoings = undoings(tx, None)?;
+            let of_all_tables = undoings(tx, None)?;
             for &revert in &batch.reverted_by {
-                if self.has_changes_of(tx, revert, &undoings)? {
+                if self.has_changes_of(tx, revert, &of_all_tables)? {
                     return Ok(true);
                 }
             }
-            Ok(batch.is_superseded)
+            let Some(state) = batch.state else { return Ok(false) };
+            // A restore may cover only some tables, and then each of the batch's has to be among them.
+            let mut tables = Vec::from_iter(tx.state(state)?.changes.iter().map(|it| Some(it.id)));
+            if tables.is_empty() {
+                tables.push(None);
+            }
+            for table in tables {
+                let undoings = undoings(tx, table)?;
+                if undoings.is_empty() || self.has_changes_of(tx, state, &undoings)? {
+                    return Ok(false);
+                }
+            }
+            self.has_changes_of(tx, state, &[])
         })
+    }
+
+    /// Whether all of a batch's changes have reached this state, even if they are gone again.
+    pub(crate) fn has_had(&self, batch: &Batch) -> Result<bool> {
+        let Some(state) = batch.state else { return Ok(false) };
+        self.store.catalog.read(|tx| self.has_changes_of(tx, state, &[]))
     }
 }
 

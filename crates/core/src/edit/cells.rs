@@ -1,14 +1,12 @@
 //! Changing one row at a time.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result, Table, Type, Value};
+use geostrata_model::{Result, Table, Type, Value};
 
 use super::Workspace;
 use super::rows::{Action, Cells, RowEdit, RowEditor, Which, no_row};
 use crate::key::Keys;
-use crate::references::referrers;
 use crate::store::segment::{Block, Fate, Writer, layout_of};
 use crate::view::BATCH_ID;
 use crate::{Seen, Snapshot, TableView, key_text};
@@ -100,33 +98,6 @@ impl Workspace {
         let old: Keys = moves.iter().map(|(old, _)| old.get(0)).collect();
         let new: Keys = moves.iter().map(|(_, new)| new.get(0)).collect();
         self.atomically(|workspace| workspace.work.move_rows(view.table(), &old, &new))
-    }
-
-    /// Fails if other rows still refer to a row that has been deleted here under one of these keys.
-    /// They would pass to the row that takes the key, since deletes cascade only at the commit.
-    pub fn require_no_leftovers<'k>(
-        &self,
-        table: &Arc<Table>,
-        keys: impl Iterator<Item = &'k Vec<Value>>,
-    ) -> Result<()> {
-        let (schema, keys) = (self.schema(), keys.map(|key| Keys::of_values(table, key)));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
-        let keys = Keys::sorted(keys.iter().map(|key| key.get(0)));
-        let keys = self.base.counterpart(table)?.lookup(keys)?.present().keys;
-        let found = keys.iter().zip(self.work.view(table)?.find(&keys)?);
-        let deleted = HashSet::from_iter(found.filter(|(_, pick)| !pick.is_some()).map(|it| it.0));
-        for (child, ids, _) in schema.references_to(table).filter(|_| !deleted.is_empty()) {
-            let (view, columns) = (self.work.view(child)?, child.columns_by_id(ids));
-            if !referrers(&view, &columns, table, &deleted)?.is_empty() {
-                let text = format!(
-                    "rows of {} still refer to the deleted row that had the new key",
-                    child.name
-                );
-                let hint = "commit the delete first, or delete or change those rows";
-                return Err(Error::refused(text).in_table(&table.name).with_hint(hint));
-            }
-        }
-        Ok(())
     }
 
     /// Deletes a row.

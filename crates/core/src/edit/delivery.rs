@@ -15,7 +15,7 @@ use crate::mutex::held;
 use crate::sort::Sorting;
 use crate::store::segment::{Block, Fate, Pick, Writer};
 use crate::view::BATCH_ID;
-use crate::{BatchId, TableView};
+use crate::{BatchId, Coverage, TableView};
 
 /// What a delivery does to a row whose key exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub struct Delivered {
     pub skipped: u64,
     /// The keys of those that were rejected because they exist, in key order.
     pub rejected: Vec<Vec<Value>>,
+    /// What to [note](crate::Draft::note_coverage) with the batch.
+    pub coverage: Coverage,
 }
 
 /// One table's part of a delivery.
@@ -59,7 +61,16 @@ struct Meeting<'a> {
     on_existing: OnExisting,
     on_new: OnNew,
     batch: BatchId,
-    report: Mutex<(Delivered, Vec<Keys>)>,
+    report: Mutex<Report>,
+}
+
+/// What the parts of a delivery have come to so far.
+#[derive(Default)]
+struct Report {
+    delivered: Delivered,
+    rejected: Vec<Keys>,
+    /// The rows that were merged into, and keep the number of an earlier batch.
+    merged: Vec<Keys>,
 }
 
 impl Workspace {
@@ -81,10 +92,13 @@ impl Workspace {
                 let emit = |block: Block, writer: &mut Writer<'_>| meeting.write(&block, writer);
                 let sorting = Sorting::new(&self.work.store, &stored.table, Fate::Current, &emit);
                 let run = incoming.sort(numbering, &sorting)?;
-                Ok(run.map(|run| (run, std::mem::take(&mut *held(&meeting.report)))))
+                let mut report = std::mem::take(&mut *held(&meeting.report));
+                let merged = Keys::sorted(report.merged.iter().flat_map(Keys::iter));
+                report.delivered.coverage = Coverage::new(given, on_existing, &merged);
+                Ok(run.map(|run| (run, report)))
             })
         };
-        let (run, (mut delivered, rejected)) = Incoming::new(&view.table, rows)
+        let (run, Report { mut delivered, rejected, .. }) = Incoming::new(&view.table, rows)
             .and_then(deliver)
             .map_err(|error| error.in_table(&view.table.name))?;
         self.work.stage(&view.table, run)?;
@@ -104,11 +118,13 @@ impl Meeting<'_> {
         };
         let (taken, mut left): (Vec<usize>, Vec<usize>) = (0..old.len()).partition(is_taken);
         let rejected = Vec::from_iter(left.iter().copied().filter(|&row| old[row].is_some()));
+        let merged = self.merged_rows(&old)?;
         {
-            let (report, rejected_keys) = &mut *held(&self.report);
-            report.taken += taken.len() as u64;
-            report.skipped += (left.len() - rejected.len()) as u64;
-            rejected_keys.push(given.keys.take(&rejected));
+            let report = &mut *held(&self.report);
+            report.delivered.taken += taken.len() as u64;
+            report.delivered.skipped += (left.len() - rejected.len()) as u64;
+            report.rejected.push(given.keys.take(&rejected));
+            report.merged.push(given.keys.take(&merged));
         }
         let picks = |rows: &[usize]| Vec::from_iter(rows.iter().map(|&row| old[row]));
         for batch in self.stored.batches(taken.len()) {
@@ -121,6 +137,15 @@ impl Meeting<'_> {
         }
         left.sort_unstable();
         Ok(given.keys.take(&left))
+    }
+
+    /// The places of those stored rows that are merged into, and belong to an earlier batch.
+    fn merged_rows(&self, old: &[Pick]) -> Result<Vec<usize>> {
+        if self.on_existing != OnExisting::Merge || !self.stored.has_batches() {
+            return Ok(Vec::new());
+        }
+        let numbers = self.stored.batch_numbers(old)?;
+        Ok((0..old.len()).filter(|&row| numbers[row].is_some()).collect())
     }
 
     /// Whether each of some rows is new, or has a value where its stored row has none.

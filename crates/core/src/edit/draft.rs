@@ -36,8 +36,12 @@ pub struct Draft {
     favored: usize,
     /// In a dry run, the token of the changes, once they have been checked.
     seen: Option<String>,
+    inspection: Option<Inspection>,
     pub(crate) lease: Lease,
 }
+
+/// A further check of a draft's changes.
+type Inspection = Box<dyn Fn(&crate::Diff) -> Result<()> + Send + Sync>;
 
 impl Database {
     /// Starts changing a version, once no other draft of it is open in any thread or process.
@@ -61,6 +65,7 @@ impl Database {
             overwritten: None,
             favored: 0,
             seen: None,
+            inspection: None,
             lease: Lease::new(lock),
         })
     }
@@ -113,6 +118,11 @@ impl Draft {
     /// Has the outcome say how many rows of earlier batches are [overwritten](Outcome::overwritten).
     pub fn count_overwritten(&mut self) {
         self.overwritten = Some(BTreeMap::new());
+    }
+
+    /// Has the commit fail if `check` fails on its differences, which are so worked out only once.
+    pub fn inspect(&mut self, check: impl Fn(&crate::Diff) -> Result<()> + Send + Sync + 'static) {
+        self.inspection = Some(Box::new(check));
     }
 
     /// Merges in, three-way, changes that were made over another state. Returns the open
@@ -193,6 +203,7 @@ impl Draft {
         work.schema.require_distinct_names()?;
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
+        self.inspection.iter().try_for_each(|check| check(&diff))?;
         self.db.enforce(base, work, &diff)?;
         self.seen = self.db.preview.decide(|| Digest::of(self.version.id).with_diff(&diff))?;
         if let Some(overwritten) = &mut self.overwritten {

@@ -38,8 +38,9 @@ impl Draft {
     /// Takes one state's changes back out, keeping what has been done since. Returns the open
     /// conflicts with that later work; if there are any, the draft is unchanged.
     pub fn revert(&mut self, state: StateId, options: MergeOptions) -> Result<Vec<Conflict>> {
-        let after = self.base.at(state)?;
+        let mut after = self.base.at(state)?;
         let before = self.base.at(after.state.previous)?;
+        self.db.spare_merged_rows(&mut after, &before, options.favor)?;
         self.note_undoing(&Undoing { first: state, last: state, table: None });
         self.merge_states(after, before, options)
     }

@@ -122,6 +122,7 @@ impl Tx<'_> {
                 pruned.states += 1;
             }
         }
+        self.forget_pruned_merges()?;
         needed.views.values_mut().for_each(|views| views.reverse());
         for schema in schemas {
             for table in &self.schema(schema)?.tables {

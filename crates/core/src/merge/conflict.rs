@@ -107,6 +107,17 @@ pub struct Conflict {
 }
 
 impl Conflict {
+    /// An open conflict about a whole row, still without its columns and detail.
+    pub(crate) fn open(
+        kind: ConflictKind,
+        table: &Arc<Table>,
+        rows: [Option<Vec<Value>>; 3],
+    ) -> Self {
+        let judge = Judge::default();
+        let (conflict, about) = judge.row_conflict(kind, table, rows);
+        Self { decisions: vec![judge.decide(about.choice(), None)], ..conflict }
+    }
+
     /// Whether something is still to be decided.
     pub fn is_open(&self) -> bool {
         self.decisions.iter().any(|decision| decision.kept.is_none())

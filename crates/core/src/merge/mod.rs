@@ -3,6 +3,7 @@
 mod cascades;
 mod clashes;
 mod conflict;
+mod redelivery;
 mod renumber;
 mod rows;
 mod same_row;
@@ -17,6 +18,7 @@ use geostrata_model::{Result, Table};
 pub(crate) use self::conflict::Choice;
 use self::conflict::Judge;
 pub use self::conflict::{Conflict, ConflictKind, Decision, Side};
+use self::redelivery::Redeliveries;
 use self::renumber::Renumberer;
 use self::same_row::Direction;
 use crate::constraints::RowRef;
@@ -177,10 +179,11 @@ impl Merge {
             *work.schema_mut() = schema;
         }
         let carried = self.carried.is_some() && sides.iter().all(|side| side.staged.is_empty());
+        let redeliveries = Redeliveries::new(&sides);
         let mut disputed = Vec::new();
         let mut again = false;
         for plan in &plans {
-            let rows = rows::merge(plan, &work, carried, &self.judge)?;
+            let rows = rows::merge(plan, &work, carried, &self.judge, &redeliveries)?;
             again |= self.identify(renumberer, &plan.table, &rows)?;
             work.stage_copies(&plan.table, rows.run)?;
             for (key, conflict) in rows.conflicts {

@@ -1,5 +1,6 @@
 //! Merging the rows of one table, cell by cell.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
@@ -9,6 +10,7 @@ use arrow::datatypes::Int64Type;
 use geostrata_model::{Column, KeyKind, Result, Table, Value};
 
 use super::conflict::Judge;
+use super::redelivery::Redeliveries;
 use super::schema::TablePlan;
 use super::triple::{SIDES, Triple};
 use super::{By, Conflict, ConflictKind, Side};
@@ -18,7 +20,7 @@ use crate::snapshot::Run;
 use crate::stage::write_keys;
 use crate::store::segment::{Block, Pick};
 use crate::view::{BATCH_ID, Pair, Selection, cells, with_batch};
-use crate::{Snapshot, TableView};
+use crate::{BatchId, Snapshot, TableView};
 
 #[derive(Default)]
 pub(super) struct MergedRows {
@@ -38,6 +40,7 @@ pub(super) fn merge(
     beneath: &Snapshot,
     carried: bool,
     judge: &Judge,
+    redeliveries: &Redeliveries<'_>,
 ) -> Result<MergedRows> {
     let [ancestor, edit, target] = &plan.views;
     let undone = |side| plan.columns.iter().any(|column| column.source(side) != side);
@@ -78,7 +81,9 @@ pub(super) fn merge(
         (Pair { old: edit, new: target }).larger().batches(rows.len()).try_for_each(|batch| {
             let rows = &rows[batch];
             let picks = picks.each_ref().map(|picks| rows.iter().map(|&row| picks[row]).collect());
-            writer.push(&Batch::read(plan, &written, keys.take(rows), picks)?.merge(judge, &found)?)
+            let mut batch = Batch::read(plan, &written, keys.take(rows), picks)?;
+            batch.count_redeliveries(redeliveries)?;
+            writer.push(&batch.merge(judge, &found)?)
         })
     })?;
     let mut found = std::mem::take(&mut *held(&found));
@@ -89,7 +94,7 @@ pub(super) fn merge(
 
 impl TableView {
     /// Some rows as values in the columns of `table`, which is this table at another state.
-    pub(super) fn values_as(
+    pub(crate) fn values_as(
         &self,
         table: &Table,
         rows: &Selection,
@@ -123,6 +128,9 @@ struct Batch<'a> {
     cells: Vec<Cells<'a>>,
     /// Whether each row exists after the merge.
     exists: Vec<bool>,
+    /// The rows in which a side's cells count as changed only because a batch has delivered them
+    /// again, each with that side and batch.
+    redelivered: HashMap<usize, (Side, BatchId)>,
 }
 
 impl<'a> Batch<'a> {
@@ -182,7 +190,51 @@ impl<'a> Batch<'a> {
                 [true, edit, target] => edit && target,
                 [false, edit, target] => edit || target,
             });
-        Ok(Self { plan, exists: exists.collect(), keys, picks, cells })
+        Ok(Self { plan, exists: exists.collect(), keys, picks, cells, redelivered: HashMap::new() })
+    }
+
+    /// Marks as changed the cells that [the latest batch](Redeliveries::latest) has repeated, where
+    /// the other side has changed or deleted them.
+    fn count_redeliveries(&mut self, redeliveries: &Redeliveries<'_>) -> Result<()> {
+        let Some(numbers) = self.cells.last().filter(|cells| cells.column.id == BATCH_ID) else {
+            return Ok(());
+        };
+        let numbers = numbers.sides.clone();
+        let key = self.plan.table.key_columns()[0];
+        let mut repeated = HashMap::<(usize, usize), Vec<usize>>::new();
+        for row in 0..self.keys.len() {
+            let number = |side: usize| {
+                let numbers = numbers[side].as_primitive::<Int64Type>();
+                let number = numbers.is_valid(row).then(|| BatchId(numbers.value(row) as u64));
+                self.picks[side][row].is_some().then_some(number)
+            };
+            let Some((side, batch)) = redeliveries.latest([0, 1, 2].map(number))? else { continue };
+            let overwrites = redeliveries.overwrites(batch)?;
+            let other = if side == Side::Edit { Side::Target } else { Side::Edit };
+            let is_unchanged = self.cells.iter().all(|cells| !cells.changed_by(side).value(row));
+            for (index, cells) in self.cells.iter().enumerate() {
+                let counts = if self.exists[row] {
+                    cells.changed_by(other).value(row)
+                        && !cells.changed_by(side).value(row)
+                        && overwrites.covers(cells.column, cells.sides[side as usize].is_null(row))
+                } else {
+                    // Against a delete, the batch number stands for the whole row.
+                    is_unchanged && cells.column.id == BATCH_ID && overwrites.covers(key, false)
+                };
+                if counts {
+                    repeated.entry((index, side as usize)).or_default().push(row);
+                    self.redelivered.insert(row, (side, batch));
+                }
+            }
+        }
+        for ((index, side), rows) in repeated {
+            let Cells { edited, targeted, .. } = &mut self.cells[index];
+            let changed = if side == Side::Edit as usize { edited } else { targeted };
+            let mut flags = Vec::from_iter(changed.iter());
+            rows.into_iter().for_each(|row| flags[row] = true);
+            *changed = flags.into();
+        }
+        Ok(())
     }
 
     /// How the sides disagree about a row if it is taken as a whole.
@@ -311,6 +363,7 @@ impl<'a> Batch<'a> {
                     (0..self.cells.len()).filter(|&index| changed(&self.cells[index])).collect();
             }
         }
+        clashes.retain(|&index| self.cells[index].column.id != BATCH_ID);
         conflict.columns =
             clashes.iter().map(|&index| self.cells[index].column.name.clone()).collect();
         let columns = conflict.columns.join(", ");
@@ -330,6 +383,13 @@ impl<'a> Batch<'a> {
             }
             _ => format!("both changed {columns}"),
         };
+        if let Some((side, batch)) = self.redelivered.get(&row) {
+            let what =
+                if both_have_it { format!("changed {columns}") } else { "taken it out".into() };
+            conflict.detail = format!(
+                "batch {batch} delivered the row again in the {side}, and the other side has {what}"
+            );
+        }
         if let Some(side) = self.reused_by(row, judge) {
             conflict.detail +=
                 &format!("; the {side} deleted it and used its key again, perhaps for another row");
@@ -355,6 +415,11 @@ impl<'a> Cells<'a> {
             BooleanBuffer::new_unset(target_rows.len()),
         );
         Self { column, sides, edited: never.clone(), targeted: never.clone(), apart: never, chosen }
+    }
+
+    /// Where a side, which is not the ancestor, has changed the cell.
+    fn changed_by(&self, side: Side) -> &BooleanBuffer {
+        if side == Side::Edit { &self.edited } else { &self.targeted }
     }
 
     fn merged(&self, exists: &[bool]) -> Result<ArrayRef> {

@@ -70,7 +70,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     folder.close().map_err(failed)?;
     let records =
         read_back(&main, outputs, options.loss).map_err(|error| error.in_original(path))?;
-    sidecar::write(&main, &records)?;
+    sidecar::write(&main, path, &records)?;
     staging.place(if driver.is("gml") { &["gfs"] } else { &[] }, options.overwrite)?;
     Ok(rows)
 }

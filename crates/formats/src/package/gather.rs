@@ -6,12 +6,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geostrata_model::{Error, Result, hint};
+use geostrata_model::{Error, Result};
 use tempfile::TempDir;
 
 use super::part::{Holder, Part};
 use crate::archive::{Archive, Budget, Limits};
 use crate::format::has_extension;
+use crate::shapefile::companion;
 use crate::staging::names_in;
 use crate::xlsx::Workbook;
 use crate::{Format, ReadOptions, sidecar};
@@ -33,20 +34,33 @@ pub(super) struct Found {
 pub(super) struct Gathered {
     pub(super) files: Vec<Found>,
     pub(super) parts: Vec<Part>,
+    pub(super) hidden: Vec<Part>,
     pub(super) unread: Vec<PathBuf>,
     pub(super) unpacked: Option<TempDir>,
     /// How many entries have been unpacked. Each gets a folder with its number.
     copies: usize,
     budget: Budget,
+    options: ReadOptions,
+    /// The package's only path, if it has just one.
+    sole: Option<PathBuf>,
 }
 
 pub(super) fn gather<'a>(
     paths: impl Iterator<Item = &'a Path> + Clone,
     limits: Limits,
+    options: &ReadOptions,
 ) -> Result<Gathered> {
-    let (files, parts, unread) = Default::default();
-    let mut all =
-        Gathered { files, parts, unread, unpacked: None, copies: 0, budget: Budget::new(limits) };
+    let mut all = Gathered {
+        files: Vec::new(),
+        parts: Vec::new(),
+        hidden: Vec::new(),
+        unread: Vec::new(),
+        unpacked: None,
+        copies: 0,
+        budget: Budget::new(limits),
+        options: ReadOptions { layer: None, ..options.clone() },
+        sole: paths.clone().next().filter(|_| paths.clone().count() == 1).map(Path::to_owned),
+    };
     for path in paths.clone() {
         let kind = fs::metadata(path)
             .map_err(|cause| Error::io("open", path, cause).with_hint("check the file's name"))?;
@@ -56,7 +70,7 @@ pub(super) fn gather<'a>(
             all.add_folder(&found, 0)?;
         } else if !kind.is_file() {
             return Err(not_a_file(path));
-        } else if has_extension(path, &["zip"]) {
+        } else if is_zip(path) {
             all.add_zip(&found, 1)?;
         } else if !is_passed_over(path) {
             found.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -69,9 +83,6 @@ pub(super) fn gather<'a>(
         let first = paths.take(1).collect::<PathBuf>();
         if all.unread.contains(&first) {
             Format::of(&first)?;
-            return Err(Error::invalid("a package cannot hold a file of this format")
-                .in_file(&first)
-                .with_hint(hint!("use " {strata import} ", or convert it to a .gpkg")));
         }
         return Err(Error::invalid("the package holds no table")
             .in_file(&first)
@@ -109,11 +120,13 @@ impl Found {
                 name.extension().filter(|_| name.file_stem() == self.path.file_stem())?;
             let is_table = Format::of(name).is_ok() && !has_extension(name, &["dbf"]);
             let in_package = Path::new(&self.name).with_extension(extension);
-            (!is_table && Some(extension) != self.path.extension()).then(|| Self {
-                path: self.path.with_extension(extension),
-                shown: self.shown.with_extension(extension),
-                name: in_package.to_string_lossy().into_owned(),
-            })
+            (!is_table && !is_passed_over(name) && Some(extension) != self.path.extension()).then(
+                || Self {
+                    path: self.path.with_extension(extension),
+                    shown: self.shown.with_extension(extension),
+                    name: in_package.to_string_lossy().into_owned(),
+                },
+            )
         };
         Ok(names_in(folder)?
             .into_iter()
@@ -131,7 +144,7 @@ impl Found {
 
 impl Gathered {
     fn add_folder(&mut self, folder: &Found, nesting: usize) -> Result<()> {
-        if has_extension(&folder.path, &["gdb"]) && sidecar::path_of(&folder.path).is_file() {
+        if has_extension(&folder.path, &["gdb"]) {
             return self.add_file(folder.clone(), nesting);
         }
         let failed = |cause| Error::io("read", &folder.shown, cause);
@@ -167,17 +180,21 @@ impl Gathered {
         let mut entries =
             archive.entries(&mut self.budget, |path| !is_clutter(path)).map_err(in_zip)?;
         entries.sort_by(|a, b| a.path.cmp(&b.path));
-        // An export needs its sidecar beside it, and may be several files itself.
-        if entries.iter().any(|entry| sidecar::is_sidecar(&entry.path)) {
+        // An export needs its sidecar beside it, and a Shapefile and the like are several files.
+        let needs_others = |path: &Path| {
+            sidecar::is_sidecar(path)
+                || path.ancestors().any(|part| has_extension(part, &["gdb"]))
+                || !has_extension(path, &["xml"])
+                    && matches!(Format::of(path), Ok(Format::Shapefile | Format::Gdal))
+        };
+        if entries.iter().any(|entry| needs_others(&entry.path)) {
             let path = self.new_folder().map_err(|cause| Error::io("unpack", &zip.shown, cause))?;
             archive.unpack_all(&entries, &path, &zip.shown)?;
             return self.add_folder(&Found { path, ..zip.clone() }, nesting);
         }
         for entry in entries {
             let mut found = zip.child(&entry.path, PathBuf::new());
-            if Format::of(&entry.path).is_ok_and(Format::is_one_file)
-                || has_extension(&entry.path, &["zip"])
-            {
+            if Format::of(&entry.path).is_ok_and(Format::is_one_file) || is_zip(&entry.path) {
                 let failed = |cause| Error::io("unpack", &found.shown, cause);
                 found.path = self.new_folder().map_err(failed)?;
                 found.path.push(entry.path.file_name().unwrap_or_default());
@@ -202,12 +219,14 @@ impl Gathered {
     }
 
     fn add_file(&mut self, file: Found, nesting: usize) -> Result<()> {
-        if has_extension(&file.shown, &["zip"]) {
+        if is_zip(&file.shown) {
             return self.add_zip(&file, nesting + 1);
         }
-        let is_export = !file.path.as_os_str().is_empty() && sidecar::path_of(&file.path).is_file();
-        let Some(format) = Format::of(&file.shown).ok().filter(|it| it.is_one_file() || is_export)
-        else {
+        // Among other files, these belong to a Shapefile or describe the delivery.
+        let is_accessory = self.sole.as_ref() != Some(&file.shown)
+            && (has_extension(&file.shown, &["xml"])
+                || has_extension(&file.shown, &["dbf"]) && companion(&file.path, "shp").is_some());
+        let Some(format) = Format::of(&file.shown).ok().filter(|_| !is_accessory) else {
             self.unread.extend((!sidecar::is_sidecar(&file.shown)).then_some(file.shown));
             return Ok(());
         };
@@ -221,18 +240,25 @@ impl Gathered {
     }
 
     fn add_parts(&mut self, file: &Found, format: Format) -> Result<()> {
+        let is_gdal_export = format == Format::Gdal && sidecar::path_of(&file.path).is_file();
         let mut add = |name: &str, holder| self.parts.push(Part::new(name, file, holder));
         if format == Format::Xlsx {
             let workbook = Arc::new(Workbook::open(&file.path, &mut self.budget)?);
             for tab in &workbook.tabs {
                 match tab.is_hidden {
-                    true => self.unread.push(file.shown.join(&tab.name)),
+                    true => {
+                        let sheet = Holder::Sheet(Arc::clone(&workbook));
+                        self.hidden.push(Part::new(&tab.name, file, sheet));
+                        self.unread.push(file.shown.join(&tab.name));
+                    }
                     false => add(&tab.name, Holder::Sheet(Arc::clone(&workbook))),
                 }
             }
-        } else if format.has_layers() && format.is_one_file() {
-            for layer in crate::open(&file.path, &ReadOptions::default())? {
-                add(&layer.info().name.clone(), Holder::Layer(format, layer.into()));
+        } else if format.has_layers() && !is_gdal_export {
+            let options = if format == Format::Gdal { &self.options } else { &Default::default() };
+            for layer in crate::open(&file.path, options)? {
+                let name = layer.info().name.clone();
+                add(&name, Holder::Layer(format, layer.into(), Box::new(options.clone())));
             }
         } else {
             add(
@@ -242,6 +268,10 @@ impl Gathered {
         }
         Ok(())
     }
+}
+
+fn is_zip(path: &Path) -> bool {
+    matches!(Format::of(path), Ok(Format::Zip))
 }
 
 fn not_a_file(path: &Path) -> Error {

@@ -28,9 +28,9 @@ use std::path::{Path, PathBuf};
 use geostrata_model::{Error, Result};
 use tempfile::TempDir;
 
-use crate::Stamp;
 pub use crate::archive::Limits;
 pub use crate::text::names_totals;
+use crate::{ReadOptions, Stamp};
 pub use gather::is_passed_over;
 use hash::Hashes;
 pub use part::Part;
@@ -62,6 +62,7 @@ pub struct Package {
     // Those that hold files open come first, so that they are dropped before the folder.
     hashes: Hashes,
     parts: Vec<Part>,
+    hidden: Vec<Part>,
     unread: Vec<PathBuf>,
     stamps: Vec<Stamp>,
     _unpacked: Option<TempDir>,
@@ -72,12 +73,23 @@ impl Package {
     ///
     /// It is an error if there is no part, or if two have one name, whatever the case.
     pub fn open(paths: &[impl AsRef<Path>], limits: Limits) -> Result<Self> {
-        let found = gather::gather(paths.iter().map(AsRef::as_ref), limits)?;
+        Self::open_with(paths, limits, &ReadOptions::default())
+    }
+
+    /// Like [`open`](Self::open), with the options that its parts will be read with. GDAL needs
+    /// them already to list a file's layers.
+    pub fn open_with(
+        paths: &[impl AsRef<Path>],
+        limits: Limits,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let found = gather::gather(paths.iter().map(AsRef::as_ref), limits, options)?;
         let stamps = found.files.iter().map(|file| Stamp::of(&file.path)).collect();
         let hashes = Hashes::start(found.files);
         Ok(Self {
             hashes,
             parts: found.parts,
+            hidden: found.hidden,
             unread: found.unread,
             stamps,
             _unpacked: found.unpacked,
@@ -92,6 +104,11 @@ impl Package {
     /// Its tables: a text file, a worksheet or a layer each.
     pub fn parts(&self) -> &[Part] {
         &self.parts
+    }
+
+    /// The hidden sheets of its workbooks, which are no parts.
+    pub fn hidden(&self) -> &[Part] {
+        &self.hidden
     }
 
     /// The files that the parts come from. This waits for the hashes, so ask after reading.

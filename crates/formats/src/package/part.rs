@@ -15,9 +15,9 @@ use crate::{Format, Framing, Layer, ReadOptions, sidecar};
 
 pub(super) enum Holder {
     File(Format),
-    /// A file's layer, as it was opened to list it. Opening each of 500 again would read the
-    /// file's schema 500 times.
-    Layer(Format, Arc<dyn Layer>),
+    /// A file's layer, as it was opened with these options to list it. Opening each of 500 again
+    /// would read the file's schema 500 times.
+    Layer(Format, Arc<dyn Layer>, Box<ReadOptions>),
     Sheet(Arc<Workbook>),
 }
 
@@ -46,7 +46,7 @@ impl Part {
     /// The format of its file.
     pub fn format(&self) -> Format {
         match self.holder {
-            Holder::File(format) | Holder::Layer(format, _) => format,
+            Holder::File(format) | Holder::Layer(format, ..) => format,
             Holder::Sheet(_) => Format::Xlsx,
         }
     }
@@ -61,7 +61,7 @@ impl Part {
         sidecar::path_of(&self.file.path).is_file()
             || match &self.holder {
                 Holder::Sheet(workbook) => workbook.tabs.iter().any(|tab| tab.record.is_some()),
-                Holder::Layer(_, layer) => layer.info().record.is_some(),
+                Holder::Layer(_, layer, _) => layer.info().record.is_some(),
                 Holder::File(_) => !self.has_raw_cells(),
             }
     }
@@ -73,7 +73,7 @@ impl Part {
                 let layer = workbook.layer(&self.name, &options.or_as_written(records.first()))?;
                 Ok(Arc::from(sidecar::attach(&self.file.path, vec![layer], &records).remove(0)))
             }),
-            Holder::Layer(_, layer) if *options == ReadOptions::default() => Ok(layer.clone()),
+            Holder::Layer(_, layer, listed_with) if *options == **listed_with => Ok(layer.clone()),
             holder => {
                 let layer = matches!(holder, Holder::Layer(..)).then(|| self.name.clone());
                 let layers =

@@ -71,7 +71,7 @@ pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) ->
     fs::write(main.with_extension("cpg"), "UTF-8").map_err(failed)?;
     prj.map_or(Ok(()), |wkt| fs::write(main.with_extension("prj"), wkt)).map_err(failed)?;
     let names = columns.iter().filter_map(Column::renaming).collect();
-    sidecar::write(&main, sidecar::record(output, names).as_slice())?;
+    sidecar::write(&main, path, sidecar::record(output, names).as_slice())?;
     staging.place(if has_shp { COMPANIONS } else { &["cpg"] }, options.overwrite)?;
     Ok(rows)
 }

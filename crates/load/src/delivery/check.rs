@@ -9,10 +9,10 @@ use geostrata_model::{KeyKind, Result, TableId, Type, hint};
 use rayon::prelude::*;
 
 use super::faults::Faults;
-use super::lookalikes::lookalikes;
 use super::sheet::{Sheet, Tuples, by_value};
 use super::{Cancel, Check};
 use crate::format::{PackageFormat, Target, same};
+use crate::lookalikes::lookalikes;
 
 /// A part, and how it would be committed.
 pub(super) struct Planned<'a> {
@@ -38,7 +38,7 @@ pub(super) struct Checker<'a> {
     pub stored: &'a Snapshot,
     /// The format and the package's facility, if it has both.
     pub facility: Option<(&'a PackageFormat, &'a str)>,
-    /// Whether a key that differs from a stored one only in case or spacing is another row's.
+    /// Whether a key that differs from a stored one only in its spelling is another row's.
     pub exact_keys: bool,
     pub cancel: Cancel<'a>,
     pub faults: &'a mut Faults,
@@ -153,15 +153,12 @@ impl Checker<'_> {
     ) -> Result<()> {
         let columns = sheet.section.indices(&target.key);
         let found = lookalikes(&self.stored.table(&target.name)?, keys.arrays())?;
-        for (row, stored) in found.into_iter().filter(|(row, _)| reported.insert(*row)) {
+        for found in found.into_iter().filter(|found| reported.insert(found.row)) {
             self.faults.advise(hint!(
-                "add " {exact_keys = true} " if keys that differ in case or spacing are other rows"
+                "add " {exact_keys = true} " if keys that differ only in spelling are other rows"
             ));
-            sheet.fault(self.faults, (Some(row), &columns), Check::Duplicate, |_| {
-                format!(
-                    "the key differs only in case or spacing from {stored:?} in {}; spell it so, unless it is another row",
-                    target.name
-                )
+            sheet.fault(self.faults, (Some(found.row), &columns), Check::Duplicate, |_| {
+                format!("{}; spell it so, unless it is another row", found.problem(&target.name))
             });
         }
         Ok(())

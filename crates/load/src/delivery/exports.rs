@@ -142,6 +142,8 @@ impl Job<'_> {
             guard: Guard::Stop,
             lacking: Lacking::Leave,
             loss: self.options.loss,
+            framing: &self.options.framing,
+            exact_keys: self.options.exact_keys || self.has_exact_keys,
             progress: self.progress,
         };
         let edits = finder.find(source, *layer)?;

@@ -7,7 +7,6 @@ mod commit_type;
 mod exports;
 mod faults;
 mod formatted;
-mod lookalikes;
 mod options;
 mod plain;
 mod preview;
@@ -21,13 +20,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use geostrata_core::{
-    Batch, BatchOutcome, Database, Draft, OnExisting, OnNew, OpenBatch, Workspace,
+    Batch, BatchOutcome, Coverage, Database, Draft, OnExisting, OnNew, OpenBatch, Workspace,
 };
-use geostrata_formats::package::{Limits, Package};
+use geostrata_formats::package::{Limits, Package, Part};
 use geostrata_formats::{Format, Layer, ReadOptions};
 use geostrata_model::convert::quote;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, ErrorKind, Position, Result, Rows, hint};
+use geostrata_model::{Column, Error, ErrorKind, Position, Result, Rows, hint};
 
 use self::cancel::Cancel;
 pub use self::commit_type::CommitType;
@@ -40,6 +39,7 @@ pub use self::report::{Check, Fault, LoadReport, Overwritten, RECORDED_FAULTS, T
 use crate::format::same;
 use crate::mapping::layers_for;
 use crate::progress::Metered;
+use crate::returning::open_returning;
 use crate::{PackageFormat, Progress};
 
 /// One attempt to load a package.
@@ -63,6 +63,12 @@ struct Job<'a> {
     /// Notices of changes to tables, which hold only if the load commits.
     alterations: Vec<String>,
     seen: Option<String>,
+    /// Whether the format says that keys are spelled exactly.
+    has_exact_keys: bool,
+    /// What has been delivered to each table.
+    coverage: Vec<Coverage>,
+    /// The tables that get new ids for all of a file's rows, since it has none.
+    numbered: Vec<String>,
 }
 
 /// Checks a package, and commits its rows to their tables as one state.
@@ -93,8 +99,8 @@ pub fn load(
     let cancelled = Arc::default();
     let (mut job, mut open) = Job::begin(db, paths, options, progress, &cancelled)?;
     let batch = open.as_ref().map(|open| open.id);
-    let failure =
-        cancel::watching(db, batch, &cancelled, || match Package::open(paths, Limits::default()) {
+    let failure = cancel::watching(db, batch, &cancelled, || {
+        match Package::open_with(paths, Limits::default(), &job.read_options()) {
             Ok(package) => {
                 let failure = job.run(&package, open.as_mut()).err();
                 if failure.is_some() {
@@ -107,7 +113,8 @@ pub fn load(
                 job.identify_unopened(&error);
                 Some(error)
             }
-        });
+        }
+    });
     job.end(open, failure)
 }
 
@@ -140,7 +147,9 @@ impl Job<'_> {
         self.batch.version = draft.version().name.clone();
         let format = self.format(package, &draft)?;
         let ty = self.commit_type(format.as_ref())?;
+        self.require_no_hidden_data(package, format.as_ref(), &draft)?;
         let Some(format) = format else { return self.run_plain(package, draft, ty, open) };
+        self.has_exact_keys = format.exact_keys;
         let facility = self.facility(&format)?;
         let is_added = PackageFormat::added(db, &format.name)?.is_some();
         if is_added {
@@ -172,6 +181,27 @@ impl Job<'_> {
         Ok(())
     }
 
+    /// Fails if a hidden sheet has rows, and the name of a section or a table that they would go to.
+    fn require_no_hidden_data(
+        &mut self,
+        package: &Package,
+        format: Option<&PackageFormat>,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        let is_expected = |sheet: &&Part| match (format, &self.options.table) {
+            (_, Some(table)) => same(table, sheet.name()),
+            (Some(format), None) => recognize::section_named(format, sheet.name()).is_some(),
+            (None, None) => workspace.schema().find(sheet.name()).is_some(),
+        };
+        let mut expected = package.hidden().iter().filter(is_expected);
+        let Some(sheet) = expected.find(|sheet| recognize::has_rows(sheet)) else { return Ok(()) };
+        self.blame = BatchOutcome::Rejected;
+        let problem = format!("the sheet {} has rows, but is hidden", sheet.name());
+        Err(Error::refused(problem)
+            .in_file(sheet.file())
+            .with_hint("unhide it to load them, or delete it"))
+    }
+
     fn run_plain(
         &mut self,
         package: &Package,
@@ -199,10 +229,15 @@ impl Job<'_> {
         }
         self.blame = BatchOutcome::Rejected;
         let read = self.read_options();
-        let layers = parts
-            .into_iter()
-            .map(|part| Ok((part, part.layer(&read)?)))
-            .collect::<Result<Vec<_>>>()?;
+        let mut layers = Vec::new();
+        for part in parts {
+            let is_export = |layer: &dyn Layer| {
+                let source = self.source(&draft, (part, layer), self.options.table.as_deref());
+                source.is_ok_and(|source| source.is_some())
+            };
+            let open = |read: &ReadOptions| part.layer(read);
+            layers.push((part, open_returning(&read, open, |layer| is_export(layer.as_ref()))?));
+        }
         let mut plain = Vec::new();
         let mut exports = Vec::new();
         for (part, layer) in &layers {
@@ -231,9 +266,12 @@ impl Job<'_> {
         }
     }
 
-    /// The facility and the format that the package's name gives.
-    fn name_parts(&self) -> Option<(&str, &str)> {
-        recognize::name_parts(self.paths.first().filter(|_| self.paths.len() == 1)?)
+    /// Each facility and format that the package's name may give, the likeliest first.
+    fn name_parts(&self) -> Vec<(&str, &str)> {
+        match self.paths {
+            [only] => recognize::name_parts(only),
+            _ => Vec::new(),
+        }
     }
 
     fn format(
@@ -242,9 +280,11 @@ impl Job<'_> {
         workspace: &Workspace,
     ) -> Result<Option<PackageFormat>> {
         let (db, options) = (self.db, self.options);
-        let named = || match self.name_parts().map(|(_, name)| PackageFormat::find(db, name)) {
-            Some(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
-            found => found.transpose(),
+        let named = || {
+            let mut found =
+                self.name_parts().into_iter().map(|(_, name)| PackageFormat::find(db, name));
+            let is_missing = |error: &Error| error.kind() == ErrorKind::NotFound;
+            found.find(|it| !it.as_ref().is_err_and(is_missing)).transpose()
         };
         let format = match &options.format {
             Some(name) => Some(PackageFormat::find(db, name)?),
@@ -289,8 +329,9 @@ impl Job<'_> {
             };
             return given.map_or(Ok(None), |_| Err(refusal()));
         };
-        let named =
-            self.name_parts().map(|(code, word)| (code, recognize::stands_for(word, format)));
+        let parts = self.name_parts();
+        let certain = parts.iter().find(|(_, word)| recognize::stands_for(word, format));
+        let named = certain.or(parts.first()).map(|&(code, _)| (code, certain.is_some()));
         let name = &format.name;
         let name_a_facility = || hint!("add " {facility} ", or name it ID.FACILITY.{name}.zip");
         let doubt = match (named, given) {
@@ -345,6 +386,11 @@ impl Job<'_> {
         rows: &dyn Rows,
         (commit_type, actions): (CommitType, (OnExisting, OnNew)),
     ) -> Result<TableLoad> {
+        let stored = workspace.schema().table(table)?;
+        let has_key = |key: &&Column| rows.fields().iter().any(|field| key.is_named(&field.name));
+        if !stored.key_columns().iter().all(has_key) {
+            self.numbered.push(table.to_owned());
+        }
         let metered = Metered::start(table, rows, self.progress);
         let delivered =
             workspace.deliver(table, &self.cancel.watch(&metered), actions, self.batch.id)?;
@@ -357,6 +403,7 @@ impl Job<'_> {
             ..TableLoad::default()
         };
         self.report.add(&load);
+        self.coverage.push(delivered.coverage);
         Ok(load)
     }
 }

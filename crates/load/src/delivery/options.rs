@@ -49,7 +49,7 @@ pub struct LoadOptions {
     pub favor: Option<Side>,
     /// Which copy of an export the file is, where that is not clear.
     pub copy: Option<WhichCopy>,
-    /// Whether a key that differs from a stored one only in case or spacing is another row's.
+    /// Whether a key that differs from a stored one only in its spelling is another row's.
     pub exact_keys: bool,
     /// The state's message, if not the package's name.
     pub message: Option<String>,

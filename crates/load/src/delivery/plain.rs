@@ -20,13 +20,13 @@ use geostrata_model::{
 
 use super::cells::trimmed;
 use super::check::{Checker, Planned};
-use super::lookalikes::{lookalikes, may_have_lookalikes};
 use super::recognize::section_named;
 use super::sheet::{Sheet, label};
 use super::{Check, CommitType, Fault, Job, RECORDED_FAULTS, line_numbers};
 use crate::format::{PackageFormat, Parent, Section, SectionColumn, Target};
 use crate::import::{Constraints, Guard, declared};
 use crate::input::Input;
+use crate::lookalikes::{lookalikes, may_have_lookalikes};
 use crate::mapping::{Key, Mapping};
 
 /// A part, matched to its table.

@@ -19,6 +19,8 @@ use crate::input::Input;
 const HEADER_ROWS: usize = 50;
 /// The most text that one column of a section may hold.
 const COLUMN_BYTES: usize = 1 << 30;
+const COMMENTED_ROW: &str = "the row starts with # like a comment, but has the cells of a row; \
+    delete it, or if it is data, put another column first";
 
 /// A cell of a header without the mark that makes its row a comment.
 fn bare(cell: &str) -> &str {
@@ -199,6 +201,12 @@ impl Job<'_> {
         let (mut start, mut widths) = (top + usize::from(header.is_some()), Vec::new());
         let above = (0..top).filter(|&row| header.is_none() && could_be_data(&first, row));
         let mut comments: Vec<u64> = above.map(|row| first.numbers[row]).collect();
+        for row in (0..top).filter(|&row| first.widths[row] >= slots.len()) {
+            let line = Some(first.numbers[row]).filter(|line| comments.contains(line));
+            if line.is_some() {
+                sheet.misshapen(&mut self.faults, line, ("", first.row(row)[0]), COMMENTED_ROW);
+            }
+        }
         let mut totals = None;
         for batch in std::iter::once(Ok(first)).chain(batches) {
             self.cancel.poll()?;
@@ -206,7 +214,16 @@ impl Job<'_> {
             for row in std::mem::take(&mut start)..batch.len() {
                 let (cells, line) = (batch.row(row), batch.numbers[row]);
                 if is_comment(&batch, row) {
-                    comments.extend(could_be_data(&batch, row).then_some(line));
+                    let is_row = could_be_data(&batch, row);
+                    if is_row && cells.len() >= slots.len() {
+                        sheet.misshapen(
+                            &mut self.faults,
+                            Some(line),
+                            ("", cells[0]),
+                            COMMENTED_ROW,
+                        );
+                    }
+                    comments.extend(is_row.then_some(line));
                     continue;
                 }
                 if names.as_ref().is_some_and(|names| cells.iter().map(|cell| bare(cell)).eq(names))

@@ -3,28 +3,38 @@
 use std::path::Path;
 
 use geostrata_core::{Database, Schema};
-use geostrata_formats::Framing;
 use geostrata_formats::package::Part;
+use geostrata_formats::{Format, Framing};
 use geostrata_model::{Error, Result, hint};
 
 use super::read::header_fits;
 use crate::format::{PackageFormat, Section, same};
 
-/// The facility and the format in a name like `17.NORTH.nysdec-v3.zip`.
-pub(super) fn name_parts(path: &Path) -> Option<(&str, &str)> {
-    let is_archive =
-        path.extension().is_some_and(|e| ["zip", "xlsx"].iter().any(|x| e.eq_ignore_ascii_case(x)));
+/// The facility and the format in a name like `17.NORTH.nysdec-v3.zip`. People and browsers add to
+/// such names, as in `nysdec-v3.rev1.zip` and `nysdec-v3 (1).zip`, so each pair of words after the
+/// first is given, from the last on.
+pub(super) fn name_parts(path: &Path) -> Vec<(&str, &str)> {
+    let is_archive = matches!(Format::of(path), Ok(Format::Zip | Format::Xlsx));
     let name =
         if is_archive { path.file_stem() } else { path.file_name().filter(|_| path.is_dir()) };
-    let mut words = name?.to_str()?.rsplitn(3, '.');
-    let (format, facility, _id) = (words.next()?, words.next()?, words.next()?);
-    Some((facility, format)).filter(|_| !facility.trim().is_empty())
+    let words = Vec::from_iter(name.and_then(|name| name.to_str()).unwrap_or_default().split('.'));
+    let pairs = words.windows(2).skip(1).rev().filter(|pair| !pair[0].trim().is_empty());
+    pairs.map(|pair| (pair[0], pair[1].split([' ', '(', '[']).next().unwrap_or(pair[1]))).collect()
 }
 
-/// Whether a word of a package's name is the format's name, or that less its last words.
+/// Whether a word of a package's name is the format's name, perhaps less its last words or with more.
 pub(super) fn stands_for(word: &str, format: &PackageFormat) -> bool {
     let [word, name] = [word, &format.name].map(|text| text.to_lowercase().replace('_', "-") + "-");
-    name.starts_with(&word)
+    name.starts_with(&word) || word.starts_with(&name)
+}
+
+/// Whether a sheet has anything below its first row but comments, as an unused template has not.
+pub(super) fn has_rows(sheet: &Part) -> bool {
+    let Ok(rows) = sheet.raw(0, &Framing::default()) else { return true };
+    let Some(Ok(batch)) = (0..rows.parts()).flat_map(|part| rows.read(part)).next() else {
+        return false;
+    };
+    (1..batch.len()).any(|row| !batch.row(row).first().is_some_and(|cell| cell.starts_with('#')))
 }
 
 /// The section that a name is of, such as `Sample_v3` or `R17.Sample_v3`.

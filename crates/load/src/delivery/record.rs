@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use geostrata_core::{Batch, BatchFile, BatchOutcome, Database, Draft, OpenBatch, Outcome};
+use geostrata_core::{
+    Batch, BatchFile, BatchOutcome, BatchStatus, Database, Draft, OpenBatch, Outcome,
+};
 use geostrata_formats::package::{Package, PackageFile, is_passed_over};
 use geostrata_model::{Error, ErrorKind, Result};
 
@@ -67,6 +69,9 @@ impl<'a> Job<'a> {
             rejected_parts: Vec::new(),
             alterations: Vec::new(),
             seen: None,
+            has_exact_keys: false,
+            coverage: Vec::new(),
+            numbered: Vec::new(),
         };
         Ok((job, open))
     }
@@ -96,10 +101,11 @@ impl<'a> Job<'a> {
     pub(super) fn commit(
         &mut self,
         package: &Package,
-        (draft, returned): (Draft, &Returned<'_>),
+        (mut draft, returned): (Draft, &Returned<'_>),
         open: Option<&mut OpenBatch>,
     ) -> Result<()> {
         self.cancel.poll()?;
+        draft.note_coverage(self.batch.id, std::mem::take(&mut self.coverage));
         let committed = match open {
             None => draft.dry_run().and_then(|outcome| {
                 self.finish(package, &returned.with_renumbered(outcome))?;
@@ -124,6 +130,7 @@ impl<'a> Job<'a> {
         self.blame = BatchOutcome::Failed;
         self.identify(package)?;
         package.require_unchanged()?;
+        self.require_no_doubles()?;
         self.report.conclude(outcome);
         self.seen.clone_from(&outcome.seen);
         self.alterations.extend(outcome.renumbering_notice(&self.batch.version));
@@ -138,6 +145,26 @@ impl<'a> Job<'a> {
         self.cancel.poll()?;
         self.report.notices.append(&mut self.alterations);
         self.batch.report = self.report.recorded();
+        Ok(())
+    }
+
+    /// Fails if rows without a key have been loaded before, since nothing would match them to those.
+    fn require_no_doubles(&mut self) -> Result<()> {
+        for &id in self.report.loaded_before.iter().filter(|_| !self.numbered.is_empty()) {
+            let earlier = self.db.batch(id)?;
+            let is_here = earlier.status == Some(BatchStatus::Posted)
+                || earlier.status == Some(BatchStatus::Waiting)
+                    && earlier.version == self.batch.version;
+            let mut tables = LoadReport::of(&earlier).tables.into_iter().map(|load| load.table);
+            if let Some(table) = tables.find(|table| is_here && self.numbered.contains(table)) {
+                self.blame = BatchOutcome::Rejected;
+                // The batch is not named, since the submitter may not be allowed to see it.
+                let problem = "these rows have been loaded before, and without a key each would be added again";
+                return Err(Error::refused(problem)
+                    .in_table(&table)
+                    .with_hint("to load them afresh, revert the earlier batch first"));
+            }
+        }
         Ok(())
     }
 

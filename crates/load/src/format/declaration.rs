@@ -19,7 +19,7 @@ pub struct PackageFormat {
     /// Whether it delivers reference values, which a null never erases.
     #[serde(default)]
     pub reference_values: bool,
-    /// Whether keys that differ only in case or spacing are those of different rows.
+    /// Whether keys that differ only in their spelling are those of different rows.
     #[serde(default)]
     pub exact_keys: bool,
     /// How dates are written, in columns that do not say.

@@ -1,5 +1,6 @@
 //! Making tables equal to a file.
 
+mod accidents;
 mod base;
 pub(crate) mod declared;
 mod layer;
@@ -18,7 +19,7 @@ use self::layer::{Job, Taken};
 use crate::mapping::Mapping;
 use crate::mapping::{has_field, layers_for};
 use crate::reproject::{Reprojection, or_own};
-use crate::returning::{Place, Returned, Terms};
+use crate::returning::{Place, Returned, Rounding, Source, Terms, open_returning, table_name};
 use crate::{ExpressionReader, Preview, Progress, WhichCopy};
 
 /// Whether an import that looks like the wrong file goes ahead.
@@ -145,7 +146,16 @@ pub fn import(
     progress: &dyn Progress,
 ) -> Result<Imported> {
     let stamp = Stamp::of(path);
-    let layers = geostrata_formats::open(path, &options.reading())?;
+    let is_export = |layer: &dyn Layer| {
+        let head = db.snapshot(options.version.as_deref().unwrap_or("default"))?;
+        let name = table_name(&head, layer, options.table.as_deref());
+        Source::of_export(db, (&head, &name), layer, None).map(|source| source.is_some())
+    };
+    let open = |reading: &ReadOptions| geostrata_formats::open(path, reading);
+    let layers = open_returning(&options.reading(), open, |layers| {
+        options.base != Base::Whole
+            && layers.iter().all(|layer| is_export(layer.as_ref()).unwrap_or(false))
+    })?;
     take_in(db, (path, Some(stamp)), &layers, options, progress)
 }
 
@@ -253,6 +263,18 @@ fn take_in(
             taken.iter().map(|taken| (&*taken.table, taken.input.layer.info(), taken.created));
         declared::constrain(&mut draft, &Vec::from_iter(tables), &mut imported.notices)
             .map_err(|error| error.in_file(path))?;
+    }
+    if options.guard == Guard::Stop && stamp.is_some() {
+        let replaced = taken.iter().filter(|taken| !taken.created);
+        let names = Vec::from_iter(replaced.map(|taken| taken.table.name.clone()));
+        let rounding = Rounding::of(&path.extension().unwrap_or_default().to_string_lossy());
+        draft.inspect(move |diff| {
+            for diff in diff.tables.iter().filter(|diff| names.contains(&diff.table().name)) {
+                accidents::require_none(diff, rounding)
+                    .map_err(|error| error.in_table(&diff.table().name))?;
+            }
+            Ok(())
+        });
     }
     stamp.iter().try_for_each(Stamp::require_unchanged)?;
     let message = options.message.clone().unwrap_or_else(|| describe("Import", path));

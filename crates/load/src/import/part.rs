@@ -4,8 +4,8 @@ use geostrata_core::{Alteration, Draft, Snapshot};
 use geostrata_formats::Layer;
 use geostrata_model::{Error, Result, hint};
 
-use super::Base;
 use super::layer::Job;
+use super::{Base, Guard};
 use crate::returning::{Edits, Finder, Lacking, Source, origin_of, table_name};
 
 impl Job<'_> {
@@ -93,6 +93,8 @@ impl Job<'_> {
             guard: options.guard,
             lacking: Lacking::under(options.guard, source.has_every_row()),
             loss: options.loss,
+            framing: &options.framing,
+            exact_keys: options.guard == Guard::Confirmed,
             progress: self.progress,
         };
         finder.find(source, layer)

@@ -2,23 +2,16 @@
 
 use std::collections::HashMap;
 
-use geostrata_core::key_text;
-use geostrata_model::convert::quote;
-use geostrata_model::{Error, KeyKind, Result, Type, Value, hint};
+use geostrata_core::{Snapshot, key_text};
+use geostrata_formats::Framing;
+use geostrata_formats::package::names_totals;
+use geostrata_model::{Error, ErrorKind, KeyKind, Result, Type, Value, hint};
 
 use super::pairing::Contents;
 use super::reading::Reading;
 use super::{EditedRow, Edits, Rounding, Source};
 use crate::Guard;
-
-fn respelled(old: &Value, new: &Value) -> Error {
-    let [old, new] = [old, new].map(|value| quote(&value.to_string()));
-    Error::refused(format!("{old} has become {new}, as if a spreadsheet had taken it for a number"))
-        .with_hint(hint!(
-            "open the file with that column as text; or if it is meant, import it with "
-            {force = true}
-        ))
-}
+use crate::lookalikes::{lookalikes, may_have_lookalikes};
 
 /// Refuses each cell of a row that a spreadsheet may have changed unasked.
 pub(super) fn respelled_cells(
@@ -32,8 +25,8 @@ pub(super) fn respelled_cells(
         let Some((column, old)) = table.columns.get(*index).zip(written.get(*index)) else {
             continue;
         };
-        if rounding.may_have_respelled(old, new, column.ty) {
-            edits.refuse(respelled(old, new).in_column(&column.name), Some(row.number));
+        if let Some(error) = rounding.respelling(old, new, column.ty) {
+            edits.refuse(error.in_column(&column.name), Some(row.number));
         }
     }
 }
@@ -55,12 +48,68 @@ pub(super) fn respelled_keys(edits: &mut Edits<'_>, rounding: Rounding, guard: G
     for row in edits.list.rows.iter().filter(|row| row.origin.is_none()) {
         let Some(old) = deleted.get(&as_numbers(&row.key)) else { continue };
         for ((old, new), name) in old.iter().zip(&row.key).zip(edits.table.key_names()) {
-            if old != new && rounding.may_have_respelled(old, new, Type::Text) {
-                found.push((respelled(old, new).in_column(&name), row.number));
+            let ty = edits.table.column(&name).map_or(Type::Text, |column| column.ty);
+            if let Some(error) = rounding.respelling(old, new, ty) {
+                found.push((error.in_column(&name), row.number));
             }
         }
     }
     found.into_iter().for_each(|(error, number)| edits.refuse(error, Some(number)));
+}
+
+/// Refuses each new row whose key the table has, at `head`, in another spelling.
+pub(super) fn lookalike_keys(edits: &mut Edits<'_>, head: &Snapshot) -> Result<()> {
+    let is_due = |row: &&EditedRow| row.origin.is_none() && !row.key.contains(&Value::Null);
+    let new = Vec::from_iter(edits.rows().iter().filter(is_due));
+    let table = head.schema().counterpart(&edits.table);
+    let Some(table) = table.filter(|table| !new.is_empty() && may_have_lookalikes(table)) else {
+        return Ok(());
+    };
+    let mut keys = Vec::new();
+    for (place, column) in table.key_columns().into_iter().enumerate() {
+        let values = Vec::from_iter(new.iter().map(|row| row.key[place].clone()));
+        keys.push(Value::array(&values, column.ty)?);
+    }
+    let found = lookalikes(&head.table(&table.name)?, &keys)?;
+    let found = Vec::from_iter(found.into_iter().map(|found| (new[found.row].number, found)));
+    for (number, found) in found {
+        let error = Error::new(ErrorKind::DuplicateKey, found.problem(&table.name));
+        let hint = hint!(
+            "spell it so; or if it is another row, import the file with " {force = true}
+            ", or load it with " {exact_keys = true}
+        );
+        edits.refuse(error.with_hint(hint), Some(number));
+    }
+    Ok(())
+}
+
+/// Refuses each new row that sums the others up. A row that went out is data, whatever it is called.
+pub(super) fn added_totals(edits: &mut Edits<'_>) {
+    let table = edits.table.clone();
+    let is_totals = |row: &&EditedRow| {
+        let key = table.key.iter().map(|&id| table.index_of(id)).zip(&row.key);
+        let cells = key.chain(row.cells.iter().map(|(index, cell)| (*index, cell)));
+        let first = cells.filter(|(_, cell)| **cell != Value::Null).min_by_key(|(index, _)| *index);
+        row.origin.is_none() && matches!(first, Some((_, Value::Text(text))) if names_totals(text))
+    };
+    for number in Vec::from_iter(edits.rows().iter().filter(is_totals).map(|row| row.number)) {
+        let error = Error::refused("the new row looks like a row of totals");
+        let hint = hint!("remove it; or if it is data, add " {footer = 0});
+        edits.refuse(error.with_hint(hint), Some(number));
+    }
+}
+
+/// Fails if rows would be deleted while a part of the file is not read, since they may be in it.
+pub(super) fn require_all_read(edits: &Edits<'_>, framing: &Framing) -> Result<()> {
+    let is_cut = framing.range.is_some()
+        || framing.footer.is_some_and(|rows| rows > 0)
+        || framing.header_row.is_some_and(|row| row > 1);
+    let Some(key) = edits.list.deleted.first().filter(|_| is_cut) else { return Ok(()) };
+    let problem = "this row went out and would be deleted, but may be in the part of the file that is left out";
+    Err(Error::refused(problem).at_key(key_text(key)).with_hint(hint!(
+        "make " {footer} ", " {range} " and " {header_row}
+        " cover every row; or remove from the file what is no data, and leave them out"
+    )))
 }
 
 /// A partial export of format 1 does not say which rows it has. An edited row whose id is above

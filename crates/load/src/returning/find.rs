@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow::array::{Array, RecordBatch};
 use geostrata_core::{Comparison, Database, Draft, Filter, Likeness, TableView, key_text};
-use geostrata_formats::Layer;
+use geostrata_formats::{Framing, Layer};
 use geostrata_model::rows::in_order;
 use geostrata_model::{Crs, Error, ErrorKind, KeyKind, Result, Rows, Token, Value};
 
@@ -27,6 +27,9 @@ pub(crate) struct Finder<'a> {
     pub guard: Guard,
     pub lacking: Lacking,
     pub loss: Loss,
+    pub framing: &'a Framing,
+    /// Whether a new key that differs from a stored one only in its spelling is another row's.
+    pub exact_keys: bool,
     pub progress: &'a dyn Progress,
 }
 
@@ -57,7 +60,9 @@ struct Compared {
 impl Finder<'_> {
     /// The edits of a layer, which stands for the rows of `source`.
     pub fn find<'l>(&self, source: &Source<'_>, layer: &'l dyn Layer) -> Result<Edits<'l>> {
-        let edits = self.find_unlocated(source, layer);
+        let edits = self.find_unlocated(source, layer).and_then(|edits| {
+            self.require_no_nearer_export((source, layer), &edits).map(|()| edits)
+        });
         edits.map_err(|error| error.in_file(self.file).in_table(&source.name))
     }
 
@@ -123,6 +128,15 @@ impl Finder<'_> {
             contents.require_ids_kept(&edits, compared.rows as usize, self.guard)?;
         }
         doubts::pair_rows(&mut edits, &contents, source, &reading, self.guard)?;
+        if !self.exact_keys && edits.problems.is_empty() {
+            doubts::lookalike_keys(&mut edits, self.draft.base())?;
+        }
+        if rounding == Rounding::Spreadsheet && self.framing.footer.is_none() {
+            doubts::added_totals(&mut edits);
+        }
+        if source.is_export && self.guard == Guard::Stop {
+            doubts::require_all_read(&edits, self.framing)?;
+        }
         confirm_deletes(edits.list.deleted.len(), expected, self.guard)?;
         reading.convert(&mut edits)?;
         Ok(edits)

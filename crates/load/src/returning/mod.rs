@@ -17,6 +17,8 @@ mod pairing;
 mod reading;
 mod receipts;
 mod references;
+mod respelling;
+mod rivals;
 mod rounding;
 mod source;
 mod written;
@@ -37,7 +39,7 @@ pub(crate) use self::find::Finder;
 use self::keys::Keys;
 pub use self::receipts::Place;
 pub use self::rounding::Rounding;
-pub(crate) use self::source::{Source, origin_of, table_name};
+pub(crate) use self::source::{Source, open_returning, origin_of, table_name};
 use crate::Guard;
 
 /// How many bad rows an error lists.

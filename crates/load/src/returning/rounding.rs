@@ -7,7 +7,7 @@ use geostrata_model::geometry::Shape;
 use geostrata_model::{Type, Value};
 
 /// The significant digits of a number that spreadsheets keep, and that GDAL writes as text.
-const DIGITS: usize = 15;
+pub(super) const DIGITS: usize = 15;
 /// GDAL also writes at most 15 decimals of a coordinate, or of a number in a dBASE table.
 const LAST_DECIMAL: f64 = 1e-15;
 
@@ -26,7 +26,7 @@ pub enum Rounding {
 
 impl Rounding {
     /// For the format that has this extension.
-    pub(super) fn of(extension: &str) -> Self {
+    pub(crate) fn of(extension: &str) -> Self {
         match Format::of(&Path::new("file").with_extension(extension)) {
             Ok(Format::Csv | Format::Tsv | Format::Xlsx) => Self::Spreadsheet,
             Ok(Format::Gdal) if extension == "ods" => Self::Spreadsheet,
@@ -75,30 +75,14 @@ impl Rounding {
             && significant_digits(&new) <= DIGITS
             && numbers.is_some_and(|(old, new)| is_close(old, new))
     }
-
-    /// Whether a text looks as if a spreadsheet had taken it for a number, as `0042` becomes `42`.
-    /// A person could have meant that too.
-    pub(super) fn may_have_respelled(self, old: &Value, new: &Value, ty: Type) -> bool {
-        let (Self::Spreadsheet, Type::Text, Value::Text(old), Value::Text(new)) =
-            (self, ty, old, new)
-        else {
-            return false;
-        };
-        let numbers = old.parse::<f64>().ok().zip(new.parse::<f64>().ok());
-        numbers.is_some_and(|(before, after)| match new.split_once("E+") {
-            // A long number is shown, and saved as text, with six digits and an exponent.
-            Some(_) => (before - after).abs() <= before.abs() * 1e-5,
-            None => significant_digits(new) <= DIGITS && is_close(before, after),
-        })
-    }
 }
 
-fn significant_digits(number: &str) -> usize {
+pub(super) fn significant_digits(number: &str) -> usize {
     number.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count()
 }
 
 /// Whether two numbers differ only after their first 15 digits.
-fn is_close(old: f64, new: f64) -> bool {
+pub(super) fn is_close(old: f64, new: f64) -> bool {
     (old - new).abs() <= old.abs() * 1e-14
 }
 
@@ -108,7 +92,7 @@ fn is_rounded(old: f64, new: f64) -> bool {
     has_few_digits(new) && !has_few_digits(old) && is_close(old, new)
 }
 
-fn microseconds(value: &Value, ty: Type) -> Option<i64> {
+pub(super) fn microseconds(value: &Value, ty: Type) -> Option<i64> {
     let array = Value::array(std::slice::from_ref(value), ty).ok()?;
     array.to_data().buffer::<i64>(0).first().copied()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use geostrata_core::{Database, Sight, Snapshot, TableView};
-use geostrata_formats::{Layer, Record};
+use geostrata_formats::{Layer, ReadOptions, Record};
 use geostrata_model::{Error, Extent, Hint, Origin, Result, Table, hint};
 
 /// What a layer records of where it came from.
@@ -21,6 +21,24 @@ pub(crate) fn table_name(head: &Snapshot, layer: &dyn Layer, named: Option<&str>
     named.or(exported).unwrap_or(&info.name).to_owned()
 }
 
+/// Opens a file. Where its last row only looks like a row of totals, it is read as data after all
+/// if the file `is_export`: what went out then shows whether the row was added.
+pub(crate) fn open_returning<T>(
+    options: &ReadOptions,
+    open: impl Fn(&ReadOptions) -> Result<T>,
+    is_export: impl Fn(&T) -> bool,
+) -> Result<T> {
+    open(options).or_else(|error| {
+        let advised = error.advice().map(|hint| hint.options()).unwrap_or_default();
+        if options.framing.footer.is_some() || advised.iter().all(|(name, _)| name != "footer") {
+            return Err(error);
+        }
+        let mut every_row = options.clone();
+        every_row.framing.footer = Some(0);
+        open(&every_row).ok().filter(is_export).ok_or(error)
+    })
+}
+
 /// The rows that a layer stands for.
 pub(crate) struct Source<'a> {
     /// The state that it was made from, and its table there.
@@ -31,6 +49,8 @@ pub(crate) struct Source<'a> {
     /// The layer's record, if that is believed. It may be of another database or table, and then
     /// it only says which rows and columns the layer has.
     pub record: Option<&'a Record>,
+    /// The records of the other exports that the layer could be, since they have had its name.
+    pub rivals: Vec<&'a Record>,
     /// Whether the layer is an export of this very table.
     pub is_export: bool,
     pub extent: Option<Extent>,
@@ -69,14 +89,35 @@ impl<'a> Source<'a> {
             }
             return Ok(None);
         }
+        let is_base_named = base.is_some();
         let base = match base {
             Some(reference) => db.snapshot(reference)?,
             None => db
                 .follower_position(origin.state, origin.token)
                 .map_err(|error| error.with_hint(name_a_base()))?,
         };
-        let record = layer.info().record.as_ref();
-        Ok(Self::of_part(base, now, record).map(|source| Self { is_export: true, ..source }))
+        let newest = layer.info().record.as_ref();
+        let earlier = newest.iter().flat_map(|it| &it.writing).flat_map(|it| &it.earlier);
+        let mut rivals = Vec::from_iter(earlier);
+        let mut record = newest;
+        if is_base_named {
+            // Naming the state of an earlier export says that the file is that one.
+            rivals.extend(newest);
+            rivals.retain(|it| it.origin.as_ref().is_some_and(|it| it.token == base.token()));
+            record = (!rivals.is_empty()).then(|| rivals.remove(0)).or(newest);
+        }
+        Ok(Self::of_part(base, now, record).map(|source| Self {
+            is_export: true,
+            rivals,
+            ..source
+        }))
+    }
+
+    /// The source that the layer would have as the export with another record, if its state is kept.
+    pub fn with_record(&self, db: &Database, record: &'a Record) -> Option<Self> {
+        let origin = record.origin.as_ref()?;
+        let base = db.follower_position(origin.state, origin.token).ok()?;
+        Some(Self { is_export: true, ..Self::of_part(base, &self.table, Some(record))? })
     }
 
     /// The source of a layer that is the whole truth about a part of the table `now`, as of `base`;
@@ -86,7 +127,16 @@ impl<'a> Source<'a> {
         let extent = record.and_then(|record| record.origin.as_ref()?.extent);
         let extent = extent.filter(|_| table.geometry().is_some());
         let name = now.name.clone();
-        Some(Self { base, table, name, record, is_export: false, extent, sight: None })
+        Some(Self {
+            base,
+            table,
+            name,
+            record,
+            rivals: Vec::new(),
+            is_export: false,
+            extent,
+            sight: None,
+        })
     }
 
     pub fn origin(&self) -> Option<&'a Origin> {

@@ -1,7 +1,7 @@
 //! Loads that create tables or pick layers, and what a load says of rows and names that it doubts.
 
 use geostrata_core::BatchOutcome;
-use geostrata_load::{Check, Constraints, ImportOptions, LoadOptions};
+use geostrata_load::{Check, Constraints, ImportOptions, LoadOptions, Silent};
 
 use crate::delivery::committed;
 use crate::import::NETWORK;
@@ -63,12 +63,17 @@ fn a_facility_that_the_packages_name_puts_in_doubt_stops_it() {
     let options = LoadOptions { format: Some("nysdec-v3".into()), ..LoadOptions::default() };
     let doubt = site.load(&["1.SOUTH.other"], &options).report.failure.unwrap();
     assert!(doubt.contains("may say facility SOUTH"), "{doubt}");
-    let north = LoadOptions { facility: Some("NORTH".into()), ..options };
+    let north = LoadOptions { facility: Some("NORTH".into()), ..options.clone() };
     assert_eq!(committed(site.load(&["1.SOUTH.other"], &north)).batch.facility.unwrap(), "NORTH");
 
-    std::fs::rename(site.path("1.SOUTH.other"), site.path("1.SOUTH.nysdec-v3")).unwrap();
-    let clash = site.load(&["1.SOUTH.nysdec-v3"], &north).report.failure.unwrap();
-    assert!(clash.contains("says facility SOUTH"), "{clash}");
+    let mut name = "1.SOUTH.other".to_owned();
+    for ending in ["", " (1)", ".rev1", "_rev1", " - Copy"] {
+        let old = std::mem::replace(&mut name, format!("1.SOUTH.nysdec-v3{ending}"));
+        std::fs::rename(site.path(&old), site.path(&name)).unwrap();
+        let clash = site.load(&[&name], &north).report.failure.unwrap();
+        assert!(clash.contains("says facility SOUTH"), "{clash}");
+        assert_eq!(committed(site.load(&[&name], &options)).batch.facility.unwrap(), "SOUTH");
+    }
 }
 
 #[test]
@@ -94,15 +99,60 @@ fn a_notice_of_an_import_names_one_layer_of_several() {
 }
 
 #[test]
-fn a_first_row_that_starts_like_a_comment_is_not_skipped_silently() {
+fn a_whole_row_that_starts_like_a_comment_is_a_check_error() {
     let options = LoadOptions { format: Some("wells".into()), ..LoadOptions::default() };
-    let noticed = |text| {
-        let report = committed(Site::new().deliver(&[("wells.csv", text)], &options)).report;
-        report.notices.iter().any(|notice| notice.contains("skipped as comments"))
+    let bad_lines = |text| {
+        let errors = Site::new().deliver(&[("wells.csv", text)], &options).report.errors;
+        Vec::from_iter(errors.iter().map(|fault| fault.line.unwrap()))
     };
-    assert!(noticed("sys_loc_code,driller\n#1,Lee\nB,Lee\n"));
-    assert!(noticed("#1,3,Lee,MW,,,\nB,3,Lee,MW,,,\n"));
-    assert!(!noticed("#sys_loc_code,total_depth\n#Text(20),Numeric\nB,3\n"));
+    assert_eq!(bad_lines("sys_loc_code,driller\nB,Lee\n#2 Well,Lee\n"), [3]);
+    assert_eq!(bad_lines("#1,3,Lee,MW,,,\nB,3,Lee,MW,,,\n"), [1]);
+    assert_eq!(bad_lines("#sys_loc_code,total_depth\n#Text(20),Numeric\nB,3\n# checked\n"), [0; 0]);
+}
+
+#[test]
+fn shapefiles_load_loose_and_zipped_and_no_table_of_a_zip_is_passed_over() {
+    let other = Site::new();
+    other.csv("id,v,wkt\nA,2,POINT (1 2)\n", &crate::site::keyed("id")).unwrap();
+    other.export("t.shp", &Default::default());
+    std::fs::remove_file(other.path("t.shp.strata")).unwrap();
+    other.file("t.shp.xml", "<metadata/>");
+    other.file("u.csv", "id,v\nB,3\n");
+    let mut zip = zip::ZipWriter::new(std::fs::File::create(other.path("d.zip")).unwrap());
+    for name in ["t.shp", "t.shx", "t.dbf", "t.shp.xml", "u.csv"] {
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::copy(&mut std::fs::File::open(other.path(name)).unwrap(), &mut zip).unwrap();
+    }
+    zip.finish().unwrap();
+
+    let options = LoadOptions { key: Some(vec!["id".into()]), ..LoadOptions::default() };
+    for (name, tables) in [("t.shp", 1), ("d.zip", 2)] {
+        let site = Site::new();
+        let loaded = geostrata_load::load(&site.db, &[other.path(name)], &options, &Silent);
+        assert_eq!(committed(loaded.unwrap()).report.tables.len(), tables);
+        assert!(site.rows("default", "t")[0].contains("POINT (1 2)"));
+    }
+    assert!(other.import("d.zip", &Default::default()).unwrap_err().message().contains("u.csv"));
+}
+
+#[test]
+fn a_sheet_that_is_hidden_or_a_copy_is_not_passed_over() {
+    let site = Site::new();
+    site.csv("id\nA\n", &crate::site::keyed("id")).unwrap();
+    let failure = |second: &str, is_hidden: bool, table: Option<&str>| {
+        let mut book = rust_xlsxwriter::Workbook::new();
+        let first = if is_hidden { "u" } else { "t" };
+        book.add_worksheet().set_name(first).unwrap().write_column(0, 0, ["id", "B"]).unwrap();
+        let sheet = book.add_worksheet().set_name(second).unwrap().set_hidden(is_hidden);
+        sheet.write_column(0, 0, ["id", "C"]).unwrap();
+        book.save(site.path("book.xlsx")).unwrap();
+        let key = Some(vec!["id".into()]);
+        let options = LoadOptions { key, table: table.map(Into::into), ..Default::default() };
+        site.load(&["book.xlsx"], &options).report.failure.unwrap_or_default()
+    };
+    assert!(failure("t", true, None).contains("is hidden"));
+    assert!(failure("t (2)", false, Some("t")).contains("t (2)"));
+    assert_eq!(failure("Lists", true, None), "");
 }
 
 #[test]

@@ -4,7 +4,8 @@
 
 use geostrata_core::{Alteration, BatchOutcome, MergeOptions, Rule, Scope, Side};
 use geostrata_load::{
-    Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Preview, Silent, WhichCopy,
+    Base, Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Preview, Silent,
+    WhichCopy,
 };
 use geostrata_model::{ErrorKind, OnDelete, Position};
 
@@ -365,4 +366,112 @@ fn an_export_of_a_table_that_has_been_made_again_is_stopped() {
     draft.commit("Drop").unwrap();
     site.csv(MAINS, &ImportOptions::default()).unwrap();
     assert!(site.refusal("west.csv").contains("another table of this name"));
+}
+
+fn some_columns(names: &str) -> ExportOptions {
+    let columns = Some(names.split(',').map(str::to_owned).collect());
+    ExportOptions { columns, ..ExportOptions::default() }
+}
+
+#[test]
+fn an_older_export_of_the_same_name_does_not_undo_later_work() {
+    let site = Site::with_extract();
+    let older = std::fs::read_to_string(site.path("west.csv")).unwrap();
+    site.csv(&format!("{}4,e,1,POINT (0 1)\n", MAINS.replace("b,,", "b,7,")), &forced()).unwrap();
+    site.export("west.csv", &west());
+    site.export("west.csv", &west());
+    let newer = std::fs::read_to_string(site.path("west.csv")).unwrap();
+
+    site.file("west.csv", &older.replace("a,5", "a,9"));
+    assert!(site.refusal("west.csv").contains("more like the one of state 1"));
+    assert!(site.load(&["west.csv"], &LoadOptions::default()).failure.is_some());
+    let of_first = ImportOptions { base: Base::At("1".into()), ..ImportOptions::default() };
+    assert_eq!(totals(&site.import("west.csv", &of_first).unwrap().outcome), [0, 1, 0]);
+
+    site.file("west.csv", &newer.replace("b,7", "b,8"));
+    assert_eq!(site.take_back("west.csv"), [0, 1, 0]);
+    let expected = ["1|a|9|POINT (1 1)", "2|b|8|POINT (2 2)", FAR, "4|e|1|POINT (0 1)"];
+    assert_eq!(site.rows("default", "t"), expected);
+}
+
+#[test]
+fn rows_that_a_footer_leaves_out_are_not_deleted() {
+    let site = Site::with_extract();
+    let mut options = LoadOptions::default();
+    options.framing.footer = Some(1);
+    assert!(site.load(&["west.csv"], &options).failure.unwrap().message().contains("left out"));
+    site.replace("west.csv", "(2 2)\n", "(2 2)\nTotal,,5,\n");
+    committed(site.load(&["west.csv"], &options));
+    assert_eq!(site.rows("default", "t").len(), 3);
+}
+
+#[test]
+fn a_row_that_went_out_is_no_row_of_totals_but_an_added_one_is() {
+    let site = Site::new();
+    let mut first = keyed("id");
+    first.framing.footer = Some(0);
+    site.csv("id,v\nDissolved,1\nTotal,2\n", &first).unwrap();
+    for name in ["out.xlsx", "out.csv"] {
+        site.export(name, &some_columns("id,v"));
+        assert_eq!(site.take_back(name), [0, 0, 0]);
+        committed(site.load(&[name], &LoadOptions::default()));
+    }
+    site.replace("out.csv", "Total,2\n", "Total,2\nSum,3\n");
+    assert!(site.refusal("out.csv").contains("row of totals"));
+}
+
+#[test]
+fn what_saving_has_damaged_stops_a_file_with_or_without_its_record() {
+    let cases = [
+        ("1234567890123456", "1.23457E+15", "1234567890123457"),
+        ("0.123456789012", "0.123456789", "0.12"),
+        ("2024-03-14T10:11:12", "3/14/2024 10:11", "2024-03-14T10:12:00"),
+        ("1-2", "2-Jan", "2-1"),
+        ("Łódź", "?ód?", "Lodz"),
+        ("µg/L", "Âµg/L", "ug/L"),
+        ("0042", "42", "0043"),
+    ];
+    for (stored, damaged, edited) in cases {
+        for export in [some_columns("id,v"), ExportOptions::default()] {
+            let site = Site::new();
+            site.csv(&format!("id,v\nA,{stored}\n"), &keyed("id")).unwrap();
+            site.export("t.csv", &export);
+            site.replace("t.csv", stored, damaged);
+            assert!(site.refusal("t.csv").contains("as if a spreadsheet"), "{damaged}");
+            site.replace("t.csv", damaged, edited);
+            assert_eq!(site.take_back("t.csv"), [0, 1, 0], "{edited}");
+        }
+    }
+}
+
+#[test]
+fn an_escaped_formula_whose_record_is_gone_is_no_edit() {
+    let site = Site::new();
+    site.csv("id,v\nA,-dup\n", &keyed("id")).unwrap();
+    site.file("t.csv", "id,v\nA,'-dup\n");
+    assert!(site.refusal("t.csv").contains("record is gone"));
+}
+
+#[test]
+fn a_respelled_key_stops_a_file_with_or_without_its_record() {
+    for export in [some_columns("id,v"), ExportOptions::default()] {
+        let site = Site::new();
+        site.csv("id,v\nA,1\nB,2\nC,3\n", &keyed("id")).unwrap();
+        site.export("t.csv", &export);
+        site.replace("t.csv", "C,3", "c ,3");
+        assert!(site.refusal("t.csv").contains("\"C\""), "{}", site.refusal("t.csv"));
+        assert_eq!(totals(&site.import("t.csv", &forced()).unwrap().outcome), [1, 0, 1]);
+    }
+}
+
+#[test]
+fn no_row_takes_the_key_and_the_children_of_a_deleted_one() {
+    let site = hydrants();
+    let mut draft = site.db.edit("default").unwrap();
+    draft.delete("t", &["H2".into()]).unwrap();
+    let moved = draft.change_keys("t", &[(vec!["H1".into()], vec!["H2".into()])]);
+    let updated = draft.update("t", &["H1".into()], &[("tag", "H2".into())]);
+    for refused in [moved, updated] {
+        assert!(refused.unwrap_err().message().contains("still refer to the deleted row"));
+    }
 }

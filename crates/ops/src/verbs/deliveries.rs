@@ -56,7 +56,7 @@ pub struct Package {
     #[command(flatten)]
     #[serde(flatten)]
     pub returning: Returning,
-    /// Take keys that differ from stored ones only in case or spacing for other rows
+    /// Take keys that differ from stored ones only in spelling for other rows
     #[arg(long)]
     #[serde(default)]
     pub exact_keys: bool,

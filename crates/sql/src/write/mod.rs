@@ -176,7 +176,6 @@ fn update(run: &Run<'_>, update: ast::Update, draft: &mut Workspace) -> Result<u
     if new_key != old_key {
         let moves = keys_of(&rows, &old_key).zip(keys_of(&rows, &new_key));
         let moves = Vec::from_iter(moves.filter(|(old, new)| old != new));
-        draft.require_no_leftovers(&table, moves.iter().map(|(_, new)| new))?;
         draft.change_keys(&table.name, &moves)?;
     }
     let others = Vec::from_iter(table.value_columns().filter_map(set_at));
