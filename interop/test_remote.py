@@ -194,3 +194,17 @@ def test_what_is_wrong_with_an_address_is_said_without_its_secret(server):
     assert crew.secret not in str(client(server, with_login)("log", status=REFUSED))
     elsewhere = client(server, server.url + "/elsewhere", crew)("log", status=REFUSED)
     assert "check the address" in elsewhere["error"]["hint"]
+
+
+def test_files_that_are_in_the_way_of_a_load_stop_it_before_it_commits(server):
+    laptop = client(server, user=server.user("crew"))
+    package = laptop.folder / "poles.csv"
+    package.write_text("tag,district,height\nP1,north,12\n")
+    (laptop.folder / "rejected.Sample.csv").write_text("to be repaired")
+    (laptop.folder / "errors.csv").mkdir()
+    load = ["load", package, "--commit-type", "insert-and-update"]
+    laptop(*load, "--rejected", laptop.folder / "rejected.csv", status=REFUSED)
+    laptop(*load, "--errors", laptop.folder / "errors.csv", "--overwrite", status=REFUSED)
+    assert height(server.strata) == 9
+    laptop(*load, "--rejected", laptop.folder / "other.csv")
+    assert height(server.strata) == 12

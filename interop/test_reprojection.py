@@ -1,5 +1,6 @@
 """Reprojection, against PROJ with the same grid files."""
 
+import itertools
 import json
 import math
 import os
@@ -111,6 +112,23 @@ def test_points_land_within_a_centimetre_of_proj(strata, code, is_inverse):
         metres = math.dist((point.x, point.y), place) * (111_000 if target.is_geographic else 1)
         assert metres < 0.01
         assert (point.z, point.m) == (12.5, 7)
+
+
+@pytest.mark.parametrize(
+    ("place", "codes"),
+    [
+        ((2.3, 48.8), [27572, 27561, 4807, 4275, 2154, 3949, 4171, 4258]),
+        ((9.2, 48.7), [31467, 4314, 25832, 3035]),
+        ((174.7, -41.2), [27200, 4272, 2193, 4167]),
+    ],
+)
+def test_the_systems_of_one_country_agree_with_proj_in_every_pair(strata, place, codes):
+    pairs = itertools.permutations(codes, 2)
+    cases = [(proj(4326, source).transform(*place), source, target) for source, target in pairs]
+    for (start, source, target), found in zip(
+        cases, transformed(strata, "ST_Transform", cases), strict=True
+    ):
+        assert is_near(found, proj(source, target).transform(*start), target), (source, target)
 
 
 @pytest.mark.parametrize(
@@ -364,3 +382,11 @@ def test_a_code_of_esri_names_a_system(strata, code, place):
     assert counts(strata("import", strata.export("t", "shp"))) == (0, 0, 0)
     unknown = ["export", "t", strata.folder / "u.gpkg", "--crs", "ESRI:999999"]
     assert "not known" in strata(*unknown, status=REFUSED)["error"]["message"]
+
+
+def test_standard_geojson_is_reprojected_into_a_projected_table(strata):
+    points(strata, "EPSG:31467", GERMANY, "POINT ({} {})")
+    path = strata.folder / "standard.geojson"
+    tool("ogr2ogr", "-lco", "RFC7946=YES", "-preserve_fid", path, strata.export("t", "gpkg"))
+    strata("import", path, "--table", "t", "--crs", "EPSG:31467")
+    assert stored(strata) == [pytest.approx(place, abs=0.02) for place in GERMANY]

@@ -29,11 +29,7 @@ impl Session {
 
     /// The state that a copy has recorded. It is not found if the account does not see its version.
     pub fn follower_position(&self, state: StateId, token: Token) -> Result<Snapshot> {
-        let snapshot = self.db().follower_position(state, token)?;
-        if !self.sees_version(snapshot.state().version)? {
-            return Err(Error::not_found(format!("there is no state {state}")));
-        }
-        self.in_sight(snapshot)
+        self.in_sight(self.db().follower_position(state, token)?)
     }
 
     /// The state that was a version's newest when the version was looked up.

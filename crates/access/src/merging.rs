@@ -140,7 +140,8 @@ impl Session {
         let stopped = !outcome.conflicts.is_empty();
         let conflicts = self.seen_conflicts(outcome.conflicts)?;
         if stopped && conflicts.is_empty() {
-            return Err(forbidden("the version has conflicts in rows that are not yours"));
+            return Err(forbidden("the version has conflicts with rows that are not yours")
+                .with_hint("ask someone who has those rows to resolve them"));
         }
         let Outcome { state, favored, seen, .. } = outcome;
         let told = Outcome { state, conflicts, favored, seen, ..Outcome::default() };

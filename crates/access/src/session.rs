@@ -44,7 +44,8 @@ impl Session {
     ) -> Self {
         let granted = |writing| grants.clone().map(|grants| Arc::new(Granted { grants, writing }));
         let limit = granted(true).map(|limit| limit as Arc<dyn Sight>);
-        let db = db.acting_as(Actor { name: name.to_owned(), limit });
+        let db =
+            db.acting_as(Actor { name: name.to_owned(), limit, is_admin: role == Role::Admin });
         let (name, sight, owner) = (name.to_owned(), granted(false), memory.new_owner());
         Self(Arc::new(Inner { db, name, role, sight, memory, owner }))
     }

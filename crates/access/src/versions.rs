@@ -15,16 +15,12 @@ pub const SNAPSHOT_MARKER: &str = "edfi-snapshot";
 
 impl Session {
     fn owns(&self, owner: &str) -> bool {
-        self.role() == Role::Admin || owner.to_lowercase() == self.name().to_lowercase()
+        self.db().acts_for(owner)
     }
 
-    /// Whether the account sees a version. What lies below a private version shows its rows, and
-    /// so is as private.
+    /// Whether the account sees a version.
     pub fn sees_version(&self, id: VersionId) -> Result<bool> {
-        if self.role() == Role::Admin {
-            return Ok(true);
-        }
-        Ok(self.db().private_to(id)?.iter().all(|owner| self.owns(owner)))
+        self.db().sees_version(id)
     }
 
     /// The version with this name.
@@ -54,8 +50,10 @@ impl Session {
             return Ok(());
         }
         let (name, owner) = (&version.name, &version.owner);
-        Err(forbidden(format!("version {name} is protected: only {owner} and admins write to it"))
-            .with_hint("create a version from it, and edit that"))
+        Err(forbidden(format!(
+            "version {name} is protected: only its owner ({owner}) and admins write to it"
+        ))
+        .with_hint("create a version from it, and edit that"))
     }
 
     /// Whether the account may alter or delete a version.

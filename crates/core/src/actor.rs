@@ -5,7 +5,7 @@ use std::sync::Arc;
 use geostrata_model::{Constraint, Error, ErrorKind, Result, Table};
 
 use crate::constraints::{Violation, violations};
-use crate::{Database, Diff, Seen, Sight, Snapshot};
+use crate::{Database, Diff, Seen, Sight, Snapshot, VersionId};
 
 /// Someone other than the owner of the process, such as a server's user.
 #[derive(Clone)]
@@ -14,6 +14,15 @@ pub struct Actor {
     pub name: String,
     /// The tables and rows that they may change, if not all. Then they may change no definition.
     pub limit: Option<Arc<dyn Sight>>,
+    /// Whether they see the private versions of others.
+    pub is_admin: bool,
+}
+
+impl Actor {
+    /// An admin who goes by this name.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), limit: None, is_admin: true }
+    }
 }
 
 impl Database {
@@ -26,6 +35,21 @@ impl Database {
     pub fn author(&self) -> String {
         let own = || self.store.environment.author();
         self.actor.as_ref().map_or_else(own, |actor| actor.name.clone())
+    }
+
+    /// Whether the actor has the rights of this owner.
+    pub fn acts_for(&self, owner: &str) -> bool {
+        let is_owner = |actor: &Actor| actor.name.to_lowercase() == owner.to_lowercase();
+        self.actor.as_ref().is_none_or(|actor| actor.is_admin || is_owner(actor))
+    }
+
+    /// Whether the actor sees a version. What lies below a private version shows its rows, and so
+    /// is as private.
+    pub fn sees_version(&self, id: VersionId) -> Result<bool> {
+        if self.actor.as_ref().is_none_or(|actor| actor.is_admin) {
+            return Ok(true);
+        }
+        Ok(self.private_to(id)?.iter().all(|owner| self.acts_for(owner)))
     }
 
     fn limit(&self) -> Option<&Arc<dyn Sight>> {
@@ -67,6 +91,15 @@ impl Database {
             return Ok(());
         }
         refuse("some of the rows that this would change")
+    }
+
+    /// Fails unless the actor may make every change that a merge leaves over its target. Keeping
+    /// one's own side of a constraint undoes the change to another row, which may be anyone's.
+    pub(crate) fn require_own_result(&self, target: &Snapshot, merged: &Snapshot) -> Result<()> {
+        match self.limit() {
+            Some(_) => self.require_allowed(target, merged, &target.diff(merged)?),
+            None => Ok(()),
+        }
     }
 
     /// Fails on the first broken constraint, naming no row that is beyond the actor's limit.

@@ -45,7 +45,7 @@ impl Family {
     /// since a post also reconciles what it does not write.
     fn digest(&self, what: &str, merged: &Merged, diff: &Diff) -> Result<Digest> {
         let sides = (self.version.id, self.edit.token(), self.parent.id);
-        Digest::of((what, sides)).with_conflicts(&merged.conflicts).with_diff(diff)
+        Digest::of((what, sides)).with_conflicts(&merged.conflicts).with_diff(&self.target, diff)
     }
 
     fn review(&self, options: MergeOptions) -> Result<Review> {

@@ -11,11 +11,15 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, SortField};
-use geostrata_model::{Column, Constraint, Error, ErrorKind, KeyKind, Result, Table, TableId};
+use geostrata_model::{
+    Column, Constraint, Error, ErrorKind, KeyKind, Result, Rows, Table, TableId,
+};
 use twox_hash::XxHash3_128;
 
 use crate::view::Changed;
-use crate::{Conflict, Database, Diff, Outcome, TableDiff, parallel};
+use crate::{
+    Conflict, Database, Diff, Filter, Outcome, SchemaChange, Snapshot, TableDiff, parallel,
+};
 
 /// Whether a write only shows what it would do, or is bound to what was shown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -102,8 +106,12 @@ impl Digest {
         decisions.fold(self, |digest, decision| digest.with((decision.choice, decision.kept)))
     }
 
-    /// Adds every change to a definition, and the old and new values of every changed row.
-    pub(crate) fn with_diff(mut self, diff: &Diff) -> Result<Self> {
+    /// Adds every change to a definition, the old and new values of every changed row, and all
+    /// that a dropped column or view holds in `before`.
+    pub(crate) fn with_diff(mut self, before: &Snapshot, diff: &Diff) -> Result<Self> {
+        for view in &diff.views {
+            self = self.with(before.schema().find_view(&view.table().name));
+        }
         let mut new_keys = NewKeys::new();
         for table in diff.tables.iter().filter(|it| it.table().key_kind == KeyKind::Surrogate) {
             let rows = table.changed()?.iter().flat_map(|it| it.keys.iter().zip(&it.old));
@@ -117,7 +125,12 @@ impl Digest {
             let parts =
                 parallel::map(table.changed()?, |part| sum_of_rows(table, part, &new_keys))?;
             let sum = parts.into_iter().fold(0, u128::wrapping_add);
-            self = self.with((&table.table().name, table.schema_changes(), sum));
+            self = self.with((
+                &table.table().name,
+                table.schema_changes(),
+                sum,
+                sum_of_dropped(table)?,
+            ));
         }
         Ok(self)
     }
@@ -140,11 +153,32 @@ fn sum_of_rows(diff: &TableDiff, part: &Changed, new_keys: &NewKeys) -> Result<u
             let cells = new.column(column, &changed.keys)?;
             arrays.push(without_new_keys(cells, diff.table(), column, new_keys));
         }
-        let sorts = arrays.iter().map(|array| SortField::new(array.data_type().clone()));
-        let rows = RowConverter::new(sorts.collect())?.convert_columns(&arrays)?;
-        sum = rows.iter().fold(sum, |sum, row| sum.wrapping_add(XxHash3_128::oneshot(row.data())));
+        sum = add_rows(sum, &arrays)?;
     }
     Ok(sum)
+}
+
+/// The values of the columns that go, with their keys. No row counts as changed by losing them.
+fn sum_of_dropped(diff: &TableDiff) -> Result<u128> {
+    let mut columns = Vec::from_iter(diff.schema_changes().iter().filter_map(|it| match it {
+        SchemaChange::DropColumn { column } => Some(column.clone()),
+        _ => None,
+    }));
+    if columns.is_empty() {
+        return Ok(0);
+    }
+    let key = diff.table_before().key_names();
+    columns.retain(|name| !key.contains(name));
+    let scan =
+        diff.old.scan(&Filter { columns: Some([key, columns].concat()), ..Filter::default() })?;
+    let mut batches = (0..scan.parts()).map(|part| scan.read(part));
+    batches.try_fold(0, |sum, part| part?.try_fold(sum, |sum, it| add_rows(sum, it?.columns())))
+}
+
+fn add_rows(sum: u128, arrays: &[ArrayRef]) -> Result<u128> {
+    let sorts = arrays.iter().map(|array| SortField::new(array.data_type().clone()));
+    let rows = RowConverter::new(sorts.collect())?.convert_columns(arrays)?;
+    Ok(rows.iter().fold(sum, |sum, row| sum.wrapping_add(XxHash3_128::oneshot(row.data()))))
 }
 
 /// Each run draws other surrogate keys for its new rows. So such a key, and a reference to it,

@@ -99,6 +99,9 @@ impl Database {
             if let Some(stopped) = self.stopped(&version, &merged, options.by)? {
                 return Ok(stopped);
             }
+            if options.favor.is_some() {
+                self.require_own_result(&family.target, &merged.work)?;
+            }
             let pending = family.reconciled(&merged)?;
             let seen = self.preview.decide(|| Ok(digest().with_conflicts(&merged.conflicts)))?;
             let mut outcome =

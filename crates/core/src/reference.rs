@@ -217,7 +217,7 @@ impl Database {
     }
 
     /// The state that a follower has reached. It is an error if this database never had it,
-    /// as after an older backup has been restored.
+    /// as after an older backup has been restored, or if it is private to someone else.
     pub fn follower_position(&self, state: StateId, token: Token) -> Result<Snapshot> {
         if state > self.newest_state()? || self.state(state)?.token != token {
             let message =
@@ -225,7 +225,17 @@ impl Database {
             return Err(Error::refused(message)
                 .with_hint("the database has been restored from an older backup; start afresh from the present state"));
         }
-        self.snapshot_of(state)
+        let snapshot = self.snapshot_of(state)?;
+        if self.sees_version(snapshot.state().version)? {
+            return Ok(snapshot);
+        }
+        // A version's head can be a state of a private parent that has since been deleted.
+        for (version, _) in self.versions()? {
+            if version.head == state && self.sees_version(version.id)? {
+                return Ok(snapshot);
+            }
+        }
+        Err(Error::not_found(format!("there is no state {state}")))
     }
 
     /// The state that an export was made from; none if it came from another database.

@@ -148,9 +148,12 @@ impl Database {
             family.resolutions.extend(made.iter().map(|&choice| (choice, keep)));
         };
         if made.is_empty() {
-            return Err(Error::not_found(format!("version {} has no such conflict", version.name))
+            let none =
+                if merged.conflicts.is_empty() { "no conflicts" } else { "no such conflict" };
+            return Err(Error::not_found(format!("version {} has {none}", version.name))
                 .with_hint(hint!({strata conflicts(version.name)} " lists them")));
         }
+        self.require_own_result(&family.target, &merged.work)?;
         let open = merged.open_conflicts();
         if self.preview.dry_run {
             let other = if keep == Side::Target { Side::Edit } else { Side::Target };

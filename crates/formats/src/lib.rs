@@ -42,5 +42,5 @@ pub use output::Output;
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;
 pub use staging::already_exists;
-pub use travel::{Download, companions};
+pub use travel::{Download, companions, require_no_parts};
 pub use unchanged::Stamp;

@@ -53,6 +53,8 @@ impl Staging {
     pub(crate) fn beside(path: &Path) -> io::Result<Self> {
         let path = std::path::absolute(path)?;
         let destination = path.parent().unwrap_or(&path).to_owned();
+        // The error for a missing folder should not show the name of the hidden one.
+        fs::metadata(&destination)?;
         let root = TempDir::with_prefix_in(".strata-", &destination)?;
         ["new", "old"].iter().try_for_each(|name| fs::create_dir(root.path().join(name)))?;
         Ok(Self { root, destination, name: path.file_name().unwrap_or_default().to_owned() })
@@ -89,9 +91,7 @@ impl Staging {
             }
             // Only a File Geodatabase, which has a file named `gdb`, is a folder that may go.
             if path.is_dir() && !(new.join(name).is_dir() && path.join("gdb").is_file()) {
-                return Err(Error::refused("it is a folder with other things in it")
-                    .in_file(&path)
-                    .with_hint("choose another name"));
+                return Err(is_a_folder(&path));
             }
         }
         let mut done = Vec::new();
@@ -122,6 +122,10 @@ pub fn already_exists(path: &Path) -> Error {
     Error::refused("the file exists")
         .in_file(path)
         .with_hint(hint!("add " {overwrite = true} " to replace it"))
+}
+
+pub(crate) fn is_a_folder(path: &Path) -> Error {
+    Error::refused("it is a folder").in_file(path).with_hint("choose another name")
 }
 
 /// What a folder holds, in order of name.

@@ -6,7 +6,7 @@ use geostrata_model::disk::beside;
 use geostrata_model::{Error, Result};
 
 use crate::format::has_extension;
-use crate::staging::{Staging, names_in, require_no_log};
+use crate::staging::{Staging, is_a_folder, names_in, require_no_log};
 use crate::{Format, already_exists, sidecar};
 
 /// The extensions of the files that describe another of the same name, or hold a part of it.
@@ -35,6 +35,18 @@ pub fn companions(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(all)
 }
 
+/// Fails if there is a file that could hold one table of those meant for `path`, as
+/// `rejected.Sample.csv` does for `rejected.csv`.
+pub fn require_no_parts(path: &Path) -> Result<()> {
+    let is_part = |other: &PathBuf| {
+        let stem = Path::new(other.file_stem().unwrap_or_default());
+        other.extension() == path.extension() && stem.file_stem() == path.file_stem()
+    };
+    let names = names_in(&path.with_file_name(".")).unwrap_or_default();
+    let part = names.into_iter().map(|name| path.with_file_name(name)).find(is_part);
+    part.map_or(Ok(()), |part| Err(already_exists(&part)))
+}
+
 /// A file that another machine writes. It appears, with its companions, once all have arrived.
 pub struct Download {
     staging: Staging,
@@ -48,6 +60,10 @@ impl Download {
         if !overwrite && path.exists() {
             return Err(already_exists(path));
         }
+        if path.is_dir() && !path.join("gdb").is_file() {
+            return Err(is_a_folder(path));
+        }
+        require_no_log(path)?;
         let staging = Staging::beside(path).map_err(|cause| Error::io("write", path, cause))?;
         Ok(Self { staging, path: path.to_owned(), overwrite })
     }

@@ -205,7 +205,8 @@ impl Draft {
         self.db.require_allowed(base, work, &diff)?;
         self.inspection.iter().try_for_each(|check| check(&diff))?;
         self.db.enforce(base, work, &diff)?;
-        self.seen = self.db.preview.decide(|| Digest::of(self.version.id).with_diff(&diff))?;
+        self.seen =
+            self.db.preview.decide(|| Digest::of(self.version.id).with_diff(base, &diff))?;
         if let Some(overwritten) = &mut self.overwritten {
             *overwritten = diff.overwritten()?;
         }

@@ -48,8 +48,7 @@ fn writes_that_wait_share_a_commit_and_each_keeps_its_author_and_its_own_verdict
     let count =
         move |step| Ok(_ = counter.fetch_add(usize::from(step == Step::Commit), Ordering::Relaxed));
     *db.environment.hook.lock().unwrap() = Some(Box::new(count));
-    let crews =
-        ["north", "south"].map(|name| db.acting_as(Actor { name: name.into(), limit: None }));
+    let crews = ["north", "south"].map(|name| db.acting_as(Actor::named(name)));
     let answers = queued(&db, 24, |n| {
         // Two threads want each serial, and one is no number.
         let serial = if n == 0 { "many".into() } else { Value::Integer(100 + n as i64 / 2) };
@@ -184,7 +183,7 @@ fn when_the_commit_fails_no_write_of_the_group_is_acknowledged() {
 fn a_limited_actor_changes_only_rows_that_are_its_own_before_and_after() {
     let db = sites(1);
     db.edit_rows(DEFAULT, vec![site("A", 1), site("B", 2)], "Add").unwrap();
-    let vendor = db.acting_as(Actor { name: "vendor".into(), limit: Some(Arc::new(Zone(1))) });
+    let vendor = db.acting_as(Actor { limit: Some(Arc::new(Zone(1))), ..Actor::named("vendor") });
     let refusal = |edit| failure(vendor.edit_rows(DEFAULT, vec![site("C", 1), edit], "Edit"));
     assert_eq!(refusal(set("B", "n", 1)), ErrorKind::NotFound);
     for edit in [site("B", 1), site("D", 2), set("A", "zone", 2)] {

@@ -211,9 +211,11 @@ pub struct ReprojectedLayer<'a> {
 }
 
 impl<'a> ReprojectedLayer<'a> {
-    /// Moves into `to` every column that the file says is in another system.
-    pub fn new(layer: &'a dyn Layer, to: &Crs, loss: Loss) -> Result<Self> {
+    /// Moves into `to` every column that the file says is in another system. A system that its
+    /// format only assumes counts if it `is_as_assumed`.
+    pub fn new(layer: &'a dyn Layer, to: &Crs, loss: Loss, is_as_assumed: bool) -> Result<Self> {
         let mut info = layer.info().clone();
+        info.crs_assumed &= !is_as_assumed;
         // A format's default is no longer a guess when Geostrata wrote the file in it.
         let recorded = info.record.iter().flat_map(|record| &record.fields).find_map(Field::crs);
         let own = info.fields.iter().find_map(Field::crs);

@@ -112,6 +112,7 @@ fn steps(operation: &CoordinateOperation, installed: &Installed) -> Option<Vec<S
         OperationMethod::GridShift { .. } => Some(vec![grid_step(operation, installed)?]),
         OperationMethod::Concatenated { steps: parts } => {
             let mut all = Vec::new();
+            let mut reached = operation.source_datum_epsg.map(on_greenwich);
             for (index, part) in parts.iter().enumerate() {
                 let Some(registered) = lookup(part.operation_id.0) else {
                     // The register leaves out changes of meridian, which `System` makes.
@@ -122,7 +123,15 @@ fn steps(operation: &CoordinateOperation, installed: &Installed) -> Option<Vec<S
                     continue;
                 };
                 let mut steps = steps(&registered, installed)?;
-                if part.direction == OperationStepDirection::Reverse {
+                // EPSG does not say which way a part runs, and `proj-core` has guessed some wrong.
+                let [source, target] = [registered.source_datum_epsg, registered.target_datum_epsg]
+                    .map(|datum| datum.map(on_greenwich));
+                let is_reversed = match source != target && [source, target].contains(&reached) {
+                    true => reached == target,
+                    false => part.direction == OperationStepDirection::Reverse,
+                };
+                reached = if is_reversed { source } else { target };
+                if is_reversed {
                     steps.reverse();
                     steps.iter_mut().for_each(|step| step.inverse ^= true);
                 }

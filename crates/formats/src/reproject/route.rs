@@ -198,7 +198,7 @@ impl Route {
             ),
             None => (
                 format!("no shift {ends} covers longitude {:.4}, latitude {:.4}", place.0, place.1),
-                "to do without a shift, which can be hundreds of metres off",
+                "to do without a shift, which is metres off between modern datums and can be hundreds with an old one",
             ),
         };
         let mut hint = hint!("add " {accept_loss = true} " {accept}");

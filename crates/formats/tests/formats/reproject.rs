@@ -70,7 +70,7 @@ fn an_exported_geometry_is_recognized_exactly() {
     geostrata_formats::write(&file.path, &[Output { record, rows: &rows }], &options(Loss::Refuse))
         .unwrap();
     let opened = file.open();
-    let mut layer = ReprojectedLayer::new(&*opened, &crs(28992), Loss::Refuse).unwrap();
+    let mut layer = ReprojectedLayer::new(&*opened, &crs(28992), Loss::Refuse, false).unwrap();
     let geometry =
         |layer: &ReprojectedLayer<'_>| read(layer, &[Type::Geometry]).unwrap().column(0).clone();
     assert_ne!(&geometry(&layer), stored.batches[0].column(0));

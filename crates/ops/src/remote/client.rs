@@ -12,8 +12,8 @@ use geostrata_load::returning::Place;
 use geostrata_model::{Error, ErrorKind, Result, Wording, hint};
 use geostrata_remote::web;
 use serde::Deserialize;
-use ureq::http::{Response, StatusCode, header};
-use ureq::{Agent, Body, SendBody};
+use ureq::http::{StatusCode, header};
+use ureq::{Agent, SendBody};
 use url::Url;
 
 use super::bundle::{self, Answered, Asked, Incoming, Outgoing};
@@ -122,6 +122,10 @@ impl Server {
         if url.query().is_some() || url.fragment().is_some() {
             return Err(wrong("cannot have a ? or a #"));
         }
+        // That is what an unset variable leaves of `host:$PORT`, and it would mean the usual port.
+        if address.split('/').nth(2).is_some_and(|authority| authority.ends_with(':')) {
+            return Err(wrong("has no port after its colon"));
+        }
         let host = url.host_str().unwrap_or_default();
         let is_plain = url.scheme() == "http";
         if is_plain && !web::is_loopback(host) && variable("STRATA_ALLOW_HTTP").is_none() {
@@ -215,7 +219,10 @@ impl Server {
             return Err(io::Error::other(format!("a proxy answered {}", response.status())).into());
         }
         if response.headers().get(header::CONTENT_TYPE).is_none_or(|it| it != bundle::MEDIA_TYPE) {
-            return Err(self.refusal(response).into());
+            let status = response.status();
+            return Err(self
+                .refusal(status, &response.into_body().read_to_vec().map_err(ureq::Error::into_io)?)
+                .into());
         }
         let body = Cancellable(response.into_body().into_reader(), cancel);
         let mut body = BufReader::with_capacity(BUFFER_BYTES, body);
@@ -226,7 +233,13 @@ impl Server {
             Incoming::new(entries, &Vec::from_iter(downloads.iter().map(Download::folder)))?;
         io::copy(&mut body, &mut incoming)?;
         incoming.finish()?;
-        downloads.into_iter().try_for_each(Download::place)?;
+        let unsaved = |error: Error| match idempotency_key {
+            Some(_) => error.with_hint(
+                hint!("only the file is missing: the server has done the rest; see " {strata log}),
+            ),
+            None => error,
+        };
+        downloads.into_iter().try_for_each(Download::place).map_err(unsaved)?;
         Ok(report)
     }
 
@@ -244,10 +257,8 @@ impl Server {
         Error::new(ErrorKind::Unavailable, message).because(cause).with_hint(hint)
     }
 
-    fn refusal(&self, response: Response<Body>) -> Error {
-        let status = response.status();
-        let text = response.into_body().read_to_vec().unwrap_or_default();
-        let problem: Problem = serde_json::from_slice(&text).unwrap_or_default();
+    fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
+        let problem: Problem = serde_json::from_slice(body).unwrap_or_default();
         if let Some(failure) = problem.error {
             return failure.into();
         }
@@ -299,6 +310,7 @@ mod tests {
     fn only_this_machine_is_trusted_without_tls() {
         let kind = |address| Server::new(address).err().map(|error| error.kind());
         assert_eq!(kind("http://gis.example.org"), Some(ErrorKind::Refused));
+        assert_eq!(kind("http://localhost:/gis"), Some(ErrorKind::Invalid));
         assert_eq!([kind("https://gis.example.org"), kind("http://localhost:8765")], [None, None]);
     }
 }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use geostrata_access::{Role, Session};
 use geostrata_core::{Database, Preview};
+use geostrata_formats::require_no_parts;
 use geostrata_load::{
-    CommitType, Constraints, LoadOptions, Loaded, RECORDED_FAULTS, load, preview,
+    CommitType, Constraints, LoadOptions, Loaded, Progress, RECORDED_FAULTS, load, preview,
 };
 use geostrata_model::{Error, ErrorKind, Result, hint};
 use schemars::JsonSchema;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::batches::BatchInfo;
 use crate::options::{Change, Favor, FormulaChoice, Previewing, Reading, Returning, Writing};
 use crate::values::{Names, parsed, word};
-use crate::{Caller, FileName, Files, Operation};
+use crate::{Caller, Connection, FileName, Files, Operation};
 
 /// How many check errors a server's answer lists.
 const LISTED: usize = 10_000;
@@ -192,6 +193,15 @@ impl Operation for LoadPackage {
             ..options
         };
         ended(load(db, &paths, &options, caller.progress)?, options.dry_run, caller)
+    }
+
+    fn perform(self, connection: &Connection, progress: &dyn Progress) -> Result<Self::Report> {
+        // A server cannot see these files, and would have committed before they were in the way.
+        let is_remote = connection.database().is_err();
+        if let Some(rejected) = self.rejected.as_ref().filter(|_| is_remote && !self.overwrite) {
+            require_no_parts(rejected.on_this_machine())?;
+        }
+        connection.send(self, progress)
     }
 }
 

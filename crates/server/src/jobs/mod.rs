@@ -112,7 +112,7 @@ impl Scheduler {
                 return Err(Error::invalid(format!("two jobs are called {name}"))
                     .with_hint("give each a name of its own"));
             }
-            let db = db.acting_as(Actor { name: format!("job:{name}"), limit: None });
+            let db = db.acting_as(Actor::named(format!("job:{name}")));
             let worker = Worker::new(&name, db, &job.task, scheduler.stop.clone())?;
             ready.push((Schedule::of(job, &name)?, worker));
         }

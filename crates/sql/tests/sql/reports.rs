@@ -74,12 +74,12 @@ fn each_query_is_a_sheet() {
 }
 
 fn edit(site: &Site, author: &str, version: &str, statements: &str) {
-    let db = site.db.acting_as(Actor { name: author.to_owned(), limit: None });
+    let db = site.db.acting_as(Actor::named(author));
     Sql::new(Session::local(&db)).at(version).execute(statements, "").unwrap();
 }
 
 fn post(site: &Site, version: &str, scope: &Scope) {
-    let db = site.db.acting_as(Actor { name: "boss".to_owned(), limit: None });
+    let db = site.db.acting_as(Actor::named("boss"));
     assert!(db.post(version, scope, MergeOptions::default()).unwrap().state.is_some());
 }
 

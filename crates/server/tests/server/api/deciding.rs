@@ -238,3 +238,34 @@ fn new_rows_may_draw_other_surrogate_keys_than_their_dry_run() {
     assert_stale(&admin.json("POST", "/api/execute", &with(add("b"), "expect", &seen)));
     assert_eq!(admin.write("/api/execute", with(add("a"), "expect", &seen))["inserted"], 3);
 }
+
+#[test]
+fn a_column_or_a_view_is_dropped_only_as_it_was_seen() {
+    let (_site, admin) = network();
+    let sql = |query: &str| good(admin.json("POST", "/api/execute", &json!({ "query": query })));
+    sql("CREATE VIEW tall AS SELECT tag FROM poles");
+    for (method, path, body, meanwhile) in [
+        (
+            "POST",
+            "/api/execute",
+            json!({ "query": "DROP VIEW tall" }),
+            "CREATE OR REPLACE VIEW tall AS SELECT district FROM poles",
+        ),
+        (
+            "PATCH",
+            "/api/tables/poles",
+            json!({ "drop_column": ["height"] }),
+            "UPDATE poles SET height = 1 WHERE tag = 'P2'",
+        ),
+    ] {
+        let run = |name, value: &Json| admin.json(method, path, &with(body.clone(), name, value));
+        let seen = || {
+            let shown = good(run("dry_run", &json!(true)));
+            shown.pointer("/replies/0/seen").unwrap_or(&shown["seen"]).clone()
+        };
+        let early = seen();
+        sql(meanwhile);
+        assert_stale(&run("expect", &early));
+        good(run("expect", &seen()));
+    }
+}

@@ -1,10 +1,12 @@
 //! SQL that writes, and imports, by accounts that have only some tables or rows.
 
 use geostrata_access::{Grant, Role};
+use geostrata_core::{Alteration, Rule};
 use geostrata_ops::remote::bundle::MEDIA_TYPE;
 use serde_json::json;
 
-use super::{good, network, northerner};
+use super::{good, network, northerner, update};
+use crate::site::Client;
 
 #[test]
 fn a_statement_reads_and_changes_only_the_accounts_rows() {
@@ -85,4 +87,41 @@ fn a_request_reaches_only_the_files_that_came_with_it() {
     }
     assert_eq!(site.db.newest_state().unwrap().0, 1);
     assert_eq!(import(json!(["a.csv"]), "tag\nA\n\n").status, 200);
+}
+
+#[test]
+fn keeping_ones_own_side_never_undoes_a_row_of_someone_else() {
+    let (site, admin) = network();
+    let mut draft = site.db.edit("default").unwrap();
+    draft.alter_table("poles", Alteration::Constrain(Rule::Unique(vec!["place".into()]))).unwrap();
+    draft.commit("One pole to a place").unwrap();
+    let north = northerner(&site);
+    north.branch("v");
+    let place = json!({ "place": "POINT (5 5)" });
+    north.edit("v", &[update("P1", place.clone())]);
+    admin.edit("default", &[update("P3", place)]);
+    for (verb, body) in
+        [("reconcile", json!({"favor": "edit"})), ("resolve", json!({"keep": "edit"}))]
+    {
+        let answer = north.json("POST", &format!("/api/versions/v/{verb}"), &body);
+        assert_eq!(answer.status, 403, "{verb}: {}", answer.text());
+    }
+    good(north.json("POST", "/api/versions/v/reconcile", &json!({"favor": "target"})));
+    assert_eq!(admin.pole("v", "P3"), admin.pole("default", "P3"));
+}
+
+#[test]
+fn the_record_of_an_export_opens_no_private_version() {
+    let (site, _admin) = network();
+    let [owner, other] = ["owner", "other"].map(|name| site.user(name, Role::Editor, None));
+    good(owner.json("POST", "/api/versions", &json!({"name": "plans", "visibility": "private"})));
+    owner.edit("plans", &[update("P1", json!({ "height": 4242 }))]);
+    let file = owner.get("/api/tables/poles/export?at=plans&format=geojson&columns=tag,district");
+    let file = file.text().replace("north", "east");
+    let send = |client: &Client, route: &str| {
+        let path = format!("/api/{route}?name=poles.geojson&dry_run=true");
+        client.send("POST", &path, &[], file.as_bytes()).text()
+    };
+    assert!(send(&owner, "import").contains("plans"));
+    assert!(send(&other, "import").contains("there is no state"));
 }

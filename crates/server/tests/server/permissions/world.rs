@@ -201,7 +201,7 @@ fn add_history(db: &Database) {
 }
 
 fn add_versions(db: &Database) {
-    let owner = db.acting_as(Actor { name: "Owner".into(), limit: None });
+    let owner = db.acting_as(Actor::named("Owner"));
     let versions = [
         ("open", "default", Visibility::Public, "zopen"),
         ("guarded", "default", Visibility::Protected, "zopen"),
