@@ -24,6 +24,10 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static 
     /// Whether it never changes the database. A server limits the time of those that do not.
     const READS_ONLY: bool = false;
 
+    /// Whether doing it again changes nothing more. It is then sent without an idempotency key, and
+    /// a server need not keep its answer.
+    const IS_IDEMPOTENT: bool = false;
+
     /// Whether this one may change the database.
     fn writes(&self) -> bool {
         !Self::READS_ONLY

@@ -64,4 +64,7 @@ pub const VERBS: &[Verb] = &[
     Verb::of::<versions::DeleteVersion>(),
     Verb::of::<versions::GetVersion>(),
     Verb::of::<versions::ListVersions>(),
+    Verb::of::<working_copies::Checkin>(),
+    Verb::of::<working_copies::Checkout>(),
+    Verb::of::<working_copies::Exchange>(),
 ];

@@ -210,8 +210,8 @@ pub(crate) enum Step {
     Drop { layer: String, is_reloaded: bool },
     /// Writes it from one set of rows.
     Load { table: Shown, definition: Definition },
-    /// Changes it in place. Keys to delete and rows to write come twice: for the file's own edits,
-    /// and for what differs between the two states.
+    /// Changes it in place, from three sets: the keys to delete, the rows that the file has edited
+    /// and that are the same in both states, and the rows that differ between them.
     Update {
         table: Shown,
         number: usize,

@@ -15,7 +15,7 @@ use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
-use geostrata_model::rows::{Batches, in_order};
+use geostrata_model::rows::{Batches, MemoryRows, in_order};
 use geostrata_model::{Error, ErrorKind, Field, Result, Rows, Value};
 use serde::{Deserialize, Serialize};
 
@@ -51,9 +51,12 @@ impl RowSets {
         self.0.push_back(Set::Live(Box::new(rows)));
     }
 
-    /// The next set, which has to have these columns.
+    /// The next set, which has to have these columns. If there is none, it has no rows.
     pub(crate) fn take(&mut self, fields: Vec<Field>) -> Result<Box<dyn Rows + Send>> {
-        Ok(match self.0.pop_front().ok_or_else(malformed)? {
+        let Some(set) = self.0.pop_front() else {
+            return Ok(Box::new(MemoryRows { fields, batches: Vec::new() }));
+        };
+        Ok(match set {
             Set::Live(rows) => rows,
             Set::Stored(file, entry) => Box::new(StoredRows { file, entry, fields }),
         })
@@ -68,9 +71,17 @@ impl RowSets {
         rows.fold(0, u64::saturating_add)
     }
 
-    /// Whether there is no set.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// Whether some set has a row. If none does, nothing needs to be sent.
+    pub fn has_rows(&self) -> Result<bool> {
+        for set in &self.0 {
+            let Set::Live(rows) = set else { return Ok(true) };
+            for part in 0..rows.parts() {
+                if rows.count(part)? > 0 {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Writes them in the form in which they travel.

@@ -98,8 +98,9 @@ pub enum Command {
     Publish(publish::Args),
     Extract(extract::Args),
     Pull(pull::Args),
-    Checkout(checkout::Args),
-    Checkin(checkin::Args),
+    Checkout(ops::working_copies::Checkout),
+    #[command(after_help = checkin::AFTER_HELP)]
+    Checkin(ops::working_copies::Checkin),
     Sql(sql::Args),
     Log(log::Args),
     Diff(diff::Args),

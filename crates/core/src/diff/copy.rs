@@ -13,6 +13,8 @@ use crate::{Filter, Scan, parallel};
 pub struct CopyChanges {
     /// The rows to insert or replace.
     pub written: Scan,
+    /// The keys of those rows.
+    pub written_keys: Scan,
     /// The keys to delete, in the first state's key columns.
     pub deleted: Scan,
     /// How many of each. A row that enters the extent is inserted, and one that leaves is deleted.
@@ -40,6 +42,7 @@ impl TableDiff {
         let updated: u64 = parts.iter().map(|(_, updated, _)| *updated as u64).sum();
         let (inserted, gone) = (written.len() as u64 - updated, deleted.len() as u64);
         Ok(CopyChanges {
+            written_keys: self.new.scan_listed(written.clone(), &self.new.table.key_columns())?,
             written: self.new.scan_listed(written, &wanted)?,
             deleted: self.old.scan_listed(deleted, &self.old.table.key_columns())?,
             counts: Counts { inserted, updated, deleted: gone },

@@ -166,7 +166,8 @@ impl Server {
     ) -> Result<O::Report> {
         let members: Members = bundle::head(json_text(request)?.as_bytes())?;
         let random = || System::default().random();
-        let key = request.writes().then(|| format!("{:016x}{:016x}", random(), random()));
+        let needs_key = request.writes() && !O::IS_IDEMPOTENT;
+        let key = needs_key.then(|| format!("{:016x}{:016x}", random(), random()));
         let files = request.files();
         let mut pauses = PAUSES.iter();
         let mut may_have_arrived = false;

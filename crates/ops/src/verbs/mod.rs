@@ -21,3 +21,4 @@ pub mod tables;
 pub mod undoing;
 pub mod upkeep;
 pub mod versions;
+pub mod working_copies;

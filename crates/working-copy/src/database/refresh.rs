@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use geostrata_access::Session;
-use geostrata_core::{Counts, Filter, Seen, Sight, Snapshot, TableView, Version, key_text};
+use geostrata_core::{Filter, Scan, Seen, Sight, Snapshot, TableView, Version, key_text};
 use geostrata_formats::{Record, Writing};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, ColumnId, Field, KeyKind, Origin, Result, Table, Type};
@@ -49,6 +49,10 @@ fn sources(layer: &Layer, now: &Table) -> Option<Vec<Option<String>>> {
         ours.is_none_or(holds).then(|| ours.map(|ours| ours.name.clone()))
     };
     continues.then(|| now.columns.iter().map(source).collect())?
+}
+
+fn key_texts(keys: &Scan) -> Result<HashSet<String>> {
+    Ok(keys.values()?.iter().map(|key| key_text(key)).collect())
 }
 
 impl<'a> Planner<'a> {
@@ -168,30 +172,27 @@ impl<'a> Planner<'a> {
         let extent = self.position.window(table);
         let head = through(self.head, sights)?;
         let view = head.table(&table.name)?;
-        let nothing = || MemoryRows { fields: table.fields(), batches: Vec::new() };
-        if keys.is_empty() {
-            self.rows.push(MemoryRows::of_keys(table, &[])?);
-            self.rows.push(nothing());
-        } else {
-            let filter = Filter { keys: Some(keys.clone()), extent, ..Filter::default() };
-            let staying =
-                view.scan(&Filter { columns: Some(table.key_names()), ..filter.clone() })?;
-            let staying =
-                HashSet::<String>::from_iter(staying.values()?.iter().map(|key| key_text(key)));
-            let going = keys.iter().filter(|key| !staying.contains(&key_text(key))).cloned();
-            self.rows.push(MemoryRows::of_keys(table, &Vec::from_iter(going))?);
-            self.rows.push(view.scan(&filter)?);
-        }
         let diff = through(base, sights)?.diff_table(&head, &table.name)?;
-        let mut counts = Counts::default();
-        if let Some(diff) = diff.tables.iter().find(|diff| diff.table().id == table.id) {
-            let changes = diff.for_copy(&table.columns, extent)?;
-            self.rows.push(MemoryRows::of_keys(table, &changes.deleted.values()?)?);
-            self.rows.push(changes.written);
-            counts = changes.counts;
-        } else {
-            self.rows.push(MemoryRows::of_keys(table, &[])?);
-            self.rows.push(nothing());
+        let diff = diff.tables.iter().find(|diff| diff.table().id == table.id);
+        let changes = diff.map(|diff| diff.for_copy(&table.columns, extent)).transpose()?;
+
+        // Most edits are among the differences. The others were undone, overruled or renumbered.
+        let mut others = keys.clone();
+        if let Some(changes) = changes.as_ref().filter(|_| !others.is_empty()) {
+            let written = key_texts(&changes.written_keys)?;
+            others.retain(|key| !written.contains(&key_text(key)));
+        }
+        let filter = Filter { keys: Some(others.clone()), extent, ..Filter::default() };
+        let staying = view.scan(&Filter { columns: Some(table.key_names()), ..filter.clone() })?;
+        let staying = key_texts(&staying)?;
+        others.retain(|key| !staying.contains(&key_text(key)));
+        others.extend(changes.as_ref().map_or(Ok(Vec::new()), |it| it.deleted.values())?);
+        self.rows.push(MemoryRows::of_keys(table, &others)?);
+        self.rows.push(view.scan(&filter)?);
+        let counts = changes.as_ref().map(|changes| changes.counts).unwrap_or_default();
+        match changes {
+            Some(changes) => self.rows.push(changes.written),
+            None => self.rows.push(MemoryRows { fields: table.fields(), batches: Vec::new() }),
         }
         let table = self.shown(&view)?;
         self.steps.push(Step::Update { table, number: layer.number, sources, counts });

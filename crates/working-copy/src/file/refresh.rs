@@ -95,8 +95,8 @@ fn update(
     let names = layer.fields().into_iter().map(|field| field.name);
     let dropped = Vec::from_iter(names.filter(|name| !sources.contains(&Some(name.clone()))));
     editor.alter_table(&layer.name, record, sources, &dropped)?;
-    for _ in ["own edits", "differences"] {
-        editor.delete(&Output { record: record.clone(), rows: &*rows.take(key.clone())? })?;
+    editor.delete(&Output { record: record.clone(), rows: &*rows.take(key)? })?;
+    for _ in ["rows to restore", "differences"] {
         let written = rows.take(record.fields.clone())?;
         let written = Metered::start(&record.table, &*written, progress);
         editor.upsert(&Output { record: record.clone(), rows: &written })?;
