@@ -1,7 +1,8 @@
 import { useEffect, useErrorBoundary } from "preact/hooks";
 import { href, useAddress } from "./address";
 import { api, send, signedOut } from "./api/client";
-import { refresh, useLoad } from "./api/load";
+import { useFollowing } from "./api/follow";
+import { named, refresh, useLoad, useVersions, VERSIONS } from "./api/load";
 import type { Session } from "./api/types";
 import logo from "./logo.svg";
 import { Browse } from "./screens/browse/Browse";
@@ -26,6 +27,15 @@ const SCREENS = [
   { id: "health", title: "Health", Screen: Health },
 ] as const;
 
+/** The screens that show the version in the address. */
+const OF_A_VERSION = ["map", "review", "conflicts"];
+
+/** Whether the server would let an account read what a screen shows. */
+function isOffered(screen: string, session: Session) {
+  if (screen === "health") return session.role === "admin";
+  return screen !== "deliveries" || session.all_tables;
+}
+
 export function App() {
   const { screen } = useAddress();
   const session = useLoad<Session>(api("session"));
@@ -40,6 +50,9 @@ function Shell({ session }: { session: Session }) {
   const shown = SCREENS.find(({ id }) => id === screen);
   const crash = useErrorBoundary()[0] as unknown;
   const { run } = useAction();
+  const isConnected = useFollowing(VERSIONS);
+  const versions = useVersions();
+  const isMissing = params.version && versions.data && !named(versions.data, params.version);
 
   useEffect(() => {
     document.title = [params.version, shown?.title, "Geostrata"].filter(Boolean).join(" · ");
@@ -61,7 +74,7 @@ function Shell({ session }: { session: Session }) {
           Geostrata
         </a>
         <nav aria-label="Screens">
-          {SCREENS.map(({ id, title }) => (
+          {SCREENS.filter(({ id }) => isOffered(id, session)).map(({ id, title }) => (
             <a
               key={id}
               href={href(id, { version: params.version })}
@@ -73,6 +86,11 @@ function Shell({ session }: { session: Session }) {
           ))}
         </nav>
         <div class="account">
+          {!isConnected && (
+            <b class="badge warn" role="status" title="The screen may be out of date">
+              <Icon name="conflicts" /> Not connected
+            </b>
+          )}
           <span>
             {session.anonymous ? "Guest" : session.name}{" "}
             {session.name !== session.role && <small>{session.role}</small>}
@@ -91,6 +109,11 @@ function Shell({ session }: { session: Session }) {
           <Empty icon="conflicts" title="This screen has stopped working">
             <p>Nothing in the database is affected.</p>
             <button onClick={() => location.reload()}>Reload</button>
+          </Empty>
+        ) : isMissing && OF_A_VERSION.includes(screen) ? (
+          <Empty icon="versions" title={`There is no version ${params.version}`}>
+            <p>It may have been renamed, deleted or made private.</p>
+            <a href={href("versions")}>See the versions</a>
           </Empty>
         ) : shown ? (
           <shown.Screen />

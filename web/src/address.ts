@@ -15,9 +15,18 @@ function read(): Address {
 }
 
 const address = createStore(read());
-addEventListener("hashchange", () => address.set(read()));
+// The event comes late. After `change`, it would undo whatever has been adjusted since.
+let lastRead = location.hash;
+function follow() {
+  lastRead = location.hash;
+  address.set(read());
+}
+addEventListener("hashchange", () => location.hash === lastRead || follow());
 
 export const useAddress = address.use;
+
+/** The address as it is now, for code that runs later than the render that it belongs to. */
+export const currentAddress = address.get;
 
 /** A query string with its `?`, or nothing. Values that are null, undefined or false are left out. */
 export function query(params: Params): string {
@@ -38,7 +47,7 @@ export function go(screen: string, params: Params = {}) {
 export function change(params: Params) {
   const now = address.get();
   go(now.screen, { ...now.params, ...params });
-  address.set(read());
+  follow();
 }
 
 let pending: ReturnType<typeof setTimeout> | undefined;
@@ -53,7 +62,13 @@ export function adjust(params: Params) {
   clearTimeout(pending);
   const { hash } = location;
   pending = setTimeout(() => {
-    if (address.get() === next && location.hash === hash)
-      history.replaceState(null, "", href(screen, next.params));
+    if (address.get() !== next || location.hash !== hash) return;
+    history.replaceState(null, "", href(screen, next.params));
+    lastRead = location.hash;
   }, 150);
+}
+
+/** Changes part of the view during a drag or while a key is held, all of which is one step. */
+export function step(params: Params, isContinued: boolean) {
+  (isContinued ? adjust : change)(params);
 }

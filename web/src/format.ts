@@ -1,6 +1,6 @@
 /** Numbers, sizes and times in words. */
 
-import type { Counts } from "./api/types";
+import type { Cell, Counts } from "./api/types";
 
 const numbers = new Intl.NumberFormat();
 const moments = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -12,6 +12,10 @@ export const count = (value: number, noun: string, plural = `${noun}s`) =>
   `${number(value)} ${value === 1 ? noun : plural}`;
 
 export const moment = (text: string) => moments.format(new Date(text));
+
+/** A shape that comes as GeoJSON is named by its type. */
+export const cellText = (cell: Cell | undefined) =>
+  cell && typeof cell === "object" ? cell.type : String(cell);
 
 export const sum = (counts: Counts) => counts.inserted + counts.updated + counts.deleted;
 
@@ -44,7 +48,13 @@ export function age(text: string): string {
 export function sentence(text: string): string {
   // A first word such as a table's name has to keep its case.
   const opening =
-    /^(an?|add|both|choose|correct|give|it|load|name|no|only|the|there|this|use|you) /;
+    /^(an?|add|batch|both|choose|correct|give|it|load|name|no|nothing|only|the|there|this|to|use|you) /;
   const begun = opening.test(text) ? text.charAt(0).toUpperCase() + text.slice(1) : text;
   return /[.?!]$/.test(begun) ? begun : `${begun}.`;
+}
+
+/** The two parts of a reference such as `study@12`. */
+export function partsOf(reference: string) {
+  const sign = reference.lastIndexOf("@");
+  return { version: reference.slice(0, sign), at: reference.slice(sign + 1) };
 }

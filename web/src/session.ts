@@ -6,6 +6,7 @@ export const SessionContext = createContext<Session>({
   name: "",
   role: "reader",
   anonymous: true,
+  all_tables: false,
   base_map: null,
 });
 

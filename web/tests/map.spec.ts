@@ -3,7 +3,7 @@ import { button, confirm, pickCentre, row, test } from "./site";
 
 const ON_P03 = "view=18/52.155217/5.388373";
 
-test("the slider goes back in time, and a link shares the view", async ({ page, site }) => {
+test("the slider goes back in time, and a link shares the view @main", async ({ page, site }) => {
   await site.open(`map?${ON_P03}`);
   await pickCentre(page, "P03");
   const chosen = page.getByLabel("Chosen row");
@@ -33,6 +33,10 @@ test("the slider goes back in time, and a link shares the view", async ({ page, 
   await page.getByLabel("Filter rows").fill("tag IN ('P04', 'P07')");
   await page.keyboard.press("Enter");
   await expect(page.getByRole("grid").getByRole("row")).toHaveCount(3);
+  await expect(page.getByLabel("Filter rows")).toBeFocused();
+  await page.getByLabel("Filter rows").clear();
+  await expect(row(page, "P03")).toBeVisible();
+  await expect(page.getByLabel("Filter rows")).toBeFocused();
 });
 
 test("markup is shown as text, and a plan without a CRS is drawn", async ({ page, site }) => {
@@ -70,7 +74,7 @@ test("a reader signs in, sees the base map and cannot write", async ({ page, sit
   await tile;
 
   await page.getByRole("link", { name: "Versions" }).click();
-  await expect(row(page, "study").getByRole("button", { name: "Post" })).toBeDisabled();
+  await expect(row(page, "study").getByRole("button", { name: "Reconcile" })).toBeDisabled();
   await button(page, "Sign out").click();
   await expect(page.getByLabel("Secret")).toBeVisible();
 });
@@ -89,12 +93,58 @@ test("the page comes with a policy, and its files compressed and lasting", async
   site,
 }) => {
   await site.serve();
-  const page = await request.get(site.url, { headers: { Accept: "text/html" } });
+  // The proxy may be serving another page than the server's own.
+  const url = `http://127.0.0.1:${site.proxy.target}`;
+  const page = await request.get(url, { headers: { Accept: "text/html" } });
   expect(page.headers()["content-security-policy"]).toMatch(
     /^default-src 'none'; script-src 'self';/,
   );
-  const script = await request.get(`${site.url}/${/assets\/[^"]*\.js/.exec(await page.text())}`);
+  const script = await request.get(`${url}/${/assets\/[^"]*\.js/.exec(await page.text())}`);
   expect(script.headers()["content-encoding"]).toBe("gzip");
   expect(script.headers()["cache-control"]).toContain("immutable");
-  expect((await request.get(`${site.url}/assets/absent.js`)).status()).toBe(404);
+  expect((await request.get(`${url}/assets/absent.js`)).status()).toBe(404);
+});
+
+test("the map follows a colleague's edits, and says when it cannot", async ({ page, site }) => {
+  site.addNotes();
+  await site.open("map?table=notes");
+  await expect(row(page, "A")).toBeVisible();
+  await page.getByLabel("Filter rows").fill("half typed");
+  site.strata("row set notes A one=4711 --author ann");
+  await expect(row(page, "4711")).toBeVisible();
+  await expect(page.getByLabel("Filter rows")).toHaveValue("half typed");
+  await site.stop();
+  await expect(page.getByText("Not connected")).toBeVisible();
+  await expect(row(page, "4711")).toBeVisible();
+});
+
+test("a held key runs through a table, whose long keys are whole", async ({ page, site }) => {
+  const keys = Array.from({ length: 40 }, (_, index) => `${"long-".repeat(12)}${100 + index}`);
+  site.addNotes(keys);
+  await site.open("map?table=notes");
+  const first = page.getByRole("gridcell", { name: keys[0] });
+  await first.click();
+  expect(await first.evaluate((cell) => cell.scrollWidth - cell.clientWidth)).toBe(0);
+  for (let repeat = 0; repeat < 30; repeat++) await page.keyboard.down("ArrowDown");
+  await page.keyboard.up("ArrowDown");
+  await expect(page).toHaveURL(/long-130$/);
+  await page.goBack();
+  await expect(page).toHaveURL(/long-100$/);
+});
+
+test("the camera follows a pasted link, and a distant table", async ({ page, site }) => {
+  site.strata(
+    "import --key id --xy x,y --crs EPSG:4326",
+    site.write("far.csv", "id,x,y\nF1,-70,-30\n"),
+  );
+  await site.open(`map?table=poles&key=P03&${ON_P03}`);
+  const map = page.getByRole("group", { name: "Map", exact: true });
+  await expect(map).toHaveAttribute("aria-busy", "false");
+  await page.getByRole("button", { name: /^far/ }).click();
+  await expect(page).toHaveURL(/view=[\d.]+\/-30\.0+\/-70\.0+/);
+
+  await page.goto(`${site.url}/#/map?table=lines&key=L5&view=9/52.5/5.5`);
+  await expect(page.getByLabel("Chosen row")).toContainText("volts");
+  await button(page, "Zoom in").click();
+  await expect(page).toHaveURL(/view=10.00\/52.50+\/5.50+/);
 });

@@ -1,89 +1,67 @@
-/** The demo's database behind a real `strata serve`, for each test. */
+/** A server with people at its page, and the steps that many tests take. */
 
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { createInterface } from "node:readline";
-import { test as base, expect, type Page } from "@playwright/test";
+import { test as base, type Browser, expect, type Page } from "@playwright/test";
+import { Server } from "./server";
 
-const STRATA = resolve(process.env.STRATA_BINARY ?? "../target/debug/strata");
-
-export class Site {
-  readonly folder = mkdtempSync(join(tmpdir(), "strata-web-"));
-  url = "";
+export class Site extends Server {
+  /** What went wrong in any of its pages. */
+  readonly faults: string[] = [];
   /** Where else the page may go. */
   allowed = "nowhere";
-  stop = async () => {};
 
-  constructor(private readonly page: Page) {
-    execFileSync(STRATA, ["demo", this.folder]);
+  constructor(
+    private readonly page: Page,
+    private readonly browser: Browser,
+    isDeployed: boolean,
+  ) {
+    super(isDeployed);
+    this.watch(page);
   }
 
-  private get options() {
-    return { cwd: this.folder, env: { ...process.env, STRATA_DB: join(this.folder, ".strata") } };
-  }
-
-  /** Runs a command, whose words are parted by spaces, and gives its JSON. */
-  strata(command: string, ...more: string[]) {
-    const words = [...command.split(" "), ...more, "--json"];
-    return JSON.parse(execFileSync(STRATA, words, { ...this.options, stdio: "pipe" }).toString());
-  }
-
-  /** A row's values as the command line has them, to hold against what the page did. */
-  values(table: string, key: string, at = "default") {
-    return this.strata(`row get ${table} ${key} --at ${at}`).row;
-  }
-
-  write(name: string, contents: string): string {
-    writeFileSync(join(this.folder, name), contents);
-    return join(this.folder, name);
-  }
-
-  /** Starts the server, and gives the link that signs in the first admin. */
-  async serve(...options: string[]): Promise<string> {
-    const words = ["serve", "--listen", "127.0.0.1:0", "--json", ...options];
-    const server = spawn(STRATA, words, { ...this.options, stdio: ["ignore", "pipe", "ignore"] });
-    const exited = once(server, "exit");
-    this.stop = async () => void (server.kill("SIGKILL"), await exited);
-    const [line] = await once(createInterface(server.stdout), "line");
-    const started = JSON.parse(line);
-    this.url = started.url;
-    return started.sign_in;
+  private watch(page: Page) {
+    page.on("pageerror", (error) => this.faults.push(error.message));
+    page.on(
+      "console",
+      (line) => /Content.Security/.test(line.text()) && this.faults.push(line.text()),
+    );
+    page.on("request", (request) => {
+      const allowed = [`${this.url}/`, this.allowed, "blob:", "data:"];
+      if (!allowed.some((start) => request.url().startsWith(start)))
+        this.faults.push(request.url());
+    });
   }
 
   /** Starts the server, and opens a view as an admin. */
   async open(view: string, ...options: string[]) {
-    await this.page.request.get(await this.serve(...options));
-    await this.page.goto(`${this.url}/#/${view}`);
+    await this.page.goto(`${await this.serve(...options)}#/${view}`);
+  }
+
+  /** Adds an account, and opens a view as that account in a browser of its own. */
+  async colleague(name: string, view: string, role = "--role editor"): Promise<Page> {
+    this.strata(`user add ${name} ${role}`);
+    const page = await this.browser.newPage();
+    this.stops.push(() => page.close());
+    this.watch(page);
+    await page.goto(`${this.strata(`user link ${name} --url ${this.url}`).link}#/${view}`);
+    return page;
   }
 }
 
 export const test = base.extend<{ site: Site }>({
-  site: async ({ page }, use) => {
-    const site = new Site(page);
-    const faults: string[] = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on(
-      "console",
-      (line) => line.text().includes("Content Security") && faults.push(line.text()),
-    );
-    page.on("request", (request) => {
-      const allowed = [site.url, site.allowed, "blob:", "data:"];
-      if (!allowed.some((start) => request.url().startsWith(start))) faults.push(request.url());
-    });
+  site: async ({ page, browser }, use, { project }) => {
+    const site = new Site(page, browser, project.name === "deployed");
     await use(site);
-    await site.stop();
-    rmSync(site.folder, { recursive: true });
-    expect(faults).toEqual([]);
+    await site.remove();
+    expect(site.faults).toEqual([]);
   },
 });
 
 export const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
 
+export const dialog = (page: Page) => page.getByRole("dialog");
+
 export const confirm = (page: Page, name: string) =>
-  page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
+  dialog(page).getByRole("button", { name, exact: true }).click();
 
 export const row = (page: Page, text: string) => page.getByRole("row").filter({ hasText: text });
 
@@ -93,4 +71,17 @@ export async function pickCentre(page: Page, key: string) {
     await page.getByRole("group", { name: "Map", exact: true }).click();
     await expect(page).toHaveURL(new RegExp(`key=${key}`), { timeout: 1500 });
   }).toPass({ timeout: 30_000 });
+}
+
+/** Waits for the page to say that something has changed, and acknowledges it. */
+export async function acceptChange(page: Page, words: string | RegExp) {
+  await expect(page.getByRole("alert").filter({ hasText: words })).toBeVisible();
+  await button(page, "Continue").last().click();
+}
+
+/** Posts everything from the review that is on the screen. */
+export async function postAll(page: Page) {
+  await button(page, "Post all").click();
+  await confirm(page, "Post");
+  await expect(page.getByText("has nothing to post")).toBeVisible();
 }

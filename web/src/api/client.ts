@@ -3,6 +3,7 @@
 import { type Params, query } from "../address";
 import { sentence } from "../format";
 import { createStore } from "../store";
+import type { Option, Refusal } from "./types";
 
 /** A refusal or failure, in words for the user. */
 export class Problem extends Error {
@@ -10,8 +11,20 @@ export class Problem extends Error {
     readonly status: number,
     message: string,
     readonly hint?: string,
+    /** The options that the hint offers. */
+    readonly options: Option[] = [],
   ) {
     super(message);
+  }
+
+  /** Whether the server's answer never came, so that it may have done what was asked. */
+  get isUnanswered() {
+    return [0, 502, 504].includes(this.status);
+  }
+
+  /** Whether what the request expected to find has changed. */
+  get isStale() {
+    return this.status === 412;
   }
 
   static of(error: unknown): Problem {
@@ -33,30 +46,47 @@ async function request(url: string, init: RequestInit): Promise<Response> {
   const response = await fetch(url, init);
   if (response.ok) return response;
   if (response.status === 401 && init.method !== "POST") signedOut.set(true);
-  const body = (await response.json().catch(() => ({}))) as { detail?: string; hint?: string };
+  const body = (await response.json().catch(() => ({}))) as Partial<Refusal>;
   const detail = sentence(body.detail ?? `the server answered ${response.status}`);
-  throw new Problem(response.status, detail, body.hint && sentence(body.hint));
+  const hint = body.hint ? sentence(body.hint) : undefined;
+  throw new Problem(response.status, detail, hint, body.options ?? []);
 }
 
 export async function get<T>(url: string, signal: AbortSignal | null = null): Promise<T> {
   return (await (await request(url, { signal })).json()) as T;
 }
 
+export type Method = "POST" | "PATCH" | "DELETE";
+
 /** Sends a file as it is, and anything else as JSON. */
 export async function send<T>(
-  method: "POST" | "PATCH" | "DELETE",
+  method: Method,
   url: string,
   body?: object,
-  signal: AbortSignal | null = null,
+  { signal, headers }: { signal?: AbortSignal; headers?: Record<string, string> } = {},
 ): Promise<T> {
-  const isFile = body instanceof Blob;
+  const isFile = body instanceof File;
+  const type = isFile ? "application/octet-stream" : "application/json";
   const response = await request(url, {
     method,
     signal,
-    headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
+    headers: { "Content-Type": type, ...headers },
     body: isFile ? body : JSON.stringify(body),
+  }).catch(async (error) => {
+    if (isFile && !(error instanceof Problem) && !signal?.aborted) await checkReadable(body);
+    throw error;
   });
   return JSON.parse((await response.text()) || "null") as T;
+}
+
+/** A browser fails to send a file that has been saved again just as it fails without a network. */
+async function checkReadable(file: File) {
+  try {
+    await file.stream().pipeTo(new WritableStream());
+  } catch {
+    const message = `${file.name} has been changed or moved since you chose it.`;
+    throw new Problem(400, message, "Choose it again.");
+  }
 }
 
 export function save(contents: Blob, name: string) {

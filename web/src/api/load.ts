@@ -2,7 +2,7 @@
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import { createStore } from "../store";
-import { api, get, Problem, send } from "./client";
+import { api, get, Problem } from "./client";
 import type { Version } from "./types";
 
 const REMEMBERED = 300;
@@ -15,10 +15,10 @@ export function refresh() {
   revision.set(revision.get() + 1);
 }
 
-/** Changes the database, and then shows it anew. */
-export function write<T>(...request: Parameters<typeof send>): Promise<T> {
-  return send<T>(...request).finally(refresh);
-}
+let underWay = 0;
+
+/** Whether something on the screen is still waiting for its answer. */
+export const isLoading = () => underWay > 0;
 
 export interface Loaded<T> {
   data: T | undefined;
@@ -31,33 +31,49 @@ export interface Loaded<T> {
  * it, so that a step in time does not blank the screen.
  */
 export function useLoad<T>(url: string | null, family = url): Loaded<T> {
+  return useAnswer(url, (signal) => get<T>(url ?? "", signal), family);
+}
+
+/** As `useLoad`, for any question that changes nothing. Its `id` has to change when it does. */
+export function useAnswer<T>(
+  id: string | null,
+  ask: (signal: AbortSignal) => Promise<T>,
+  family = id,
+): Loaded<T> {
   const now = revision.use();
-  const [settled, settle] = useState<{ url: string; at: number; data?: T; error?: Problem }>();
-  const last = useRef<{ url: string; family: string | null; data: T }>(undefined);
+  const [settled, settle] = useState<{ id: string; at: number; data?: T; error?: Problem }>();
+  const last = useRef<{ id: string; family: string | null; data: T }>(undefined);
+  const question = useRef(ask);
+  question.current = ask;
 
   useEffect(() => {
-    if (url === null) return;
-    if (answers.has(url)) return settle({ url, at: now, data: answers.get(url) as T });
+    if (id === null) return;
+    if (answers.has(id)) return settle({ id, at: now, data: answers.get(id) as T });
     const asking = new AbortController();
-    get<T>(url, asking.signal).then(
-      (data) => {
-        if (asking.signal.aborted || now !== revision.get()) return;
-        answers.set(url, data);
-        if (answers.size > REMEMBERED) answers.delete(answers.keys().next().value ?? "");
-        settle({ url, at: now, data });
-      },
-      (error) => asking.signal.aborted || settle({ url, at: now, error: Problem.of(error) }),
-    );
+    underWay++;
+    question
+      .current(asking.signal)
+      .finally(() => underWay--)
+      .then(
+        (data) => {
+          if (asking.signal.aborted || now !== revision.get()) return;
+          answers.set(id, data);
+          if (answers.size > REMEMBERED) answers.delete(answers.keys().next().value ?? "");
+          settle({ id, at: now, data });
+        },
+        (error) => asking.signal.aborted || settle({ id, at: now, error: Problem.of(error) }),
+      );
     return () => asking.abort();
-  }, [url, now]);
+  }, [id, now]);
 
-  if (url === null) return { data: undefined, error: undefined, loading: false };
-  const own = settled?.url === url && settled.at === now ? settled : undefined;
+  if (id === null) return { data: undefined, error: undefined, loading: false };
+  // A refusal stays while it is asked about again, so that following others does not flicker.
+  const own = settled?.id === id && (settled.at === now || settled.error) ? settled : undefined;
   // An outage does not take away what is on the screen already.
-  const isOutage = own?.error?.status === 0 && last.current?.url === url;
+  const isOutage = own?.error?.isUnanswered && last.current?.id === id;
   if (own?.error && !isOutage) return { data: undefined, error: own.error, loading: false };
-  const data = own?.data ?? (answers.get(url) as T | undefined);
-  if (data !== undefined) last.current = { url, family, data };
+  const data = own?.data ?? (answers.get(id) as T | undefined);
+  if (data !== undefined) last.current = { id, family, data };
   const shown = last.current?.family === family ? last.current.data : undefined;
   return { data: shown, error: undefined, loading: data === undefined && !isOutage };
 }
@@ -115,8 +131,10 @@ export function usePages<T, Page extends { total: number }>(
 }
 
 /** The versions, in tree order, without the cost of comparing them. */
+export const VERSIONS = api("versions", { status: "false" });
+
 export function useVersions(): Loaded<Version[]> {
-  const loaded = useLoad<{ versions: Version[] }>(api("versions", { status: "false" }));
+  const loaded = useLoad<{ versions: Version[] }>(VERSIONS);
   return { ...loaded, data: loaded.data?.versions };
 }
 

@@ -1,204 +1,54 @@
-/** What the JSON API answers, as far as the page uses it. */
+/** The page's names for what the JSON API answers. The shapes themselves are generated. */
 
-export type Shape = GeoJSON.Geometry;
-export type Cell = null | boolean | number | string;
-export type Values = Record<string, Cell>;
-export type Operation = "INSERT" | "UPDATE" | "DELETE";
-export type Side = "ancestor" | "edit" | "target";
+import type { components } from "./schema";
 
-export interface Session {
-  name: string;
-  role: "reader" | "editor" | "admin";
-  anonymous: boolean;
-  base_map: string | null;
-}
+type Api = components["schemas"];
 
-export interface Counts {
-  inserted: number;
-  updated: number;
-  deleted: number;
-}
+/** A type whose optional members are there, since the request asked for them. */
+type With<T, Name extends keyof T> = T & { [Member in Name]-?: NonNullable<T[Member]> };
 
-export interface TableCounts extends Counts {
-  table: string;
-}
+export type Batch = Api["Batch"];
+export type Batches = Api["Batches"];
+export type Cell = Api["Values"][string];
+export type Change = Api["Change"];
+export type ChangedRows = Api["ChangedRows"];
+export type Column = Api["Column"];
+export type Conflict = Api["Conflict"];
+export type Conflicts = Api["Conflicts"];
+export type Counts = Omit<TableCounts, "table" | "definition">;
+export type Deletion = Api["DeletedVersion"];
+export type Diff = Api["Differences"];
+export type Distance = Api["Divergence"];
+export type Fault = Api["Fault"];
+export type Formats = Api["Formats"];
+export type Health = Api["Health"];
+export type History = Api["RowHistory"];
+export type Log = Api["Log"];
+export type Markers = Api["Markers"];
+export type Operation = Api["Operation"];
+export type Option = Api["Offer"];
+export type Outcome = Api["Outcome"];
+export type PostedDiff = With<Diff, "parent" | "conflicts" | "seen">;
+export type Preview = Api["PackagePreview"];
+export type Previews = Api["Previews"];
+export type Reconciled = Api["Reconciled"];
+export type Refusal = Api["Problem"];
+export type Resolved = Api["Resolved"];
+export type Reverted = Api["RevertedBatch"];
+export type Row = Api["Row"];
+export type RowPage = With<Api["RowPage"], "total">;
+export type Selection = Api["Selected"][];
+export type Session = Api["Session"];
+export type Shape = NonNullable<Api["Shape"]>;
+export type Side = Api["Side"];
+export type Table = Api["Table"];
+export type TableCounts = Api["TableCounts"];
+export type Tables = Api["Tables"];
+export type Version = Api["ListedVersion"];
+export type VersionStatus = With<Version, "ahead" | "behind" | "conflicts">;
 
-export interface Column {
-  name: string;
-  type: string;
-}
-
-export interface Table {
-  name: string;
-  rows: number;
-  key: string[];
-  crs: string | null;
-  geometry: string | null;
-  columns: Column[];
-}
-
-export interface Tables {
-  version: string;
-  at: number;
-  tables: Table[];
-}
-
-export interface Row {
-  key: string;
-  values: Values;
-  map?: Shape | null;
-}
-
-export interface Change {
-  operation: Operation;
-  key: string;
-  columns: string[];
-  old: Values | null;
-  new: Values | null;
-  old_map?: Shape | null;
-  new_map?: Shape | null;
-  shape_change?: string;
-}
-
-export interface Outcome extends Counts {
-  version: string;
-  state?: number;
-  conflicts: number;
-  conflict_details?: ConflictSummary[];
-  renumbered?: unknown[];
-}
-
-export interface Version {
-  name: string;
-  parent: string | null;
-  head: number;
-  base: number | null;
-  created: string;
-  owner: string;
-  description: string;
-  visibility: "public" | "protected" | "private";
-  may_edit: boolean;
-  may_post: boolean;
-  may_alter: boolean;
-}
-
-export interface Distance extends Counts {
-  schema_changes: number;
-}
-
-export interface VersionStatus extends Version {
-  depth: number;
-  ahead: Distance;
-  behind: Distance;
-  conflicts: number;
-}
-
-export interface State extends Counts {
-  id: number;
-  moment: string;
-  author: string;
-  message: string;
-  version: string;
-  kind: "edit" | "reconcile" | "post" | "posted";
-}
-
-export interface Log {
-  total: number;
-  states: (State & { markers: string[] })[];
-}
-
-export interface Diff extends Counts {
-  from: number;
-  to: number;
-  from_ref: string;
-  to_ref: string;
-  tables: (TableCounts & { schema_changes: { text: string }[] })[];
-}
-
-export interface ConflictSummary {
-  kind: string;
-  table: string;
-  key: string | null;
-  columns: string[];
-  detail: string;
-}
-
-export interface Conflict
-  extends
-    ConflictSummary,
-    Record<Side, Values | null>,
-    Partial<Record<`${Side}_map`, Shape | null>> {
-  open: boolean;
-  decisions: { column: string | null; kept: Side | null }[];
-}
-
-export interface Conflicts {
-  conflicts: number;
-  resolved: number;
-  total: number;
-  conflict_details: Conflict[];
-}
-
-export type Selection = { table: string; keys?: string[] }[];
-
-export interface Fault {
-  file: string;
-  line: number | null;
-  column: string;
-  value: string;
-  check: string;
-  message: string;
-}
-
-export interface Batch extends Counts {
-  batch?: number;
-  outcome: "running" | "committed" | "rejected" | "failed" | "cancelled";
-  commit_type: string;
-  format: string | null;
-  facility: string | null;
-  version: string;
-  submitter: string;
-  started: string;
-  files: { name: string; size: number; sha256: string }[];
-  status: "waiting" | "posted" | "turned-down" | "reverted" | null;
-  state?: number;
-  package: string;
-  skipped: number;
-  rejected: number;
-  tables: (TableCounts & { skipped: number; rejected: number })[];
-  error_count: number;
-  errors: Fault[];
-  rejected_rows: Fault[];
-  overwritten: { batch: number; rows: number }[];
-  notices: string[];
-  failure: string | null;
-  hint: string | null;
-}
-
-export interface Health {
-  storage: {
-    bytes: number;
-    current_bytes: number;
-    history_bytes: number;
-    catalog_bytes: number;
-    tables: { table: string; rows: number; bytes: number }[];
-    timeline: { moment: string; state: number; bytes: number; rows: number }[];
-  };
-  held: { kind: string; name: string; state: number; moment: string; rows: number }[];
-  followers: {
-    holder: string;
-    name: string;
-    kind: string;
-    version: string;
-    updated: string;
-    states_behind: number;
-    rows_behind: number;
-    behind_since: string | null;
-  }[];
-}
-
+/** The tiles follow the TileJSON specification, and are not in the OpenAPI document. */
 export interface TileJson {
   bounds?: [number, number, number, number] | null;
-  maxzoom?: number;
   located: boolean;
 }

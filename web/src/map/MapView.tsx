@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { adjust, useAddress } from "../address";
+import { adjust, currentAddress, useAddress } from "../address";
 import { get } from "../api/client";
 import type { TileJson } from "../api/types";
 import { IconButton } from "../ui/Icon";
@@ -79,15 +79,18 @@ export function MapView(props: Props) {
   const [isPlaced, setPlaced] = useState(false);
   const marked = boundsOf(props.marks.map((mark) => mark.shape));
   useEffect(() => {
+    // The camera may have moved since the render that this effect belongs to.
+    const { view } = currentAddress().params;
     if (!engine || (!view && !isMeasured)) return;
     const before = placed.current;
-    const isNewTable = before && before.table !== table;
+    const isNewView = before?.engine !== engine || before.view !== view;
+    const isLinked = before && view && before.view !== view;
+    const isNewTable = before && before.table !== table && !isLinked;
     if (isNewTable && !isMeasured) return;
     placed.current = { engine, view, space, table };
+    if (isLinked) revealed.current = chosen;
     if (isNewTable && whole && (before.space !== space || !engine.sees(whole))) engine.fit(whole);
-    else if (before?.engine !== engine || before.view !== view) {
-      if (!(view && engine.jump(view)) && whole) engine.fit(whole);
-    }
+    else if (isNewView && !(view && engine.jump(view)) && whole) engine.fit(whole);
     setPlaced(true);
     if (chosen === undefined) revealed.current = undefined;
     else if (chosen !== revealed.current && marked) {
@@ -109,6 +112,8 @@ export function MapView(props: Props) {
       onEngine={setEngine}
       moved={(view, bounds) => {
         if (!engine || placed.current?.engine !== engine) return;
+        // A resize counts as a move, and must not overwrite a view that has yet to be taken.
+        if (placed.current.view !== currentAddress().params.view) return;
         placed.current.view = view;
         adjust({ view });
         props.onBounds?.(bounds);

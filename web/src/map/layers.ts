@@ -5,10 +5,9 @@ import { type Params, query } from "../address";
 import type { Operation, Shape } from "../api/types";
 import { type Kind, type Look, LOOKS } from "./symbols";
 
-/** A table's rows, or its differences, as tiles. */
+/** A table's rows, or its differences between the `sides` that a request names, as tiles. */
 export type Layer = { table: string } & (
-  | { at: string; colour?: string | undefined }
-  | { from: string; to: string; operation?: Operation | undefined }
+  { at: string; colour?: string | undefined } | { sides: Params; operation?: Operation | undefined }
 );
 
 /** A single shape drawn over the tiles. Without a kind, it only gets the halo of what is chosen. */
@@ -29,7 +28,7 @@ const HALO = { light: "#ffc928", dark: "#d9a900" };
 /** The address of a layer's TileJSON, or of what lies below it. */
 export function tilesAddress(layer: Layer, below = ""): string {
   const [path, params]: [string, Params] =
-    "at" in layer ? ["", { at: layer.at }] : ["/diff", { from: layer.from, to: layer.to }];
+    "at" in layer ? ["", { at: layer.at }] : ["/diff", layer.sides];
   return `tiles/${encodeURIComponent(layer.table)}${path}${below}${query(params)}`;
 }
 

@@ -3,7 +3,7 @@ import { useAddress } from "../address";
 import { api, type Problem, send } from "../api/client";
 import logo from "../logo.svg";
 import { Field, fieldsOf } from "../ui/Dialog";
-import { ProblemNote } from "../ui/states";
+import { Note, ProblemNote } from "../ui/states";
 import { useAction } from "../ui/toasts";
 
 export function SignIn() {
@@ -28,6 +28,12 @@ export function SignIn() {
           <img src={logo} alt="" />
           Sign in to Geostrata
         </h1>
+        {params.link === "used" && (
+          <Note tone="warn">
+            <b>That link has been used, or is more than a day old.</b> Sign in with your key and
+            secret, or ask an administrator for a new link.
+          </Note>
+        )}
         <Field label="Key">
           <input name="key" required autoFocus autoComplete="username" spellcheck={false} />
         </Field>

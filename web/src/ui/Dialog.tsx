@@ -31,17 +31,31 @@ interface Props {
   /** The words on the button that confirms. */
   action: string;
   danger?: boolean;
+  disabled?: boolean;
+  /** Gets the fields when the dialog opens, and whenever one changes. */
+  onFields?: (fields: Fields) => void;
   /** The dialog closes when this succeeds, and shows the reason when it fails. */
   onSubmit: (fields: Fields) => unknown;
   children: ComponentChildren;
 }
 
-export function Dialog({ title, action, danger, onSubmit, children }: Props) {
+/** Drops the second click of a double click, which would land on what the first one brought up. */
+export function ignoreDoubleClick(event: MouseEvent) {
+  if (event.detail < 2 || !(event.target as Element).closest("button, .option")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+export function Dialog({ title, action, danger, disabled, onFields, onSubmit, children }: Props) {
+  const form = useRef<HTMLFormElement>(null);
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
   const [error, setError] = useState<Problem>();
   const { busy, run } = useAction(setError);
   useLayoutEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => {
+    if (form.current) onFields?.(fieldsOf(form.current));
+  }, [onFields]);
   return (
     <dialog
       ref={dialog}
@@ -50,6 +64,9 @@ export function Dialog({ title, action, danger, onSubmit, children }: Props) {
       onCancel={(event) => busy && event.preventDefault()}
     >
       <form
+        ref={form}
+        onClickCapture={ignoreDoubleClick}
+        onChange={(event) => onFields?.(fieldsOf(event.currentTarget))}
         onSubmit={(event) => {
           event.preventDefault();
           const fields = fieldsOf(event.currentTarget);
@@ -62,12 +79,13 @@ export function Dialog({ title, action, danger, onSubmit, children }: Props) {
       >
         <h2 id={heading}>{title}</h2>
         {children}
-        <ProblemNote error={error} />
+        {/* A decision that is stale says so itself, with what it would do now. */}
+        {!error?.isStale && <ProblemNote error={error} />}
         <div class="actions">
           <button type="button" disabled={busy} onClick={() => dialog.current?.close()}>
             Cancel
           </button>
-          <button class={danger ? "danger" : "primary"} disabled={busy}>
+          <button class={danger ? "danger" : "primary"} disabled={busy || disabled}>
             {busy && <span class="spinner" />}
             {action}
           </button>

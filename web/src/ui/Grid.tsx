@@ -10,7 +10,8 @@ const TALLEST = 8_000_000;
 const WIDEST = 300;
 
 /** About how many pixels a cell needs for a text. */
-export const widthOfText = (text: string) => Math.min(WIDEST, text.length * 8 + 28);
+export const widthOfText = (text: string, widest = WIDEST) =>
+  Math.min(widest, text.length * 8 + 28);
 
 export interface GridColumn<T> {
   id: string;
@@ -18,6 +19,8 @@ export interface GridColumn<T> {
   /** In pixels. With `text`, it is the least, and the column widens to what has been in sight. */
   width: number;
   text?: (row: T) => string;
+  /** Whether its text is never cut, as a key's, which may differ only at its end. */
+  whole?: boolean;
   numeric?: boolean;
   /** Whether it takes the room that is left over. */
   grows?: boolean;
@@ -33,7 +36,8 @@ interface Props<T> {
   /** The chosen row, which is scrolled into sight when it changes. */
   current?: number | undefined;
   onLook?: (first: number) => void;
-  onPick?: (row: T, index: number) => void;
+  /** `isHeld` says that a key is being held down, and has picked the row before this one too. */
+  onPick?: (row: T, index: number, isHeld: boolean) => void;
   onSpace?: ((row: T) => void) | undefined;
 }
 
@@ -55,6 +59,7 @@ export function Grid<T>({
   const needed = useRef(new Map<string, number>());
   /** The row that the keyboard has asked for, until its page has come. */
   const [wanted, setWanted] = useState<number>();
+  const isHeld = useRef(false);
 
   const full = (total + 1) * ROW;
   const extent = Math.min(full, TALLEST);
@@ -78,7 +83,7 @@ export function Grid<T>({
   useLayoutEffect(() => {
     if (wanted === undefined || !arrived) return;
     setWanted(undefined);
-    onPick?.(arrived, wanted);
+    onPick?.(arrived, wanted, isHeld.current);
   }, [wanted, arrived, onPick]);
 
   function onKeyDown(event: KeyboardEvent) {
@@ -92,7 +97,9 @@ export function Grid<T>({
       Home: 0,
       End: total - 1,
     };
-    const [to, here] = [moves[event.key], row(from)];
+    const to = moves[event.key];
+    const here = row(from);
+    isHeld.current = event.repeat;
     if (to !== undefined) setWanted(Math.max(0, Math.min(total - 1, to)));
     else if (event.key === " " && onSpace && here) onSpace(here);
     else return;
@@ -106,8 +113,9 @@ export function Grid<T>({
     scroller.current?.scrollBy(event.deltaX, Math.sign(pixels) * Math.ceil(Math.abs(pixels)));
   }
 
-  for (const { id, text, width } of columns) {
-    const needs = indexes.map(row).map((item) => (item && text ? widthOfText(text(item)) : 0));
+  for (const { id, text, width, whole } of columns) {
+    const widest = whole ? Infinity : WIDEST;
+    const needs = indexes.map(row).map((it) => (it && text ? widthOfText(text(it), widest) : 0));
     needed.current.set(id, Math.max(needed.current.get(id) ?? width, ...needs));
   }
   const widthOf = ({ id, width }: GridColumn<T>) =>
@@ -164,7 +172,7 @@ export function Grid<T>({
                   aria-selected={index === cursor}
                   aria-busy={!item}
                   style={{ gridTemplateColumns }}
-                  onClick={() => item && onPick?.(item, index)}
+                  onClick={() => item && onPick?.(item, index, false)}
                 >
                   {columns.map((column) => (
                     <div

@@ -30,7 +30,7 @@ function Words({ text }: { text: string }) {
 }
 
 export function Failure({ error, children }: { error: Problem; children?: ComponentChildren }) {
-  const isPassing = error.status === 0 || error.status === 429 || error.status >= 500;
+  const isPassing = error.isUnanswered || error.status === 429 || error.status >= 500;
   const advice = error.status === 403 ? "Ask an administrator for access." : undefined;
   return (
     <div class="empty" role="alert">

@@ -1,19 +1,19 @@
 /** Small pieces that every screen shows the same way. */
 
 import type { Cell, Column, Counts, Operation, Version } from "../api/types";
-import { age, countsInWords, moment, number, sum } from "../format";
+import { age, cellText, countsInWords, moment, number, sum } from "../format";
 
 /** A cell, always as text. Null and the empty text look different from any value. */
 export function Value({ of }: { of: Cell | undefined }) {
   if (of === undefined) return null;
   if (of === null || of === "") return <i class="absent">{of === null ? "null" : "empty"}</i>;
-  return <bdi>{String(of)}</bdi>;
+  return <bdi>{cellText(of)}</bdi>;
 }
 
 export function Changed(props: {
   from: Cell | undefined;
   to: Cell | undefined;
-  words?: string | undefined;
+  words?: string | null;
 }) {
   if (props.words) return <ins>{props.words}</ins>;
   return (

@@ -163,7 +163,14 @@ function Workspace({ tables, version, at }: { tables: Table[]; version: string; 
           )
         }
       >
-        <Rows key={table.name} table={table} at={at} bounds={bounds} chosen={row.data} />
+        <Rows
+          key={table.name}
+          table={table}
+          at={at}
+          bounds={bounds}
+          chosenKey={key}
+          chosen={row.data}
+        />
       </Split>
       {key !== undefined && (
         <Inspector

@@ -3,15 +3,16 @@
 import { useEffect, useState } from "preact/hooks";
 import { change } from "../../address";
 import { api } from "../../api/client";
-import { type Loaded, named, useLoad, useVersions, write } from "../../api/load";
-import type { Change, Outcome, Row, State, Table } from "../../api/types";
-import { countsInWords, moment } from "../../format";
+import { type Loaded, named, useLoad, useVersions } from "../../api/load";
+import type { History, Row, Table } from "../../api/types";
+import { moment, partsOf } from "../../format";
 import type { Mark } from "../../map/layers";
-import { ask, Dialog } from "../../ui/Dialog";
+import { useSession } from "../../session";
+import { ask } from "../../ui/Dialog";
 import { Icon, IconButton } from "../../ui/Icon";
 import { Loading, Note, ProblemNote } from "../../ui/states";
-import { tell } from "../../ui/toasts";
 import { Changed, OperationBadge, Value } from "../../ui/values";
+import { RestoreDialog } from "./RestoreDialog";
 
 const STEP = 25;
 
@@ -27,7 +28,7 @@ interface Props {
 
 export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Props) {
   const [limit, setLimit] = useState(STEP);
-  const history = useLoad<{ total: number; states: (State & Change)[] }>(
+  const history = useLoad<History>(
     api(["tables", table.name, "history"], {
       key,
       at: version,
@@ -38,7 +39,7 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
     version,
   );
   useEffect(() => () => onGhost(undefined), [onGhost]);
-  const shownState = Number(at.slice(at.lastIndexOf("@") + 1));
+  const shownState = Number(partsOf(at).at);
   const states = history.data?.states ?? [];
   const versions = useVersions().data;
   const lineage = new Set<string>();
@@ -47,23 +48,14 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
   // An edit that was posted is in the history twice, and shows here only from the post on.
   const own = states.filter((state) => lineage.has(state.version));
   const inForce = own.find(({ id }) => id <= shownState);
-  const arrival = (state: State) => own.findLast(({ id }) => id >= state.id)?.id ?? state.id;
-  const canRestore = named(versions, version)?.may_edit && inForce && inForce !== own[0];
+  const hasChangedSince = own.some(({ id }) => id > shownState);
+  const mayEdit = named(versions, version)?.may_edit;
+  const canRestore =
+    useSession().all_tables && mayEdit && row.data && !row.loading && hasChangedSince;
+  const restoring = <RestoreDialog table={table.name} rowKey={key} version={version} at={at} />;
 
-  async function restore() {
-    const selection = [{ table: table.name, keys: [key] }];
-    const outcome = await write<Outcome>("POST", api("restore"), { at, version, selection });
-    tell(`Restored ${key}: ${countsInWords(outcome)}.`);
-    change({ at: null });
-  }
-  const restoring = (
-    <Dialog title={`Restore ${key}?`} action="Restore" onSubmit={restore}>
-      <p>
-        The row goes back to how it was at this moment, as a new state of {version}. Its history
-        stays.
-      </p>
-    </Dialog>
-  );
+  const visit = (state: History["states"][number]) =>
+    change({ at: own.findLast(({ id }) => id >= state.id)?.id ?? state.id });
 
   return (
     <aside class="inspector" aria-label="Chosen row">
@@ -114,11 +106,7 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
             <div>
               <OperationBadge of={state.operation} /> <b>{state.author}</b>
             </div>
-            <button
-              class="link"
-              title="Show the map at this moment"
-              onClick={() => change({ at: arrival(state) })}
-            >
+            <button class="link" title="Show the map at this moment" onClick={() => visit(state)}>
               {moment(state.moment)}
             </button>
             <div class="muted">

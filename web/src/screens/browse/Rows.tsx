@@ -1,8 +1,9 @@
-import { change, useAddress } from "../../address";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { change, step, useAddress } from "../../address";
 import { api } from "../../api/client";
 import { useLoad, usePages } from "../../api/load";
-import type { Row, Table } from "../../api/types";
-import { count } from "../../format";
+import type { Row, RowPage, Table } from "../../api/types";
+import { cellText, count } from "../../format";
 import type { Bounds } from "../../map/bounds";
 import { ask, fieldsOf } from "../../ui/Dialog";
 import { DownloadDialog } from "../../ui/DownloadDialog";
@@ -10,6 +11,7 @@ import { Grid, widthOfText } from "../../ui/Grid";
 import { IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading } from "../../ui/states";
 import { isNumeric, Value } from "../../ui/values";
+import { DeletedDialog } from "./DeletedDialog";
 
 const quoted = (text: string, mark: string) => mark + text.replaceAll(mark, mark + mark) + mark;
 
@@ -17,7 +19,7 @@ const quoted = (text: string, mark: string) => mark + text.replaceAll(mark, mark
 function before(table: Table, row: Row): string {
   const terms = table.key.map((name) => {
     const value = row.values[name];
-    return [quoted(name, '"'), typeof value === "string" ? quoted(value, "'") : String(value)];
+    return [quoted(name, '"'), typeof value === "string" ? quoted(value, "'") : cellText(value)];
   });
   return terms.reduceRight(
     (rest, [name, value]) => `${name} < ${value}${rest && ` OR ${name} = ${value} AND (${rest})`}`,
@@ -30,20 +32,22 @@ interface Props {
   at: string;
   /** What the map has in sight. */
   bounds: Bounds | undefined;
+  chosenKey: string | undefined;
+  /** The chosen row, once it has been read. */
   chosen: Row | undefined;
 }
 
-export function Rows({ table, at, bounds, chosen }: Props) {
+export function Rows({ table, at, bounds, chosenKey, chosen }: Props) {
   const { where, extent } = useAddress().params;
   const filter = { where, map_bbox: extent && table.geometry ? bounds?.join() : undefined };
   const path = ["tables", table.name, "rows"];
   const rows = usePages(
     api(path, { at, ...filter, geometry: "summary" }),
-    (page: { total: number; rows: Row[] }) => page.rows,
+    (page: RowPage) => page.rows,
     api(path, { where }),
   );
-  const held = chosen && rows.find((row) => row.key === chosen.key);
-  const rank = useLoad<{ total: number }>(
+  const held = rows.find((row) => row.key === chosenKey);
+  const rank = useLoad<RowPage>(
     chosen && held === undefined && rows.data
       ? api(path, {
           at,
@@ -55,6 +59,11 @@ export function Rows({ table, at, bounds, chosen }: Props) {
   ).data?.total;
   // A row that the filter leaves out has a rank too, but another row is there.
   const current = held ?? (rank === undefined || rows.row(rank) ? undefined : rank);
+
+  const box = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    if (box.current) box.current.value = where ?? "";
+  }, [where]);
 
   const example = table.columns.find(isNumeric)?.name;
   const download = (
@@ -79,13 +88,12 @@ export function Rows({ table, at, bounds, chosen }: Props) {
         <h2>{table.name}</h2>
         <span class="muted">{rows.total !== undefined && count(rows.total, "row")}</span>
         <input
-          key={where}
+          ref={box}
           type="search"
           name="where"
           class="grow"
           aria-label="Filter rows"
           placeholder={`Filter with SQL, such as ${example ? `${example} > 10` : `${table.key[0]} LIKE 'A%'`}`}
-          defaultValue={where}
           spellcheck={false}
           onInput={({ currentTarget }) => currentTarget.value || change({ where: null })}
         />
@@ -99,6 +107,11 @@ export function Rows({ table, at, bounds, chosen }: Props) {
             In the map only
           </label>
         )}
+        <IconButton
+          icon="search"
+          label="Find a deleted row"
+          onClick={() => ask(<DeletedDialog table={table} at={at} />)}
+        />
         <IconButton icon="download" label="Download these rows" onClick={() => ask(download)} />
       </form>
       {rows.error ? (
@@ -125,7 +138,8 @@ export function Rows({ table, at, bounds, chosen }: Props) {
             id: column.name,
             title: column.name,
             width: widthOfText(column.name),
-            text: (row: Row) => String(row.values[column.name]),
+            text: (row: Row) => cellText(row.values[column.name]),
+            whole: table.key.includes(column.name),
             grows: column.name === table.geometry,
             numeric: isNumeric(column),
             cell: (row: Row) => <Value of={row.values[column.name]} />,
@@ -140,7 +154,7 @@ export function Rows({ table, at, bounds, chosen }: Props) {
           row={rows.row}
           current={current}
           onLook={rows.look}
-          onPick={({ key }) => change({ table: table.name, key })}
+          onPick={({ key }, _, isHeld) => step({ table: table.name, key }, isHeld)}
         />
       )}
     </>

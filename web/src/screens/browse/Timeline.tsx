@@ -1,16 +1,19 @@
 /** The time slider: one stop for each state of a version. */
 
-import { useEffect, useState } from "preact/hooks";
-import { adjust, change, href, useAddress } from "../../address";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { adjust, change, href, step, useAddress } from "../../address";
 import { api } from "../../api/client";
-import { useLoad, write } from "../../api/load";
+import { useFollowing } from "../../api/follow";
+import { useLoad } from "../../api/load";
 import type { Log, Version } from "../../api/types";
+import { write } from "../../api/write";
 import { moment, sum } from "../../format";
 import { useSession } from "../../session";
 import { ask, Dialog, Field } from "../../ui/Dialog";
-import { Icon, IconButton } from "../../ui/Icon";
+import { IconButton } from "../../ui/Icon";
 import { tell } from "../../ui/toasts";
 import { Tally } from "../../ui/values";
+import { Stops } from "./Stops";
 
 /** The stops on the slider at one time. A longer history is stepped through in such stretches. */
 const STOPS = 1000;
@@ -27,6 +30,10 @@ export function Timeline({ version, state, isPast }: Props) {
   const canMark = useSession().role !== "reader";
   const [offset, setOffset] = useState(0);
   const [isPlaying, setPlaying] = useState(false);
+  /** Whether the slider is in the middle of a drag, or of a key being held. */
+  const isSliding = useRef(false);
+  const release = () => (isSliding.current = false);
+  useFollowing(api("markers"));
   const log = useLoad<Log>(api("log", { at: version.name, offset, limit: STOPS }), version.name);
   const stops = log.data?.states.toReversed() ?? [];
   const index = stops.findLastIndex(({ id }) => id <= (state ?? Infinity));
@@ -49,7 +56,7 @@ export function Timeline({ version, state, isPast }: Props) {
   // The newest state has no `at`, so that a link to it goes on showing the newest.
   const atOf = (index: number) =>
     offset === 0 && index === stops.length - 1 ? undefined : stops[index]?.id;
-  const stopAt = (index: number) => stops[index] && adjust({ at: atOf(index) });
+  const stopAt = (index: number) => stops[index] && step({ at: atOf(index) }, isSliding.current);
   const next = atOf(index + 1);
   useEffect(() => {
     if (!isPlaying) return;
@@ -61,7 +68,6 @@ export function Timeline({ version, state, isPast }: Props) {
   if (log.error) return <span class="muted">{log.error.message}</span>;
   if (!stops.length) return <div class="timeline" />;
   const previous = stops[index - 1];
-  const place = (index: number) => ({ left: `${(100 * index) / Math.max(1, stops.length - 1)}%` });
   const refOf = (id: number) => `${version.name}@${id}`;
   return (
     <div class="timeline">
@@ -83,23 +89,7 @@ export function Timeline({ version, state, isPast }: Props) {
         <IconButton icon="next" label="Later" disabled={isLast} onClick={() => stopAt(index + 1)} />
       </div>
       <div class="slider">
-        <div class="stops">
-          {stops.length <= 80 && stops.map(({ id }, index) => <i key={id} style={place(index)} />)}
-          {stops.map(
-            ({ id, markers }, index) =>
-              markers.length > 0 && (
-                <button
-                  key={`marker ${id}`}
-                  style={place(index)}
-                  title={`Marker ${markers.join(", ")}`}
-                  onClick={() => adjust({ at: markers[0] })}
-                >
-                  <Icon name="marker" />
-                  <span>{markers.join(", ")}</span>
-                </button>
-              ),
-          )}
-        </div>
+        <Stops states={stops} />
         <input
           type="range"
           aria-label="Moment"
@@ -107,7 +97,13 @@ export function Timeline({ version, state, isPast }: Props) {
           min={0}
           max={stops.length - 1}
           value={Math.max(0, index)}
-          onInput={(event) => stopAt(event.currentTarget.valueAsNumber)}
+          onInput={(event) => {
+            stopAt(event.currentTarget.valueAsNumber);
+            isSliding.current = true;
+          }}
+          onPointerUp={release}
+          onKeyUp={release}
+          onBlur={release}
         />
       </div>
       <div class="now" aria-live="polite">
@@ -157,11 +153,14 @@ export function Timeline({ version, state, isPast }: Props) {
 }
 
 function MomentDialog() {
+  // A state shows its moment to the second, and lies somewhere within that second.
+  const endOfSecond = (moment: string) =>
+    new Date(moment).toISOString().replace(".000Z", ".999999Z");
   return (
     <Dialog
       title="Go to a date and time"
       action="Go"
-      onSubmit={({ moment = "" }) => change({ at: new Date(moment).toISOString() })}
+      onSubmit={({ moment = "" }) => change({ at: endOfSecond(moment) })}
     >
       <Field label="Date and time" help="In your own time zone.">
         <input type="datetime-local" name="moment" step={1} required />

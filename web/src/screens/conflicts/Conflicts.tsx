@@ -3,19 +3,22 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { adjust, go, href, useAddress } from "../../address";
 import { api, get, Problem } from "../../api/client";
-import { named, usePages, useVersions, write } from "../../api/load";
+import { useFollowing } from "../../api/follow";
+import { named, usePages, useVersions } from "../../api/load";
 import type { Conflict, Conflicts as Page, Side, Version } from "../../api/types";
 import { count, number } from "../../format";
+import { ChangedNote, useChange } from "../../ui/changed";
 import { ask } from "../../ui/Dialog";
 import { Grid } from "../../ui/Grid";
 import { Icon, IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading } from "../../ui/states";
 import { tell, useAction } from "../../ui/toasts";
 import { VersionPicker } from "../../ui/values";
-import { PostDialog, reconcile } from "../versions/actions";
+import { ReconcileDialog } from "../versions/merging";
 import { useStatuses } from "../versions/Versions";
-import { KeepAllDialog, KeepDefinitionDialog } from "./dialogs";
-import { Sides, SIDES } from "./Sides";
+import { AS_SHOWN, substanceOf, useChoices } from "./choices";
+import { KeepAllDialog, KeepDialog } from "./dialogs";
+import { reachesFurther, Sides, SIDES } from "./Sides";
 
 export function Conflicts() {
   const { data: versions, error } = useVersions();
@@ -71,50 +74,39 @@ async function nextOpen(version: Version, after: number, total: number) {
 
 function Desk({ version, versions }: { version: Version; versions: Version[] }) {
   const { params } = useAddress();
-  const { busy, run } = useAction();
-  const path = ["versions", version.name];
-  const list = usePages(
-    api([...path, "conflicts"], { map: true, geometry: "summary" }),
-    (page: Page) => page.conflict_details,
+  const { run } = useAction();
+  const path = ["versions", version.name, "conflicts"];
+  const list = usePages(api(path, AS_SHOWN), ({ conflict_details, seen }: Page) =>
+    conflict_details.map((conflict) => ({ ...conflict, seen })),
   );
+  // A resolution makes no state, so following the versions would miss it.
+  useFollowing(api(path, { limit: 0 }));
   const total = list.total ?? 0;
   const index = Math.max(0, Math.min(total, Math.floor(Number(params.n)) || 1) - 1);
   const show = (index: number) => adjust({ n: Math.max(0, Math.min(total - 1, index)) + 1 });
   // The list may be scrolled away from the conflict that is shown.
-  const held = useRef<{ index: number; conflict: Conflict }>(undefined);
+  const held = useRef<{ index: number; conflict: Conflict & { seen: string } }>(undefined);
   const listed = list.row(index);
   if (listed) held.current = { index, conflict: listed };
   const conflict = held.current?.index === index ? held.current.conflict : undefined;
 
-  // Keys come faster than answers. Choices are sent in the order that they were made.
-  const sending = useRef<Promise<unknown>>(Promise.resolve());
-  const sent = useRef(new Set<string>());
-  const firstOpenCell = () =>
-    conflict?.decisions.find(
-      ({ kept, column }) => !kept && !sent.current.has(`${index} ${column}`),
-    );
+  const { hasChanged, accept } = useChange(params.n ?? "1", conflict && substanceOf(conflict));
+  const { choose, firstOpenCell, settled } = useChoices(version);
+
   function keep(side: Side, column?: string | null) {
-    if (!conflict || !version.may_edit) return;
-    const { table, key } = conflict;
-    if (key === null)
-      return ask(<KeepDefinitionDialog version={version} conflict={conflict} side={side} />);
-    const choice = { keep: side, table, key, column: column ?? undefined };
-    const cell = `${index} ${column}`;
-    sent.current.add(cell);
-    sending.current = sending.current
-      .then(() => write("POST", api([...path, "resolve"]), choice))
-      .catch((error) => {
-        sent.current.delete(cell);
-        tell(Problem.of(error));
-      });
-    if (!column || !firstOpenCell()) show(index + 1);
+    if (!conflict || hasChanged || !version.may_edit) return;
+    if (conflict.key === null || reachesFurther(conflict))
+      return ask(
+        <KeepDialog version={version} seen={conflict.seen} conflict={conflict} side={side} />,
+      );
+    choose(conflict, index, side, column).catch((error) => tell(Problem.of(error)));
+    if (!column || !firstOpenCell(conflict)) show(index + 1);
   }
   const findOpen = () =>
-    run(() =>
-      sending.current
-        .then(() => nextOpen(version, index, total))
-        .then((found) => show(found ?? index)),
-    );
+    run(async () => {
+      await settled();
+      show((await nextOpen(version, index, total)) ?? index);
+    });
 
   useLayoutEffect(() => {
     function onKey(event: KeyboardEvent) {
@@ -123,7 +115,7 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
         return;
       const letter = event.key.toLowerCase();
       const side = SIDES.find((side) => side[0] === letter);
-      const cell = firstOpenCell();
+      const cell = conflict && firstOpenCell(conflict);
       if (letter === "j" || letter === "k") show(index + (letter === "j" ? 1 : -1));
       else if (letter === "n") findOpen();
       else if (side && !event.repeat && (cell || !event.shiftKey))
@@ -136,14 +128,7 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
   });
 
   const open = list.data?.conflicts;
-  const posting = (
-    <PostDialog
-      version={version}
-      seen={version.head}
-      what="all its changes"
-      onPosted={() => go("map", { version: version.parent })}
-    />
-  );
+  const seen = list.data?.seen ?? "";
   return (
     <>
       <div class="toolbar">
@@ -161,18 +146,22 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
           )}
         </span>
         {!!open && version.may_edit && (
-          <button onClick={() => ask(<KeepAllDialog version={version} open={open} />)}>
+          <button onClick={() => ask(<KeepAllDialog version={version} seen={seen} open={open} />)}>
             Decide all…
           </button>
         )}
         {total > 0 && version.may_edit && (
-          <button disabled={open !== 0 || busy} onClick={() => run(() => reconcile(version))}>
+          <button disabled={open !== 0} onClick={() => ask(<ReconcileDialog version={version} />)}>
             <Icon name="reconcile" /> Reconcile
           </button>
         )}
         {total > 0 && version.may_post && (
-          <button class="primary" disabled={open !== 0} onClick={() => ask(posting)}>
-            <Icon name="post" /> Post
+          <button
+            class="primary"
+            disabled={open !== 0}
+            onClick={() => go("review", { version: version.name })}
+          >
+            <Icon name="post" /> Review and post
           </button>
         )}
       </div>
@@ -190,10 +179,13 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
             <Grid
               label="Conflicts"
               columns={[
+                { id: "kept", title: "Kept", width: 100, cell: (row) => <Kept conflict={row} /> },
                 {
                   id: "row",
                   title: "Row",
                   width: 120,
+                  text: (row: Conflict) => `${row.table} ${row.key ?? row.columns.join(", ")}`,
+                  whole: true,
                   grows: true,
                   cell: (row: Conflict) => (
                     <>
@@ -201,7 +193,6 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
                     </>
                   ),
                 },
-                { id: "kept", title: "Kept", width: 100, cell: (row) => <Kept conflict={row} /> },
               ]}
               total={total}
               row={list.row}
@@ -250,8 +241,13 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
                 onClick={() => show(index + 1)}
               />
             </div>
+            {hasChanged && (
+              <ChangedNote onAccept={accept}>
+                <b>This conflict has changed since you looked,</b> or another has taken its place.
+              </ChangedNote>
+            )}
             {conflict ? (
-              <Sides version={version} conflict={conflict} onKeep={keep} />
+              <Sides version={version} conflict={conflict} disabled={hasChanged} onKeep={keep} />
             ) : (
               <Loading what="Reading the conflict" />
             )}

@@ -11,6 +11,7 @@ import type { Engine } from "../../map/engine";
 import { Sign } from "../../map/Legend";
 import { useExtents } from "../../map/MapView";
 import { LOOKS } from "../../map/symbols";
+import { ignoreDoubleClick } from "../../ui/Dialog";
 import { Icon } from "../../ui/Icon";
 import { Note } from "../../ui/states";
 import { Value } from "../../ui/values";
@@ -18,13 +19,17 @@ import { BACKDROP_TABLES } from "../review/Differences";
 
 export const SIDES: Side[] = ["ancestor", "edit", "target"];
 
+/** Whether keeping a side may undo changes to other rows, or to definitions. */
+export const reachesFurther = ({ kind }: Conflict) => kind === "schema" || kind === "constraint";
+
 interface Props {
   version: Version;
   conflict: Conflict;
+  disabled: boolean;
   onKeep: (side: Side, column?: string | null) => void;
 }
 
-export function Sides({ version, conflict, onKeep }: Props) {
+export function Sides({ version, conflict, disabled, onKeep }: Props) {
   const refs = {
     ancestor: `${version.parent}@${version.base}`,
     edit: version.name,
@@ -50,11 +55,11 @@ export function Sides({ version, conflict, onKeep }: Props) {
       {conflict.detail && (
         <Note tone="info">
           {sentence(conflict.detail)}{" "}
-          {["schema", "constraint"].includes(conflict.kind) &&
+          {reachesFurther(conflict) &&
             "Keeping the edit or the target undoes the other’s clashing change. Keeping the ancestor undoes both."}
         </Note>
       )}
-      <div class="sides">
+      <div class="sides" onClickCapture={ignoreDoubleClick}>
         <div class="side-row heads">
           <div />
           {SIDES.map((side) => (
@@ -67,6 +72,7 @@ export function Sides({ version, conflict, onKeep }: Props) {
                 <button
                   aria-pressed={isKept(side)}
                   aria-keyshortcuts={side[0]}
+                  disabled={disabled}
                   onClick={() => onKeep(side)}
                 >
                   {isKept(side) && <Icon name="check" />} Keep {side}{" "}
@@ -102,7 +108,7 @@ export function Sides({ version, conflict, onKeep }: Props) {
                               type="radio"
                               aria-label={`Keep the ${side}’s ${name}`}
                               checked={decision.kept === side}
-                              disabled={!version.may_edit}
+                              disabled={disabled || !version.may_edit}
                               onClick={(event) => (event.preventDefault(), onKeep(side, name))}
                             />
                             <span>{shown}</span>

@@ -1,24 +1,54 @@
-/** Choices that reach beyond one row, and so ask first. */
+/** Choices that reach beyond the row on the screen, and so show their effect first. */
 
-import { api } from "../../api/client";
-import { write } from "../../api/load";
-import type { Conflict, Side, Version } from "../../api/types";
-import { count } from "../../format";
-import { Dialog, Field } from "../../ui/Dialog";
+import type { Conflict, Resolved, Side, Version } from "../../api/types";
+import { count, number, sum } from "../../format";
+import { DecisionDialog } from "../../ui/DecisionDialog";
+import { Field } from "../../ui/Dialog";
+import { RowChange, TableTallies } from "../../ui/outcomes";
+import { Note } from "../../ui/states";
+import { changedTables } from "../review/Differences";
 
-const resolve = (version: Version, choice: object) =>
-  write("POST", api(["versions", version.name, "resolve"]), choice);
-
-export function KeepAllDialog({ version, open }: { version: Version; open: number }) {
+function Effect({ resolved: { effect, conflicts } }: { resolved: Resolved }) {
+  const tables = changedTables({ tables: effect ?? [] });
+  const rows = tables.flatMap(
+    ({ table, rows }) => rows?.map((change) => ({ table, change })) ?? [],
+  );
+  const unlisted = tables.reduce((all, table) => all + sum(table), 0) - rows.length;
   return (
-    <Dialog
+    <>
+      <p>
+        {tables.length
+          ? "Compared with keeping the other side:"
+          : "Keeping the other side would come to the same."}
+      </p>
+      <TableTallies tables={tables} />
+      {rows.map((row, index) => (
+        <RowChange key={index} {...row} />
+      ))}
+      {unlisted > 0 && <p class="muted">And {number(unlisted)} more.</p>}
+      {conflicts > 0 && <Note tone="info">{count(conflicts, "conflict")} will still be open.</Note>}
+    </>
+  );
+}
+
+interface Props {
+  version: Version;
+  /** The token of the list on the screen. */
+  seen: string;
+}
+
+export function KeepAllDialog({ version, seen, open }: Props & { open: number }) {
+  return (
+    <DecisionDialog<Resolved>
       title={`Decide ${count(open, "open conflict")}`}
       action="Decide all"
-      onSubmit={(choice) => resolve(version, choice)}
+      path={["versions", version.name, "resolve"]}
+      seen={seen}
+      preview={(resolved) => <Effect resolved={resolved} />}
     >
       <Field
         label="Keep"
-        help="What you have decided already stays, and so do cells that merged cleanly."
+        help="What has been decided already stays, and so do cells that merged cleanly."
       >
         <select name="keep">
           <option value="edit">The edit: what {version.name} has</option>
@@ -26,24 +56,27 @@ export function KeepAllDialog({ version, open }: { version: Version; open: numbe
           <option value="ancestor">The ancestor: undo both</option>
         </select>
       </Field>
-    </Dialog>
+    </DecisionDialog>
   );
 }
 
-/** A conflict in a table's definition has no key. It is named by its table and column. */
-export function KeepDefinitionDialog(props: { version: Version; conflict: Conflict; side: Side }) {
-  const { table, columns } = props.conflict;
+/** For a conflict over a constraint or a definition. One over a definition has no key. */
+export function KeepDialog(props: Props & { conflict: Conflict; side: Side }) {
+  const { table, key, columns } = props.conflict;
   const column = columns.length === 1 ? columns[0] : undefined;
+  const which = key === null ? { table, column, schema: true } : { table, key };
+  const subject =
+    key === null ? `the definition of ${column ? `${column} in ` : ""}${table}` : `${table} ${key}`;
   return (
-    <Dialog
-      title={`Keep the ${props.side}’s definition?`}
+    <DecisionDialog<Resolved>
+      title={`Keep the ${props.side}?`}
       action="Keep"
-      onSubmit={() => resolve(props.version, { keep: props.side, table, column, schema: true })}
+      path={["versions", props.version.name, "resolve"]}
+      request={{ keep: props.side, ...which }}
+      seen={props.seen}
+      preview={(resolved) => <Effect resolved={resolved} />}
     >
-      <p>
-        This decides the definition of {column ? `${column} in ${table}` : table}. Conflicts in rows
-        are decided on their own, and this choice may bring some to light.
-      </p>
-    </Dialog>
+      <p>This decides {subject}. It takes effect at the next reconcile or post.</p>
+    </DecisionDialog>
   );
 }

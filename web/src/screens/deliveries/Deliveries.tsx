@@ -2,36 +2,39 @@
 
 import { Fragment } from "preact";
 import { change, href, useAddress } from "../../address";
-import { api, Problem } from "../../api/client";
-import { useLoad, write } from "../../api/load";
-import type { Batch, Log, Outcome } from "../../api/types";
-import { bytes, count, countsInWords, number } from "../../format";
+import { api } from "../../api/client";
+import { useFollowing } from "../../api/follow";
+import { useLoad } from "../../api/load";
+import type { Batch, Batches, Log } from "../../api/types";
+import { write } from "../../api/write";
+import { bytes, count, number } from "../../format";
 import { useSession } from "../../session";
-import { ask, Dialog, Field, type Fields } from "../../ui/Dialog";
+import { ask } from "../../ui/Dialog";
 import { Icon, IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading, ProblemNote } from "../../ui/states";
-import { tell } from "../../ui/toasts";
+import { useAction } from "../../ui/toasts";
 import { Age, Tally } from "../../ui/values";
 import { Report } from "./Report";
+import { RevertDialog } from "./RevertDialog";
 import { Upload } from "./Upload";
 
 const LISTED = 50;
 
 export function Deliveries() {
   const { params } = useAddress();
-  const isEditor = useSession().role !== "reader";
+  const session = useSession();
+  const mayLoad = session.role !== "reader" && session.all_tables;
   const offset = Math.max(0, Math.floor(Number(params.skip)) || 0);
-  const { data, error } = useLoad<{ total: number; batches: Batch[] }>(
-    api("batches", { offset, limit: LISTED }),
-    "batches",
-  );
+  const url = api("batches", { offset, limit: LISTED });
+  const { data, error } = useLoad<Batches>(url, "batches");
+  useFollowing(url);
   const isOpen = (batch: Batch) => String(batch.batch) === params.batch;
   return (
     <div class="page">
       <div class="heading">
         <h1>Deliveries</h1>
       </div>
-      {isEditor && <Upload />}
+      {mayLoad && <Upload />}
       <div class="heading">
         <h2>Batches</h2>
         {data && data.total > LISTED && (
@@ -108,15 +111,7 @@ export function Deliveries() {
                     <td>
                       <Age of={batch.started} />
                     </td>
-                    <td>
-                      {isEditor && (batch.status === "waiting" || batch.status === "posted") && (
-                        <div class="actions">
-                          <button onClick={() => ask(<RevertDialog batch={batch} />)}>
-                            <Icon name="undo" /> Revert
-                          </button>
-                        </div>
-                      )}
-                    </td>
+                    <td>{mayLoad && <Actions batch={batch} />}</td>
                   </tr>
                   {isOpen(batch) && (
                     <tr class="opened">
@@ -135,17 +130,40 @@ export function Deliveries() {
   );
 }
 
+function Actions({ batch }: { batch: Batch }) {
+  const { busy, run } = useAction();
+  const id = batch.batch ?? 0;
+  const cancel = () => write("POST", api(["batches", id, "cancel"]), {});
+  return (
+    <div class="actions">
+      {batch.outcome === "running" && (
+        <button disabled={busy} onClick={() => run(cancel)}>
+          <Icon name="close" /> Stop
+        </button>
+      )}
+      {batch.status && !isTakenBack(batch) && (
+        <button onClick={() => ask(<RevertDialog batch={id} name={batch.package} />)}>
+          <Icon name="undo" /> Revert
+        </button>
+      )}
+    </div>
+  );
+}
+
+const isTakenBack = ({ status }: Batch) => status === "reverted" || status === "turned-down";
+
 function Verdict({ batch }: { batch: Batch }) {
-  if (batch.status === "reverted" || batch.status === "turned-down")
+  const status = batch.status?.replace("-", " ");
+  if (isTakenBack(batch))
     return (
       <span class="badge">
-        <Icon name="undo" /> {batch.status.replace("-", " ")}
+        <Icon name="undo" /> {status}
       </span>
     );
   if (batch.outcome === "committed")
     return (
-      <span class="badge inserted">
-        <Icon name="check" /> committed{batch.status === "waiting" && ", waiting"}
+      <span class={batch.status === "posted" ? "badge inserted" : "badge updated"}>
+        <Icon name="check" /> committed{status && `, ${status}`}
       </span>
     );
   if (batch.outcome === "running")
@@ -171,6 +189,7 @@ function Details({ id }: { id: string }) {
     batch.commit_type,
     batch.format && `format ${batch.format}`,
     batch.facility && `facility ${batch.facility}`,
+    batch.unchanged && `${count(batch.unchanged, "row")} unchanged`,
     batch.skipped && `${count(batch.skipped, "row")} skipped`,
   ];
   return (
@@ -193,38 +212,5 @@ function Details({ id }: { id: string }) {
         </small>
       ))}
     </div>
-  );
-}
-
-function RevertDialog({ batch: { batch = 0, package: name } }: { batch: Batch }) {
-  async function revert(merging: Fields) {
-    const outcome = await write<Outcome>("POST", api(["batches", batch, "revert"]), merging);
-    if (outcome.conflicts) {
-      const rows = outcome.conflict_details
-        ?.slice(0, 5)
-        .map(({ table, key }) => `${table} ${key ?? ""}`);
-      const message = `${count(outcome.conflicts, "row has", "rows have")} been edited since; nothing changed.`;
-      throw new Problem(
-        409,
-        message,
-        `See ${rows?.join(", ")}. Choose above what should happen to such rows.`,
-      );
-    }
-    tell(`Reverted batch ${batch} in ${outcome.version}: ${countsInWords(outcome)}.`);
-  }
-  return (
-    <Dialog title={`Revert batch ${batch}?`} action="Revert" danger onSubmit={revert}>
-      <p>
-        Undoes what <b>{name}</b> changed, as a new state in the highest version that it has been
-        posted to.
-      </p>
-      <Field label="If a row has been edited since">
-        <select name="favor">
-          <option value="">Stop, and change nothing</option>
-          <option value="target">Keep the later work</option>
-          <option value="edit">Undo the batch anyway</option>
-        </select>
-      </Field>
-    </Dialog>
   );
 }

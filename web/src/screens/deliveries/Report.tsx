@@ -2,11 +2,11 @@
 
 import { save } from "../../api/client";
 import type { Batch, Fault } from "../../api/types";
-import { count, number, sentence } from "../../format";
+import { count, number, sentence, sum } from "../../format";
 import { Grid } from "../../ui/Grid";
 import { Icon } from "../../ui/Icon";
+import { TableTallies } from "../../ui/outcomes";
 import { Note } from "../../ui/states";
-import { Tally } from "../../ui/values";
 
 export function Report({ batch }: { batch: Batch }) {
   const overwritten = batch.overwritten.map(
@@ -25,14 +25,8 @@ export function Report({ batch }: { batch: Batch }) {
         </Note>
       ))}
       {overwritten.length > 0 && <Note tone="warn">Overwrites {overwritten.join(", ")}.</Note>}
-      {batch.outcome === "committed" && batch.tables.length > 0 && (
-        <ul class="chips" aria-label="Tables">
-          {batch.tables.map((table) => (
-            <li key={table.table}>
-              <b>{table.table}</b> <Tally of={table} />
-            </li>
-          ))}
-        </ul>
+      {batch.outcome === "committed" && sum(batch) > 0 && (
+        <TableTallies tables={batch.tables.filter(sum)} />
       )}
       <Faults noun="check error" faults={batch.errors} total={batch.error_count} />
       <Faults noun="rejected row" faults={batch.rejected_rows} total={batch.rejected} />
@@ -41,12 +35,12 @@ export function Report({ batch }: { batch: Batch }) {
 }
 
 const FIELDS = [
-  ["file", "File", 170],
+  ["file", "File", 64],
   ["line", "Row", 64],
-  ["column", "Column", 140],
-  ["value", "Value", 140],
-  ["check", "Check", 100],
-  ["message", "Problem", 420],
+  ["column", "Column", 80],
+  ["value", "Value", 70],
+  ["check", "Check", 70],
+  ["message", "Problem", 200],
 ] as const;
 
 /** An apostrophe keeps a spreadsheet from taking a value for a formula. */
@@ -86,6 +80,8 @@ function Faults({ noun, faults, total }: { noun: string; faults: Fault[]; total:
             id,
             title,
             width,
+            text: (fault: Fault) => String(fault[id] ?? ""),
+            whole: id !== "value",
             numeric: id === "line",
             grows: id === "message",
             cell: (fault: Fault) => fault[id],

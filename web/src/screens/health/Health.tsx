@@ -72,8 +72,8 @@ export function Health() {
               </tr>
             </thead>
             <tbody>
-              {held.map(({ kind, name, state, moment, rows }) => (
-                <tr key={`${kind} ${name}`}>
+              {held.map(({ kind, name, state, moment, rows }, index) => (
+                <tr key={index}>
                   <th scope="row">
                     {kind === "version" ? (
                       <a href={href("versions", { find: name })}>{name}</a>
@@ -110,7 +110,12 @@ export function Health() {
             <tbody>
               {followers.map((follower, index) => (
                 <tr key={index}>
-                  <th scope="row">{follower.holder || follower.name}</th>
+                  <th scope="row">
+                    {follower.name}
+                    {follower.holder !== follower.name && (
+                      <div class="muted">{follower.holder}</div>
+                    )}
+                  </th>
                   <td>{follower.kind.replace("-", " ")}</td>
                   <td data-label="Follows">{follower.version}</td>
                   <td data-label="Updated">

@@ -1,10 +1,10 @@
 /** Differences on the map, linked to a table of changed cells. */
 
-import { change, href, useAddress } from "../../address";
+import { change, href, type Params, step, useAddress } from "../../address";
 import { api } from "../../api/client";
 import { useLoad, usePages } from "../../api/load";
-import type { Change, Column, Diff, Operation, Tables } from "../../api/types";
-import { number, sum } from "../../format";
+import type { Change, ChangedRows, Diff, Operation, Tables } from "../../api/types";
+import { cellText, number, partsOf, sum } from "../../format";
 import type { Layer } from "../../map/layers";
 import { Legend } from "../../map/Legend";
 import { MapView, rowName } from "../../map/MapView";
@@ -20,39 +20,47 @@ export const BACKDROP_TABLES = 4;
 
 const WIDE = 6;
 
-interface Page {
-  total: number;
-  columns: Column[];
-  rows: Change[];
-}
+export const changedTables = (diff: Pick<Diff, "tables">) =>
+  diff.tables.filter((table) => sum(table) + table.schema_changes.length);
 
 interface Props {
   diff: Diff;
+  /** The parameters that name this very difference, in requests for its rows and tiles. */
+  sides: Params;
+  /** What the map draws, if the tiles cannot show `sides`. */
+  drawn?: Params;
   /** Absent where nothing can be posted. */
-  picks: Picks | undefined;
-  onPicks: (picks: Picks) => void;
+  picks?: Picks | undefined;
+  onPicks?: (picks: Picks) => void;
 }
 
-export function Differences({ diff, picks, onPicks }: Props) {
+export function Differences({ diff, sides, drawn = sides, picks, onPicks }: Props) {
   const { params } = useAddress();
-  const [from, to] = [diff.from_ref, diff.to_ref];
-  const [before, after] = [
-    useLoad<Tables>(api("tables", { at: from })),
-    useLoad<Tables>(api("tables", { at: to })),
-  ];
-  const current = diff.tables.find(({ table }) => table === params.table) ?? diff.tables[0];
+  const before = useLoad<Tables>(api("tables", { at: diff.from_ref }), "before");
+  const after = useLoad<Tables>(api("tables", { at: diff.to_ref }), "after");
+  const tables = changedTables(diff);
+  // A table that was dropped and one that took its name are told apart by their ids.
+  const namesakes = (name: string | undefined) => tables.filter(({ table }) => table === name);
+  const current =
+    namesakes(params.table).find(({ id }) => id === params.id) ??
+    namesakes(params.table).at(-1) ??
+    tables[0];
   const table = current?.table ?? "";
+  const isReplaced = current !== namesakes(table).at(-1);
   const operation = (Object.keys(OPERATIONS) as Operation[]).find(
     (operation) => operation === params.only,
   );
   const key = table === params.table ? params.key : undefined;
   const path = ["diff", table, "rows"];
+  const asked = { ...sides, id: current?.id, geometry: "summary" };
   const rows = usePages(
-    api(path, { from, to, operation, geometry: "summary" }),
-    (page: Page) => page.rows,
+    api(path, { ...asked, operation }),
+    (page: ChangedRows) => page.rows,
+    api(path, { id: current?.id, operation }),
   );
-  const chosen = useLoad<Page>(
-    key === undefined ? null : api(path, { from, to, key, map: true, geometry: "summary" }),
+  const chosen = useLoad<ChangedRows>(
+    key === undefined ? null : api(path, { ...asked, key, map: true }),
+    api(path, { id: current?.id, key }),
   ).data?.rows[0];
   const error = before.error ?? after.error;
   if (error) return <Failure error={error} />;
@@ -60,16 +68,17 @@ export function Differences({ diff, picks, onPicks }: Props) {
 
   const known = [...after.data.tables, ...before.data.tables];
   const schemaOf = (name: string) => known.find((table) => table.name === name);
-  const geometry = schemaOf(table)?.geometry;
-  const changed = diff.tables.filter(
-    (changes) => sum(changes) && schemaOf(changes.table)?.geometry,
-  );
+  const schema = isReplaced ? known.findLast(({ name }) => name === table) : schemaOf(table);
+  const geometry = schema?.geometry;
+  const changed = new Set(tables.filter(sum).map(({ table }) => table));
   const backdrop = after.data.tables.filter(
     ({ name, geometry }, index) => geometry && (index < BACKDROP_TABLES || name === table),
   );
   const layers: Layer[] = [
-    ...backdrop.map(({ name }) => ({ table: name, at: to })),
-    ...changed.map(({ table }) => ({ table, from, to, operation })),
+    ...backdrop.map(({ name }) => ({ table: name, at: diff.to_ref })),
+    ...[...changed].flatMap((table) =>
+      schemaOf(table)?.geometry ? { table, sides: drawn, operation } : [],
+    ),
   ];
 
   const cellOf = (row: Change, name: string) =>
@@ -84,9 +93,10 @@ export function Differences({ diff, picks, onPicks }: Props) {
     );
   const textOf = (row: Change, name: string) =>
     row.operation === "UPDATE" && row.columns.includes(name)
-      ? (name === geometry && row.shape_change) || `${row.old?.[name]} → ${row.new?.[name]}`
-      : String((row.new ?? row.old)?.[name]);
-  const toggle = (row: Change) => picks && onPicks(picks.toggleRow(table, row.key));
+      ? (name === geometry && row.shape_change) ||
+        `${cellText(row.old?.[name])} → ${cellText(row.new?.[name])}`
+      : cellText((row.new ?? row.old)?.[name]);
+  const toggle = (row: Change) => picks && onPicks?.(picks.toggleRow(table, row.key));
   const tick = (row: Change) => (
     <input
       type="checkbox"
@@ -96,7 +106,7 @@ export function Differences({ diff, picks, onPicks }: Props) {
       onClick={(event) => (event.stopPropagation(), toggle(row))}
     />
   );
-  const fields = rows.data?.columns ?? schemaOf(table)?.columns ?? [];
+  const fields = rows.data?.columns ?? schema?.columns ?? [];
   const columns: GridColumn<Change>[] = [
     ...(picks ? [{ id: " tick", title: "", width: 38, cell: tick }] : []),
     {
@@ -121,6 +131,7 @@ export function Differences({ diff, picks, onPicks }: Props) {
       title: column.name,
       width: widthOfText(column.name),
       text: (row: Change) => textOf(row, column.name),
+      whole: schema?.key.includes(column.name),
       grows: column.name === geometry,
       numeric: isNumeric(column),
       cell: (row: Change) => cellOf(row, column.name),
@@ -129,24 +140,30 @@ export function Differences({ diff, picks, onPicks }: Props) {
     })),
   ];
 
+  const open = ({ table, id }: Diff["tables"][number]) =>
+    change({ table, id: namesakes(table).length > 1 && id, key: null });
+
   return (
     <div class="workspace">
       <aside class="sidebar" aria-label="Changed tables">
         <h2>Changed tables</h2>
         <ul class="choices">
-          {diff.tables.map((changes) => (
-            <li key={changes.table} aria-current={changes === current}>
+          {tables.map((changes) => (
+            <li key={`${changes.table} ${changes.id}`} aria-current={changes === current}>
               {picks && (
                 <input
                   type="checkbox"
                   aria-label={`Select all of ${changes.table}`}
                   checked={picks.isWhole(changes.table)}
                   indeterminate={picks.isPartial(changes.table)}
-                  onChange={() => onPicks(picks.toggleTable(changes.table))}
+                  onChange={() => onPicks?.(picks.toggleTable(changes.table))}
                 />
               )}
-              <button onClick={() => change({ table: changes.table, key: null })}>
-                <span>{changes.table}</span>
+              <button onClick={() => open(changes)}>
+                <span>
+                  {changes.table}{" "}
+                  {changes !== namesakes(changes.table).at(-1) && <small>dropped</small>}
+                </span>
                 {sum(changes) ? <Tally of={changes} /> : <small>schema</small>}
               </button>
             </li>
@@ -156,12 +173,13 @@ export function Differences({ diff, picks, onPicks }: Props) {
       <Split
         top={
           geometry &&
+          !isReplaced &&
           sum(current) > 0 && (
             <MapView
               layers={layers}
               table={table}
-              subject={`${from} ${to}`}
-              frames={(layer) => "from" in layer}
+              subject={JSON.stringify(sides)}
+              frames={(layer) => "sides" in layer}
               marks={[chosen?.old_map, chosen?.new_map].map((shape) => ({ shape, chosen: true }))}
               chosen={rowName(table, key)}
               onPick={(found) =>
@@ -191,20 +209,20 @@ export function Differences({ diff, picks, onPicks }: Props) {
             <b>Schema:</b> {current.schema_changes.map(({ text }) => text).join("; ")}
           </Note>
         )}
-        {rows.error ? (
+        {rows.error && !rows.error.isStale ? (
           <Failure error={rows.error} />
-        ) : rows.total === undefined ? (
+        ) : rows.error || rows.total === undefined ? (
           <Loading what="Reading the changes" />
         ) : rows.total ? (
           <Grid
-            key={`${table} ${operation}`}
+            key={`${table} ${current.id} ${operation}`}
             label={`Changes of ${table}`}
             columns={columns}
             total={rows.total}
             row={rows.row}
             current={rows.find((row) => row.key === key)}
             onLook={rows.look}
-            onPick={({ key }) => change({ table, key })}
+            onPick={({ key }, _, isHeld) => step({ table, key }, isHeld)}
             onSpace={toggle}
           />
         ) : (
@@ -233,8 +251,7 @@ export function Differences({ diff, picks, onPicks }: Props) {
           {picks && <label class="tick">{tick(chosen)} Select for posting</label>}
           <a
             href={href("map", {
-              version: to.slice(0, to.lastIndexOf("@")),
-              at: diff.to,
+              ...partsOf(diff.to_ref),
               table,
               key,
             })}

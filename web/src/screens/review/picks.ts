@@ -46,6 +46,15 @@ export class Picks {
     }, 0);
   }
 
+  without(selection: Selection): Picks {
+    let picks = new Picks(this.tables);
+    for (const { table, keys } of selection) {
+      if (!keys && picks.isWhole(table)) picks = picks.toggleTable(table);
+      for (const key of keys ?? []) if (picks.has(table, key)) picks = picks.toggleRow(table, key);
+    }
+    return picks;
+  }
+
   get selection(): Selection {
     return [...this.tables].map(([table, keys]) =>
       keys === "all" ? { table } : { table, keys: [...keys] },

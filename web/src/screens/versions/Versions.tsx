@@ -10,14 +10,8 @@ import { ask } from "../../ui/Dialog";
 import { Icon, IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading } from "../../ui/states";
 import { Age, Tally } from "../../ui/values";
-import {
-  AlterDialog,
-  CreateDialog,
-  DeleteDialog,
-  PostDialog,
-  ReconcileAllDialog,
-  ReconcileDialog,
-} from "./actions";
+import { AlterDialog, CreateDialog, DeleteDialog } from "./actions";
+import { ReconcileAllDialog, ReconcileDialog } from "./merging";
 
 export const useStatuses = () => useLoad<{ versions: VersionStatus[] }>(api("versions"));
 
@@ -129,9 +123,6 @@ function Status({ version }: { version: VersionStatus }) {
 
 function Line({ version, branches }: { version: VersionStatus; branches: boolean[] }) {
   const { name, parent, ahead, behind } = version;
-  const posting = (
-    <PostDialog version={version} seen={version.head} what={count(changesIn(ahead), "change")} />
-  );
   return (
     <tr>
       <th scope="row" class="tree" style={{ paddingLeft: `${16 + branches.length * 20}px` }}>
@@ -171,19 +162,13 @@ function Line({ version, branches }: { version: VersionStatus; branches: boolean
           {parent && (
             <>
               <a class="button" href={href("review", { version: name })}>
-                Review
+                {version.may_post && changesIn(ahead) ? "Review and post" : "Review"}
               </a>
               <button
                 disabled={!version.may_edit || !changesIn(behind)}
-                onClick={() => ask(<ReconcileDialog version={version} />)}
+                onClick={() => ask(<ReconcileDialog version={version} asks />)}
               >
                 Reconcile
-              </button>
-              <button
-                disabled={!version.may_post || !changesIn(ahead)}
-                onClick={() => ask(posting)}
-              >
-                Post
               </button>
             </>
           )}
