@@ -39,7 +39,8 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
 
 /// Writes a file and returns its number of rows. The file appears only once it is complete.
 pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<u64> {
-    let format = Format::of(path)?;
+    // OpenDocument is read like any workbook, but GDAL writes it.
+    let format = if has_extension(path, &["ods"]) { Format::Gdal } else { Format::of(path)? };
     if outputs.len() != 1 && !format.has_layers() {
         return Err(Error::invalid(format!("this format holds one table, not {}", outputs.len()))
             .in_file(path)

@@ -21,7 +21,7 @@ pub enum Format {
     Sqlite,
     /// Parquet, with or without geometry.
     Parquet,
-    /// An Excel workbook.
+    /// A workbook of Excel, or in OpenDocument.
     Xlsx,
     /// FlatGeobuf.
     FlatGeobuf,
@@ -41,7 +41,7 @@ const EXTENSIONS: &[(Format, &[&str])] = &[
     (Format::GeoPackage, &["gpkg"]),
     (Format::Sqlite, &["sqlite", "sqlite3", "db"]),
     (Format::Parquet, &["parquet", "geoparquet"]),
-    (Format::Xlsx, &["xlsx", "xlsm", "xls"]),
+    (Format::Xlsx, &["xlsx", "xlsm", "xls", "ods"]),
     (Format::FlatGeobuf, &["fgb"]),
     (Format::Shapefile, &["shp", "dbf"]),
     (Format::Zip, &["zip", "shz"]),

@@ -3,21 +3,21 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-pub use encoding_rs::Encoding;
 use geostrata_model::{Error, Result, hint};
 
-use crate::Format;
+use crate::{Encoding, Format};
 
 /// The encoding of a text file, and the part of a text file or sheet that is the table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Framing {
     /// The encoding of a text file that has no byte-order mark, if not UTF-8.
-    pub encoding: Option<&'static Encoding>,
+    pub encoding: Option<Encoding>,
     /// The line or row that names the columns, counted from 1.
     pub header_row: Option<u64>,
     /// The cells of a sheet that hold the table, with its header.
     pub range: Option<CellRange>,
-    /// How many of the last rows are not data. Blank ones are not counted.
+    /// How many of the last rows are not data. Blank ones are not counted. 0 says that every row
+    /// is data, even one that looks like a total or a note.
     pub footer: Option<usize>,
 }
 
@@ -26,14 +26,6 @@ pub struct Framing {
 pub struct CellRange {
     pub(crate) rows: RangeInclusive<u32>,
     pub(crate) columns: RangeInclusive<u32>,
-}
-
-/// The encoding with one of the names that the web knows it by, such as `windows-1252` or `latin1`.
-pub fn encoding_named(name: &str) -> Result<&'static Encoding> {
-    Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
-        Error::invalid(format!("{name:?} is not an encoding"))
-            .with_hint("name one such as windows-1252, iso-8859-2, shift_jis or utf-16le")
-    })
 }
 
 impl Framing {
@@ -50,6 +42,21 @@ impl Framing {
     /// Whether it says where the table starts, so that no titles are looked for.
     pub fn has_top(&self) -> bool {
         self.header_row.is_some() || self.range.is_some()
+    }
+
+    /// Whether rows that look like totals or notes stop the file.
+    pub fn doubts_rows(&self) -> bool {
+        self.footer != Some(0)
+    }
+
+    /// Opens one of `tables` tables that share this framing. Among several, the footer may be meant
+    /// for only some, so each loses the fewest rows with which it opens.
+    pub fn open_one_of<T>(&self, tables: usize, open: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        /// Each try reads the table again.
+        const MOST_TRIES: usize = 10;
+        let tries = self.footer.filter(|_| tables > 1).unwrap_or(0).min(MOST_TRIES);
+        let shorter = |rows| open(&Self { footer: (rows > 0).then_some(rows), ..self.clone() });
+        (0..tries).find_map(|rows| shorter(rows).ok()).map_or_else(|| open(self), Ok)
     }
 
     /// Fails if it says something that means nothing in a file of this format.

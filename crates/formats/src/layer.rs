@@ -8,7 +8,7 @@ use geostrata_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::DateOrder;
-use crate::{Formulas, Framing};
+use crate::{Doubt, Formulas, Framing};
 
 /// Whether values may be changed to fit. Front ends offer `Accept` as `--accept-loss`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -195,6 +195,8 @@ pub struct LayerInfo {
     pub record: Option<Record>,
     /// The columns of a sheet that share a name, so that only their place tells them apart.
     pub repeated: Vec<String>,
+    /// What may stop the layer, depending on the table that it goes to.
+    pub doubts: Vec<Doubt>,
     /// Things that the user should be told about how the file was read.
     pub notices: Vec<String>,
 }

@@ -8,7 +8,9 @@ use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::reproject::is_same_projected_system;
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer, quote};
-use geostrata_model::{Column, Crs, Error, Field, Hint, KeyKind, Result, Table, Type, hint};
+use geostrata_model::{
+    Column, Crs, Error, Extent, Field, Hint, KeyKind, Result, Table, Type, geometry, hint,
+};
 
 use crate::Guard;
 use crate::format::same;
@@ -194,6 +196,9 @@ impl<'a> Mapping<'a, '_> {
     ) -> Result<(Arc<Table>, Input<'a>)> {
         self.require_key(key)?;
         let mut columns = self.data(key, None)?;
+        for (index, field) in &columns {
+            self.require_no_doubt(*index, field, None)?;
+        }
         let fields = columns.iter().map(|(_, field)| field.clone()).collect();
         let table = workspace.create_table(match key.kind {
             KeyKind::Natural => NewTable::natural(name, fields, &key.columns),
@@ -229,6 +234,7 @@ impl<'a> Mapping<'a, '_> {
             theirs.name = ours.name.clone();
         }
         for (index, field) in &mut columns {
+            self.require_no_doubt(*index, field, table.column(&field.name).ok())?;
             table = match table.column(&field.name).ok().cloned() {
                 Some(column) => self.fit(workspace, table, &column, *index, field)?,
                 None => {
@@ -250,6 +256,44 @@ impl<'a> Mapping<'a, '_> {
             };
         }
         Ok((table, Input { layer: self.layer, columns }))
+    }
+
+    /// Fails if there is reason to doubt what a field would mean in its column, or in a new one.
+    fn require_no_doubt(&self, index: usize, field: &Field, column: Option<&Column>) -> Result<()> {
+        let info = self.layer.info();
+        if self.guard == Guard::Confirmed || info.record.is_some() {
+            return Ok(());
+        }
+        let stored = column.map_or(Type::Empty, |column| column.ty);
+        let mut doubts = info.doubts.iter().filter(|doubt| field.is_named(&doubt.column));
+        doubts.try_for_each(|doubt| doubt.check(field.ty, stored))?;
+        let is_geographic = |field: &Field| field.crs().is_some_and(Crs::is_geographic);
+        if info.crs_assumed
+            && self.crs.is_none()
+            && is_geographic(field)
+            && column.is_none_or(|column| is_geographic(column))
+        {
+            self.require_degrees(index, field)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the first shapes of a file that names no CRS cannot be in longitude and latitude.
+    fn require_degrees(&self, index: usize, field: &Field) -> Result<()> {
+        let degrees = Extent { x0: -360.0, y0: -360.0, x1: 360.0, y1: 360.0 };
+        self.read_as(index, field.clone()).visit(|_, batch| {
+            for (row, shape) in batch.column(0).as_binary::<i32>().iter().enumerate() {
+                let extent = shape.map(geometry::extent).transpose()?.flatten();
+                if extent.is_some_and(|extent| !degrees.contains(&extent)) {
+                    let message = "the file names no CRS, and its coordinates are not degrees";
+                    return Err(Error::refused(message)
+                        .at(self.layer.position(row as u64))
+                        .in_column(&field.name)
+                        .with_hint(hint!("name their system with " {crs})));
+                }
+            }
+            Ok(ControlFlow::Break(()))
+        })
     }
 
     /// Columns that share a name are known only by the column that they follow. If that is another

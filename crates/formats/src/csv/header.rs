@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use geostrata_model::Error;
+use geostrata_model::{Error, Result};
 
 use super::SEPARATORS;
 use super::records::{Cutter, Dialect, after_line_end, utf8};
 use crate::text::{
-    BATCH_BYTES, Fault, Line, SAMPLE_LINES, Source, count_titles, not_utf8, require_no_footer,
-    rival_header,
+    BATCH_BYTES, Fault, Line, SAMPLE_LINES, Source, UsualRows, count_titles, not_utf8,
+    require_clear_header, rival_header,
 };
 
 pub(super) struct Header {
@@ -21,18 +21,26 @@ pub(super) struct Header {
     pub(super) end: usize,
     /// Where it starts, and where a later line does that could be the header too.
     pub(super) rival: Option<(usize, usize)>,
-    /// Itself and the first rows.
+    /// Itself and the first rows, and where each starts.
     lines: Vec<Line>,
+    starts: Vec<usize>,
 }
 
 impl Header {
-    /// Fails if the last line looks like no data.
-    pub(super) fn require_no_footer(&self, source: &Source) -> Result<(), Fault> {
+    /// Fails if it is not clear that this is the header, and the next line a row.
+    pub(super) fn require_clear(&self, source: &Source) -> Result<()> {
+        require_clear_header(&self.lines, |index| source.line(self.starts[index]))
+    }
+
+    /// What the first rows have in common. It fails if the last line looks like no data.
+    pub(super) fn usual_rows(&self, source: &Source) -> Result<UsualRows, Fault> {
+        let usual = UsualRows::of(&self.names, self.lines[1..].iter().map(|it| it.cells.clone()));
         let (start, follows_blank) = source.last_line();
         let last = Sample::take(source.bytes(), start, self.dialect.separator).lines.pop();
-        let Some(last) = last.filter(|_| start >= self.end) else { return Ok(()) };
-        let last = Line { follows_blank, ..last };
-        require_no_footer(&self.lines[0], &self.lines[1..], &last).map_err(|error| (start, error))
+        if let Some(last) = last.filter(|_| start >= self.end) {
+            usual.check_last(&last.cells, follows_blank).map_err(|error| (start, error))?;
+        }
+        Ok(usual)
     }
 }
 
@@ -118,11 +126,15 @@ impl Sample {
         let is_regular = self.fault.is_none()
             && rows.iter().all(|row| row.cells.len() >= width && row.width() <= width);
         let is_tsv = self.separator == usual && usual == b'\t';
+        // Names and numbers often hold commas, but hardly ever a semicolon or tab in every line.
+        let is_telling =
+            is_regular && !rows.is_empty() && width > 1 && b";\t".contains(&self.separator);
         (header.cells.len() > 1).then_some((
             is_tsv,
             !self.records[titles].has_stray_quote,
             is_regular,
             titles == 0,
+            is_telling,
             width,
         ))
     }
@@ -212,6 +224,7 @@ pub(super) fn read((bytes, top): (&[u8], Option<usize>), usual: u8) -> Result<He
         below_titles: (titles > 0).then_some(record.start),
         end: record.end,
         rival: rival.map(|rival| (record.start, sample.records[rival].start)),
+        starts: sample.records[titles..].iter().map(|record| record.start).collect(),
         lines: sample.lines.split_off(titles),
     })
 }

@@ -11,7 +11,8 @@ use super::records::{Block, Cell, Dialect, line_start};
 use super::usual_separator;
 use crate::spelling::{Habits, Survey};
 use crate::text::{
-    Fault, Part, Scan, Source, Table, layer_name, point_cells, split, titles_skipped, two_headers,
+    Fault, Part, Scan, Source, Table, UsualRows, layer_name, point_cells, split, titles_skipped,
+    two_headers,
 };
 use crate::{Format, Layer, LayerInfo, ReadOptions};
 
@@ -37,11 +38,13 @@ pub(crate) fn open(
     if let Some((first, rival)) = header.rival {
         return Err(two_headers(source.line(first), source.line(rival)));
     }
-    if options.framing.footer.is_none() {
-        header.require_no_footer(&source).map_err(locate)?;
+    if top.is_none() {
+        header.require_clear(&source)?;
     }
+    let usual = options.framing.doubts_rows().then(|| header.usual_rows(&source));
+    let usual = usual.transpose().map_err(locate)?;
     let point = options.xy.as_ref().map(|xy| point_cells(&header.names, xy)).transpose()?;
-    let (parts, columns) = survey(&source, &header)?;
+    let (parts, columns) = survey(&source, &header, usual.as_ref())?;
     let mut info = LayerInfo { name, crs_assumed: true, ..LayerInfo::default() };
     info.notices.extend(header.below_titles.map(|start| titles_skipped(source.line(start))));
     let Header { mut dialect, names, .. } = header;
@@ -56,14 +59,18 @@ pub(crate) fn open(
     Ok(vec![Box::new(CsvLayer { path: path.to_owned(), source, dialect, parts, table })])
 }
 
-fn survey(source: &Source, header: &Header) -> Result<(Vec<Part>, Vec<Survey>)> {
+fn survey(
+    source: &Source,
+    header: &Header,
+    usual: Option<&UsualRows>,
+) -> Result<(Vec<Part>, Vec<Survey>)> {
     let bytes = source.bytes();
     let mut columns: Vec<Survey> = header.names.iter().map(|name| Survey::named(name)).collect();
     let parts = split(
         source,
         header.end,
         |range| line_start(bytes, range),
-        |range| scan(bytes, header, range),
+        |range| scan(bytes, header, usual, range),
         |(at, error), _| error.at(source.line(at)),
         |found, _| {
             columns.iter_mut().zip(found).for_each(|(column, later)| column.merge(later));
@@ -74,11 +81,17 @@ fn survey(source: &Source, header: &Header) -> Result<(Vec<Part>, Vec<Survey>)> 
 }
 
 /// Surveys the records that start in `range`.
-fn scan(bytes: &[u8], header: &Header, range: Range<usize>) -> Result<Scan<Vec<Survey>>, Fault> {
+fn scan(
+    bytes: &[u8],
+    header: &Header,
+    usual: Option<&UsualRows>,
+    range: Range<usize>,
+) -> Result<Scan<Vec<Survey>>, Fault> {
     let mut columns: Vec<Survey> = header.names.iter().map(|name| Survey::named(name)).collect();
     let (mut block, mut rows) = (Block::new(bytes, header.dialect, range), 0);
     while block.advance()? {
         rows += block.starts.len() as u64;
+        usual.map_or(Ok(()), |usual| block.require_data(usual))?;
         for (index, column) in columns.iter_mut().enumerate() {
             add_block(column, &block, index);
         }

@@ -43,7 +43,7 @@ impl Grid for Block<'_> {
 
     #[inline]
     fn entries(&self, index: usize) -> impl Iterator<Item = Entry<'_>> {
-        self.column(index).map(|cell| match cell.is_null() {
+        self.column(index).map(|cell| match cell.is_blank(self.text) {
             true => Entry::Null,
             false => Entry::Written(cell.text(self.text)),
         })

@@ -6,11 +6,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use geostrata_model::Error;
 use geostrata_model::convert::MAX_RECORD_BYTES;
+use geostrata_model::{Error, Hint, hint};
 
 use crate::text::{
-    BATCH_BYTES, Fault, MAX_COLUMNS, batch_rows, not_utf8, repeated_header, too_many_columns,
+    BATCH_BYTES, Fault, MAX_COLUMNS, UsualRows, batch_rows, not_utf8, repeated_header,
+    too_many_columns,
 };
 
 /// How far a [`Cutter`] looks: past the longest record that starts within one part of a file. A
@@ -40,6 +41,12 @@ impl Cell {
 
     pub(super) fn is_null(self) -> bool {
         self.start == self.end && !self.is_quoted()
+    }
+
+    /// Whether it is null, or has only spaces and no quotes around them.
+    #[inline(always)]
+    pub(super) fn is_blank(self, source: &str) -> bool {
+        !self.is_quoted() && source.as_bytes()[self.range()].iter().all(|&byte| byte == b' ')
     }
 
     pub(super) fn range(self) -> Range<usize> {
@@ -244,9 +251,7 @@ impl Dialect {
     fn is_header(self, record: &[u8], file: &[u8]) -> bool {
         let (start, length) = self.header;
         let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
-        record.first() == file.get(start)
-            && self.width > 1
-            && record.trim_ascii_end() == &file[start..][..length]
+        self.width > 1 && record.trim_ascii_end().eq_ignore_ascii_case(&file[start..][..length])
     }
 
     /// Takes from the cells of a row what the file's writer adds to every cell.
@@ -266,13 +271,14 @@ impl Dialect {
         if (width..=self.padded_width).contains(&count) && cells[width..].iter().all(is_empty) {
             return Ok(());
         }
-        let hint = match count < width {
+        let separator = char::from(self.separator);
+        let hint: Hint = match count < width {
             true => {
                 "add the missing cells; if this is the last line, the file may be cut short".into()
             }
-            false => format!(
-                "name every column, and quote cells that hold {:?}",
-                char::from(self.separator)
+            false => hint!(
+                "name every column, and quote cells that hold {separator:?}; if there are titles above the header, name its line with "
+                {header_row}
             ),
         };
         let noun = if count == 1 { "cell" } else { "cells" };
@@ -338,6 +344,18 @@ impl<'a> Block<'a> {
         }
         self.text = utf8(&bytes[..cutter.at])?;
         Ok(cutter.at)
+    }
+
+    /// Fails at a row that looks like a total, a title or a note.
+    pub(super) fn require_data(&self, usual: &UsualRows) -> Result<(), Fault> {
+        for (row, &start) in self.cells.chunks_exact(self.dialect.width).zip(&self.starts) {
+            let is_alone = row.len() > 2 && row[1..].iter().all(|cell| cell.range().is_empty());
+            if usual.may_be_unusual(self.text[row[0].range()].trim_ascii(), is_alone) {
+                let cells = row.iter().map(|cell| self.text[cell.range()].trim_ascii());
+                usual.check(&Vec::from_iter(cells)).map_err(|error| (start, error))?;
+            }
+        }
+        Ok(())
     }
 
     /// The cells of one column, a row at a time.

@@ -56,7 +56,6 @@ pub(super) fn push(builder: &mut Builder, value: &RawValue, loss: Loss) -> Resul
         }
         Cell::Nested(json) => builder.push_text(&compact(json)),
         _ if builder.ty() == Type::Json => builder.push_text(value.get()),
-        Cell::Literal(json @ ("true" | "false")) => builder.push_boolean(json == "true"),
         cell => push_text(builder, cell.text(), loss),
     }
 }

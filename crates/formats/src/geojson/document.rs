@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use geostrata_model::{Error, Result};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::object::{Object, RECORD, Text, cut_short, malformed, take};
 
 const RECORD_SEPARATOR: u8 = 0x1e;
+const TRUNCATED: &str = "exceededTransferLimit";
 
 /// How the features are held together.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub(super) struct Document<'a> {
     pub(super) start: usize,
     pub(super) crs: Option<&'a RawValue>,
     pub(super) record: Option<&'a RawValue>,
+    /// Whether ArcGIS says that it has sent only some of the features that were asked for.
+    pub(super) is_truncated: bool,
     ty: Option<&'a RawValue>,
 }
 
@@ -53,8 +57,14 @@ impl<'a> Document<'a> {
     /// Reads up to the first feature.
     pub(super) fn open(bytes: &'a [u8]) -> Result<Self> {
         let start = after_spaces(bytes, 0);
-        let mut document =
-            Self { layout: Layout::Sequence, start, crs: None, record: None, ty: None };
+        let mut document = Self {
+            layout: Layout::Sequence,
+            start,
+            crs: None,
+            record: None,
+            is_truncated: false,
+            ty: None,
+        };
         if start == bytes.len() {
             return Ok(document);
         }
@@ -91,11 +101,16 @@ impl<'a> Document<'a> {
             if name == "features" && self.ty.is_none_or(|ty| ty.get() != "\"Feature\"") {
                 return Ok(true);
             }
-            let value = Some(take(bytes, at)?);
+            let value: Option<&RawValue> = Some(take(bytes, at)?);
             match &*name {
                 "type" => self.ty = value,
                 "crs" => self.crs = value,
                 RECORD => self.record = value,
+                TRUNCATED => self.is_truncated |= value.is_some_and(|it| it.get() == "true"),
+                "properties" => {
+                    let members = value.and_then(|it| serde_json::from_str::<Value>(it.get()).ok());
+                    self.is_truncated |= members.is_some_and(|members| members[TRUNCATED] == true);
+                }
                 _ => {}
             }
             if expect(bytes, at, ",}")? == b'}' {

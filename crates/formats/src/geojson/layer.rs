@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use geostrata_model::{Error, Field, Position, Result, Rows, Type};
+use geostrata_model::{Error, Field, Position, Result, Rows, Type, hint};
 use rayon::slice::ParallelSliceMut;
 
 use super::cell::repeated;
@@ -55,6 +55,12 @@ pub(crate) fn open(
     let (end, rows) =
         parts.last().map_or((document.start, 0), |part| (part.bytes.end, part.rows.end));
     document.close(bytes, end).map_err(|error| error.at(Position::Feature(rows + 1)))?;
+    if document.is_truncated && options.loss == Loss::Refuse {
+        return Err(Error::refused("its server left features out: exceededTransferLimit is true")
+            .with_hint(hint!(
+                "fetch every page of the query; or add " {accept_loss = true} " to take these features"
+            )));
+    }
     // A program that sorts members moves the record behind the features.
     if document.record.is_some() && !had_record {
         record = read_record(&document)?;

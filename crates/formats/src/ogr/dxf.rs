@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8};
 use geostrata_model::Result;
 
 use super::survey::Survey;
+use crate::Encoding;
 
 /// The `$ACADVER` of AutoCAD 2007. From then on text is UTF-8, whatever `$DWGCODEPAGE` says.
 const FIRST_IN_UTF8: &[u8] = b"AC1021";
@@ -31,11 +31,7 @@ const UNREAD: &[&str] = &[
     "SWEPTSURFACE",
 ];
 
-pub(super) fn survey(
-    input: &Path,
-    encoding: Option<&'static Encoding>,
-    survey: &mut Survey,
-) -> Result<()> {
+pub(super) fn survey(input: &Path, encoding: Option<Encoding>, survey: &mut Survey) -> Result<()> {
     let bytes = crate::binary::map(input)?;
     let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let mut previous: &[u8] = b"";
@@ -55,8 +51,8 @@ pub(super) fn survey(
         previous = value;
     }
     let is_utf8 = version >= FIRST_IN_UTF8 && simdutf8::basic::from_utf8(&bytes).is_ok();
-    if let Some(encoding) = encoding.or(is_utf8.then_some(UTF_8)) {
-        survey.configure("DXF_ENCODING", encoding.name());
+    if let Some(encoding) = encoding.or(is_utf8.then_some(Encoding::UTF_8)) {
+        survey.configure("DXF_ENCODING", &encoding.name());
     }
     survey.losses.extend(unread.iter().map(|name| format!("it leaves out the {name} entities")));
     Ok(())

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use geostrata_model::{Crs, Result};
+use geostrata_model::quoting::sql_name;
+use geostrata_model::{Crs, Error, Result};
+use rusqlite::Connection;
 
 use super::listing::Listed;
 use super::run::Gdal;
@@ -17,7 +19,8 @@ fn element<'a>(definition: &'a str, name: &str) -> Option<&'a str> {
     Some(definition.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
 }
 
-/// Finds the tables that GDAL has not listed, and the vertical systems, which GDAL 3.6 leaves out.
+/// Finds the tables that GDAL has not listed, the vertical systems, which GDAL 3.6 leaves out, and
+/// the times that have no zone.
 pub(super) fn survey(
     gdal: &Gdal<'_>,
     input: &Path,
@@ -30,11 +33,14 @@ pub(super) fn survey(
     // A geodatabase of ArcGIS 9 has no such table, and so gives no items.
     let items = gdal.attempt("ogrinfo", &["-ro", "-q", &name, "-sql", sql])?.output;
     let mut systems = HashMap::new();
+    let mut definitions = HashMap::new();
     for item in items.split("\nOGRFeature(") {
         let is_table = ["DEFeatureClassInfo", "DETableInfo"].iter().any(|it| item.contains(it));
         let name = item.lines().find_map(|line| line.strip_prefix("  Name (String) = "));
         let Some(name) = name.filter(|_| is_table) else { continue };
-        match layers.iter().find(|layer| layer.name.eq_ignore_ascii_case(name)) {
+        let layer = layers.iter().find(|layer| layer.name.eq_ignore_ascii_case(name));
+        definitions.extend(layer.map(|layer| (&layer.name, item)));
+        match layer {
             None if is_whole_file => survey.losses.push(format!("it cannot open the table {name}")),
             Some(layer) if layer.has_heights => {
                 let Some(system) = compound_system(item) else { continue };
@@ -56,7 +62,43 @@ pub(super) fn survey(
             _ => {}
         }
     }
+    for layer in layers {
+        let definition = definitions.get(&layer.name).copied().unwrap_or_default();
+        let times = layer.fields.iter().filter(|field| field.ty == "DateTime");
+        let local = times.filter(|field| !has_zone(definition, &field.name));
+        survey.local_times.extend(local.map(|field| (layer.name.clone(), field.name.clone())));
+    }
     Ok(())
+}
+
+/// Whether a table's definition gives a zone to the times in one of its columns. Editor tracking
+/// may keep UTC, and since ArcGIS Pro 3.2 there is a type with offsets.
+fn has_zone(definition: &str, column: &str) -> bool {
+    let names_it = |part, tag| element(part, tag).is_some_and(|it| it.eq_ignore_ascii_case(column));
+    let is_tracked =
+        ["CreatedAtFieldName", "EditedAtFieldName"].iter().any(|tag| names_it(definition, tag));
+    let mut fields = definition.split("<GPFieldInfoEx");
+    is_tracked && element(definition, "IsTimeInUTC") == Some("true")
+        || fields.any(|field| {
+            names_it(field, "Name")
+                && element(field, "FieldType") == Some("esriFieldTypeTimestampOffset")
+        })
+}
+
+/// Takes the `Z` off the times in GDAL's copy that have no zone in the geodatabase. GDAL 3.6 marks
+/// them all as UTC.
+pub(super) fn restore_local_times(copy: &Path, columns: &[(String, String)]) -> Result<()> {
+    let restore = || {
+        let copy = Connection::open(copy)?;
+        for (table, column) in columns {
+            if copy.column_exists(None, table.as_str(), column.as_str())? {
+                let [table, column] = [table, column].map(|name| sql_name(name));
+                copy.execute(&format!("UPDATE {table} SET {column} = rtrim({column}, 'Z')"), [])?;
+            }
+        }
+        Ok::<_, rusqlite::Error>(())
+    };
+    restore().map_err(|cause| Error::invalid("GDAL's copy cannot be read").because(cause))
 }
 
 /// A table's horizontal and vertical system as GDAL takes them, if it has a vertical one.

@@ -49,7 +49,6 @@ const DRIVERS: &[Driver] = &[
     driver(&["dgn"], &["DGN"], false),
     driver(&["dwg"], &["CAD"], false),
     driver(&["ods"], &["ODS"], true),
-    driver(&["xls"], &["XLS"], false),
     driver(&["gmt"], &["OGR_GMT"], true),
     driver(&["jml"], &["JML"], true),
     driver(&["topojson"], &["TopoJSON"], false),

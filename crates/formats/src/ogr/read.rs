@@ -159,6 +159,7 @@ impl Conversion<'_> {
         said: &Said,
         options: &ReadOptions,
     ) -> Result<Vec<Box<dyn Layer>>> {
+        gdb::restore_local_times(copy, &self.survey.local_times)?;
         let Survey { tallies, losses, notices, .. } = &mut self.survey;
         for warning in &said.warnings {
             match LOSSES.iter().any(|word| warning.to_lowercase().contains(word)) {

@@ -19,6 +19,8 @@ pub(super) struct Survey {
     pub(super) notices: Vec<String>,
     /// Coordinate systems that the source gives, and that GDAL may have missed.
     pub(super) systems: Vec<System>,
+    /// The layer and name of each column whose times have no zone, whatever GDAL says.
+    pub(super) local_times: Vec<(String, String)>,
     /// Whether the types of the columns were inferred from their values.
     pub(super) are_types_inferred: bool,
 }

@@ -112,7 +112,14 @@ fn refuse(problem: impl std::fmt::Display) -> Result<()> {
 /// Finds what GDAL has called each table and column, and returns the records that say so. Unless
 /// loss is accepted, it also makes sure that every value is in the file.
 fn read_back(path: &Path, outputs: &[Output<'_>], loss: Loss) -> Result<Vec<Record>> {
-    let layers = match super::open(path, &ReadOptions { loss, ..ReadOptions::default() }) {
+    let mut options = ReadOptions { loss, ..ReadOptions::default() };
+    let opened = if has_extension(path, &["ods"]) {
+        options.framing.footer = Some(0);
+        crate::xlsx::open(path, &options)
+    } else {
+        super::open(path, &options)
+    };
+    let layers = match opened {
         Ok(layers) => layers,
         Err(error) if loss == Loss::Refuse => {
             refuse(format!("it cannot be read back ({})", error.message()))?;

@@ -9,6 +9,7 @@ use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 use oem_cp::code_table_type::TableType;
 
 use crate::Loss;
+use crate::encoding::looks_like_utf8;
 
 fn name_it() -> Hint {
     hint!(
@@ -36,7 +37,7 @@ impl CodePage {
         }
     }
 
-    fn named(name: &str) -> Self {
+    pub(super) fn named(name: &str) -> Self {
         let squeezed = name.to_lowercase().replace([' ', '-', '_'], "");
         let prefixes = ["ansi", "oem", "cp", "windows", "ibm", "iso"];
         let number = prefixes.iter().find_map(|prefix| squeezed.strip_prefix(prefix));
@@ -60,13 +61,12 @@ impl CodePage {
         }
     }
 
-    /// Fails if the header's language byte is the only reason not to read UTF-8, and the text is
-    /// UTF-8 all the same. Many programs write UTF-8 and leave that byte at its default.
+    /// Fails if the text is UTF-8, and the file names another character set. Many programs write
+    /// UTF-8 and leave the header's language byte, or an old `.cpg`, as it was.
     pub(super) fn require_credible(&self, records: &[u8]) -> Result<()> {
         let is_utf8 = matches!(self, Self::Standard(encoding) if *encoding == UTF_8);
-        if !is_utf8 && !records.is_ascii() && simdutf8::basic::from_utf8(records).is_ok() {
-            let message =
-                "the text of the .dbf looks like UTF-8, but its header names another character set";
+        if !is_utf8 && looks_like_utf8(records) {
+            let message = "the text of the .dbf looks like UTF-8, but its header or .cpg names another character set";
             return Err(Error::refused(message).with_hint(name_it()));
         }
         Ok(())

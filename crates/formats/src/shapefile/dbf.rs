@@ -10,7 +10,7 @@ use memmap2::Mmap;
 use super::code_page::CodePage;
 use super::companion_text;
 use crate::binary::{bytes_at, damaged, map};
-use crate::{Loss, ReadOptions};
+use crate::{Encoding, Loss, ReadOptions};
 
 pub(super) struct Column {
     pub(super) name: String,
@@ -73,10 +73,11 @@ impl Dbf {
         }
         let cpg = companion_text(path, "cpg")?;
         let code_page = match options.framing.encoding {
-            Some(named) => CodePage::Standard(named),
+            Some(Encoding::Web(named)) => CodePage::Standard(named),
+            Some(Encoding::Dos(number)) => CodePage::named(&number.to_string()),
             None => CodePage::of(cpg.as_deref(), head[29]),
         };
-        if cpg.is_none() && options.framing.encoding.is_none() {
+        if options.framing.encoding.is_none() {
             code_page.require_credible(&map[start..][..count * width])?;
         }
         let (mut columns, mut end) = (Vec::new(), 1);

@@ -108,12 +108,32 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// Whether a float is more likely a code, such as the map sheet `12E3`. Programs write an exponent
+/// with a sign or a decimal point, or else as in `1e21`.
+#[cold]
+fn is_exponent_code(text: &str) -> bool {
+    text.trim_ascii().split_once(['e', 'E']).is_some_and(|(mantissa, exponent)| {
+        is_digits(mantissa) && is_digits(exponent) && (mantissa.len() > 1 || text.contains('E'))
+    })
+}
+
+/// Whether a text would be a decimal number but for a letter in place of a digit, as in `1O.5`,
+/// or a doubled point.
+fn is_mistyped_number(text: &str) -> bool {
+    let meant = text.trim_ascii().replace(['O', 'o', 'l', 'I'], "0").replace("..", ".");
+    let (whole, fraction) = meant.split_once('.').unwrap_or_default();
+    meant != text.trim_ascii()
+        && is_digits(whole.trim_start_matches('-'))
+        && is_digits(fraction)
+        && text.contains(|it: char| it.is_ascii_digit())
+}
+
 fn respell_number(text: &str, point: char, grouper: char, out: &mut String) -> Option<()> {
     let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
     out.extend((unsigned.len() < text.len()).then_some('-'));
     let (whole, fraction) =
         unsigned.split_once(point).map_or((unsigned, None), |(w, f)| (w, Some(f)));
-    let mut groups = whole.split([grouper, '\u{a0}', '\u{202f}']);
+    let mut groups = whole.split([grouper, ' ', '\u{a0}', '\u{202f}']);
     let first = groups.next().filter(|first| is_digits(first))?;
     out.push_str(first);
     for group in groups {
@@ -183,6 +203,11 @@ fn respell_date(
     } else if mark != second_mark || !["/", "-", "."].contains(&mark) {
         return None;
     } else if a.len() == 4 {
+        // A CAS number, such as `7440-09-7`, ends in one check digit.
+        let is_cas_number = mark == "-" && b.len() == 2 && c.len() == 1;
+        if is_cas_number && (b.starts_with('0') || !("1800".."2200").contains(&a)) {
+            return None;
+        }
         (a, number(b)?, number(c)?)
     } else if is_day_first(mark) {
         (c, number(b)?, number(a)?)
@@ -337,7 +362,7 @@ pub(crate) fn looks_typed(text: &str, scratch: &mut String) -> bool {
         _ => words.next().is_some_and(|day| day.len() <= 2) && is_year(words.next()),
     };
     let could_be_number =
-        text.ends_with(|last: char| last.is_ascii_digit()) && text.contains([',', '\u{2212}']);
+        text.ends_with(|last: char| last.is_ascii_digit()) && text.contains([',', ' ', '\u{2212}']);
     plain.ty() != Type::Text
         || plain.is_blank()
         || (could_be_number && NUMBERS.iter().any(|mark| !mark.read(text, scratch).is_text()))

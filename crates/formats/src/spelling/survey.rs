@@ -1,10 +1,14 @@
 //! What one pass over a whole table learns of each column.
 
-use geostrata_model::Type;
 use geostrata_model::convert::{Inference, quote};
+use geostrata_model::{Type, hint};
 
 use super::rivals::Rivals;
-use super::{Convention, DATES, DateOrder, NUMBERS, Reading, doubt, short_date};
+use super::{
+    Convention, DATES, DateOrder, NUMBERS, Reading, doubt, is_exponent_code, is_mistyped_number,
+    short_date,
+};
+use crate::doubt::{Doubt, Target};
 use crate::text::Shapes;
 
 /// How many cells of a text column are looked at to see whether most of them are values.
@@ -32,6 +36,8 @@ pub struct Survey {
     values: u64,
     words: u64,
     first_word: Option<String>,
+    /// Whether that first word looks like a mistyped number.
+    starts_with_typo: bool,
     /// Whether a cell is empty without being quoted.
     pub(crate) has_null: bool,
     scratch: [String; 2],
@@ -58,6 +64,7 @@ impl Survey {
             values: 0,
             words: 0,
             first_word: None,
+            starts_with_typo: false,
             has_null: false,
             scratch: Default::default(),
         }
@@ -95,6 +102,10 @@ impl Survey {
         let scratch = &mut self.scratch;
         let mut kind = Inference::default();
         kind.add(text);
+        let has_point = kind == Inference::FLOAT && text.bytes().any(|byte| byte == b'.');
+        if kind == Inference::FLOAT && !has_point && is_exponent_code(text) {
+            kind = Inference::TEXT;
+        }
         self.plain.merge(kind);
         if !self.shapes.is_ruled_out() && !kind.is_blank() {
             self.shapes.add(text, start);
@@ -105,6 +116,7 @@ impl Survey {
             // Digits alone are a code, such as 0042.
             if self.first_word.is_none() && !text.bytes().all(|byte| byte.is_ascii_digit()) {
                 self.first_word = Some(quote(text));
+                self.starts_with_typo = is_mistyped_number(text);
             }
             if self.numbers.add(text, scratch) {
                 self.numbers.is_needed = true;
@@ -114,7 +126,7 @@ impl Survey {
             if !self.short_dates.is_text() {
                 self.short_dates.merge(short_date(text, &mut scratch[0]));
             }
-        } else if kind != Inference::FLOAT || !text.bytes().any(|byte| byte == b'.') {
+        } else if !has_point {
             self.neutral.merge(kind);
         } else {
             (self.has_point, self.dates.has_stranger) = (true, true);
@@ -140,7 +152,10 @@ impl Survey {
         self.has_null |= later.has_null;
         self.values += later.values;
         self.words += later.words;
-        self.first_word = self.first_word.take().or(later.first_word);
+        if self.first_word.is_none() {
+            self.first_word = later.first_word;
+            self.starts_with_typo = later.starts_with_typo;
+        }
     }
 
     /// Whether no cell holds anything.
@@ -204,17 +219,9 @@ impl Survey {
         if self.shapes.is_geometry() {
             return (Type::Geometry, None);
         }
-        let mut as_dates = self.neutral;
-        as_dates.merge(self.short_dates);
-        let has_short_years = self.dates.has_stranger
-            && !self.has_point
-            && !self.short_dates.is_blank()
-            && !as_dates.is_text();
-        if has_short_years {
+        if let Some(ty) = self.type_with_short_years() {
             let doubt = "its dates have years of two digits; give the date order, dmy or mdy";
-            return habits
-                .date_order
-                .map_or((Type::Text, Some(doubt.into())), |_| (as_dates.ty(), None));
+            return habits.date_order.map_or((Type::Text, Some(doubt.into())), |_| (ty, None));
         }
         let (ty, doubt) = if self.dates.is_needed {
             self.respelled(&self.dates, self.date_reading(habits))
@@ -241,6 +248,55 @@ impl Survey {
             return (Type::Text, is_in_sheet.then(|| "its numbers are stored as text".into()));
         }
         (ty, doubt.or_else(|| self.why_text(habits).filter(|_| ty == Type::Text)))
+    }
+
+    /// The column's type, if it holds dates and some of their years have two digits.
+    fn type_with_short_years(&self) -> Option<Type> {
+        let mut as_dates = self.neutral;
+        as_dates.merge(self.short_dates);
+        let has_short_years = self.dates.has_stranger
+            && !self.has_point
+            && !self.short_dates.is_blank()
+            && !as_dates.is_text();
+        has_short_years.then(|| as_dates.ty())
+    }
+
+    /// Why the column, which is called `name`, should not go into just any column of a table.
+    pub(crate) fn doubt(&self, name: &str, habits: Habits) -> Option<Doubt> {
+        let keep_text = || hint!("; to keep it as text, import with " {force = true});
+        let name_order =
+            || hint!("add " {date_order = "dmy"} " or " {date_order = "mdy"} {..keep_text()});
+        let is_text_by_doubt = self.ty(habits).1.is_some();
+        let open_cell = |rivals: &Rivals| {
+            let is_open = !rivals.has_stranger && matches!(rivals.reading(), Reading::Open(_));
+            rivals.ambiguous.clone().filter(|_| is_open)
+        };
+        let word = self.first_word.as_deref().unwrap_or_default();
+        let (target, message, hint) = if is_text_by_doubt && self.type_with_short_years().is_some()
+        {
+            (
+                Target::Untyped,
+                format!("{word} looks like a date with a year of two digits"),
+                name_order(),
+            )
+        } else if let Some(cell) =
+            open_cell(&self.dates).filter(|_| is_text_by_doubt && habits.date_order.is_none())
+        {
+            (Target::Untyped, doubt(&cell, DATES), name_order())
+        } else if is_text_by_doubt && self.starts_with_typo {
+            let message = format!("{word} looks like a mistyped number");
+            (Target::Untyped, message, hint!("correct it" {..keep_text()}))
+        } else {
+            // Where commas separate, the point is the decimal mark.
+            let may_group = habits.separator.is_some_and(|separator| separator != b',');
+            let cell = open_cell(&self.numbers).filter(|cell| may_group && cell.contains('.'))?;
+            let hint = hint!(
+                "write whole numbers without points; or if it has decimals, make the column a number with "
+                {strata table alter {widen_column}}
+            );
+            (Target::Integers, doubt(&cell, NUMBERS), hint)
+        };
+        Some(Doubt { column: name.to_owned(), target, message, hint })
     }
 
     /// Whether a file without semicolons leaves no doubt that cells like `1,5` are numbers.

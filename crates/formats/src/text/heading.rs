@@ -1,9 +1,11 @@
-//! Telling the header of a table from the titles above it, and its rows from the totals below.
+//! Telling the header of a table from the titles above it and the rows below it.
 
 use std::collections::HashSet;
 
 use geostrata_model::convert::{infer, quote};
 use geostrata_model::{Error, Position, Result, Type, hint};
+
+use crate::spelling::looks_typed;
 
 /// How many lines at the top of a table are looked at.
 pub(crate) const SAMPLE_LINES: usize = 100;
@@ -103,46 +105,80 @@ pub(crate) fn repeated_header() -> Error {
         .with_hint("remove it; or if it is data, import the table in another format")
 }
 
-/// What the first cell of a row of totals says.
-const TOTALS: [&str; 12] = [
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sum",
-    "average",
-    "mean",
-    "totaal",
-    "totale",
-    "summe",
-    "gesamt",
-    "somme",
-];
+/// What programs and people write for a missing value.
+const MISSING: [&str; 9] = ["na", "n/a", "nd", "n.d.", "null", "none", "unknown", "bdl", "#n/a"];
 
-/// Fails if a table's `last` row looks like a row of totals or a note. `rows` are some of the
-/// rows above it.
-pub(crate) fn require_no_footer(header: &Line, rows: &[Line], last: &Line) -> Result<()> {
-    let Some(column) = last.cells.iter().position(|cell| !cell.is_empty()) else { return Ok(()) };
-    let word = &last.cells[column];
-    // A laboratory's fraction may be `Total`, and then it is in other full rows too.
-    let has_it = |row: &Line| row.cells.get(column) == Some(word) && row.cells != last.cells;
-    let is_usual = last.filled() == header.filled() && rows.iter().any(has_it);
-    let what = if names_totals(word) && !is_usual {
-        "a row of totals"
-    } else if last.follows_blank && last.filled() == 1 && header.filled() > 2 && word.contains(' ')
-    {
-        "a note"
-    } else {
-        return Ok(());
-    };
-    Err(Error::refused(format!("the last row looks like {what}")).with_hint(hint!(
-        "add " {footer = 1} " to leave it out, with a higher number for more rows; or "
-        {footer = 0} " if it is data"
-    )))
+/// The broad kind of a cell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Word,
+    Number,
+    /// A date or boolean, or a value in a local spelling.
+    OtherValue,
 }
 
-/// Whether the first cell of a row says that it sums the others up.
-pub fn names_totals(cell: &str) -> bool {
-    let word = cell.trim().trim_end_matches(':');
-    TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total))
+fn content(cell: &str) -> Content {
+    match infer(Type::Empty, cell) {
+        Type::Int64 | Type::Float64 => Content::Number,
+        _ if !cell.is_empty() && looks_typed(cell, &mut String::new()) => Content::OtherValue,
+        _ => Content::Word,
+    }
+}
+
+/// The kind of value in a column of these rows, if it has at least `fewest` values and no word.
+fn values_below(rows: &[Line], column: usize, fewest: usize) -> Option<Content> {
+    let cells = rows.iter().filter_map(|row| row.cells.get(column));
+    let kinds = Vec::from_iter(cells.filter(|cell| !cell.is_empty()).map(|cell| content(cell)));
+    kinds.first().copied().filter(|_| kinds.len() >= fewest && !kinds.contains(&Content::Word))
+}
+
+/// Fails if the line that was taken for the header looks like a row, or the row below it like a
+/// header or a row of units. `place` is given the index of one of the lines.
+pub(crate) fn require_clear_header(
+    lines: &[Line],
+    place: impl Fn(usize) -> Position,
+) -> Result<()> {
+    let [header, rows @ ..] = lines else { return Ok(()) };
+    let Some((first, later)) = rows.split_first() else { return Ok(()) };
+    // Years are usual names for columns of numbers.
+    let is_year = |name: &str| name.parse().is_ok_and(|year: u16| (1800..2200).contains(&year));
+    let over_values = header.cells.iter().enumerate().filter_map(|(column, name)| {
+        Some((name, values_below(rows, column, 1).filter(|_| !name.is_empty())?))
+    });
+    let over_values = Vec::from_iter(over_values);
+    let names_a_value = header.cells.iter().zip(&first.cells).any(|(name, cell)| {
+        !name.is_empty() && content(name) == Content::Word && content(cell) != Content::Word
+    });
+    if !names_a_value
+        && over_values.iter().all(|(name, below)| content(name) == *below)
+        && over_values.iter().any(|(name, _)| !is_year(name))
+    {
+        return Err(Error::refused("it looks like a row of values, and not like a header")
+            .at(place(0))
+            .with_hint(hint!(
+                "put a line of names above it; or if it is the header, add "
+                {header_row = place(0).number()}
+            )));
+    }
+    let is_label = |(column, cell): &(usize, &String)| {
+        cell.contains(|it: char| it.is_alphabetic() || it == '%')
+            && !cell.starts_with(|it: char| it.is_ascii_digit() || "<>".contains(it))
+            && !MISSING.contains(&cell.to_lowercase().as_str())
+            && values_below(later, *column, 2).is_some()
+    };
+    let labels = first.cells.iter().enumerate().filter(is_label).count();
+    let repeats_header =
+        first.cells.iter().zip(&header.cells).all(|(a, b)| a.eq_ignore_ascii_case(b));
+    let has_labels = labels > 1 || labels == 1 && first.cells[0].is_empty();
+    if has_labels && !repeats_header && first.cells.iter().all(|it| content(it) == Content::Word) {
+        return Err(Error::refused(
+            "it has words above columns of values, as units or a header have",
+        )
+        .at(place(1))
+        .with_hint(hint!(
+            "remove it; or add " {header_row = place(1).number()} " if it is the header, or "
+            {header_row = place(0).number()} " if it is data"
+        )));
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod sink;
 mod source;
 mod split;
 mod table;
+mod usual;
 mod values;
 
 use std::path::Path;
@@ -15,9 +16,8 @@ use std::path::Path;
 use geostrata_model::convert::{Builder, Formatter};
 use geostrata_model::{Error, Field, Result, Type, hint};
 
-pub use heading::names_totals;
 pub(crate) use heading::{
-    Line, SAMPLE_LINES, count_titles, no_header_at, repeated_header, require_no_footer,
+    Line, SAMPLE_LINES, count_titles, no_header_at, repeated_header, require_clear_header,
     rival_header, titles_skipped, two_headers,
 };
 pub(crate) use points::{coordinates, header_names};
@@ -26,6 +26,7 @@ pub(crate) use sink::write_rows;
 pub(crate) use source::{Source, not_utf8};
 pub(crate) use split::{Part, Scan, split};
 pub(crate) use table::{Cells, Table, point_cells};
+pub use usual::{UsualRows, names_totals};
 pub(crate) use values::{Entry, Grid};
 
 use crate::{Loss, ReadOptions};
@@ -70,6 +71,9 @@ pub(crate) fn inferred(name: &str, ty: Type) -> Field {
 #[inline]
 pub(crate) fn push_text(builder: &mut Builder, text: &str, loss: Loss) -> Result<()> {
     builder.push_text(text).or_else(|error| {
+        if let Some(day) = midnight_in_utc(text).filter(|_| builder.ty() == Type::Date) {
+            return builder.push_text(day);
+        }
         let nearest = match builder.ty() {
             Type::Float64 => text.trim().parse().ok(),
             Type::Float32 => text.trim().parse::<f32>().ok().map(f64::from),
@@ -83,6 +87,12 @@ pub(crate) fn push_text(builder: &mut Builder, text: &str, loss: Loss) -> Result
             (None, _) => Err(error),
         }
     })
+}
+
+/// The day of an instant like `2024-01-05T00:00:00Z`, which is how programs without a type for
+/// dates write one.
+fn midnight_in_utc(text: &str) -> Option<&str> {
+    ["T00:00:00Z", "T00:00:00.000Z"].iter().find_map(|midnight| text.strip_suffix(midnight))
 }
 
 /// Appends a float cell so that readers take it for a float even when it is whole.

@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8};
 use geostrata_model::{Error, Position, Result, hint};
 use memmap2::Mmap;
 
 use super::no_header_at;
-use crate::Framing;
+use crate::{Encoding, Framing};
 
 /// The contents of a file that should be UTF-8. Readers check that as they go.
 pub(crate) struct Source {
@@ -27,28 +26,24 @@ enum Text {
 /// What a blank row may be made of.
 const BLANK: &[u8] = b" \t\r\n,;|\"";
 
+/// Ctrl-Z, with which programs of the DOS tradition end a file.
+const DOS_END_OF_FILE: u8 = 0x1a;
+
 impl Source {
     /// Opens a file, less its footer.
     pub(crate) fn open(path: &Path, framing: &Framing) -> Result<Self> {
         let map = crate::binary::map(path)?;
-        let (encoding, mark) =
-            Encoding::for_bom(&map).unwrap_or((framing.encoding.unwrap_or(UTF_8), 0));
-        let mut source = if encoding == UTF_8 {
+        let (encoding, mark) = match encoding_rs::Encoding::for_bom(&map) {
+            Some((marked, length)) => (Encoding::Web(marked), length),
+            None => (framing.encoding.unwrap_or(Encoding::UTF_8), 0),
+        };
+        let mut source = if encoding == Encoding::UTF_8 {
             Self { end: map.len() - mark, text: Text::Mapped(map, mark) }
         } else {
-            let text = encoding
-                .decode_without_bom_handling_and_without_replacement(&map[mark..])
-                .ok_or_else(|| {
-                Error::invalid(format!(
-                    "the file is not {}, or is damaged or cut short",
-                    encoding.name()
-                ))
-                .with_hint(hint!(
-                    "name its encoding with " {encoding} ", or save it again as UTF-8"
-                ))
-            })?;
-            Self { end: text.len(), text: Text::Decoded(text.into_owned()) }
+            let text = encoding.decode(&map[mark..])?;
+            Self { end: text.len(), text: Text::Decoded(text) }
         };
+        source.end -= usize::from(source.bytes().ends_with(&[DOS_END_OF_FILE]));
         for _ in 0..framing.footer.unwrap_or(0).min(source.end) {
             source.end = last_line(source.bytes()).start;
         }

@@ -59,16 +59,19 @@ impl Table {
         point.map_or(Ok(()), |(x, y)| self.add_point(x, y))
     }
 
-    /// Says why fields that look like numbers or dates are read as text, except for those whose
-    /// type `is_settled` in another way. That is given the field's index.
+    /// Says why fields that look like numbers or dates are read as text, and notes their doubts,
+    /// except for those whose type `is_settled` in another way. That is given the field's index.
     pub(crate) fn note_doubts(&mut self, is_settled: impl Fn(usize) -> bool) {
         for (index, (field, cells)) in self.info.fields.iter().zip(&self.cells).enumerate() {
-            if let Cells::One(column) = *cells
-                && !is_settled(index)
-                && let (_, Some(doubt)) = self.columns[column].ty(self.habits)
-            {
-                self.info.notices.push(format!("column {} is read as text: {doubt}", field.name));
+            let Cells::One(column) = *cells else { continue };
+            if is_settled(index) {
+                continue;
             }
+            let survey = &self.columns[column];
+            if let (_, Some(reason)) = survey.ty(self.habits) {
+                self.info.notices.push(format!("column {} is read as text: {reason}", field.name));
+            }
+            self.info.doubts.extend(survey.doubt(&field.name, self.habits));
         }
     }
 

@@ -19,7 +19,11 @@ pub(super) enum Kind {
     Number,
     /// A time of day.
     Time,
-    /// A boolean, date, timestamp or duration.
+    /// A date or timestamp.
+    Date,
+    /// A date that is shown without its year or its day.
+    PartialDate,
+    /// A boolean or duration.
     Other,
     Error,
 }
@@ -38,12 +42,12 @@ pub(super) fn write(
     };
     let kind = match value {
         DataRef::Empty => return None,
-        DataRef::String(text) => push(text, Kind::Text),
-        DataRef::SharedString(text) => push(text, Kind::Text),
+        DataRef::String(text) => write_text(text, format, out),
+        DataRef::SharedString(text) => write_text(text, format, out),
         DataRef::Bool(value) => push(if *value { "true" } else { "false" }, Kind::Other),
-        DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => push(text, Kind::Other),
+        DataRef::DateTimeIso(text) => push(text, Kind::Date),
+        DataRef::DurationIso(text) => push(text, Kind::Other),
         DataRef::Error(error) => push(&error.to_string(), Kind::Error),
-        DataRef::Int(value) if !format.adds_meaning() => push(&value.to_string(), Kind::Number),
         DataRef::Int(value) => write_shown(*value as f64, format, out),
         DataRef::Float(value) => write_shown(*value, format, out),
         DataRef::DateTime(moment) => {
@@ -57,6 +61,15 @@ pub(super) fn write(
         }
     };
     (out.len() > start).then_some(kind)
+}
+
+/// A text, with any qualifier that its format adds if it is a number.
+fn write_text(text: &str, format: &NumberFormat, out: &mut String) -> Kind {
+    match format.text.as_ref().filter(|_| text.starts_with(|it: char| it.is_ascii_digit())) {
+        Some(added) => out.extend([added.before.trim_start(), text, added.after.trim_end()]),
+        None => out.push_str(text),
+    }
+    Kind::Text
 }
 
 /// A number that is shown with a qualifier, as `<0.005` is, does not mean that number. It is text.
@@ -118,7 +131,7 @@ fn write_moment(
         out.push('T');
         write_clock(in_day, out);
     }
-    Some(Kind::Other)
+    Some(if look.is_partial_date { Kind::PartialDate } else { Kind::Date })
 }
 
 fn write_clock(millis: i64, out: &mut String) {

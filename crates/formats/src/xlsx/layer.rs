@@ -7,15 +7,17 @@ use std::path::{Path, PathBuf};
 use arrow::array::RecordBatch;
 use geostrata_model::convert::Inference;
 use geostrata_model::rows::Batches;
-use geostrata_model::{Error, Field, Position, Result, Rows, Type};
+use geostrata_model::{Error, Field, Position, Result, Rows, Type, hint};
 use rayon::prelude::*;
 
 use super::cell::Kind;
-use super::sheet::{Run, Sheet};
+use super::mixed::PERCENT;
+use super::sheet::{Cell, Run, Sheet};
+use crate::doubt::{Doubt, Target};
 use crate::spelling::{Habits, Survey};
 use crate::text::{
-    Cells, Line, SAMPLE_LINES, Table, count_titles, inferred, point_cells, repeated_header,
-    require_no_footer, rival_header, titles_skipped, two_headers,
+    Cells, Line, SAMPLE_LINES, Table, UsualRows, count_titles, inferred, point_cells,
+    repeated_header, require_clear_header, rival_header, titles_skipped, two_headers,
 };
 use crate::{Framing, Layer, LayerInfo, ReadOptions};
 
@@ -48,6 +50,7 @@ impl SheetLayer {
         table.add_fields(point, |number| Position::Row(number as u64))?;
         let mut layer = Self { path: path.to_owned(), sheet, first, runs, table };
         layer.refine_fields();
+        layer.note_doubts();
         Ok(layer)
     }
 
@@ -78,6 +81,49 @@ impl SheetLayer {
                 *field = refined;
             }
             is_primary &= field.ty != Type::Geometry;
+        }
+    }
+
+    /// Notes the columns with cells that are stored as something else than was typed.
+    fn note_doubts(&mut self) {
+        let Self { sheet, table, .. } = self;
+        let mut percentages: HashMap<u16, &Cell> = HashMap::new();
+        let mut partial_dates: HashMap<u16, &Cell> = HashMap::new();
+        for cell in sheet.rows[self.first..].iter().flat_map(|row| sheet.cells(row)) {
+            if cell.kind == Kind::PartialDate {
+                partial_dates.entry(cell.column).or_insert(cell);
+            } else if sheet.unit(cell) == PERCENT {
+                percentages.entry(cell.column).or_insert(cell);
+            }
+        }
+        for (field, cells) in table.info.fields.iter().zip(&table.cells) {
+            let Cells::One(index) = *cells else { continue };
+            let mut doubt = |target, message, hint| {
+                table.info.doubts.push(Doubt { column: field.name.clone(), target, message, hint });
+            };
+            if let Some(cell) = percentages.get(&(index as u16)) {
+                let fraction = sheet.text(cell);
+                doubt(
+                    Target::Integers,
+                    format!(
+                        "a percentage would go in as {fraction}, and the table has whole numbers"
+                    ),
+                    hint!(
+                        "write the percentages as plain numbers; or if fractions are meant, make the column a number with "
+                        {strata table alter {widen_column}}
+                    ),
+                );
+            }
+            if let Some(cell) = partial_dates.get(&(index as u16)) {
+                doubt(
+                    Target::Text,
+                    format!(
+                        "the date {} may be a spreadsheet's reading of a text like 1-2",
+                        sheet.text(cell)
+                    ),
+                    hint!("type it again in a cell formatted as text, or show the whole date"),
+                );
+            }
         }
     }
 
@@ -128,12 +174,29 @@ fn header(
     if let Some(rival) = rival_header(&lines).filter(|_| titles == 0 && !framing.has_top()) {
         return Err(two_headers(place(0), place(rival)));
     }
-    if framing.footer.is_none() && !rows.is_empty() {
-        let last = sheet.rows.len() - 1;
-        require_no_footer(header, rows, &line(last)).map_err(|error| error.at(place(last)))?;
+    if !framing.has_top() && info.record.is_none() {
+        require_clear_header(&lines[titles..], |index| place(titles + index))?;
     }
-    let texts = |row| sheet.cells(row).iter().map(|cell| (cell.column, sheet.text(cell)));
-    let is_copy = |row| texts(row).eq(texts(&sheet.rows[titles]));
+    if framing.doubts_rows() && !rows.is_empty() {
+        let usual = UsualRows::of(&header.cells, rows.iter().map(|row| row.cells.clone()));
+        let last = sheet.rows.len() - 1;
+        let Line { cells, follows_blank } = line(last);
+        usual.check_last(&cells, follows_blank).map_err(|error| error.at(place(last)))?;
+        for index in (titles + 1..=last).filter(|_| info.record.is_none()) {
+            let cells = sheet.cells(&sheet.rows[index]);
+            if usual.may_be_unusual(sheet.text(&cells[0]).trim(), cells.len() == 1) {
+                usual.check(&line(index).cells).map_err(|error| error.at(place(index)))?;
+            }
+        }
+    }
+    let is_same = |(cell, name): (&Cell, &Cell)| {
+        cell.column == name.column && sheet.text(cell).eq_ignore_ascii_case(sheet.text(name))
+    };
+    let named = sheet.cells(&sheet.rows[titles]);
+    let is_copy = |row| {
+        let cells = sheet.cells(row);
+        cells.len() == named.len() && cells.iter().zip(named).all(is_same)
+    };
     let may_repeat = header.filled() > 1 && info.record.is_none();
     let copies = sheet.rows[titles + 1..].iter().filter(|row| may_repeat && is_copy(row));
     let copies = Vec::from_iter(copies.map(|row| row.number));

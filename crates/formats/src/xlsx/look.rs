@@ -4,12 +4,21 @@ use super::EMPTY_TEXT_FORMAT;
 
 /// What laboratories put beside a number that is a limit or an estimate, and not a measurement.
 const SIGNS: [char; 5] = ['<', '>', '≤', '≥', '~'];
-const QUALIFIERS: [&str; 8] = ["U", "UJ", "J", "J+", "J-", "ND", "BDL", "LOD"];
+const QUALIFIERS: [&str; 5] = ["BDL", "LOD", "LOQ", "MDL", "EMPC"];
+/// One or two of these after a number are flags, such as `U`, `UJ` or `J+`, and no unit.
+const FLAGS: &str = "BDEHJNPQRUX*+-";
+/// Words before a number that leave it a number. Any other makes a code or a limit of it.
+const CURRENCIES: [&str; 16] = [
+    "USD", "EUR", "GBP", "CHF", "CAD", "AUD", "NZD", "SEK", "NOK", "DKK", "JPY", "INR", "kr", "Fr",
+    "Rs", "R",
+];
 
-/// A number format. It has up to three sections, each for some numbers.
+/// A number format. It has up to three sections for numbers, and one for text.
 #[derive(Clone, Default)]
 pub(super) struct NumberFormat {
     sections: Vec<Look>,
+    /// What it puts around a text, where that changes the meaning.
+    pub(super) text: Option<Qualifier>,
     pub(super) is_empty_text: bool,
 }
 
@@ -22,6 +31,12 @@ pub(super) struct Look {
     pub(super) decimals: usize,
     pub(super) has_date: bool,
     pub(super) has_time: bool,
+    /// Whether it shows a date without its year or its day, as Excel does for a typed `1-2`.
+    pub(super) is_partial_date: bool,
+    /// The unit after the number, or `%` for a percentage. It may be empty.
+    pub(super) unit: String,
+    /// Whether it is the section for text.
+    is_for_text: bool,
     /// What stands before and after the number, where that changes its meaning: `<`, say.
     pub(super) qualifier: Option<Qualifier>,
     /// The comparison in brackets that a number must pass, as in `[<0.005]`.
@@ -36,21 +51,49 @@ pub(super) struct Qualifier {
     pub(super) has_number: bool,
 }
 
+impl Qualifier {
+    /// Whether these words make something else of a number than an amount.
+    fn changes_meaning(&self) -> bool {
+        let words = |text: &'_ str| {
+            let words = text.split([' ', '(', ')', ',']).filter(|word| !word.is_empty());
+            Vec::from_iter(words.map(str::to_owned))
+        };
+        let is_flag = |word: &String| {
+            QUALIFIERS.contains(&word.as_str())
+                || word.len() <= 2
+                    && word.chars().all(|it| FLAGS.contains(it))
+                    && !word.starts_with(['+', '-'])
+        };
+        let is_label = |word: &String| {
+            let is_currency =
+                CURRENCIES.contains(&word.trim_end_matches('.')) || word.contains('$');
+            word.contains(char::is_alphabetic) && !(is_currency && self.has_number)
+        };
+        self.before.contains(SIGNS)
+            || self.after.contains(SIGNS)
+            || words(&self.before).iter().any(|word| is_label(word) || word == "*")
+            || words(&self.after).iter().any(is_flag)
+    }
+}
+
 impl NumberFormat {
     pub(super) fn of(code: &str) -> Self {
         let mut characters = code.chars();
         let mut sections = vec![Look::read(&mut characters)];
-        while !characters.as_str().is_empty() && sections.len() < 3 {
+        while !characters.as_str().is_empty() && sections.len() < 4 {
             sections.push(Look::read(&mut characters));
         }
-        Self { sections, is_empty_text: code == EMPTY_TEXT_FORMAT }
+        let text = sections.last().filter(|look| look.is_for_text);
+        let text = text.and_then(|look| look.qualifier.clone());
+        if sections.len() == 4 || sections.len() > 1 && sections.iter().any(|it| it.is_for_text) {
+            sections.pop();
+        }
+        Self { sections, text, is_empty_text: code == EMPTY_TEXT_FORMAT }
     }
 
-    /// Whether it shows some number as more than its value: with a qualifier, or as a code.
-    pub(super) fn adds_meaning(&self) -> bool {
-        self.sections.iter().any(|look| {
-            look.qualifier.is_some() || look.digits > 1 && look.decimals == 0 && !look.has_time
-        })
+    /// Whether it shows some number with a qualifier.
+    pub(super) fn has_qualifier(&self) -> bool {
+        self.sections.iter().any(|look| look.qualifier.is_some())
     }
 
     /// The section for a value, and the value that it shows. A section for negative numbers
@@ -61,6 +104,9 @@ impl NumberFormat {
             decimals: 0,
             has_date: true,
             has_time: false,
+            is_partial_date: false,
+            unit: String::new(),
+            is_for_text: false,
             qualifier: None,
             condition: None,
         };
@@ -104,7 +150,7 @@ impl Look {
                 }
                 _ if SIGNS.contains(&character) || character == ' ' => character.to_string(),
                 _ => {
-                    words.has_number |= "0#?Gg".contains(character);
+                    words.has_number |= "0#?Gg@".contains(character);
                     bare.push(character.to_ascii_lowercase());
                     continue;
                 }
@@ -116,17 +162,23 @@ impl Look {
         let (whole, fraction) = bare.split_once('.').unwrap_or((&bare, ""));
         let zeros = |digits: &str| if is_plain { digits.matches('0').count().min(30) } else { 0 };
         let has_time = bare.contains(['h', 's']);
-        let qualifies = |text: &str| {
-            text.contains(SIGNS)
-                || text.split([' ', '(', ')']).any(|word| QUALIFIERS.contains(&word))
+        let has_unit = is_plain && words.after.contains(char::is_alphabetic);
+        let unit = match bare.contains('%') {
+            true => "%",
+            false if has_unit => words.after.trim(),
+            false => "",
         };
         Self {
             digits: zeros(whole),
             decimals: zeros(fraction),
             has_date: bare.contains(['d', 'y']) || !has_time,
             has_time,
-            qualifier: Some(words)
-                .filter(|words| qualifies(&words.before) || qualifies(&words.after)),
+            is_partial_date: !has_time
+                && bare.contains('m')
+                && bare.contains('d') != bare.contains('y'),
+            unit: unit.to_owned(),
+            is_for_text: bare.contains('@'),
+            qualifier: Some(words).filter(Qualifier::changes_meaning),
             condition,
         }
     }

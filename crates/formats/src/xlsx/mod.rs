@@ -1,4 +1,4 @@
-//! Excel workbooks.
+//! Workbooks of Excel, and in OpenDocument.
 //!
 //! A sheet is read into memory as the text of its cells, each with the kind that the sheet gave
 //! it. From there on it is surveyed and parsed by the code that does so for CSV.
@@ -6,12 +6,16 @@
 mod cell;
 mod layer;
 mod look;
+mod marks;
+mod mixed;
+mod ods;
 mod old;
 mod raw;
 mod record;
 mod sheet;
 mod workbook;
 mod write;
+mod xml;
 
 pub(crate) use raw::RawSheet;
 pub(crate) use workbook::{Workbook, open};

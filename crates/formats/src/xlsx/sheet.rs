@@ -1,26 +1,31 @@
 //! The cells of a sheet, held in memory without the gaps between them.
 
+use std::collections::{BTreeMap, HashMap};
 use std::io::{Read, Seek};
 use std::ops::Range;
 
-use calamine::{DataRef, Xlsx};
+use calamine::{DataRef, Dimensions, Xlsx};
 use geostrata_model::{Error, Position, Result};
 use rust_xlsxwriter::utility::column_number_to_name;
 
 use super::cell::{self, Kind};
 use super::look::NumberFormat;
+use super::marks::{Marks, STRUCK_OUT};
+use super::mixed;
 use crate::guard::guard;
 use crate::text::{BATCH_BYTES, Entry, Grid, MAX_COLUMNS, batch_rows, no_header_at};
 use crate::{Framing, Loss};
 
 /// The most that the rows in use times the columns may come to.
-const MAX_AREA: usize = 200_000_000;
+pub(super) const MAX_AREA: usize = 200_000_000;
 /// The most text in one sheet. A shared string counts each time that it is used.
 const MAX_TEXT_BYTES: usize = 1 << 30;
 
 pub(super) struct Cell {
     pub(super) column: u16,
     pub(super) kind: Kind,
+    /// For a number, 1 more than the index of its unit among the sheet's, or 0 if it has none.
+    pub(super) unit: u8,
     text: Range<u32>,
 }
 
@@ -38,13 +43,17 @@ pub(super) struct Sheet {
     pub(super) rows: Vec<Row>,
     /// The columns up to the last that is in use.
     pub(super) width: usize,
+    /// The units that number formats show.
+    units: Vec<String>,
+    /// The first cell that may not mean what it holds, and why.
+    doubt: Option<((u32, u32), String)>,
 }
 
 impl Sheet {
-    /// Reads a sheet. In one that is `ours`, empty text and rows of spaces are values.
+    /// Reads a sheet. In one that is `ours`, empty text and spaces are values.
     pub(super) fn read(
         book: &mut Xlsx<impl Read + Seek>,
-        name: &str,
+        (name, marks): (&str, &Marks),
         (is_ours, loss): (bool, Loss),
         framing: &Framing,
     ) -> Result<Self> {
@@ -54,14 +63,20 @@ impl Sheet {
         let formats = Vec::from_iter(
             codes.map(|format| NumberFormat::of(format.map_or("", |it| &it.format_code))),
         );
+        let fonts = reader.styles().iter().map(|style| style.font.as_ref());
+        let struck = Vec::from_iter(fonts.map(|font| font.is_some_and(|it| it.strikethrough)));
         let general = NumberFormat::of("");
         while let Some((cell, style)) = parse(|| reader.next_cell_with_style_id())? {
             has_gaps |= matches!(cell.get_value(), DataRef::Empty);
             let shown = (cell.get_value(), formats.get(style).unwrap_or(&general));
-            sheet.take(cell.get_position(), shown, (is_1904, is_ours), framing)?;
+            let place = cell.get_position();
+            if let Some(kind) = sheet.take(place, shown, (is_1904, is_ours), framing)? {
+                let struck = (struck.get(style) == Some(&true)).then_some(STRUCK_OUT);
+                sheet.suspect(place, struck.or_else(|| marks.doubt(place, kind)));
+            }
         }
         drop(reader);
-        let sheet = sheet.finish(is_ours, framing)?;
+        let sheet = sheet.finish(&marks.merged, loss, framing)?;
         if has_gaps && loss == Loss::Refuse {
             let last = sheet
                 .rows
@@ -75,41 +90,118 @@ impl Sheet {
         Ok(sheet)
     }
 
-    /// Adds a cell, unless it is empty or lies outside the table.
+    /// Adds a cell and returns its kind, unless it is blank or lies outside the table.
     pub(super) fn take(
         &mut self,
         place: (u32, u32),
         (value, format): (&DataRef<'_>, &NumberFormat),
         (is_1904, is_ours): (bool, bool),
         framing: &Framing,
-    ) -> Result<()> {
+    ) -> Result<Option<Kind>> {
         if !is_framed(place, framing) {
-            return Ok(());
+            return Ok(None);
         }
         let start = self.text.len();
         let kind = cell::write(value, format, is_1904, &mut self.text);
-        let margin = framing.range.as_ref().map_or(0, |range| *range.columns.start());
-        match kind.or((is_ours && format.is_empty_text).then_some(Kind::Text)) {
-            Some(kind) => self.add((place.0, place.1 - margin), kind, start),
-            None => Ok(()),
+        if !is_ours && self.text[start..].trim_ascii().is_empty() {
+            self.text.truncate(start);
+            return Ok(None);
+        }
+        let Some(kind) = kind.or(format.is_empty_text.then_some(Kind::Text)) else {
+            return Ok(None);
+        };
+        let unit = match (kind, value) {
+            (Kind::Number, DataRef::Float(value)) => self.number_unit(&format.look(*value).0.unit),
+            _ => 0,
+        };
+        self.add((place.0, place.1 - margin(framing)), (kind, unit), start)?;
+        Ok(Some(kind))
+    }
+
+    fn number_unit(&mut self, unit: &str) -> u8 {
+        if unit.is_empty() {
+            return 0;
+        }
+        let known = self.units.iter().position(|known| known.eq_ignore_ascii_case(unit));
+        if known.is_none() && self.units.len() < usize::from(u8::MAX) {
+            self.units.push(unit.to_owned());
+        }
+        known.map_or(self.units.len(), |index| index + 1) as u8
+    }
+
+    /// The unit that a number is shown with, which may be empty.
+    pub(super) fn unit(&self, cell: &Cell) -> &str {
+        usize::from(cell.unit).checked_sub(1).map_or("", |index| &self.units[index])
+    }
+
+    /// Notes a reason, if there is one, to doubt the cell that was added last.
+    pub(super) fn suspect(&mut self, place: (u32, u32), reason: Option<&str>) {
+        if self.doubt.is_none() {
+            self.doubt = reason.map(|reason| (place, reason.to_owned()));
         }
     }
 
-    /// Leaves out the rows of spaces and the footer.
-    pub(super) fn finish(mut self, is_ours: bool, framing: &Framing) -> Result<Self> {
-        if !is_ours {
-            self.retain_rows(|sheet, row| {
-                sheet.cells(row).iter().any(|cell| !sheet.text(cell).trim_ascii().is_empty())
-            });
-        }
+    /// Leaves out the footer, fails at a cell in doubt, and gives cells what the sheet shows.
+    pub(super) fn finish(
+        mut self,
+        merged: &[Dimensions],
+        loss: Loss,
+        framing: &Framing,
+    ) -> Result<Self> {
         self.rows.truncate(self.rows.len().saturating_sub(framing.footer.unwrap_or(0)));
-        match framing
-            .header_row
-            .filter(|&named| self.rows.first().is_none_or(|row| row.number != named))
+        if let Some(named) = framing.header_row
+            && self.rows.first().is_none_or(|row| row.number != named)
         {
-            Some(named) => Err(no_header_at(Position::Row(named))),
-            None => Ok(self),
+            return Err(no_header_at(Position::Row(named)));
         }
+        if loss == Loss::Refuse {
+            let last = self.rows.last().map_or(0, |row| row.number);
+            if let Some((place, reason)) = self.doubt.take().filter(|it| u64::from(it.0.0) < last) {
+                let hint = "make the cell hold just what is meant";
+                return Err(at_cell(Error::refused(reason).with_hint(hint), place));
+            }
+            if let Some(((row, column), error)) = mixed::half_converted_dates(&self) {
+                return Err(at_cell(error, (row, column + margin(framing))));
+            }
+        }
+        let tall = merged.iter().filter(|area| area.end.0 > area.start.0).filter_map(|area| {
+            let column = area.start.1.checked_sub(margin(framing))?;
+            Some(((area.start.0, column), area.end.0))
+        });
+        let tall = HashMap::from_iter(tall);
+        let has_mixed_units = mixed::units(&self);
+        if tall.is_empty() && !has_mixed_units.contains(&true) {
+            return Ok(self);
+        }
+        self.as_shown(&tall, &has_mixed_units)
+    }
+
+    /// A copy in which a cell that is merged downward stands in each of its rows, and the numbers
+    /// of columns with mixed units have those written out. `tall` has the last row of each such cell.
+    fn as_shown(&self, tall: &HashMap<(u32, u32), u32>, has_mixed_units: &[bool]) -> Result<Self> {
+        let mut shown = Self { units: self.units.clone(), ..Self::default() };
+        // For each column, the cell that it has in the present row, and the last row of that cell.
+        let mut current: BTreeMap<u16, (&Cell, u32)> = BTreeMap::new();
+        for row in &self.rows {
+            let index = (row.number - 1) as u32;
+            current.retain(|_, (_, last)| *last >= index);
+            for cell in self.cells(row) {
+                let last = tall.get(&(index, cell.column.into())).copied().unwrap_or(index);
+                current.entry(cell.column).or_insert((cell, last));
+            }
+            for (cell, _) in current.values() {
+                let start = shown.text.len();
+                let kind = if cell.unit > 0 && has_mixed_units[usize::from(cell.column)] {
+                    shown.text += &mixed::with_unit(self.text(cell), self.unit(cell));
+                    (Kind::Text, 0)
+                } else {
+                    shown.text += self.text(cell);
+                    (cell.kind, cell.unit)
+                };
+                shown.add((index, cell.column.into()), kind, start)?;
+            }
+        }
+        Ok(shown)
     }
 
     pub(super) fn retain_rows(&mut self, keep: impl Fn(&Self, &Row) -> bool) {
@@ -119,7 +211,7 @@ impl Sheet {
     }
 
     /// Adds the cell whose text begins at `start`.
-    fn add(&mut self, place: (u32, u32), kind: Kind, start: usize) -> Result<()> {
+    fn add(&mut self, place: (u32, u32), (kind, unit): (Kind, u8), start: usize) -> Result<()> {
         let (number, column) = (u64::from(place.0) + 1, place.1 as usize);
         let last = self.rows.last().zip(self.cells.last());
         if last
@@ -142,6 +234,7 @@ impl Sheet {
             self.cells.push(Cell {
                 column: column as u16,
                 kind,
+                unit,
                 text: start as u32..self.text.len() as u32,
             });
             self.rows.iter_mut().rev().take(1).for_each(|row| row.cells.end += 1);
@@ -210,6 +303,11 @@ impl Grid for Run<'_> {
             Some((_, text)) => Entry::Typed(text),
         })
     }
+}
+
+/// The number of columns to the left of the range.
+fn margin(framing: &Framing) -> u32 {
+    framing.range.as_ref().map_or(0, |range| *range.columns.start())
 }
 
 /// Whether a cell lies in the range, and not above the header.

@@ -1,15 +1,18 @@
 //! Opening a workbook and listing its sheets.
 
+use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use geostrata_model::{Error, Result, hint};
+use geostrata_model::{Error, ErrorKind, Result, hint};
 
 use super::layer::SheetLayer;
-use super::old::{self, OldBook};
+use super::marks::{self, MarkFinder, Marks};
+use super::ods::OpenBook;
+use super::old::OldBook;
 use super::record;
 use super::sheet::{Sheet, parse};
 use crate::archive::{Archive, Budget, Limits};
@@ -27,8 +30,9 @@ const MAX_RATIO: u64 = 200;
 type NewBook = Xlsx<BufReader<File>>;
 
 enum Book {
-    New(Box<NewBook>),
+    New(Box<NewBook>, HashMap<String, Marks>),
     Old(Box<OldBook>),
+    Open(OpenBook),
 }
 
 /// The largest .xls file. It is read into memory as a whole.
@@ -72,20 +76,26 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
             .notices
             .push(format!("hidden sheets are read only when named as the layer: {others}"));
     }
-    wanted.iter().map(|tab| workbook.layer(&tab.name, options)).collect()
+    let open = |tab: &&Tab| {
+        options.framing.open_one_of(wanted.len(), |framing| {
+            workbook.layer(&tab.name, &ReadOptions { framing: framing.clone(), ..options.clone() })
+        })
+    };
+    wanted.iter().map(open).collect()
 }
 
 impl Workbook {
     pub(crate) fn open(path: &Path, budget: &mut Budget) -> Result<Self> {
         let failed = |cause| Error::io("read", path, cause);
-        let mut start = [0; 4];
-        if File::open(path).map_err(failed)?.read_exact(&mut start).is_ok()
-            && start == COMPOUND_FILE
-        {
+        let mut start = Vec::new();
+        File::open(path).and_then(|file| file.take(512).read_to_end(&mut start)).map_err(failed)?;
+        if start.starts_with(&COMPOUND_FILE) {
             return Self::open_old(path);
         }
+        require_no_text(&start)?;
         // The parser trusts its input to end, so each entry is first unpacked within the limits.
         let mut archive = Archive::open(path)?;
+        let mut entries = Vec::new();
         for entry in archive.entries(budget, |_| true)? {
             if entry.size > LARGE_ENTRY_BYTES.max(entry.packed.saturating_mul(MAX_RATIO)) {
                 let (name, large) = (entry.path.display(), LARGE_ENTRY_BYTES >> 20);
@@ -95,7 +105,17 @@ impl Workbook {
                 ))
                 .with_hint("save its sheets as CSV"));
             }
-            archive.unpack(&entry, &mut io::sink(), failed)?;
+            let mut finder = MarkFinder::default();
+            archive.unpack(&entry, &mut finder, failed)?;
+            entries.push((entry, finder.has_found));
+        }
+        if let Some((content, _)) = entries.iter().find(|it| it.0.path == Path::new("content.xml"))
+        {
+            let mut xml = Vec::new();
+            archive.unpack(content, &mut xml, failed)?;
+            let mut book = OpenBook::open(xml)?;
+            let tabs = std::mem::take(&mut book.tabs);
+            return Ok(Self::new(path, Book::Open(book), tabs));
         }
         let file = BufReader::new(File::open(path).map_err(failed)?);
         let mut book = parse(|| NewBook::new(file))?;
@@ -116,12 +136,12 @@ impl Workbook {
         {
             *record = records.into_values().next();
         }
-        Ok(Self {
-            path: path.to_owned(),
-            book: Mutex::new(Book::New(book.into())),
-            tabs,
-            notices: Vec::new(),
-        })
+        let marks = marks::read(&mut archive, &entries)?;
+        Ok(Self::new(path, Book::New(book.into(), marks), tabs))
+    }
+
+    fn new(path: &Path, book: Book, tabs: Vec<Tab>) -> Self {
+        Self { path: path.to_owned(), book: Mutex::new(book), tabs, notices: Vec::new() }
     }
 
     fn open_old(path: &Path) -> Result<Self> {
@@ -131,11 +151,11 @@ impl Workbook {
             return Err(Error::invalid(format!("an .xls file can have at most {limit} MiB"))
                 .with_hint("save it as .xlsx"));
         }
-        let mut book = old::open(std::fs::read(path).map_err(failed)?)?;
+        let mut book = OldBook::open(std::fs::read(path).map_err(failed)?)?;
         let mut tabs = Vec::new();
-        for sheet in book.sheets_metadata().to_vec() {
+        for sheet in book.values.sheets_metadata().to_vec() {
             if sheet.typ == SheetType::WorkSheet
-                && !Sheet::read_old(&mut book, &sheet.name, &Framing::default())?.rows.is_empty()
+                && !book.sheet(&sheet.name, Loss::Accept, &Framing::default())?.rows.is_empty()
             {
                 tabs.push(Tab {
                     name: sheet.name,
@@ -144,12 +164,7 @@ impl Workbook {
                 });
             }
         }
-        Ok(Self {
-            path: path.to_owned(),
-            book: Mutex::new(Book::Old(book.into())),
-            tabs,
-            notices: Vec::new(),
-        })
+        Ok(Self::new(path, Book::Old(book.into()), tabs))
     }
 
     pub(super) fn sheet(
@@ -159,8 +174,12 @@ impl Workbook {
         framing: &Framing,
     ) -> Result<Sheet> {
         let sheet = match &mut *self.book.lock().unwrap_or_else(PoisonError::into_inner) {
-            Book::New(book) => Sheet::read(book, name, (is_ours, loss), framing),
-            Book::Old(book) => Sheet::read_old(book, name, framing),
+            Book::New(book, marks) => {
+                let marks = marks.entry(name.to_owned()).or_default();
+                Sheet::read(book, (name, marks), (is_ours, loss), framing)
+            }
+            Book::Old(book) => book.sheet(name, loss, framing),
+            Book::Open(book) => book.sheet(name, loss, framing),
         };
         sheet.map_err(|error| error.in_table(name))
     }
@@ -168,7 +187,13 @@ impl Workbook {
     pub(crate) fn layer(&self, name: &str, options: &ReadOptions) -> Result<Box<dyn Layer>> {
         let record =
             self.tabs.iter().find(|tab| tab.name == name).and_then(|tab| tab.record.clone());
-        let sheet = self.sheet(name, (record.is_some(), options.loss), &options.framing)?;
+        let sheet = self.sheet(name, (record.is_some(), options.loss), &options.framing);
+        let sheet = sheet.map_err(|error| match error.kind() {
+            ErrorKind::Refused => {
+                error.and_hint(hint!("or add " {accept_loss = true} " to take what is stored"))
+            }
+            _ => error,
+        })?;
         let options = &options.or_as_written(record.as_ref());
         let info = crate::LayerInfo {
             name: name.to_owned(),
@@ -180,6 +205,23 @@ impl Workbook {
         let layer = SheetLayer::new(&self.path, sheet, info, options);
         Ok(Box::new(layer.map_err(|error| error.in_table(name))?))
     }
+}
+
+/// Fails if a file starts like text. Many programs give that the extension of a workbook, since
+/// Excel opens it all the same.
+fn require_no_text(start: &[u8]) -> Result<()> {
+    let is_utf16 = encoding_rs::Encoding::for_bom(start).is_some();
+    if start.is_empty() || start.starts_with(b"PK") || start.contains(&0) && !is_utf16 {
+        return Ok(());
+    }
+    let first = start.iter().find(|byte| byte.is_ascii_graphic());
+    Err(match first {
+        Some(b'<') => Error::invalid("it is HTML or XML, and not a workbook")
+            .with_hint("open it in a spreadsheet program, and save it as .xlsx"),
+        _ => {
+            Error::invalid("it is text, and not a workbook").with_hint("give it the extension .csv")
+        }
+    })
 }
 
 fn has_cells(book: &mut NewBook, name: &str) -> Result<bool> {

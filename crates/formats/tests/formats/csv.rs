@@ -371,3 +371,74 @@ fn a_notice_names_the_cell_that_makes_text_of_numbers() {
         ]
     );
 }
+
+#[test]
+fn rows_that_look_like_no_data_stop_the_file() {
+    let totals = "the row looks like a row of totals";
+    let last_totals = "the last row looks like a row of totals";
+    for (rows, problem) in [
+        ("A,1,x\nSubtotal,1,x\nB,2,y\n", format!("line 3: {totals}")),
+        ("A,1,x\nTotal,9,\nB,2,y\n", format!("line 3: {totals}")),
+        ("Total,3,x\nA,1,x\nB,2,y\n", format!("line 2: {totals}")),
+        ("A,1,x\nTotal: 1 row,,\n", format!("line 3: {last_totals}")),
+        ("A,1,x\nB,2,y\n,3,\n", format!("line 4: {last_totals}")),
+        ("North district,,\nA,1,x\n", "line 2: the row looks like a title or a note".into()),
+        ("A,1,x\nND = not detected,,\n", "line 3: the last row looks like a note".into()),
+        ("A,1,x\nv,id,n\n2,B,y\n", "line 3: the row looks like the header of another table".into()),
+    ] {
+        let file = csv(format!("id,v,n\n{rows}"));
+        assert_eq!(file.show(), problem);
+        let mut options = ReadOptions::default();
+        options.framing.footer = Some(0);
+        assert!(file.open_with(&options).is_ok());
+    }
+    let far_down = format!("id,v\n{}Subtotal,1\nB,2\n", "A,1\n".repeat(5000));
+    assert_eq!(csv(far_down).show(), format!("line 5002: {totals}"));
+}
+
+#[test]
+fn rows_that_only_resemble_totals_or_notes_are_data() {
+    for (rows, count) in [
+        ("Total,5,x\nDissolved,1,y\nTotal,7,z\n", 3),
+        ("Total Nitrogen,1,\nLead,2,y\n", 2),
+        ("Main Street,,\nHigh Street,2,y\n", 2),
+        ("A,1,x\nB,2,y\n,9,\n", 3),
+        ("A,n/a,ND\nB,2,3\nC,4,5\n", 3),
+        ("A,1,x\nID,V,N\nB,2,y\n", 2),
+    ] {
+        let layer = csv(format!("id,v,n\n{rows}")).open();
+        assert_eq!(read(&*layer, &[Type::Text]).unwrap().num_rows(), count, "{rows}");
+    }
+}
+
+#[test]
+fn a_header_that_is_missing_or_has_two_lines_stops_the_file() {
+    let labels = "line 2: it has words above columns of values, as units or a header have";
+    check(&[
+        ("id,depth,conc\n,m,mg/L\nA,1.5,0.2\nB,2.5,0.3\n", labels),
+        ("Project,Landfill,2024\nid,depth,conc\nA,1.5,0.2\nB,2.5,0.3\n", labels),
+        (
+            "MW-1,2024-01-01,1.5\nMW-2,2024-01-02,2.5\n",
+            "line 1: it looks like a row of values, and not like a header",
+        ),
+        ("a,2\n3,4\nx,5\n", "a:text 2:integer / <3> <4> / <x> <5>"),
+        ("land,2019,2020\nNL,1,2\n", "land:text 2019:integer 2020:integer / <NL> <1> <2>"),
+        ("well,2024-01-01\nA,1.5\n", "well:text 2024-01-01:number / <A> <1.5>"),
+    ]);
+}
+
+#[test]
+fn commas_in_names_do_not_hide_the_separator() {
+    check(&[
+        ("Tiefe, m;Wert, mg\n1,5;2,5\n", "Tiefe, m:number Wert, mg:number / <1.5> <2.5>"),
+        ("a;b\n1 250,5;x\n", "a:number b:text / <1250.5> <x>"),
+    ]);
+}
+
+#[test]
+fn codes_are_not_taken_for_numbers_or_dates() {
+    check(&[
+        ("a,b,c\n12E3,7440-09-7,1e21\n", "a:text b:text c:number / <12E3> <7440-09-7> <1e21>"),
+        ("a,b\n2024-12-5,1.5E3\n", "a:date b:number / <2024-12-05> <1500>"),
+    ]);
+}

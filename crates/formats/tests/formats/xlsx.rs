@@ -138,7 +138,7 @@ fn a_far_away_cell_costs_nothing_or_is_refused() {
 
 #[test]
 fn what_is_no_workbook_is_refused() {
-    assert!(File::with("in.xlsx", "a,b\n").show().starts_with("it is damaged"));
+    assert!(File::with("in.xlsx", "a,b\n").show().starts_with("it is text"));
     assert!(File::with("in.xlsx", zip(&[("a.txt", b"1")])).show().starts_with("it is damaged"));
     assert!(File::with("in.xlsx", b"\xd0\xcf\x11\xe0\xa1\xb1").show().contains("has a password"));
     assert_eq!(sheet(|sheet| Ok(sheet)).show(), "the workbook is empty");

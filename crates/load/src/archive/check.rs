@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::array::{Array, Int64Array, RecordBatch};
-use geostrata_model::{Error, Field, Result};
+use geostrata_model::{Error, Field, Result, Value};
 use jiff::Timestamp;
 
 use super::class::Class;
@@ -59,7 +59,11 @@ pub(super) fn check(
             repeated += usize::from(clock.repeats(beginning.0) || clock.repeats(last.0));
             let instant = |(local, column)| clock.instant(local).map_err(|it| placed(it, column));
             if instant(last)? < instant(beginning)? {
-                return fault(columns.from, "the row ends before it begins");
+                let [begins, ends] = [beginning, last].map(|(_, column)| {
+                    Value::at(batch.column(column), input.columns[column].1.ty, row)
+                });
+                let message = format!("the row ends before it begins: from {begins} to {ends}");
+                return fault(columns.from, &message);
             } else if instant(last)? > now.as_microsecond() {
                 return fault(last.1, "the moment is in the future");
             }

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use geostrata_core::{Database, Expect, Outcome, Workspace};
+use geostrata_formats::ReadOptions;
 use geostrata_model::{Error, Result, StateId, hint};
 use jiff::Timestamp;
 
@@ -41,7 +42,12 @@ pub fn import_archive(
     progress: &dyn Progress,
 ) -> Result<ImportedHistory> {
     let version = options.version.as_deref().unwrap_or("default");
-    let open = |path: &PathBuf| geostrata_formats::open(path, &options.reading());
+    let open = |path: &PathBuf| {
+        options.framing.open_one_of(paths.len(), |framing| {
+            let reading = ReadOptions { framing: framing.clone(), ..options.reading() };
+            geostrata_formats::open(path, &reading)
+        })
+    };
     let files = paths.iter().map(open).collect::<Result<Vec<_>>>()?;
     let mut imported = ImportedHistory::default();
     // The tables take shape here first, which tells the types to read the files as.

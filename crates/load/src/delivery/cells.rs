@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar, StringArray};
 use arrow::compute::kernels::cmp;
 use geostrata_formats::DateOrder;
 use geostrata_formats::spelling::{Habits, Reading, Survey};
-use geostrata_model::convert::{Builder, convert, convert_or_null, quote};
+use geostrata_model::convert::{Builder, convert, convert_or_null, infer, quote};
 use geostrata_model::{Error, ErrorKind, Hint, Result, Type, Value};
 use rayon::prelude::*;
 
@@ -76,6 +76,8 @@ impl Reader<'_> {
             _ => convert(&raw.slice(row, 1), *from, to).err().map(Error::from),
         };
         let example = self.column.date_patterns.first().and_then(|first| pattern::example(first));
+        // Then the parser's message says what is amiss, such as a zone.
+        let is_moment = matches!(infer(Type::Empty, text), Type::Timestamp | Type::Instant);
         Error::invalid(match (error, example) {
             (Some(error), None) if error.kind() == ErrorKind::Refused => {
                 // Whoever sent the package reads the message, and can follow only a plain hint.
@@ -85,7 +87,9 @@ impl Reader<'_> {
                 }
             }
             (_, Some(example)) => format!("{} is not a date like {example}", quote(text)),
-            (Some(error), None) if !self.column.is_temporal() => error.message().to_owned(),
+            (Some(error), None) if !self.column.is_temporal() || is_moment => {
+                error.message().to_owned()
+            }
             _ => format!("{} is not a valid {to}", quote(text)),
         })
     }
@@ -133,7 +137,7 @@ impl Sheet<'_> {
                     faults.advise(advice);
                 }
             }
-            if self.is_of_format {
+            if self.is_of_format || raw.1 == Type::Text {
                 self.check_finite(index, &values, faults);
             }
             self.check_length(index, &values, faults);

@@ -59,7 +59,7 @@ impl Job<'_> {
         for (order, (part, section)) in self.assign(format, parts)?.into_iter().enumerate() {
             let actions =
                 section.tables.iter().map(|target| commit_of(format, target, ty).1).collect();
-            let sheet = self.read(order, part, section)?;
+            let sheet = self.read((order, parts.len()), part, section)?;
             planned.push((part, Planned { sheet, actions, unique: Vec::new() }));
         }
         let (parts, planned): (Vec<_>, Vec<_>) = planned.into_iter().unzip();

@@ -6,6 +6,7 @@ mod check;
 mod commit_type;
 mod exports;
 mod faults;
+mod finite;
 mod formatted;
 mod options;
 mod plain;
@@ -230,13 +231,17 @@ impl Job<'_> {
         self.blame = BatchOutcome::Rejected;
         let read = self.read_options();
         let mut layers = Vec::new();
-        for part in parts {
+        for &part in &parts {
             let is_export = |layer: &dyn Layer| {
                 let source = self.source(&draft, (part, layer), self.options.table.as_deref());
                 source.is_ok_and(|source| source.is_some())
             };
             let open = |read: &ReadOptions| part.layer(read);
-            layers.push((part, open_returning(&read, open, |layer| is_export(layer.as_ref()))?));
+            let layer = read.framing.open_one_of(parts.len(), |framing| {
+                let read = ReadOptions { framing: framing.clone(), ..read.clone() };
+                open_returning(&read, open, |layer| is_export(layer.as_ref()))
+            })?;
+            layers.push((part, layer));
         }
         let mut plain = Vec::new();
         let mut exports = Vec::new();

@@ -20,6 +20,7 @@ use geostrata_model::{
 
 use super::cells::trimmed;
 use super::check::{Checker, Planned};
+use super::finite::FiniteRows;
 use super::recognize::section_named;
 use super::sheet::{Sheet, label};
 use super::{Check, CommitType, Fault, Job, RECORDED_FAULTS, line_numbers};
@@ -172,8 +173,8 @@ impl Job<'_> {
     /// Writes the files' rows to their tables.
     pub(super) fn plain(&mut self, workspace: &mut Workspace, plan: &Plan<'_>) -> Result<()> {
         for (order, file) in plan.files.iter().enumerate() {
-            let load =
-                self.deliver(workspace, &file.table.name, &file.input.rows()?, plan.commit)?;
+            let rows = FiniteRows::new(file.part, &file.input)?;
+            let load = self.deliver(workspace, &file.table.name, &rows, plan.commit)?;
             self.batch.rows += load.rows;
             let fields = file.input.columns.iter().map(|(_, field)| field.clone()).collect();
             let mut rejected = MemoryRows { fields, batches: Vec::new() };
@@ -292,7 +293,11 @@ impl Job<'_> {
     fn read_plain(&mut self, file: &Plain<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
         let (layer, table, cancel) = (file.input.layer, &file.table, self.cancel);
         let fits = |columns: Vec<(usize, Field)>| {
-            Input { layer, columns }.visit(|_, _| cancel.poll().map(ControlFlow::Continue)).is_ok()
+            FiniteRows::new(file.part, &Input { layer, columns }).is_ok_and(|rows| {
+                let rows = cancel.watch(&rows);
+                let fits = |part| rows.read(part).is_ok_and(|mut all| all.all(|it| it.is_ok()));
+                (0..rows.parts()).all(fits)
+            })
         };
         let all_fit = fits(file.input.columns.clone());
         let mut raw: Vec<Option<(ArrayRef, Type)>> = vec![None; table.columns.len()];
@@ -306,6 +311,8 @@ impl Job<'_> {
                 }
                 true => field.ty,
                 false if file.part.has_raw_cells() => Type::Text,
+                // As an instant, it would be quoted in UTC and not as the file has it.
+                false if layer.info().fields[*index].ty == Type::Instant => Type::Text,
                 false => layer.info().fields[*index].ty,
             };
             let rows = Input { layer, columns: vec![(*index, Field::new("", ty))] }.rows()?;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringBuilder};
 use geostrata_core::BATCH_COLUMN;
-use geostrata_formats::Framing;
-use geostrata_formats::package::{Part, RawBatch, names_totals};
-use geostrata_model::{Error, Result, Rows, Type, hint};
+use geostrata_formats::package::{Part, RawBatch};
+use geostrata_formats::{Framing, UsualRows};
+use geostrata_model::{Error, Result, Rows, Type};
 
 use super::cells::trimmed;
 use super::faults::Faults;
@@ -76,6 +76,31 @@ fn first_batch(part: &Part, expected: usize, framing: &Framing) -> Result<RawBat
     let rows = part.raw(expected, framing)?;
     let first = (0..rows.parts()).flat_map(|stretch| rows.read(stretch)).next();
     first.transpose().map(Option::unwrap_or_default)
+}
+
+/// What the rows below the header have in common, in the first batch of a part.
+fn usual_rows(first: &RawBatch, header: Option<usize>, section: &Section) -> UsualRows {
+    let cells = |row| Vec::from_iter(first.row(row).into_iter().map(|cell| bare(cell).to_owned()));
+    let declared = || section.columns.iter().map(|column| column.name.clone()).collect();
+    let rows = header.map_or(0, |header| header + 1)..first.len();
+    let rows = rows.filter(|&row| !is_comment(first, row));
+    UsualRows::of(&header.map_or_else(declared, cells), rows.map(cells))
+}
+
+/// Fails if a part ends in something that is no row of data.
+fn require_data_at_end(part: &Part, section: &Section, framing: &Framing) -> Result<()> {
+    let rows = part.raw(section.columns.len(), framing)?;
+    let mut batches = (0..rows.parts()).flat_map(|stretch| rows.read(stretch));
+    let first = batches.next().transpose()?.unwrap_or_default();
+    let usual = usual_rows(&first, find_header(&first, section), section);
+    let batch = batches.last().transpose()?.unwrap_or(first);
+    let rows = (0..batch.len()).filter(|&row| !is_comment(&batch, row));
+    let rows = Vec::from_iter(rows.map(|row| batch.row(row)));
+    let [.., above, last] = &rows[..] else { return Ok(()) };
+    if last.len() < above.len() {
+        return Err(Error::invalid("the last row lacks cells"));
+    }
+    usual.check(above).and_then(|()| usual.check_last(last, false))
 }
 
 /// Whether a part has rows of several cells, unlike a note or an empty template.
@@ -154,16 +179,16 @@ impl Sheet<'_> {
 }
 
 impl Job<'_> {
-    /// Reads a part, and checks each of its cells.
+    /// Reads a part, and checks each of its cells. `order` is its place among the `parts` parts.
     pub(super) fn read<'s>(
         &mut self,
-        order: usize,
+        (order, parts): (usize, usize),
         part: &Part,
         section: &'s Section,
     ) -> Result<Sheet<'s>> {
         let mut sheet = Sheet { is_of_format: true, ..Sheet::new(order, part, section) };
         match part.has_raw_cells() {
-            true => self.read_text(part, &mut sheet)?,
+            true => self.read_text(part, parts, &mut sheet)?,
             false => self.read_layer(part, &mut sheet)?,
         }
         if sheet.len() == 0 {
@@ -172,9 +197,22 @@ impl Job<'_> {
         Ok(sheet)
     }
 
-    fn read_text(&mut self, part: &Part, sheet: &mut Sheet<'_>) -> Result<()> {
+    /// How one of a package's `parts` parts is framed. See [`Framing::open_one_of`].
+    fn framing_of(&self, part: &Part, section: &Section, parts: usize) -> Result<Framing> {
+        let declared = section.framing()?;
+        let given = &self.options.framing;
+        given.open_one_of(parts, |tried| {
+            let framing = tried.or(&declared);
+            if tried != given {
+                require_data_at_end(part, section, &framing)?;
+            }
+            Ok(framing)
+        })
+    }
+
+    fn read_text(&mut self, part: &Part, parts: usize, sheet: &mut Sheet<'_>) -> Result<()> {
         let section = sheet.section;
-        let framing = self.options.framing.or(&section.framing()?);
+        let framing = self.framing_of(part, section, parts)?;
         let rows = part.raw(section.columns.len(), &framing)?;
         let mut batches = (0..rows.parts()).flat_map(|stretch| rows.read(stretch));
         let first = batches.next().transpose()?.unwrap_or_default();
@@ -207,10 +245,13 @@ impl Job<'_> {
                 sheet.misshapen(&mut self.faults, line, ("", first.row(row)[0]), COMMENTED_ROW);
             }
         }
-        let mut totals = None;
+        let usual = usual_rows(&first, header, section);
+        let mut oddities = Vec::new();
+        let mut last_oddity = None;
         for batch in std::iter::once(Ok(first)).chain(batches) {
             self.cancel.poll()?;
             let batch = batch?;
+            let last_row = (0..batch.len()).rfind(|&row| !is_comment(&batch, row));
             for row in std::mem::take(&mut start)..batch.len() {
                 let (cells, line) = (batch.row(row), batch.numbers[row]);
                 if is_comment(&batch, row) {
@@ -244,7 +285,13 @@ impl Job<'_> {
                         format!("cell {} has a value, and there is no column for it", place + 1);
                     sheet.misshapen(&mut self.faults, Some(line), ("", cell), &message);
                 }
-                totals = cells.first().filter(|cell| names_totals(cell)).map(|_| line);
+                if framing.doubts_rows() {
+                    let cells = Vec::from_iter(cells.iter().map(|cell| cell.trim()));
+                    oddities.extend(usual.check(&cells).err().map(|error| (line, error)));
+                    if Some(row) == last_row {
+                        last_oddity = usual.check_last(&cells, false).err().map(|it| (line, it));
+                    }
+                }
                 sheet.lines.push(line);
                 widths.push(cells.len());
             }
@@ -269,13 +316,10 @@ impl Job<'_> {
                 return Err(error.in_file(part.file()).with_hint("deliver it as several packages"));
             }
         }
-        if let Some(line) = totals.filter(|_| framing.footer.is_none()) {
-            let message = "the last row looks like a row of totals";
-            self.faults.advise(hint!(
-                "add " {footer = 1} " to leave a row of totals out, or " {footer = 0}
-                " if it is data"
-            ));
-            sheet.misshapen(&mut self.faults, Some(line), ("", ""), message);
+        oddities.retain(|(line, _)| last_oddity.as_ref().is_none_or(|(last, _)| last != line));
+        for (line, error) in oddities.into_iter().chain(last_oddity) {
+            error.advice().into_iter().for_each(|hint| self.faults.advise(hint.clone()));
+            sheet.misshapen(&mut self.faults, Some(line), ("", ""), error.message());
         }
         if let Some(line) = comments.first() {
             let (file, count) = (&sheet.file, comments.len());

@@ -27,7 +27,7 @@ pub(super) struct Sheet<'a> {
     pub file: String,
     pub section: &'a Section,
     /// Whether the section is a format's, and not made from a table's constraints. Then valid
-    /// values match in any case, and numbers are finite.
+    /// values match in any case, and numbers are finite even where the file stores them as floats.
     pub is_of_format: bool,
     /// The line of each row.
     pub lines: Vec<u64>,

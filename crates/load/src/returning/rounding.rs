@@ -29,7 +29,6 @@ impl Rounding {
     pub(crate) fn of(extension: &str) -> Self {
         match Format::of(&Path::new("file").with_extension(extension)) {
             Ok(Format::Csv | Format::Tsv | Format::Xlsx) => Self::Spreadsheet,
-            Ok(Format::Gdal) if extension == "ods" => Self::Spreadsheet,
             Ok(Format::Gdal) if extension == "gdb" => Self::Exact,
             Ok(Format::GeoJson | Format::GeoJsonSeq | Format::Gdal) => Self::Decimal,
             Ok(Format::Shapefile) => Self::Dbase,

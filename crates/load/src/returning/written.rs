@@ -57,7 +57,8 @@ impl Source<'_> {
         let is_lossy =
             record.writing.as_ref().is_none_or(|writing| writing.lossy || writing.escapes_formulas);
         // A Shapefile has its own order of rings, and no single line or polygon that is a multi one.
-        let has_own_ways = matches!(Format::of(&name)?, Format::Gdal | Format::Shapefile);
+        let has_own_ways = matches!(Format::of(&name)?, Format::Gdal | Format::Shapefile)
+            || name.extension().is_some_and(|extension| extension == "ods");
         if !is_lossy && crs.is_none() && !has_own_ways {
             return Ok(None);
         }

@@ -75,7 +75,7 @@ fn years_of_two_digits_are_read_where_every_program_agrees_on_them() {
     let options = ImportOptions { date_order: Some(DateOrder::MonthFirst), ..keyed("well") };
     let text = "well,day,release\nA,3/4/24,1.2.10\nB,12/31/99,1.3.11\n";
     assert_eq!(rows(text, &options).unwrap(), ["A|2024-03-04|1.2.10", "B|1999-12-31|1.3.11"]);
-    assert_eq!(rows(text, &keyed("well")).unwrap()[0], "A|3/4/24|1.2.10");
+    assert!(rows(text, &keyed("well")).unwrap_err().contains("--date-order"));
     assert!(
         rows("well,day\nA,3/4/55\n", &options).unwrap_err().contains("1955-03-04 or 2055-03-04")
     );
