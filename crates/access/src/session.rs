@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use geostrata_core::{
-    Actor, Applied, Database, Edited, Preview, Reference, RowEdit, RowEvent, Seen, Sight, Snapshot,
-    State, VersionId,
+    Actor, Applied, Database, Edited, Preview, Reference, RowEdit, RowEvent, RowHistory, Seen,
+    Sight, Snapshot, State, VersionId,
 };
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table, Value};
 use jiff::Timestamp;
@@ -156,11 +156,22 @@ impl Session {
 
     /// The changes to one row that led to a snapshot, newest first.
     pub fn row_history(&self, at: &Snapshot, table: &str, key: &[Value]) -> Result<Vec<RowEvent>> {
-        let mut events = self.among_seen(at.row_history(table, key)?, |e| e.state.version)?;
+        Ok(self.history_of(at, at.schema().table(table)?, key)?.events)
+    }
+
+    /// The same with what else is known of it, for a table of this or an earlier snapshot.
+    pub fn history_of(
+        &self,
+        at: &Snapshot,
+        table: &Arc<Table>,
+        key: &[Value],
+    ) -> Result<RowHistory> {
+        let mut history = at.history_of(table, key)?;
+        history.events = self.among_seen(history.events, |event| event.state.version)?;
         if self.grants().is_some() {
-            events.iter_mut().for_each(|event| event.state.changes.clear());
+            history.events.iter_mut().for_each(|event| event.state.changes.clear());
         }
-        Ok(events)
+        Ok(history)
     }
 
     /// Those of some things whose version the account sees.

@@ -4,10 +4,10 @@ use geostrata_core::{
     Deletion, Marker, State, Unposted, Version, VersionEdit, VersionId, VersionStatus, Visibility,
     no_version,
 };
-use geostrata_model::{Error, Result, StateId};
+use geostrata_model::{Error, ErrorKind, Result, StateId};
 
 use crate::session::forbidden;
-use crate::{Role, Session};
+use crate::{Accounts, Role, Session};
 
 /// The marker that Ed-Fi's clients read when they ask for a snapshot. It decides what every one of
 /// them gets, so only admins set it.
@@ -114,6 +114,20 @@ impl Session {
     /// Changes a version that the account owns.
     pub fn alter_version(&self, name: &str, edit: VersionEdit) -> Result<Version> {
         self.db().alter_version(&self.owned(name)?.name, edit)
+    }
+
+    /// Fails unless a version that the account owns would still have an owner who can sign in. An
+    /// owner that it has already may be the login name of a command's user, and can stay.
+    pub fn check_new_owner(&self, version: &str, owner: &str) -> Result<()> {
+        if self.owned(version)?.owner.to_lowercase() == owner.to_lowercase() {
+            return Ok(());
+        }
+        match Accounts(self.db()).get(owner) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::invalid(format!(
+                "{owner:?} has no account, and so cannot own a version"
+            ))),
+            found => found.map(drop),
+        }
     }
 
     /// Deletes a version that the account owns. Its children move up to its parent.

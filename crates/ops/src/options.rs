@@ -1,11 +1,13 @@
 //! The options that several requests share.
 
+use std::sync::Arc;
+
 use geostrata_access::Session;
 use geostrata_core::{By, MergeOptions, Preview, Scope, Side, parse_key};
 use geostrata_load::{
     CellRange, DateOrder, Destination, Formulas, Framing, Loss, WhichCopy, encoding_named,
 };
-use geostrata_model::{Crs, Error, Extent, Result};
+use geostrata_model::{Crs, Error, Extent, Result, Table};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -136,8 +138,8 @@ pub struct Selected {
 /// No selection is everything. An empty one is refused, since it could be meant either way.
 pub(crate) fn scope(
     session: &Session,
-    version: &str,
     selection: Option<Vec<Selected>>,
+    find_table: impl Fn(&str) -> Result<Arc<Table>>,
 ) -> Result<Scope> {
     let Some(selection) = selection else { return Ok(Scope::All) };
     if selection.is_empty()
@@ -149,10 +151,10 @@ pub(crate) fn scope(
     let part = |Selected { table: name, keys }| {
         let Some(keys) = keys else {
             // The name may be a view's, or that of a table which only the past has.
-            session.grants().map(|_| session.table_of_either_side(version, &name)).transpose()?;
+            session.grants().map(|_| find_table(&name)).transpose()?;
             return Ok(Scope::Tables(vec![name]));
         };
-        let table = session.table_of_either_side(version, &name)?;
+        let table = find_table(&name)?;
         Ok(Scope::Rows(name, keys.iter().map(|key| parse_key(&table, key)).collect::<Result<_>>()?))
     };
     selection.into_iter().map(part).collect::<Result<_>>().map(Scope::Several)

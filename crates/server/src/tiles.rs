@@ -7,10 +7,11 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
-use geostrata_core::Snapshot;
 use geostrata_features::tiles::{MAX_ZOOM, TileId, Tiles};
 use geostrata_model::Type;
+use geostrata_ops::differences::Compared;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, json};
 
 use crate::{App, Call, Problem, Reply};
@@ -34,16 +35,35 @@ pub(crate) fn routes() -> Router<App> {
         )
 }
 
-/// The tiles that a request means, and the states that they show.
-fn tiles(call: &Call, of: Of, table: &str) -> Result<(Arc<Tiles>, Vec<Snapshot>), Problem> {
-    let snapshot = |name| call.session.snapshot(call.text(name).unwrap_or(&call.reference));
+/// A parameter that is `true`, `false` or a word.
+fn choice<T: DeserializeOwned>(call: &Call, name: &str) -> Result<Option<T>, Problem> {
+    let read = |text: &str| {
+        let value = text.parse::<bool>().map_or_else(|_| json!(text), |flag| json!(flag));
+        serde_json::from_value(value)
+            .map_err(|_| Problem::bad(format!("{text:?} is not a valid value for {name}")))
+    };
+    call.text(name).map(read).transpose()
+}
+
+/// The tiles that a request means, and a token of the states that they show.
+fn tiles(call: &Call, of: Of, table: &str) -> Result<(Arc<Tiles>, String), Problem> {
+    let session = &call.session;
     if of == Of::Table {
-        let at = snapshot("at")?;
-        return Ok((Tiles::of_table(&call.session, &at, table)?, vec![at]));
+        let at = session.snapshot(call.text("at").unwrap_or(&call.reference))?;
+        return Ok((Tiles::of_table(session, &at, table)?, format!("{:x}", at.token().0)));
     }
-    call.text("from").ok_or_else(|| Problem::bad("a difference needs the parameter from"))?;
-    let (from, to) = (snapshot("from")?, snapshot("to")?);
-    Ok((Tiles::of_difference(&call.session, &from, &to, table)?, vec![from, to]))
+    let compared = Compared {
+        from: call.text("from").map(str::to_owned),
+        to: call.text("to").map(str::to_owned),
+        common_ancestor: choice(call, "common_ancestor")?.unwrap_or_default(),
+        as_posted: choice(call, "as_posted")?.unwrap_or_default(),
+        by: choice(call, "by")?,
+        // A map decides nothing, so it may follow a review that has changed.
+        expect: None,
+    };
+    let sides = compared.sides(session, &call.reference)?;
+    let token = sides.token();
+    Ok((Tiles::of_difference(session, [&sides.from, &sides.to], &token, table)?, token))
 }
 
 fn columns(call: &Call) -> Vec<String> {
@@ -90,14 +110,9 @@ async fn tile(call: Call, of: Of, Path((table, z, x, y)): Address) -> Reply {
     let row = y.strip_suffix(".mvt").or(y.strip_suffix(".pbf")).unwrap_or(&y).parse();
     let id = TileId::new(z, x, row.map_err(|_| Problem::bad("a tile is at {z}/{x}/{y}.mvt"))?)?;
     call.run(move |call| {
-        let (tiles, states) = tiles(call, of, &table)?;
+        let (tiles, token) = tiles(call, of, &table)?;
         // What a state shows never changes, but what an account sees of it may.
-        let tokens = states.iter().map(|state| format!("{:x}", state.token().0));
-        let tag = call
-            .session
-            .grants()
-            .is_none()
-            .then(|| format!("W/\"{}\"", Vec::from_iter(tokens).join("-")));
+        let tag = call.session.grants().is_none().then(|| format!("W/\"{token}\""));
         let known = tag.is_some() && call.header(header::IF_NONE_MATCH) == tag.as_deref();
         let (tag, caching) =
             (tag.map(|tag| [(header::ETAG, tag)]), [(header::CACHE_CONTROL, "private, no-cache")]);

@@ -27,8 +27,12 @@ pub fn run(context: &Context, Args { request, key }: Args) -> Result<Report> {
     };
     let unknown = format!("no state that is kept wrote a row of {table} with key {key}");
     let ListStates { at, paging, .. } = request;
-    let done = context.ask(ListRowChanges { table, key, at, paging, style: context.style() })?;
+    let style = context.style();
+    let done = context.ask(ListRowChanges { table, key, at, named_at: None, paging, style })?;
     let report = Report::of(&done).lines(done.states.iter().flat_map(event_lines));
+    if done.pruned {
+        return Ok(report.line("Earlier history was pruned"));
+    }
     Ok(report.notices((done.total == 0).then_some(unknown)))
 }
 

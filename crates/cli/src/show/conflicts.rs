@@ -56,7 +56,7 @@ pub fn full_lines(info: &ConflictInfo) -> Vec<Line> {
             names => conflict.key.is_some() && names.contains(&column.name),
         };
         let side = |value: Option<&Value>| match value {
-            Some(value) => brief_among(value, values),
+            Some(value) => brief_among(column, value, values),
             None => Line::styled(FAINT, "(no row)"),
         };
         let name = Line::from(column.name.as_str());

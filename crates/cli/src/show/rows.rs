@@ -1,8 +1,8 @@
 //! Cells, rows and changes to them.
 
 use geostrata_core::Operation;
-use geostrata_model::Value;
 use geostrata_model::geometry::{describe, describe_change};
+use geostrata_model::{Crs, Value};
 use geostrata_ops::reports::{ColumnInfo, RowChange};
 
 use crate::text::{FAINT, GREEN, Line, PLAIN, RED, YELLOW, columns, count};
@@ -51,20 +51,25 @@ fn parting<'a>(value: &Value, rivals: impl IntoIterator<Item = &'a Value>) -> us
     shared.max().filter(|&shared| shared >= LONGEST).map_or(0, |shared| shared - LONGEST / 4)
 }
 
+fn shape_change(column: &ColumnInfo, old: &[u8], new: &[u8]) -> String {
+    let crs = column.crs.as_deref().and_then(|code| Crs::parse(code).ok());
+    describe_change(old, new, crs.as_ref())
+}
+
 /// One side of a clash in a few words. `sides` are the ancestor, the edit and the target.
-pub fn brief_among(value: &Value, sides: [Option<&Value>; 3]) -> Line {
+pub fn brief_among(column: &ColumnInfo, value: &Value, sides: [Option<&Value>; 3]) -> Line {
     let line = brief_from(value, parting(value, sides.into_iter().flatten()));
     match (sides[0], value) {
         (Some(Value::Geometry(old)), Value::Geometry(new)) if old != new => {
-            line.then(format!(": {}", describe_change(old, new)))
+            line.then(format!(": {}", shape_change(column, old, new)))
         }
         _ => line,
     }
 }
 
-fn cell_change(old: &Value, new: &Value) -> Line {
+fn cell_change(column: &ColumnInfo, old: &Value, new: &Value) -> Line {
     if let (Value::Geometry(old), Value::Geometry(new)) = (old, new) {
-        return describe_change(old, new).into();
+        return shape_change(column, old, new).into();
     }
     let start = parting(old, [new]);
     brief_from(old, start).add(FAINT, " → ").then(brief_from(new, start))
@@ -81,7 +86,7 @@ pub fn change_lines(change: &RowChange) -> Vec<Line> {
         .map(|row| row.as_ref().map(|row| row.value(column)))
     {
         [Some(old), Some(new)] => {
-            change.columns.contains(&column.name).then(|| cell_change(&old, &new))
+            change.columns.contains(&column.name).then(|| cell_change(column, &old, &new))
         }
         [Some(value), None] | [None, Some(value)] => {
             (value != Value::Null && !is_key).then(|| brief(&value))

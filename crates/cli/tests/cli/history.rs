@@ -54,7 +54,7 @@ fn diff_shows_cells_and_describes_shapes() {
     poles: 1 inserted, 2 updated, 1 deleted
       column tilt added (float32)
       ~ P1
-          geometry  moved 5
+          geometry  moved 5 m
           tilt      null → 0.1
       - P2
           material  wood
@@ -69,7 +69,7 @@ fn diff_shows_cells_and_describes_shapes() {
     poles: 1 inserted, 1 updated, 1 deleted
       column tilt added (float32)
       ~ P1
-          geometry  moved 5
+          geometry  moved 5 m
           tilt      null → 0.1
       and 2 more rows; raise --limit, or use --out
     From state 1 to 5: 1 inserted, 1 updated, 1 deleted
@@ -192,5 +192,25 @@ fn restore_brings_back_rows_tables_or_everything() {
       poles  3 inserted
     $ strata diff default@1 default
     From state 1 to 8: no row differs
+    ");
+}
+
+#[test]
+fn a_rows_history_says_that_it_was_pruned() {
+    let sandbox = Sandbox::with_poles();
+    sandbox.setup(&[
+        "row set poles P1 height=10",
+        "marker create kept",
+        "row set poles P2 height=11",
+        "row set poles P1 height=12",
+        "compress --prune-before 2999-01-01",
+        "row set poles P1 height=13",
+    ]);
+    assert_snapshot!(sandbox.transcript(&["log --table poles --key P1"]), @r"
+    $ strata log --table poles --key P1
+    State 5 in default, by gis-office at YYYY-MM-DDThh:mm:ss.ffffffZ: Change a row of poles
+      ~ P1
+          height  12 → 13
+    Earlier history was pruned
     ");
 }

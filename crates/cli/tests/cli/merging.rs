@@ -85,9 +85,9 @@ fn conflicts_stop_reconcile_and_post_until_they_are_resolved() {
     ! hint: `strata resolve v --table poles --key P1 --column geometry --keep edit` keeps this version's side; target keeps the parent's, ancestor neither
     $ strata conflicts v
     poles P1  update-update: both changed height, geometry
-      COLUMN    ANCESTOR     EDIT                  TARGET
-      height    9            10                    12                    resolved: keep edit
-      geometry  Point (0 0)  Point (3 4): moved 5  Point (0 1): moved 1
+      COLUMN    ANCESTOR     EDIT                    TARGET
+      height    9            10                      12                      resolved: keep edit
+      geometry  Point (0 0)  Point (3 4): moved 5 m  Point (0 1): moved 1 m
 
     poles P2  update-delete: the edit changed height, and the target deleted the row
       COLUMN  ANCESTOR  EDIT  TARGET

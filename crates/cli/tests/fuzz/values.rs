@@ -40,7 +40,7 @@ fn exercise(wkb: &[u8]) -> Result<()> {
     geometry::intersects(&normal, &Extent { x0: 0.5, y0: 0.5, x1: 1.5, y1: 1.5 }).unwrap();
     geometry::flatten(&normal, Measures::Drop, &mut flat).unwrap();
     assert!(Shape::parse(&flat).unwrap().is_simple());
-    geometry::describe_change(&normal, &flat);
+    geometry::describe_change(&normal, &flat, None);
     text.clear();
     if json::write_geometry(&normal, Loss::Refuse, &mut text).is_ok() {
         let read = json::read_geometry(serde_json::from_str(&text).unwrap());

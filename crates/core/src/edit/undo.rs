@@ -1,8 +1,9 @@
 //! Undoing, always as a new state.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use geostrata_model::{Error, Result, StateId, TableId, Value};
+use geostrata_model::{Error, Result, StateId, Table, TableId, Value};
 
 use super::{Draft, Workspace};
 use crate::constraints::RowRef;
@@ -76,6 +77,19 @@ impl Draft {
     }
 }
 
+impl Snapshot {
+    /// The table that takes the rows which are restored from `source`. The name is the one that it
+    /// had there, or else the one that it has now.
+    pub fn table_to_restore(&self, source: &Self, name: &str) -> Result<&Arc<Table>> {
+        let Some(then) = source.schema.find(name) else { return self.schema.table(name) };
+        self.schema.counterpart(then).ok_or_else(|| {
+            Error::refused("it has since been dropped, or given another key")
+                .in_table(&then.name)
+                .with_hint("restore the whole table")
+        })
+    }
+}
+
 /// What a restore has covered.
 #[derive(Default)]
 struct Restored {
@@ -145,7 +159,7 @@ impl Workspace {
 
     /// Columns that the source lacks keep their values.
     fn restore_row(&mut self, source: &Snapshot, name: &str, key: &[Value]) -> Result<RowRef> {
-        let now = self.work.table(name)?;
+        let now = self.work.view(self.work.table_to_restore(source, name)?)?;
         let (table, then) = (now.table(), source.counterpart(now.table())?);
         let encoded = Keys::of_values(table, key)?;
         let restored = RowRef::new(table, encoded.get(0));

@@ -67,14 +67,15 @@ impl Tiles {
         })
     }
 
-    /// The tiles of the rows that differ between two snapshots that `session` has found.
+    /// The tiles of the rows that differ between two snapshots that `session` has found. `token`
+    /// tells the two from all others, which their ids do not if they hold uncommitted rows.
     pub fn of_difference(
         session: &Session,
-        from: &Snapshot,
-        to: &Snapshot,
+        [from, to]: [&Snapshot; 2],
+        token: &str,
         table: &str,
     ) -> Result<Arc<Self>> {
-        session.remember(format!("{}..{} {table}", from.id(), to.id()), || {
+        session.remember(format!("tiles {token} {table}"), || {
             let diff = from.compare(to, Some(table))?;
             let space = space_of(&to.table(table).or_else(|_| from.table(table))?)?;
             let mut sets = Vec::new();

@@ -22,8 +22,9 @@ use super::cells::trimmed;
 use super::check::{Checker, Planned};
 use super::finite::FiniteRows;
 use super::recognize::section_named;
+use super::report::REPORTED_ROWS;
 use super::sheet::{Sheet, label};
-use super::{Check, CommitType, Fault, Job, RECORDED_FAULTS, line_numbers};
+use super::{Check, CommitType, Fault, Job, line_numbers};
 use crate::format::{PackageFormat, Parent, Section, SectionColumn, Target};
 use crate::import::{Constraints, Guard, declared};
 use crate::input::Input;
@@ -203,7 +204,7 @@ impl Job<'_> {
         let keeps = self.options.rejected_to.is_some();
         let (input, mut listed) = (if keeps { &file.input } else { &keys }, Vec::new());
         let most =
-            if self.options.errors_to.is_some() { super::LISTED_FAULTS } else { RECORDED_FAULTS };
+            if self.options.errors_to.is_some() { super::LISTED_FAULTS } else { REPORTED_ROWS };
         let place = |(index, _): &(usize, Field)| {
             input.columns.iter().position(|(other, _)| other == index)
         };

@@ -141,7 +141,7 @@ impl<'a> Job<'a> {
         if let Some(to) = &self.options.rejected_to {
             write_rejected(self.db, &self.rejected_parts, to)?;
         }
-        self.report.rejected_rows.truncate(super::RECORDED_FAULTS);
+        self.report.rejected_rows.truncate(super::report::REPORTED_ROWS);
         self.cancel.poll()?;
         self.report.notices.append(&mut self.alterations);
         self.batch.report = self.report.recorded();

@@ -10,6 +10,8 @@ use super::CommitType;
 
 /// How many check errors, and how many rejected rows, a batch's record lists.
 pub const RECORDED_FAULTS: usize = 100;
+/// How many rejected rows the report of a load lists.
+pub(super) const REPORTED_ROWS: usize = 10_000;
 
 /// The first release stored its notice of an earlier load, which starts so. The batch that it names
 /// may be hidden from a reader, so it is dropped and derived anew.
@@ -174,7 +176,7 @@ pub struct LoadReport {
     pub error_count: u64,
     /// The first of them, in file order. A batch's record has at most [`RECORDED_FAULTS`].
     pub errors: Vec<Fault>,
-    /// The first of the rejected rows, at most [`RECORDED_FAULTS`].
+    /// The first 10,000 of the rejected rows. A batch's record has at most [`RECORDED_FAULTS`].
     pub rejected_rows: Vec<Fault>,
     /// The earlier batches whose rows it overwrote.
     pub overwritten: Vec<Overwritten>,
@@ -238,9 +240,9 @@ impl LoadReport {
 
     /// As much of it as a batch keeps.
     pub(super) fn recorded(&self) -> serde_json::Value {
-        let mut value = serde_json::json!(Self { errors: Vec::new(), ..self.clone() });
-        value["errors"] = serde_json::json!(self.errors[..self.errors.len().min(RECORDED_FAULTS)]);
-        value
+        let first = |faults: &[Fault]| faults[..faults.len().min(RECORDED_FAULTS)].to_vec();
+        let (errors, rejected_rows) = (first(&self.errors), first(&self.rejected_rows));
+        serde_json::json!(Self { errors, rejected_rows, ..self.clone() })
     }
 
     /// Adds what one file's rows did to one table.

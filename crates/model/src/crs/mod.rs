@@ -146,6 +146,23 @@ impl Crs {
         })
     }
 
+    /// The unit of x and y as `m`, `ft` or `°`, or else by its name.
+    pub(crate) fn unit_symbol(&self) -> Option<String> {
+        let definition = self.projjson()?;
+        let whole = parts::unbound(&definition);
+        let horizontal = whole["components"].get(0).map_or(whole, parts::unbound);
+        let unit = parts::Unit::read(&parts::axes(horizontal).first()?["unit"])?;
+        // The feet of all surveys are within a thousandth of each other.
+        let is_near = |size: f64| (unit.factor / size - 1.0).abs() < 1e-3;
+        let symbol = match unit.quantity {
+            parts::Quantity::Length if is_near(1.0) => "m",
+            parts::Quantity::Length if is_near(0.3048) => "ft",
+            parts::Quantity::Angle if is_near(1_f64.to_radians()) => "°",
+            _ => unit.name,
+        };
+        Some(symbol.to_owned())
+    }
+
     /// The definition as WKT: verbatim when the source gave WKT, else WKT 2.
     pub fn wkt(&self) -> Option<String> {
         self.wkt.as_deref().map(str::to_owned).or_else(|| self.wkt2())

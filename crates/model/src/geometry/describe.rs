@@ -2,6 +2,7 @@
 
 use super::wkt::write_point;
 use super::{Body, Kind, Measures, Point, Points, Shape, flatten};
+use crate::Crs;
 
 /// A few words for a shape, such as `Polygon, 12 vertices`.
 pub fn describe(wkb: &[u8]) -> String {
@@ -20,10 +21,10 @@ pub fn describe(wkb: &[u8]) -> String {
     }
 }
 
-/// A few words for how a shape changed, such as `moved 2.5` or `reshaped, 5 → 7 vertices, area +12%`.
+/// A few words for how a shape changed, such as `moved 2.5 m` or `reshaped, 5 → 7 vertices, area +12%`.
 ///
-/// Distances are in the units of the coordinates.
-pub fn describe_change(old: &[u8], new: &[u8]) -> String {
+/// Distances are in the unit of the coordinates, which `crs` names.
+pub fn describe_change(old: &[u8], new: &[u8], crs: Option<&Crs>) -> String {
     if old == new {
         return "unchanged".into();
     }
@@ -37,7 +38,7 @@ pub fn describe_change(old: &[u8], new: &[u8]) -> String {
         words.push(format!("{} → {}", before.ty(), after.ty()));
     } else if from.len() != to.len() {
         words.push("reshaped".into());
-    } else if let Some(summary) = same_size(&from, &to) {
+    } else if let Some(summary) = same_size(&from, &to, crs) {
         return summary;
     } else {
         let moved = from.iter().zip(&to).filter(|(a, b)| (a.x, a.y) != (b.x, b.y)).count();
@@ -70,7 +71,7 @@ fn points_of(shape: &Shape<'_>) -> Vec<Point> {
 }
 
 /// Names a change that leaves the outline's size as it was.
-fn same_size(from: &[Point], to: &[Point]) -> Option<String> {
+fn same_size(from: &[Point], to: &[Point], crs: Option<&Crs>) -> Option<String> {
     let pairs = || from.iter().zip(to);
     let changed = |part: fn(&Point) -> Option<f64>| {
         pairs().any(|(a, b)| part(a).map(f64::to_bits) != part(b).map(f64::to_bits))
@@ -82,7 +83,7 @@ fn same_size(from: &[Point], to: &[Point]) -> Option<String> {
         return from.iter().eq(to.iter().rev()).then(|| "reversed".into());
     }
     let words = [
-        (dx != 0.0 || dy != 0.0).then(|| format!("moved {}", rounded(dx.hypot(dy), 3))),
+        (dx != 0.0 || dy != 0.0).then(|| format!("moved {}", distance(dx.hypot(dy), crs))),
         changed(|point| point.z).then(|| "Z changed".into()),
         changed(|point| point.m).then(|| "M changed".into()),
     ];
@@ -92,6 +93,16 @@ fn same_size(from: &[Point], to: &[Point]) -> Option<String> {
     } else {
         words.join(", ")
     })
+}
+
+fn distance(length: f64, crs: Option<&Crs>) -> String {
+    let number = rounded(length, 3);
+    match crs.and_then(Crs::unit_symbol) {
+        Some(degrees) if degrees == "°" => number + &degrees,
+        Some(unit) => format!("{number} {unit}"),
+        None if number == "1" => "1 unit".into(),
+        None => format!("{number} units"),
+    }
 }
 
 /// The number with its whole part, and decimals up to this many significant digits.

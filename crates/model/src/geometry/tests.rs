@@ -147,7 +147,7 @@ fn damaged_wkb_is_an_error_and_never_a_panic() {
             for byte in [0, 4, 0x7f, 0xff] {
                 let mut damaged = whole.clone();
                 damaged[at] = byte;
-                describe_change(&whole, &damaged);
+                describe_change(&whole, &damaged, None);
                 if intersects(&damaged, &"0.5,0.5,1,1".parse().unwrap()).is_ok() {
                     assert_eq!(wkb(&wkt(&normal(&damaged))), normal(&damaged));
                 }
@@ -295,7 +295,7 @@ fn changes_are_told_in_words() {
     let square = "POLYGON ((0 0, 10 0, 10 10, 0 10, 0 0))";
     assert_eq!(describe(&wkb(square)), "Polygon, 5 vertices");
     for (old, new, words) in [
-        ("POINT (0 0)", "POINT (1.5 2)", "moved 2.5"),
+        ("POINT (0 0)", "POINT (1.5 2)", "moved 2.5 units"),
         ("POINT Z (0 0 1)", "POINT Z (0 0 2)", "Z changed"),
         ("POINT EMPTY", "POINT (1 2)", "Point, empty → Point (1 2)"),
         ("LINESTRING (0 0, 1 0)", "LINESTRING (1 0, 0 0)", "reversed"),
@@ -311,6 +311,23 @@ fn changes_are_told_in_words() {
         ),
         (square, "MULTIPOLYGON (((0 0, 10 0, 10 10, 0 10, 0 0)))", "Polygon → MultiPolygon"),
     ] {
-        assert_eq!(describe_change(&wkb(old), &wkb(new)), words);
+        assert_eq!(describe_change(&wkb(old), &wkb(new), None), words);
+    }
+}
+
+#[test]
+fn a_distance_has_the_unit_of_its_coordinate_system() {
+    for (code, words) in [
+        ("EPSG:28992", "moved 5 m"),
+        ("EPSG:7415", "moved 5 m"),
+        ("EPSG:2263", "moved 5 ft"),
+        ("EPSG:2222", "moved 5 ft"),
+        ("EPSG:4326", "moved 5°"),
+        ("OGC:CRS84", "moved 5°"),
+        ("EPSG:4807", "moved 5 grad"),
+    ] {
+        let crs = crate::Crs::parse(code).unwrap();
+        let found = describe_change(&wkb("POINT (0 0)"), &wkb("POINT (3 4)"), Some(&crs));
+        assert_eq!(found, words, "{code}");
     }
 }

@@ -65,7 +65,7 @@ pub struct RowChange {
     /// With `map`, its new shape.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new_map: Option<Shape>,
-    /// How its shape has changed, in words.
+    /// How its shape has changed, in words, such as `moved 70.7 m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape_change: Option<String>,
     /// With `layout`, its table's.
@@ -153,6 +153,7 @@ impl RowWriter {
     pub fn change(&self, table: &Table, change: &geostrata_core::RowChange) -> RowChange {
         let [old, new] = [&change.old, &change.new].map(|row| shape_of(table, row.as_deref()));
         let moved = old.zip(new).filter(|(old, new)| old != new);
+        let crs = table.geometry().and_then(|column| column.crs());
         RowChange {
             operation: change.operation,
             key: key_text(&change.key),
@@ -161,7 +162,7 @@ impl RowWriter {
             new: self.row(table, change.new.as_deref()),
             old_map: self.placed(table, old),
             new_map: self.placed(table, new),
-            shape_change: moved.map(|(old, new)| describe_change(old, new)),
+            shape_change: moved.map(|(old, new)| describe_change(old, new, crs)),
             layout: self.layout(table),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use geostrata_access::Session;
 use geostrata_core::{
     Before, By, Counts, Diff, Preview, Review, SchemaChange, Snapshot, TableDiff, parse_key,
 };
@@ -41,17 +42,20 @@ pub struct Compared {
 }
 
 /// The two states, and references that will always name them.
-struct Sides {
-    from: Snapshot,
-    to: Snapshot,
+pub struct Sides {
+    /// The older state.
+    pub from: Snapshot,
+    /// The newer state. In a review it holds rows that no state has yet.
+    pub to: Snapshot,
     pinned: [String; 2],
     review: Option<Arc<Review>>,
 }
 
 impl Compared {
-    fn sides(&self, caller: &Caller<'_>) -> Result<Sides> {
-        let session = &caller.session;
-        let to = caller.find(self.to.as_deref())?;
+    /// Finds the two sides. `usual` is the newer one unless the request names another.
+    pub fn sides(&self, session: &Session, usual: &str) -> Result<Sides> {
+        let named = self.to.as_deref().unwrap_or(usual);
+        let to = session.reference(named)?;
         let pinned = |version: &geostrata_core::Version, at: &Snapshot| {
             format!("{}@{}", if version.deleted { "" } else { &version.name }, at.id())
         };
@@ -69,8 +73,7 @@ impl Compared {
                 Ok(Sides { from: from.snapshot, to: to.snapshot, pinned, review: None })
             }
             (None, true) => {
-                let review = session
-                    .review(caller.or_usual(self.to.as_deref()), self.by.unwrap_or_default())?;
+                let review = session.review(named, self.by.unwrap_or_default())?;
                 Preview { dry_run: false, expect: self.expect.clone() }.require(&review.seen)?;
                 let pinned = [pinned(&review.parent, &review.before), newer];
                 Ok(Sides {
@@ -86,11 +89,16 @@ impl Compared {
 }
 
 impl Sides {
+    /// What tells these two from any others, in any copy of the database. A review's changes with
+    /// its resolutions.
+    pub fn token(&self) -> String {
+        let seen = self.review.as_ref().map_or("", |review| &review.seen);
+        format!("{:x}-{:x}-{seen}", self.from.token().0, self.to.token().0)
+    }
+
     /// The differences, worked out once for all the pages that are asked of them.
     fn remembered(&self, table: Option<&str>, caller: &Caller<'_>) -> Result<Arc<Diff>> {
-        let seen = self.review.as_ref().map(|review| &review.seen);
-        let name = format!("diff {} {} {seen:?} {table:?}", self.from.id(), self.to.id());
-        caller.session.remember(name, || {
+        caller.session.remember(format!("diff {} {table:?}", self.token()), || {
             let diff = self.from.compare(&self.to, table)?;
             let weight = diff.tables.iter().map(TableDiff::weight).sum();
             Ok((diff, weight))
@@ -247,7 +255,7 @@ impl Operation for GetDifferences {
     }
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
-        let sides = self.compared.sides(caller)?;
+        let sides = self.compared.sides(&caller.session, caller.reference)?;
         let limit = caller.limit(self.limit)?.unwrap_or(0);
         self.child_version.map(|name| caller.session.check_version_name(&name)).transpose()?;
         let (diff, notices) = if self.out.is_none() && self.condition.is_none() {
@@ -335,7 +343,7 @@ impl Operation for ListDifferences {
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         use geostrata_core::Operation::{Delete, Insert, Update};
-        let sides = self.compared.sides(caller)?;
+        let sides = self.compared.sides(&caller.session, caller.reference)?;
         let (offset, limit) = caller.page(self.paging)?;
         let limit = limit.min(caller.limits.largest_page);
         let all = sides.remembered(Some(&self.table), caller)?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use geostrata_access::Session;
-use geostrata_core::{Counts, RowEvent, State, StateKind, VersionId, parse_key};
+use geostrata_core::{Counts, RowEvent, Snapshot, State, StateKind, VersionId, parse_key};
 use geostrata_model::{Moment, Result, StateId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -135,6 +135,8 @@ pub struct ListRowChanges {
     pub key: String,
     /// Where to look back from
     pub at: Option<String>,
+    /// The reference at which the table had this name, if it has been renamed or dropped since
+    pub named_at: Option<String>,
     /// Which of them.
     #[serde(flatten)]
     pub paging: Paging,
@@ -150,6 +152,8 @@ pub struct RowHistory {
     pub total: usize,
     /// The page, newest first.
     pub states: Vec<RowEventInfo>,
+    /// Whether earlier history was pruned.
+    pub pruned: bool,
 }
 
 /// A state, and what it did to one row.
@@ -162,6 +166,11 @@ pub struct RowEventInfo {
     /// The change.
     #[serde(flatten)]
     pub change: RowChange,
+    /// The first state at which the version shows these values: this one, or the post or reconcile
+    /// that brought it. Null if a later change came at the same time, or that state is pruned.
+    pub shown_at: Option<StateId>,
+    /// The table's name at `shown_at`, or else at this state.
+    pub table: String,
 }
 
 impl Operation for ListRowChanges {
@@ -172,14 +181,26 @@ impl Operation for ListRowChanges {
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let at = caller.find(self.at.as_deref())?.snapshot;
         let (offset, limit) = caller.page(self.paging)?;
-        let table = at.schema().table(&self.table)?;
-        let events = caller.session.row_history(&at, &table.name, &parse_key(table, &self.key)?)?;
-        let writer = RowWriter::new(self.style, table, &[&at], caller)?;
+        let named_at = self.named_at.map(|text| caller.session.snapshot(&text)).transpose()?;
+        let named_at = named_at.as_ref().unwrap_or(&at);
+        let table = named_at.schema().table(&self.table)?;
+        let table = at.schema().counterpart(table).unwrap_or(table);
+        let history = caller.session.history_of(&at, table, &parse_key(table, &self.key)?)?;
+        let page = history.events.get(offset..).unwrap_or_default();
+        let page = &page[..page.len().min(limit)];
+        let writer = RowWriter::new(self.style, table, &[&at, named_at], caller)?;
         let mut states = States(&caller.session, HashMap::new());
-        let entry = |RowEvent { state, table, change }: &RowEvent| {
-            Ok(RowEventInfo { state: states.info(state)?, change: writer.change(table, change) })
+        let entry = |(event, shown): (&RowEvent, Option<Snapshot>)| {
+            let table = shown.as_ref().and_then(|shown| shown.schema().counterpart(&event.table));
+            Ok(RowEventInfo {
+                state: states.info(&event.state)?,
+                change: writer.change(&event.table, &event.change),
+                shown_at: shown.as_ref().map(Snapshot::id),
+                table: table.unwrap_or(&event.table).name.clone(),
+            })
         };
-        let states = events.iter().skip(offset).take(limit).map(entry).collect::<Result<_>>()?;
-        Ok(RowHistory { total: events.len(), states })
+        let states =
+            page.iter().zip(history.first_shown(page)?).map(entry).collect::<Result<_>>()?;
+        Ok(RowHistory { total: history.events.len(), states, pruned: history.pruned })
     }
 }

@@ -184,7 +184,8 @@ impl Operation for Post {
         };
         let session = caller.session.previewing(Preview { dry_run: self.dry_run, expect });
         let version = session.writable(&self.version)?;
-        let scope = scope(&session, &version.name, self.selection)?;
+        let find_table = |name: &str| session.table_of_either_side(&version.name, name);
+        let scope = scope(&session, self.selection, find_table)?;
         let posting = Posting { message: self.message.message.as_deref(), expect: state };
         let outcome = session.post(&version.name, &scope, self.merging.options(), posting)?;
         Ok(Written::of(&parent_of(&session, &version)?.unwrap_or(version).name, &outcome, caller))

@@ -82,7 +82,7 @@ pub struct Restore {
     /// What to go back to, such as default@2024-05-31
     #[arg(value_name = "REF")]
     pub at: String,
-    /// Only these tables and rows
+    /// Only these tables and rows. A table has the name that it had at the reference
     #[arg(skip)]
     pub selection: Option<Vec<Selected>>,
     /// The version to change [default: that of REF]
@@ -107,7 +107,9 @@ impl Operation for Restore {
         session.require(Role::Editor)?;
         let source = session.reference(&self.at)?;
         let mut draft = edit_named_or(&session, self.version.as_deref(), &source.version)?;
-        let scope = scope(&session, &draft.version().name, self.selection)?;
+        let now = session.snapshot(&draft.version().name)?;
+        let find_table = |name: &str| now.table_to_restore(&source.snapshot, name).cloned();
+        let scope = scope(&session, self.selection, find_table)?;
         draft.restore(&source.snapshot, &scope)?;
         Written::commit(draft, &self.message.or(format!("Restore {}", self.at)), caller)
     }

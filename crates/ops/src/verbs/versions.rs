@@ -222,7 +222,7 @@ pub struct AlterVersion {
     /// A new description
     #[arg(long, value_name = "TEXT")]
     pub description: Option<String>,
-    /// A new owner
+    /// A new owner; through a server, one who has an account
     #[arg(long, value_name = "NAME")]
     pub owner: Option<String>,
     /// What a server lets others than its owner and the admins do from now on
@@ -236,6 +236,10 @@ impl Operation for AlterVersion {
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let Self { version, name, description, owner, visibility } = self;
+        // On a database of one's own, owners are login names, which need no account.
+        if let Some(owner) = owner.as_ref().filter(|_| caller.transfer.is_some()) {
+            caller.session.check_new_owner(&version, owner)?;
+        }
         let edit = VersionEdit { name, description, owner, visibility };
         OneVersion::of(&caller.session, &caller.session.alter_version(&version, edit)?)
     }

@@ -101,6 +101,9 @@ async fn follow_link(visit: Visit) -> Reply {
         if visit.session()?.is_some_and(|session| !session.is_anonymous()) {
             return Ok(onward.into_response());
         }
+        if visit.header(header::ACCEPT).is_some_and(|kinds| kinds.contains("text/html")) {
+            return Ok(Redirect::to(&format!("{}#/sign-in?link=used", home(app))).into_response());
+        }
         Err(unknown("this link has been used, or is more than a day old")
             .with("hint", "ask the administrator for a new one"))
     };

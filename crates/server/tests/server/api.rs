@@ -4,6 +4,7 @@
 
 mod deciding;
 mod granted;
+mod history;
 mod merging;
 mod packages;
 mod reading;

@@ -142,3 +142,40 @@ fn a_definition_is_resolved_apart_from_rows_and_other_definitions() {
     assert_eq!(resolve(&listed()[1]), [1, 1]);
     assert_eq!(each(&listed(), "open"), json!([false, false, true]));
 }
+
+#[test]
+fn the_tiles_of_a_review_follow_its_resolutions() {
+    let (_site, admin) = network();
+    admin.branch("work");
+    admin.edit("work", &[update("P1", json!({ "height": 1, "place": "POINT (900000 900000)" }))]);
+    admin.edit("default", &[update("P1", json!({ "place": "POINT (-900000 0)" }))]);
+    let tile = |query: &str| admin.get(&format!("/tiles/poles/diff/0/0/0.mvt?columns=*&{query}"));
+    let review = |side: &str| {
+        admin.write(
+            "/api/versions/work/resolve",
+            json!({ "keep": side, "table": "poles", "key": "P1", "column": "place" }),
+        );
+        let answer = tile("to=work&as_posted=true&expect=any");
+        assert_eq!(answer.status, 200, "{}", answer.text());
+        answer
+    };
+    let (ours, theirs) = (review("edit"), review("target"));
+    assert_ne!(ours.body, theirs.body);
+    assert_ne!(ours.header("etag"), theirs.header("etag"));
+    admin.write("/api/versions/work/post", json!({}));
+    assert_eq!(theirs.body, tile("from=default@3&to=default").body);
+    for query in ["to=work", "from=default&to=work&as_posted=true", "to=work&as_posted=yes"] {
+        assert_eq!(tile(query).status, 400, "{query}");
+    }
+}
+
+#[test]
+fn a_version_is_given_only_to_someone_who_has_an_account() {
+    let (site, admin) = network();
+    site.user("ann", geostrata_access::Role::Editor, None);
+    let give = |owner: &str| {
+        admin.json("PATCH", "/api/versions/default", &json!({ "owner": owner })).status
+    };
+    let login_name = site.db.version("default").unwrap().owner;
+    assert_eq!([give("anne"), give(&login_name), give("Ann")], [400, 200, 200]);
+}

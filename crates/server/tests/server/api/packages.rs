@@ -110,3 +110,28 @@ fn the_batches_of_a_private_version_are_private() {
     assert!(admin.get("/api/batches/3").text().contains("takeover"));
     assert!(!other.get("/api/batches").text().contains("takeover"));
 }
+
+#[test]
+fn an_answer_lists_ten_thousand_rejected_rows() {
+    let (_site, admin) = network();
+    let rows = String::from_iter((0..10_001).map(|number| format!("N{number}\n")));
+    let text = format!("tag\n{rows}");
+    good(upload(&admin, "?name=poles.csv", &text));
+    let preview = good(upload(&admin, "/preview?name=poles.csv", &text))["previews"][0].take();
+    let loaded = good(upload(&admin, "?name=poles.csv&commit_type=insert-only", &text));
+    for answer in [preview, loaded] {
+        assert_eq!(answer["rejected"], 10_001);
+        assert_eq!(answer["rejected_rows"].as_array().unwrap().len(), 10_000);
+    }
+    assert_eq!(admin.read("/api/batches/2")["rejected_rows"].as_array().unwrap().len(), 100);
+}
+
+#[test]
+fn the_answer_to_a_damaged_upload_names_no_temporary_folder() {
+    let (_site, admin) = network();
+    let folder = std::env::temp_dir().to_string_lossy().into_owned();
+    for extension in ["csv", "gpkg", "zip", "xlsx", "parquet", "geojson", "shp"] {
+        let text = upload(&admin, &format!("?name=poles.{extension}"), "junk\0").text();
+        assert!(text.contains("rejected") && !text.contains(&folder), "{text}");
+    }
+}

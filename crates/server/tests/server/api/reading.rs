@@ -65,7 +65,7 @@ fn the_log_pages_and_a_row_tells_who_changed_it() {
     assert_eq!(admin.read("/api/log?table=units")["total"], 1);
     let last = &admin.read("/api/tables/poles/history?key=P1&map=true")["states"][0];
     assert_eq!([&last["author"], &last["columns"]], [&json!("ann"), &json!(["place"])]);
-    assert!(last["shape_change"].is_string() && last["old_map"] != last["new_map"]);
+    assert!(last["shape_change"] == "moved 5 m" && last["old_map"] != last["new_map"]);
 }
 
 #[test]
@@ -159,4 +159,12 @@ fn a_private_state_cannot_be_reached_by_its_id() {
         other.json("POST", "/api/restore", &json!({ "at": "@2", "version": "default" })).status,
         404
     );
+}
+
+#[test]
+fn a_syntax_error_is_placed_in_the_condition_as_it_was_sent() {
+    let (_site, admin) = network();
+    let problem =
+        admin.get("/api/tables/poles/rows?eq.district=north&where=height+%3D+%3D+1").json();
+    assert!(problem["detail"].as_str().unwrap().ends_with("at line 1, column 10"), "{problem}");
 }

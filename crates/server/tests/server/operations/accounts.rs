@@ -149,3 +149,12 @@ fn an_admin_manages_accounts() {
     problem(&admin.send("POST", "/api/users/ana/link", &[], &[]), 409);
     problem(&admin.get("/api/users/nobody"), 404);
 }
+
+#[test]
+fn a_used_link_takes_a_browser_to_the_page() {
+    let site = Site::new();
+    let follow =
+        |accept| site.visitor().send("GET", "/sign-in?code=used", &[("Accept", accept)], &[]);
+    assert_eq!(follow("text/html,*/*;q=0.8").header("location"), Some("/#/sign-in?link=used"));
+    assert_eq!(follow("*/*").status, 401);
+}

@@ -65,6 +65,7 @@ pub const LINES: &[(Need, &str)] = &[
     (Sight, "GET /api/tables/{table}/export?format=gpkg"),
     (Careful, "GET /api/tables/{table}/history?key={key}&at={version}"),
     (Careful, "GET /api/tables/wells/history?key=moved"),
+    (Careful, "GET /api/tables/{table}/history?key={key}&named_at={version}"),
     (Rows, r#"POST /api/edits | {"version":"{version}","edits":[{"operation":"update","table":"{table}","key":"{key}","values":{"note":"x"}}]}"#),
     (Rows, r#"POST /api/edits | {"edits":[{"operation":"insert","table":"{table}","values":{"tag":"new","district":"{district}"}}]}"#),
     (Rows, r#"POST /api/edits | {"edits":[{"operation":"update","table":"{table}","key":"N1","values":{"district":"{district}"}}]}"#),
@@ -166,6 +167,7 @@ pub const LINES: &[(Need, &str)] = &[
     (Sight, "GET /tiles/{table}?at={version}"),
     (Sight, "GET /tiles/{table}/{z}/{x}/{y}?columns=note"),
     (Sight, "GET /tiles/{table}/diff?from=default@1&to={version}"),
+    (Careful, "GET /tiles/{table}/diff/{z}/{x}/{y}?to=clash&as_posted=true&columns=note"),
     (Sight, "GET /tiles/{table}/diff/{z}/{x}/{y}?from={version}&to=default@1&columns=note"),
 
     (Sight, "GET /ogc"),
