@@ -52,3 +52,36 @@ test("a deleted row is found, and restored from before its deletion", async ({ p
   await expect(page.getByText("This row does not exist at this moment")).toBeVisible();
   await expect(button(page, "Restore these values")).toHaveCount(0);
 });
+
+test("a row is restored from far back, across a rename of its table", async ({ page, site }) => {
+  site.addNotes();
+  site.strata("marker create start");
+  for (let value = 2; value < 30; value++) site.strata(`row set notes A one=${value}`);
+  site.strata("table alter notes --rename memos");
+  await site.open("map?table=memos&key=A");
+  await entry(page, "27 → 28").click();
+  await expect(one(page)).toHaveText("28");
+  await page.getByTitle("survey, start").click();
+  await dialog(page).getByLabel("Marker").selectOption("start");
+  await confirm(page, "Go");
+  await expect(one(page)).toHaveText("1");
+  await button(page, "Restore these values").click();
+  await confirm(page, "Restore");
+  await expect(page.getByText("Restored A: 1 updated.")).toBeVisible();
+  expect(site.values("memos", "A").one).toBe(1);
+  await expect(entry(page, "29 → 1")).toBeVisible();
+});
+
+test("an entry that a reconcile brought shows its own values", async ({ page, site }) => {
+  site.addNotes();
+  site.strata("row set notes B one=5 --version desk");
+  site.strata("row set notes A one=2");
+  site.strata("row set notes A one=3");
+  site.strata("reconcile desk");
+  await site.open("map?version=desk&table=notes&key=A");
+  await entry(page, "1 → 2").click();
+  await expect(one(page)).toHaveText("2");
+  await page.goBack();
+  await entry(page, "2 → 3").first().click();
+  await expect(one(page)).toHaveText("3");
+});

@@ -81,3 +81,12 @@ test("a limited editor is offered only what it may do", async ({ page, site }) =
   ]);
   await expect(button(ann, "Restore these values")).toHaveCount(0);
 });
+
+test("a sign-in link that has been used says so", async ({ page, site }) => {
+  const link = await site.serve();
+  await page.goto(link);
+  await button(page, "Sign out").click();
+  await expect(page.getByLabel("Secret")).toBeVisible();
+  await page.goto(link);
+  await expect(page.getByText("That link has been used")).toBeVisible();
+});

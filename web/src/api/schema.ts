@@ -608,10 +608,13 @@ export interface components {
             new_map?: components["schemas"]["Shape"] | null;
             shape_change?: string | null;
             layout?: components["schemas"]["Layout"] | null;
+            shown_at: components["schemas"]["StateId"] | null;
+            table: string;
         };
         RowHistory: {
             total: number;
             states: components["schemas"]["RowEvent"][];
+            pruned: boolean;
         };
         RowPage: {
             at: components["schemas"]["StateId"];

@@ -32,6 +32,7 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
     api(["tables", table.name, "history"], {
       key,
       at: version,
+      named_at: at,
       limit,
       map: true,
       geometry: "summary",
@@ -41,21 +42,17 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
   useEffect(() => () => onGhost(undefined), [onGhost]);
   const shownState = Number(partsOf(at).at);
   const states = history.data?.states ?? [];
-  const versions = useVersions().data;
-  const lineage = new Set<string>();
-  for (let up = named(versions, version); up; up = named(versions, up.parent ?? undefined))
-    lineage.add(up.name);
-  // An edit that was posted is in the history twice, and shows here only from the post on.
-  const own = states.filter((state) => lineage.has(state.version));
-  const inForce = own.find(({ id }) => id <= shownState);
-  const hasChangedSince = own.some(({ id }) => id > shownState);
-  const mayEdit = named(versions, version)?.may_edit;
+  // An edit that was posted is in the history twice. The newer entry is the post.
+  const inForce = states.find(({ shown_at }) => shown_at !== null && shown_at <= shownState);
+  const hasChangedSince = states.some(({ shown_at }) => (shown_at ?? 0) > shownState);
+  const mayEdit = named(useVersions().data, version)?.may_edit;
   const canRestore =
     useSession().all_tables && mayEdit && row.data && !row.loading && hasChangedSince;
   const restoring = <RestoreDialog table={table.name} rowKey={key} version={version} at={at} />;
 
-  const visit = (state: History["states"][number]) =>
-    change({ at: own.findLast(({ id }) => id >= state.id)?.id ?? state.id });
+  /** Values that this version never had are shown in the version that did. */
+  const visit = ({ table, shown_at, version, id }: History["states"][number]) =>
+    change(shown_at === null ? { table, version, at: id } : { table, at: shown_at });
 
   return (
     <aside class="inspector" aria-label="Chosen row">
@@ -126,8 +123,10 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
           </li>
         ))}
       </ol>
-      {states.length < (history.data?.total ?? 0) && (
+      {states.length < (history.data?.total ?? 0) ? (
         <button onClick={() => setLimit(Math.min(10_000, limit * 4))}>Show earlier changes</button>
+      ) : (
+        history.data?.pruned && <Note tone="info">Earlier history was pruned.</Note>
       )}
     </aside>
   );

@@ -27,14 +27,12 @@ interface Props {
   diff: Diff;
   /** The parameters that name this very difference, in requests for its rows and tiles. */
   sides: Params;
-  /** What the map draws, if the tiles cannot show `sides`. */
-  drawn?: Params;
   /** Absent where nothing can be posted. */
   picks?: Picks | undefined;
   onPicks?: (picks: Picks) => void;
 }
 
-export function Differences({ diff, sides, drawn = sides, picks, onPicks }: Props) {
+export function Differences({ diff, sides, picks, onPicks }: Props) {
   const { params } = useAddress();
   const before = useLoad<Tables>(api("tables", { at: diff.from_ref }), "before");
   const after = useLoad<Tables>(api("tables", { at: diff.to_ref }), "after");
@@ -71,13 +69,15 @@ export function Differences({ diff, sides, drawn = sides, picks, onPicks }: Prop
   const schema = isReplaced ? known.findLast(({ name }) => name === table) : schemaOf(table);
   const geometry = schema?.geometry;
   const changed = new Set(tables.filter(sum).map(({ table }) => table));
-  const backdrop = after.data.tables.filter(
+  // Behind a post lie the parent's rows. The version's own may have been resolved away.
+  const at = diff.parent ? diff.from_ref : diff.to_ref;
+  const backdrop = (diff.parent ? before.data : after.data).tables.filter(
     ({ name, geometry }, index) => geometry && (index < BACKDROP_TABLES || name === table),
   );
   const layers: Layer[] = [
-    ...backdrop.map(({ name }) => ({ table: name, at: diff.to_ref })),
+    ...backdrop.map(({ name }) => ({ table: name, at })),
     ...[...changed].flatMap((table) =>
-      schemaOf(table)?.geometry ? { table, sides: drawn, operation } : [],
+      schemaOf(table)?.geometry ? { table, sides, operation } : [],
     ),
   ];
 

@@ -93,7 +93,6 @@ export function VersionReview({ versions, version }: { versions: Version[]; vers
         <Differences
           diff={diff}
           sides={sides}
-          drawn={{ from: `${parent}@${version.base}`, to: diff.to_ref }}
           picks={version.may_post ? picks : undefined}
           onPicks={pick}
         />
