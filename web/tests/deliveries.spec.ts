@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, type Page } from "@playwright/test";
 import { acceptChange, button, confirm, dialog, row, type Site, test } from "./site";
@@ -189,4 +189,21 @@ test("a revert says what it keeps, and is done once", async ({ page, site }) => 
   await expect(dialog(page).getByRole("alert")).toContainText("reverted in default already");
   await expect(dialog(page).getByRole("button", { name: "Revert" })).toBeDisabled();
   expect(site.notes()).toBe("A,5,9 B,5,1 C,1,1 D,1,1");
+});
+
+test("every rejected row can be saved after the commit", async ({ page, site }) => {
+  const keys = Array.from({ length: 150 }, (_, index) => `K${index}`);
+  site.addNotes(keys);
+  await site.open("deliveries");
+  await choose(page, site, [...keys, "new"].map((key) => `${key},5,5`).join("\n"));
+  await page.getByLabel("rejects those that exist").check();
+  await button(page, "Commit to default").click();
+  const download = page.waitForEvent("download");
+  await page
+    .getByRole("table", { name: "Batches" })
+    .getByRole("button", { name: "Save as CSV" })
+    .click();
+  expect(readFileSync(await (await download).path(), "utf8").match(/notes\.csv/g)).toHaveLength(
+    150,
+  );
 });

@@ -14,6 +14,7 @@ import { Icon, IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading, ProblemNote } from "../../ui/states";
 import { useAction } from "../../ui/toasts";
 import { Age, Tally } from "../../ui/values";
+import { lastCommit } from "./Package";
 import { Report } from "./Report";
 import { RevertDialog } from "./RevertDialog";
 import { Upload } from "./Upload";
@@ -183,6 +184,7 @@ function Details({ id }: { id: string }) {
   const { data: batch, error } = useLoad<Batch>(api(["batches", id]));
   const to = batch?.state === undefined ? null : `${batch.version}@${batch.state}`;
   const previous = useLoad<Log>(to && api("log", { at: to, limit: 2 })).data?.states[1];
+  const answer = lastCommit.use();
   if (!batch) return error ? <ProblemNote error={error} /> : <Loading what="Reading the batch" />;
   const facts = [
     `Batch ${id}`,
@@ -205,7 +207,7 @@ function Details({ id }: { id: string }) {
           </>
         )}
       </p>
-      <Report batch={batch} />
+      <Report batch={answer && answer.batch === batch.batch ? answer : batch} />
       {batch.files.map(({ name, size, sha256 }) => (
         <small key={name} class="muted">
           {name} · {bytes(size)} · SHA-256 {sha256}

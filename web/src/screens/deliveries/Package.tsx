@@ -7,6 +7,7 @@ import { named, useVersions } from "../../api/load";
 import type { Batch, Previews } from "../../api/types";
 import { write } from "../../api/write";
 import { count, countsInWords } from "../../format";
+import { createStore } from "../../store";
 import { ChangedNote, useChange } from "../../ui/changed";
 import { Field, type Fields } from "../../ui/Dialog";
 import { Loading, Note, ProblemNote } from "../../ui/states";
@@ -34,7 +35,11 @@ function usePreviews(url: string | null, file: File) {
   return { id, data, error, again: () => setRound(round + 1) };
 }
 
+/** The answer to the last commit, which lists more errors and rejected rows than its batch keeps. */
+export const lastCommit = createStore<Batch | undefined>(undefined);
+
 function report(batch: Batch) {
+  lastCommit.set(batch);
   const rejected = batch.rejected ? `, ${count(batch.rejected, "row")} rejected` : "";
   const done = `Committed batch ${batch.batch} to ${batch.version}: ${countsInWords(batch)}${rejected}.`;
   const refused = `Batch ${batch.batch} was ${batch.outcome}; nothing changed.`;
