@@ -3,19 +3,23 @@
 import datetime as dt
 import doctest
 import json
+import os
 import pickle
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import matplotlib
+import numpy as np
 import pyarrow as pa
 import pyogrio
 import pytest
 from geopandas.testing import assert_geodataframe_equal
 
+import edfi_mock
 from cluster import Postgres
 from frames import geostrata, heights, poles
 from harness import BINARY, counts, tool
@@ -297,3 +301,113 @@ def test_completions_complete_in_bash(tmp_path):
     (tmp_path / "script").write_text(tool(str(BINARY), "completions", "bash"))
     ask = 'COMP_WORDS=(strata post --fa) COMP_CWORD=2; _strata strata --fa post; echo "$COMPREPLY"'
     assert tool("bash", "-c", f'source "$0"; {ask}', tmp_path / "script") == "--favor\n"
+
+
+def test_an_argument_of_the_wrong_type_is_a_type_error(db):
+    for call in [
+        lambda: db.execute("DELETE FROM poles", version=None),
+        lambda: db.post(None),
+        lambda: db.log(limit="2"),
+        lambda: db.export("poles", 7),
+        lambda: db.read("poles", columns=[1]),
+        lambda: db.read("poles", with_batch="yes"),
+        lambda: db.delete_version("plan", force=1),
+        lambda: db.compress(prune_before=2020),
+        lambda: db.reconcile("plan", by=1),
+        lambda: geostrata.moments("public", anonymous="no"),
+    ]:
+        with pytest.raises(TypeError):
+            call()
+    assert len(db.log(limit=np.int64(1))) == len(db.read("poles", with_batch=np.True_)) - 2 == 1
+
+
+def test_a_file_may_have_a_name_that_is_not_utf_8(db, tmp_path):
+    file = tmp_path / os.fsdecode(b"caf\xe9.csv")
+    assert db.export("poles", file).rows == 3
+    assert counts(db.import_(file, "poles")) == (0, 0, 0)
+
+
+def test_hints_name_methods_that_exist():
+    source = (ROOT / "crates/model/src/hint.rs").read_text()
+    methods = re.findall(r'Some\("db\.(\w+)"\)', source)
+    assert len(methods) > 20
+    assert [name for name in methods if not hasattr(geostrata.Database, name)] == []
+
+
+def test_definitions_and_constraints_are_changed(db):
+    db.create_table("kinds", {"kind": "text"}, key="kind", not_null="kind")
+    db.execute(
+        "INSERT INTO kinds SELECT * FROM given",
+        tables={"given": pa.table({"kind": ["wood", "steel"]})},
+    )
+    db.alter_table(
+        "poles",
+        references={"kind": "kinds"},
+        range={"height": (0, None)},
+        unique=[("kind", "height")],
+    )
+    db.alter_table("kinds", valid_values={"kind": ["wood", "steel"]}, add_column={"n": "int16"})
+    db.alter_table("kinds", rename_column={"n": "stock"}, widen_column={"stock": "int64"})
+    assert db.table("kinds").columns[-1].name == "stock"
+    for breach in "kind = 'glass'", "height = -1", "kind = 'wood', height = 9":
+        with pytest.raises(geostrata.ConstraintError):
+            db.execute(f"UPDATE poles SET {breach}")
+    db.alter_table(
+        "poles",
+        drop_references="kind",
+        drop_range="height",
+        drop_unique=[("kind", "height")],
+        set_crs=3857,
+    )
+    assert (db.table("poles").constraints, db.table("poles").crs) == ([], "EPSG:3857")
+    db.drop_table("kinds")
+    assert [table.name for table in db.tables()] == ["poles"]
+
+
+def test_pins_formats_and_accounts_are_those_of_the_command(db):
+    assert db.create_pin("audit", at=1).state == 1
+    assert db.pins() == command(db, "pin", "list")["pins"]
+    db.release_pin("audit")
+    assert db.pins() == []
+    assert db.formats() == command(db, "format", "list")["formats"]
+    assert "sys_loc_code" in db.format("wells").toml
+    assert db.default_commit_type("update-only") == db.default_commit_type() == "update-only"
+    first = db.add_user("ann", "reader", grants=["poles"])
+    assert db.alter_user("ann", role="editor").grants[0].table == "poles"
+    assert db.alter_user("ann", all_tables=True).grants is None
+    assert db.rotate_user("ann").secret != first.secret
+    assert db.revoke_user("ann").revoked
+    assert db.users() == [db.user("ann")] == command(db, "user", "list")["users"]
+
+
+def test_a_replica_is_synced_and_verified(db, tmp_path):
+    file = tmp_path / "replica.gpkg"
+    assert counts(db.sync(file, table="poles", where="height < 10")) == (2, 0, 0)
+    assert db.sync(file, verify=True).ok
+    pyogrio.write_dataframe(poles().iloc[:1], file, layer="poles")
+    with pytest.raises(geostrata.RefusedError, match="repair=True") as drifted:
+        db.sync(file, verify=True)
+    assert not drifted.value.report.ok
+    db.sync(file, repair=True)
+    assert list(pyogrio.read_dataframe(file).tag) == ["P1", "P2"]
+
+
+def test_an_edfi_server_is_pulled(db):
+    with edfi_mock.running() as ods:
+        ods.put("schools", 1, "first")
+        login = {"key": edfi_mock.KEY, "secret": edfi_mock.SECRET}
+        assert counts(db.pull(ods.url, table="schools", **login)) == (1, 0, 0)
+        ods.put("schools", 1, "second")
+        assert counts(db.pull(ods.url, table="schools", **login)) == (0, 1, 0)
+    assert db.read("schools").first().name == "second"
+
+
+def test_an_archive_is_replayed(tmp_path):
+    (tmp_path / "valves.csv").write_text(
+        "OBJECTID,status,GDB_FROM_DATE,GDB_TO_DATE\n"
+        "1,open,2020-01-01 00:00:00,2021-01-01 00:00:00\n"
+        "1,shut,2021-01-01 00:00:00,9999-12-31 23:59:59\n"
+    )
+    old = geostrata.create(tmp_path / "old")
+    assert old.import_archive(tmp_path / "valves.csv", time_zone="UTC").states == 2
+    assert old.get("valves", 1, at=dt.date(2020, 6, 1)).status == "open"

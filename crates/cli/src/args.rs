@@ -3,9 +3,8 @@
 use std::convert::Infallible;
 use std::ffi::OsString;
 
-use geostrata_model::{Error, Extent, Result};
+use geostrata_model::{Error, Result};
 use geostrata_ops::options::Selected;
-use geostrata_ops::values::parsed;
 
 /// No real argument can hold it.
 const SHIELD: &str = "\0";
@@ -26,20 +25,6 @@ pub fn shield_negative_keys(words: &[OsString]) -> impl Iterator<Item = OsString
 
 fn unshielded(text: &str) -> Result<String, Infallible> {
     Ok(text.trim_start_matches(SHIELD).to_owned())
-}
-
-#[derive(clap::Args, Debug)]
-pub struct Bbox {
-    /// Only rows that touch this extent, in the table's CRS
-    #[arg(long, value_name = "X0,Y0,X1,Y1", allow_hyphen_values = true, value_parser = parsed::<Extent>)]
-    pub bbox: Option<Extent>,
-}
-
-#[derive(clap::Args, Debug)]
-pub struct Where {
-    /// Only rows that meet this SQL condition, such as "height > 9"
-    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
-    pub condition: Option<String>,
 }
 
 /// A part of a version.
@@ -64,9 +49,4 @@ impl Selection {
         let tables = self.table.into_iter().map(|table| Selected { table, keys: keys.clone() });
         Ok(Some(Vec::from_iter(tables)).filter(|all| !all.is_empty()))
     }
-}
-
-/// Reads a comma-separated list, of which an empty text is the empty one.
-pub fn list(text: &str) -> Vec<String> {
-    geostrata_ops::values::Names::split(text).0
 }

@@ -9,7 +9,7 @@ use geostrata_model::quoting::is_disruptive;
 
 use crate::commands::Cli;
 use crate::context::Context;
-pub use crate::context::locate;
+pub use crate::context::{locate, locate_server};
 use crate::report::{Form, Report};
 use crate::secrets;
 use crate::waiting::User;

@@ -99,7 +99,8 @@ impl Context {
             Some(server) => Connection::remote(server.as_account(None)?, Wording::CommandLine),
             None => {
                 let usual = timeouts()?;
-                let db = self.place()?.open(self.system())?;
+                let hint = "create one with `strata init`, or name one with --db or $STRATA_DB";
+                let db = self.place(hint)?.open(self.system())?;
                 db.set_timeouts(Timeouts {
                     lock: self.global.lock_timeout.unwrap_or(usual.lock),
                     ..usual
@@ -135,8 +136,9 @@ impl Context {
         Style { layout: self.form == Form::Text, ..Style::default() }
     }
 
-    fn place(&self) -> Result<Place> {
-        Place::parse(self.named().map_or_else(nearest_folder, Ok)?)
+    /// `otherwise` is the hint if there is no database.
+    fn place(&self, otherwise: &str) -> Result<Place> {
+        Place::parse(self.named().map_or_else(|| nearest_folder(otherwise), Ok)?)
     }
 
     /// The start of a command to suggest, for the same database.
@@ -149,13 +151,18 @@ impl Context {
 /// The database and the author that the command would take, given these for `--db` and `--author`.
 pub fn locate(db: Option<PathBuf>, author: Option<String>) -> Result<(Place, Arc<System>)> {
     let context = Context::new(Global { db, json: false, author, lock_timeout: None });
-    Ok((context.place()?, context.system()))
+    let hint = "create one, or give its address, or set $STRATA_DB";
+    Ok((context.place(hint)?, context.system()))
 }
 
-fn nearest_folder() -> Result<PathBuf> {
+/// The server that the command would use in place of a database, given this for `--db`.
+pub fn locate_server(db: Option<PathBuf>) -> Result<Option<Server>> {
+    Context::new(Global { db, json: false, author: None, lock_timeout: None }).server()
+}
+
+fn nearest_folder(hint: &str) -> Result<PathBuf> {
     let here = std::env::current_dir().map_err(|cause| Error::io("read", Path::new("."), cause))?;
     here.ancestors().map(|folder| folder.join(FOLDER)).find(|db| db.is_dir()).ok_or_else(|| {
-        Error::not_found("there is no database in this folder or any above it")
-            .with_hint("create one with `strata init`, or name one with --db or $STRATA_DB")
+        Error::not_found("there is no database in this folder or any above it").with_hint(hint)
     })
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufWriter, Write};
 
-pub use geostrata_load::json::merged;
 use geostrata_model::{Error, Wording};
 use geostrata_ops::Failure;
 use serde_json::{Map, Value as Json, json};
@@ -55,10 +54,9 @@ impl Report {
 
     /// Adds the members of a JSON object.
     pub fn with(mut self, object: Json) -> Self {
-        self.json = match merged(self.json.into(), object) {
-            Json::Object(members) => members,
-            _ => Map::new(),
-        };
+        if let Json::Object(members) = object {
+            self.json.extend(members);
+        }
         self
     }
 

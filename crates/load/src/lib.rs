@@ -9,7 +9,6 @@ mod export;
 mod format;
 mod import;
 mod input;
-pub mod json;
 mod lookalikes;
 mod mapping;
 mod pace;

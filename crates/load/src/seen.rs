@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use arrow::row::{RowConverter, SortField};
 use geostrata_core::Draft;
 use geostrata_formats::Layer;
-use geostrata_model::{Error, Result, Rows};
+use geostrata_model::{Error, ErrorKind, Result, Rows};
 use twox_hash::XxHash3_128;
 
 /// Whether a command only shows what it would do, or is bound to what was shown.
@@ -36,7 +36,8 @@ impl Preview {
         add(&mut seen)?;
         let token = format!("{:032x}", seen.0.finish_128());
         if self.expect.as_ref().is_some_and(|expected| *expected != token) {
-            return Err(Error::refused(
+            return Err(Error::new(
+                ErrorKind::Stale,
                 "the file, the options or the version have changed since that dry run",
             )
             .with_hint("look at a new dry run"));

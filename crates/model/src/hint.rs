@@ -209,12 +209,12 @@ const COMMANDS: &[(&str, Option<&str>, &str)] = &[
     ("post", Some("db.post"), "a post"),
     ("publish", Some("db.publish"), "the publish operation"),
     ("restore", Some("db.restore"), "a restore"),
-    ("table", Some("tx.create_table"), "a table operation"),
+    ("table", Some("db.create_table"), "a table operation"),
     ("table alter", Some("db.alter_table"), "an alteration of the table"),
     ("table list", Some("db.tables"), "the list of tables"),
     ("table show", Some("db.table"), "the table's definition"),
-    ("user list", None, "the list of accounts"),
-    ("user rotate", None, "rotating the account's secret"),
+    ("user list", Some("db.users"), "the list of accounts"),
+    ("user rotate", Some("db.rotate_user"), "rotating the account's secret"),
     ("version list", Some("db.versions"), "the list of versions"),
 ];
 

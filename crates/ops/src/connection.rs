@@ -8,7 +8,7 @@ use geostrata_core::Database;
 use geostrata_load::Progress;
 use geostrata_model::{Error, Result, Wording};
 
-use crate::remote::Server;
+use crate::remote::{Server, interruptible};
 use crate::{Caller, Limits, Operation, Spelling};
 
 /// Where operations run.
@@ -70,7 +70,10 @@ impl Connection {
     /// Has [`Operation::run`] called where the database is.
     pub fn send<O: Operation>(&self, request: O, progress: &dyn Progress) -> Result<O::Report> {
         match &self.target {
-            Target::Remote(server) => server.send(&request, self.wording, &self.cancel),
+            Target::Remote(_) if O::LOCAL_ONLY => Err(not_through_a_server()),
+            Target::Remote(server) => {
+                interruptible(&self.cancel, || server.send(&request, self.wording, &self.cancel))
+            }
             Target::Local(db) => request.run(&self.caller(db, progress)),
         }
     }

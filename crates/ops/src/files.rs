@@ -5,13 +5,38 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A file or folder on the user's machine. An operation finds it through its
 /// [`Caller`](crate::Caller), so that a request cannot name one of a server's.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline, description = "")]
-pub struct FileName(PathBuf);
+pub struct FileName(
+    #[serde(deserialize_with = "text_or_bytes")]
+    #[schemars(with = "PathBuf")]
+    PathBuf,
+);
+
+/// A name that is not UTF-8 comes as serde writes an `OsString`.
+fn text_or_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a file's name")]
+    enum Name {
+        Text(PathBuf),
+        Bytes(OsString),
+    }
+    Ok(match Name::deserialize(from)? {
+        Name::Text(path) => path,
+        Name::Bytes(bytes) => bytes.into(),
+    })
+}
+
+/// Some requests take a URL in place of a file, and that may hold a password.
+impl fmt::Debug for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.to_string().contains("://") { f.write_str("URL") } else { self.0.fmt(f) }
+    }
+}
 
 impl FileName {
     pub(crate) fn on_this_machine(&self) -> &Path {

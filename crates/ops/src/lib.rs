@@ -31,6 +31,7 @@ pub mod options;
 mod registry;
 pub mod remote;
 pub mod reports;
+mod spelling;
 pub mod values;
 mod verbs;
 
@@ -38,7 +39,7 @@ pub use caller::{Caller, Limits};
 pub use connection::Connection;
 pub use failure::{Failure, Offer};
 pub use files::{FileName, Files};
-pub use geostrata_load::json::{Shapes, Spelling};
-pub use operation::{Members, Operation, Request, Verb, read_members};
+pub use operation::{Members, Operation, Request, Verb, read_members, wrong_request};
 pub use registry::VERBS;
+pub use spelling::{Change, Shapes, Spelling, Values};
 pub use verbs::*;

@@ -28,6 +28,10 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static 
     /// a server need not keep its answer.
     const IS_IDEMPOTENT: bool = false;
 
+    /// Whether it reaches other hosts, or files that do not travel. Its request may hold a
+    /// password, so it is never sent to a server.
+    const LOCAL_ONLY: bool = false;
+
     /// Whether this one may change the database.
     fn writes(&self) -> bool {
         !Self::READS_ONLY
@@ -140,10 +144,13 @@ pub fn read_members<T: DeserializeOwned + JsonSchema>(mut members: Members) -> R
         known[name]["type"].as_array().is_some_and(|types| types.contains(&"null".into()))
     };
     members.retain(|name, value| value.get() != "null" || takes_null(name));
-    serde_json::from_str(&json_text(&members)?).map_err(|cause| {
-        // The position is one in the text that was put together here.
-        let position = format!(" at line {} column {}", cause.line(), cause.column());
-        let cause = cause.to_string();
-        Error::invalid(format!("the request is wrong: {}", cause.trim_end_matches(&position)))
-    })
+    serde_json::from_str(&json_text(&members)?).map_err(|cause| wrong_request(&cause))
+}
+
+/// The error for a request whose JSON does not fit its type.
+pub fn wrong_request(cause: &serde_json::Error) -> Error {
+    // The position is one in a text that the user has never seen.
+    let position = format!(" at line {} column {}", cause.line(), cause.column());
+    let cause = cause.to_string();
+    Error::invalid(format!("the request is wrong: {}", cause.trim_end_matches(&position)))
 }

@@ -32,6 +32,7 @@ from geostrata._native import VERSION
 from geostrata._publications import extract, extract_to, moments
 from geostrata._records import (
     Conflict,
+    Conflicts,
     Counts,
     Loaded,
     Marker,
@@ -49,6 +50,7 @@ __all__ = [
     "BusyError",
     "Conflict",
     "ConflictError",
+    "Conflicts",
     "ConstraintError",
     "Counts",
     "DamagedError",

@@ -1,12 +1,17 @@
 """One exception for each kind of error, and the warning for notices."""
 
+import json
 import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
+from typing import TypeVar
 
+from geostrata import _native
 from geostrata._records import Outcome, Record, parsed
+
+R = TypeVar("R", bound=Record)
 
 
 class Error(Exception):
@@ -61,7 +66,7 @@ class ForbiddenError(Error):
 
 
 class StaleError(Error):
-    """The row has changed since it was read."""
+    """What was read, or what a dry run showed, has changed since."""
 
 
 class BusyError(Error):
@@ -104,16 +109,27 @@ _KINDS: dict[str, type[Error]] = {
 }
 
 
-def error(details: Record, **more: object) -> Error:
-    made = _KINDS.get(details.kind, Error)(details.message)
-    known = {name: value for name, value in details.items() if name not in ("kind", "message")}
-    vars(made).update(known, **more)
-    return made
+_UNKNOWN = dict.fromkeys(["hint", "file", "table", "row", "line", "key", "column"])
 
 
 def parse(text: str) -> Error:
     """The native half raises its errors through this."""
-    return error(parsed(text))
+    details = parsed(text)
+    made = _KINDS.get(details.pop("kind"), Error)(details.pop("message"))
+    if "others" in details:
+        details["others"] = [Record(_UNKNOWN | other) for other in details.others]
+    vars(made).update(details)
+    return made
+
+
+def raise_held(report: Record, failure: Record | None) -> None:
+    """Raises the error that a report holds, if there is one."""
+    try:
+        if failure:
+            _native.raise_failure(json.dumps(failure))
+    except Error as error:
+        error.report = report
+        raise
 
 
 def warn(notices: Iterable[str]) -> None:
@@ -126,15 +142,25 @@ def warn(notices: Iterable[str]) -> None:
         warnings.warn(notice, Notice, stacklevel=level)
 
 
-def outcome(text: str, hint: str = "") -> Outcome:
-    """What a write did. If conflicts stopped it, `hint` says how to go on."""
-    done = Outcome(parsed(text))
-    if done.conflicts:
-        first, count = done.conflict_details[0], done.conflicts
+def noted(report: R) -> R:
+    """Warns of a report's notices, which it lists even if there are none."""
+    warn(report.setdefault("notices", []))
+    return report
+
+
+def stop_at(report: Record, conflicts: list[Record], hint: str) -> None:
+    """Raises if there are conflicts. `hint` says how to go on."""
+    if conflicts:
+        first, count = conflicts[0], report.conflicts
         place = f"{first.table} {first.key}" if first.key else first.table
         what = "a conflict" if count == 1 else f"{count} conflicts, the first"
         stopped = ConflictError(f"stopped by {what} in {place}: {first.detail}")
-        vars(stopped).update(hint=hint, report=done, conflicts=done.conflict_details)
+        vars(stopped).update(hint=hint, report=report, conflicts=conflicts)
         raise stopped
-    warn(done.get("notices", ()))
-    return done
+
+
+def outcome(report: Record, hint: str = "") -> Outcome:
+    """What a write did, unless conflicts stopped it."""
+    done = Outcome(report)
+    stop_at(done, done.get("conflict_details", []), hint)
+    return noted(done)

@@ -1,19 +1,23 @@
 """Reading a publication, which needs no database."""
 
-from typing import Any, Literal
+from typing import Any
 
 from geostrata import _native
-from geostrata._errors import warn
+from geostrata._errors import noted, warn
 from geostrata._records import Counts, Record, parsed
+from geostrata._requests import as_json, members
 from geostrata._rows import Rows
-from geostrata._values import Bbox, Crs, File, Moment, Names, moment, options
+from geostrata._signatures import checked
+from geostrata._values import Bbox, Crs, File, Formulas, Moment, Names
 
 
-def _options(arguments: dict[str, Any]) -> dict[str, object]:
+def _request(arguments: dict[str, Any]) -> str:
     """Here `at` is a moment, not a reference."""
-    return options(arguments | {"at": moment(arguments["at"])})
+    given = arguments | {"moment": arguments["at"], "at": None}
+    return as_json(members(given, moment="at", since="from"))
 
 
+@checked
 def extract(
     url: File,
     *,
@@ -30,11 +34,12 @@ def extract(
 
     `url` is a folder, `s3://BUCKET/PATH` or a web address. `key` is for Esri archive files.
     """
-    rows, notices = _native.extract_rows(**_options(locals()))
+    rows, notices = _native.extract_rows(_request(locals()))
     warn(notices)
     return Rows(rows)
 
 
+@checked
 def extract_to(
     url: File,
     out: File,
@@ -48,15 +53,14 @@ def extract_to(
     anonymous: bool = False,
     xy: tuple[str, str] | None = None,
     overwrite: bool = False,
-    formulas: Literal["keep", "text"] | None = None,
+    formulas: Formulas | None = None,
     accept_loss: bool = False,
 ) -> Record:
     """Like `extract`, into a file. The rows need not fit in memory."""
-    done = Record(parsed(_native.extract(**_options(locals()))))
-    warn(done.notices)
-    return done
+    return noted(Record(parsed(_native.extract(_request(locals())))))
 
 
+@checked
 def moments(
     url: File,
     *,
@@ -67,5 +71,5 @@ def moments(
     anonymous: bool = False,
 ) -> list[Counts]:
     """Each `moment` at which rows of a publication changed, oldest first."""
-    found = parsed(_native.moments(**_options(locals())))
-    return [Counts(each) for each in found]
+    found = parsed(_native.moments(_request(locals())))
+    return [Counts(each) for each in found.moments]

@@ -109,3 +109,10 @@ class Conflict(Record):
     ancestor: Record | None
     edit: Record | None
     target: Record | None
+
+
+class Conflicts(list[Conflict]):
+    """A version's conflicts."""
+
+    seen: str
+    """As `expect`, it binds `Database.resolve` to these conflicts."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from geostrata import _native
 from geostrata._records import Counts, Record, parsed
-from geostrata._values import File, options, reader
+from geostrata._requests import as_json, members
+from geostrata._signatures import checked
+from geostrata._values import File, Formulas, reader
 
 if TYPE_CHECKING:
     import geopandas
@@ -91,17 +93,18 @@ class Rows:
 
         return polars.DataFrame(Rows(self._native.collect()))
 
+    @checked
     def export(
         self,
         out: File,
         *,
         xy: tuple[str, str] | None = None,
         overwrite: bool = False,
-        formulas: Literal["keep", "text"] | None = None,
+        formulas: Formulas | None = None,
         accept_loss: bool = False,
     ) -> Record:
         """Writes the rows to a file, whose extension gives the format."""
-        return Record(parsed(self._native.export(**options(locals()))))
+        return Record(parsed(self._native.export(out, as_json(members(locals(), out=None)))))
 
 
 def _nullable_types() -> dict[Any, Any]:
@@ -122,12 +125,15 @@ class Diff(Counts):
 
     tables: list[Record]
     """The counts and `schema_changes` of each table that differs."""
-    _native: _native.Diff
+    _database: _native.Database
+    _request: dict[str, object]
 
+    @checked
     def rows(self, table: str | None = None, *, before: bool = False) -> Rows:
         """A table's changed rows, marked INSERT, UPDATE or DELETE in `fme_db_operation`.
 
         Deleted rows have their last values. `before` adds the old values of updated rows, in
         columns named `before_` and the column. The table need not be named if it is the only one.
         """
-        return Rows(self._native.rows(table, before))
+        request = self._request | members({"table": table, "before": before})
+        return Rows(self._database.fetch(as_json({"differences": request}), []))

@@ -9,8 +9,12 @@ from weakref import WeakSet
 from geostrata import _native, _values
 from geostrata._errors import outcome, warn
 from geostrata._records import Counts, Outcome, Record, parsed
+from geostrata._requests import as_json, members, query, tables_of_keys
 from geostrata._rows import Rows
-from geostrata._values import ArrowStream, Bbox, By, Crs, Names, Reference, Side, cell, options
+from geostrata._signatures import checked_methods
+from geostrata._values import ArrowStream, Bbox, By, Crs, Names, Reference, Side, cell
+
+UNDO_HINT = 'favor="edit" undoes these too, and favor="target" keeps the later work'
 
 
 class _Open(threading.local):
@@ -28,10 +32,11 @@ def being_edited(address: str) -> set[str]:
     return {it.version for it in _open.transactions if it._address == address and it._is_open}
 
 
-def _cells(values: Mapping[str, object]) -> dict[str, object]:
-    return {"names": list(values), "values": [cell(value) for value in values.values()]}
+def _cells(values: Mapping[str, object]) -> tuple[list[str], list[object]]:
+    return list(values), [cell(value) for value in values.values()]
 
 
+@checked_methods
 class Transaction:
     """Changes to one version, from `Database.edit`. Other writers of it wait until it ends.
 
@@ -72,7 +77,7 @@ class Transaction:
     def commit(self, *, dry_run: bool = False) -> Outcome:
         """Ends it with one durable state. `dry_run` checks and counts, and writes nothing."""
         try:
-            self.outcome = outcome(self._native.commit(self.message, dry_run))
+            self.outcome = outcome(parsed(self._native.commit(self.message, dry_run)))
         finally:
             self.rollback()
         return self.outcome
@@ -95,7 +100,7 @@ class Transaction:
         accept_loss: bool = False,
     ) -> Rows:
         """Like `Database.read`, with the changes so far."""
-        return Rows(self._native.read(**options(locals())))
+        return Rows(self._native.read(as_json(members(locals()))))
 
     def get(self, table: str, key: object) -> Record | None:
         """Like `Database.get`, with the changes so far."""
@@ -109,7 +114,7 @@ class Transaction:
         tables: Mapping[str, ArrowStream] | None = None,
     ) -> Rows:
         """Like `Database.sql`, with the changes so far."""
-        return Rows(self._native.sql(**options(locals())))
+        return Rows(self._native.sql(as_json(query(locals())), _values.tables(tables)))
 
     def execute(
         self,
@@ -119,7 +124,8 @@ class Transaction:
         tables: Mapping[str, ArrowStream] | None = None,
     ) -> Counts:
         """Runs INSERT, UPDATE and DELETE. Returns how many rows the last statement was about."""
-        return Counts(parsed(self._native.execute(**options(locals()))))
+        request = as_json(query(locals()))
+        return Counts(parsed(self._native.execute(request, _values.tables(tables))))
 
     def write(
         self,
@@ -133,30 +139,33 @@ class Transaction:
 
         `expect` makes it an error for a key to exist already, or not to.
         """
-        warn(self._native.bulk("write", **options(locals())))
+        self._bulk(expect or "any", table, data, None, accept_loss)
 
     def replace(
         self, table: str, data: ArrowStream, *, bbox: Bbox | None = None, accept_loss: bool = False
     ) -> None:
         """Like `write`, and deletes the rows that `data` lacks: all, or those that touch `bbox`."""
-        warn(self._native.bulk("replace", **options(locals())))
+        self._bulk("replace", table, data, bbox, accept_loss)
 
     def delete_rows(self, table: str, data: ArrowStream) -> None:
         """Deletes the rows whose keys are in `data`. Keys that have no row are passed over."""
-        warn(self._native.bulk("delete", **options(locals())))
+        self._bulk("delete", table, data, None, False)
+
+    def _bulk(self, how: str, table: str, data: object, bbox: Bbox | None, lossy: bool) -> None:
+        warn(self._native.bulk(how, table, _values.stream(data), _values.bbox(bbox), bool(lossy)))
 
     def insert(self, table: str, values: Mapping[str, object]) -> Any:
         """Adds a row and returns its key. Columns left out are null; a surrogate key is drawn."""
-        key = self._native.insert(table=table, **_cells(values))
+        key = self._native.insert(table, *_cells(values))
         return key[0] if len(key) == 1 else tuple(key)
 
     def update(self, table: str, key: object, values: Mapping[str, object]) -> None:
         """Changes some cells of a row. If they change its key, references to it follow."""
-        self._native.update(table=table, key=_values.key(key), **_cells(values))
+        self._native.update(table, _values.key(key), *_cells(values))
 
     def delete(self, table: str, key: object) -> None:
         """Deletes a row."""
-        self._native.delete(table=table, key=_values.key(key))
+        self._native.delete(table, _values.key(key))
 
     def create_table(
         self,
@@ -167,12 +176,13 @@ class Transaction:
         crs: Crs | None = None,
     ) -> None:
         """Creates an empty table from names and types. Without a key it gets a surrogate, `fid`."""
-        rest = options(locals(), without=["columns"])
-        self._native.create_table(columns=list(columns.items()), **rest)
+        self._native.create_table(
+            table, list(columns.items()), _values.names(key), _values.crs(crs)
+        )
 
     def rename_table(self, table: str, name: str) -> None:
         """Gives a table another name."""
-        self._native.alter_table("rename", table=table, name=name)
+        self._native.alter_table("rename", table, name)
 
     def drop_table(self, table: str) -> None:
         """Drops a table. Earlier states keep it."""
@@ -180,23 +190,22 @@ class Transaction:
 
     def add_column(self, table: str, name: str, type: str, *, crs: Crs | None = None) -> None:
         """Adds a column, which is null in every row."""
-        self._native.alter_table("add_column", **options(locals()))
+        self._native.alter_table("add_column", table, name, type, _values.crs(crs))
 
     def rename_column(self, table: str, name: str, to: str) -> None:
         """Gives a column another name."""
-        self._native.alter_table("rename_column", table=table, name=name, to=to)
+        self._native.alter_table("rename_column", table, name, to)
 
     def drop_column(self, table: str, name: str) -> None:
         """Drops a column and its constraints. Earlier states keep its values."""
-        self._native.alter_table("drop_column", table=table, name=name)
+        self._native.alter_table("drop_column", table, name)
 
     def revert(self, state: int, *, by: By = "attribute", favor: Side | None = None) -> None:
         """Takes one state's changes back out, keeping what has been done since."""
-        hint = 'favor="edit" undoes these too, and favor="target" keeps the later work'
-        outcome(self._native.revert(state=state, by=by, favor=favor), hint)
+        outcome(parsed(self._native.revert(state, as_json({"by": by, "favor": favor}))), UNDO_HINT)
 
     def restore(
         self, at: Reference, *, table: Names | None = None, keys: Iterable[object] | None = None
     ) -> None:
         """Makes everything, some tables, or some rows of one table as they were at a reference."""
-        self._native.restore(**options(locals()) | {"table": _values.names(table)})
+        self._native.restore(_values.reference(at), tables_of_keys(table, keys), _values.keys(keys))

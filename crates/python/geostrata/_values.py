@@ -5,7 +5,7 @@ import json
 import numbers
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, Literal, Protocol, TypeAlias
 from uuid import UUID
@@ -32,6 +32,9 @@ Bbox: TypeAlias = Iterable[float]
 Side: TypeAlias = Literal["edit", "target"]
 By: TypeAlias = Literal["attribute", "object"]
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
+Formulas: TypeAlias = Literal["keep", "text"]
+Copy: TypeAlias = Literal["same", "other"]
+Role: TypeAlias = Literal["reader", "editor", "admin"]
 Visibility: TypeAlias = Literal["public", "protected", "private"]
 
 
@@ -105,10 +108,28 @@ def stream(data: Any) -> ArrowStream:
     return arrow
 
 
+def several(name: str, values: Iterable[object]) -> Iterable[object]:
+    if isinstance(values, str | bytes | Mapping):
+        raise TypeError(f"{name} must be a list, not {type(values).__name__}")
+    return values
+
+
+def keys(given: Iterable[object] | None) -> list[list[object]] | None:
+    return None if given is None else [key(each) for each in several("keys", given)]
+
+
+def tables(given: Mapping[str, ArrowStream] | None) -> list[tuple[str, ArrowStream]]:
+    return [(name, stream(data)) for name, data in (given or {}).items()]
+
+
 def names(given: Names | None) -> list[str] | None:
     if given is None:
         return None
-    return [given] if isinstance(given, str) else list(given)
+    listed = [given] if isinstance(given, str) else list(given)
+    for name in listed:
+        if not isinstance(name, str):
+            raise TypeError(f"a name is a str, not {type(name).__name__}")
+    return listed
 
 
 def moment(given: Moment) -> str:
@@ -127,47 +148,18 @@ def reference(given: Reference) -> str:
     return given
 
 
-def _crs(crs: Crs) -> str:
-    if isinstance(crs, int):
-        return f"EPSG:{crs}"
-    return crs if isinstance(crs, str) else crs.to_string()
+def crs(given: Crs | None) -> str | None:
+    if isinstance(given, numbers.Integral):
+        return f"EPSG:{given}"
+    if given is None or isinstance(given, str):
+        return given
+    if isinstance(given, int) or not hasattr(given, "to_string"):
+        raise TypeError(f"a CRS is a str, an int or a pyproj.CRS, not {type(given).__name__}")
+    return given.to_string()
 
 
-def _several(name: str, values: Iterable[object]) -> Iterable[object]:
-    if isinstance(values, str | bytes | Mapping):
-        raise TypeError(f"{name} must be a list, not {type(values).__name__}")
-    return values
-
-
-_OPTIONS: dict[str, Callable[[Any], object]] = {
-    "at": reference,
-    "base": reference,
-    "bbox": lambda bbox: ",".join(repr(float(edge)) for edge in bbox),
-    "columns": names,
-    "crs": _crs,
-    "data": stream,
-    "ignore": names,
-    "key": names,
-    "keys": lambda keys: [key(each) for each in _several("keys", keys)],
-    "moment": moment,
-    "new": reference,
-    "old": reference,
-    "params": lambda params: [cell(each) for each in _several("params", params)],
-    "prune_before": moment,
-    "since": moment,
-    "tables": lambda tables: [(name, stream(data)) for name, data in tables.items()],
-    "url": os.fspath,
-    "xy": tuple,
-}
-
-
-def options(arguments: Mapping[str, object], *, without: Sequence[str] = ()) -> dict[str, object]:
-    """A function's arguments, from its `locals()`, for the native function of the same name."""
-    return {
-        name: _OPTIONS[name](value) if name in _OPTIONS else value
-        for name, value in arguments.items()
-        if value is not None and name != "self" and name not in without
-    }
+def bbox(given: Bbox | None) -> str | None:
+    return None if given is None else ",".join(repr(float(edge)) for edge in given)
 
 
 _READERS: dict[str, Callable[[str], object]] = {

@@ -7,11 +7,16 @@ use std::time::Duration;
 
 use geostrata::files::Progress;
 use geostrata::{Database, Error, ErrorKind, Result, Wording};
+use geostrata_ops::{Connection, Failure};
 use pyo3::prelude::*;
-use serde_json::Value as Json;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 /// How often Python is asked whether a signal has come.
 pub(crate) const GLANCE: Duration = Duration::from_millis(50);
+/// How long an interrupted call to a server has to close its connection.
+const GRACE: Duration = Duration::from_secs(1);
 /// Planning a query recurses. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -61,12 +66,42 @@ pub(crate) fn call<T: Send>(
     })
 }
 
-/// Like [`call`], for work that gives a report.
-pub(crate) fn report(
+/// Like [`call`], for work on a connection. A server that has stopped listening, or cannot be
+/// reached, is not waited for after Ctrl-C.
+pub(crate) fn call_on<T: Send + 'static>(
     py: Python<'_>,
-    work: impl FnOnce(&Stop) -> Result<Json> + Send,
-) -> PyResult<String> {
-    call(py, |stop| Ok(work(stop)?.to_string()))
+    connection: &Connection,
+    work: impl FnOnce(&Connection, &Stop) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    call(py, |stop| {
+        let connection = connection.cancelled_by(stop.0.clone());
+        if connection.database().is_ok() {
+            return work(&connection, stop);
+        }
+        let (sender, receiver) = channel();
+        let flag = stop.clone();
+        let worker = std::thread::spawn(move || _ = sender.send(work(&connection, &flag)));
+        loop {
+            let going_on = stop.proceed();
+            match receiver.recv_timeout(if going_on.is_ok() { GLANCE } else { GRACE }) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) => going_on?,
+                Err(RecvTimeoutError::Disconnected) => {
+                    std::panic::resume_unwind(worker.join().expect_err("it sends unless it panics"))
+                }
+            }
+        }
+    })
+}
+
+/// Reads a request, or a part of one, that the Python half has written.
+pub(crate) fn request<T: DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(|cause| raised(geostrata_ops::wrong_request(&cause)))
+}
+
+/// A report as JSON.
+pub(crate) fn report(done: impl Serialize) -> String {
+    json!(done).to_string()
 }
 
 /// A forked child has none of the library's threads, and would wait for them for ever.
@@ -86,14 +121,17 @@ pub(crate) fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) fn error_json(error: &Error) -> Json {
-    geostrata_load::json::error(error, &error.in_full(), Wording::Python)
+/// Raises the error that a report holds.
+#[pyfunction]
+pub(crate) fn raise_failure(failure: &str) -> PyResult<()> {
+    Err(raised(request::<Failure>(failure)?.into()))
 }
 
 /// The exception of the error's kind.
 pub(crate) fn raised(error: Error) -> PyErr {
     Python::attach(|py| {
-        let details = (error_json(&error).to_string(),);
+        let failure = Failure { message: error.in_full(), ..Failure::of(&error, Wording::Python) };
+        let details = (report(failure),);
         let made = py.import("geostrata._errors").and_then(|it| it.call_method1("parse", details));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })

@@ -1,175 +1,144 @@
-//! An open database. Its methods are in the modules of their subjects.
+//! An open database, or a server.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use geostrata::{Outcome, Place, Timeouts};
-use geostrata_load::json::{self, Spelling, merged};
+use geostrata::cli::{locate, locate_server, timeouts};
+use geostrata::{Error, Place, Result, Timeouts, Wording, parse_moment};
+use geostrata_ops::arrow::RowSource;
+use geostrata_ops::queries::{Execute, Query};
+use geostrata_ops::remote::Credentials;
+use geostrata_ops::{Connection, Verb};
 use pyo3::prelude::*;
-use serde_json::{Value as Json, json};
 
-use crate::call::{call, report};
-use crate::history::{self, Diff};
-use crate::options::{Keywords, Options};
-use crate::rows::{Read, Rows, Statements};
+use crate::call::{call, call_on, raised, report, request};
+use crate::rows::Rows;
+use crate::stream::{self, Tables};
 use crate::transaction::Transaction;
-use crate::{files, merging};
 
 #[pyclass(frozen, module = "geostrata._native")]
-pub(crate) struct Database(geostrata::Database);
+pub(crate) struct Database(Connection);
 
-/// What a write to `version` did.
-pub(crate) fn written(version: &str, outcome: &Outcome) -> Json {
-    json::outcome(version, outcome, usize::MAX, Spelling::Plain)
+/// The arguments of `open` and `create`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Opening {
+    address: Option<PathBuf>,
+    create: bool,
+    segments: Option<String>,
+    author: Option<String>,
+    key: Option<String>,
+    secret: Option<String>,
+    lock_timeout: Option<f64>,
+    idle_timeout: Option<f64>,
 }
 
-/// A report, and what the user should know beside it.
-pub(crate) fn noting(report: Json, notices: &[String]) -> Json {
-    merged(report, json!({ "notices": notices }))
+fn seconds(name: &str, given: Option<f64>, usual: Duration) -> Result<Duration> {
+    given.map_or(Ok(usual), Duration::try_from_secs_f64).map_err(|_| {
+        Error::invalid(format!("{name} has to be a finite number of seconds, and not negative"))
+    })
+}
+
+impl Opening {
+    fn connect(self) -> Result<Connection> {
+        let credentials = match (self.key, self.secret) {
+            (Some(key), Some(secret)) => Some(Credentials { key, secret }),
+            (None, None) => None,
+            _ => return Err(Error::invalid("a key and a secret go together")),
+        };
+        match locate_server(self.address.clone())? {
+            Some(_) if self.create => {
+                return Err(Error::refused("a database cannot be created through a server"));
+            }
+            Some(server) => {
+                return Ok(Connection::remote(server.as_account(credentials)?, Wording::Python));
+            }
+            None if credentials.is_some() => {
+                return Err(Error::invalid("a key and a secret are for a server's address"));
+            }
+            None => {}
+        }
+        let usual = timeouts()?;
+        let lock = seconds("lock_timeout", self.lock_timeout, usual.lock)?;
+        let idle = seconds("idle_timeout", self.idle_timeout, usual.idle)?;
+        let (place, system) = locate(self.address, self.author)?;
+        let place = match place {
+            // The program may change its folder while the database is open.
+            Place::Folder(path) => Place::Folder(std::path::absolute(&path).unwrap_or(path)),
+            shared => shared,
+        };
+        let db = match self.create {
+            true => place.create(self.segments.as_deref(), system)?,
+            false => place.open(system)?,
+        };
+        db.set_timeouts(Timeouts { lock, idle });
+        Ok(Connection::local(db, Wording::Python))
+    }
+}
+
+impl Database {
+    /// The database itself, for `what` a server does not offer.
+    fn own(&self, what: &str, instead: &str) -> PyResult<&geostrata::Database> {
+        self.0.database().map_err(|_| {
+            raised(Error::refused(format!("a server does not take {what}")).with_hint(instead))
+        })
+    }
+
+    fn add_tables(&self, query: &mut Query, tables: Tables<'_>) -> PyResult<()> {
+        if !tables.is_empty() {
+            self.own("tables=", "import the data into a version, and name its table in the SQL")?;
+        }
+        stream::add_tables(query, tables)
+    }
 }
 
 #[pymethods]
 impl Database {
     #[new]
-    #[pyo3(signature = (**options))]
-    fn new(py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<Self> {
-        let options = Options(options);
-        let (address, author) = (options.get("address")?, options.get("author")?);
-        let (create, segments) = (options.flag("create")?, options.get::<String>("segments")?);
-        let lock = options.seconds("lock_timeout")?;
-        let idle = options.seconds("idle_timeout")?;
-        call(py, |_| {
-            let usual = geostrata::cli::timeouts()?;
-            let (place, system) = geostrata::cli::locate(address, author)?;
-            let place = match place {
-                // The program may change its folder while the database is open.
-                Place::Folder(path) => Place::Folder(std::path::absolute(&path).unwrap_or(path)),
-                shared => shared,
-            };
-            let db = if create {
-                place.create(segments.as_deref(), system)
-            } else {
-                place.open(system)
-            }?;
-            db.set_timeouts(Timeouts {
-                lock: lock.unwrap_or(usual.lock),
-                idle: idle.unwrap_or(usual.idle),
-            });
-            Ok(db)
-        })
-        .map(Self)
+    fn new(py: Python<'_>, opening: Opening) -> PyResult<Self> {
+        call(py, |_| opening.connect()).map(Self)
     }
 
     fn address(&self) -> String {
         self.0.address()
     }
 
-    #[pyo3(signature = (**options))]
-    fn read(&self, py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<Rows> {
-        let options = Options(options);
-        let (read, at) = (Read::new(&options)?, options.need::<String>("at")?);
-        call(py, |stop| read.of(&self.0, &self.0.snapshot(&at)?, stop))
+    /// Runs the operation with this name.
+    fn run(&self, py: Python<'_>, name: &str, json: &str) -> PyResult<String> {
+        let members = request(json)?;
+        let request = Verb::named(name).and_then(|verb| (verb.read)(members)).map_err(raised)?;
+        call_on(py, &self.0, |connection, stop| request.run_on(connection, stop))
     }
 
-    #[pyo3(signature = (**options))]
-    fn sql(&self, py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<Rows> {
-        let options = Options(options);
-        let (query, at) = (Statements::new(&options)?, options.need::<String>("at")?);
-        call(py, |stop| {
-            Ok(query.prepare(&self.0, stop)?.at(&at).query(&query.text)?.into_rows()?.into())
-        })
+    fn fetch(&self, py: Python<'_>, json: &str, tables: Tables<'_>) -> PyResult<Rows> {
+        let mut source: RowSource = request(json)?;
+        if let RowSource::Query(query) = &mut source {
+            self.add_tables(query, tables)?;
+        }
+        call_on(py, &self.0, |connection, stop| source.fetch(connection, stop)).map(Rows::from)
     }
 
-    #[pyo3(signature = (**options))]
-    fn edit(&self, py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<Transaction> {
-        let options = Options(options);
-        let (version, moment) = (options.need::<String>("version")?, options.moment("moment")?);
+    fn execute(&self, py: Python<'_>, json: &str, tables: Tables<'_>) -> PyResult<String> {
+        let mut execute: Execute = request(json)?;
+        self.add_tables(&mut execute.query, tables)?;
+        call_on(py, &self.0, |connection, stop| connection.run(execute, stop).map(report))
+    }
+
+    fn import_data(&self, py: Python<'_>, json: &str, data: &Bound<'_, PyAny>) -> PyResult<String> {
+        let import = request(json)?;
+        let frame = stream::take(data)?;
+        call_on(py, &self.0, |connection, stop| frame.import(import, connection, stop).map(report))
+    }
+
+    fn edit(&self, py: Python<'_>, version: &str, moment: Option<&str>) -> PyResult<Transaction> {
+        let instead = "use execute() or import_(); to make several changes one state, make them \
+                       in a version and post() that";
+        let db = self.own("transactions", instead)?;
         call(py, |_| {
-            let mut draft = self.0.edit(&version)?;
+            let moment = moment.map(parse_moment).transpose()?;
+            let mut draft = db.edit(version)?;
             moment.map(|moment| draft.set_moment(moment)).transpose()?;
             Ok(Transaction::new(self.0.clone(), draft))
         })
     }
-
-    #[pyo3(signature = (**options))]
-    fn diff(&self, py: Python<'_>, options: Option<Keywords<'_, '_>>) -> PyResult<(String, Diff)> {
-        history::diff(py, &self.0, &Options(options))
-    }
-
-    /// Does one of the things whose result is a report.
-    #[pyo3(signature = (verb, /, **options))]
-    fn run(
-        &self,
-        py: Python<'_>,
-        verb: &str,
-        options: Option<Keywords<'_, '_>>,
-    ) -> PyResult<String> {
-        let run = match verb {
-            "import" => files::import,
-            "apply" => files::apply,
-            "load" => files::load,
-            "add_format" => files::add_format,
-            "export" => files::export,
-            "publish" => files::publish,
-            "tables" => history::tables,
-            "log" => history::log,
-            "history" => history::row_history,
-            "markers" => history::markers,
-            "create_marker" => history::create_marker,
-            "delete_marker" => history::delete_marker,
-            "version" => merging::version,
-            "versions" => merging::versions,
-            "create_version" => merging::create_version,
-            "alter_version" => merging::alter_version,
-            "delete_version" => merging::delete_version,
-            "reconcile" => merging::reconcile,
-            "conflicts" => merging::conflicts,
-            "resolve" => merging::resolve,
-            "post" => merging::post,
-            "compress" => compress,
-            "check" => check,
-            "backup" => backup,
-            _ => return Err(pyo3::exceptions::PyValueError::new_err(verb.to_owned())),
-        };
-        run(py, &self.0, &Options(options))
-    }
-}
-
-fn compress(
-    py: Python<'_>,
-    db: &geostrata::Database,
-    options: &Options<'_, '_>,
-) -> PyResult<String> {
-    let before = options.moment("prune_before")?;
-    report(py, |_| {
-        let done = db.compress(before)?;
-        let pruned = done.pruned.as_ref().map(|it| {
-            json!({ "horizon": it.horizon, "states": it.states, "rows": it.rows, "kept": it.kept })
-        });
-        Ok(json!({
-            "segments_folded": done.segments_folded,
-            "rows_folded": done.rows_folded,
-            "bytes_before": done.bytes_before,
-            "bytes_after": done.bytes_after,
-            "held": done.held,
-            "pruned": pruned,
-        }))
-    })
-}
-
-fn check(py: Python<'_>, db: &geostrata::Database, _: &Options<'_, '_>) -> PyResult<String> {
-    report(py, |_| Ok(json!(db.check()?)))
-}
-
-fn backup(py: Python<'_>, db: &geostrata::Database, options: &Options<'_, '_>) -> PyResult<String> {
-    let (to, segments) = (options.need::<PathBuf>("to")?, options.get::<String>("segments")?);
-    report(py, |_| {
-        let place = Place::parse(&to)?;
-        let copy = place.receive(db, segments.as_deref())?;
-        Ok(json!({
-            "backup": place.name(),
-            "newest_state": copy.newest,
-            "segments": copy.segments,
-            "bytes": copy.bytes,
-        }))
-    })
 }

@@ -1,14 +1,12 @@
 //! The native half of the Python package `geostrata`. The Python half gives the signatures, their
-//! defaults and their documentation, and passes every option by keyword.
+//! defaults and their documentation, and checks the arguments' types.
 //!
-//! Rows cross as Arrow streams, and reports as the JSON that the command line prints.
+//! Requests and reports cross as the JSON of [`geostrata_ops`], and rows as Arrow streams.
 
 mod call;
+mod cells;
 mod database;
-mod files;
-mod history;
-mod merging;
-mod options;
+mod publications;
 mod rows;
 mod stream;
 mod transaction;
@@ -28,11 +26,12 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     geostrata::hide_caught_panics();
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<database::Database>()?;
-    module.add_class::<history::Diff>()?;
     module.add_class::<rows::Rows>()?;
     module.add_class::<transaction::Transaction>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
-    module.add_function(wrap_pyfunction!(files::extract, module)?)?;
-    module.add_function(wrap_pyfunction!(files::extract_rows, module)?)?;
-    module.add_function(wrap_pyfunction!(files::moments, module)?)
+    module.add_function(wrap_pyfunction!(call::raise_failure, module)?)?;
+    module.add_function(wrap_pyfunction!(cells::key_text, module)?)?;
+    module.add_function(wrap_pyfunction!(publications::extract, module)?)?;
+    module.add_function(wrap_pyfunction!(publications::extract_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(publications::moments, module)?)
 }

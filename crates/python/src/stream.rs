@@ -11,12 +11,14 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi::FFI_ArrowSchema;
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
-use geostrata::files::{ArrowLayer, Layer, Loss, arrow_field};
+use geostrata::files::{ArrowLayer, Loss, arrow_field};
 use geostrata::{Error, ErrorKind, Field, Result, Rows, Type, in_order};
+use geostrata_ops::arrow::{Frame, in_memory, part, whole};
+use geostrata_ops::queries::Query;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::call::{GLANCE, raised, require_same_process};
+use crate::call::{GLANCE, call, raised, require_same_process};
 
 const STREAM: &CStr = c"arrow_array_stream";
 const SCHEMA: &CStr = c"arrow_schema";
@@ -25,7 +27,7 @@ const SCHEMA: &CStr = c"arrow_schema";
 pub(crate) type Shared = Arc<dyn Rows + Send>;
 
 /// Reads what an object's `__arrow_c_stream__` gives, to its end.
-pub(crate) fn take(name: &str, data: &Bound<'_, PyAny>, loss: Loss) -> PyResult<ArrowLayer> {
+pub(crate) fn take(data: &Bound<'_, PyAny>) -> PyResult<Frame> {
     let py = data.py();
     let capsule = data.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let pointer = capsule.pointer_checked(Some(STREAM))?;
@@ -41,17 +43,28 @@ pub(crate) fn take(name: &str, data: &Bound<'_, PyAny>, loss: Loss) -> PyResult<
         py.check_signals()?;
         batches.push(batch.map_err(unreadable)?);
     }
-    ArrowLayer::new(name, &reader.schema(), &batches, loss).map_err(raised)
+    Ok(Frame { schema: reader.schema(), batches })
 }
 
-/// Every column of a layer, in its own type.
-pub(crate) fn whole(layer: &dyn Layer) -> Result<Box<dyn Rows + '_>> {
-    layer.rows(&Vec::from_iter(layer.info().fields.iter().map(|field| field.ty).enumerate()))
+/// The same, as a layer with this name.
+pub(crate) fn layer(name: &str, data: &Bound<'_, PyAny>, loss: Loss) -> PyResult<ArrowLayer> {
+    let Frame { schema, batches } = take(data)?;
+    ArrowLayer::new(name, &schema, &batches, loss).map_err(raised)
 }
 
-/// The batches of one part that have rows.
-pub(crate) fn part(rows: &dyn Rows, index: usize) -> Result<Vec<RecordBatch>> {
-    rows.read(index)?.filter(|batch| !matches!(batch, Ok(it) if it.num_rows() == 0)).collect()
+/// Data frames, each with the name by which SQL reads it.
+pub(crate) type Tables<'py> = Vec<(String, Bound<'py, PyAny>)>;
+
+/// Lets a query read some data frames.
+pub(crate) fn add_tables(query: &mut Query, tables: Tables<'_>) -> PyResult<()> {
+    for (name, data) in tables {
+        let layer = layer(&name, &data, Loss::Refuse)?;
+        let rows = call(data.py(), |stop| {
+            in_memory(&*whole(&layer)?, stop).map_err(|error| error.in_table(&name))
+        })?;
+        query.tables.push((name, Arc::new(rows)));
+    }
+    Ok(())
 }
 
 fn schema(fields: &[Field]) -> SchemaRef {

@@ -15,7 +15,9 @@ use crate::{Access, Layout, Presence, Target};
 const EXAMPLES: usize = 5;
 
 /// How one table of a replica differs from its source.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 pub struct Drift {
     /// The table's name in the replica.
     pub table: String,

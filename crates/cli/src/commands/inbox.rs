@@ -150,7 +150,7 @@ fn list_outbox(db: &Database) -> Result<Report> {
                 "inbox": posting.inbox, "event": notice.event, "package": notice.package,
                 "batch": notice.batch, "time": notice.time,
             });
-            objects.push(crate::report::merged(about, json!(delivery)));
+            objects.push(Report::new(about).with(json!(delivery)).json);
             let cells = [
                 notice.package.clone(),
                 notice.event.name().to_owned(),

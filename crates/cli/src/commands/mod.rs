@@ -97,7 +97,7 @@ pub enum Command {
     Sync(sync::Args),
     Publish(publish::Args),
     Extract(extract::Args),
-    Pull(pull::Args),
+    Pull(ops::pull::Pull),
     Checkout(ops::working_copies::Checkout),
     #[command(after_help = checkin::AFTER_HELP)]
     Checkin(ops::working_copies::Checkin),

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use geostrata_core::{Counts, Database, parse_moment};
+use geostrata_core::{Counts, Database};
 use geostrata_inbox::parse_duration;
 use geostrata_model::Result;
-use geostrata_ops::options::AcceptLoss;
-use geostrata_publish::{Event, PublishOptions, Published, follow, publish_with_progress};
+use geostrata_ops::publications::Publish;
+use geostrata_publish::{Event, Published, follow};
 use serde_json::json;
 
-use crate::args::list;
 use crate::context::Context;
-use crate::progress::Meter;
 use crate::report::Report;
 use crate::running::{cancel_on_interrupt, retrying, say};
 use crate::show::outcome::counts_line;
@@ -24,65 +22,26 @@ use crate::text::{Line, YELLOW, count, moment, size};
                   A bucket takes the usual AWS_* variables, such as AWS_ENDPOINT_URL."
 )]
 pub struct Args {
-    /// The table
-    table: String,
-    /// A folder, or s3://BUCKET/PATH
-    url: String,
-    /// The version to publish [default: default]
-    #[arg(long, value_name = "V")]
-    version: Option<String>,
-    /// Only these columns, and the key
-    #[arg(long, value_name = "COLS")]
-    columns: Option<String>,
-    /// Also release the earlier values of columns that have been dropped
-    #[arg(long, conflicts_with = "columns")]
-    with_dropped: bool,
-    /// Start with the rows as they were at this moment, and leave earlier history out
-    #[arg(long, value_name = "MOMENT")]
-    since: Option<String>,
-    /// Write nothing, and say what would be released
-    #[arg(long, conflicts_with_all = ["follow", "roll_up"])]
-    dry_run: bool,
+    #[command(flatten)]
+    request: Publish,
     /// Keep running, and publish each new state
-    #[arg(long)]
+    #[arg(long, conflicts_with = "dry_run")]
     follow: bool,
     /// With --follow, the least time between two files
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration, requires = "follow")]
     every: Duration,
-    /// Merge the small files now, however few they are
-    #[arg(long)]
-    roll_up: bool,
-    /// How long a file that has been replaced stays, for readers that are still at it
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
-    grace: Duration,
-    #[command(flatten)]
-    loss: AcceptLoss,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let db = context.open()?;
-    let options = PublishOptions {
-        version: args.version.clone(),
-        columns: args.columns.as_deref().map(list),
-        with_dropped: args.with_dropped,
-        since: args.since.as_deref().map(parse_moment).transpose()?,
-        loss: args.loss.loss(),
-        roll_up: args.roll_up,
-        grace: args.grace,
-        dry_run: args.dry_run,
-    };
-    if args.follow {
-        return keep_following(&db, &args, &options);
+pub fn run(context: &Context, Args { request, follow, every }: Args) -> Result<Report> {
+    if follow {
+        return keep_following(&context.open()?, &request, every);
     }
-    let done =
-        publish_with_progress(&db, &args.table, &args.url, &options, &Meter::new("Publishing"))?;
-    Ok(Report::new(json!(done))
-        .with(json!({ "rows": done.counts.total() }))
-        .lines(lines(&done, &options))
-        .notices(&done.notices))
+    let dry_run = request.dry_run;
+    let done = context.run("Publishing", request)?;
+    Ok(Report::of(&done).lines(lines(&done.published, dry_run)))
 }
 
-fn lines(done: &Published, options: &PublishOptions) -> Vec<Line> {
+fn lines(done: &Published, dry_run: bool) -> Vec<Line> {
     let Published { table, location, to, .. } = done;
     let mut lines = Vec::new();
     if !done.released.is_empty() {
@@ -105,7 +64,7 @@ fn lines(done: &Published, options: &PublishOptions) -> Vec<Line> {
         lines.push(format!("Deleted {}", count(done.removed, "replaced file")).into());
     }
     let rows = count(done.counts.total(), "row state");
-    let head = match options.dry_run {
+    let head = match dry_run {
         true => format!("Would publish {rows} of {table} to {location}"),
         false if done.counts.total() == 0 && !done.first => {
             format!("{location} is up to date with state {to}")
@@ -122,22 +81,32 @@ fn lines(done: &Published, options: &PublishOptions) -> Vec<Line> {
     lines
 }
 
-fn keep_following(db: &Database, args: &Args, options: &PublishOptions) -> Result<Report> {
+fn keep_following(db: &Database, request: &Publish, every: Duration) -> Result<Report> {
     let (mut counts, mut files, mut state) = (Counts::default(), 0, None);
-    follow(db, &args.table, &args.url, options, args.every, &*cancel_on_interrupt()?, |event| {
-        let said = match event {
-            Event::Published(done) => {
-                (counts, files) = (counts + done.counts, files + done.files.len());
-                let is_news =
-                    state.replace(done.to).is_none() || done.files.len() + done.removed > 0;
-                let notices =
-                    done.notices.iter().map(|it| Line::styled(YELLOW, "note: ").then(it.clone()));
-                lines(done, options).into_iter().chain(notices).filter(|_| is_news).collect()
-            }
-            Event::Retrying(error, wait) => vec![retrying(error, wait)],
-        };
-        said.into_iter().for_each(|line| say(db, line));
-    })?;
+    follow(
+        db,
+        &request.table,
+        &request.url,
+        &request.options()?,
+        every,
+        &*cancel_on_interrupt()?,
+        |event| {
+            let said = match event {
+                Event::Published(done) => {
+                    (counts, files) = (counts + done.counts, files + done.files.len());
+                    let is_news =
+                        state.replace(done.to).is_none() || done.files.len() + done.removed > 0;
+                    let notices = done
+                        .notices
+                        .iter()
+                        .map(|it| Line::styled(YELLOW, "note: ").then(it.clone()));
+                    lines(done, false).into_iter().chain(notices).filter(|_| is_news).collect()
+                }
+                Event::Retrying(error, wait) => vec![retrying(error, wait)],
+            };
+            said.into_iter().for_each(|line| say(db, line));
+        },
+    )?;
     Ok(Report::new(json!(counts))
         .with(json!({ "rows": counts.total(), "to": state }))
         .line(format!("Stopped after {}", count(files, "file"))))

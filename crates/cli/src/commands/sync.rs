@@ -1,21 +1,13 @@
 //! `strata sync`
 
-use std::ffi::OsString;
-
 use geostrata_core::{Counts, Database};
 use geostrata_load::Silent;
-use geostrata_model::{Error, Result};
-use geostrata_ops::options::AcceptLoss;
-use geostrata_ops::values::pair;
-use geostrata_sync::{
-    Choices, Drift, Dropping, Event, Foreign, Method, SyncOptions, Synced, TableSynced, Target,
-    Verified, follow, open_target, sync, verify,
-};
+use geostrata_model::{Result, StateId};
+use geostrata_ops::replicas::{ReplicaTable, ReplicaVerified, SyncReplica, VerifyReplica};
+use geostrata_sync::{Drift, Event, follow};
 use serde_json::json;
 
-use crate::args::{Bbox, Where, list};
 use crate::context::Context;
-use crate::progress::Meter;
 use crate::report::Report;
 use crate::running::{cancel_on_interrupt, retrying, say};
 use crate::show::outcome::counts_line;
@@ -28,121 +20,36 @@ use crate::text::{GREEN, Line, RED, STRONG, count, number};
                   PostgreSQL takes the usual PG* variables and ~/.pgpass."
 )]
 pub struct Args {
-    /// A postgresql:// URL, or a .gpkg or .sqlite file
-    target: Location,
-    /// The version or other reference to follow [default: default; with --repair, as before]
-    #[arg(long, value_name = "REF")]
-    version: Option<String>,
-    /// Only these tables
-    #[arg(long, value_name = "T", num_args = 1..)]
-    table: Option<Vec<String>>,
-    /// Only these columns, and each table's key
-    #[arg(long, value_name = "COLS")]
-    columns: Option<String>,
     #[command(flatten)]
-    within: Bbox,
-    #[command(flatten)]
-    only: Where,
-    /// Put the tables named FROM.* in the schema TO; with nothing after =, strip the qualifier
-    #[arg(long, value_name = "FROM=TO", value_parser = pair::<'='>)]
-    qualifier: Option<Vec<(String, String)>>,
-    /// Forget the tables, columns, extent, condition and qualifiers that were chosen before
-    #[arg(long)]
-    reset: bool,
-    /// The PostgreSQL schema of the replica [default: the first on the search path]
-    #[arg(long, value_name = "S")]
-    schema: Option<String>,
-    /// Replace tables in the target that no sync of this database created
-    #[arg(long)]
-    overwrite: bool,
-    /// Drop the replica's tables that are no longer chosen
-    #[arg(long)]
-    force: bool,
+    request: SyncReplica,
     /// Write nothing, and compare every row with the state that the replica is at
     #[arg(long, conflicts_with_all = ["follow", "child_version"])]
     verify: bool,
-    /// Compare every row, and send whatever makes the replica equal
-    #[arg(long)]
-    repair: bool,
     /// Keep running, and sync each new state
-    #[arg(long)]
+    #[arg(long, conflicts_with = "child_version")]
     follow: bool,
-    /// Once the replica is up to date, create this version at exactly its state
-    #[arg(long, value_name = "NAME", conflicts_with = "follow")]
-    child_version: Option<String>,
-    #[command(flatten)]
-    loss: AcceptLoss,
 }
 
-/// A file, or a URL, which may hold a password.
-#[derive(Clone)]
-pub struct Location(OsString);
-
-impl From<OsString> for Location {
-    fn from(text: OsString) -> Self {
-        Self(text)
+pub fn run(context: &Context, Args { request, verify, follow }: Args) -> Result<Report> {
+    if verify && !request.repair {
+        let SyncReplica { target, version, schema, loss, .. } = request;
+        let request = VerifyReplica { target, version, schema, loss };
+        return Ok(verified_report(context.run("Verifying", request)?));
     }
-}
-
-impl std::fmt::Debug for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Location(..)")
+    if follow {
+        return keep_following(&context.open()?, request);
     }
+    let done = context.run("Syncing", request)?;
+    let created = |name| format!("Created version {name} at state {}", done.to).into();
+    Ok(Report::of(&done)
+        .lines(done.tables.iter().map(table_line))
+        .line(summary(&done.version, done.to, done.counts))
+        .lines(done.child_version.as_ref().map(created)))
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Report> {
-    let db = context.open()?;
-    let target = &mut *open_target(&db, &args.target.0, args.schema.clone(), args.loss.loss())?;
-    if args.verify && !args.repair {
-        let verified = verify(&db, target, Some(geostrata_sql::sight), &Meter::new("Verifying"))?;
-        let asked = args.version.map(|version| db.snapshot(&version)).transpose()?;
-        if let Some(asked) = asked.filter(|asked| asked.id() != verified.state) {
-            let message = format!("the replica is at state {}, not {}", verified.state, asked.id());
-            return Err(Error::refused(message).with_hint("sync it first, without --verify"));
-        }
-        return Ok(verified_report(verified));
-    }
-    let qualifier = |(from, to): (String, String)| {
-        let [from, to] = [from, to].map(|name| name.trim_end_matches('.').to_owned());
-        (from, Some(to).filter(|to| !to.is_empty()))
-    };
-    let options = SyncOptions {
-        choices: Choices {
-            reset: args.reset,
-            version: args.version,
-            tables: args.table,
-            columns: args.columns.as_deref().map(list),
-            extent: args.within.bbox,
-            condition: args.only.condition,
-            qualifiers: args.qualifier.map(|all| all.into_iter().map(qualifier).collect()),
-        },
-        foreign: if args.overwrite { Foreign::Overwrite } else { Foreign::Refuse },
-        dropping: if args.force { Dropping::Confirmed } else { Dropping::Refuse },
-        method: if args.repair { Method::Compare } else { Method::Differences },
-        child_version: args.child_version,
-        expressions: Some(geostrata_sql::sight),
-    };
-    if args.follow {
-        return keep_following(&db, target, &options);
-    }
-    let synced = sync(&db, target, &options, &Meter::new("Syncing"))?;
-    let child = synced.child.as_ref().map(|child| &child.name);
-    Ok(Report::new(json!(total(&synced)))
-        .with(json!({ "target": target.name(), "version": synced.version, "from": synced.from }))
-        .with(json!({ "to": synced.to, "tables": synced.tables }))
-        .with(child.map_or(json!({}), |name| json!({ "child_version": name })))
-        .lines(synced.tables.iter().map(table_line))
-        .line(summary(&synced))
-        .lines(child.map(|name| format!("Created version {name} at state {}", synced.to).into())))
-}
-
-fn total(synced: &Synced) -> Counts {
-    synced.tables.iter().map(|table| table.counts).sum()
-}
-
-fn table_line(table: &TableSynced) -> Line {
+fn table_line(table: &ReplicaTable) -> Line {
     let head = Line::styled(STRONG, &table.table).then(": ");
-    match table.definition {
+    match table.definition.as_deref() {
         Some(definition) if table.counts.total() == 0 => head.then(definition),
         Some(definition) => {
             head.then(format!("{definition}, ")).then(counts_line(table.counts, ""))
@@ -151,18 +58,20 @@ fn table_line(table: &TableSynced) -> Line {
     }
 }
 
-fn summary(synced: &Synced) -> Line {
-    Line::from(format!("Replica of {} is at state {}: ", synced.version, synced.to))
-        .then(counts_line(total(synced), "no rows to send"))
+fn summary(version: &str, state: StateId, sent: Counts) -> Line {
+    Line::from(format!("Replica of {version} is at state {state}: "))
+        .then(counts_line(sent, "no rows to send"))
 }
 
-fn keep_following(db: &Database, target: &mut dyn Target, options: &SyncOptions) -> Result<Report> {
+fn keep_following(db: &Database, request: SyncReplica) -> Result<Report> {
+    let (mut target, options) = request.prepare(db)?;
     let (mut counts, mut syncs, mut state) = (Counts::default(), 0u64, None);
-    follow(db, target, options, &*cancel_on_interrupt()?, &Silent, |event| {
+    follow(db, &mut *target, &options, &*cancel_on_interrupt()?, &Silent, |event| {
         let line = match event {
             Event::Synced(synced) => {
-                (counts, syncs, state) = (counts + total(synced), syncs + 1, Some(synced.to));
-                summary(synced)
+                let sent = synced.tables.iter().map(|table| table.counts).sum();
+                (counts, syncs, state) = (counts + sent, syncs + 1, Some(synced.to));
+                summary(&synced.version, synced.to, sent)
             }
             Event::Retrying(error, wait) => retrying(error, wait),
         };
@@ -188,17 +97,10 @@ fn drift_line(drift: &Drift) -> Line {
     head.add(RED, kinds.join(", ")).then(format!(" (such as key {})", drift.keys.join("; ")))
 }
 
-fn verified_report(Verified { state, version, head, tables }: Verified) -> Report {
-    let ok = tables.iter().all(Drift::is_none);
-    let behind = head.filter(|&head| head != state);
-    let report = Report::new(json!({ "ok": ok, "version": version, "at": state, "head": head }))
-        .with(json!(tables.iter().map(Drift::repair).sum::<Counts>()))
-        .with(json!({ "tables": tables }))
-        .lines(tables.iter().map(drift_line))
-        .notices(behind.map(|head| format!("{version} has moved on to state {head}")));
-    if ok {
-        return report.line(Line::styled(GREEN, format!("The replica equals state {state}")));
+fn verified_report(done: ReplicaVerified) -> Report {
+    let report = Report::of(&done).lines(done.tables.iter().map(drift_line));
+    match done.error {
+        Some(failure) => report.failed(&failure.into()),
+        None => report.line(Line::styled(GREEN, format!("The replica equals state {}", done.at))),
     }
-    let drifted = Error::refused(format!("the replica differs from state {state}"));
-    report.failed(&drifted.with_hint("--repair makes it equal again"))
 }

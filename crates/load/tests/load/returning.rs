@@ -120,10 +120,10 @@ fn an_import_does_what_its_dry_run_showed_or_nothing() {
     let shown = run(true, None).unwrap();
     assert_eq!((totals(&shown.outcome), site.rows("default", "t").len()), ([1, 0, 0], 3));
     site.replace("west.csv", "new,4", "new,5");
-    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Stale);
     let shown = run(true, None).unwrap();
     site.set("default", 1, "name", "tuesday");
-    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Stale);
     let shown = run(true, None).unwrap();
     assert_eq!(run(false, shown.seen).unwrap().outcome.renumbered, shown.outcome.renumbered);
 }

@@ -140,7 +140,7 @@ impl Server {
             .input_buffer_size(BUFFER_BYTES)
             .output_buffer_size(BUFFER_BYTES);
         let address = url.as_str().trim_end_matches('/').to_owned();
-        Ok(Self { address, agent: config.build().into(), credentials: None })
+        Ok(Self { address, agent: super::interrupt::agent(config.build()), credentials: None })
     }
 
     /// The same, as this account, or else as that of the environment or of the stored login.

@@ -3,8 +3,10 @@
 pub mod bundle;
 mod client;
 mod credentials;
+mod interrupt;
 mod transfer;
 
 pub use self::client::Server;
 pub use self::credentials::{Credentials, Logins};
+pub(crate) use self::interrupt::interruptible;
 pub use self::transfer::Transfer;

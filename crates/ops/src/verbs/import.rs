@@ -1,8 +1,10 @@
 //! Making tables equal to a file, and applying a file of differences.
 
 use geostrata_core::{Database, Outcome, Snapshot, parse_moment};
+use geostrata_formats::ArrowLayer;
 use geostrata_load::{
     ApplyOptions, Base, Constraints, Guard, ImportOptions, apply, import, import_archive,
+    import_layers,
 };
 use geostrata_model::{Error, Extent, KeyKind, Result};
 use geostrata_sync::{Address, import_postgres};
@@ -10,6 +12,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::arrow::DATA;
 use crate::options::{Change, Merging, Previewing, Reading, Returning};
 use crate::reports::Written;
 use crate::values::{Names, Spelled};
@@ -194,6 +197,17 @@ impl Operation for Import {
     }
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
+        self.run_with(None, caller)
+    }
+}
+
+impl Import {
+    /// Imports `data` if there is any, and otherwise the file.
+    pub(super) fn run_with(
+        self,
+        data: Option<ArrowLayer>,
+        caller: &Caller<'_>,
+    ) -> Result<Imported> {
         let version = self.to.version(caller)?;
         let db = caller.session.editor(&version)?;
         let options = self.options(&version, caller)?;
@@ -211,7 +225,13 @@ impl Operation for Import {
             (Some(address), false) => {
                 import_postgres(caller.own_database()?, &address, &options, caller.progress)?
             }
-            (None, false) => import(db, &caller.input(&self.file)?, &options, caller.progress)?,
+            (None, false) => match data {
+                Some(data) => {
+                    let options = ImportOptions { place: None, ..options };
+                    import_layers(db, DATA.as_ref(), &[Box::new(data)], &options, caller.progress)?
+                }
+                None => import(db, &caller.input(&self.file)?, &options, caller.progress)?,
+            },
         };
         let outcome = Outcome { seen: done.seen, ..done.outcome };
         Ok(Imported {

@@ -1,6 +1,7 @@
 //! The verbs, by subject.
 
 pub mod accounts;
+pub mod arrow;
 pub mod batches;
 pub mod conflicts;
 pub mod constraints;
@@ -14,7 +15,10 @@ pub mod history;
 pub mod import;
 pub mod markers;
 pub mod merging;
+pub mod publications;
+pub mod pull;
 pub mod queries;
+pub mod replicas;
 pub mod rows;
 mod selection;
 pub mod tables;

@@ -1,7 +1,11 @@
 //! SQL: queries, and statements that change a version.
 
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use geostrata_core::Counts;
-use geostrata_load::json::loose_columns;
+use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, ErrorKind, Result, Value};
 use geostrata_sql::{Script, Sheet, Sql};
 use schemars::JsonSchema;
@@ -11,6 +15,7 @@ use serde_json::Value as Json;
 use super::export::FileWritten;
 use crate::options::{At, Message, Previewing, Style, Writing};
 use crate::reports::{Cells, ColumnInfo, Written};
+use crate::spelling::loose_columns;
 use crate::{Caller, Connection, Failure, FileName, Files, Operation, Spelling};
 
 /// On a server, a longer text would take long to plan, and planning cannot be stopped.
@@ -33,6 +38,9 @@ pub struct Query {
     pub limit: Option<usize>,
     /// How geometry cells are written
     pub geometry: Option<crate::Shapes>,
+    /// Rows that the SQL reads as tables, by name. They do not travel to a server.
+    #[serde(skip)]
+    pub tables: Vec<(String, Arc<MemoryRows>)>,
 }
 
 /// The rows of a query.
@@ -57,16 +65,22 @@ impl Answer {
     }
 }
 
-fn parameter(json: &Json) -> Result<Value> {
-    let whole = json.as_i64().map(Value::Integer);
-    let number = whole.or(json.as_f64().filter(|_| json.is_f64()).map(Value::Float));
-    match json {
-        Json::Null => Ok(Value::Null),
-        Json::Bool(value) => Ok((*value).into()),
-        Json::String(text) => Ok(text.as_str().into()),
-        _ => number
-            .ok_or_else(|| Error::invalid("a parameter is text, a number, true, false or null")),
-    }
+/// A parameter or a key's cell. What JSON cannot hold exactly is `{"float": "NaN"}` or
+/// `{"bytes": BASE64}`.
+pub(crate) fn parameter(json: &Json) -> Result<Value> {
+    let value = match json {
+        Json::Null => Some(Value::Null),
+        Json::Bool(value) => Some((*value).into()),
+        Json::String(text) => Some(text.as_str().into()),
+        Json::Number(number) if number.is_f64() => number.as_f64().map(Value::Float),
+        Json::Number(number) => number.as_i64().map(Value::Integer),
+        _ => match (json["float"].as_str(), json["bytes"].as_str()) {
+            (Some(text), None) => text.parse().ok().map(Value::Float),
+            (None, Some(text)) => STANDARD.decode(text).ok().map(Value::Binary),
+            _ => None,
+        },
+    };
+    value.ok_or_else(|| Error::invalid("a parameter is text, a number, true, false or null"))
 }
 
 impl Query {
@@ -74,11 +88,13 @@ impl Query {
         self.parameters.iter().map(parameter).collect()
     }
 
-    fn prepare(&self, caller: &Caller<'_>) -> Result<Sql> {
+    /// SQL with its state, parameters and tables.
+    pub fn prepare(&self, caller: &Caller<'_>) -> Result<Sql> {
         if caller.transfer.is_some() && self.query.len() > LONGEST_TEXT {
             return Err(Error::invalid(format!("a query may have at most {LONGEST_TEXT} bytes")));
         }
-        Ok(caller.sql().at(caller.or_usual(self.at.named())).parameters(self.values()?))
+        let sql = caller.sql().at(caller.or_usual(self.at.named())).parameters(self.values()?);
+        Ok(self.tables.iter().fold(sql, |sql, (name, rows)| sql.with_table(name, rows.clone())))
     }
 
     fn answer(&self, answer: geostrata_sql::Answer, caller: &Caller<'_>) -> Result<Answer> {
@@ -230,7 +246,10 @@ impl Operation for Execute {
                 geostrata_sql::Reply::Committed(outcome) => {
                     done.counts = done.counts + outcome.counts();
                     has_made_state |= outcome.state.is_some();
-                    Reply::Committed(Written::of(version, &outcome, caller))
+                    // The state has been made, even if the version is renamed at this moment.
+                    let name = caller.session.version(version).map(|it| it.name);
+                    let name = name.as_deref().unwrap_or(version);
+                    Reply::Committed(Written::of(name, &outcome, caller))
                 }
                 geostrata_sql::Reply::RolledBack => Reply::RolledBack,
                 _ => return Ok(()),

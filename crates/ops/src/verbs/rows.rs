@@ -2,7 +2,6 @@
 
 use geostrata_core::{Filter, Page, Snapshot, Start, key_text, parse_key};
 use geostrata_features::Cursor;
-use geostrata_load::json::loose_columns;
 use geostrata_model::{Column, Error, Result, StateId, Table, Value};
 use geostrata_sql::ViewReader;
 use schemars::JsonSchema;
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::{At, Paging, Style, Within};
 use crate::reports::{Cells, ColumnInfo, Layout, RowWriter, Shape};
+use crate::spelling::loose_columns;
 use crate::values::Names;
 use crate::{Caller, Operation};
 

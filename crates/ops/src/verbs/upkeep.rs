@@ -1,14 +1,12 @@
 //! Compress, check, backup, and the report on health.
 
-use std::path::PathBuf;
-
 use geostrata_core::{Checked, Compressed, Health, parse_moment};
 use geostrata_model::{Result, StateId};
 use geostrata_remote::Place;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Caller, Connection, Operation};
+use crate::{Caller, FileName, Operation};
 
 /// Fold changes into base storage; no version can block it
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -73,7 +71,7 @@ impl Operation for GetHealth {
 pub struct Backup {
     /// A new or empty folder, or a postgresql:// URL
     #[arg(value_name = "DEST")]
-    pub to: PathBuf,
+    pub to: FileName,
     /// With a URL, where the copy's segments go: s3://BUCKET/PATH, or a shared folder
     #[arg(long, value_name = "URL")]
     pub segments: Option<String>,
@@ -95,10 +93,11 @@ pub struct BackedUp {
 impl Operation for Backup {
     type Report = BackedUp;
     const NAME: &str = "backup";
+    const LOCAL_ONLY: bool = true;
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let db = caller.own_database()?;
-        let place = Place::parse(&self.to)?;
+        let place = Place::parse(self.to.on_this_machine())?;
         let copy = place.receive(db, self.segments.as_deref())?;
         Ok(BackedUp {
             backup: place.name(),
@@ -106,15 +105,5 @@ impl Operation for Backup {
             segments: copy.segments,
             bytes: copy.bytes,
         })
-    }
-
-    /// The destination may hold a password, which a server has no business with.
-    fn perform(
-        self,
-        connection: &Connection,
-        progress: &dyn geostrata_load::Progress,
-    ) -> Result<BackedUp> {
-        connection.database()?;
-        connection.send(self, progress)
     }
 }

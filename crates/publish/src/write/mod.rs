@@ -70,7 +70,7 @@ impl Default for PublishOptions {
 }
 
 /// What one run did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Published {
     /// The location, in full.
     pub location: String,
@@ -94,8 +94,10 @@ pub struct Published {
     /// How many edit moments they have.
     pub moments: u64,
     /// The oldest of those.
+    #[schemars(with = "Option<geostrata_model::Moment>")]
     pub oldest: Option<Timestamp>,
     /// The newest of those.
+    #[schemars(with = "Option<geostrata_model::Moment>")]
     pub newest: Option<Timestamp>,
     /// The data files that were written, roll-ups included.
     pub files: Vec<String>,
@@ -106,7 +108,7 @@ pub struct Published {
     /// How many replaced files were deleted, their grace period being over.
     pub removed: usize,
     /// What the owner should know.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
 }
 

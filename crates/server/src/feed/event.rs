@@ -4,10 +4,10 @@ use std::io::Write;
 
 use geostrata_access::{Position, Step};
 use geostrata_core::{Counts, Operation, State, TableDiff, key_text};
-use geostrata_load::json::{Change, Spelling, merged};
 use geostrata_model::{Error, ErrorKind, Result, StateId};
 use geostrata_ops::differences::DefinitionChange;
 use geostrata_ops::reports::ColumnInfo;
+use geostrata_ops::{Change, Spelling};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
@@ -50,11 +50,15 @@ pub(super) fn details(state: &State, step: &Step<'_>) -> Option<(&'static str, J
             Some(("schema", details))
         }
         Step::Commit(diffs) => {
-            let counts: Counts = diffs.iter().map(TableDiff::counts).sum();
-            Some((
-                "commit",
-                merged(json!({ "kind": state.kind, "message": state.message }), json!(counts)),
-            ))
+            let Counts { inserted, updated, deleted } = diffs.iter().map(TableDiff::counts).sum();
+            let details = json!({
+                "kind": state.kind,
+                "message": state.message,
+                "inserted": inserted,
+                "updated": updated,
+                "deleted": deleted,
+            });
+            Some(("commit", details))
         }
         Step::Rows(..) | Step::Nothing => None,
     }

@@ -385,7 +385,7 @@ fn a_dry_run_writes_to_neither_side_and_binds_the_checkin() {
     assert_eq!((shown.outcome.counts().inserted, site.rows("poles").len()), (1, 4));
     assert!(std::fs::read(&file).unwrap() == before);
     site.sql(&file, "DELETE FROM poles WHERE fid = 2");
-    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(run(false, shown.seen).unwrap_err().kind(), ErrorKind::Stale);
     let shown = run(true, None).unwrap();
     assert_eq!(run(false, shown.seen).unwrap().outcome.changes, shown.outcome.changes);
 }

@@ -1,10 +1,10 @@
-//! Cells, rows and changes to them.
+//! How cells, rows and changes to them are written in JSON.
 
 use geostrata_core::{Operation, RowChange, key_text};
 use geostrata_formats::Loss;
 use geostrata_formats::json::write_geometry;
 use geostrata_model::geometry::describe;
-use geostrata_model::{Column, Table, Type, Value};
+use geostrata_model::{Column, ColumnId, Field, Table, Type, Value};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
@@ -55,8 +55,14 @@ pub struct Change<'a> {
 
 struct Cell<'a>(&'a Column, &'a Value, Spelling);
 
+/// Fields that are of no table, such as a query's, as columns.
+pub(crate) fn loose_columns(fields: &[Field]) -> Vec<Column> {
+    let column = |field| Column { id: ColumnId::default(), aliases: Vec::new(), field };
+    fields.iter().cloned().map(column).collect()
+}
+
 /// A 32-bit float as the number that it was written as, not as its exact 64-bit expansion.
-pub fn as_typed(column: &Column, value: &Value) -> Value {
+fn as_typed(column: &Column, value: &Value) -> Value {
     match value {
         Value::Float(wide) if column.ty == Type::Float32 => {
             Value::Float((*wide as f32).to_string().parse().unwrap_or(*wide))
