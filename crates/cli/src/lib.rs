@@ -58,9 +58,9 @@ pub use arrow;
 pub use geostrata_core::{
     Alteration, Before, By, Conflict, ConflictFilter, ConflictKind, Counts, Database, Diff, Draft,
     Environment, Expect, Filter, Marker, MergeOptions, NewTable, Operation, Outcome, Posting,
-    Reference, Resolved, RowChange, RowEvent, Rule, SavedView, Scan, Schema, Scope, Side, Snapshot,
-    State, System, TableDiff, TableView, Timeouts, Unposted, Version, VersionEdit, VersionStatus,
-    Visibility, Waiter, Workspace, parse_moment,
+    Preview, Reference, Resolved, RowChange, RowEvent, Rule, SavedView, Scan, Schema, Scope, Side,
+    Snapshot, State, System, TableDiff, TableView, Timeouts, Unposted, Version, VersionEdit,
+    VersionStatus, Visibility, Waiter, Workspace, parse_moment,
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
 pub use geostrata_model::{
@@ -77,8 +77,8 @@ pub mod files {
     pub use geostrata_load::{
         ApplyOptions, Base, CommitType, Constraints, DateOrder, Destination, DiffOptions,
         Differences, ExportOptions, Exported, Formulas, Framing, Guard, ImportOptions, Imported,
-        LoadOptions, LoadReport, Loaded, Loss, PackageFormat, Preview, Progress, Silent, Since,
-        WhichCopy, apply, differences, export, import, import_layers, load,
+        LoadOptions, LoadReport, Loaded, Loss, PackageFormat, Progress, Silent, Since, WhichCopy,
+        apply, differences, export, import, import_layers, load,
     };
 }
 

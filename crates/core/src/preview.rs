@@ -18,11 +18,11 @@ use twox_hash::XxHash3_128;
 
 use crate::view::Changed;
 use crate::{
-    Conflict, Database, Diff, Filter, Outcome, SchemaChange, Snapshot, TableDiff, parallel,
+    Conflict, Database, Diff, Filter, Outcome, Scan, SchemaChange, Snapshot, TableDiff, parallel,
 };
 
 /// Whether a write only shows what it would do, or is bound to what was shown.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Preview {
     /// Whether to stop short of the commit.
     pub dry_run: bool,
@@ -95,6 +95,16 @@ impl Digest {
         self
     }
 
+    /// Adds every row, in order.
+    pub fn with_rows(mut self, rows: &dyn Rows) -> Result<Self> {
+        for part in 0..rows.parts() {
+            for batch in rows.read(part)? {
+                encoded(batch?.columns())?.iter().for_each(|row| self.0.write(row.data()));
+            }
+        }
+        Ok(self)
+    }
+
     /// The digest as text.
     pub fn token(&self) -> String {
         format!("{:032x}", self.0.finish_128())
@@ -125,12 +135,10 @@ impl Digest {
             let parts =
                 parallel::map(table.changed()?, |part| sum_of_rows(table, part, &new_keys))?;
             let sum = parts.into_iter().fold(0, u128::wrapping_add);
-            self = self.with((
-                &table.table().name,
-                table.schema_changes(),
-                sum,
-                sum_of_dropped(table)?,
-            ));
+            self = self.with((&table.table().name, table.schema_changes(), sum));
+            if let Some(values) = dropped_values(table)? {
+                self = self.with_rows(&values)?;
+            }
         }
         Ok(self)
     }
@@ -153,32 +161,27 @@ fn sum_of_rows(diff: &TableDiff, part: &Changed, new_keys: &NewKeys) -> Result<u
             let cells = new.column(column, &changed.keys)?;
             arrays.push(without_new_keys(cells, diff.table(), column, new_keys));
         }
-        sum = add_rows(sum, &arrays)?;
+        let rows = encoded(&arrays)?;
+        sum = rows.iter().fold(sum, |sum, row| sum.wrapping_add(XxHash3_128::oneshot(row.data())));
     }
     Ok(sum)
 }
 
 /// The values of the columns that go, with their keys. No row counts as changed by losing them.
-fn sum_of_dropped(diff: &TableDiff) -> Result<u128> {
-    let mut columns = Vec::from_iter(diff.schema_changes().iter().filter_map(|it| match it {
-        SchemaChange::DropColumn { column } => Some(column.clone()),
+fn dropped_values(diff: &TableDiff) -> Result<Option<Scan>> {
+    let key = diff.table_before().key_names();
+    let dropped = Vec::from_iter(diff.schema_changes().iter().filter_map(|change| match change {
+        SchemaChange::DropColumn { column } if !key.contains(column) => Some(column.clone()),
         _ => None,
     }));
-    if columns.is_empty() {
-        return Ok(0);
-    }
-    let key = diff.table_before().key_names();
-    columns.retain(|name| !key.contains(name));
-    let scan =
-        diff.old.scan(&Filter { columns: Some([key, columns].concat()), ..Filter::default() })?;
-    let mut batches = (0..scan.parts()).map(|part| scan.read(part));
-    batches.try_fold(0, |sum, part| part?.try_fold(sum, |sum, it| add_rows(sum, it?.columns())))
+    let columns = (!dropped.is_empty()).then(|| [key, dropped].concat());
+    columns.map(|it| diff.old.scan(&Filter { columns: Some(it), ..Filter::default() })).transpose()
 }
 
-fn add_rows(sum: u128, arrays: &[ArrayRef]) -> Result<u128> {
+/// Each row as bytes.
+fn encoded(arrays: &[ArrayRef]) -> Result<arrow::row::Rows> {
     let sorts = arrays.iter().map(|array| SortField::new(array.data_type().clone()));
-    let rows = RowConverter::new(sorts.collect())?.convert_columns(arrays)?;
-    Ok(rows.iter().fold(sum, |sum, row| sum.wrapping_add(XxHash3_128::oneshot(row.data()))))
+    Ok(RowConverter::new(sorts.collect())?.convert_columns(arrays)?)
 }
 
 /// Each run draws other surrogate keys for its new rows. So such a key, and a reference to it,

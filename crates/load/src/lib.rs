@@ -16,7 +16,6 @@ mod progress;
 mod redefinition;
 mod reproject;
 pub mod returning;
-mod seen;
 mod toml_file;
 
 pub use apply::{ApplyOptions, apply};
@@ -38,5 +37,4 @@ pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, impo
 pub use pace::Pace;
 pub use progress::{Metered, Progress, Silent};
 pub use returning::WhichCopy;
-pub use seen::{Preview, Seen};
 pub use toml_file::read_toml;

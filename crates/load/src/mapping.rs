@@ -8,13 +8,12 @@ use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::reproject::is_same_projected_system;
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer, quote};
-use geostrata_model::{
-    Column, Crs, Error, Extent, Field, Hint, KeyKind, Result, Table, Type, geometry, hint,
-};
+use geostrata_model::{Column, Crs, Error, Field, Hint, KeyKind, Result, Table, Type, hint};
 
 use crate::Guard;
 use crate::format::same;
 use crate::input::Input;
+use crate::reproject::first_beyond_degrees;
 use crate::returning::origin_of;
 
 fn make_it_text() -> Hint {
@@ -280,20 +279,12 @@ impl<'a> Mapping<'a, '_> {
 
     /// Fails if the first shapes of a file that names no CRS cannot be in longitude and latitude.
     fn require_degrees(&self, index: usize, field: &Field) -> Result<()> {
-        let degrees = Extent { x0: -360.0, y0: -360.0, x1: 360.0, y1: 360.0 };
-        self.read_as(index, field.clone()).visit(|_, batch| {
-            for (row, shape) in batch.column(0).as_binary::<i32>().iter().enumerate() {
-                let extent = shape.map(geometry::extent).transpose()?.flatten();
-                if extent.is_some_and(|extent| !degrees.contains(&extent)) {
-                    let message = "the file names no CRS, and its coordinates are not degrees";
-                    return Err(Error::refused(message)
-                        .at(self.layer.position(row as u64))
-                        .in_column(&field.name)
-                        .with_hint(hint!("name their system with " {crs})));
-                }
-            }
-            Ok(ControlFlow::Break(()))
-        })
+        let shapes = self.layer.rows(&[(index, Type::Geometry)])?;
+        let Some(row) = first_beyond_degrees(&*shapes)? else { return Ok(()) };
+        Err(Error::refused("the file names no CRS, and its coordinates are not degrees")
+            .at(self.layer.position(row as u64))
+            .in_column(&field.name)
+            .with_hint(hint!("name their system with " {crs})))
     }
 
     /// Columns that share a name are known only by the column that they follow. If that is another

@@ -11,10 +11,10 @@
 use std::time::Duration;
 
 use geostrata_access::{Grant, Session};
-use geostrata_core::{Counts, MergeOptions, Outcome};
+use geostrata_core::{Counts, MergeOptions, Outcome, Preview};
 use geostrata_formats::Record;
 use geostrata_load::returning::{Lacking, Place};
-use geostrata_load::{Guard, Preview, WhichCopy};
+use geostrata_load::{Guard, WhichCopy};
 use geostrata_model::{Extent, Field, Hint, Result, Table, TableId, Token};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;

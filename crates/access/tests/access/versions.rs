@@ -138,7 +138,7 @@ fn a_child_that_is_made_public_again_tells_nothing_of_its_deleted_parent() {
     ana.create_version("child", "plan", "", Visibility::Public).unwrap();
     ana.post("plan", &Scope::All, MergeOptions::default(), Default::default()).unwrap();
     let moved = ana.delete_version("plan", Unposted::Refuse).unwrap();
-    assert_eq!(moved[0].visibility, Visibility::Private);
+    assert_eq!(moved.children[0].visibility, Visibility::Private);
 
     let public = VersionEdit { visibility: Some(Visibility::Public), ..VersionEdit::default() };
     ana.alter_version("child", public).unwrap();

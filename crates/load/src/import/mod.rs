@@ -9,7 +9,7 @@ mod part;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use geostrata_core::{Database, MergeOptions, Outcome, Workspace};
+use geostrata_core::{Database, Digest, MergeOptions, Outcome, Preview, Workspace};
 use geostrata_formats::{DateOrder, Framing, Layer, Loss, ReadOptions, Stamp};
 use geostrata_model::{Crs, Error, Extent, Result, StateId, hint};
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ use crate::mapping::Mapping;
 use crate::mapping::{has_field, layers_for};
 use crate::reproject::{Reprojection, or_own};
 use crate::returning::{Place, Returned, Rounding, Source, Terms, open_returning, table_name};
-use crate::{ExpressionReader, Preview, Progress, WhichCopy};
+use crate::{ExpressionReader, Progress, WhichCopy};
 
 /// Whether an import that looks like the wrong file goes ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -181,9 +181,12 @@ fn take_in(
     options.moment.map(|moment| draft.set_moment(moment)).transpose()?;
     let layers = choose(layers, options).map_err(|error| error.in_file(path))?;
     let job = Job { db, path, options, progress, several: layers.len() > 1 };
-    let seen = options.preview.token(&draft, |seen| {
-        seen.add(options.deciding());
-        layers.iter().try_for_each(|layer| seen.add_layer(*layer))
+    let seen = options.preview.decide(|| {
+        let start = Digest::of((draft.version().id, draft.base().token(), options.deciding()));
+        layers.iter().try_fold(start, |digest, layer| {
+            let all = Vec::from_iter(layer.info().fields.iter().map(|it| it.ty).enumerate());
+            digest.with(layer.info()).with_rows(&*layer.rows(&all)?)
+        })
     })?;
     let mut imported = Imported { seen, ..Imported::default() };
     let head = draft.base().clone();

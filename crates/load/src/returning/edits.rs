@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use geostrata_core::{Filter, Schema, Snapshot, key_text};
+use geostrata_core::{Digest, Filter, Schema, Snapshot, key_text};
 use geostrata_model::{
     Error, ErrorKind, Field, KeyKind, Position, Result, Table, Token, Type, Value, hint,
 };
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::earlier::Succession;
 use super::{Columns, LISTED_PROBLEMS, Rounding};
-use crate::{Guard, Seen};
+use crate::Guard;
 
 /// A row of the file that is new, or differs from the one that went out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -155,11 +155,11 @@ impl<'a> Edits<'a> {
     }
 
     /// Adds them to what a dry run has seen.
-    pub fn add_to(&self, seen: &mut Seen) {
+    pub fn add_to(&self, digest: Digest) -> Digest {
         let EditList { added, dropped, deleted, rows, .. } = &self.list;
-        seen.add((self.base.token(), self.table.id, added, dropped));
-        deleted.iter().for_each(|key| seen.add(key));
-        rows.iter().for_each(|row| seen.add((&row.origin, &row.key, &row.cells)));
+        let digest = digest.with((self.base.token(), self.table.id, added, dropped));
+        let digest = deleted.iter().fold(digest, Digest::with);
+        rows.iter().fold(digest, |digest, row| digest.with((&row.origin, &row.key, &row.cells)))
     }
 
     /// Compares a row of the file with the one that went out, and gives nothing if it is unedited.

@@ -2,10 +2,9 @@
 
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
-use geostrata_core::{Alteration, BatchOutcome, MergeOptions, Rule, Scope, Side};
+use geostrata_core::{Alteration, BatchOutcome, MergeOptions, Preview, Rule, Scope, Side};
 use geostrata_load::{
-    Base, Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Preview, Silent,
-    WhichCopy,
+    Base, Check, CommitType, ExportOptions, Guard, ImportOptions, LoadOptions, Silent, WhichCopy,
 };
 use geostrata_model::{ErrorKind, OnDelete, Position};
 

@@ -149,10 +149,7 @@ impl Import {
             condition: self.condition.clone().map(|text| (text, geostrata_sql::sight as _)),
             copy: self.returning.copy,
             place: caller.place_of(&self.file),
-            preview: geostrata_load::Preview {
-                dry_run: self.preview.dry_run,
-                expect: self.preview.expect.clone(),
-            },
+            preview: self.preview.preview(),
             merge: self.merging.options(),
             moment: self.moment.as_deref().map(parse_moment).transpose()?,
             time_zone: self.time_zone.as_deref().map(zone).transpose()?,

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use geostrata_core::{Counts, Environment, Outcome, System};
 use geostrata_inbox::parse_duration;
-use geostrata_load::{Guard, Preview, Progress, Silent};
+use geostrata_load::{Guard, Progress, Silent};
 use geostrata_model::{Error, Extent, Result, StateId, hint};
 use geostrata_working_copy::messages::Any;
 use geostrata_working_copy::{
@@ -230,7 +230,7 @@ impl Checkin {
             search,
             loss: self.loss.loss(),
             copy: self.returning.copy,
-            preview: Preview { dry_run: self.preview.dry_run, expect: self.preview.expect },
+            preview: self.preview.preview(),
         };
         let done = checkin(peer, self.file.on_this_machine(), &options, progress)?;
         let outcome = Outcome { seen: done.seen, ..done.outcome };

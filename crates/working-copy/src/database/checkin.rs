@@ -1,8 +1,9 @@
 //! Committing a file's edits, and planning its refresh.
 
 use geostrata_access::{Role, Session};
-use geostrata_core::{Database, Draft, Keeps, Outcome, Seen, Snapshot, Version, key_text};
-use geostrata_load::Preview;
+use geostrata_core::{
+    Database, Digest, Draft, Keeps, Outcome, Preview, Seen, Snapshot, Version, key_text,
+};
 use geostrata_load::returning::{Edits, Returned, Terms};
 use geostrata_model::{Error, ErrorKind, Position, Result, Value, hint};
 
@@ -97,10 +98,9 @@ impl Checkin {
         if receipts.resumes() {
             notices.push("an earlier checkin was interrupted after its commit; its edits were not taken again".into());
         }
-        let seen = preview.token(&draft, |seen| {
-            seen.add((merge, guard, copy));
-            edits.iter().for_each(|edits| edits.add_to(seen));
-            Ok(())
+        let seen = preview.decide(|| {
+            let start = Digest::of((draft.version().id, draft.base().token(), merge, guard, copy));
+            Ok(edits.iter().fold(start, |digest, edits| edits.add_to(digest)))
         })?;
         let terms = Terms {
             db,

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use geostrata_core::{Conflict, MergeOptions, Outcome};
+use geostrata_core::{Conflict, MergeOptions, Outcome, Preview};
 use geostrata_formats::{Editor, Loss, Record};
 use geostrata_load::returning::Place;
-use geostrata_load::{Guard, Preview, Progress, WhichCopy};
+use geostrata_load::{Guard, Progress, WhichCopy};
 use geostrata_model::{Error, ErrorKind, Result, StateId, Value, hint};
 
 use super::{

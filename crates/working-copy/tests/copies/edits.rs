@@ -377,7 +377,7 @@ fn a_dry_run_writes_to_neither_side_and_binds_the_checkin() {
     let file = site.checkout_all();
     site.sql(&file, "INSERT INTO poles (owner) VALUES ('new'); ALTER TABLE lines ADD note TEXT");
     let run = |dry_run, expect| {
-        let preview = geostrata_load::Preview { dry_run, expect };
+        let preview = geostrata_core::Preview { dry_run, expect };
         site.try_checkin(&file, &CheckinOptions { preview, ..CheckinOptions::default() })
     };
     let before = std::fs::read(&file).unwrap();
