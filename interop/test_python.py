@@ -411,3 +411,11 @@ def test_an_archive_is_replayed(tmp_path):
     old = geostrata.create(tmp_path / "old")
     assert old.import_archive(tmp_path / "valves.csv", time_zone="UTC").states == 2
     assert old.get("valves", 1, at=dt.date(2020, 6, 1)).status == "open"
+
+
+def test_a_rows_history_says_when_its_start_was_pruned(db):
+    db.execute("UPDATE poles SET height = 20 WHERE tag = 'P1'")
+    db.execute("UPDATE poles SET height = 21 WHERE tag = 'P1'")
+    db.compress(prune_before=db.log()[0].moment)
+    with pytest.warns(geostrata.Notice, match="pruned"):
+        db.history("poles", "P1")

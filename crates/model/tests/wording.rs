@@ -7,7 +7,7 @@ use geostrata_model::Wording::{CommandLine, Http, Python};
 use geostrata_model::{Hint, hint};
 
 /// The sources that may name them, under `crates`.
-const EXEMPT: [&str; 7] = [
+const EXEMPT: [&str; 6] = [
     "cli",
     // These word hints for the command line.
     "model/src/hint.rs",
@@ -17,7 +17,6 @@ const EXEMPT: [&str; 7] = [
     "publish/src/write/readme.rs",
     "inbox/src/notice.rs",
     "server/src/web.rs",
-    "sync/src/working_copy",
 ];
 
 /// GDAL's own flags.

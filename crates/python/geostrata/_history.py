@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from geostrata import _values
 from geostrata._connection import Connection
-from geostrata._errors import noted, outcome
+from geostrata._errors import noted, outcome, warn
 from geostrata._records import Marker, Outcome, Record, State
 from geostrata._requests import key_text, members, selection
 from geostrata._rows import Diff
@@ -24,7 +24,9 @@ class History(Connection):
     def history(self, table: str, key: object, *, at: Reference = "default") -> list[State]:
         """The states that changed one row, newest first, with `operation`, `old` and `new`."""
         request = members(locals(), key=None) | {"key": key_text(key)}
-        return [State(each) for each in self._run("listRowChanges", request).states]
+        found = self._run("listRowChanges", request)
+        warn(["Earlier history was pruned"] if found.pruned else [])
+        return [State(each) for each in found.states]
 
     def diff(
         self,

@@ -97,6 +97,7 @@ pub enum Command {
     Sync(sync::Args),
     Publish(publish::Args),
     Extract(extract::Args),
+    #[command(after_help = "The secret is taken from $STRATA_EDFI_SECRET, or from --secret-file.")]
     Pull(ops::pull::Pull),
     Checkout(ops::working_copies::Checkout),
     #[command(after_help = checkin::AFTER_HELP)]

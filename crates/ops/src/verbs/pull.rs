@@ -14,7 +14,6 @@ const SECRET: &str = "STRATA_EDFI_SECRET";
 
 /// Bring tables up to date with an Ed-Fi server, as one state
 #[derive(Clone, Debug, clap::Args, Serialize, Deserialize, JsonSchema)]
-#[command(after_help = format!("The secret is taken from ${SECRET}, or from --secret-file."))]
 pub struct Pull {
     /// The API's root, which has the discovery document
     pub url: String,
