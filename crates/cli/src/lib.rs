@@ -64,8 +64,9 @@ pub use geostrata_core::{
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
 pub use geostrata_model::{
-    Column, Crs, Error, ErrorKind, Extent, Field, GeometryInfo, Hint, KeyKind, OnDelete, Result,
-    Rows, StateId, Table, Type, Value, Wording,
+    About, Case, Code, Column, Crs, Domain, Error, ErrorKind, Extent, Field, GeometryInfo, Hint,
+    KeyKind, OnDelete, Relationship, Result, Rows, StateId, Table, Tracking, Type, Value, Wording,
+    definition,
 };
 pub use geostrata_remote::Place;
 pub use jiff::Timestamp;
@@ -86,7 +87,7 @@ pub mod files {
 pub mod sql {
     pub use geostrata_access::Session;
     pub use geostrata_sql::{
-        Answer, Cancel, Executed, Expression, Limits, Reply, Sheet, Sql, ViewReader,
+        Answer, Cancel, Executed, Expression, Limits, Reply, Sheet, Sql, ViewReader, install,
     };
 }
 

@@ -23,6 +23,11 @@ impl Line {
         Self::default().add(style, text)
     }
 
+    /// A line of a file that is printed to be saved, and so keeps its tabs.
+    pub fn of_file(text: &str) -> Self {
+        Self(vec![(PLAIN, Vec::from_iter(text.split('\t').map(one_line)).join("\t"))])
+    }
+
     pub fn add(mut self, style: Style, text: impl Display) -> Self {
         self.0.push((style, one_line(&text.to_string())));
         self

@@ -79,7 +79,7 @@ impl Database {
             return refuse("the definitions of tables");
         }
         if !diff.views.is_empty() {
-            return refuse("the definitions of views");
+            return refuse("the definitions of views and domains");
         }
         let mut whole = true;
         for table in &diff.tables {

@@ -10,7 +10,6 @@ use geostrata_model::{Constraint, OnDelete, Result, StateId, Table};
 
 use crate::constraints::{RowRef, violations};
 use crate::key::{Key, Keys};
-use crate::references::{Targets, referrers};
 use crate::view::KeySet;
 use crate::{Schema, Snapshot, TableView};
 
@@ -34,7 +33,7 @@ pub(crate) struct Deletion<'a> {
 
 impl Schema {
     fn cascades_from<'a>(&'a self, parent: &'a Table) -> bool {
-        self.references_to(parent).any(|(.., on_delete)| on_delete == OnDelete::Cascade)
+        self.links_to(parent).any(|(_, link)| link.on_delete == OnDelete::Cascade)
     }
 
     /// Whether deleting a row of the table can take others, or deleting another can take it.
@@ -126,10 +125,7 @@ impl Snapshot {
         }
         while !returned.is_empty() {
             let mut orphans = violations(&start, self, &start.diff(self)?, usize::MAX)?;
-            orphans.retain(|violation| {
-                matches!(violation.constraint, Constraint::References { .. })
-                    && returned.remove(&violation.row)
-            });
+            orphans.retain(|violation| violation.is_orphan() && returned.remove(&violation.row));
             if orphans.is_empty() {
                 break;
             }
@@ -176,17 +172,13 @@ impl Deletion<'_> {
     fn deleted_parent(&self, row: &RowRef) -> Result<Option<RowRef>> {
         let view = self.before.view_as(&row.table)?;
         let found = view.lookup(row.keys())?;
-        for rule in row.table.constraints.iter().filter(|_| found.picks[0].is_some()) {
-            let Constraint::References { columns, table, on_delete: OnDelete::Cascade } = rule
-            else {
-                continue;
-            };
-            let Some(parent) = self.schema.by_id(*table) else { continue };
-            let targets = Targets::of(&view, &found, &row.table.columns_by_id(columns), parent)?;
-            if let Some(key) =
-                self.deleted(parent, targets.key(0).into_iter().collect())?.iter().next()
-            {
-                return Ok(Some(RowRef::new(parent, key)));
+        let links = self.schema.links_from(&row.table).filter(|_| found.picks[0].is_some());
+        for link in links.filter(|link| link.on_delete == OnDelete::Cascade) {
+            let target = link.targets(&view, &found)?.iter().collect();
+            for (keys, _) in link.holders(&self.before.view_as(link.parent)?, target)? {
+                if let Some(key) = self.deleted(link.parent, keys)?.iter().next() {
+                    return Ok(Some(RowRef::new(link.parent, key)));
+                }
             }
         }
         Ok(None)
@@ -223,18 +215,21 @@ impl Deletion<'_> {
     fn links_to(&self, parents: &[RowRef]) -> Result<Vec<(RowRef, RowRef)>> {
         let mut links = Vec::new();
         for (parent, keys) in by_table(parents) {
-            let wanted = keys.iter().collect();
-            for (child, ids, on_delete) in self.schema.references_to(&parent) {
-                if on_delete != OnDelete::Cascade {
+            let parents = self.before.view_as(&parent)?;
+            let rows = parents.lookup(keys)?;
+            for (child, link) in self.schema.links_to(&parent) {
+                if link.on_delete != OnDelete::Cascade {
                     continue;
                 }
-                let view = self.before.view_as(child)?;
-                for (rows, targets) in
-                    referrers(&view, &child.columns_by_id(ids), &parent, &wanted)?
-                {
+                let own = link.own_targets(&parents, &rows)?;
+                let holders = rows.keys.iter().enumerate();
+                let holders: HashMap<Key<'_>, Key<'_>> =
+                    holders.filter_map(|(row, key)| Some((own.key(row)?, key))).collect();
+                let wanted = holders.keys().copied().collect();
+                for (rows, targets) in link.referrers(&self.before.view_as(child)?, &wanted)? {
                     for key in self.deleted(child, rows.clone())?.iter() {
-                        let target = targets.get(rows.seek(0, key));
-                        links.push((RowRef::new(child, key), RowRef::new(&parent, target)));
+                        let holder = holders[&targets.get(rows.seek(0, key))];
+                        links.push((RowRef::new(child, key), RowRef::new(&parent, holder)));
                     }
                 }
             }

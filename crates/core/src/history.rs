@@ -10,7 +10,7 @@ impl Snapshot {
     /// table or a view, only those that changed it.
     pub fn log(&self, table: Option<&str>, limit: usize) -> Result<Vec<State>> {
         let find = |name| match self.schema.find_view(name) {
-            Some(view) => Ok(view.placeholder()),
+            Some(view) => Ok(crate::named::placeholder(&view.name)),
             None => self.schema.table(name).cloned(),
         };
         let table = table.map(find).transpose()?;

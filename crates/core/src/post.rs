@@ -6,6 +6,7 @@ use geostrata_model::{Error, ErrorKind, Result, StateId, Value, hint};
 
 use crate::commit::{Base, Pending, commit, net_runs};
 use crate::constraints::violations;
+use crate::fill::Occasion;
 use crate::key::Keys;
 use crate::merge::{Merged, Purpose};
 use crate::reconcile::{Family, retrying};
@@ -166,6 +167,9 @@ fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot>
         Scope::All => return Ok(work.clone()),
         Scope::Tables(names) => {
             for name in names {
+                if posted.schema_mut().take_labelled(&work.schema, name) {
+                    continue;
+                }
                 let is_view = [work, target].iter().any(|it| it.schema.find_view(name).is_some());
                 match work.schema.find_view(name) {
                     Some(view) => posted.schema_mut().put_view(view.clone()),
@@ -183,10 +187,15 @@ fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot>
                 }
                 if !is_view || work.schema.find(name).is_some() {
                     posted.stage_table(&work.table(name)?)?;
+                    posted.schema_mut().take_missing_domains(&work.schema);
                 }
             }
         }
-        Scope::Rows(name, keys) => select_rows(&mut posted, merged, name, keys)?,
+        Scope::Rows(name, keys) => {
+            select_rows(&mut posted, merged, name, keys)?;
+            // The parent may compute its columns otherwise than the version does.
+            posted.fill(target, Occasion::Copy)?;
+        }
         Scope::Several(scopes) => {
             return scopes.iter().try_fold(posted, |posted, scope| select(&posted, merged, scope));
         }

@@ -9,13 +9,15 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, SortField};
 use geostrata_model::{
-    Column, Constraint, Error, ErrorKind, KeyKind, Result, Rows, Table, TableId,
+    Column, Constraint, Error, ErrorKind, Fill, KeyKind, Result, Rows, Table, TableId,
 };
 use twox_hash::XxHash3_128;
 
+use crate::fill::is_generated;
 use crate::view::Changed;
 use crate::{
     Conflict, Database, Diff, Filter, Outcome, Scan, SchemaChange, Snapshot, TableDiff, parallel,
@@ -122,6 +124,9 @@ impl Digest {
         for view in &diff.views {
             self = self.with(before.schema().find_view(&view.table().name));
         }
+        if !diff.views.is_empty() {
+            self = self.with(&before.schema().domains);
+        }
         let mut new_keys = NewKeys::new();
         for table in diff.tables.iter().filter(|it| it.table().key_kind == KeyKind::Surrogate) {
             let rows = table.changed()?.iter().flat_map(|it| it.keys.iter().zip(&it.old));
@@ -158,7 +163,15 @@ fn sum_of_rows(diff: &TableDiff, part: &Changed, new_keys: &NewKeys) -> Result<u
             arrays.push(old.cells(column, column.ty)?);
         }
         for column in &diff.table().columns {
-            let cells = new.column(column, &changed.keys)?;
+            // Each run stamps another moment, and generates other values for its new rows.
+            let cells = match diff.table().fill_of(column) {
+                Some(Fill::Computed(_) | Fill::Tracks(_)) => continue,
+                Some(fill) if is_generated(fill) => nullif(
+                    &new.column(column, &changed.keys)?,
+                    &is_null(&old.cells(column, column.ty)?)?,
+                )?,
+                _ => new.column(column, &changed.keys)?,
+            };
             arrays.push(without_new_keys(cells, diff.table(), column, new_keys));
         }
         let rows = encoded(&arrays)?;
@@ -193,7 +206,11 @@ fn without_new_keys(
     new_keys: &NewKeys,
 ) -> ArrayRef {
     let referred_to = table.constraints.iter().find_map(|constraint| match constraint {
-        Constraint::References { columns, table, .. } if columns[..] == [column.id] => Some(*table),
+        Constraint::References { columns, table, to, .. }
+            if to.is_empty() && columns[..] == [column.id] =>
+        {
+            Some(*table)
+        }
         _ => None,
     });
     let own = table.key.contains(&column.id).then_some(table.id);

@@ -62,6 +62,7 @@ impl Draft {
 
     /// Has the commit note which states it takes back.
     pub(crate) fn note_undoing(&mut self, undoing: &Undoing) {
+        self.is_undoing = true;
         let json = serde_json::json!(undoing).to_string();
         self.set_entry_of_state(UNDONE, &json, "");
     }

@@ -1,78 +1,18 @@
-//! Following foreign keys: who refers to a row, and what a delete or a new key does to them.
+//! What a delete or a new key does to the rows that refer to a row.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::buffer::NullBuffer;
-use geostrata_model::convert::{convert, convert_or_null};
+use arrow::array::ArrayRef;
+use geostrata_model::convert::convert;
 use geostrata_model::{Column, ColumnId, Error, OnDelete, Result, Table};
 
+use crate::Snapshot;
 use crate::key::{Key, Keys, key_types};
 use crate::snapshot::Run;
 use crate::sort::{Sorting, unchanged};
 use crate::stage::duplicate;
 use crate::store::segment::{Block, Fate};
-use crate::view::{Selection, TableView, index_name};
-use crate::{Snapshot, TableDiff};
-
-/// The keys that some rows refer to.
-pub(crate) struct Targets {
-    keys: Keys,
-    /// Which rows have a value in every referring column.
-    given: Option<NullBuffer>,
-    /// Which of those have values that the key's types can hold.
-    fits: Option<NullBuffer>,
-}
-
-impl Targets {
-    pub fn of(
-        view: &TableView,
-        rows: &Selection,
-        columns: &[&Column],
-        parent: &Table,
-    ) -> Result<Self> {
-        let valid = |arrays: &[ArrayRef]| {
-            arrays.iter().fold(None, |all, a| NullBuffer::union(all.as_ref(), a.nulls()))
-        };
-        let arrays = view.arrays(rows, columns)?;
-        let typed = arrays.iter().zip(columns).zip(key_types(parent));
-        let converted: Vec<ArrayRef> =
-            typed.map(|((array, column), ty)| convert_or_null(array, column.ty, ty)).collect();
-        Ok(Self { keys: Keys::encode(&converted)?, given: valid(&arrays), fits: valid(&converted) })
-    }
-
-    pub fn is_given(&self, row: usize) -> bool {
-        self.given.as_ref().is_none_or(|given| given.is_valid(row))
-    }
-
-    pub fn key(&self, row: usize) -> Option<Key<'_>> {
-        self.fits.as_ref().is_none_or(|fits| fits.is_valid(row)).then(|| self.keys.get(row))
-    }
-}
-
-/// The keys of the rows whose `columns` refer to one of `wanted`, with the keys they refer to.
-pub(crate) fn referrers(
-    view: &TableView,
-    columns: &[&Column],
-    parent: &Table,
-    wanted: &HashSet<Key<'_>>,
-) -> Result<Vec<(Keys, Keys)>> {
-    let hash = |key: Key<'_>| twox_hash::XxHash64::oneshot(0, key.0) as u32;
-    let hashes = |view: &TableView, rows: &Selection| {
-        Ok(Targets::of(view, rows, columns, parent)?.keys.iter().map(hash).collect())
-    };
-    let name = index_name(index_name("references", &parent.key_columns()), columns);
-    let near = view.indexed(name, &wanted.iter().copied().map(hash).collect::<Vec<_>>(), hashes)?;
-    let mut parts = view.map_among(near, |rows| {
-        let targets = Targets::of(view, &rows, columns, parent)?;
-        let refers = |&row: &usize| targets.key(row).is_some_and(|key| wanted.contains(&key));
-        let found: Vec<usize> = (0..rows.picks.len()).filter(refers).collect();
-        Ok((rows.keys.take(&found), targets.keys.take(&found)))
-    })?;
-    parts.retain(|(keys, _)| !keys.is_empty());
-    Ok(parts)
-}
 
 /// The values of some keys, as an array for each column of the key.
 fn key_cells(table: &Table, keys: &Keys) -> Result<Vec<ArrayRef>> {
@@ -80,19 +20,12 @@ fn key_cells(table: &Table, keys: &Keys) -> Result<Vec<ArrayRef>> {
     (0..types.len()).map(|index| keys.decode(&types, index)).collect()
 }
 
-impl TableDiff {
-    pub(crate) fn deleted_keys(&self) -> Result<HashSet<Key<'_>>> {
-        let rows = self.changed()?.iter().flat_map(|changed| changed.keys.iter().zip(&changed.new));
-        Ok(rows.filter(|(_, new)| !new.is_some()).map(|(key, _)| key).collect())
-    }
-}
-
 impl Snapshot {
     /// Deletes the rows whose references cascade from rows deleted since `before`.
     pub(crate) fn cascade(&mut self, before: &Self) -> Result<()> {
         let schema = self.schema.clone();
         let cascading = |parent| {
-            schema.references_to(parent).filter(|(.., on_delete)| *on_delete == OnDelete::Cascade)
+            schema.links_to(parent).filter(|(_, link)| link.on_delete == OnDelete::Cascade)
         };
         let is_parent = |table: &Table| {
             schema.by_id(table.id).is_some_and(|table| cascading(table).next().is_some())
@@ -106,13 +39,10 @@ impl Snapshot {
                 .filter(|diff| diff.counts().deleted > 0)
             {
                 let Some(parent) = schema.by_id(diff.table().id) else { continue };
-                for (child, ids, _) in cascading(parent) {
-                    let found = referrers(
-                        &self.view(child)?,
-                        &child.columns_by_id(ids),
-                        parent,
-                        &diff.deleted_keys()?,
-                    )?;
+                for (child, link) in cascading(parent) {
+                    let lost = link.lost(diff, true)?;
+                    let lost = lost.iter().map(|(target, _)| Key(target)).collect();
+                    let found = link.referrers(&self.view(child)?, &lost)?;
                     deleted_more |= !found.is_empty();
                     self.stage_tombstones(
                         child,
@@ -151,9 +81,8 @@ impl Snapshot {
         let keys = self.committed().view(table)?.lookup(Keys::sorted(keys.iter()))?.present().keys;
         let found = keys.iter().zip(self.view(table)?.find(&keys)?);
         let deleted = HashSet::from_iter(found.filter(|(_, pick)| !pick.is_some()).map(|it| it.0));
-        for (child, ids, _) in self.schema.references_to(table).filter(|_| !deleted.is_empty()) {
-            let columns = child.columns_by_id(ids);
-            if !referrers(&self.view(child)?, &columns, table, &deleted)?.is_empty() {
+        for (child, link) in self.schema.links_to(table).filter(|_| !deleted.is_empty()) {
+            if link.is_to_key() && !link.referrers(&self.view(child)?, &deleted)?.is_empty() {
                 let text = format!(
                     "rows of {} still refer to the deleted row that had the new key",
                     child.name
@@ -166,7 +95,7 @@ impl Snapshot {
     }
 
     /// Overwrites some columns of the rows with sorted `keys`. Those columns may be the key's.
-    fn overwrite(
+    pub(crate) fn overwrite(
         &mut self,
         table: &Arc<Table>,
         keys: &Keys,
@@ -204,9 +133,9 @@ impl Snapshot {
         }
         self.note_moves(table, keys.iter().zip(moved.iter()).filter(|(old, new)| old != new))?;
         let (schema, old_keys) = (self.schema.clone(), map.keys().copied().collect());
-        for (child, ids, _) in schema.references_to(table) {
-            let columns = child.columns_by_id(ids);
-            let found = referrers(&self.view(child)?, &columns, table, &old_keys)?;
+        for (child, link) in schema.links_to(table).filter(|(_, link)| link.is_to_key()) {
+            let (ids, columns) = (link.columns, child.columns_by_id(link.columns));
+            let found = link.referrers(&self.view(child)?, &old_keys)?;
             let children: Keys = found.iter().flat_map(|(children, _)| children.iter()).collect();
             let parents: Keys =
                 found.iter().flat_map(|(_, parents)| parents.iter()).map(|old| map[&old]).collect();

@@ -3,52 +3,10 @@
 //! Core stores, compares and merges a view's text, and never reads it. A view has no rows and is
 //! known by its name alone. It shares one namespace with the tables.
 
-use std::sync::Arc;
+use geostrata_model::{Error, Result};
 
-use geostrata_model::{Error, KeyKind, Result, Table, TableId};
-use serde::{Deserialize, Serialize};
-use twox_hash::XxHash64;
-
-use crate::{Schema, SchemaChange, Snapshot, TableDiff, TableView, Workspace};
-
-/// A query that is stored under a name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct SavedView {
-    /// The name. It differs by more than case from that of every other view and table.
-    pub name: String,
-    /// The query, as it was written.
-    pub query: String,
-}
-
-fn folded(name: &str) -> String {
-    name.chars().flat_map(char::to_lowercase).collect()
-}
-
-impl SavedView {
-    /// Whether the view goes by this name, whatever the case.
-    pub fn is_named(&self, name: &str) -> bool {
-        folded(&self.name) == folded(name)
-    }
-
-    /// The id that a state's totals list it under: 53 bits of a hash of its name.
-    pub fn id(&self) -> TableId {
-        TableId(XxHash64::oneshot(0, folded(&self.name).as_bytes()) >> 11)
-    }
-
-    /// A table with no columns, which stands for the view in differences and conflicts.
-    pub(crate) fn placeholder(&self) -> Arc<Table> {
-        Arc::new(Table {
-            id: self.id(),
-            aliases: Vec::new(),
-            name: self.name.clone(),
-            columns: Vec::new(),
-            key: Vec::new(),
-            key_kind: KeyKind::Natural,
-            constraints: Vec::new(),
-            ignored: Vec::new(),
-        })
-    }
-}
+use crate::named::{folded, rowless_diff};
+use crate::{SavedView, Schema, SchemaChange, Snapshot, TableDiff, Workspace};
 
 impl Schema {
     /// The view with this name, whatever the case.
@@ -103,7 +61,7 @@ impl Workspace {
 
 impl Snapshot {
     /// The views that differ from this state to `to`, dropped ones first.
-    pub fn diff_views(&self, to: &Self) -> Result<Vec<TableDiff>> {
+    pub(crate) fn diff_views(&self, to: &Self) -> Result<Vec<TableDiff>> {
         if self.schema.views == to.schema.views {
             return Ok(Vec::new());
         }
@@ -118,10 +76,6 @@ impl Snapshot {
                     .push((view, SchemaChange::ReplaceView { from: old.query.clone(), query })),
             }
         }
-        let diff = |(view, change): (&SavedView, _)| {
-            let no_rows = TableView::of_segments(&view.placeholder(), &[]);
-            TableDiff::new(no_rows.clone(), no_rows, vec![change])
-        };
-        changes.into_iter().map(diff).collect()
+        changes.into_iter().map(|(view, change)| rowless_diff(&view.name, change)).collect()
     }
 }

@@ -3,18 +3,23 @@
 use std::fmt;
 use std::sync::Arc;
 
-use geostrata_model::{ColumnId, Constraint, Error, OnDelete, Result, Table, TableId, Type, hint};
+use geostrata_model::{
+    About, Case, ColumnId, Constraint, Domain, Error, Fill, OnDelete, Result, Table, TableId, Type,
+    hint,
+};
 use serde::Serialize;
 
 use crate::SavedView;
 
-/// The tables and views that exist at one state.
+/// The tables, views and domains that exist at one state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
     /// The tables, in the order they were created.
     pub tables: Vec<Arc<Table>>,
     /// The saved views, in the order of their names.
     pub views: Vec<SavedView>,
+    /// The domains, in the order of their names.
+    pub domains: Vec<Domain>,
 }
 
 impl Schema {
@@ -80,51 +85,6 @@ impl Schema {
         }
     }
 
-    /// The tables that `child` refers to, each with the places of the referring columns.
-    pub fn references_from<'a>(
-        &'a self,
-        child: &Table,
-    ) -> impl Iterator<Item = (&'a Arc<Table>, Vec<usize>)> {
-        child.constraints.iter().filter_map(move |rule| {
-            let Constraint::References { columns, table, .. } = rule else { return None };
-            Some((self.by_id(*table)?, columns.iter().map(|&id| child.index_of(id)).collect()))
-        })
-    }
-
-    /// How many tables lie above this one, along its longest chain of references.
-    pub fn depth(&self, table: &Table) -> usize {
-        self.depth_below(table, &mut Vec::new())
-    }
-
-    fn depth_below(&self, table: &Table, passed: &mut Vec<TableId>) -> usize {
-        passed.push(table.id);
-        let mut most = 0;
-        for (parent, _) in self.references_from(table) {
-            if !passed.contains(&parent.id) {
-                most = most.max(1 + self.depth_below(parent, passed));
-            }
-        }
-        passed.pop();
-        most
-    }
-
-    /// The references to `parent`: the referring table, its columns, and what a delete does.
-    pub(crate) fn references_to<'a>(
-        &'a self,
-        parent: &'a Table,
-    ) -> impl Iterator<Item = (&'a Arc<Table>, &'a [ColumnId], OnDelete)> {
-        let all = self
-            .tables
-            .iter()
-            .flat_map(|child| child.constraints.iter().map(move |rule| (child, rule)));
-        all.filter_map(|(child, rule)| match rule {
-            Constraint::References { columns, table, on_delete } if parent.answers_to(*table) => {
-                Some((child, &columns[..], *on_delete))
-            }
-            _ => None,
-        })
-    }
-
     /// Adds a table, or replaces its earlier form.
     pub(crate) fn put(&mut self, table: Arc<Table>) {
         match self.tables.iter_mut().find(|other| other.is(&table)) {
@@ -135,16 +95,53 @@ impl Schema {
 
     /// A constraint of `table` in words, such as `unique (tag)`.
     pub fn describe(&self, table: &Table, constraint: &Constraint) -> String {
-        let columns = column_names(table, constraint.columns()).join(", ");
+        let names = column_names(table, constraint.columns());
+        let (first, columns) = (names.first().map_or("", String::as_str), names.join(", "));
         match constraint {
             Constraint::NotNull { .. } => format!("{columns} is not null"),
             Constraint::Unique { .. } => format!("unique ({columns})"),
-            Constraint::References { table, on_delete, .. } => {
-                let parent = self.by_id(*table).map_or("a dropped table", |parent| &parent.name);
-                let cascade =
-                    if *on_delete == OnDelete::Cascade { ", deletes cascade" } else { "" };
-                format!("({columns}) references {parent}{cascade}")
+            Constraint::References { table, on_delete, to, relationship, .. } => {
+                let parent = self.by_id(*table);
+                let name = parent.map_or("a dropped table", |parent| &parent.name);
+                let mut text = format!("({columns}) references {name}");
+                if let Some(parent) = parent.filter(|_| !to.is_empty()) {
+                    text += &format!(" ({})", column_names(parent, to).join(", "));
+                }
+                if *on_delete == OnDelete::Cascade {
+                    text += ", deletes cascade";
+                }
+                text.extend(relationship.iter().map(|it| format!(", as relationship {}", it.name)));
+                text
             }
+            Constraint::Length { most, .. } => format!("{columns} has at most {most} characters"),
+            Constraint::Domain { domain, .. } => format!("{columns} is in domain {domain}"),
+            Constraint::Depends { cases, .. } => {
+                let case = |Case { when, domain, default }: &Case| {
+                    let domain = domain.iter().map(|name| format!("domain {name}"));
+                    let parts =
+                        domain.chain(default.iter().map(|value| format!("default {value}")));
+                    format!("{} for {when}", Vec::from_iter(parts).join(" and "))
+                };
+                let on = names.last().map_or("", String::as_str);
+                format!(
+                    "{first} depends on {on}: {}",
+                    Vec::from_iter(cases.iter().map(case)).join(", ")
+                )
+            }
+            Constraint::Subtype { .. } => format!("{columns} gives the subtype"),
+            Constraint::Shape { ty, .. } => format!("{columns} is a {ty}"),
+            Constraint::ValidShape { .. } => format!("{columns} is valid"),
+            Constraint::Check { name, columns, condition } => {
+                format!("check {name}: {}", condition.sql(table, columns))
+            }
+            Constraint::Filled { columns, fill } => match fill {
+                Fill::Default(formula) => format!("{first} defaults to {}", formula.text),
+                Fill::GlobalId => format!("{first} is a GlobalID"),
+                Fill::Computed(formula) => {
+                    format!("{first} is computed as {}", formula.sql(table, columns))
+                }
+                Fill::Tracks(what) => format!("{first} records {what}"),
+            },
             Constraint::ValidValues { values, .. } => {
                 format!("{columns} is one of {}", values.join(", "))
             }
@@ -170,13 +167,17 @@ pub(crate) fn carry(constraint: &Constraint, schema: &Schema, table: &Table) -> 
     for id in carried.columns_mut() {
         *id = table.column_by_id(*id)?.id;
     }
-    if let Constraint::References { table, .. } = &mut carried {
-        *table = schema.by_id(*table)?.id;
+    if let Constraint::References { table, to, .. } = &mut carried {
+        let parent = schema.by_id(*table)?;
+        *table = parent.id;
+        for id in to {
+            *id = parent.column_by_id(*id)?.id;
+        }
     }
     Some(carried)
 }
 
-/// One difference between two definitions of a table or a view.
+/// One difference between two definitions of a table, a view or a domain.
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(tag = "change", rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "the names say it all")]
@@ -195,6 +196,11 @@ pub enum SchemaChange {
     CreateView { query: String },
     ReplaceView { from: String, query: String },
     DropView,
+    SetAlias { column: Option<String>, alias: Option<String> },
+    SetDescription { column: Option<String>, description: Option<String> },
+    Define { definition: String },
+    Redefine { how: String },
+    Undefine,
 }
 
 impl SchemaChange {
@@ -205,17 +211,20 @@ impl SchemaChange {
         if old.name != new.name {
             changes.push(Self::RenameTable { from: old.name.clone() });
         }
+        changes.extend(Self::about(None, &old.about, &new.about));
         let dropped = old.columns.iter().filter(|column| new.counterpart(column).is_none());
         changes.extend(dropped.map(|column| Self::DropColumn { column: column.name.clone() }));
         for now in &new.columns {
             let column = || now.name.clone();
             let Some(then) = old.counterpart(now) else {
                 changes.push(Self::AddColumn { column: column(), to: now.ty });
+                changes.extend(Self::about(Some(&now.name), &About::default(), &now.about));
                 continue;
             };
             if then.name != now.name {
                 changes.push(Self::RenameColumn { column: column(), from: then.name.clone() });
             }
+            changes.extend(Self::about(Some(&now.name), &then.about, &now.about));
             if then.ty != now.ty {
                 changes.push(Self::ChangeType { column: column(), from: then.ty, to: now.ty });
             } else if then.crs() != now.crs() {
@@ -242,6 +251,18 @@ impl SchemaChange {
         }
         changes
     }
+
+    /// What turns the alias and description of a table, or of one of its columns, into others.
+    fn about(column: Option<&str>, old: &About, new: &About) -> impl Iterator<Item = Self> {
+        let column = || column.map(str::to_owned);
+        let alias = (old.alias != new.alias)
+            .then(|| Self::SetAlias { column: column(), alias: new.alias.clone() });
+        let description = (old.description != new.description).then(|| Self::SetDescription {
+            column: column(),
+            description: new.description.clone(),
+        });
+        alias.into_iter().chain(description)
+    }
 }
 
 /// A query in quotes, with its lines joined.
@@ -251,7 +272,19 @@ pub(crate) fn one_line(query: &str) -> String {
 
 impl fmt::Display for SchemaChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut set = |what, column: &Option<String>, text: &Option<String>| {
+            let owner = column.as_deref().unwrap_or("the table");
+            match text {
+                Some(text) => write!(f, "{what} of {owner} set to {}", one_line(text)),
+                None => write!(f, "{what} of {owner} dropped"),
+            }
+        };
         match self {
+            Self::SetAlias { column, alias } => set("alias", column, alias),
+            Self::SetDescription { column, description } => set("description", column, description),
+            Self::Define { definition } => write!(f, "created: {definition}"),
+            Self::Redefine { how } => write!(f, "changed: {how}"),
+            Self::Undefine => f.write_str("dropped"),
             Self::CreateTable => f.write_str("table created"),
             Self::DropTable => f.write_str("table dropped"),
             Self::CreateView { query } => write!(f, "view created as {}", one_line(query)),

@@ -152,7 +152,9 @@ impl Snapshot {
         }
         let mut seen = self.clone();
         let views = self.schema.views.iter().filter(|view| sight.sees_view(view)).cloned();
-        seen.schema = Arc::new(Schema { tables, views: views.collect() });
+        let mut schema = Schema { tables, views: views.collect(), domains: Vec::new() };
+        schema.take_missing_domains(&self.schema);
+        seen.schema = Arc::new(schema);
         seen.sights.push(sight);
         Arc::make_mut(&mut seen.state).withhold_quoted_rows();
         Ok(seen)

@@ -27,7 +27,7 @@ pub(crate) fn unchanged(block: Block, writer: &mut Writer<'_>) -> Result<Keys> {
 
 /// How the rows of one write are sorted, by any number of [`Sorter`]s.
 pub(crate) struct Sorting<'a> {
-    store: &'a Store,
+    pub store: &'a Store,
     /// The table as `emit` writes it.
     table: &'a Arc<Table>,
     layout: Layout,

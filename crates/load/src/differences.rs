@@ -120,7 +120,7 @@ pub fn compare(
     };
     if options.table.is_none() && options.condition.is_none() {
         // Where the only table has been chosen for the file, the views are still compared.
-        diff.views = from.diff_views(to)?;
+        diff.views = from.diff_rowless(to)?;
     }
     let mut notices = Vec::new();
     if let Some(out) = &options.out {
@@ -140,7 +140,10 @@ pub fn compare(
             )
         }));
         notices.extend(diff.views.iter().map(|view| {
-            format!("{}: the file holds rows, and not this change to a view", view.table().name)
+            format!(
+                "{}: the file holds rows, and not this change to a definition",
+                view.table().name
+            )
         }));
     }
     Ok((diff, notices))

@@ -37,4 +37,4 @@ pub use import::{Base, Constraints, Guard, ImportOptions, Imported, import, impo
 pub use pace::Pace;
 pub use progress::{Metered, Progress, Silent};
 pub use returning::WhichCopy;
-pub use toml_file::read_toml;
+pub use toml_file::{read_toml, toml_text};

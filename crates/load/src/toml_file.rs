@@ -11,6 +11,12 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse_toml(&text).map_err(|error| error.in_file(path))
 }
 
+/// A value as the text of a TOML file.
+pub fn toml_text(value: &impl serde::Serialize) -> Result<String> {
+    toml::to_string(value)
+        .map_err(|cause| Error::invalid("it cannot be written as TOML").because(cause))
+}
+
 pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
     toml::from_str(text).map_err(|cause| {
         // The parser's full message quotes the line, which may hold a secret.

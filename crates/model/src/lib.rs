@@ -1,8 +1,11 @@
 //! The types that every part of Geostrata shares: schemas, values, geometry and errors.
 
+mod constraint;
 pub mod convert;
 mod crs;
+pub mod definition;
 pub mod disk;
+mod domain;
 mod error;
 pub mod geometry;
 mod hint;
@@ -10,15 +13,20 @@ mod origin;
 pub mod quoting;
 pub mod rows;
 mod schema;
+mod typed;
 mod types;
 mod value;
 
+pub use constraint::{
+    Case, Constraint, Fill, Formula, GLOBAL_ID, OnDelete, Relationship, Tracking, constant_of,
+};
 pub use crs::Crs;
+pub use domain::{Code, Domain, MergePolicy, SplitPolicy};
 pub use error::{Error, ErrorKind, Place, Position, Result};
 pub use geometry::Extent;
 pub use hint::{Hint, Wording};
 pub use origin::{Moment, Origin, StateId, Token};
 pub use rows::Rows;
-pub use schema::{Column, ColumnId, Constraint, Field, KeyKind, OnDelete, Table, TableId};
+pub use schema::{About, Column, ColumnId, Field, KeyKind, Table, TableId, same_name};
 pub use types::{GeometryInfo, Type};
 pub use value::Value;

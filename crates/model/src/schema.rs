@@ -1,11 +1,11 @@
-//! Tables, columns and constraints.
+//! Tables and columns.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use serde::{Deserialize, Serialize};
 
-use crate::{Crs, Error, GeometryInfo, Result, Type, Value};
+use crate::{Constraint, Crs, Error, GeometryInfo, Result, Type, Value};
 
 /// A table's identity, which survives renaming. Zero stands for "not registered yet".
 #[derive(
@@ -83,8 +83,28 @@ impl Field {
     }
 }
 
-fn same_name(a: &str, b: &str) -> bool {
+/// Whether two names are the same, whatever the case.
+pub fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+/// What a table or a column is called in forms, and what it holds. No value depends on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+pub struct About {
+    /// The name that people see, such as `Year installed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    /// What it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+impl About {
+    /// Whether it says nothing.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A field of a registered table.
@@ -97,9 +117,17 @@ pub struct Column {
     pub aliases: Vec<ColumnId>,
     /// The name and type.
     pub field: Field,
+    /// Its alias and description.
+    #[serde(default, skip_serializing_if = "About::is_empty")]
+    pub about: About,
 }
 
 impl Column {
+    /// A column with one id, and no alias or description.
+    pub fn new(id: ColumnId, field: Field) -> Self {
+        Self { id, aliases: Vec::new(), field, about: About::default() }
+    }
+
     /// Every id that its values may be stored under.
     pub fn ids(&self) -> impl Iterator<Item = ColumnId> {
         std::iter::once(self.id).chain(self.aliases.iter().copied())
@@ -134,62 +162,6 @@ pub enum KeyKind {
     Surrogate,
 }
 
-/// What deleting a referenced row does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum OnDelete {
-    /// The delete is refused.
-    #[default]
-    Refuse,
-    /// The rows that refer to it go too.
-    Cascade,
-}
-
-/// A rule that every row of a table obeys. A null passes all but `NotNull`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "each variant's summary covers its fields")]
-pub enum Constraint {
-    /// The column has a value.
-    NotNull { column: ColumnId },
-    /// No two rows have the same values in these columns.
-    Unique { columns: Vec<ColumnId> },
-    /// These columns hold the key of a row of `table`.
-    References { columns: Vec<ColumnId>, table: TableId, on_delete: OnDelete },
-    /// The column holds one of these values, given as text.
-    ValidValues { column: ColumnId, values: Vec<String> },
-    /// The column lies between these inclusive bounds, given as text.
-    Range { column: ColumnId, min: Option<String>, max: Option<String> },
-}
-
-impl Constraint {
-    /// The columns that it constrains.
-    pub fn columns(&self) -> &[ColumnId] {
-        match self {
-            Self::Unique { columns } | Self::References { columns, .. } => columns,
-            Self::NotNull { column }
-            | Self::ValidValues { column, .. }
-            | Self::Range { column, .. } => std::slice::from_ref(column),
-        }
-    }
-
-    /// The columns that it constrains, for changing.
-    pub fn columns_mut(&mut self) -> &mut [ColumnId] {
-        match self {
-            Self::Unique { columns } | Self::References { columns, .. } => columns,
-            Self::NotNull { column }
-            | Self::ValidValues { column, .. }
-            | Self::Range { column, .. } => std::slice::from_mut(column),
-        }
-    }
-
-    /// Whether both are the same kind of rule on the same columns, so that one replaces the other.
-    pub fn same_slot(&self, other: &Self) -> bool {
-        std::mem::discriminant(self) == std::mem::discriminant(other)
-            && self.columns() == other.columns()
-    }
-}
-
 /// A table's definition at one state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
@@ -212,9 +184,18 @@ pub struct Table {
     /// Columns of files that imports leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
+    /// Its alias and description.
+    #[serde(default, skip_serializing_if = "About::is_empty")]
+    pub about: About,
 }
 
 impl Table {
+    /// A table that has no columns yet.
+    pub fn new(id: TableId, name: String, key_kind: KeyKind) -> Self {
+        let (aliases, columns, key, constraints, ignored, about) = Default::default();
+        Self { id, aliases, name, columns, key, key_kind, constraints, ignored, about }
+    }
+
     /// Whether the table goes by this name, whatever the case.
     pub fn is_named(&self, name: &str) -> bool {
         same_name(&self.name, name)

@@ -43,6 +43,8 @@ pub enum Type {
     Instant,
     /// A JSON document.
     Json,
+    /// A UUID, as text in lower case with hyphens.
+    Uuid,
     /// Little-endian ISO WKB.
     Geometry,
 }
@@ -63,6 +65,7 @@ const NAMES: &[(Type, &[&str])] = &[
     (Type::Timestamp, &["timestamp", "datetime"]),
     (Type::Instant, &["instant", "timestamptz"]),
     (Type::Json, &["json"]),
+    (Type::Uuid, &["uuid", "guid"]),
     (Type::Geometry, &["geometry"]),
 ];
 
@@ -77,7 +80,7 @@ impl Type {
             Self::Float32 => DataType::Float32,
             Self::Float64 => DataType::Float64,
             Self::Decimal(precision, scale) => DataType::Decimal128(precision, scale as i8),
-            Self::Empty | Self::Text | Self::Json => DataType::Utf8,
+            Self::Empty | Self::Text | Self::Json | Self::Uuid => DataType::Utf8,
             Self::Binary | Self::Geometry => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Time => DataType::Time64(TimeUnit::Microsecond),

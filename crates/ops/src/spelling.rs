@@ -57,7 +57,7 @@ struct Cell<'a>(&'a Column, &'a Value, Spelling);
 
 /// Fields that are of no table, such as a query's, as columns.
 pub(crate) fn loose_columns(fields: &[Field]) -> Vec<Column> {
-    let column = |field| Column { id: ColumnId::default(), aliases: Vec::new(), field };
+    let column = |field| Column::new(ColumnId::default(), field);
     fields.iter().cloned().map(column).collect()
 }
 

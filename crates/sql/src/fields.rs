@@ -18,7 +18,7 @@ pub(crate) fn folded(name: &str) -> String {
 
 pub(crate) fn to_arrow(field: &Field) -> ArrowField {
     let plain = ArrowField::new(folded(&field.name), field.ty.arrow(), true);
-    if !matches!(field.ty, Type::Geometry | Type::Json) {
+    if !matches!(field.ty, Type::Geometry | Type::Json | Type::Uuid) {
         return plain;
     }
     let nameless = Field { name: String::new(), provisional: false, ..field.clone() };

@@ -37,6 +37,13 @@ impl Predicate {
         let test = create_physical_expr(&expr, &input, &props, &context).map_err(ours)?;
         Ok(Self { names: read.iter().map(|field| field.name.clone()).collect(), schema, test })
     }
+
+    /// Its value for each of `rows` rows, given an array for each of its columns.
+    pub fn evaluate(&self, cells: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), cells.into(), &options)?;
+        self.test.evaluate(&batch).and_then(|it| it.into_array(rows)).map_err(ours)
+    }
 }
 
 impl Condition for Predicate {
@@ -45,9 +52,7 @@ impl Condition for Predicate {
     }
 
     fn test(&self, cells: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), cells.into(), &options)?;
-        let passed = self.test.evaluate(&batch).and_then(|it| it.into_array(rows)).map_err(ours)?;
+        let passed = self.evaluate(cells, rows)?;
         if passed.logical_null_count() == rows {
             return Ok(BooleanBuffer::new_unset(rows));
         }

@@ -38,6 +38,7 @@ pub struct Sql {
 impl Sql {
     /// Reads and writes `default`.
     pub fn new(session: Session) -> Self {
+        crate::install();
         let (at, limits, cancel) = ("default".to_owned(), Limits::default(), Cancel::default());
         Self { session, at, limits, cancel, parameters: Vec::new(), given: Vec::new() }
     }

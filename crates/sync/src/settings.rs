@@ -220,7 +220,7 @@ fn rule(constraint: &Constraint, table: &Layout, schema: &Schema, all: &[Layout]
             columns.pop().map(Rule::NotNull)
         }
         Constraint::Unique { .. } => Some(Rule::Unique(columns)),
-        Constraint::References { table: parent, .. } => {
+        Constraint::References { table: parent, to, .. } if to.is_empty() => {
             let id = schema.by_id(*parent)?.id;
             let parent = all.iter().find(|other| other.id == id && other.is_whole())?;
             let key = parent.key_fields();

@@ -57,7 +57,7 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             let mut format = PackageFormat::parse(&done.toml)?;
             format.commit.default = done.commit_type;
             Report::of(&format).with(json!({ "toml": done.toml })).lines(match toml {
-                true => done.toml.lines().map(|line| line.replace('\t', " ").into()).collect(),
+                true => done.toml.lines().map(Line::of_file).collect(),
                 false => describe(&format),
             })
         }

@@ -10,6 +10,7 @@ mod compress;
 mod conflicts;
 mod demo;
 mod diff;
+mod domain;
 mod export;
 mod extract;
 mod format;
@@ -29,6 +30,7 @@ mod resolve;
 mod restore;
 mod revert;
 mod row;
+mod schema;
 mod serve;
 mod sql;
 mod sync;
@@ -86,6 +88,10 @@ pub enum Command {
     #[command(subcommand)]
     Table(table::Args),
     #[command(subcommand)]
+    Domain(domain::Args),
+    #[command(subcommand)]
+    Schema(schema::Args),
+    #[command(subcommand)]
     Row(row::Args),
     #[command(subcommand)]
     Version(version::Args),
@@ -139,6 +145,8 @@ impl Command {
             Self::Format(args) => format::run(context, args),
             Self::Batch(args) => batch::run(context, args),
             Self::Table(args) => table::run(context, args),
+            Self::Domain(args) => domain::run(context, args),
+            Self::Schema(args) => schema::run(context, args),
             Self::Row(args) => row::run(context, args),
             Self::Version(args) => version::run(context, args),
             Self::Marker(args) => marker::run(context, args),

@@ -1,6 +1,6 @@
 //! `strata table`
 
-use geostrata_model::{KeyKind, Result, Type};
+use geostrata_model::{About, KeyKind, Result, Type};
 use geostrata_ops::definitions::{AlterTable, CreateFromOpenapi, CreateTable, DropTable};
 use geostrata_ops::tables::{GetTable, ListTables, TableInfo, Tables};
 
@@ -11,7 +11,7 @@ use crate::text::{Line, STRONG, columns, count, number};
 
 const TYPES: &str = "\
 Types: boolean, int16, int32, integer, float32, number, decimal(P,S), text, binary, date, time,
-timestamp, instant, json, geometry.";
+timestamp, instant, json, uuid, geometry.";
 
 /// List, show and define tables
 #[derive(clap::Subcommand, Debug)]
@@ -57,6 +57,10 @@ fn list(done: &Tables) -> Report {
         .lines((!views.is_empty()).then(|| format!("Views: {}", views.join(", ")).into()))
 }
 
+fn said(about: &About) -> impl Iterator<Item = &str> {
+    about.alias.iter().chain(&about.description).map(String::as_str)
+}
+
 fn show(table: &TableInfo) -> Report {
     let lines = table.columns.iter().map(|column| {
         let note = match &column.crs {
@@ -66,11 +70,19 @@ fn show(table: &TableInfo) -> Report {
             None if column.provisional => "inferred",
             None => "",
         };
-        vec![format!("  {}", column.name).into(), column.ty.to_string().into(), note.into()]
+        let note = Vec::from_iter(
+            [note].into_iter().chain(said(&column.about)).filter(|it| !it.is_empty()),
+        );
+        vec![
+            format!("  {}", column.name).into(),
+            column.ty.to_string().into(),
+            note.join("; ").into(),
+        ]
     });
     let of = if table.query.is_some() { "view of " } else { "" };
     let report = Report::of(table)
         .line(Line::styled(STRONG, &table.name).then(format!(": {of}{}", count(table.rows, "row"))))
+        .lines(said(&table.about).map(Line::from))
         .lines(columns(&[], lines));
     if let Some(query) = &table.query {
         return report.lines(query.lines().map(Line::from));

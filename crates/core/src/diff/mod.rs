@@ -74,7 +74,7 @@ impl std::iter::Sum for Counts {
 pub struct Diff {
     /// The tables that differ: dropped ones first, then in the second state's order.
     pub tables: Vec<TableDiff>,
-    /// The saved views that differ. Each is a table with no columns and one schema change.
+    /// The saved views and domains that differ. Each is a table with no columns and one schema change.
     pub views: Vec<TableDiff>,
 }
 
@@ -176,7 +176,7 @@ impl TableDiff {
 impl Snapshot {
     /// The differences from this state to `to`.
     pub fn diff(&self, to: &Self) -> Result<Diff> {
-        Ok(Diff { views: self.diff_views(to)?, ..self.diff_where(to, |_| true)? })
+        Ok(Diff { views: self.diff_rowless(to)?, ..self.diff_where(to, |_| true)? })
     }
 
     /// The differences in one table, which either state may know by this name. The table is

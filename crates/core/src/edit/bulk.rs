@@ -6,15 +6,18 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use geostrata_model::convert::convert;
 use geostrata_model::rows::cores;
 use geostrata_model::{
-    Column, Error, ErrorKind, Extent, Field, KeyKind, Result, Rows, Table, Type, geometry,
+    Column, Error, ErrorKind, Extent, Field, Fill, KeyKind, Result, Rows, Table, Type, geometry,
 };
 
 use super::Workspace;
+use super::delivery::first_not_null;
 use super::surrogates::Numbering;
+use crate::fill::{give_defaults, global_ids, omits_default};
 use crate::key::{self, Keys};
 use crate::snapshot::Run;
 use crate::sort::{Sorting, unchanged};
 use crate::stage::write_keys;
+use crate::store::Store;
 use crate::store::segment::{Block, Fate};
 use crate::view::{Grain, Pair};
 use crate::{Filter, TableView, parallel};
@@ -59,9 +62,10 @@ impl<'a> Incoming<'a> {
             check_crs(field, table.column(&field.name)?)?;
         }
         let given = |column: &Column| gives(rows, column);
-        if let Some(missing) =
-            table.key_columns().iter().find(|c| !given(c) && table.key_kind == KeyKind::Natural)
-        {
+        let is_needed = |column: &Column| {
+            table.key_kind == KeyKind::Natural && table.fill_of(column) != Some(&Fill::GlobalId)
+        };
+        if let Some(missing) = table.key_columns().iter().find(|c| !given(c) && is_needed(c)) {
             return Err(Error::invalid("it is part of the key, and the rows lack it")
                 .in_column(&missing.name));
         }
@@ -88,11 +92,19 @@ impl<'a> Incoming<'a> {
         converted.map(Some).map_err(|misfit| misfit.error.in_column(&column.name))
     }
 
-    /// The keys of a batch; none if a surrogate key is missing.
-    fn keys(&self, batch: &RecordBatch) -> Result<Option<Keys>> {
+    /// The keys of a batch; none if a surrogate key is missing. With a store to draw them from,
+    /// missing GlobalIDs are generated.
+    fn keys(&self, batch: &RecordBatch, store: Option<&Store>) -> Result<Option<Keys>> {
         let mut arrays = Vec::new();
         for column in self.table.key_columns() {
-            match self.cells(batch, column)?.filter(|array| array.null_count() == 0) {
+            let mut cells = self.cells(batch, column)?;
+            if let Some(store) =
+                store.filter(|_| self.table.fill_of(column) == Some(&Fill::GlobalId))
+            {
+                let generate = || Ok(global_ids(store, batch.num_rows()));
+                cells = Some(cells.map_or_else(generate, |given| first_not_null(given, generate))?);
+            }
+            match cells.filter(|array| array.null_count() == 0) {
                 Some(array) => arrays.push(array),
                 None if self.table.key_kind == KeyKind::Surrogate => return Ok(None),
                 None => return Err(null_key(&column.name)),
@@ -119,7 +131,7 @@ impl<'a> Incoming<'a> {
                         Some(numbering) => {
                             Some(numbering.keys(part, done..done + batch.num_rows())?)
                         }
-                        None => self.keys(&batch)?,
+                        None => self.keys(&batch, Some(sorting.store))?,
                     };
                     let Some(keys) = keys else { return Ok(None) };
                     let cells = |column| self.cells(&batch, column).transpose();
@@ -238,7 +250,7 @@ impl Workspace {
         let incoming = Incoming::new(&table, rows).map_err(|error| error.in_table(&table.name))?;
         let parts = parallel::map(&(0..rows.parts()).collect::<Vec<_>>(), |&part| {
             let keys = |batch: Result<RecordBatch>| {
-                incoming.keys(&batch?)?.ok_or_else(|| null_key(&table.key_columns()[0].name))
+                incoming.keys(&batch?, None)?.ok_or_else(|| null_key(&table.key_columns()[0].name))
             };
             rows.read(part)?
                 .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0))
@@ -284,7 +296,8 @@ impl Workspace {
         matched: Option<&crate::Scan>,
         attempt: impl Fn(Option<&Numbering>) -> Result<Option<T>>,
     ) -> Result<T> {
-        if incoming.table.key_columns().iter().all(|key| gives(incoming.rows, key))
+        let has_keys = incoming.table.key_columns().iter().all(|key| gives(incoming.rows, key));
+        if (has_keys || incoming.table.key_kind == KeyKind::Natural)
             && let Some(done) = attempt(None)?
         {
             return Ok(done);
@@ -293,23 +306,25 @@ impl Workspace {
             .ok_or_else(changed_meanwhile)
     }
 
-    /// The given rows, with their stored values in the columns that they lack.
+    /// The given rows, with their stored values or the defaults in the columns that they lack.
     fn completed(&self, stored: &TableView, given: &TableView) -> Result<Run> {
         let stored = &stored.whole();
-        if stored.sources.is_empty() || given.table.columns.len() == stored.table.columns.len() {
+        let is_given = |column: &Column| given.table.column_by_id(column.id).is_some();
+        if stored.sources.is_empty() && !omits_default(&stored.table, is_given)
+            || given.table.columns.len() == stored.table.columns.len()
+        {
             return Ok(given.segments());
         }
         write_keys(&self.work.store, &stored.table, &given.all_keys(), |keys, writer| {
             let (old, new) = (stored.find(&keys)?, given.find(&keys)?);
             (Pair { old: stored, new: given }).larger().batches(keys.len()).try_for_each(|rows| {
-                let (old, new) =
-                    (stored.reader(&old[rows.clone()])?, given.reader(&new[rows.clone()])?);
-                let cells = |c: &Column| {
-                    if given.table.column_by_id(c.id).is_some() { &new } else { &old }
-                        .cells(c, c.ty)
-                };
+                let picks = &old[rows.clone()];
+                let (old, new) = (stored.reader(picks)?, given.reader(&new[rows.clone()])?);
+                let cells = |c: &Column| if is_given(c) { &new } else { &old }.cells(c, c.ty);
                 let columns = stored.table.value_columns().map(cells).collect::<Result<_>>()?;
-                writer.push(&Block { keys: keys.slice(rows), columns, ..Block::default() })
+                let mut block = Block { keys: keys.slice(rows), columns, ..Block::default() };
+                give_defaults(&self.work.store, &stored.table, &mut block, picks, is_given)?;
+                writer.push(&block)
             })
         })
     }

@@ -76,7 +76,7 @@ impl Workspace {
         })
     }
 
-    /// Adds a row, and returns its key. Columns left out are null; a surrogate key left out is drawn.
+    /// Adds a row, and returns its key. Columns left out have their default; a surrogate key left out is drawn.
     pub fn insert(&mut self, table: &str, cells: &[(&str, Value)]) -> Result<Vec<Value>> {
         self.apply(table, Action::Insert(owned(cells)))
     }

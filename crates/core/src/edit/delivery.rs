@@ -10,9 +10,11 @@ use geostrata_model::{Column, Result, Rows, Table, Value};
 
 use super::Workspace;
 use super::bulk::Incoming;
+use crate::fill::give_defaults;
 use crate::key::Keys;
 use crate::mutex::held;
 use crate::sort::Sorting;
+use crate::store::Store;
 use crate::store::segment::{Block, Fate, Pick, Writer};
 use crate::view::BATCH_ID;
 use crate::{BatchId, Coverage, TableView};
@@ -54,6 +56,7 @@ pub struct Delivered {
 
 /// One table's part of a delivery.
 struct Meeting<'a> {
+    store: &'a Store,
     /// The stored rows, with their batch numbers.
     stored: &'a TableView,
     /// The table, with only the columns that the delivery gives.
@@ -87,7 +90,8 @@ impl Workspace {
         let deliver = |incoming: Incoming<'_>| {
             self.numbered(&view, &incoming, None, |numbering| {
                 let (stored, given, report) = (&stored, &*incoming.table, Mutex::default());
-                let meeting = Meeting { stored, given, on_existing, on_new, batch, report };
+                let store = &*self.work.store;
+                let meeting = Meeting { store, stored, given, on_existing, on_new, batch, report };
                 // Rows meet the stored ones as they leave the sort, and so are written once.
                 let emit = |block: Block, writer: &mut Writer<'_>| meeting.write(&block, writer);
                 let sorting = Sorting::new(&self.work.store, &stored.table, Fate::Current, &emit);
@@ -193,7 +197,9 @@ impl Meeting<'_> {
             }
         };
         let columns = self.stored.table.value_columns().map(cells).collect::<Result<_>>()?;
-        Ok(Block { keys: given.keys.take(rows), columns, ..Block::default() })
+        let mut block = Block { keys: given.keys.take(rows), columns, ..Block::default() };
+        let is_given = |column: &Column| self.given.column_by_id(column.id).is_some();
+        give_defaults(self.store, &self.stored.table, &mut block, old, is_given).map(|()| block)
     }
 
     fn batch_numbers(&self, rows: &[Pick], old: &ArrayRef) -> ArrayRef {
@@ -213,7 +219,10 @@ impl BatchId {
     }
 }
 
-fn first_not_null(first: ArrayRef, second: impl FnOnce() -> Result<ArrayRef>) -> Result<ArrayRef> {
+pub(super) fn first_not_null(
+    first: ArrayRef,
+    second: impl FnOnce() -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
     if first.null_count() == 0 {
         return Ok(first);
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::Workspace;
 use crate::batches::Note;
 use crate::commit::{Entry, Pending, commit, net_runs, next_moment};
+use crate::fill::Occasion;
 use crate::lock::Lease;
 use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
@@ -34,6 +35,8 @@ pub struct Draft {
     /// For a load, the rows of earlier batches that its changes overwrite.
     overwritten: Option<BTreeMap<BatchId, u64>>,
     favored: usize,
+    /// Whether it puts rows back as they were, so that they are not stamped as edited.
+    pub(crate) is_undoing: bool,
     /// In a dry run, the token of the changes, once they have been checked.
     seen: Option<String>,
     inspection: Option<Inspection>,
@@ -64,6 +67,7 @@ impl Database {
             entries: Vec::new(),
             overwritten: None,
             favored: 0,
+            is_undoing: false,
             seen: None,
             inspection: None,
             lease: Lease::new(lock),
@@ -77,6 +81,7 @@ impl Database {
     pub fn violations(&self, changes: Workspace, limit: usize) -> Result<Vec<Error>> {
         let Workspace { base, mut work } = changes;
         work.cascade(&base)?;
+        work.fill(&base, Occasion::Edit((&self.author(), self.now())))?;
         let found = constraints::violations(&base, &work, &base.diff(&work)?, limit)?;
         found.iter().map(|violation| self.violation_error(violation, &work)).collect()
     }
@@ -200,6 +205,11 @@ impl Draft {
     pub(super) fn settle(&mut self, message: &str) -> Result<Pending> {
         let Workspace { base, work } = &mut self.workspace;
         work.cascade(base)?;
+        let author = self.author.clone().unwrap_or_else(|| self.db.author());
+        if work.schema.has_fills() {
+            let edit = Occasion::Edit((&author, self.moment.unwrap_or_else(|| self.db.now())));
+            work.fill(base, if self.is_undoing { Occasion::Copy } else { edit })?;
+        }
         work.schema.require_distinct_names()?;
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
@@ -211,7 +221,6 @@ impl Draft {
             *overwritten = diff.overwritten()?;
         }
         let totals = base.totals(work, &diff)?;
-        let author = self.author.clone().unwrap_or_else(|| self.db.author());
         let pending = Pending {
             message: message.to_owned(),
             renumbered: self.renumbered.clone(),

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_null_array};
-use geostrata_model::{Column, Error, ErrorKind, KeyKind, Result, StateId, Table, TableId, Value};
+use geostrata_model::{
+    Column, Error, ErrorKind, Fill, KeyKind, Result, StateId, Table, TableId, Value,
+};
 
 use crate::actor::forbidden;
+use crate::fill::{give_defaults, global_ids};
 use crate::key::{self, Key, Keys};
 use crate::stage::duplicate;
 use crate::store::segment::{Block, Fate, Writer, layout_of};
@@ -28,7 +31,7 @@ pub enum Which {
 /// What to do to a row.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Add it. Columns left out are null; a surrogate key left out is drawn.
+    /// Add it. Columns left out have their default; a surrogate key left out is drawn.
     Insert(Cells),
     /// Add it, or if the key among the cells has a row, change those cells.
     Upsert(Cells),
@@ -121,7 +124,12 @@ impl<'a> RowEditor<'a> {
             Action::Insert(cells) | Action::Upsert(cells) => {
                 let given = |column: &Column| {
                     let cell = cells.iter().rfind(|(name, _)| column.is_named(name));
-                    cell.map_or(Value::Null, |(_, value)| value.clone())
+                    match cell.map_or(Value::Null, |(_, value)| value.clone()) {
+                        Value::Null if table.fill_of(column) == Some(&Fill::GlobalId) => {
+                            Value::at(&global_ids(&self.work.store, 1), column.ty, 0)
+                        }
+                        value => value,
+                    }
                 };
                 let values: Vec<Value> = table.key_columns().into_iter().map(given).collect();
                 if table.key_kind == KeyKind::Surrogate && values == [Value::Null] {
@@ -163,6 +171,7 @@ impl<'a> RowEditor<'a> {
         if self.open(&table)?.rows.contains_key(&key.bytes) {
             self.flush()?;
         }
+        let store = self.work.store.clone();
         let waiting = self.open(&table)?;
         let (row, stamp) = waiting.current(edit, key, seen)?;
         let (existed, old_key) = (row.picks[0].is_some(), row.keys.clone());
@@ -179,7 +188,13 @@ impl<'a> RowEditor<'a> {
             Action::Update(_, cells) => (cells, true),
             Action::Insert(cells) | Action::Upsert(cells) => (cells, false),
         };
-        let (stored, differs, new_key) = waiting.edited(&row, cells, moves)?;
+        let (mut stored, differs, new_key) = waiting.edited(&row, cells, moves)?;
+        if !existed {
+            let mut block = Block { keys: old_key.clone(), columns: stored, ..Block::default() };
+            let is_given = |column: &Column| cells.iter().any(|(name, _)| column.is_named(name));
+            give_defaults(&store, &waiting.view.table, &mut block, &row.picks, is_given)?;
+            stored = block.columns;
+        }
         if new_key == old_key {
             if differs || !existed {
                 waiting.rows.insert(old_key.bytes.clone(), Some(stored));
@@ -284,6 +299,7 @@ impl Waiting {
             given.map_or_else(|| reader.cells(column, column.ty), Ok)
         };
         let (mut given, mut differs, mut key) = (vec![None; columns.len()], false, None);
+        let mut maintained = None;
         for (name, value) in cells {
             let column = table.column(name)?;
             if let Some(place) = table.key.iter().position(|&id| id == column.id) {
@@ -301,12 +317,24 @@ impl Waiting {
             })?;
             let place = columns.iter().take_while(|other| other.id != column.id).count();
             let old = given[place].replace(array.clone());
-            differs = differs
-                || cells::distinct(&or_stored(old, columns[place])?, &array, column.ty)?.value(0);
+            if !differs
+                && cells::distinct(&or_stored(old, columns[place])?, &array, column.ty)?.value(0)
+            {
+                match table.maintains(column) {
+                    true => maintained = Some(column),
+                    false => differs = true,
+                }
+            }
         }
         let stored = given.into_iter().zip(columns).map(|(cell, column)| or_stored(cell, column));
         let stored = stored.collect::<Result<_>>()?;
         let key = key.map_or_else(|| Ok(row.keys.clone()), |key| Keys::of_values(table, &key))?;
+        // Beside a real edit, such a cell is what a form has read and sends back with the rest.
+        if let Some(column) =
+            maintained.filter(|_| !differs && key == row.keys && row.picks[0].is_some())
+        {
+            return Err(table.not_writable(column));
+        }
         Ok((stored, differs, key))
     }
 }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use geostrata_model::convert::convert;
 use geostrata_model::{
-    Column, ColumnId, Crs, Error, Field, KeyKind, Result, Table, TableId, Type, hint,
+    About, Column, ColumnId, Constraint, Crs, Error, Field, Fill, KeyKind, Result, Table, TableId,
+    Type,
 };
 
-use super::rules::{Rule, column_ids, slot_of};
+use super::rules::{Rule, column_ids};
 use super::{Expect, Workspace};
 use crate::key::{self, can_be_key};
 use crate::{Filter, wider_key};
 
 const MOST_COLUMNS: usize = 2000;
+const MOST_DESCRIBED: usize = 65_536;
 
 /// A table to create.
 #[derive(Clone, Debug)]
@@ -53,7 +55,7 @@ impl NewTable {
 pub enum Alteration {
     /// Gives the table another name.
     Rename(String),
-    /// Adds a column, which is null in every row.
+    /// Adds a column. The rows get the default that it has at the commit, or null.
     AddColumn(Field),
     /// Drops a column and its constraints. Earlier states still have its values.
     DropColumn(String),
@@ -69,6 +71,11 @@ pub enum Alteration {
     Unconstrain(Rule),
     /// Sets the columns of files that imports leave out.
     Ignore(Vec<String>),
+    /// Sets the alias and description of the column with this name, or else of the table.
+    Describe(Option<String>, About),
+    /// Makes these columns the key. The rows are stored anew, so versions cannot merge edits of
+    /// the table across this change.
+    SetKey(Vec<String>, KeyKind),
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
@@ -94,42 +101,45 @@ fn column_mut<'a>(table: &'a mut Table, name: &str) -> Result<&'a mut Column> {
     Ok(&mut table.columns[index])
 }
 
+fn set_key(table: &mut Table, names: &[String], kind: KeyKind) -> Result<()> {
+    (table.key, table.key_kind) = (column_ids(table, names)?, kind);
+    for name in names {
+        if table.fill_of(table.column(name)?).is_some_and(|fill| *fill != Fill::GlobalId) {
+            return Err(
+                Error::invalid("a column that is filled in cannot be in the key").in_column(name)
+            );
+        }
+        let field = &mut column_mut(table, name)?.field;
+        if field.ty == Type::Empty {
+            // The narrowest guess, which a later file can still widen to anything likely.
+            field.ty = Type::Int64;
+        }
+        let fits = match kind {
+            KeyKind::Surrogate => field.ty == Type::Int64 && names.len() == 1,
+            KeyKind::Natural => can_be_key(field.ty),
+        };
+        if !fits {
+            let message = format!("a column of type {} cannot be this key", field.ty);
+            return Err(Error::invalid(message).in_column(name));
+        }
+    }
+    Ok(())
+}
+
 impl Workspace {
     /// Creates an empty table.
     pub fn create_table(&mut self, new: NewTable) -> Result<Arc<Table>> {
         let name = new.name.clone();
         self.require_free_table(&name, None)?;
-        let table = Arc::new(self.define(new).map_err(|error| error.in_table(&name))?);
+        let table = Arc::new(self.new_table(new).map_err(|error| error.in_table(&name))?);
         self.work.schema_mut().put(table.clone());
         Ok(table)
     }
 
-    fn define(&self, NewTable { name, fields, key, key_kind }: NewTable) -> Result<Table> {
-        let (aliases, columns, constraints, ignored) = Default::default();
-        let id = TableId(self.work.store.random_id() as u64);
-        let mut table =
-            Table { id, aliases, name, columns, key: Vec::new(), key_kind, constraints, ignored };
+    fn new_table(&self, NewTable { name, fields, key, key_kind }: NewTable) -> Result<Table> {
+        let mut table = Table::new(TableId(self.work.store.random_id() as u64), name, key_kind);
         fields.into_iter().try_for_each(|field| self.add_column(&mut table, field))?;
-        table.key = column_ids(&table, &key)?;
-        for name in &key {
-            let field = &mut column_mut(&mut table, name)?.field;
-            if field.ty == Type::Empty {
-                // The narrowest guess, which a later file can still widen to anything likely.
-                field.ty = Type::Int64;
-            }
-            let fits = if key_kind == KeyKind::Surrogate {
-                field.ty == Type::Int64 && key.len() == 1
-            } else {
-                can_be_key(field.ty)
-            };
-            if !fits {
-                return Err(Error::invalid(format!(
-                    "a column of type {} cannot be this key",
-                    field.ty
-                ))
-                .in_column(name));
-            }
-        }
+        set_key(&mut table, &key, key_kind)?;
         Ok(table)
     }
 
@@ -137,7 +147,7 @@ impl Workspace {
     pub fn drop_table(&mut self, name: &str) -> Result<()> {
         let table = self.schema().table(name)?.clone();
         if let Some((child, ..)) =
-            self.schema().references_to(&table).find(|(child, ..)| !child.is(&table))
+            self.schema().links_to(&table).find(|(child, ..)| !child.is(&table))
         {
             return Err(Error::refused(format!("table {} refers to it", child.name))
                 .in_table(&table.name)
@@ -156,6 +166,9 @@ impl Workspace {
             return Ok(old);
         }
         let sorts_alike = |(a, b)| wider_key::sorts_alike(a, b);
+        if table.key != old.key {
+            return self.rekey_table(&old, table);
+        }
         if !key::key_types(&old).into_iter().zip(key::key_types(&table)).all(sorts_alike) {
             return self.rebuild(&old, table);
         }
@@ -187,6 +200,14 @@ impl Workspace {
                     return Err(Error::refused("it is part of the key, so it cannot be dropped")
                         .in_column(&name));
                 }
+                self.require_unreferenced(table, |to| to.contains(&id))
+                    .map_err(|error| error.in_column(&name))?;
+                let reads = |(_, _, ids): &(_, &Fill, &[ColumnId])| ids[1..].contains(&id);
+                if let Some((computed, ..)) = table.fills().find(reads) {
+                    return Err(Error::refused(format!("{} is computed from it", computed.name))
+                        .in_column(&name)
+                        .with_hint("drop that column, or its formula, first"));
+                }
                 table.columns.retain(|column| column.id != id);
                 table.constraints.retain(|constraint| !constraint.columns().contains(&id));
             }
@@ -201,22 +222,27 @@ impl Workspace {
                 Some(geometry) => geometry.crs = Some(crs),
                 None => return Err(Error::invalid("it holds no geometry").in_column(&name)),
             },
-            Alteration::Constrain(rule) => {
-                let constraint = self.constraint(table, rule)?;
-                match table.constraints.iter_mut().find(|other| other.same_slot(&constraint)) {
-                    Some(slot) => *slot = constraint,
-                    None => table.constraints.push(constraint),
+            Alteration::Constrain(rule) => self.constrain(table, rule)?,
+            Alteration::Unconstrain(rule) => self.unconstrain(table, &rule)?,
+            Alteration::Describe(column, mut about) => {
+                for text in [&mut about.alias, &mut about.description] {
+                    text.take_if(|text| text.trim().is_empty());
+                    if text
+                        .as_ref()
+                        .is_some_and(|text| text.len() > MOST_DESCRIBED || text.contains('\0'))
+                    {
+                        return Err(Error::invalid(format!(
+                            "an alias or a description has at most {MOST_DESCRIBED} bytes, without NUL"
+                        )));
+                    }
+                }
+                match column {
+                    Some(name) => column_mut(table, &name)?.about = about,
+                    None => table.about = about,
                 }
             }
-            Alteration::Unconstrain(rule) => {
-                let slot = slot_of(table, &rule)?;
-                let found = table.constraints.iter().position(|other| other.same_slot(&slot));
-                let missing = || {
-                    Error::not_found("there is no such constraint")
-                        .with_hint(hint!({strata table show} " lists them"))
-                };
-                table.constraints.remove(found.ok_or_else(missing)?);
-            }
+            Alteration::SetKey(names, _) if column_ids(table, &names)? == table.key => {}
+            Alteration::SetKey(names, kind) => set_key(table, &names, kind)?,
             Alteration::Ignore(columns) => table.ignored = columns,
         }
         Ok(())
@@ -242,11 +268,7 @@ impl Workspace {
         }
         require_free_column(table, &field.name, None)?;
         field.geometry = (field.ty == Type::Geometry).then(|| field.geometry.unwrap_or_default());
-        table.columns.push(Column {
-            id: ColumnId(self.work.store.random_id() as u64),
-            aliases: Vec::new(),
-            field,
-        });
+        table.columns.push(Column::new(ColumnId(self.work.store.random_id() as u64), field));
         Ok(())
     }
 
@@ -271,6 +293,42 @@ impl Workspace {
         column_mut(table, &wider.name)?.field =
             Field { name: column.name.clone(), geometry, ..wider.clone() };
         Ok(())
+    }
+
+    /// Stores a table under its new key. What referred to the old key goes on referring to those
+    /// columns, which stay unique.
+    fn rekey_table(&mut self, old: &Arc<Table>, mut table: Table) -> Result<Arc<Table>> {
+        let unique = Constraint::Unique { columns: old.key.clone() };
+        if self.schema().links_to(old).any(|(_, link)| link.is_to_key())
+            && !table.constraints.contains(&unique)
+        {
+            table.constraints.push(unique);
+        }
+        self.atomically(|workspace| {
+            // The new key may be a GlobalID that has only just been declared.
+            let base = workspace.base.clone();
+            workspace.work.fill(&base, crate::fill::Occasion::Copy)?;
+            let table = workspace.rebuild(old, table).map_err(|error| error.in_table(&old.name))?;
+            for child in &mut workspace.work.schema_mut().tables {
+                let mut constraints = child.constraints.clone();
+                for constraint in &mut constraints {
+                    match constraint {
+                        Constraint::References { table: id, to, .. } if *id == table.id => {
+                            if to.is_empty() {
+                                to.clone_from(&old.key);
+                            } else if *to == table.key {
+                                to.clear();
+                            }
+                        }
+                        _ => {}
+                    }
+                }
+                if constraints != child.constraints {
+                    Arc::make_mut(child).constraints = constraints;
+                }
+            }
+            workspace.schema().table(&table.name).cloned()
+        })
     }
 
     /// Rows are stored in key order, so a key that sorts differently means a new table.

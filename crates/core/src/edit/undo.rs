@@ -131,6 +131,9 @@ impl Workspace {
                         self.save_view(view.clone())?;
                         continue;
                     }
+                    if self.work.schema_mut().take_labelled(&source.schema, name) {
+                        continue;
+                    }
                     let renamed =
                         self.schema().find(name).and_then(|table| source.schema.counterpart(table));
                     let table = source.schema.table(name).or_else(|error| renamed.ok_or(error))?;
@@ -143,6 +146,7 @@ impl Workspace {
                         .with_hint("rename or drop that one first"));
                     }
                     self.work.stage_table(&source.view(table)?)?;
+                    self.work.schema_mut().take_missing_domains(&source.schema);
                 }
             }
             Scope::Rows(name, keys) => {

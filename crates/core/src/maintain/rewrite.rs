@@ -34,17 +34,7 @@ impl Stock {
                 layout.push(*stored);
             }
         }
-        let (id, aliases, name, columns, key, constraints, ignored) = Default::default();
-        let bare = Table {
-            id,
-            aliases,
-            name,
-            columns,
-            key,
-            key_kind: KeyKind::Natural,
-            constraints,
-            ignored,
-        };
+        let bare = Table::new(Default::default(), String::new(), KeyKind::Natural);
         Self { view: TableView::of_segments(&Arc::new(bare), &segments), layout }
     }
 

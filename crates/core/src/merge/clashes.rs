@@ -10,6 +10,7 @@ use super::conflict::Judge;
 use super::{Choice, Conflict, ConflictKind, Side};
 use crate::Snapshot;
 use crate::constraints::{RowRef, Violation, violations};
+use crate::fill::Occasion;
 use crate::schema::{carry, column_names};
 
 /// Finds the constraints that `work` breaks, and mends it as far as they have been decided.
@@ -18,6 +19,7 @@ use crate::schema::{carry, column_names};
 pub(super) fn settle(
     sides: &[Snapshot; 3],
     work: &mut Snapshot,
+    occasion: Occasion<'_>,
     judge: &Judge,
     disputed: &mut [(RowRef, Conflict)],
 ) -> Result<Vec<Conflict>> {
@@ -35,12 +37,14 @@ pub(super) fn settle(
     let mut tries: HashMap<Choice, (usize, u8)> = HashMap::new();
     loop {
         deletes.undo(work)?;
+        work.fill(target, occasion)?;
         let matters = |table: &Table| {
-            !table.constraints.is_empty() || work.schema.references_to(table).next().is_some()
+            !table.constraints.is_empty() || work.schema.links_to(table).next().is_some()
         };
         let diff = target.diff_where(work, matters)?;
         let (found, mut open, mut mended) = (work.clone(), Vec::new(), false);
         let mut broken = violations(target, &found, &diff, usize::MAX)?;
+        broken.iter_mut().try_for_each(|violation| violation.find_parent(&found, sides))?;
         broken.retain(|violation| !violation.rows().any(|row| open_rows.contains(row)));
         deletes.look_up(&found.schema, broken.iter().filter_map(Violation::missing))?;
         for violation in broken {
@@ -77,7 +81,7 @@ pub(super) fn settle(
 impl Violation {
     /// The row that is referred to and is not there.
     fn missing(&self) -> Option<&RowRef> {
-        self.other.as_ref().filter(|_| matches!(self.constraint, Constraint::References { .. }))
+        self.other.as_ref().filter(|_| self.is_orphan())
     }
 
     fn rows(&self) -> impl Iterator<Item = &RowRef> {
@@ -113,18 +117,35 @@ fn describe(
 
 /// Makes the rows of a violation as `kept` has them, as far as the constraint looks at them.
 fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Result<()> {
-    let refers = matches!(violation.constraint, Constraint::References { .. });
     for (index, row) in violation.rows().enumerate() {
         let table = work.schema.counterpart(&row.table).unwrap_or(&row.table).clone();
+        let is_parent = violation.is_orphan() && index > 0;
+        let mut columns = match &violation.constraint {
+            Constraint::References { to, .. } if is_parent => to.clone(),
+            constraint => constraint.columns().to_vec(),
+        };
+        // A cell depends on the cells that it is computed from, and on the one that picks its domain.
+        let mut next = 0;
+        while let Some(&id) = columns.get(next) {
+            let sources = table.constraints.iter().filter(|rule| {
+                matches!(rule, Constraint::Filled { .. } | Constraint::Depends { .. })
+                    && rule.columns()[0] == id
+            });
+            let sources = Vec::from_iter(
+                sources.flat_map(Constraint::columns).filter(|id| !columns.contains(id)),
+            );
+            columns.extend(sources);
+            next += 1;
+        }
         let mended = match (row_at(kept, row)?, row_at(work, row)?) {
-            // A row referred to may come back, but is never taken from others that need it.
-            (_, Some(_)) | (None, None) if refers && index > 0 => continue,
-            (Some(wanted), Some(mut current)) => {
-                for index in violation.constraint.columns().iter().map(|&id| table.index_of(id)) {
+            (Some(wanted), Some(mut current)) if !columns.is_empty() => {
+                for index in columns.iter().map(|&id| table.index_of(id)) {
                     current[index] = wanted[index].clone();
                 }
                 Some(current)
             }
+            // A row referred to may come back, but is never taken from others that need it.
+            (_, Some(_)) | (None, None) if is_parent => continue,
             (wanted, _) => wanted,
         };
         work.put_row(&table, row.keys(), mended.as_deref(), &kept.counterpart(&table)?)?;
@@ -132,7 +153,7 @@ fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Res
     Ok(())
 }
 
-/// Makes the constraint as `kept` has it, which may be not at all.
+/// Makes the constraint and its domains as `kept` has them, which may be not at all.
 fn take_constraint(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) {
     let Some(table) = work.schema.counterpart(&violation.row.table) else { return };
     let theirs = kept.schema.counterpart(table).into_iter().flat_map(|theirs| &theirs.constraints);
@@ -142,5 +163,11 @@ fn take_constraint(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) 
     let mut table = (**table).clone();
     table.constraints.retain(|rule| !rule.same_slot(&violation.constraint));
     table.constraints.extend(wanted);
-    work.schema_mut().put(Arc::new(table));
+    let schema = work.schema_mut();
+    schema.put(Arc::new(table));
+    let domains = violation.constraint.domains().into_iter();
+    domains
+        .filter_map(|name| kept.schema.find_domain(name))
+        .for_each(|it| schema.put_named(it.clone()));
+    schema.take_missing_domains(&kept.schema);
 }

@@ -199,7 +199,9 @@ impl Judge {
             return;
         }
         let references = table.constraints.iter().filter_map(|constraint| match constraint {
-            Constraint::References { columns, table, .. } => Some((columns[0], *table)),
+            Constraint::References { columns, table, to, .. } if to.is_empty() => {
+                Some((columns[0], *table))
+            }
             _ => None,
         });
         for (id, owner) in references.chain([(table.key[0], table.id)]) {

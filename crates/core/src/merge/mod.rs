@@ -22,6 +22,7 @@ use self::redelivery::Redeliveries;
 use self::renumber::Renumberer;
 use self::same_row::Direction;
 use crate::constraints::RowRef;
+use crate::fill::Occasion;
 use crate::store::segment::Interval;
 use crate::{Outcome, Renumbering, Snapshot, VersionId, wider_key};
 
@@ -70,6 +71,8 @@ pub(crate) struct Merge {
     /// target has changed too need writing.
     carried: Option<(VersionId, Interval)>,
     judge: Judge,
+    /// Whether the edit's rows belong to no state yet, as those of a file do.
+    is_file: bool,
 }
 
 /// The result of a merge.
@@ -97,7 +100,8 @@ impl Merged {
 impl Merge {
     /// A merge of ancestor, edit and target, whose result lies over the target.
     pub fn new(sides: [Snapshot; 3], options: MergeOptions) -> Self {
-        Self { sides, carried: None, judge: Judge { options, ..Judge::default() } }
+        let is_file = !sides[Side::Edit as usize].staged.is_empty();
+        Self { sides, carried: None, judge: Judge { options, ..Judge::default() }, is_file }
     }
 
     pub fn with_resolutions(mut self, resolutions: HashMap<Choice, Side>) -> Self {
@@ -193,7 +197,8 @@ impl Merge {
         if again {
             return Ok(None);
         }
-        let clashes = clashes::settle(&sides, &mut work, &self.judge, &mut disputed)?;
+        let occasion = Occasion::Merge { edit: &sides[Side::Edit as usize], is_file: self.is_file };
+        let clashes = clashes::settle(&sides, &mut work, occasion, &self.judge, &mut disputed)?;
         conflicts.extend(disputed.into_iter().map(|(_, conflict)| conflict).chain(clashes));
         let favored = conflicts.iter().filter(|it| self.judge.has_favored(it)).count();
         Ok(Some(Merged { work, conflicts, renumbered: renumberer.renumbered(), favored }))

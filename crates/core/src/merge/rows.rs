@@ -6,8 +6,9 @@ use std::sync::Mutex;
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::interleave;
+use arrow::compute::kernels::cmp;
 use arrow::datatypes::Int64Type;
-use geostrata_model::{Column, KeyKind, Result, Table, Value};
+use geostrata_model::{Column, Fill, KeyKind, Result, Table, Tracking, Value};
 
 use super::conflict::Judge;
 use super::redelivery::Redeliveries;
@@ -180,6 +181,7 @@ impl<'a> Batch<'a> {
             .zip(&plan.columns)
             .filter(|(column, _)| !plan.table.key.contains(&column.id));
         let mut cells = columns.map(column).collect::<Result<Vec<_>>>()?;
+        excuse_filled(plan, &mut cells);
         if let Some(column) = written.column_by_id(BATCH_ID) {
             let [ancestor, edit, target] =
                 [0, 1, 2].map(|side| readers[side].cells(column, column.ty));
@@ -395,6 +397,33 @@ impl<'a> Batch<'a> {
                 &format!("; the {side} deleted it and used its key again, perhaps for another row");
         }
         (!conflict.decisions.is_empty()).then_some(conflict)
+    }
+}
+
+/// Keeps the cells that the database has filled from counting as anyone's edit. Computed ones are
+/// worked out again after the merge, and of two stamps the later one stays.
+fn excuse_filled(plan: &TablePlan, all: &mut [Cells<'_>]) {
+    let fill = |cells: &Cells<'_>| plan.table.fill_of(cells.column);
+    let moments = all.iter().find(|cells| fill(cells) == Some(&Fill::Tracks(Tracking::Edited)));
+    let target_is_later = moments.and_then(|it| cmp::gt(&it.sides[2], &it.sides[1]).ok());
+    for cells in all {
+        let never = BooleanBuffer::new_unset(cells.chosen.len());
+        match fill(cells) {
+            Some(Fill::Computed(_) | Fill::Tracks(_)) => {
+                for row in (&cells.edited & &cells.targeted).set_indices() {
+                    if target_is_later.as_ref().is_some_and(|it| it.is_valid(row) && it.value(row))
+                    {
+                        cells.chosen[row] = Side::Target;
+                    }
+                }
+                (cells.edited, cells.targeted, cells.apart) = (never.clone(), never.clone(), never);
+            }
+            // Rows that are older than the column got their GlobalIDs without being edited.
+            Some(Fill::GlobalId) if cells.sides[0].null_count() == cells.chosen.len() => {
+                (cells.edited, cells.targeted) = (never.clone(), never);
+            }
+            _ => {}
+        }
     }
 }
 

@@ -137,7 +137,9 @@ pub(super) fn note_kept(
         let diff = ancestor.diff_where(side, |table| table.key_kind == KeyKind::Surrogate)?;
         for diff in diff.tables.iter().filter(|diff| diff.counts().deleted > 0) {
             let view = work.counterpart(diff.table())?;
-            let kept = view.lookup(Keys::sorted(diff.deleted_keys()?))?.present().keys;
+            let rows = diff.changed()?.iter().flat_map(|it| it.keys.iter().zip(&it.new));
+            let deleted = rows.filter(|(_, new)| !new.is_some()).map(|(key, _)| key);
+            let kept = view.lookup(Keys::sorted(deleted))?.present().keys;
             work.revivals.extend(ancestor.as_revivals(view.table(), &kept)?);
         }
     }

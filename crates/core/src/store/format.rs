@@ -8,8 +8,8 @@ use geostrata_model::{Error, ErrorKind, Result, hint};
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"GSTR");
 /// The format of a new database. It keeps that until it stores something that needs a later one.
 pub(super) const FORMAT: i32 = 1;
-pub(super) const FORMAT_WITH_VIEWS: i32 = 2;
-pub(super) const NEWEST_FORMAT: i32 = FORMAT_WITH_VIEWS;
+pub(super) const FORMAT_2: i32 = 2;
+pub(super) const NEWEST_FORMAT: i32 = FORMAT_2;
 
 pub(super) fn require_format(format: i32, place: &Path) -> Result<()> {
     let is_known = (FORMAT..=NEWEST_FORMAT).contains(&format);

@@ -28,7 +28,7 @@ pub(crate) fn with_batch(table: &Arc<Table>) -> Arc<Table> {
         Type::Int64,
     );
     let mut table = (**table).clone();
-    table.columns.push(Column { id: BATCH_ID, aliases: Vec::new(), field });
+    table.columns.push(Column::new(BATCH_ID, field));
     Arc::new(table)
 }
 

@@ -44,6 +44,7 @@ pub(super) fn of_type(ty: Type) -> Json {
         Type::Empty | Type::Text | Type::Binary | Type::Time | Type::Timestamp => {
             json!({ "type": "string" })
         }
+        Type::Uuid => json!({ "type": "string", "format": "uuid" }),
         Type::Json => json!({ "description": "Any JSON value." }),
         Type::Geometry => json!({ "description": "A GeoJSON geometry, or WKT in a string." }),
     }

@@ -28,6 +28,7 @@ pub(super) fn of_type(column: &Column) -> Json {
         Type::Date => typed("string", "date"),
         Type::Time => typed("string", "time"),
         Type::Timestamp | Type::Instant => typed("string", "date-time"),
+        Type::Uuid => json!({ "type": "string", "format": "uuid" }),
         Type::Json => json!({ "type": ["object", "array", "string", "number", "boolean"] }),
         Type::Geometry => {
             let declared =

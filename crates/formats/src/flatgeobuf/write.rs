@@ -37,7 +37,9 @@ pub(super) fn column_type(ty: Type) -> ColumnType {
         Type::Date | Type::Timestamp | Type::Instant => ColumnType::DateTime,
         Type::Json => ColumnType::Json,
         Type::Binary | Type::Geometry => ColumnType::Binary,
-        Type::Empty | Type::Text | Type::Time | Type::Decimal(..) => ColumnType::String,
+        Type::Empty | Type::Text | Type::Uuid | Type::Time | Type::Decimal(..) => {
+            ColumnType::String
+        }
     }
 }
 

@@ -12,7 +12,9 @@ pub(super) fn sql_name(ty: Type) -> &'static str {
         Type::Float32 => "FLOAT",
         // Any 15 digits come back from a 64-bit float.
         Type::Float64 | Type::Decimal(..=15, _) => "REAL",
-        Type::Empty | Type::Text | Type::Json | Type::Time | Type::Decimal(..) => "TEXT",
+        Type::Empty | Type::Text | Type::Json | Type::Uuid | Type::Time | Type::Decimal(..) => {
+            "TEXT"
+        }
         Type::Binary | Type::Geometry => "BLOB",
         Type::Date => "DATE",
         Type::Timestamp | Type::Instant => "DATETIME",

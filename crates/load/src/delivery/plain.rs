@@ -349,11 +349,13 @@ fn rules_of(table: &Table, schema: &Schema) -> (Section, Vec<Vec<String>>) {
                 (first.min, first.max) = (min.clone(), max.clone())
             }
             Constraint::Unique { columns } => unique.push(names(columns)),
-            Constraint::References { columns, table, .. } => parents.extend(
+            Constraint::References { columns, table, to, .. } if to.is_empty() => parents.extend(
                 schema
                     .by_id(*table)
                     .map(|parent| Parent { table: parent.name.clone(), columns: names(columns) }),
             ),
+            // The commit checks the others.
+            _ => {}
         }
     }
     let (name, key) = (table.name.clone(), names(&table.key));

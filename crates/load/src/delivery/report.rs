@@ -52,10 +52,10 @@ impl Check {
     pub(super) fn of(rule: &Constraint) -> Self {
         match rule {
             Constraint::NotNull { .. } => Self::Required,
-            Constraint::ValidValues { .. } => Self::ValidValue,
             Constraint::Range { .. } => Self::Range,
             Constraint::Unique { .. } => Self::Duplicate,
             Constraint::References { .. } => Self::Orphan,
+            _ => Self::ValidValue,
         }
     }
 }

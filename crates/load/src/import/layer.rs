@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Workspace};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, ErrorKind, Hint, KeyKind, Result, StateId, Table, hint};
+use geostrata_model::{Error, ErrorKind, Fill, Hint, KeyKind, Result, StateId, Table, hint};
 
 use super::{Base, Guard, ImportOptions};
 use crate::Progress;
@@ -234,7 +234,8 @@ fn lacking(layer: &dyn Layer, table: &Table, input: &Input<'_>, ignored: &[Strin
     let lacks = |column: &&geostrata_model::Column| {
         let among = |names: &[String]| names.iter().any(|name| column.is_named(name));
         let given = input.columns.iter().any(|(_, field)| field.is_named(&column.name));
-        !given && !among(ignored) && exported.is_none_or(|names| among(names))
+        let is_filled = table.fill_of(column).is_some_and(|fill| !matches!(fill, Fill::Default(_)));
+        !given && !is_filled && !among(ignored) && exported.is_none_or(|names| among(names))
     };
     table.value_columns().filter(lacks).map(|column| column.name.clone()).collect()
 }

@@ -83,7 +83,7 @@ impl Builder {
                 let cells = Decimal128Builder::with_capacity(rows).with_data_type(ty.arrow());
                 Cells::Decimal(cells, precision, scale)
             }
-            Type::Empty | Type::Text | Type::Json => {
+            Type::Empty | Type::Text | Type::Json | Type::Uuid => {
                 Cells::Text(StringBuilder::with_capacity(rows, rows * 16))
             }
             Type::Binary | Type::Geometry => {
@@ -145,6 +145,9 @@ impl Builder {
                     .map_err(|cause| misfit(text, ty).because(cause))?;
                 return append_text(cells, whole);
             }
+            Cells::Text(cells) if ty == Type::Uuid => uuid::Uuid::try_parse(text).ok().map(|id| {
+                cells.append_value(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))
+            }),
             Cells::Text(_) => None,
             Cells::Binary(cells) => {
                 self.scratch.clear();
@@ -323,6 +326,9 @@ fn misfit(text: &str, ty: Type) -> Error {
             "write it like 2024-12-31T23:59:00Z, to microseconds at most",
         ),
         Type::Json | Type::Text => ("is not JSON".into(), "put text in double quotes"),
+        Type::Uuid => {
+            ("is not a UUID".into(), "write it like 6f1d3c2a-9b47-4e05-8c11-2d7a5e90b3f4")
+        }
         Type::Binary => {
             ("is not binary data".into(), "write \\x and two hexadecimal digits a byte")
         }

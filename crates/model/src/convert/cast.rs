@@ -46,7 +46,7 @@ fn at_once(array: &ArrayRef, from: Type, to: Type) -> Option<ArrayRef> {
     match (from, to) {
         _ if from == to => Some(array.clone()),
         _ if array.null_count() == array.len() => Some(new_null_array(&to.arrow(), array.len())),
-        (Json, Text) | (Geometry, Binary) => Some(array.clone()),
+        (Json | Uuid, Text) | (Geometry, Binary) => Some(array.clone()),
         (Int16 | Int32 | Int64, Int16 | Int32 | Int64) | (Int16 | Int32 | Float32, Float64) => {
             // Arrow makes null of what is out of range.
             let cast = arrow::compute::cast(array, &to.arrow()).ok()?;

@@ -46,7 +46,7 @@ impl<'a> Formatter<'a> {
             Type::Decimal(_, scale) => {
                 Cells::Decimal(array.as_primitive::<Decimal128Type>().values(), scale)
             }
-            Type::Empty | Type::Text | Type::Json => Cells::Text(array.as_string()),
+            Type::Empty | Type::Text | Type::Json | Type::Uuid => Cells::Text(array.as_string()),
             Type::Binary => Cells::Binary(array.as_binary()),
             Type::Date => Cells::Date(array.as_primitive::<Date32Type>().values()),
             Type::Time => Cells::Time(array.as_primitive::<Time64MicrosecondType>().values()),

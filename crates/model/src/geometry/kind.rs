@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Error;
+
 /// A type of geometry, apart from its dimensions. The number is its ISO WKB code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[expect(missing_docs, reason = "these are the names in ISO 13249-3")]
@@ -122,7 +124,21 @@ impl fmt::Display for Kind {
 }
 
 /// A kind with its dimensions. It is displayed as GeoParquet names it, such as `Polygon Z`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
+#[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
 pub struct ShapeType {
     /// The kind.
     pub kind: Kind,
@@ -157,6 +173,20 @@ impl ShapeType {
         out.extend_from_slice(&self.code().to_le_bytes());
     }
 
+    /// Whether a column of this type holds a geometry of the type `other`. It has to have the same
+    /// dimensions, and may be a single part where there can be several, or straight where there
+    /// can be arcs.
+    pub fn holds(self, other: Self) -> bool {
+        use Kind::*;
+        let is_simpler = matches!(
+            (self.kind, other.kind),
+            (CurvePolygon, Polygon) | (MultiCurve, MultiLineString) | (MultiSurface, MultiPolygon)
+        );
+        let is_member = self.kind != CurvePolygon && self.kind.members().contains(&other.kind);
+        (self.z, self.m) == (other.z, other.m)
+            && (self.kind == other.kind || is_simpler || is_member)
+    }
+
     /// What follows the kind's name.
     pub(super) fn suffix(self) -> &'static str {
         ["", " Z", " M", " ZM"][usize::from(self.z) + 2 * usize::from(self.m)]
@@ -166,5 +196,33 @@ impl ShapeType {
 impl fmt::Display for ShapeType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.kind, self.suffix())
+    }
+}
+
+/// Reads `MultiPolygon Z` and `multipolygonz` alike.
+impl std::str::FromStr for ShapeType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let squeezed = |text: &str| text.replace(' ', "").to_ascii_lowercase();
+        let mut all = (0..4000).filter_map(Self::from_code);
+        all.find(|ty| squeezed(&ty.to_string()) == squeezed(text)).ok_or_else(|| {
+            Error::invalid(format!("{text:?} is not a type of geometry"))
+                .with_hint("write it like Point, LineString M or MultiPolygon Z")
+        })
+    }
+}
+
+impl From<ShapeType> for String {
+    fn from(ty: ShapeType) -> Self {
+        ty.to_string()
+    }
+}
+
+impl TryFrom<String> for ShapeType {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
     }
 }

@@ -1,8 +1,6 @@
 //! What a write did.
 
-use geostrata_core::{
-    Conflict, ConflictKind, Counts, Draft, Outcome, Schema, TableCounts, key_text,
-};
+use geostrata_core::{Conflict, ConflictKind, Counts, Draft, Outcome, TableCounts, key_text};
 use geostrata_model::{Result, StateId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -144,10 +142,7 @@ impl Written {
         let outcome = draft.commit(message)?;
         let mut written = Self::of(&version, &outcome, caller);
         for (table, TableCounts { id, .. }) in written.tables.iter_mut().zip(&outcome.changes) {
-            let is_in = |schema: &Schema| {
-                schema.by_id(*id).is_some() || schema.views.iter().any(|view| view.id() == *id)
-            };
-            table.definition = match (is_in(&before), is_in(&after)) {
+            table.definition = match (before.has(*id), after.has(*id)) {
                 (false, _) => Some("created".to_owned()),
                 (_, false) => Some("dropped".to_owned()),
                 _ => None,

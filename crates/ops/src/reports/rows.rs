@@ -3,7 +3,7 @@
 use geostrata_core::{Operation, Snapshot, key_text};
 use geostrata_features::MapSpace;
 use geostrata_model::geometry::describe_change;
-use geostrata_model::{Column, Field, Result, Table, Type, Value};
+use geostrata_model::{About, Column, Field, Result, Table, Type, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
@@ -34,6 +34,9 @@ pub struct ColumnInfo {
     pub provisional: bool,
     /// The coordinate system of a geometry, if that is known.
     pub crs: Option<String>,
+    /// Its alias and description.
+    #[serde(flatten)]
+    pub about: About,
 }
 
 /// What is needed to read a row's cells.
@@ -76,14 +79,17 @@ pub struct RowChange {
 impl From<&Field> for ColumnInfo {
     fn from(field: &Field) -> Self {
         let crs = field.crs().map(ToString::to_string);
-        Self { name: field.name.clone(), ty: field.ty, provisional: field.provisional, crs }
+        let (name, about) = (field.name.clone(), About::default());
+        Self { name, ty: field.ty, provisional: field.provisional, crs, about }
     }
 }
 
 impl ColumnInfo {
     /// Those of a table.
     pub fn all_of(table: &Table) -> Vec<Self> {
-        table.columns.iter().map(|column| Self::from(&column.field)).collect()
+        let of =
+            |column: &Column| Self { about: column.about.clone(), ..Self::from(&column.field) };
+        table.columns.iter().map(of).collect()
     }
 }
 

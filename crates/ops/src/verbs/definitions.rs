@@ -2,11 +2,12 @@
 
 use geostrata_core::{Alteration, Draft, NewTable};
 use geostrata_edfi::import_openapi;
-use geostrata_model::{Crs, Error, Field, Result, Table, Type};
+use geostrata_model::{Crs, Error, Field, KeyKind, Result, Table, Type};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::constraints::{Constraints, DroppedConstraints};
+use super::presentation::Presentation;
 use crate::options::{Change, Previewing};
 use crate::reports::Written;
 use crate::values::{Names, pair, parsed};
@@ -36,7 +37,7 @@ impl NewColumn {
 
 impl Change {
     /// Starts a draft in which definitions may be changed.
-    fn edit(&self, preview: &Previewing, caller: &Caller<'_>) -> Result<Draft> {
+    pub(super) fn edit(&self, preview: &Previewing, caller: &Caller<'_>) -> Result<Draft> {
         let version = self.version(caller)?;
         preview.session(caller).unlimited_editor(&version)?.edit(&version)
     }
@@ -74,6 +75,10 @@ pub struct CreateTable {
     #[command(flatten)]
     #[serde(flatten)]
     pub constraints: Constraints,
+    /// How it appears in forms.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub presentation: Presentation,
 }
 
 impl Operation for CreateTable {
@@ -89,9 +94,10 @@ impl Operation for CreateTable {
             key => NewTable::natural(name, fields, key),
         })?;
         let crs = self.crs.map(|crs| set_crs(&table, &crs)).transpose()?;
-        for alteration in crs.into_iter().chain(self.constraints.alterations()) {
+        for alteration in crs.into_iter().chain(self.constraints.alterations(draft.schema())) {
             draft.alter_table(name, alteration)?;
         }
+        self.presentation.apply(name, &mut draft)?;
         Written::commit(draft, &self.to.message.or(format!("Create table {name}")), caller)
     }
 }
@@ -104,7 +110,7 @@ pub struct AlterTable {
     /// Give the table another name
     #[arg(long, value_name = "NAME")]
     pub rename: Option<String>,
-    /// Add a column, null in every row
+    /// Add a column; rows get its default, or null
     #[arg(long, value_name = "NAME:TYPE", value_parser = NewColumn::parse)]
     #[serde(default)]
     pub add_column: Vec<NewColumn>,
@@ -120,6 +126,9 @@ pub struct AlterTable {
     #[arg(long, value_name = "NAME:TYPE", value_parser = NewColumn::parse)]
     #[serde(default)]
     pub widen_column: Vec<NewColumn>,
+    /// Make these columns the key; the rows are stored anew
+    #[arg(long, value_name = "COLS")]
+    pub key: Option<Names>,
     /// Say what the coordinates mean; none is changed
     #[arg(long, value_name = "[COL:]C")]
     #[serde(default)]
@@ -143,6 +152,10 @@ pub struct AlterTable {
     #[command(flatten)]
     #[serde(flatten)]
     pub dropped: DroppedConstraints,
+    /// How it appears in forms.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub presentation: Presentation,
 }
 
 impl Operation for AlterTable {
@@ -152,8 +165,11 @@ impl Operation for AlterTable {
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let mut draft = self.to.edit(&self.preview, caller)?;
         let mut table = draft.schema().table(&self.table)?.clone();
+        // The old key's columns can go only once there is a new key.
+        let in_key = |name: &String| table.key_columns().iter().any(|column| column.is_named(name));
+        let (old_key, dropped): (Vec<_>, Vec<_>) = self.drop_column.into_iter().partition(in_key);
         let alterations = (self.dropped.alterations())
-            .chain(self.drop_column.into_iter().map(Alteration::DropColumn))
+            .chain(dropped.into_iter().map(Alteration::DropColumn))
             .chain(self.rename.map(Alteration::Rename))
             .chain(
                 self.rename_column.into_iter().map(|(old, new)| Alteration::RenameColumn(old, new)),
@@ -161,13 +177,16 @@ impl Operation for AlterTable {
             .chain(self.add_column.into_iter().map(|column| Alteration::AddColumn(column.field())))
             .chain(self.widen_column.into_iter().map(|column| Alteration::Widen(column.field())))
             .chain(self.ignore.map(|columns| Alteration::Ignore(columns.into())))
-            .chain(self.constraints.alterations());
+            .chain(self.constraints.alterations(draft.schema()))
+            .chain(self.key.map(|key| Alteration::SetKey(key.0, KeyKind::Natural)))
+            .chain(old_key.into_iter().map(Alteration::DropColumn));
         for alteration in alterations {
             table = draft.alter_table(&table.name, alteration)?;
         }
         for crs in &self.set_crs {
             table = draft.alter_table(&table.name, set_crs(&table, crs)?)?;
         }
+        self.presentation.apply(&table.name, &mut draft)?;
         Written::commit(draft, &self.to.message.or(format!("Alter table {}", self.table)), caller)
     }
 }

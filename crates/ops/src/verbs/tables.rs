@@ -1,7 +1,7 @@
 //! Listing tables and saved views, and showing their definitions.
 
 use geostrata_core::{Reference, SavedView};
-use geostrata_model::{KeyKind, Result, StateId, Type};
+use geostrata_model::{About, KeyKind, Result, StateId, Type};
 use geostrata_sql::ViewReader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ use crate::{Caller, Operation};
 pub struct TableInfo {
     /// Its name.
     pub name: String,
+    /// Its alias and description.
+    #[serde(flatten)]
+    pub about: About,
     /// A view's query.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
@@ -47,6 +50,7 @@ impl TableInfo {
         let is_present = at.snapshot.id() == at.version.head && !at.version.deleted;
         Ok(Self {
             name: table.name.clone(),
+            about: table.about.clone(),
             query: None,
             rows: *caller.session.remember(name, || Ok((view.count()?, 0)))?,
             key: table.key_names(),
@@ -69,6 +73,7 @@ impl TableInfo {
         let columns = Vec::from_iter(view.fields().iter().map(ColumnInfo::from));
         Ok(Self {
             name,
+            about: About::default(),
             query: Some(query),
             rows: view.count()?,
             key: Vec::new(),

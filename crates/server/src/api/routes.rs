@@ -8,6 +8,7 @@ use crate::Problem;
 /// The routes, under the headings that the OpenAPI document gives them.
 pub(super) const SECTIONS: &[(&str, &[Route])] = &[
     ("Tables", TABLES),
+    ("Model", MODEL),
     ("Edits", &[Route::of::<edits::EditRows>("POST /api/edits").explained(Problem::at_edit)]),
     ("Versions", VERSIONS),
     ("History", HISTORY),
@@ -32,6 +33,15 @@ const TABLES: &[Route] = &[
     Route::download::<export::ExportTable>("GET /api/tables/{table}/export", "exportTable"),
     Route::upload::<import::Import>("POST /api/import", "file"),
     Route::upload::<import::Apply>("POST /api/apply", "file"),
+];
+
+const MODEL: &[Route] = &[
+    Route::of::<schema::GetSchema>("GET /api/schema"),
+    Route::upload::<schema::ApplySchema>("POST /api/schema", "file"),
+    Route::of::<domains::ListDomains>("GET /api/domains"),
+    Route::of::<domains::CreateDomain>("POST /api/domains").creates(),
+    Route::of::<domains::AlterDomain>("PATCH /api/domains/{name}"),
+    Route::of::<domains::DropDomain>("DELETE /api/domains/{name}"),
 ];
 
 const VERSIONS: &[Route] = &[

@@ -1,6 +1,7 @@
 //! A condition on rows, in SQL or in CQL2.
 
 mod cql2;
+mod formula;
 mod sight;
 
 use std::fmt;
@@ -20,10 +21,11 @@ use geostrata_core::{Filter, TableView};
 use geostrata_model::quoting::{sql_name, sql_text};
 use geostrata_model::{Error, Result, Table};
 
+pub use self::formula::install;
 pub use self::sight::sight;
 use crate::error::ours;
 use crate::fields::{self, folded};
-use crate::language::{Budget, LANGUAGE, Names, guard_condition, respell, typed};
+use crate::language::{Budget, LANGUAGE, Names, guard_condition, guard_value, respell, typed};
 use crate::narrow::narrow;
 use crate::predicate::Predicate;
 use crate::syntax;
@@ -121,7 +123,8 @@ impl Expression {
         let concerns = |part: &&Part| part.table.as_ref().is_none_or(|name| table.is_named(name));
         let trees = self.parts.iter().filter(concerns).map(|part| part.tree.clone()).collect();
         let tree = syntax::chain(trees, &BinaryOperator::And);
-        tree.map(|tree| plan(tree, table).map_err(|error| error.in_table(&table.name))).transpose()
+        let planned = tree.map(|tree| plan(tree, table, Planning::Condition).map(|(expr, _)| expr));
+        planned.transpose().map_err(|error| error.in_table(&table.name))
     }
 }
 
@@ -130,7 +133,18 @@ fn short(text: &str) -> Result<&str> {
     (text.len() <= MAX_BYTES).then_some(text).ok_or_else(long)
 }
 
-fn plan(mut tree: ast::Expr, table: &Table) -> Result<Expr> {
+/// What an expression is planned as.
+#[derive(Clone, Copy, PartialEq)]
+enum Planning {
+    Condition,
+    /// A value, whose functions may be up to this volatile.
+    Value(Volatility),
+}
+
+/// The expression with its types checked and constants worked out, and the columns that it is over.
+fn plan(mut tree: ast::Expr, table: &Table, planning: Planning) -> Result<(Expr, Arc<DFSchema>)> {
+    let allowed =
+        if let Planning::Value(allowed) = planning { allowed } else { Volatility::Immutable };
     respell(&mut tree)?;
     let schema = fields::schema(table.columns.iter().map(|column| &column.field));
     let name = datafusion::common::TableReference::bare(folded(&table.name));
@@ -140,9 +154,7 @@ fn plan(mut tree: ast::Expr, table: &Table) -> Result<Expr> {
     let mut refusal = None;
     expr.apply(|part| {
         refusal = match part {
-            Expr::ScalarFunction(call)
-                if call.func.signature().volatility != Volatility::Immutable =>
-            {
+            Expr::ScalarFunction(call) if call.func.signature().volatility > allowed => {
                 Some(format!("{}() has no place here, as its value changes", call.name()))
             }
             Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Placeholder(_) => {
@@ -157,16 +169,19 @@ fn plan(mut tree: ast::Expr, table: &Table) -> Result<Expr> {
     let options = &LANGUAGE.options;
     let budget = Budget::new(MAX_BUILT, options.execution.batch_size.get(), false);
     let expr = expr.transform_up(|part| typed(part, &schema).map(Transformed::yes));
-    let expr = expr.and_then(|expr| guard_condition(expr.data, &schema)).map_err(ours)?;
+    let guard = if planning == Planning::Condition { guard_condition } else { guard_value };
+    let expr = expr.and_then(|expr| guard(expr.data, &schema)).map_err(ours)?;
     let expr = expr.transform_up(|part| Ok(budget.charge(part, &schema))).map_err(ours)?.data;
-    let context = SimplifyContext::builder().with_schema(schema.clone());
+    let context = SimplifyContext::builder().with_schema(schema.clone()).with_current_time();
     let simplifier = ExprSimplifier::new(context.with_config_options(options.clone()).build());
     let expr = simplifier.coerce(expr, &schema).map_err(ours)?;
-    if !matches!(expr.get_type(&schema).map_err(ours)?, DataType::Boolean | DataType::Null) {
+    if planning == Planning::Condition
+        && !matches!(expr.get_type(&schema).map_err(ours)?, DataType::Boolean | DataType::Null)
+    {
         return Err(Error::invalid("the expression is not true or false")
             .with_hint("compare it with something, as in height > 9"));
     }
-    simplifier.simplify(expr).map_err(ours)
+    Ok((simplifier.simplify(expr).map_err(ours)?, schema))
 }
 
 /// Refuses subqueries, and finds the table that columns are said to be of.

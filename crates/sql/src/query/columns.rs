@@ -72,8 +72,7 @@ pub(super) fn describe(plan: &LogicalPlan, spelled: &dyn Fn(&str) -> String) -> 
     let mut all: Vec<Field> = Vec::new();
     for (index, column) in plan.schema().fields().iter().enumerate() {
         let name = Field::free_name(&spelled(column.name()), all.iter());
-        let mut field =
-            fields::noted(column).unwrap_or(Field::new("", type_of(column.data_type())));
+        let mut field = field_of(column);
         if column.data_type().is_binary() {
             let mut found = Vec::new();
             trace(plan, index, &mut found);
@@ -82,6 +81,11 @@ pub(super) fn describe(plan: &LogicalPlan, spelled: &dyn Fn(&str) -> String) -> 
         all.push(Field { name, ..field });
     }
     Ok(all)
+}
+
+/// What a column of the engine holds. It has no name.
+pub(crate) fn field_of(column: &arrow::datatypes::Field) -> Field {
+    fields::noted(column).unwrap_or(Field::new("", type_of(column.data_type())))
 }
 
 /// The type that holds an Arrow type's values. Lists, intervals and the like become text.
@@ -111,7 +115,7 @@ fn type_of(ty: &DataType) -> Type {
 }
 
 /// An array in the one Arrow type that carries `ty`.
-pub(super) fn stored(array: &ArrayRef, ty: Type) -> Result<ArrayRef> {
+pub(crate) fn stored(array: &ArrayRef, ty: Type) -> Result<ArrayRef> {
     let (from, to) = (array.data_type(), ty.arrow());
     if *from == to {
         return Ok(array.clone());

@@ -24,6 +24,7 @@ use geostrata_core::Snapshot;
 use geostrata_model::{Error, Field, Result};
 
 pub use self::answer::Answer;
+pub(crate) use self::columns::{field_of, stored};
 pub(crate) use self::engine::STACK_BYTES;
 use crate::Sql;
 use crate::error::{caught, ours};

@@ -20,7 +20,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, TableSource};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use geostrata_core::{Snapshot, TableView};
-use geostrata_model::{Error, Field, Result, StateId, TableId, Value};
+use geostrata_model::{Error, Field, Result, StateId, Value};
 
 use self::provider::Provider;
 pub(crate) use self::provider::{is_selective, scanned_view};
@@ -46,7 +46,7 @@ pub(crate) struct Catalog<'a> {
     snapshots: Arc<Mutex<HashMap<String, Snapshot>>>,
     size: Arc<Mutex<Size>>,
     /// The views whose queries are being planned around this one, each with its state.
-    enclosing_views: Vec<(StateId, TableId)>,
+    enclosing_views: Vec<(StateId, String)>,
     /// By how many of its columns the view that is named gets sorted, after its own ORDER BY.
     pub tie_breakers: Option<usize>,
     /// The names of the columns of each table that has been named.

@@ -42,7 +42,7 @@ impl Catalog<'_> {
 
     /// Plans a view's query, in which plain names mean the tables and views of `at`.
     pub fn plan_view(&self, at: Snapshot, view: &SavedView) -> Result<(LogicalPlan, Vec<Field>)> {
-        let this = (at.id(), view.id());
+        let this = (at.id(), crate::fields::folded(&view.name));
         if self.enclosing_views.contains(&this) {
             return Err(Error::invalid(format!("view {} reads itself", view.name)));
         }

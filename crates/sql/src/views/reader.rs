@@ -33,7 +33,8 @@ impl Sql {
 }
 
 impl ViewReader {
-    pub(super) fn new(sql: &Sql, snapshot: &Snapshot, view: &SavedView) -> Result<Self> {
+    /// Plans a view over a state. It fails if the query cannot be planned there.
+    pub fn new(sql: &Sql, snapshot: &Snapshot, view: &SavedView) -> Result<Self> {
         let sql = Sql { given: Vec::new(), ..sql.clone() };
         let run = Run::new(&sql, Some(snapshot), Default::default());
         let (_, fields) = run.catalog.plan_view(snapshot.clone(), view)?;

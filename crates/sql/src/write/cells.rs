@@ -42,7 +42,7 @@ pub(super) fn exactly(expr: Expr, column: &Column) -> Expr {
 }
 
 /// An array as a column holds it.
-pub(super) fn fit(array: &ArrayRef, from: &Field, column: &Column) -> Result<ArrayRef> {
+pub(crate) fn fit(array: &ArrayRef, from: &Field, column: &Column) -> Result<ArrayRef> {
     if let Some((given, stored)) = from.crs().zip(column.crs())
         && !given.is_equivalent(stored)
     {

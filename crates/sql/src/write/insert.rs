@@ -61,7 +61,9 @@ pub(super) fn insert(run: &Run<'_>, insert: ast::Insert, draft: &mut Workspace) 
         [] => table.columns.iter().collect(),
         names => columns(&table, names)?,
     };
-    let mut rows = given(run, source, &columns).map_err(|error| error.in_table(&table.name))?;
+    let default = |column: &Column| draft.default_of(&table, column);
+    let mut rows =
+        given(run, source, &columns, &default).map_err(|error| error.in_table(&table.name))?;
     let found = meet_existing(run, draft, &table, &mut rows, taken)?;
     let total = rows.estimated_rows();
     if total > 0 {
@@ -71,7 +73,15 @@ pub(super) fn insert(run: &Run<'_>, insert: ast::Insert, draft: &mut Workspace) 
     Ok(Counts { inserted: total - updated, updated, deleted: 0 })
 }
 
-fn given(run: &Run<'_>, mut source: Box<ast::Query>, columns: &[&Column]) -> Result<MemoryRows> {
+/// Gives what DEFAULT stands for in a column.
+type Default<'a> = &'a dyn Fn(&Column) -> Result<Value>;
+
+fn given(
+    run: &Run<'_>,
+    mut source: Box<ast::Query>,
+    columns: &[&Column],
+    default: Default<'_>,
+) -> Result<MemoryRows> {
     require_precision(&mut source);
     let is_plain = source.with.is_none() && source.limit_clause.is_none() && source.fetch.is_none();
     if let SetExpr::Values(values) = &*source.body
@@ -81,6 +91,7 @@ fn given(run: &Run<'_>, mut source: Box<ast::Query>, columns: &[&Column]) -> Res
             run,
             &Vec::from_iter(values.rows.iter().map(|row| &row.content[..])),
             columns,
+            default,
         );
     }
     let answer = run.answer(ast::Statement::Query(source))?;
@@ -97,13 +108,21 @@ fn same_width(values: usize, columns: &[&Column]) -> Result<()> {
 }
 
 /// Each value goes to its column on its own, with no detour through a type that fits them all.
-fn listed(run: &Run<'_>, rows: &[&[Expr]], columns: &[&Column]) -> Result<MemoryRows> {
+fn listed(
+    run: &Run<'_>,
+    rows: &[&[Expr]],
+    columns: &[&Column],
+    default: Default<'_>,
+) -> Result<MemoryRows> {
     rows.iter().try_for_each(|row| same_width(row.len(), columns))?;
     let mut arrays = Vec::new();
     for (index, column) in columns.iter().enumerate() {
         let is_default = |expr: &Expr| matches!(expr, Expr::Identifier(it) if it.value == "default" && it.quote_style.is_none());
-        let known = |expr: &Expr| literal(expr, column).or(is_default(expr).then_some(Value::Null));
-        let cells = Vec::from_iter(rows.iter().map(|row| (&row[index], known(&row[index]))));
+        let known = |expr: &Expr| {
+            if is_default(expr) { default(column).map(Some) } else { Ok(literal(expr, column)) }
+        };
+        let cells = rows.iter().map(|row| Ok((&row[index], known(&row[index])?)));
+        let cells = cells.collect::<Result<Vec<_>>>()?;
         let unknown =
             cells.iter().filter(|(_, value)| value.is_none()).map(|(expr, _)| (*expr).clone());
         let mut worked_out = Vec::new();

@@ -16,6 +16,7 @@ use geostrata_core::{Counts, Expect, Workspace};
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table, hint};
 
+pub(crate) use self::cells::fit;
 use self::cells::{exactly, fitted, keys_of, picked};
 use crate::fields::folded;
 use crate::query::Run;
@@ -68,6 +69,9 @@ fn columns<'a>(table: &'a Table, names: &[ObjectName]) -> Result<Vec<&'a Column>
     let mut found: Vec<&Column> = Vec::new();
     for name in names {
         let column = table.column(simple(name).unwrap_or(&name.to_string()))?;
+        if table.maintains(column) {
+            return Err(table.not_writable(column));
+        }
         if found.contains(&column) {
             return Err(Error::invalid("it is set twice").in_column(&column.name));
         }

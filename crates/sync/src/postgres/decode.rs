@@ -107,6 +107,10 @@ pub(super) fn array(cells: &Cells<'_>, ty: Type) -> Result<ArrayRef, Misfit> {
         Type::Empty | Type::Text | Type::Json => {
             Arc::new(each::<_, StringArray>(cells, ty, |cell| str::from_utf8(cell).ok())?)
         }
+        Type::Uuid => {
+            let text = |cell: &[u8]| Some(uuid::Uuid::from_slice(cell).ok()?.to_string());
+            Arc::new(each::<_, StringArray>(cells, ty, text)?)
+        }
         Type::Binary => Arc::new(bytes()),
         Type::Geometry => geometry::normalize(&bytes())?,
     })

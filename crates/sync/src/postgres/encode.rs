@@ -37,6 +37,7 @@ pub(super) fn sql_type(ty: Type) -> String {
         Type::Instant => "timestamp with time zone",
         // jsonb would respell numbers, and drop repeated members.
         Type::Json => "json",
+        Type::Uuid => "uuid",
         Type::Geometry => "geometry",
     };
     name.to_owned()
@@ -87,6 +88,15 @@ fn cells(array: &ArrayRef, ty: Type, srid: u32) -> Cell<'_> {
                     return Err("text with a NUL character");
                 }
                 out.extend_from_slice(values.value(row).as_bytes());
+                Ok(())
+            })
+        }
+        Type::Uuid => {
+            let values = array.as_string::<i32>();
+            Box::new(move |row, out| {
+                let id =
+                    uuid::Uuid::try_parse(values.value(row)).map_err(|_| "a malformed UUID")?;
+                out.extend_from_slice(id.as_bytes());
                 Ok(())
             })
         }

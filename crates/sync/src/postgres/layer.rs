@@ -188,7 +188,8 @@ impl Survey<'_> {
             "timestamp" => Type::Timestamp,
             "timestamptz" => Type::Instant,
             "json" | "jsonb" => Type::Json,
-            "text" | "varchar" | "bpchar" | "name" | "uuid" => Type::Text,
+            "text" | "varchar" | "bpchar" | "name" => Type::Text,
+            "uuid" => Type::Uuid,
             _ => {
                 return Ok(self
                     .instead(attribute, if attribute.is_array { Type::Json } else { Type::Text }));

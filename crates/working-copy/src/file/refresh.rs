@@ -87,7 +87,10 @@ fn update(
     let field_named = |name: &String| record.fields.iter().find(|field| field.name == *name);
     let key: Vec<Field> = record.key.iter().filter_map(field_named).cloned().collect();
     // A tool may have spelled such a key in another way than ours, and it would not be found.
-    if key.iter().any(|field| !field.ty.is_integer() && field.ty != Type::Text) {
+    if key
+        .iter()
+        .any(|field| !field.ty.is_integer() && !matches!(field.ty, Type::Text | Type::Uuid))
+    {
         let named = journal::named_rows(layer);
         let sql = format!("DELETE FROM {} WHERE {named}", sql_name(&layer.name));
         editor.connection().execute_batch(&sql).map_err(Editor::failure)?;

@@ -39,7 +39,12 @@ impl Merger<'_> {
             let redefined =
                 triple[Side::Ancestor].as_ref().is_some_and(|then| then.field != column.field);
             let values = written(pair, &[&column])?;
-            if redefined || values.is_some() || pair.new.table.constraints.iter().any(is_new) {
+            let referred = self.new_links_to(table, side).any(|link| link.to.contains(&column.id));
+            if redefined
+                || referred
+                || values.is_some()
+                || pair.new.table.constraints.iter().any(is_new)
+            {
                 let about = Fingerprint::default()
                     .with_json(&column)
                     .with(values.unwrap_or_default().to_le_bytes());

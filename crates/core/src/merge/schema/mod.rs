@@ -1,6 +1,7 @@
 //! Merging table definitions.
 
 mod columns;
+mod named;
 mod names;
 mod views;
 
@@ -12,6 +13,8 @@ use self::columns::{columns_unite, merged_field, written};
 use super::conflict::{Fingerprint, Judge};
 use super::triple::Triple;
 use super::{Conflict, ConflictKind, Side};
+use crate::link::Link;
+use crate::named::placeholder;
 use crate::schema::carry;
 use crate::{Schema, Snapshot, TableView};
 
@@ -46,7 +49,9 @@ pub(super) fn merge(
     let (views, claims): (Vec<_>, Vec<_>) = merger.views().into_iter().unzip();
     tables.extend(claims);
     for (triple, name) in merger.name_all(tables, |table| &table.name, None) {
-        if let Some(view) = views.iter().find(|view| triple.all().any(|it| it.id == view.id())) {
+        if let Some(view) =
+            views.iter().find(|view| triple.all().any(|it| it.id == placeholder(&view.name).id))
+        {
             schema.put_view(view.clone());
             continue;
         }
@@ -70,8 +75,8 @@ pub(super) fn merge(
     // Constraints come last, since they need to know which tables and columns are left.
     for index in 0..schema.tables.len() {
         let table = schema.tables[index].clone();
-        let plan = plans.iter_mut().find(|plan| plan.table.id == table.id);
-        let constraints = match &plan {
+        let plan = plans.iter().find(|plan| plan.table.id == table.id);
+        let constraints = match plan {
             Some(plan) => merger.constraints(plan, &schema),
             None => table
                 .constraints
@@ -82,8 +87,12 @@ pub(super) fn merge(
         };
         if constraints != table.constraints {
             schema.tables[index] = Arc::new(Table { constraints, ..(*table).clone() });
-            plan.into_iter().for_each(|plan| plan.table = schema.tables[index].clone());
         }
+    }
+    schema.domains = merger.named();
+    merger.settle_dropped_domains(&mut schema);
+    for plan in &mut plans {
+        schema.by_id(plan.table.id).into_iter().for_each(|table| plan.table = table.clone());
     }
     Ok((schema, plans, merger.conflicts))
 }
@@ -145,6 +154,15 @@ impl Merger<'_> {
         kept
     }
 
+    /// The references to a table that a side has added.
+    fn new_links_to<'a>(&'a self, table: &'a Table, side: Side) -> impl Iterator<Item = Link<'a>> {
+        let links = self.sides[side as usize].schema.links_to(table).map(|(_, link)| link);
+        links.filter(|link| {
+            let mut earlier = self.sides[0].schema.links_to(table);
+            !earlier.any(|(child, old)| child.is(link.child) && old.columns == link.columns)
+        })
+    }
+
     /// A table that one side dropped and the other changed, or began to refer to, is a conflict.
     fn settle_dropped_table(&mut self, triple: &mut Triple<Arc<Table>>) -> Result<()> {
         let Some((side, table)) =
@@ -153,13 +171,7 @@ impl Merger<'_> {
             return Ok(());
         };
         let (then, now) = (&self.sides[0], &self.sides[side as usize]);
-        let is_new = |child: &Table, ids: &[_]| {
-            !then
-                .schema
-                .references_to(&table)
-                .any(|(old, old_ids, _)| old.is(child) && old_ids == ids)
-        };
-        let referred = now.schema.references_to(&table).any(|(child, ids, _)| is_new(child, ids));
+        let referred = self.new_links_to(&table, side).next().is_some();
         let diff = then.diff_where(now, |other| other.is(&table))?;
         if referred || !diff.is_empty() {
             let mut about = Fingerprint::default().with_json(&table);
@@ -210,7 +222,8 @@ impl Merger<'_> {
             let (id, aliases) = identity(ids);
             let field =
                 merged_field(&triple, &views)?.unwrap_or_else(|| Field::new("", Type::Text));
-            merged.push(Column { id, aliases, field: Field { name, ..field } });
+            let about = self.about(&any, Some(&name), &triple, |column| &column.about);
+            merged.push(Column { id, aliases, field: Field { name, ..field }, about });
             triples.push(triple);
         }
         let (id, aliases) = identity(triple.all().flat_map(|table| table.ids()));
@@ -223,6 +236,7 @@ impl Merger<'_> {
             aliases,
             name,
             columns: merged,
+            about: self.about(&any, None, triple, |table| &table.about),
             ignored: ignored.cloned().unwrap_or_default(),
             ..(*any).clone()
         };

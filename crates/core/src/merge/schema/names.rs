@@ -1,16 +1,41 @@
-//! Merging the names of tables and of columns.
+//! Merging the names, aliases and descriptions of tables and of columns.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use geostrata_model::{Column, Table};
+use geostrata_model::{About, Column, Table};
 
 use super::Merger;
 use crate::merge::Side;
 use crate::merge::conflict::Fingerprint;
-use crate::merge::triple::Triple;
+use crate::merge::triple::{SIDES, Triple};
 
 impl Merger<'_> {
+    /// The alias and the description of a table or of one of its columns. Each merges like a cell.
+    pub(super) fn about<T>(
+        &mut self,
+        table: &Arc<Table>,
+        column: Option<&str>,
+        triple: &Triple<T>,
+        about: fn(&T) -> &About,
+    ) -> About {
+        let mut merge = |what: &str, part: fn(&About) -> &Option<String>| {
+            let texts = Triple::new(SIDES.map(|side| part(about(triple[side].as_ref()?)).clone()));
+            texts.agreed(Clone::clone).unwrap_or_else(|| {
+                let [edit, target] =
+                    [Side::Edit, Side::Target].map(|side| texts[side].clone().unwrap_or_default());
+                let detail =
+                    format!("the {what} is {edit:?} in the edit, and {target:?} in the target");
+                let about = Fingerprint::default().with(column.unwrap_or_default());
+                texts[self.conflict(table, column, detail, about).unwrap_or(Side::Target)].clone()
+            })
+        };
+        About {
+            alias: merge("alias", |about| &about.alias),
+            description: merge("description", |about| &about.description),
+        }
+    }
+
     /// Names each table, or each column of `owner`, and leaves out those that lose their name.
     pub(super) fn name_all<T: Clone + Owner>(
         &mut self,

@@ -9,6 +9,7 @@ use crate::SavedView;
 use crate::merge::Side;
 use crate::merge::conflict::Fingerprint;
 use crate::merge::triple::{SIDES, Triple};
+use crate::named::placeholder;
 use crate::schema::one_line;
 
 impl Merger<'_> {
@@ -21,8 +22,9 @@ impl Merger<'_> {
             let kept = triple.agreed(|view| view).is_none().then(|| self.settle_view(&triple));
             let view = kept.map_or_else(|| triple.agreed(|view| view)?, |it| triple.original(it));
             let Some(view) = view else { continue };
-            let mut claims =
-                Triple::new(SIDES.map(|side| triple.original(side).map(|_| view.placeholder())));
+            let mut claims = Triple::new(
+                SIDES.map(|side| triple.original(side).map(|_| placeholder(&view.name))),
+            );
             kept.into_iter().for_each(|side| claims.keep(side));
             merged.push((view.clone(), claims));
         }
@@ -39,6 +41,6 @@ impl Merger<'_> {
         let detail =
             format!("the edit {}, and the target {}", says(Side::Edit), says(Side::Target));
         let about = Fingerprint::default().with_json(&SIDES.map(|side| triple.original(side)));
-        self.conflict(&view.placeholder(), None, detail, about).unwrap_or(Side::Target)
+        self.conflict(&placeholder(&view.name), None, detail, about).unwrap_or(Side::Target)
     }
 }

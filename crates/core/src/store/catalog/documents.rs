@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use geostrata_model::Result;
+use geostrata_model::{Constraint, Result, Table, Type};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use super::{Documents, Tx, to_json};
 use crate::Schema;
 use crate::mutex::held;
-use crate::store::format::FORMAT_WITH_VIEWS;
+use crate::store::format::FORMAT_2;
 
 /// The hash that stands for a schema with no tables.
 pub(super) const NO_TABLES: i64 = 0;
@@ -20,11 +20,13 @@ pub(super) const NO_TABLES: i64 = 0;
 #[serde(untagged, deny_unknown_fields)]
 enum StoredSchema {
     Tables(Vec<i64>),
-    /// A program of format 1 cannot parse this, so it cannot write the schema back without its
-    /// views, even if it had the database open before the format was raised.
-    WithViews {
+    /// A program of format 1 cannot parse this, so it cannot write the schema back without the
+    /// parts that it does not know, even if it had the database open before the format was raised.
+    WithModel {
         tables: Vec<i64>,
         views: Vec<i64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        domains: Vec<i64>,
     },
 }
 
@@ -58,20 +60,29 @@ impl Tx<'_> {
         Ok(hash(&json))
     }
 
+    fn documents<T: serde::de::DeserializeOwned>(&self, hashes: &[i64]) -> Result<Vec<T>> {
+        hashes.iter().map(|&hash| self.document(hash)).collect()
+    }
+
+    fn put_documents(&self, documents: &[impl serde::Serialize]) -> Result<Vec<i64>> {
+        documents.iter().map(|document| self.put_document(document)).collect()
+    }
+
     pub fn schema(&self, hash: i64) -> Result<Arc<Schema>> {
         let Documents { schemas, tables } = &self.catalog.documents;
         cached(schemas, hash, || {
             if hash == NO_TABLES {
                 return Ok(Schema::default());
             }
-            let (hashes, views) = match self.document(hash)? {
-                StoredSchema::Tables(tables) => (tables, Vec::new()),
-                StoredSchema::WithViews { tables, views } => (tables, views),
+            let (hashes, views, domains) = match self.document(hash)? {
+                StoredSchema::Tables(tables) => (tables, Vec::new(), Vec::new()),
+                StoredSchema::WithModel { tables, views, domains } => (tables, views, domains),
             };
             let table = |hash| cached(tables, hash, || self.document(hash));
             Ok(Schema {
                 tables: hashes.into_iter().map(table).collect::<Result<_>>()?,
-                views: views.into_iter().map(|hash| self.document(hash)).collect::<Result<_>>()?,
+                views: self.documents(&views)?,
+                domains: self.documents(&domains)?,
             })
         })
     }
@@ -81,16 +92,29 @@ impl Tx<'_> {
         if *schema == Schema::default() {
             return Ok(NO_TABLES);
         }
-        let tables = schema
-            .tables
-            .iter()
-            .map(|table| self.put_document(table))
-            .collect::<Result<Vec<_>>>()?;
-        if schema.views.is_empty() {
+        let tables = self.put_documents(&schema.tables)?;
+        let only_tables = Schema { tables: schema.tables.clone(), ..Schema::default() };
+        if *schema == only_tables && schema.tables.iter().all(|table| fits_format_1(table)) {
             return self.put_document(&StoredSchema::Tables(tables));
         }
-        self.raise_format(FORMAT_WITH_VIEWS)?;
-        let views = schema.views.iter().map(|view| self.put_document(view));
-        self.put_document(&StoredSchema::WithViews { tables, views: views.collect::<Result<_>>()? })
+        self.raise_format(FORMAT_2)?;
+        self.put_document(&StoredSchema::WithModel {
+            tables,
+            views: self.put_documents(&schema.views)?,
+            domains: self.put_documents(&schema.domains)?,
+        })
     }
+}
+
+/// Whether a program of format 1 understands all of a table's definition.
+fn fits_format_1(table: &Table) -> bool {
+    use Constraint::*;
+    let is_known = |constraint: &Constraint| match constraint {
+        NotNull { .. } | Unique { .. } | ValidValues { .. } | Range { .. } => true,
+        References { to, relationship, .. } => to.is_empty() && relationship.is_none(),
+        _ => false,
+    };
+    table.about.is_empty()
+        && table.columns.iter().all(|column| column.about.is_empty() && column.ty != Type::Uuid)
+        && table.constraints.iter().all(is_known)
 }

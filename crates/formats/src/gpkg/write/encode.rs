@@ -183,7 +183,7 @@ fn stored<'a>(plan: &Plan<'_>, column: usize, array: &'a ArrayRef, ty: Type) -> 
         (Type::Int64, _) => Stored::Integer(array.as_primitive::<Int64Type>().values()),
         (Type::Float64, _) => Stored::Real(array.as_primitive::<Float64Type>().values()),
         (Type::Boolean, _) => Stored::Boolean(array.as_boolean()),
-        (Type::Empty | Type::Text | Type::Json, _) => Stored::Text(array.as_string()),
+        (Type::Empty | Type::Text | Type::Json | Type::Uuid, _) => Stored::Text(array.as_string()),
         (Type::Binary | Type::Geometry, _) => Stored::Blob(array.as_binary()),
         (Type::Timestamp | Type::Instant, _) => Stored::Moment(Formatter::new(array, ty)),
         _ => Stored::Formatted(Formatter::new(array, ty)),
