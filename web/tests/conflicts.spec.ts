@@ -117,6 +117,21 @@ test("two people decide side by side, and neither overrules the other @main", as
   expect(site.notes()).toBe("A,11,1 B,22,1 C,11,1 D,1,1");
 });
 
+test("a choice does not overwrite one that another made while it was shown", async ({
+  page,
+  site,
+}) => {
+  site.addNotes();
+  clash(site, "A", "B");
+  await site.open("conflicts?version=desk");
+  await expect(page.getByText("0 of 2 resolved")).toBeVisible();
+  const ann = await site.colleague("ann", "conflicts?version=desk");
+  await button(ann, "Keep edit").click();
+  await expect(page.getByText("1 of 2 resolved")).toBeVisible();
+  await button(page, "Keep target").click();
+  await expect(page.getByText("Your choice was not kept")).toBeVisible();
+});
+
 test("a conflict that a choice uncovers stays open, and shows what it removes", async ({
   page,
   site,

@@ -6,7 +6,7 @@ use geostrata_core::{
     By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Posting, Resolved, Review,
     Scope, Seen, Side, Version, conflicts_seen,
 };
-use geostrata_model::{Result, Value};
+use geostrata_model::{ErrorKind, Result, Value};
 
 use crate::session::forbidden;
 use crate::{Role, Session};
@@ -113,7 +113,12 @@ impl Session {
     ) -> Result<Outcome> {
         let version = self.writable(version)?;
         if let Some(parent) = version.parent {
-            self.require_writable(&self.db().version_by_id(parent)?)?;
+            let parent = self.db().version_by_id(parent)?;
+            self.require_writable(&parent).map_err(|error| match error.kind() {
+                ErrorKind::Forbidden => error
+                    .with_hint(format!("ask the owner of {} or an admin to post it", parent.name)),
+                _ => error,
+            })?;
         }
         // Even a partial post reconciles everything, and its errors name other rows.
         self.require_own_changes(&version)?;
@@ -141,7 +146,9 @@ impl Session {
         let conflicts = self.seen_conflicts(outcome.conflicts)?;
         if stopped && conflicts.is_empty() {
             return Err(forbidden("the version has conflicts with rows that are not yours")
-                .with_hint("ask someone who has those rows to resolve them"));
+                .with_hint(
+                    "ask someone who has those rows to resolve them, or to take in the file",
+                ));
         }
         let Outcome { state, favored, seen, .. } = outcome;
         let told = Outcome { state, conflicts, favored, seen, ..Outcome::default() };

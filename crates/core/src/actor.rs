@@ -123,8 +123,17 @@ impl Database {
                 && !view.seen(self.changeable(&row.table)?).find(&key)?[0].is_some()
             {
                 let message = "it breaks a constraint together with a row that is not yours";
-                let error = Error::new(ErrorKind::Constraint, message);
-                return Ok(Some(error.breaking(&violation.constraint)));
+                let error =
+                    Error::new(ErrorKind::Constraint, message).breaking(&violation.constraint);
+                // Of two rows with one unique value, the other one may be the actor's own.
+                for own in std::iter::once(&violation.row).chain(&violation.other) {
+                    if at.view(&own.table)?.seen(self.changeable(&own.table)?).find(&own.keys())?[0]
+                        .is_some()
+                    {
+                        return Ok(Some(error.in_table(&own.table.name).at_key(own.show())));
+                    }
+                }
+                return Ok(Some(error));
             }
         }
         if let Constraint::References { table, .. } = &violation.constraint

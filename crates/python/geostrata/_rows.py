@@ -36,7 +36,7 @@ class Rows:
 
     @property
     def state(self) -> int | None:
-        """The state that a table was read at. A query has none."""
+        """The state that a table or a query was read at. Differences have none."""
         return self._native.state()
 
     @property

@@ -23,7 +23,7 @@ type PythonRow = Vec<Py<PyAny>>;
 #[pyclass(frozen, module = "geostrata._native")]
 pub(crate) struct Rows {
     rows: Shared,
-    /// The state that they are from, if they are a table's.
+    /// The state that they are from, unless they are differences.
     state: Option<StateId>,
 }
 

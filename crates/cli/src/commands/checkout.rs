@@ -13,8 +13,9 @@ pub fn run(context: &Context, request: Checkout) -> Result<Report> {
     let lines = tables
         .iter()
         .map(|it| vec![Line::from(it.table.as_str()).indented(2), count(it.rows, "row").into()]);
+    let checkin = context.suggest("checkin").operand(file);
     Ok(Report::of(&done)
         .line(format!("Checked out {version} at state {at} to {file}"))
         .lines(columns(&[], lines))
-        .hint(format!("edit it, and then run {}", context.suggest("checkin").operand(file))))
+        .hint(format!("{checkin} sends its edits, and brings it up to date")))
 }

@@ -39,7 +39,7 @@ pub(super) const DATA: &str = "data";
 pub struct Fetched {
     /// The rows.
     pub rows: Arc<dyn Rows + Send>,
-    /// The state that they are from, if they are a table's.
+    /// The state that they are from, unless they are differences.
     pub state: Option<StateId>,
 }
 
@@ -258,7 +258,8 @@ impl RowSource {
                 (rows.select(&at, caller, then)?, Some(at.id()))
             }
             Self::Query(query) => {
-                (then(Unread::Answer(query.prepare(caller)?.query(&query.query)?))?, None)
+                let state = caller.find(query.at.named())?.snapshot.id();
+                (then(Unread::Answer(query.prepare(caller)?.query(&query.query)?))?, Some(state))
             }
             Self::Differences(rows) => (rows.select(caller, then)?, None),
         })
@@ -306,7 +307,7 @@ pub struct ArrowFile {
     pub fields: Vec<Field>,
     /// How many rows it has.
     pub rows: u64,
-    /// The state that they are from, if they are a table's.
+    /// The state that they are from, unless they are differences.
     pub state: Option<StateId>,
 }
 

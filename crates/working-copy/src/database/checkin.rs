@@ -189,7 +189,7 @@ fn beyond_grants(
     let refusal = |problem: &str, table: &str| {
         Error::new(ErrorKind::Forbidden, problem)
             .in_table(table)
-            .with_hint("undo the edit in the file; or an admin can widen the account's grants")
+            .with_hint("undo the edit in the file; or an admin can widen the account's grants, or check the file in")
     };
     let mut found = Vec::new();
     for edits in all.iter().filter(|edits| !edits.is_empty()) {

@@ -83,6 +83,15 @@ pub fn checkin(
     options: &CheckinOptions,
     progress: &dyn Progress,
 ) -> Result<CheckedIn> {
+    // The file takes on a named base before its edits are sent. So they are tried first, or after a
+    // refusal the next checkin would go by that base without being asked to.
+    if options.base.is_some() && !options.preview.dry_run {
+        let preview = Preview { dry_run: true, ..options.preview.clone() };
+        let tried = checkin(peer, path, &CheckinOptions { preview, ..options.clone() }, progress)?;
+        if !tried.outcome.conflicts.is_empty() {
+            return Ok(CheckedIn { seen: None, ..tried });
+        }
+    }
     let job = Job { peer, path, options, progress };
     let mut notices = Vec::new();
     let mut run = || {
@@ -239,7 +248,12 @@ impl<P: Peer> Job<'_, P> {
         for name in editor.layers()?.iter().filter(|name| !is_tracked(&before, name)) {
             notices.push(format!("{name}: not checked in, as it is not a layer of the checkout; an import of that layer takes it"));
         }
-        let (taken, rows) = self.peer.send(request, sets)?;
+        let (taken, rows) = self.peer.send(request, sets).map_err(|error| match error.kind() {
+            ErrorKind::Unavailable if !self.options.preview.dry_run => error.with_hint(
+                "the edits may have been taken; check in again, which never takes them twice",
+            ),
+            _ => error,
+        })?;
         let Taken { version, mut outcome, seen, refresh, .. } = taken;
         notices.extend(taken.notices);
         outcome.conflicts.iter_mut().for_each(restore_types);

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use geostrata_access::Session;
-use geostrata_core::{Database, Unposted};
+use geostrata_core::{Database, Preview, Unposted};
 use geostrata_load::{Guard, Silent};
 use geostrata_model::ErrorKind;
 use geostrata_working_copy::{CheckinOptions, CheckoutOptions, Search, checkin};
@@ -96,6 +96,22 @@ fn a_file_that_is_ahead_of_a_backup_or_of_another_database_needs_a_base() {
         let options = CheckinOptions { base: Some("default".into()), ..Default::default() };
         assert_eq!(counts(&checkin(&db, &copy, &options, &Silent).unwrap()), [0, 1, 1]);
         checkin(&db, &copy, &CheckinOptions::default(), &Silent).unwrap();
+    }
+}
+
+#[test]
+fn a_refused_checkin_leaves_the_file_at_its_own_base() {
+    for search in [Search::Recorded, Search::EditedOnly] {
+        let site = Site::new();
+        let file = site.checkout_all();
+        site.sql(&file, "DELETE FROM poles WHERE fid = 2");
+        site.set(1, "height", 20);
+        let (base, before) = (Some("default".into()), std::fs::read(&file).unwrap());
+        let preview = Preview { dry_run: false, expect: Some("another".into()) };
+        let options = CheckinOptions { base, search, preview, ..Default::default() };
+        assert_eq!(site.try_checkin(&file, &options).unwrap_err().kind(), ErrorKind::Stale);
+        assert!(std::fs::read(&file).unwrap() == before);
+        assert_eq!(counts(&site.checkin(&file)), [0, 0, 1]);
     }
 }
 

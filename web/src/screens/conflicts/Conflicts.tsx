@@ -93,13 +93,24 @@ function Desk({ version, versions }: { version: Version; versions: Version[] }) 
   const { hasChanged, accept } = useChange(params.n ?? "1", conflict && substanceOf(conflict));
   const { choose, firstOpenCell, settled } = useChoices(version);
 
+  // What others decide while it is on the screen must not be overwritten unnoticed.
+  const firstShown = useRef<Conflict>(undefined);
+  if (
+    conflict &&
+    !(firstShown.current && substanceOf(firstShown.current) === substanceOf(conflict))
+  )
+    firstShown.current = conflict;
+
   function keep(side: Side, column?: string | null) {
     if (!conflict || hasChanged || !version.may_edit) return;
     if (conflict.key === null || reachesFurther(conflict))
       return ask(
         <KeepDialog version={version} seen={conflict.seen} conflict={conflict} side={side} />,
       );
-    choose(conflict, index, side, column).catch((error) => tell(Problem.of(error)));
+    choose(firstShown.current ?? conflict, index, side, column).catch((error) => {
+      firstShown.current = undefined;
+      tell(Problem.of(error));
+    });
     if (!column || !firstOpenCell(conflict)) show(index + 1);
   }
   const findOpen = () =>

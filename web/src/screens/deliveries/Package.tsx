@@ -119,7 +119,7 @@ export function Package({ file, onDone }: { file: File; onDone: () => void }) {
           one.
         </ChangedNote>
       )}
-      {((data && isBehind && !busy) || error?.isUnanswered) && (
+      {((data && isBehind && !busy && !wasRefused) || error?.isUnanswered) && (
         <Note tone="info">
           {data && `${name} has been edited since this preview. `}
           <button class="link" onClick={previews.again}>
