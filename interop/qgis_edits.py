@@ -20,6 +20,7 @@ from qgis.core import (
     QgsGeometry,
     QgsLineString,
     QgsPoint,
+    QgsProject,
     QgsRectangle,
     QgsVectorLayer,
     QgsVectorLayerUtils,
@@ -171,6 +172,27 @@ def describe(source: Source, box: list[float]) -> dict[str, Any]:
         "count": layer.featureCount(),
         "in_box": tags(layer, QgsFeatureRequest(QgsRectangle(*box))),
         "editable": layer.startEditing(),
+    }
+
+
+def replica_form(source: Source) -> dict[str, Any]:
+    """What QGIS makes of a PostGIS table, and of the one that it refers to, with no set-up."""
+    layers = []
+    for table, shape in ((source["table"], "shape"), (source["child"], "")):
+        uri = QgsDataSourceUri()
+        uri.setConnection(*(source[part] for part in ("host", "port", "db", "user", "password")))
+        uri.setDataSource("public", table, shape)
+        layers.append(QgsVectorLayer(uri.uri(False), table, "postgres"))
+    parent, child = QgsProject.instance().addMapLayers(layers)
+    widgets = {field.name(): field.editorWidgetSetup() for field in parent.fields()}
+    relations = child.dataProvider().discoverRelations(child, layers)
+    return {
+        "draws": parent.renderer() is not None,
+        "aliases": {field.name(): field.alias() for field in parent.fields() if field.alias()},
+        "lists": {
+            name: it.config()["map"] for name, it in widgets.items() if it.type() == "ValueMap"
+        },
+        "relations": [relation.fieldPairs() for relation in relations],
     }
 
 

@@ -131,7 +131,7 @@ fn canonical(mut domain: Domain) -> Result<Domain> {
 }
 
 /// The type in which a column's values are compared with a domain's; none if they cannot be.
-pub(crate) fn compared_as(column: &Column, domain: &Domain) -> Option<Type> {
+pub fn compared_as(column: &Column, domain: &Domain) -> Option<Type> {
     let is_number = |ty: Type| {
         ty.is_integer() || matches!(ty, Type::Float32 | Type::Float64 | Type::Decimal(..))
     };

@@ -164,10 +164,10 @@ impl Keys {
         let cells =
             self.iter().map(|key| types[..index].iter().fold(key.0, |rest, &ty| split(rest, ty).1));
         let array: ArrayRef = match ty {
-            Type::Text | Type::Binary if last => {
+            Type::Text | Type::Uuid | Type::Binary if last => {
                 Arc::new(BinaryArray::from_iter_values(cells.collect::<Vec<_>>()))
             }
-            Type::Text | Type::Binary => {
+            Type::Text | Type::Uuid | Type::Binary => {
                 let cells: Vec<Vec<u8>> = cells.map(|cell| unescape(split(cell, ty).0)).collect();
                 Arc::new(BinaryArray::from_iter_values(cells))
             }
@@ -317,7 +317,7 @@ fn flip_negative(bits: i64) -> i64 {
 /// Cuts a value of `ty` that is not the key's last off the front of `key`.
 fn split(key: &[u8], ty: Type) -> (&[u8], &[u8]) {
     let (length, terminator) = match ty {
-        Type::Text | Type::Binary => {
+        Type::Text | Type::Uuid | Type::Binary => {
             (key.iter().position(|&byte| byte == 0).unwrap_or(key.len()), 1)
         }
         Type::Decimal(..) => (16, 0),

@@ -93,6 +93,7 @@ pub use diff::{
     Affected, Before, Comparison, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN,
     Operation, RowChange, TableDiff,
 };
+pub use domains::compared_as;
 pub use edit::{
     Action, Alteration, Applied, Cells, Delivered, Draft, Edited, Expect, NewTable, OnExisting,
     OnNew, Replaced, RowEdit, Rule, Scope, Which, Workspace,

@@ -42,7 +42,7 @@ impl Snapshot {
 
 fn long_keys(table: &Table, segment: &Segment) -> Result<Keys> {
     let can_be_long =
-        key::key_types(table).iter().any(|ty| matches!(ty, Type::Text | Type::Binary));
+        key::key_types(table).iter().any(|ty| matches!(ty, Type::Text | Type::Uuid | Type::Binary));
     let mut found = Keys::default();
     for row in 0..if can_be_long { segment.rows() } else { 0 } {
         let key = segment.key(row)?;

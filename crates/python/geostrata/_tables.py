@@ -33,10 +33,22 @@ def _systems(given: Crs | Mapping[str, Crs]) -> list[object]:
     return [_values.crs(given)]
 
 
+def _pairs(given: Mapping[str, object]) -> list[object]:
+    return list(given.items())
+
+
+def _cases(given: Mapping[tuple[str, str], Mapping[object, object]]) -> list[object]:
+    return [
+        {"column": column, "on": on, "value": _text(value), "then": _text(then)}
+        for (column, on), cases in given.items()
+        for value, then in cases.items()
+    ]
+
+
 _DEFINITION: dict[str, Callable[[Any], object]] = {
     "add_column": _typed,
     "widen_column": _typed,
-    "rename_column": lambda names: list(names.items()),
+    "rename_column": _pairs,
     "set_crs": _systems,
     "references": lambda tables: [
         {"columns": _values.names(columns), "table": table} for columns, table in tables.items()
@@ -49,11 +61,14 @@ _DEFINITION: dict[str, Callable[[Any], object]] = {
         {"column": column, "min": _text(low), "max": _text(high)}
         for column, (low, high) in bounds.items()
     ],
+    **dict.fromkeys(["domain_when", "default_when"], _cases),
     **dict.fromkeys(["unique", "drop_unique", "drop_references"], _groups),
-    **dict.fromkeys(
-        ["drop_column", "not_null", "drop_not_null", "drop_valid_values", "drop_range"],
-        _values.names,
-    ),
+    **dict.fromkeys(["length", "domain", "shape", "check", "default"], _pairs),
+    **dict.fromkeys(["computed", "tracks", "alias", "description"], _pairs),
+    **dict.fromkeys(["drop_column", "not_null", "valid_shape", "drop_not_null"], _values.names),
+    **dict.fromkeys(["drop_valid_values", "drop_range", "drop_length"], _values.names),
+    **dict.fromkeys(["drop_domain", "drop_cases", "drop_shape", "drop_valid_shape"], _values.names),
+    **dict.fromkeys(["drop_check", "drop_default", "drop_computed", "drop_tracks"], _values.names),
 }
 
 
@@ -179,6 +194,7 @@ class Tables(Connection):
         drop_column: Names | None = None,
         rename_column: Mapping[str, str] | None = None,
         widen_column: Mapping[str, str] | None = None,
+        key: Names | None = None,
         set_crs: Crs | Mapping[str, Crs] | None = None,
         ignore: Names | None = None,
         not_null: Names | None = None,
@@ -187,11 +203,34 @@ class Tables(Connection):
         cascade: bool = False,
         valid_values: Mapping[str, Iterable[object]] | None = None,
         range: Mapping[str, tuple[object, object]] | None = None,
+        length: Mapping[str, int] | None = None,
+        domain: Mapping[str, str] | None = None,
+        subtype: str | None = None,
+        shape: Mapping[str, str] | None = None,
+        valid_shape: Names | None = None,
+        check: Mapping[str, str] | None = None,
+        default: Mapping[str, str] | None = None,
+        computed: Mapping[str, str] | None = None,
+        tracks: Mapping[str, str] | None = None,
+        alias: Mapping[str, str] | None = None,
+        description: Mapping[str, str] | None = None,
+        domain_when: Mapping[tuple[str, str], Mapping[Any, str]] | None = None,
+        default_when: Mapping[tuple[str, str], Mapping[Any, object]] | None = None,
         drop_not_null: Names | None = None,
         drop_unique: Iterable[Names] | None = None,
         drop_references: Iterable[Names] | None = None,
         drop_valid_values: Names | None = None,
         drop_range: Names | None = None,
+        drop_length: Names | None = None,
+        drop_domain: Names | None = None,
+        drop_subtype: str | None = None,
+        drop_cases: Names | None = None,
+        drop_shape: Names | None = None,
+        drop_valid_shape: Names | None = None,
+        drop_check: Names | None = None,
+        drop_default: Names | None = None,
+        drop_computed: Names | None = None,
+        drop_tracks: Names | None = None,
         version: str = "default",
         message: str | None = None,
         dry_run: bool = False,
@@ -199,8 +238,10 @@ class Tables(Connection):
     ) -> Outcome:
         """Changes a table's definition, as one state.
 
-        Each mapping goes from a column to its type, new name, CRS, referenced table, values, or
-        least and greatest value. Each item of `unique` is a column, or a tuple of columns.
+        Each mapping goes from a column to what it is given, and that of `check` from a name to a
+        condition. Checks, defaults and computed columns are SQL. Each item of `unique` is a column,
+        or a tuple of columns. `domain_when={("size", "kind"): {"main": "main_sizes"}}` gives `size`
+        that domain in the rows whose `kind` is `main`, and `default_when` a default likewise.
         """
         return outcome(self._write("alterTable", _definition(members(locals()))))
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use geostrata_core::{Filter, Scan, TableView};
-use geostrata_model::{Column, ColumnId, Extent, Field, KeyKind, Result, TableId};
+use geostrata_model::{Code, Column, ColumnId, Extent, Field, KeyKind, Result, TableId, Type};
 use serde::{Deserialize, Serialize};
 
 /// A table's name in a replica. Targets without schemas use it as it is displayed.
@@ -30,7 +30,7 @@ impl fmt::Display for TableName {
     }
 }
 
-/// A constraint in a replica, by the names that it has there.
+/// A part of the model in a replica, such as a constraint, by the names that it has there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
@@ -44,9 +44,34 @@ pub enum Rule {
         columns: Vec<String>,
         /// The table referred to.
         parent: TableName,
-        /// Its key's columns.
+        /// Its key's columns, or those of one of its `Referenced` rules.
         parent_columns: Vec<String>,
     },
+    /// Like `Unique`, for columns that a foreign key refers to.
+    Referenced(Vec<String>),
+    /// The column's values, taken as the type, are among these.
+    OneOf(String, Type, Vec<String>),
+    /// The column's values, taken as the type, lie within these inclusive bounds.
+    Between(String, Type, Option<String>, Option<String>),
+    /// The column's texts have at most this many characters.
+    Length(String, u32),
+    /// The column's default is this value.
+    Default(String, String),
+    /// The description of the column, or else of the table.
+    Comment(Option<String>, String),
+    /// How forms show some of the columns.
+    Form(Vec<FormField>),
+}
+
+/// How forms show a column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FormField {
+    /// Its name.
+    pub column: String,
+    /// The name that people see.
+    pub alias: Option<String>,
+    /// The entries of its drop-down list, if it has one.
+    pub codes: Vec<Code>,
 }
 
 /// The definition of one table of a replica.

@@ -138,7 +138,11 @@ impl Plan {
         }
         for old in &self.dropped {
             let mut table = old.clone();
-            for rule in old.rules.iter().filter(|rule| matches!(rule, Rule::References { .. })) {
+            for rule in old
+                .rules
+                .iter()
+                .filter(|rule| matches!(rule, Rule::References { .. } | Rule::Form(_)))
+            {
                 alter(target, &mut table, Alter::DropRule(rule.clone()))?;
             }
         }
@@ -160,11 +164,21 @@ impl Plan {
 
     /// Adds the rules that are missing, once the rows are in place.
     pub fn finish(&self, target: &mut dyn Target, lasting: Vec<Vec<Rule>>) -> Result<()> {
-        for (step, rules) in self.steps.iter().zip(lasting) {
-            let mut table = Layout { rules, ..step.new.clone() };
-            for rule in &step.new.rules {
-                if !table.rules.contains(rule) {
-                    alter(target, &mut table, Alter::AddRule(rule.clone()))?;
+        let tables = self
+            .steps
+            .iter()
+            .zip(lasting)
+            .map(|(step, rules)| Layout { rules, ..step.new.clone() });
+        let mut tables = Vec::from_iter(tables);
+        // A foreign key needs the rule that makes its parent's columns unique.
+        for of_references in [false, true] {
+            for (step, table) in self.steps.iter().zip(&mut tables) {
+                for rule in &step.new.rules {
+                    if matches!(rule, Rule::References { .. }) == of_references
+                        && !table.rules.contains(rule)
+                    {
+                        alter(target, table, Alter::AddRule(rule.clone()))?;
+                    }
                 }
             }
         }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use geostrata_core::{Schema, Seen, Sight, Snapshot};
 use geostrata_load::ExpressionReader;
-use geostrata_model::{Column, ColumnId, Constraint, Error, Extent, Result, Table, Type, hint};
+use geostrata_model::{Column, ColumnId, Error, Extent, Result, Table, hint};
 use serde::{Deserialize, Serialize};
 
+use crate::model::{mark_referenced, rules_of};
 use crate::{Layout, Method, Rule, TableName};
 
 /// What a replica is to hold. It remembers each choice, so none means "as before".
@@ -136,8 +137,7 @@ impl Settings {
             return Err(Error::not_found("no table has such a column").in_column(&unknown.name));
         }
         for (index, table) in tables.iter().enumerate() {
-            let rule = |constraint| rule(constraint, &layouts[index], schema, &layouts);
-            layouts[index].rules = table.constraints.iter().filter_map(rule).collect();
+            layouts[index].rules = rules_of(table, &layouts[index], schema, &layouts);
             let name = &layouts[index].name;
             if let Some(other) = layouts[..index].iter().position(|it| it.name.clashes_with(name)) {
                 let (a, b) = (&tables[other].name, &table.name);
@@ -145,6 +145,7 @@ impl Settings {
                     .with_hint("map their qualifiers to different schemas, or leave one out"));
             }
         }
+        mark_referenced(&mut layouts);
         Ok(parents_first(layouts))
     }
 
@@ -208,35 +209,6 @@ impl Settings {
                 .then(|| TableName { schema: schema.clone(), name: rest.to_owned() })
         });
         mapped.unwrap_or_else(|| TableName { schema: None, name: name.to_owned() })
-    }
-}
-
-/// A constraint as the replica has it; none if it needs a column or row that may not be there.
-fn rule(constraint: &Constraint, table: &Layout, schema: &Schema, all: &[Layout]) -> Option<Rule> {
-    let name = |&id| Some(table.columns.iter().find(|column| column.answers_to(id))?.name.clone());
-    let mut columns = constraint.columns().iter().map(name).collect::<Option<Vec<_>>>()?;
-    match constraint {
-        Constraint::NotNull { column } if !table.key.contains(column) => {
-            columns.pop().map(Rule::NotNull)
-        }
-        Constraint::Unique { .. } => Some(Rule::Unique(columns)),
-        Constraint::References { table: parent, to, .. } if to.is_empty() => {
-            let id = schema.by_id(*parent)?.id;
-            let parent = all.iter().find(|other| other.id == id && other.is_whole())?;
-            let key = parent.key_fields();
-            // Geostrata converts a reference to its parent's type, which SQL does not.
-            let comparable = columns.iter().zip(&key).all(|(name, key)| {
-                let alike = |ty: Type| ty == key.ty || (ty.is_integer() && key.ty.is_integer());
-                table.columns.iter().any(|column| column.name == *name && alike(column.ty))
-            });
-            let parent_columns = key.into_iter().map(|field| field.name).collect();
-            comparable.then(|| Rule::References {
-                columns,
-                parent: parent.name.clone(),
-                parent_columns,
-            })
-        }
-        _ => None,
     }
 }
 

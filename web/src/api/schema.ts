@@ -9,6 +9,22 @@ export interface components {
             rows: components["schemas"]["Values"][];
             truncated: boolean;
         };
+        AppliedSchema: {
+            inserted: number;
+            updated: number;
+            deleted: number;
+            conflicts: number;
+            version: string;
+            tables: components["schemas"]["TableCounts"][];
+            state?: components["schemas"]["StateId"] | null;
+            conflict_details?: components["schemas"]["ConflictSummary"][];
+            renumbered?: components["schemas"]["Renumbered"][];
+            favored?: number | null;
+            dry_run?: boolean;
+            seen?: string | null;
+            notices?: string[];
+            changes: string[];
+        };
         Batch: {
             batch?: components["schemas"]["BatchId"] | null;
             outcome: components["schemas"]["BatchOutcome"];
@@ -63,6 +79,11 @@ export interface components {
             max?: string | null;
         };
         By: "attribute" | "object";
+        Case: {
+            when: string;
+            domain?: string | null;
+            default?: string | null;
+        };
         Change: {
             operation: components["schemas"]["Operation"];
             key: string;
@@ -80,11 +101,42 @@ export interface components {
             rows: components["schemas"]["Change"][];
         };
         Check: "layout" | "required" | "length" | "type" | "date" | "valid-value" | "duplicate" | "range" | "orphan" | "exists" | "conflict";
+        CheckDefinition: {
+            name: string;
+            condition: string;
+        };
+        Code: {
+            code: string;
+            label?: string | null;
+        };
         Column: {
             name: string;
             type: components["schemas"]["Type"];
             provisional: boolean;
             crs: string | null;
+            alias?: string | null;
+            description?: string | null;
+        };
+        ColumnDefinition: {
+            name: string;
+            was?: string | null;
+            type: components["schemas"]["Type"];
+            alias?: string | null;
+            description?: string | null;
+            not_null?: boolean;
+            length?: number | null;
+            default?: string | null;
+            computed?: string | null;
+            tracks?: components["schemas"]["Tracking"] | null;
+            domain?: string | null;
+            values?: string[] | null;
+            min?: string | null;
+            max?: string | null;
+            crs?: string | null;
+            shape?: components["schemas"]["ShapeType"] | null;
+            valid?: boolean;
+            depends_on?: string | null;
+            cases?: components["schemas"]["Case"][];
         };
         CommitType: "insert-only" | "merge-only" | "update-only" | "replace-only" | "insert-and-merge" | "insert-and-update" | "insert-and-replace" | "format-specific";
         Compressed: {
@@ -188,7 +240,28 @@ export interface components {
             query: string;
         } | {
             change: "drop-view";
+        } | {
+            change: "set-alias";
+            column: string | null;
+            alias: string | null;
+        } | {
+            change: "set-description";
+            column: string | null;
+            description: string | null;
+        } | {
+            change: "define";
+            definition: string;
+        } | {
+            change: "redefine";
+            how: string;
+        } | {
+            change: "undefine";
         });
+        Definitions: {
+            domains?: components["schemas"]["Domain"][];
+            tables?: components["schemas"]["TableDefinition"][];
+            views?: components["schemas"]["SavedView"][];
+        };
         DeletedVersion: {
             deleted_version: string;
             moved_up: string[];
@@ -218,6 +291,22 @@ export interface components {
             updated: number;
             deleted: number;
             schema_changes: number;
+        };
+        Domain: {
+            name: string;
+            type: components["schemas"]["Type"];
+            description?: string | null;
+            min?: string | null;
+            max?: string | null;
+            split?: components["schemas"]["SplitPolicy"] | null;
+            merge?: components["schemas"]["MergePolicy"] | null;
+            codes?: components["schemas"]["Code"][];
+        };
+        Domains: {
+            domains: components["schemas"]["Domain"][];
+            used_by: {
+                [key: string]: string[];
+            };
         };
         Edit: {
             operation: components["schemas"]["EditKind"];
@@ -289,6 +378,7 @@ export interface components {
             columns: string | string[];
             table: string;
             cascade?: boolean;
+            relationship?: components["schemas"]["Relationship"] | null;
         };
         FormatInfo: {
             name: string;
@@ -415,6 +505,11 @@ export interface components {
         Markers: {
             markers: components["schemas"]["ListedMarker"][];
         };
+        MergePolicy: "sum" | "geometry-weighted";
+        Model: {
+            model: components["schemas"]["Definitions"];
+            toml: string;
+        };
         NewColumn: {
             name: string;
             type: components["schemas"]["Type"];
@@ -423,6 +518,7 @@ export interface components {
             name: string;
             value: string | null;
         };
+        OnDelete: "refuse" | "cascade";
         OneMarker: {
             marker: components["schemas"]["Marker"];
         };
@@ -544,6 +640,19 @@ export interface components {
             dry_run?: boolean;
             seen?: string | null;
         };
+        ReferenceDefinition: {
+            columns: string[];
+            table: string;
+            to?: string[];
+            on_delete?: components["schemas"]["OnDelete"];
+            relationship?: components["schemas"]["Relationship"] | null;
+        };
+        Relationship: {
+            name?: string;
+            forward?: string | null;
+            backward?: string | null;
+            media?: boolean;
+        };
         ReleasedPin: {
             released: string;
         };
@@ -643,12 +752,14 @@ export interface components {
             base_map: string | null;
         };
         Shape: GeoJSON.Geometry | null;
+        ShapeType: string;
         Shapes: "geojson" | "wkt" | "summary";
         Side: "ancestor" | "edit" | "target";
         SignInLink: {
             link: string;
             expires: string;
         };
+        SplitPolicy: "duplicate" | "geometry-ratio";
         StateId: number;
         StateKind: "edit" | "reconcile" | "post" | "posted";
         Storage: {
@@ -668,6 +779,8 @@ export interface components {
         };
         Table: {
             name: string;
+            alias?: string | null;
+            description?: string | null;
             query?: string | null;
             rows: number;
             key: string[];
@@ -685,6 +798,20 @@ export interface components {
             updated: number;
             deleted: number;
             definition?: string | null;
+        };
+        TableDefinition: {
+            name: string;
+            was?: string | null;
+            alias?: string | null;
+            description?: string | null;
+            key: string[];
+            surrogate?: boolean;
+            subtype?: string | null;
+            unique?: string[][];
+            ignore?: string[];
+            columns: components["schemas"]["ColumnDefinition"][];
+            references?: components["schemas"]["ReferenceDefinition"][];
+            checks?: components["schemas"]["CheckDefinition"][];
         };
         TableDifference: {
             table: string;
@@ -717,6 +844,7 @@ export interface components {
             tables: components["schemas"]["Table"][];
             views: components["schemas"]["SavedView"][];
         };
+        Tracking: "creator" | "created" | "editor" | "edited";
         Type: string;
         User: {
             name: string;
@@ -763,6 +891,12 @@ export interface components {
             versions: components["schemas"]["ListedVersion"][];
         };
         Visibility: "public" | "protected" | "private";
+        When: {
+            column: string;
+            on: string;
+            value: string;
+            then: string;
+        };
         WhichCopy: "same" | "other";
     };
     responses: {

@@ -83,7 +83,7 @@ fn wrong_usage_exits_with_2_in_both_forms() {
     ! For more information, try '--help'.
     [exit 2]
     $ strata table create t --column a:word
-    ! error: invalid value 'a:word' for '--column <NAME:TYPE>...': "word" is not a type; use one of boolean, int16, int32, integer, float32, number, text, binary, date, time, timestamp, instant, json, geometry, decimal(P,S)
+    ! error: invalid value 'a:word' for '--column <NAME:TYPE>...': "word" is not a type; use one of boolean, int16, int32, integer, float32, number, text, binary, date, time, timestamp, instant, json, uuid, geometry, decimal(P,S)
     !
     ! For more information, try '--help'.
     [exit 2]

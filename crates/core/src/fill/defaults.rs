@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use geostrata_model::{Column, Constraint, Fill, Result, Table, Value, constant_of};
+use geostrata_model::{Column, Constraint, Error, Fill, Result, Table, Value, constant_of};
 
 use super::batch::{Batch, global_ids, repeated};
 use crate::Workspace;
@@ -27,15 +27,21 @@ fn own_default(store: &Store, table: &Table, column: &Column, rows: usize) -> Re
     cells.map_err(|error| error.in_table(&table.name).in_column(&column.name))
 }
 
-/// The columns that have a default. Those whose default depends on another column come last.
-fn defaulted(table: &Table) -> Vec<&Column> {
-    let own = table.fills().filter(|(_, fill, _)| !fill.is_maintained()).map(|(column, ..)| column);
-    let dependent = Vec::from_iter(table.constraints.iter().filter_map(|rule| match rule {
+/// The columns whose default depends on another column.
+fn dependent(table: &Table) -> Vec<&Column> {
+    let columns = table.constraints.iter().filter_map(|rule| match rule {
         Constraint::Depends { columns, cases } if cases.iter().any(|it| it.default.is_some()) => {
             table.column_by_id(columns[0])
         }
         _ => None,
-    }));
+    });
+    columns.collect()
+}
+
+/// The columns that have a default. The dependent ones come last.
+fn defaulted(table: &Table) -> Vec<&Column> {
+    let own = table.fills().filter(|(_, fill, _)| !fill.is_maintained()).map(|(column, ..)| column);
+    let dependent = dependent(table);
     let all = own.filter(|column| !dependent.contains(column)).chain(dependent.iter().copied());
     all.filter(|column| !table.key.contains(&column.id)).collect()
 }
@@ -95,8 +101,13 @@ impl Batch<'_> {
 }
 
 impl Workspace {
-    /// A value of the default that a column has whatever the row's other cells are; null if none.
+    /// A value of a column's default; null if it has none. It fails if that depends on the row.
     pub fn default_of(&self, table: &Table, column: &Column) -> Result<Value> {
+        if dependent(table).contains(&column) {
+            return Err(Error::invalid("its default depends on another column")
+                .in_column(&column.name)
+                .with_hint("leave the column out, and it gets the default that applies"));
+        }
         Ok(Value::at(&own_default(&self.work.store, table, column, 1)?, column.ty, 0))
     }
 }

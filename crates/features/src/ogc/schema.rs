@@ -1,8 +1,8 @@
 //! A collection's properties as JSON Schema: all of them, and those that filters can use.
 
-use geostrata_core::{Filter, TableView};
+use geostrata_core::{Filter, Schema, TableView};
 use geostrata_model::geometry::{Shape, ShapeType};
-use geostrata_model::{Column, Constraint, Result, Table, Type, Value};
+use geostrata_model::{Column, Constraint, Fill, Result, Table, Type, Value, constant_of};
 use serde_json::{Map, Value as Json, json};
 
 use super::Service;
@@ -49,13 +49,17 @@ fn role(table: &Table, column: &Column) -> Option<&'static str> {
     }
 }
 
-fn property(table: &Table, column: &Column) -> Json {
+fn property(model: &Schema, table: &Table, column: &Column) -> Json {
     let mut schema = of_type(column);
     schema["x-ogc-propertySeq"] = json!(table.index_of(column.id) + 1);
     if let Some(role) = role(table, column) {
         schema["x-ogc-role"] = json!(role);
     }
-    if is_surrogate(table, column) {
+    for (word, text) in [("title", &column.about.alias), ("description", &column.about.description)]
+    {
+        text.iter().for_each(|text| schema[word] = json!(text));
+    }
+    if is_surrogate(table, column) || table.maintains(column) {
         schema["readOnly"] = json!(true);
     }
     // Constraints hold their values as text.
@@ -65,16 +69,53 @@ fn property(table: &Table, column: &Column) -> Json {
         let text = Value::at(&array, column.ty, 0).to_string();
         if is_text { Some(json!(text)) } else { serde_json::from_str(&text).ok() }
     };
-    for constraint in table.constraints.iter().filter(|it| it.columns() == [column.id]) {
+    let bound = |schema: &mut Json, bounds: [&Option<String>; 2]| {
+        for (name, bound) in ["minimum", "maximum"].into_iter().zip(bounds) {
+            if let Some(bound) = bound.as_ref().and_then(typed).filter(Json::is_number) {
+                schema[name] = bound;
+            }
+        }
+    };
+    let own = || table.constraints.iter().filter(|it| it.columns()[0] == column.id);
+    // Where other domains hold for some rows, the column's own does not hold for all.
+    let has_one_domain = own().flat_map(Constraint::domains).count() == 1;
+    for constraint in own() {
         match constraint {
             Constraint::ValidValues { values, .. } => {
                 schema["enum"] = values.iter().filter_map(typed).collect();
             }
-            Constraint::Range { min, max, .. } => {
-                for (name, bound) in [("minimum", min), ("maximum", max)] {
-                    if let Some(bound) = bound.as_ref().and_then(typed).filter(Json::is_number) {
-                        schema[name] = bound;
-                    }
+            Constraint::Range { min, max, .. } => bound(&mut schema, [min, max]),
+            Constraint::Length { most, .. } => schema["maxLength"] = json!(most),
+            Constraint::Domain { domain, .. } => match model
+                .find_domain(domain)
+                .filter(|_| has_one_domain)
+            {
+                Some(domain) if domain.is_range() => bound(&mut schema, [&domain.min, &domain.max]),
+                Some(domain) => {
+                    let codes = domain.codes.iter().filter_map(|it| {
+                        Some((typed(&it.code)?, it.label.as_ref().unwrap_or(&it.code)))
+                    });
+                    let (codes, entries): (Vec<_>, Vec<_>) = codes
+                        .map(|(code, label)| {
+                            (code.clone(), json!({ "const": code, "title": label }))
+                        })
+                        .unzip();
+                    schema["enum"] = json!(codes);
+                    schema["x-ogc-codelist"] = json!({ "title": domain.name, "oneOf": entries });
+                }
+                None => {}
+            },
+            Constraint::Filled { fill: Fill::Default(formula), .. } => {
+                let value = constant_of(&formula.text).and_then(|it| typed(&it.to_string()));
+                value.into_iter().for_each(|value| schema["default"] = value);
+            }
+            Constraint::References { columns, table: parent, to, .. }
+                if columns.len() == 1 && to.is_empty() =>
+            {
+                if let Some(parent) = model.by_id(*parent).filter(|_| role(table, column).is_none())
+                {
+                    schema["x-ogc-role"] = json!("reference");
+                    schema["x-ogc-collectionId"] = json!(parent.name);
                 }
             }
             _ => {}
@@ -93,13 +134,20 @@ fn starts_with_z(view: &TableView, column: &Column) -> Result<bool> {
 }
 
 impl Service {
-    fn document(&self, table: &Table, name: &str, keep: impl Fn(&Column) -> bool) -> Json {
+    fn document(
+        &self,
+        model: &Schema,
+        table: &Table,
+        name: &str,
+        keep: impl Fn(&Column) -> bool,
+    ) -> Json {
         let columns = table.columns.iter().filter(|column| keep(column));
-        let properties = columns.map(|column| (column.name.clone(), property(table, column)));
+        let properties =
+            columns.map(|column| (column.name.clone(), property(model, table, column)));
         json!({
             "$schema": "https://json-schema.org/draft/2020-12/schema",
             "$id": format!("{}/{name}", self.address(table)),
-            "title": table.name,
+            "title": table.about.alias.as_ref().unwrap_or(&table.name),
             "type": "object",
             "properties": properties.collect::<Map<_, _>>(),
             "additionalProperties": false,
@@ -113,10 +161,11 @@ impl Service {
         let is_required = |column: &&Column| {
             let not_null = Constraint::NotNull { column: column.id };
             let needed = table.key.contains(&column.id) || table.constraints.contains(&not_null);
-            needed && !is_surrogate(table, column)
+            needed && !is_surrogate(table, column) && table.fill_of(column).is_none()
         };
-        let mut schema = self.document(table, "schema", |_| true);
+        let mut schema = self.document(snapshot.schema(), table, "schema", |_| true);
         schema["required"] = table.columns.iter().filter(is_required).map(|it| &*it.name).collect();
+        table.about.description.iter().for_each(|text| schema["description"] = json!(text));
         for column in &table.columns {
             let property = &mut schema["properties"][column.name.as_str()];
             if table.geometry() == Some(column) {
@@ -143,7 +192,7 @@ impl Service {
             Type::Geometry => table.geometry().and_then(|it| it.crs()) == column.crs(),
             _ => is_queryable(column),
         };
-        let mut queryables = self.document(table, "queryables", is_usable);
+        let mut queryables = self.document(snapshot.schema(), table, "queryables", is_usable);
         // A filter that names one of the others is not refused for it.
         queryables["additionalProperties"] = json!(!table.columns.iter().all(is_usable));
         Ok(queryables)

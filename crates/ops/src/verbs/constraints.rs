@@ -213,6 +213,7 @@ impl Constraints {
             Vec::from_iter(self.references.into_iter().map(|it| it.rule(self.cascade, schema)));
         (self.not_null.into_iter().map(Rule::NotNull))
             .chain(self.unique.into_iter().map(|columns| Rule::Unique(columns.0)))
+            .chain(references)
             .chain(self.valid_values.into_iter().map(|it| Rule::ValidValues(it.column, it.values)))
             .chain(self.range.into_iter().map(|it| Rule::Range(it.column, it.min, it.max)))
             .chain(self.length.into_iter().map(|(column, most)| Rule::Length(column, most)))
@@ -224,7 +225,6 @@ impl Constraints {
             .chain(self.tracks.into_iter().map(|(column, what)| Rule::Tracks(column, what)))
             .chain(self.computed.into_iter().map(|(column, sql)| Rule::Computed(column, sql)))
             .chain(self.check.into_iter().map(|(name, sql)| Rule::Check(name, sql)))
-            .chain(references)
             .map(Alteration::Constrain)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, TimeUnit};
 use arrow::error::ArrowError;
 use datafusion::common::DFSchema;
@@ -13,6 +13,7 @@ use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, TimezoneInfo};
+use geostrata_model::convert::{convert, convert_or_null};
 use geostrata_model::{Error, Type};
 
 use super::decimals::{self, MAX_DIGITS, QUOTIENT_SCALE};
@@ -40,6 +41,10 @@ impl TypePlanner for TypeNames {
                 return refuse("leave out the precision, and cut a time with date_trunc()");
             }
             Char(_) | Varchar(Some(_)) => return refuse("cast to TEXT, and cut it with left()"),
+            Uuid => {
+                let field = geostrata_model::Field::new("", Type::Uuid);
+                return Ok(Some(Arc::new(crate::fields::to_arrow(&field))));
+            }
             Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => Type::Instant,
             Timestamp(..) | Datetime(_) => Type::Timestamp,
             Time(_, TimezoneInfo::None) => Type::Time,
@@ -71,6 +76,15 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         field = Arc::new(Field::new("", ty.unwrap_or_else(|| field.data_type().clone()), true));
     }
     let to = field.data_type();
+    if crate::fields::noted(&field).is_some_and(|it| it.ty == Type::Uuid) {
+        let read = match may_fail {
+            true => function("to_uuid", &[DataType::Utf8], DataType::Utf8, |of| Ok(uuids(&of[0])?)),
+            false => function("try_to_uuid", &[DataType::Utf8], DataType::Utf8, |of| {
+                Ok(convert_or_null(&of[0], Type::Text, Type::Uuid))
+            }),
+        };
+        return Ok(read.call(vec![cast(value, DataType::Utf8)]));
+    }
     // Only AT TIME ZONE casts to nanoseconds. It makes a local time of an instant, and the reverse.
     if let DataType::Timestamp(TimeUnit::Nanosecond, zone @ Some(_)) = to {
         let zoned =
@@ -102,6 +116,11 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         true => Same::plain(Expr::Cast(Cast { expr, field })),
         false => Same::plain(Expr::TryCast(TryCast { expr, field })),
     })
+}
+
+/// Texts in the one spelling that a UUID has.
+pub(super) fn uuids(texts: &ArrayRef) -> Outcome<ArrayRef> {
+    convert(texts, Type::Text, Type::Uuid).map_err(|misfit| theirs(misfit.error))
 }
 
 fn to_real(double: Expr) -> Expr {

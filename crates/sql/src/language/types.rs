@@ -180,9 +180,15 @@ pub(crate) fn compared(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome
         return spans::compared(&mut values, schema);
     }
     let subject = values.iter().find(|value| value.as_literal().is_none());
-    if let Some(ty) = subject.map(|value| value.get_type(schema)).transpose()? {
+    if let Some((_, field)) = subject.map(|value| value.to_field(schema)).transpose()? {
+        let ty = field.data_type().clone();
+        let is_uuid = ty == DataType::Utf8
+            && crate::fields::noted(&field).is_some_and(|it| it.ty == geostrata_model::Type::Uuid);
         for value in &mut values {
             let adapted = match value.as_literal() {
+                Some(it @ ScalarValue::Utf8(_)) if is_uuid => {
+                    &ScalarValue::try_from_array(&super::casts::uuids(&it.to_array()?)?, 0)?
+                }
                 Some(it @ ScalarValue::Utf8(_)) if ty.is_temporal() || ty == DataType::Boolean => {
                     it
                 }

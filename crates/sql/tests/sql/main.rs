@@ -5,6 +5,8 @@ mod access;
 mod expressions;
 mod joins;
 mod limits;
+mod merged_model;
+mod model;
 mod numbers;
 mod postgresql;
 mod queries;

@@ -4,6 +4,7 @@ mod catalog;
 mod columns;
 mod decode;
 mod encode;
+mod form;
 mod layer;
 mod rules;
 mod session;
@@ -26,4 +27,9 @@ const COPY_TRAILER: &[u8] = b"\xff\xff";
 /// Quoted names, separated by commas.
 fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
+}
+
+/// A text as a literal, whatever the server's `standard_conforming_strings`.
+fn literal(text: &str) -> String {
+    format!("E{}", geostrata_model::quoting::sql_text(&text.replace('\\', "\\\\")))
 }

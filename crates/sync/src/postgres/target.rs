@@ -276,7 +276,7 @@ impl Target for Postgres {
             // TRUNCATE would show an empty table to readers whose transaction is older.
             Alter::Clear => session.run(&format!("DELETE FROM {name}")),
             Alter::AddRule(rule) => rules::add(session, table, rule, |name| self.qualified(name)),
-            Alter::DropRule(rule) => rules::remove(session, &name, rule),
+            Alter::DropRule(rule) => rules::remove(session, table, &name, rule),
         };
         done.map_err(drifted)
     }
@@ -300,8 +300,9 @@ impl Target for Postgres {
             false => format!("UPDATE SET {}", values.join(", ")),
         };
         let (columns, key) = (names(&table.fields()), names(&table.key_fields()));
+        let room = rules::make_room(table, &name, INCOMING);
         let sql = format!(
-            "INSERT INTO {name} AS replica ({columns}) TABLE {INCOMING} ON CONFLICT ({key}) DO {action}"
+            "{room}INSERT INTO {name} AS replica ({columns}) TABLE {INCOMING} ON CONFLICT ({key}) DO {action}"
         );
         self.through_incoming(&name, &outgoing, &columns, &sql)
     }
