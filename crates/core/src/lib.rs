@@ -88,6 +88,7 @@ mod writes;
 pub use actor::Actor;
 pub use batches::{BatchStatus, Coverage, OpenBatch};
 pub use commit::Outcome;
+pub use constraints::{Finding, Findings};
 pub use database::Database;
 pub use diff::{
     Affected, Before, Comparison, CopyChanges, Counts, Diff, DiffRows, Likeness, OPERATION_COLUMN,

@@ -29,7 +29,9 @@ pub use differences::{DiffOptions, Differences, ExpressionReader, Since, compare
 pub use export::{
     Destination, ExportOptions, Exported, Selection, export, export_saved_view, export_view,
 };
-pub use format::{CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target};
+pub use format::{
+    Censored, CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target, Unpivot,
+};
 pub use geostrata_formats::{
     CellRange, DateOrder, Formulas, Framing, Loss, encoding_named, sidecar,
 };

@@ -204,10 +204,16 @@ class Files(Connection):
         """Gives, or first sets, the commit type of loads that get none from a format."""
         return str(self._run("defaultCommitType", members(locals())).commit_type)
 
-    def add_format(self, format: File, *, version: str = "default") -> Outcome:
-        """Adds a package format, from a TOML file or by a built-in name, and creates its tables."""
+    def add_format(
+        self, format: File, *, version: str = "default", built_in: bool = False
+    ) -> Outcome:
+        """Adds a package format, from a TOML file or by a built-in name, and creates its tables.
+
+        With `built_in`, the built-in format takes the place of the database's copy of it.
+        """
         path = Path(format)
-        source = {"file": path} if path.is_file() or path.suffix else {"name": os.fspath(format)}
+        is_file = not built_in and (path.is_file() or path.suffix)
+        source = {"file": path} if is_file else {"name": os.fspath(format), "built_in": built_in}
         return outcome(self._write("addFormat", members({"version": version, **source})))
 
     def export(

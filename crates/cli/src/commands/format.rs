@@ -17,9 +17,12 @@ use crate::text::{Line, STRONG, columns};
 pub enum Args {
     /// Keep a format in the database, and create or extend its tables
     Add {
-        /// A TOML file, or a built-in format: nysdec-v3 or wells
+        /// A TOML file, or a built-in format: nysdec-v3, wells or wqp
         #[arg(value_name = "FILE|NAME")]
         format: PathBuf,
+        /// Take the built-in format NAME, in place of the copy that the database has
+        #[arg(long)]
+        built_in: bool,
         /// The version that gets the tables [default: default]
         #[arg(long, value_name = "V")]
         version: Option<String>,
@@ -38,8 +41,8 @@ pub enum Args {
 
 pub fn run(context: &Context, args: Args) -> Result<Report> {
     Ok(match args {
-        Args::Add { format, version } => {
-            let done = context.ask(AddFormat::of(format, version))?;
+        Args::Add { format, built_in, version } => {
+            let done = context.ask(AddFormat::of(format, built_in, version))?;
             let mut report = merge_report(&done, &done.written, "");
             report.lines.insert(0, format!("Added format {}", done.format).into());
             report
@@ -85,6 +88,18 @@ fn describe(format: &PackageFormat) -> Vec<Line> {
             .to_vec()
     });
     lines.extend(columns(&["SECTION", "TABLE", "FORMAT-SPECIFIC", "PARENTS", "KEY"], tables));
+    let mut formulas = Vec::new();
+    for (section, target) in format.tables() {
+        let taken = section.columns.iter().filter(|it| target.takes(it));
+        let computed = taken.filter_map(|it| Some((it.stored_name(), it.computed.as_deref()?)));
+        let computed = computed.map(|(name, sql)| ["computed", &target.name, name, sql]);
+        let checks =
+            target.checks.iter().map(|it| ["check", &target.name, &it.name, &it.condition]);
+        formulas.extend(computed.chain(checks).map(|cells| cells.map(Line::from).to_vec()));
+    }
+    if !formulas.is_empty() {
+        lines.extend(columns(&["KIND", "TABLE", "NAME", "SQL"], formulas));
+    }
     let types = CommitType::ALL.into_iter().filter(|&ty| format.allows(ty)).map(|ty| {
         let name = format.commit.names.get(&ty).map_or("", String::as_str);
         let default = if format.commit.default == Some(ty) { "default" } else { "" };

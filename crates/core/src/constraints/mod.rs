@@ -1,6 +1,7 @@
 //! Checking constraints, looking only at what changed wherever that is enough.
 
 mod cells;
+mod findings;
 mod orphans;
 mod repeats;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use geostrata_model::{Column, Constraint, Error, ErrorKind, Result, Table, Value, hint};
 
 pub(crate) use self::cells::{parse, require_range};
+pub use self::findings::{Finding, Findings};
 use crate::key::{self, Key, Keys};
 use crate::schema::{carry, column_names};
 use crate::view::{Selection, TableView};

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{is_not_null, is_null, take};
+use arrow::compute::{is_not_null, is_null, not, or, take};
 use arrow::datatypes::Int64Type;
 use geostrata_model::{Column, Result, Rows, Table, Value};
 
@@ -16,7 +16,7 @@ use crate::mutex::held;
 use crate::sort::Sorting;
 use crate::store::Store;
 use crate::store::segment::{Block, Fate, Pick, Writer};
-use crate::view::BATCH_ID;
+use crate::view::{BATCH_ID, Reader};
 use crate::{BatchId, Coverage, TableView};
 
 /// What a delivery does to a row whose key exists.
@@ -61,6 +61,8 @@ struct Meeting<'a> {
     stored: &'a TableView,
     /// The table, with only the columns that the delivery gives.
     given: &'a Table,
+    /// The sets of given columns that are written together or not at all.
+    compounds: &'a [Vec<String>],
     on_existing: OnExisting,
     on_new: OnNew,
     batch: BatchId,
@@ -78,10 +80,13 @@ struct Report {
 
 impl Workspace {
     /// Writes a delivery's rows, which may come in any order. Columns that they lack are left alone.
+    ///
+    /// Each of the `compounds` names columns that hold one value between them, as a result, its
+    /// flag and its limit do. That value is null only if all of them are.
     pub fn deliver(
         &mut self,
         table: &str,
-        rows: &dyn Rows,
+        (rows, compounds): (&dyn Rows, &[Vec<String>]),
         (on_existing, on_new): (OnExisting, OnNew),
         batch: BatchId,
     ) -> Result<Delivered> {
@@ -91,7 +96,8 @@ impl Workspace {
             self.numbered(&view, &incoming, None, |numbering| {
                 let (stored, given, report) = (&stored, &*incoming.table, Mutex::default());
                 let store = &*self.work.store;
-                let meeting = Meeting { store, stored, given, on_existing, on_new, batch, report };
+                let meeting =
+                    Meeting { store, stored, given, compounds, on_existing, on_new, batch, report };
                 // Rows meet the stored ones as they leave the sort, and so are written once.
                 let emit = |block: Block, writer: &mut Writer<'_>| meeting.write(&block, writer);
                 let sorting = Sorting::new(&self.work.store, &stored.table, Fate::Current, &emit);
@@ -170,6 +176,7 @@ impl Meeting<'_> {
     fn block(&self, given: &Block, rows: &[usize], old: &[Pick]) -> Result<Block> {
         let stored = self.stored.reader(old)?;
         let chosen = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        let compounds = self.replaced_compounds((given, &chosen), &stored)?;
         let mut arrays = self.given.value_columns().zip(&given.columns).peekable();
         let cells = |column: &Column| {
             let stored = || stored.cells(column, column.ty);
@@ -183,6 +190,11 @@ impl Meeting<'_> {
                 [first, .., last] if last - first + 1 == rows.len() => all.slice(first, rows.len()),
                 _ => take(all, &chosen, None)?,
             };
+            if let Some((_, replaced)) =
+                compounds.iter().find(|(names, _)| names.iter().any(|name| column.is_named(name)))
+            {
+                return Ok(zip(replaced, &given, &stored()?)?);
+            }
             match self.on_existing {
                 OnExisting::Merge => first_not_null(stored()?, || Ok(given)),
                 // Only the stored cells that will show through are read.
@@ -200,6 +212,34 @@ impl Meeting<'_> {
         let mut block = Block { keys: given.keys.take(rows), columns, ..Block::default() };
         let is_given = |column: &Column| self.given.column_by_id(column.id).is_some();
         give_defaults(self.store, &self.stored.table, &mut block, old, is_given).map(|()| block)
+    }
+
+    /// Each compound, with whether each of the `chosen` rows replaces the stored one's value of it.
+    fn replaced_compounds(
+        &self,
+        (given, chosen): (&Block, &UInt32Array),
+        stored: &Reader<'_>,
+    ) -> Result<Vec<(&[String], BooleanArray)>> {
+        let merges = match self.on_existing {
+            OnExisting::Merge => true,
+            OnExisting::Update => false,
+            OnExisting::Replace | OnExisting::Reject => return Ok(Vec::new()),
+        };
+        let mut replaced = Vec::new();
+        for names in self.compounds {
+            let mut has_value = BooleanArray::from(vec![false; chosen.len()]);
+            for (column, all) in self.given.value_columns().zip(&given.columns) {
+                if names.iter().any(|name| column.is_named(name)) {
+                    let cells = match merges {
+                        true => stored.cells(column, column.ty)?,
+                        false => take(all, chosen, None)?,
+                    };
+                    has_value = or(&has_value, &is_not_null(&cells)?)?;
+                }
+            }
+            replaced.push((&names[..], if merges { not(&has_value)? } else { has_value }));
+        }
+        Ok(replaced)
     }
 
     fn batch_numbers(&self, rows: &[Pick], old: &ArrayRef) -> ArrayRef {

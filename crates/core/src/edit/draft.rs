@@ -15,7 +15,7 @@ use crate::merge::{Merge, Purpose};
 use crate::store::files::Lock;
 use crate::{
     BatchId, Conflict, Database, Digest, MergeOptions, Outcome, Renumbering, Snapshot, StateKind,
-    Version, constraints,
+    Version,
 };
 
 /// Changes to one version that become one state, or nothing if the draft is dropped.
@@ -79,11 +79,7 @@ impl Database {
     /// An error for each way, up to about `limit`, in which some changes break a constraint on their
     /// own. None names a row that is beyond the actor's limit.
     pub fn violations(&self, changes: Workspace, limit: usize) -> Result<Vec<Error>> {
-        let Workspace { base, mut work } = changes;
-        work.cascade(&base)?;
-        work.fill(&base, Occasion::Edit((&self.author(), self.now())))?;
-        let found = constraints::violations(&base, &work, &base.diff(&work)?, limit)?;
-        found.iter().map(|violation| self.violation_error(violation, &work)).collect()
+        self.findings(changes, limit)?.iter().map(|finding| finding.error()).collect()
     }
 }
 

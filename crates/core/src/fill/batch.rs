@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, StringArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{filter, is_null, take};
-use geostrata_model::{Column, ColumnId, Result, Table, Type, Value};
+use geostrata_model::{Column, ColumnId, Error, Result, Table, Type, Value};
 use twox_hash::XxHash3_128;
 
 use crate::engine::Compiled;
@@ -15,6 +15,9 @@ use crate::named::folded;
 use crate::store::Store;
 use crate::store::segment::Block;
 use crate::view::cells;
+
+/// How many of the rows that some SQL fails on are named.
+const LISTED_FAILURES: usize = 100;
 
 /// Reads one column of the rows as they came.
 pub(super) type Read<'a> = &'a dyn Fn(&Column) -> Result<ArrayRef>;
@@ -45,7 +48,8 @@ pub(crate) fn global_ids(store: &Store, rows: usize) -> ArrayRef {
     uuids((0..rows).map(|_| half() << 64 | half()))
 }
 
-/// Evaluates SQL for the rows with some keys. An error names the first row that causes it.
+/// Evaluates SQL for the rows with some keys. An error names the first row that causes it, and
+/// has some further ones as its others.
 pub(crate) fn evaluate(
     compiled: &dyn Compiled,
     cells: &[ArrayRef],
@@ -55,9 +59,11 @@ pub(crate) fn evaluate(
     compiled.evaluate(cells, keys.len()).map_err(|error| {
         let alone = |(row, key)| {
             let cells = Vec::from_iter(cells.iter().map(|array| array.slice(row, 1)));
-            Some(compiled.evaluate(&cells, 1).err()?.at_key(key::show(table, key)))
+            let error = compiled.evaluate(&cells, 1).err()?;
+            Some(error.in_table(&table.name).at_key(key::show(table, key)))
         };
-        keys.iter().enumerate().find_map(alone).unwrap_or(error).in_table(&table.name)
+        let failures = keys.iter().enumerate().filter_map(alone).take(LISTED_FAILURES);
+        Error::if_any(failures).err().unwrap_or(error).in_table(&table.name)
     })
 }
 

@@ -42,7 +42,7 @@ fn deliver(
         draft.write("wells", &stored, Expect::Absent)
     });
     let mut draft = db.edit("default")?;
-    let delivered = draft.deliver("wells", &in_batches(batches), actions, BatchId(1))?;
+    let delivered = draft.deliver("wells", (&in_batches(batches), &[]), actions, BatchId(1))?;
     draft.commit("Deliver")?;
     db.assert_sound();
     Ok((delivered, values(&db.snapshot("default")?, "wells")))

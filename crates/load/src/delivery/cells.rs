@@ -5,19 +5,30 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar, StringArray};
 use arrow::compute::kernels::cmp;
+use arrow::compute::nullif;
 use geostrata_formats::DateOrder;
 use geostrata_formats::spelling::{Habits, Reading, Survey};
 use geostrata_model::convert::{Builder, convert, convert_or_null, infer, quote};
 use geostrata_model::{Error, ErrorKind, Hint, Result, Type, Value};
 use rayon::prelude::*;
 
-use super::Check;
 use super::faults::Faults;
 use super::sheet::{Cells, Sheet, Tuples};
+use super::{Check, words};
 use crate::format::{SectionColumn, pattern};
 
 /// How many valid values a message lists.
 const NAMED_VALUES: usize = 10;
+
+/// A column of a file, before its values are read.
+struct Given {
+    /// Its place in the section.
+    index: usize,
+    raw: (ArrayRef, Type),
+    /// The part of each cell that has to be a value.
+    readable: (ArrayRef, Type),
+    flags: Option<StringArray>,
+}
 
 /// How the text of one column becomes values.
 struct Reader<'a> {
@@ -72,7 +83,10 @@ impl Reader<'_> {
     fn complaint(&self, (raw, from): &(ArrayRef, Type), row: usize, text: &str) -> Error {
         let to = self.column.ty;
         let error = match from {
-            Type::Text => self.push(text, &mut Builder::new(to, 1), &mut Default::default()).err(),
+            Type::Text => {
+                let readable = raw.as_string::<i32>().value(row);
+                self.push(readable, &mut Builder::new(to, 1), &mut Default::default()).err()
+            }
             _ => convert(&raw.slice(row, 1), *from, to).err().map(Error::from),
         };
         let example = self.column.date_patterns.first().and_then(|first| pattern::example(first));
@@ -103,28 +117,36 @@ impl Sheet<'_> {
         (separator, order): (Option<u8>, Option<DateOrder>),
         faults: &mut Faults,
     ) -> Result<()> {
-        let given: Vec<_> =
-            raw.into_iter().enumerate().filter_map(|(i, raw)| Some((i, raw?))).collect();
         let columns = &self.section.columns;
-        let surveys: Vec<Survey> =
-            given.par_iter().map(|(index, raw)| survey(&columns[*index], raw)).collect();
-        let habits = Habits::of(&surveys, separator, order);
-        let read = |((index, raw), survey): ((usize, _), Survey)| {
-            let column = &columns[index];
-            let reader = Reader { column, reading: survey.reading(column.ty, habits) };
-            let values = match &column.values {
-                Some(valid) if self.is_of_format && column.ty == Type::Text => {
-                    respelled(&reader.values(&raw), valid)
-                }
-                _ => reader.values(&raw),
-            };
-            (index, Cells { raw, values }, reader)
+        let split = |(index, raw): (usize, Option<_>)| {
+            let raw = words::without_null_words(&columns[index], raw?);
+            let (readable, flags) = words::split(&columns[index], &raw);
+            Some(Given { index, raw, readable, flags })
         };
-        let read: Vec<_> = given.into_par_iter().zip(surveys).map(read).collect();
+        let given: Vec<_> = raw.into_par_iter().enumerate().filter_map(split).collect();
+        let surveys: Vec<Survey> =
+            given.par_iter().map(|it| survey(&columns[it.index], &it.readable)).collect();
+        let habits = Habits::of(&surveys, separator, order);
+        let read = |(mut given, survey): (Given, Survey)| {
+            let column = &columns[given.index];
+            let reader = Reader { column, reading: survey.reading(column.ty, habits) };
+            let mut values = match &column.values {
+                Some(valid) if self.is_of_format && column.ty == Type::Text => {
+                    respelled(&reader.values(&given.readable), valid)
+                }
+                _ => reader.values(&given.readable),
+            };
+            if let Some(nulls) = words::null_values(column, &values)? {
+                for cells in [&mut values, &mut given.raw.0, &mut given.readable.0] {
+                    *cells = nullif(cells, &nulls)?;
+                }
+            }
+            Ok((given, values, reader))
+        };
+        let read: Vec<_> = given.into_par_iter().zip(surveys).map(read).collect::<Result<_>>()?;
         self.columns = columns.iter().map(|_| None).collect();
-        for (index, cells, reader) in read {
-            let (raw, values) = (cells.raw.clone(), cells.values.clone());
-            self.columns[index] = Some(cells);
+        for (Given { index, raw: whole, readable: raw, flags }, values, reader) in read {
+            self.columns[index] = Some(Cells { raw: whole, values: values.clone(), flags });
             let check = if reader.column.is_temporal() { Check::Date } else { Check::Type };
             for row in (0..self.len()).filter(|&row| values.is_null(row) && raw.0.is_valid(row)) {
                 let mut advice = None;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use arrow::array::{Array, ArrayRef};
 use geostrata_core::{OnExisting, OnNew, Snapshot};
 use geostrata_model::convert::{convert_or_null, quote};
-use geostrata_model::{KeyKind, Result, TableId, Type, hint};
+use geostrata_model::{Column, Constraint, Fill, KeyKind, Result, Table, TableId, Type, hint};
 use rayon::prelude::*;
 
 use super::faults::Faults;
@@ -172,7 +172,11 @@ impl Checker<'_> {
         }
         let firsts = keys.firsts();
         for column in section.indices(&target.columns).into_iter().skip(target.key.len()) {
-            let values = Tuples::new(sheet.values(&[column]))?;
+            let values = Tuples::new(match &sheet.columns[column] {
+                // `<0.5` and `0.5` have one number, and a word has none.
+                Some(cells) if section.columns[column].is_compound() => vec![cells.raw.0.clone()],
+                _ => sheet.values(&[column]),
+            })?;
             let givers = givers(&firsts, &values.arrays()[0]);
             for (row, value) in values.iter() {
                 let giver = givers[firsts[row]];
@@ -192,7 +196,11 @@ impl Checker<'_> {
         let section = sheet.section;
         let mut keys = Vec::new();
         for target in &section.tables {
-            if self.stored.schema().table(&target.name)?.key_kind == KeyKind::Natural {
+            let table = self.stored.schema().table(&target.name)?;
+            let is_drawn = |key: &&Column| table.fill_of(key) == Some(&Fill::GlobalId);
+            if table.key_kind == KeyKind::Natural
+                && (sheet.is_of_format || !table.key_columns().iter().any(is_drawn))
+            {
                 keys.extend(
                     section.indices(&target.key).into_iter().chain(section.indices(&section.key)),
                 );
@@ -203,13 +211,18 @@ impl Checker<'_> {
             if !in_key && !column.required {
                 continue;
             }
+            let present = sheet.columns[index].is_some();
+            let is_filled = |target: &Target| {
+                let table = self.stored.schema().find(&target.name);
+                table.is_some_and(|table| is_filled(table, column.stored_name(), present))
+            };
             let takers: Vec<_> = section
                 .tables
                 .iter()
                 .zip(fates)
                 .filter(|(target, _)| section.indices(&target.columns).contains(&index))
+                .filter(|(target, _)| !is_filled(target))
                 .collect();
-            let present = sheet.columns[index].is_some();
             // A row that exists keeps its value, unless a null of the file replaces it.
             let least = if present { Fate::Replaced } else { Fate::Inserted };
             let needs = |row: usize| in_key || takers.iter().any(|(_, fates)| fates[row] >= least);
@@ -279,6 +292,21 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether the database may supply a value that a file lacks, in a column that is `present` in it
+/// or not. Only the store can then tell whether the row ends up with one.
+fn is_filled(table: &Table, name: &str, present: bool) -> bool {
+    let Ok(column) = table.column(name) else { return false };
+    let has_cases = table.constraints.iter().any(|constraint| {
+        matches!(constraint, Constraint::Depends { columns: [own, _], cases }
+            if column.answers_to(*own) && cases.iter().any(|case| case.default.is_some()))
+    });
+    match table.fill_of(column) {
+        Some(Fill::Default(_)) => !present,
+        Some(_) => true,
+        None => has_cases && !present,
     }
 }
 

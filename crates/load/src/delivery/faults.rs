@@ -1,12 +1,13 @@
 //! Collecting faults in bounded memory, and writing them to a file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use arrow::array::RecordBatch;
 use geostrata_core::Database;
 use geostrata_formats::Format;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Field, Hint, Result, Rows, Type, Value};
+use twox_hash::XxHash64;
 
 use super::Fault;
 use crate::export::keyless_output;
@@ -25,6 +26,8 @@ pub(super) type Spot = (usize, u64, usize);
 pub(super) struct Faults {
     first: BTreeMap<(Spot, u64), Fault>,
     count: u64,
+    /// The faults that [`add_once`](Self::add_once) has been given, by spot and digest of message.
+    added: HashSet<(Spot, u64)>,
     /// The options that would settle some of the faults, each once.
     advice: Vec<Hint>,
 }
@@ -44,6 +47,29 @@ impl Faults {
             fault.value = format!("{}…", &fault.value[..end]);
         }
         self.first.insert((spot, self.count), fault);
+    }
+
+    /// Like [`add`](Self::add), unless the same has been said of that spot before.
+    pub fn add_once(&mut self, spot: Spot, fault: Fault) {
+        if self.added.insert((spot, XxHash64::oneshot(0, fault.message.as_bytes()))) {
+            self.add(spot, || fault);
+        }
+    }
+
+    /// Adds the faults of another list.
+    pub fn absorb(&mut self, other: Self) {
+        self.count += other.count - other.first.len() as u64;
+        other.first.into_iter().for_each(|((spot, _), fault)| self.add(spot, || fault));
+    }
+
+    /// Whether further faults may be counted without being listed.
+    pub fn is_full(&self) -> bool {
+        self.first.len() == LISTED_FAULTS
+    }
+
+    /// Whether one of the listed faults is at a spot.
+    pub fn has(&self, spot: Spot) -> bool {
+        self.first.range((spot, 0)..=(spot, u64::MAX)).next().is_some()
     }
 
     /// Notes a way other than correcting the package to settle a fault.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
-use arrow::compute::{filter, take};
+use arrow::array::BooleanArray;
+use arrow::compute::filter;
 use geostrata_core::{BatchOutcome, Draft, OnExisting, OnNew, Workspace};
 use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
@@ -11,16 +11,15 @@ use geostrata_model::convert::convert_or_null;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, Type};
 
-use super::check::{Checker, Planned, givers};
+use super::check::{Checker, Planned};
 use super::exports::Export;
 use super::read::looks_like_a_table;
 use super::recognize::{section_named, section_of};
-use super::sheet::{Sheet, Tuples, label};
+use super::sheet::{Sheet, label};
+use super::table_rows::{TableRows, in_memory};
 use super::{Check, CommitType, Fault, Job};
 use crate::format::{PackageFormat, Section, Target, same};
 use crate::returning::Returned;
-
-const BATCH_ROWS: usize = 4096;
 
 /// A table's commit type in a load, and what that does.
 fn commit_of(
@@ -37,24 +36,16 @@ fn commit_of(
     }
 }
 
-fn in_memory(columns: Vec<(Field, ArrayRef)>) -> Result<MemoryRows> {
-    let (fields, arrays): (Vec<_>, _) = columns.into_iter().unzip();
-    let all = RecordBatch::try_new(Field::arrow_schema(&fields), arrays)?;
-    let starts = (0..all.num_rows()).step_by(BATCH_ROWS);
-    let batches = starts.map(|start| all.slice(start, BATCH_ROWS.min(all.num_rows() - start)));
-    Ok(MemoryRows { batches: batches.collect(), fields })
-}
-
 impl Job<'_> {
     /// Checks the parts, and writes their rows to the format's tables. Those among `layers` that
-    /// are exports give only their edits, which are returned.
-    pub(super) fn formatted<'a>(
+    /// are exports give only their edits, which are returned beside the other parts.
+    pub(super) fn formatted<'a, 'f>(
         &mut self,
         workspace: &mut Draft,
         (parts, layers): (&[Part], &[(&'a Part, &'a dyn Layer)]),
-        (format, facility): (&PackageFormat, Option<&str>),
+        (format, facility): (&'f PackageFormat, Option<&str>),
         ty: CommitType,
-    ) -> Result<Returned<'a>> {
+    ) -> Result<(Vec<Planned<'f>>, Returned<'a>)> {
         let mut planned = Vec::new();
         for (order, (part, section)) in self.assign(format, parts)?.into_iter().enumerate() {
             let actions =
@@ -70,17 +61,24 @@ impl Job<'_> {
         }
         self.blame = BatchOutcome::Failed;
         let (stored, cancel) = (workspace.snapshot(), self.cancel);
+        let of_facility = facility.map(|code| (format, code));
         Checker {
             stored,
-            facility: facility.map(|code| (format, code)),
+            facility: of_facility,
             exact_keys: self.options.exact_keys || format.exact_keys,
             cancel,
             faults: &mut self.faults,
         }
         .run(&planned)?;
+        if self.faults.count() > 0 {
+            // What stops the listing would only hide the faults that are known.
+            let _ = self.list_violations(stored, of_facility, &planned);
+        }
         self.require_no_faults()?;
         let mut exports = Vec::new();
-        for (part, Planned { sheet, .. }) in parts.into_iter().zip(&planned) {
+        let mut delivered = Vec::new();
+        for (part, planned) in parts.into_iter().zip(planned) {
+            let sheet = &planned.sheet;
             if let Some(&(part, layer)) =
                 layers.iter().find(|(other, _)| std::ptr::eq(*other, part))
                 && let Some(source) = self.source(workspace, (part, layer), None)?
@@ -107,8 +105,9 @@ impl Job<'_> {
                 self.rejected_parts
                     .push((part.name().to_owned(), repairable(sheet, &rejected.into())?));
             }
+            delivered.push(planned);
         }
-        self.exports(workspace, &exports)
+        Ok((delivered, self.exports(workspace, &exports)?))
     }
 
     /// Each part with its section, parents first.
@@ -149,6 +148,9 @@ impl Job<'_> {
             });
         };
         for part in parts {
+            if format.ignore.iter().any(|name| same(name, part.name().trim())) {
+                continue;
+            }
             match chosen.or_else(|| section_of(format, part, &self.options.framing)) {
                 Some(section) => assigned.push((part, section)),
                 None if parts.len() == 1 || looks_like_a_table(part, &self.options.framing) => {
@@ -191,48 +193,29 @@ impl Job<'_> {
         commit: (CommitType, (OnExisting, OnNew)),
         rejected: &mut [bool],
     ) -> Result<u64> {
-        let (section, stored) = (sheet.section, workspace.snapshot().table(&target.name)?);
-        let key = section.indices(&target.key);
-        let firsts = Tuples::new(sheet.values(&key))?.firsts();
-        let heads = || (0..sheet.len()).filter(|&row| firsts[row] == row);
-        let mut columns = Vec::from_iter(
-            facility.map(|(name, code)| (Field::new(name, Type::Text), sheet.constant(code))),
-        );
-        for index in section.indices(&target.columns) {
-            let Some(cells) = &sheet.columns[index] else { continue };
-            let reported =
-                std::iter::once_with(|| convert_or_null(&cells.raw.0, cells.raw.1, Type::Text));
-            let arrays = std::iter::once(cells.values.clone()).chain(reported);
-            columns.extend(section.columns[index].fields()?.into_iter().zip(arrays));
-        }
         if sheet.len() == 0 {
             return Ok(0);
         }
+        let stored = workspace.snapshot().table(&target.name)?;
+        let given = TableRows::new(sheet, target, facility)?;
         if commit.1.0 == OnExisting::Reject {
-            let arrays = stored.table().key_columns().into_iter().filter_map(|column| {
-                let (field, array) =
-                    columns.iter().find(|(field, _)| column.is_named(&field.name))?;
-                Some(convert_or_null(array, field.ty, column.ty))
-            });
+            let key = sheet.section.indices(&target.key);
+            let types = key.iter().map(|&index| sheet.section.columns[index].ty);
+            let facility = facility.map(|(_, code)| (sheet.constant(code), Type::Text));
+            let cells = facility.into_iter().chain(sheet.values(&key).into_iter().zip(types));
+            let arrays = cells
+                .zip(stored.table().key_columns())
+                .map(|((array, ty), column)| convert_or_null(&array, ty, column.ty));
             let exists = stored.has_keys(&arrays.collect::<Vec<_>>())?;
             rejected.iter_mut().zip(&exists).for_each(|(rejected, exists)| *rejected |= exists);
-            for row in heads().filter(|&row| exists[row]) {
+            for &row in given.heads.iter().filter(|&&row| exists[row]) {
                 sheet.fault(&mut self.rejected, (Some(row), &key), Check::Exists, |key| {
                     super::exists(&target.name, key)
                 });
             }
         }
-        if heads().count() < sheet.len() {
-            for (_, array) in &mut columns {
-                let givers = givers(&firsts, array);
-                *array = take(
-                    array,
-                    &UInt64Array::from_iter_values(heads().map(|row| givers[row] as u64)),
-                    None,
-                )?;
-            }
-        }
-        self.deliver(workspace, &stored.table().name, &in_memory(columns)?, commit)
+        let rows = in_memory(given.columns)?;
+        self.deliver(workspace, &stored.table().name, (&rows, &given.compounds), commit)
             .map(|load| load.rows)
     }
 }
@@ -242,9 +225,9 @@ fn repairable(sheet: &Sheet<'_>, chosen: &BooleanArray) -> Result<MemoryRows> {
     let mut columns = Vec::new();
     for (column, cells) in sheet.section.columns.iter().zip(&sheet.columns) {
         let Some(cells) = cells else { continue };
-        let (field, array) = match column.as_reported {
-            Some(_) => (Field::new(&column.name, cells.raw.1), Arc::clone(&cells.raw.0)),
-            None => (
+        let (field, array) = match column.as_reported.is_some() || column.is_compound() {
+            true => (Field::new(&column.name, cells.raw.1), Arc::clone(&cells.raw.0)),
+            false => (
                 Field { name: column.name.clone(), ..column.fields()?.remove(0) },
                 cells.values.clone(),
             ),

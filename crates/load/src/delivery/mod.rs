@@ -8,6 +8,7 @@ mod exports;
 mod faults;
 mod finite;
 mod formatted;
+mod header;
 mod options;
 mod plain;
 mod preview;
@@ -16,6 +17,10 @@ mod recognize;
 mod record;
 mod report;
 mod sheet;
+mod table_rows;
+mod trial;
+mod wide;
+mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -168,13 +173,24 @@ impl Job<'_> {
         let layers =
             Vec::from_iter(recorded.filter_map(|part| Some((part, part.layer(&read).ok()?))));
         let layers = Vec::from_iter(layers.iter().map(|(part, layer)| (*part, layer.as_ref())));
-        let returned = self.formatted(
+        let stored = draft.snapshot().clone();
+        let (planned, returned) = self.formatted(
             &mut draft,
             (package.parts(), &layers),
             (&format, facility.as_deref()),
             ty,
         )?;
-        self.commit(package, (draft, &returned), open)?;
+        if let Err(error) = self.commit(package, (draft, &returned), open) {
+            let is_about_a_row =
+                error.kind() == ErrorKind::Constraint || error.place().key.is_some();
+            if is_about_a_row && self.faults.count() == 0 {
+                // What stops the listing would only hide the first error.
+                let facility = facility.as_deref().map(|code| (&format, code));
+                let _ = self.list_violations(&stored, facility, &planned);
+                self.require_no_faults()?;
+            }
+            return Err(error);
+        }
         if !is_added && !options.dry_run {
             // The rows are in, and the next load that names the format tries this again.
             self.report.notices.extend(format.keep(db).err().map(|error| error.to_string()));
@@ -388,7 +404,7 @@ impl Job<'_> {
         &mut self,
         workspace: &mut Workspace,
         table: &str,
-        rows: &dyn Rows,
+        (rows, compounds): (&dyn Rows, &[Vec<String>]),
         (commit_type, actions): (CommitType, (OnExisting, OnNew)),
     ) -> Result<TableLoad> {
         let stored = workspace.schema().table(table)?;
@@ -397,8 +413,8 @@ impl Job<'_> {
             self.numbered.push(table.to_owned());
         }
         let metered = Metered::start(table, rows, self.progress);
-        let delivered =
-            workspace.deliver(table, &self.cancel.watch(&metered), actions, self.batch.id)?;
+        let watched = self.cancel.watch(&metered);
+        let delivered = workspace.deliver(table, (&watched, compounds), actions, self.batch.id)?;
         let load = TableLoad {
             table: table.to_owned(),
             commit_type,

@@ -14,13 +14,12 @@ use geostrata_core::{
 use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{
-    Constraint, Error, ErrorKind, Field, KeyKind, Result, Rows, Table, Type, hint,
-};
+use geostrata_model::{Constraint, Error, Field, Fill, KeyKind, Result, Rows, Table, Type, hint};
 
 use super::cells::trimmed;
 use super::check::{Checker, Planned};
 use super::finite::FiniteRows;
+use super::read::may_be_section;
 use super::recognize::section_named;
 use super::report::REPORTED_ROWS;
 use super::sheet::{Sheet, label};
@@ -90,7 +89,7 @@ impl Job<'_> {
             || plan.files.iter().enumerate().any(shares_a_table)
             || self.has_lookalikes(&plan)?
         {
-            self.check_plain(&plan)?;
+            self.check_plain(&plan, false)?;
             self.require_no_faults()?;
         }
         Ok(plan)
@@ -158,8 +157,11 @@ impl Job<'_> {
             self.blame = BatchOutcome::Failed;
         }
         let formats = PackageFormat::all_built_in()?;
-        let hint = match formats.iter().find(|format| section_named(format, part.name()).is_some())
-        {
+        let has_it = |format: &&PackageFormat| {
+            section_named(format, part.name())
+                .is_some_and(|section| may_be_section(part, section, &self.options.framing))
+        };
+        let hint = match formats.iter().find(has_it) {
             Some(format) => {
                 hint!("add " {format = &*format.name} " if it is in that format, or " {key} " to create the table")
             }
@@ -175,7 +177,7 @@ impl Job<'_> {
     pub(super) fn plain(&mut self, workspace: &mut Workspace, plan: &Plan<'_>) -> Result<()> {
         for (order, file) in plan.files.iter().enumerate() {
             let rows = FiniteRows::new(file.part, &file.input)?;
-            let load = self.deliver(workspace, &file.table.name, &rows, plan.commit)?;
+            let load = self.deliver(workspace, &file.table.name, (&rows, &[]), plan.commit)?;
             self.batch.rows += load.rows;
             let fields = file.input.columns.iter().map(|(_, field)| field.clone()).collect();
             let mut rejected = MemoryRows { fields, batches: Vec::new() };
@@ -248,27 +250,17 @@ impl Job<'_> {
             return error;
         }
         // What stops the checks would only hide the first error.
-        let _ = self.check_plain(plan);
+        let _ = self.check_plain(plan, true);
         if let Err(checked) = self.require_no_faults() {
             return checked;
         }
         let locate =
             |error, file: &Plain<'_>| file.input.locate(error, &file.table, file.part.file());
-        let error = plan.files.iter().fold(error, locate);
-        let place = error.place();
-        let table = place.table.as_ref().and_then(|name| plan.stored.schema().find(name));
-        let Some(table) = table.filter(|_| error.kind() == ErrorKind::Constraint) else {
-            return error;
-        };
-        // Only the store sees a clash with a stored row, or a reference that the file gives half of.
-        let (_, unique) = rules_of(table, plan.stored.schema());
-        let is_unique = unique.iter().any(|names| place.column == Some(names.join(",")));
-        let check = if is_unique { Check::Duplicate } else { Check::Orphan };
-        self.faults.add((0, 0, 0), || Fault::of(&error, check, &self.report.package));
-        self.require_no_faults().err().unwrap_or(error)
+        plan.files.iter().fold(error, locate)
     }
 
-    fn check_plain(&mut self, plan: &Plan<'_>) -> Result<()> {
+    /// Lists the faults of the files. `is_refused` says that the store has found one.
+    fn check_plain(&mut self, plan: &Plan<'_>, is_refused: bool) -> Result<()> {
         let rules: Vec<_> =
             plan.files.iter().map(|file| rules_of(&file.table, plan.stored.schema())).collect();
         let mut planned = Vec::new();
@@ -287,7 +279,12 @@ impl Job<'_> {
             cancel: self.cancel,
             faults: &mut self.faults,
         }
-        .run(&planned)
+        .run(&planned)?;
+        if self.faults.count() > 0 || is_refused {
+            // What stops the listing would only hide the faults that are known.
+            let _ = self.list_violations(&plan.stored, None, &planned);
+        }
+        Ok(())
     }
 
     /// Reads the columns that have a rule to obey, or a value that does not fit.
@@ -340,7 +337,13 @@ fn rules_of(table: &Table, schema: &Schema) -> (Section, Vec<Vec<String>>) {
     let mut columns: Vec<_> =
         table.columns.iter().map(|c| SectionColumn::new(&c.name, c.ty)).collect();
     let (mut parents, mut unique) = (Vec::new(), Vec::new());
-    for constraint in &table.constraints {
+    // What a file has in such a column is not what gets stored.
+    let is_replaced = |constraint: &&Constraint| {
+        let columns = table.columns_by_id(constraint.columns());
+        let mut fills = columns.iter().filter_map(|column| table.fill_of(column));
+        fills.any(|fill| !matches!(fill, Fill::Default(_)))
+    };
+    for constraint in table.constraints.iter().filter(|it| !is_replaced(it)) {
         let first = &mut columns[table.index_of(constraint.columns()[0])];
         match constraint {
             Constraint::NotNull { .. } => first.required = true,
@@ -354,7 +357,7 @@ fn rules_of(table: &Table, schema: &Schema) -> (Section, Vec<Vec<String>>) {
                     .by_id(*table)
                     .map(|parent| Parent { table: parent.name.clone(), columns: names(columns) }),
             ),
-            // The commit checks the others.
+            // The store lists the rows that break the others.
             _ => {}
         }
     }

@@ -10,6 +10,7 @@ use geostrata_model::{Error, Result, Rows, Type};
 
 use super::cells::trimmed;
 use super::faults::Faults;
+use super::header::{Slot, has_key, is_known};
 use super::sheet::Sheet;
 use super::{Job, line_numbers};
 use crate::format::{Section, same};
@@ -25,15 +26,6 @@ const COMMENTED_ROW: &str = "the row starts with # like a comment, but has the c
 /// A cell of a header without the mark that makes its row a comment.
 fn bare(cell: &str) -> &str {
     cell.trim().trim_start_matches('#').trim_start()
-}
-
-/// The column that a cell of a header names, also as words: `Total Depth` for `total_depth`.
-fn column_named(section: &Section, cell: &str) -> Option<usize> {
-    section.index_of(cell).or_else(|| section.index_of(&cell.replace([' ', '-'], "_")))
-}
-
-fn has_key(section: &Section, named: &[usize]) -> bool {
-    section.indices(&section.key).iter().all(|key| named.contains(key))
 }
 
 fn filled<'a>(batch: &'a RawBatch, row: usize) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -56,14 +48,14 @@ fn could_be_data(batch: &RawBatch, row: usize) -> bool {
 fn find_header(batch: &RawBatch, section: &Section) -> Option<usize> {
     let mut best: Option<(usize, usize)> = None;
     for row in 0..batch.len().min(HEADER_ROWS) {
-        let cells = filled(batch, row).count();
-        let named: Vec<_> = filled(batch, row).filter_map(|c| column_named(section, c)).collect();
-        let (has_key, named) = (has_key(section, &named), named.len());
-        let is_header = has_key || named >= 2 && named * 2 >= cells;
+        let names = Vec::from_iter(filled(batch, row));
+        let cells = names.len();
+        let named = names.iter().filter(|name| is_known(section, name)).count();
+        let is_header = has_key(section, &names) || named >= 2 && named * 2 >= cells;
         if is_header && best.is_none_or(|(_, most)| named > most) {
             best = Some((row, named));
         }
-        let is_title = best.is_none() && cells <= (section.columns.len() / 2).clamp(1, 4);
+        let is_title = best.is_none() && cells <= (section.width() / 2).clamp(1, 4);
         if !is_comment(batch, row) && !is_title {
             break;
         }
@@ -81,7 +73,7 @@ fn first_batch(part: &Part, expected: usize, framing: &Framing) -> Result<RawBat
 /// What the rows below the header have in common, in the first batch of a part.
 fn usual_rows(first: &RawBatch, header: Option<usize>, section: &Section) -> UsualRows {
     let cells = |row| Vec::from_iter(first.row(row).into_iter().map(|cell| bare(cell).to_owned()));
-    let declared = || section.columns.iter().map(|column| column.name.clone()).collect();
+    let declared = || section.in_files().map(|index| section.columns[index].name.clone()).collect();
     let rows = header.map_or(0, |header| header + 1)..first.len();
     let rows = rows.filter(|&row| !is_comment(first, row));
     UsualRows::of(&header.map_or_else(declared, cells), rows.map(cells))
@@ -89,7 +81,7 @@ fn usual_rows(first: &RawBatch, header: Option<usize>, section: &Section) -> Usu
 
 /// Fails if a part ends in something that is no row of data.
 fn require_data_at_end(part: &Part, section: &Section, framing: &Framing) -> Result<()> {
-    let rows = part.raw(section.columns.len(), framing)?;
+    let rows = part.raw(section.width(), framing)?;
     let mut batches = (0..rows.parts()).flat_map(|stretch| rows.read(stretch));
     let first = batches.next().transpose()?.unwrap_or_default();
     let usual = usual_rows(&first, find_header(&first, section), section);
@@ -118,51 +110,33 @@ pub(super) fn looks_like_a_table(part: &Part, framing: &Framing) -> bool {
 
 /// Whether a part's header names the section's key, and no column that the section lacks.
 pub(super) fn header_fits(part: &Part, section: &Section, framing: &Framing) -> bool {
-    let columns = |names: Vec<&str>| -> Option<Vec<usize>> {
-        let data = names.into_iter().filter(|name| !same(name, BATCH_COLUMN));
-        data.map(|name| column_named(section, name)).collect()
+    let takes_any = section.unpivot.iter().any(|unpivot| unpivot.heading.is_some());
+    let fits = |names: Vec<&str>| {
+        let is_taken = |name: &&str| same(name, BATCH_COLUMN) || is_known(section, name);
+        (takes_any || names.iter().all(is_taken)) && has_key(section, &names)
     };
-    let named = || -> Option<Vec<usize>> {
+    let header_fits = || {
         if !part.has_raw_cells() {
             let layer = part.layer(&Default::default()).ok()?;
-            return columns(layer.info().fields.iter().map(|f| f.name.as_str()).collect());
+            return Some(fits(layer.info().fields.iter().map(|f| f.name.as_str()).collect()));
         }
         let batch =
-            first_batch(part, section.columns.len(), &framing.or(&section.framing().ok()?)).ok()?;
-        columns(filled(&batch, find_header(&batch, section)?).collect())
+            first_batch(part, section.width(), &framing.or(&section.framing().ok()?)).ok()?;
+        Some(fits(filled(&batch, find_header(&batch, section)?).collect()))
     };
-    named().is_some_and(|named| has_key(section, &named))
+    header_fits() == Some(true)
 }
 
-/// What a place in a file's rows is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Slot {
-    Column(usize),
-    /// It has been reported already, or is no data.
-    Passed,
-    Unnamed,
+/// Whether a part may be a section's: it has a header of its columns, or rows as wide as it is.
+pub(super) fn may_be_section(part: &Part, section: &Section, framing: &Framing) -> bool {
+    let fits = |batch: RawBatch| {
+        find_header(&batch, section).is_some() || batch.widths.contains(&section.width())
+    };
+    header_fits(part, section, framing)
+        || part.has_raw_cells() && first_batch(part, section.width(), framing).is_ok_and(fits)
 }
 
 impl Sheet<'_> {
-    /// Matches the names of a header to the section's columns.
-    fn slots(&self, names: &[&str], line: Option<u64>, faults: &mut Faults) -> Vec<Slot> {
-        let mut slots = Vec::new();
-        for name in names {
-            let mut refuse = |message| {
-                self.misshapen(faults, line, (name, ""), message);
-                Slot::Passed
-            };
-            slots.push(match column_named(self.section, name).map(Slot::Column) {
-                _ if name.is_empty() => Slot::Unnamed,
-                Some(slot) if slots.contains(&slot) => refuse("the header names this column twice"),
-                Some(slot) => slot,
-                None if same(name, BATCH_COLUMN) => Slot::Passed,
-                None => refuse("the section has no such column"),
-            });
-        }
-        slots
-    }
-
     /// In a row with too few cells, values may have slipped to the left.
     fn check_widths(&self, width: usize, widths: &[usize], faults: &mut Faults) {
         if let Some(most) = widths.iter().max().filter(|&&most| most < width) {
@@ -213,27 +187,31 @@ impl Job<'_> {
     fn read_text(&mut self, part: &Part, parts: usize, sheet: &mut Sheet<'_>) -> Result<()> {
         let section = sheet.section;
         let framing = self.framing_of(part, section, parts)?;
-        let rows = part.raw(section.columns.len(), &framing)?;
+        let rows = part.raw(section.width(), &framing)?;
         let mut batches = (0..rows.parts()).flat_map(|stretch| rows.read(stretch));
         let first = batches.next().transpose()?.unwrap_or_default();
         let header = find_header(&first, section);
         let names: Option<Vec<String>> =
             header.map(|row| first.row(row).into_iter().map(|c| bare(c).to_owned()).collect());
         // Without a header, a title is a lone cell above rows of several.
-        let is_above = |&row: &usize| {
-            is_comment(&first, row) || first.widths[row] == 1 && section.columns.len() > 2
-        };
+        let is_above =
+            |&row: &usize| is_comment(&first, row) || first.widths[row] == 1 && section.width() > 2;
         let top = header.or((0..first.len()).find(|row| !is_above(row))).unwrap_or(0);
         if (0..top).any(|above| !is_comment(&first, above)) {
             let (file, line) = (&sheet.file, first.numbers[top]);
             self.report.notices.push(format!("{file}: the titles above line {line} were skipped"));
         }
-        let slots = match &names {
-            Some(names) => {
-                let names: Vec<&str> = names.iter().map(String::as_str).collect();
-                sheet.slots(&names, Some(first.numbers[top]), &mut self.faults)
+        let headings = Vec::from_iter(names.iter().flatten().map(String::as_str));
+        let header_line = header.map(|row| first.numbers[row]);
+        let slots = match header {
+            Some(_) => sheet.slots(&headings, header_line, &mut self.faults),
+            None if section.unpivot.is_some() && !first.numbers.is_empty() => {
+                let key = section.key.join(", ");
+                let message = format!("it needs a header that gives the key: {key}");
+                sheet.misshapen(&mut self.faults, None, ("", ""), &message);
+                return sheet.fill(Vec::new(), (None, None), &mut self.faults);
             }
-            None => (0..section.columns.len()).map(Slot::Column).collect(),
+            None => section.in_files().map(Slot::Column).collect(),
         };
         let mut builders: Vec<StringBuilder> = slots.iter().map(|_| StringBuilder::new()).collect();
         let (mut start, mut widths) = (top + usize::from(header.is_some()), Vec::new());
@@ -293,13 +271,15 @@ impl Job<'_> {
                     }
                 }
                 sheet.lines.push(line);
-                widths.push(cells.len());
+                // A workbook does not store the blank cells at the end of a row.
+                widths.push(if part.format().has_layers() { slots.len() } else { cells.len() });
             }
             for &(row, place) in &batch.errors {
                 // In a column of any other type, the type check finds it.
-                if let Some(&Slot::Column(index)) =
-                    slots.get(place).filter(|_| !is_comment(&batch, row))
+                if let Some(index) = slots.get(place).and_then(|slot| slot.column())
+                    && !is_comment(&batch, row)
                     && section.columns[index].ty == Type::Text
+                    && !section.columns[index].is_null_word(batch.columns[place].value(row))
                 {
                     let cell =
                         (section.columns[index].name.as_str(), batch.columns[place].value(row));
@@ -331,12 +311,9 @@ impl Job<'_> {
             slots.iter().rposition(|slot| *slot != Slot::Unnamed).map_or(0, |last| last + 1);
         sheet.check_widths(width, &widths, &mut self.faults);
         let is_empty = header.is_none() && widths.is_empty();
-        let mut raw = vec![None; section.columns.len()];
-        for (slot, mut builder) in slots.into_iter().zip(builders).filter(|_| !is_empty) {
-            if let Slot::Column(index) = slot {
-                raw[index] = Some((Arc::new(builder.finish()) as ArrayRef, Type::Text));
-            }
-        }
+        let cells = builders.iter_mut().map(|it| (Arc::new(it.finish()) as ArrayRef, Type::Text));
+        let columns = slots.into_iter().zip(cells).filter(|_| !is_empty).collect();
+        let raw = sheet.arrange((&headings, header_line), columns, &mut self.faults)?;
         sheet.fill(raw, (rows.separator(), self.options.date_order), &mut self.faults)
     }
 
@@ -344,22 +321,27 @@ impl Job<'_> {
         let (layer, section) = (part.layer(&self.read_options())?, sheet.section);
         let info = layer.info();
         let shape = section.columns.iter().find(|column| column.ty == Type::Geometry);
+        // A file's own geometry is not passed over for one that is computed, unless it has its name.
+        let shape = shape.filter(|column| column.computed.is_none());
         let names = info.fields.iter().map(|field| match shape {
             _ if section.index_of(&field.name).is_some() => field.name.as_str(),
             Some(shape) if field.ty == Type::Geometry => &shape.name,
             _ if info.row_number.as_ref() == Some(&field.name) => "",
             _ => &field.name,
         });
-        let slots = sheet.slots(&names.collect::<Vec<_>>(), None, &mut self.faults);
+        let names = Vec::from_iter(names);
+        let slots = sheet.slots(&names, None, &mut self.faults);
         let all = Input {
             layer: layer.as_ref(),
             columns: info.fields.iter().cloned().enumerate().collect(),
         }
         .rows()?;
         let batch = self.cancel.watch(&all).collect()?;
-        let mut raw = vec![None; section.columns.len()];
+        let mut columns = Vec::new();
         for ((slot, field), array) in slots.into_iter().zip(&info.fields).zip(batch.columns()) {
-            let Slot::Column(index) = slot else { continue };
+            let cells = if field.ty == Type::Text { trimmed(array) } else { array.clone() };
+            columns.push((slot, (cells, field.ty)));
+            let Some(index) = slot.column() else { continue };
             let declared = section.columns[index].fields()?.remove(0);
             if let Some((theirs, ours)) =
                 field.crs().zip(declared.crs()).filter(|(a, b)| !a.is_equivalent(b))
@@ -367,12 +349,9 @@ impl Job<'_> {
                 let message = format!("the file is in {theirs}, and the format asks for {ours}");
                 sheet.misshapen(&mut self.faults, None, (&field.name, ""), &message);
             }
-            raw[index] = Some((
-                if field.ty == Type::Text { trimmed(array) } else { array.clone() },
-                field.ty,
-            ));
         }
         sheet.lines = line_numbers(layer.as_ref(), batch.num_rows());
+        let raw = sheet.arrange((&names, None), columns, &mut self.faults)?;
         sheet.fill(raw, (None, self.options.date_order), &mut self.faults)
     }
 }

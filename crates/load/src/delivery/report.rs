@@ -41,6 +41,12 @@ pub enum Check {
     Range,
     /// A row's parent is in neither the package nor the database.
     Orphan,
+    /// A geometry is of another type than its column's, or is not valid.
+    Shape,
+    /// A row fails a check of its table.
+    Condition,
+    /// A computed column cannot be worked out for a row.
+    Computed,
     /// Under Insert Only, the row's key exists. This rejects the row alone.
     Exists,
     /// An edit in an export clashes with work done since.
@@ -55,7 +61,14 @@ impl Check {
             Constraint::Range { .. } => Self::Range,
             Constraint::Unique { .. } => Self::Duplicate,
             Constraint::References { .. } => Self::Orphan,
-            _ => Self::ValidValue,
+            Constraint::Length { .. } => Self::Length,
+            Constraint::Shape { .. } | Constraint::ValidShape { .. } => Self::Shape,
+            Constraint::Check { .. } => Self::Condition,
+            Constraint::Filled { .. } => Self::Computed,
+            Constraint::ValidValues { .. }
+            | Constraint::Domain { .. }
+            | Constraint::Depends { .. }
+            | Constraint::Subtype { .. } => Self::ValidValue,
         }
     }
 }
@@ -72,6 +85,9 @@ impl fmt::Display for Check {
             Self::Duplicate => "duplicate",
             Self::Range => "range",
             Self::Orphan => "orphan",
+            Self::Shape => "shape",
+            Self::Condition => "condition",
+            Self::Computed => "computed",
             Self::Exists => "exists",
             Self::Conflict => "conflict",
         })

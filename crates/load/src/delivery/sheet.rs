@@ -9,7 +9,8 @@ use geostrata_formats::package::Part;
 use geostrata_model::{Result, Type, Value};
 use rayon::prelude::*;
 
-use super::faults::Faults;
+use super::faults::{Faults, Spot};
+use super::wide::Wide;
 use super::{Check, Fault};
 use crate::format::Section;
 
@@ -19,6 +20,8 @@ pub(super) struct Cells {
     pub raw: (ArrayRef, Type),
     /// The values in the column's type. One that could not be read is null.
     pub values: ArrayRef,
+    /// The flag of each cell that is censored, so that its value is a limit.
+    pub flags: Option<StringArray>,
 }
 
 pub(super) struct Sheet<'a> {
@@ -33,6 +36,8 @@ pub(super) struct Sheet<'a> {
     pub lines: Vec<u64>,
     /// One for each column of the section; none where the file lacks it.
     pub columns: Vec<Option<Cells>>,
+    /// Where the rows stand in the file, if it has been unpivoted.
+    pub wide: Option<Wide>,
 }
 
 /// What faults call a part: its file's name, and its own where the file has several.
@@ -45,7 +50,7 @@ impl<'a> Sheet<'a> {
     /// A sheet with no rows yet.
     pub fn new(order: usize, part: &Part, section: &'a Section) -> Self {
         let (lines, columns) = Default::default();
-        Self { order, file: label(part), section, is_of_format: false, lines, columns }
+        Self { order, file: label(part), section, is_of_format: false, lines, columns, wide: None }
     }
 
     pub fn len(&self) -> usize {
@@ -85,6 +90,17 @@ impl<'a> Sheet<'a> {
         &self,
         faults: &mut Faults,
         line: Option<u64>,
+        cell: (&str, &str),
+        message: &str,
+    ) {
+        self.note(faults, (line, Check::Layout), cell, message);
+    }
+
+    /// Notes a fault of a line that need not be a row of the sheet.
+    pub fn note(
+        &self,
+        faults: &mut Faults,
+        (line, check): (Option<u64>, Check),
         (column, value): (&str, &str),
         message: &str,
     ) {
@@ -94,9 +110,33 @@ impl<'a> Sheet<'a> {
             line,
             column: column.to_owned(),
             value: value.to_owned(),
-            check: Check::Layout,
+            check,
             message: message.to_owned(),
         });
+    }
+
+    /// Where a fault in some columns of a row is listed, and the line that it has.
+    fn spot(&self, row: Option<usize>, columns: &[usize]) -> (Spot, Option<u64>) {
+        let mut line = row.map(|row| self.lines[row]);
+        let mut place = columns.first().copied().unwrap_or(0);
+        if let Some((wide, row)) = self.wide.as_ref().zip(row)
+            && columns.iter().any(|&column| wide.is_unpivoted(column))
+        {
+            place = self.section.columns.len() + wide.under[row];
+            if self.section.indices(&self.section.key) != columns
+                && columns.iter().all(|column| wide.labels.contains(column))
+            {
+                line = wide.header;
+            }
+        }
+        ((self.order, line.unwrap_or(0), place), line)
+    }
+
+    /// Whether a cell, or its whole column, has a fault.
+    pub fn has_fault(&self, faults: &Faults, row: usize, column: usize) -> bool {
+        let is_lacking = self.columns[column].is_none();
+        faults.has(self.spot(Some(row), &[column]).0)
+            || is_lacking && faults.has(self.spot(None, &[column]).0)
     }
 
     /// Notes a fault in some columns of a row, or with no row in the file as a whole. `message`
@@ -108,22 +148,26 @@ impl<'a> Sheet<'a> {
         check: Check,
         message: impl FnOnce(&str) -> String,
     ) {
-        let line = row.map(|row| self.lines[row]);
-        faults.add((self.order, line.unwrap_or(0), columns.first().copied().unwrap_or(0)), || {
+        let (spot, line) = self.spot(row, columns);
+        let describe = || {
             let value = row.map(|row| self.text(row, columns)).unwrap_or_default();
-            let names: Vec<&str> =
-                columns.iter().map(|&index| self.section.columns[index].name.as_str()).collect();
-            let (section, file) = (self.section.name.clone(), self.file.clone());
-            Fault {
-                section,
-                file,
-                line,
-                column: names.join(","),
-                message: message(&value),
-                value,
-                check,
+            let mut names = Vec::new();
+            for &index in columns {
+                let name = &self.section.columns[index].name;
+                let wide = self.wide.as_ref().zip(row);
+                let name =
+                    wide.map_or(name.clone(), |(wide, row)| wide.name_of(row, (index, name)));
+                names.extend((!names.contains(&name)).then_some(name));
             }
-        });
+            let (section, file) = (self.section.name.clone(), self.file.clone());
+            let column = names.join(",");
+            Fault { section, file, line, column, message: message(&value), value, check }
+        };
+        match self.wide {
+            // A heading, and a cell beside the unpivoted ones, are part of many rows.
+            Some(_) => faults.add_once(spot, describe()),
+            None => faults.add(spot, describe),
+        }
     }
 }
 

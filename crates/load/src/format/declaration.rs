@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use geostrata_model::definition::CheckDefinition;
 use geostrata_model::{Crs, Error, Field, Result, Type};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::{Censored, Unpivot};
 use crate::{CommitType, Framing, encoding_named};
 
 /// The sections that a kind of package has, and the tables that they go to.
@@ -25,6 +27,9 @@ pub struct PackageFormat {
     /// How dates are written, in columns that do not say.
     #[serde(default)]
     pub date_patterns: Vec<String>,
+    /// The words that stand for null, in the columns outside keys that do not say.
+    #[serde(default, deserialize_with = "list")]
+    pub nulls: Option<Vec<String>>,
     /// The encoding of its text files, in sections that do not say.
     pub encoding: Option<String>,
     /// Its commit types.
@@ -32,6 +37,9 @@ pub struct PackageFormat {
     pub commit: CommitRules,
     /// The key column that a package has one value of.
     pub facility: Option<Facility>,
+    /// The names of files and sheets that hold no data, such as a cover sheet.
+    #[serde(default)]
+    pub ignore: Vec<String>,
     /// Its sections, parents first.
     pub sections: Vec<Section>,
     /// The TOML that it was read from.
@@ -85,6 +93,8 @@ pub struct Section {
     pub key: Vec<String>,
     /// The columns, in the order of a file without a header.
     pub columns: Vec<SectionColumn>,
+    /// How a wide file becomes its rows.
+    pub unpivot: Option<Unpivot>,
     /// The tables that its rows go to, parents first. Left out, it is one of the section's name.
     #[serde(default)]
     pub tables: Vec<Target>,
@@ -124,6 +134,16 @@ pub struct SectionColumn {
     pub stored_as: Option<String>,
     /// A second column in the tables, which keeps the text as the file has it.
     pub as_reported: Option<String>,
+    /// The words that stand for null.
+    #[serde(default, deserialize_with = "list")]
+    pub nulls: Option<Vec<String>>,
+    /// How a cell such as `<0.5` is split into a flag and a limit.
+    pub censored: Option<Censored>,
+    /// Whether a cell that starts with a letter has no value, and is only kept as reported.
+    #[serde(default)]
+    pub allow_words: bool,
+    /// SQL that works it out from the other columns of its table. Files do not have it.
+    pub computed: Option<String>,
 }
 
 /// A table that a section's rows go to.
@@ -147,6 +167,9 @@ pub struct Target {
     /// Whether all facilities share it, so that it has no facility column.
     #[serde(default)]
     pub shared: bool,
+    /// The conditions on each of its rows.
+    #[serde(default)]
+    pub checks: Vec<CheckDefinition>,
 }
 
 /// A table that has a row for each value of some columns.
@@ -163,7 +186,7 @@ fn text() -> Type {
     Type::Text
 }
 
-fn plain<E: serde::de::Error>(value: toml::Value) -> Result<String, E> {
+pub(super) fn plain<E: serde::de::Error>(value: toml::Value) -> Result<String, E> {
     match value {
         toml::Value::String(text) => Ok(text),
         toml::Value::Integer(number) => Ok(number.to_string()),
@@ -223,6 +246,16 @@ impl Section {
         })
     }
 
+    /// Where the columns that a file may have stand: all but the computed ones.
+    pub(crate) fn in_files(&self) -> impl Iterator<Item = usize> {
+        (0..self.columns.len()).filter(|&index| self.columns[index].computed.is_none())
+    }
+
+    /// How many cells a row of a file without a header has.
+    pub(crate) fn width(&self) -> usize {
+        self.in_files().count()
+    }
+
     /// Where the column with this name stands.
     pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| same(&column.name, name))
@@ -236,6 +269,13 @@ impl Section {
     /// The columns with these names.
     pub(crate) fn named(&self, names: &[String]) -> impl Iterator<Item = &SectionColumn> {
         self.indices(names).into_iter().map(|index| &self.columns[index])
+    }
+}
+
+impl Target {
+    /// Whether it takes one of its section's columns.
+    pub fn takes(&self, column: &SectionColumn) -> bool {
+        self.columns.iter().any(|name| same(name, &column.name))
     }
 }
 
@@ -255,6 +295,10 @@ impl SectionColumn {
             crs: None,
             stored_as: None,
             as_reported: None,
+            nulls: None,
+            censored: None,
+            allow_words: false,
+            computed: None,
         }
     }
 
@@ -263,7 +307,7 @@ impl SectionColumn {
         self.stored_as.as_ref().unwrap_or(&self.name)
     }
 
-    /// The columns that it becomes: its values, and then perhaps its text.
+    /// The columns that it becomes: its values, and then perhaps its text, its flag and its limit.
     pub(crate) fn fields(&self) -> Result<Vec<Field>> {
         let mut field = Field::new(self.stored_name(), self.ty);
         if let Some(crs) = &self.crs {
@@ -271,7 +315,37 @@ impl SectionColumn {
             field.geometry.as_mut().ok_or_else(only)?.crs = Some(Crs::parse(crs)?);
         }
         let reported = self.as_reported.iter().map(|name| Field::new(name, Type::Text));
-        Ok(std::iter::once(field).chain(reported).collect())
+        let censored = self
+            .censored
+            .iter()
+            .flat_map(|it| [Field::new(&it.flag, Type::Text), Field::new(&it.limit, self.ty)]);
+        Ok(std::iter::once(field).chain(reported).chain(censored).collect())
+    }
+
+    /// The names of those columns.
+    pub(crate) fn stored_names(&self) -> impl Iterator<Item = &str> {
+        let censored = self.censored.iter().flat_map(|it| [it.flag.as_str(), it.limit.as_str()]);
+        std::iter::once(self.stored_name()).chain(self.as_reported.as_deref()).chain(censored)
+    }
+
+    /// Whether a column of the tables is one of those.
+    pub(crate) fn gives(&self, name: &str) -> bool {
+        self.stored_names().any(|own| same(own, name))
+    }
+
+    /// Whether a cell that is filled may leave some of those columns null.
+    pub(crate) fn is_compound(&self) -> bool {
+        self.censored.is_some() || self.allow_words
+    }
+
+    /// The words that stand for null.
+    pub(crate) fn null_words(&self) -> &[String] {
+        self.nulls.as_deref().unwrap_or_default()
+    }
+
+    /// Whether a cell is one of them. Case counts, since `Na` is sodium.
+    pub(crate) fn is_null_word(&self, cell: &str) -> bool {
+        self.null_words().iter().any(|word| word == cell)
     }
 
     /// Whether its values are dates or times.

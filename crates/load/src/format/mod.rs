@@ -1,5 +1,6 @@
 //! Package formats: how they are declared, and how a database keeps them.
 
+mod cells;
 mod declaration;
 pub(crate) mod pattern;
 mod tables;
@@ -12,15 +13,18 @@ use geostrata_core::{CatalogEntry, Database, Outcome};
 use geostrata_model::{Error, Result, hint};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::cells::single_spaced;
+pub use self::cells::{Censored, Unpivot};
 pub(crate) use self::declaration::same;
 pub use self::declaration::{
     CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target,
 };
 
 const LARGEST_FILE: u64 = 4 << 20;
-const BUILT_IN: [(&str, &str); 2] = [
+const BUILT_IN: [(&str, &str); 3] = [
     ("nysdec-v3", include_str!("../../formats/nysdec-v3.toml")),
     ("wells", include_str!("../../formats/wells.toml")),
+    ("wqp", include_str!("../../formats/wqp.toml")),
 ];
 
 /// The TOML of an added format. The entry has the format's name in lower case.

@@ -1,6 +1,7 @@
 //! Giving a version the tables and constraints that a format declares.
 
 use geostrata_core::{Alteration, NewTable, Rule, Schema, Workspace};
+use geostrata_model::quoting::sql_name;
 use geostrata_model::{Error, ErrorKind, Field, OnDelete, Result, Table, Type};
 
 use super::{PackageFormat, Section, Target};
@@ -28,9 +29,17 @@ impl PackageFormat {
         }
         for (table, change) in changes {
             let drops = matches!(change, Alteration::Unconstrain(_));
-            match workspace.alter_table(table, change) {
-                Err(error) if !(drops && error.kind() == ErrorKind::NotFound) => return Err(error),
-                _ => {}
+            let check = match &change {
+                Alteration::Constrain(Rule::Check(name, _)) => Some(name.clone()),
+                _ => None,
+            };
+            match (workspace.alter_table(table, change), check) {
+                (Ok(_), _) => {}
+                (Err(error), _) if drops && error.kind() == ErrorKind::NotFound => {}
+                (Err(error), Some(name)) => {
+                    return Err(error.and_hint(format!("correct the check {name:?}")));
+                }
+                (Err(error), None) => return Err(error),
             }
         }
         Ok(())
@@ -109,14 +118,20 @@ impl PackageFormat {
         let mut rules = Vec::new();
         for (index, column) in section.named(&target.columns).enumerate() {
             let name = || column.stored_name().to_owned();
-            if column.required && index >= target.key.len() {
+            if column.required && column.is_compound() {
+                let given = column.stored_names().map(|it| format!("{} IS NOT NULL", sql_name(it)));
+                let condition = Vec::from_iter(given).join(" OR ");
+                rules.push(Rule::Check(format!("{} is required", column.name), condition));
+            } else if column.required && index >= target.key.len() {
                 rules.push(Rule::NotNull(name()));
             }
+            rules.extend(column.computed.clone().map(|sql| Rule::Computed(name(), sql)));
             rules.extend(column.values.clone().map(|values| Rule::ValidValues(name(), values)));
             if column.min.is_some() || column.max.is_some() {
                 rules.push(Rule::Range(name(), column.min.clone(), column.max.clone()));
             }
         }
+        rules.extend(target.checks.iter().cloned().map(|it| Rule::Check(it.name, it.condition)));
         for (table, columns) in section.references(target) {
             let parent = schema.find(table).ok_or_else(|| {
                 Error::not_found(format!("it refers to table {table}, which does not exist"))

@@ -4,7 +4,7 @@ use arrow::compute::kernels::cmp;
 use geostrata_model::{Error, Result, Type, Value};
 
 use super::pattern;
-use super::{PackageFormat, Section, SectionColumn, Target, same};
+use super::{PackageFormat, Section, SectionColumn, Target, Unpivot, same};
 use crate::CommitType;
 use crate::toml_file::parse_toml;
 
@@ -15,6 +15,7 @@ impl PackageFormat {
         format.source = source.to_owned();
         for section in &mut format.sections {
             complete(section, &format.date_patterns);
+            inherit_nulls(section, format.nulls.as_deref().unwrap_or_default());
             section.encoding = section.encoding.take().or_else(|| format.encoding.clone());
             section.framing().map_err(|error| error.in_table(&section.name))?;
         }
@@ -28,7 +29,7 @@ impl PackageFormat {
         })?;
         require(!self.sections.is_empty(), || "a format needs a section".into())?;
         let names = self.sections.iter().flat_map(|s| std::iter::once(&s.name).chain(&s.aliases));
-        distinct("section", names)?;
+        distinct("section", names.chain(&self.ignore))?;
         distinct("table", self.tables().map(|(_, target)| &target.name))?;
         within(
             "date_patterns",
@@ -65,12 +66,14 @@ impl PackageFormat {
         distinct("column", section.columns.iter().map(|column| &column.name))?;
         within("key", known(section, &section.key))?;
         for column in &section.columns {
-            let taken = |target: &Target| among(&target.columns, &column.name);
+            let taken = |target: &Target| target.takes(column);
             let checked = validate_column(column).and_then(|()| {
                 require(section.tables.iter().any(taken), || "no table takes it".into())
             });
             within(&format!("column {}", column.name), checked)?;
         }
+        let unpivot = section.unpivot.iter().try_for_each(|it| validate_unpivot(section, it));
+        within("unpivot", unpivot)?;
         for target in &section.tables {
             within(&format!("table {}", target.name), self.validate_target(section, target))?;
         }
@@ -89,12 +92,16 @@ impl PackageFormat {
                 column.name, column.ty
             )));
         }
+        for column in section.named(&target.key).chain(section.named(&section.key)) {
+            require(!column.is_compound() && column.computed.is_none(), || {
+                format!("{} is in a key, so it cannot be computed, censored or a word", column.name)
+            })?;
+        }
+        distinct("check", target.checks.iter().map(|check| &check.name))?;
         require(target.commit_type != Some(CommitType::FormatSpecific), || {
             "`commit_type` cannot itself be format-specific".into()
         })?;
-        let stored = section.named(&target.columns).flat_map(|column| {
-            std::iter::once(column.stored_name()).chain(column.as_reported.as_deref())
-        });
+        let stored = section.named(&target.columns).flat_map(SectionColumn::stored_names);
         distinct("stored column", stored.chain(self.facility_column(target)))?;
         for (table, columns) in section.references(target) {
             within(
@@ -172,9 +179,84 @@ fn complete(section: &mut Section, date_patterns: &[String]) {
     }
 }
 
+/// Gives the format's words for null to the columns that list none. A key needs a value, so `NA` is
+/// one there and in the columns that refer to a key. So it is among a column's valid values.
+fn inherit_nulls(section: &mut Section, words: &[String]) {
+    let in_keys = section.tables.iter().flat_map(|target| {
+        target.key.iter().chain(target.parents.iter().flat_map(|parent| &parent.columns))
+    });
+    let in_keys = Vec::from_iter(in_keys.chain(&section.key).cloned());
+    for column in &mut section.columns {
+        let is_exempt = among(&in_keys, &column.name) || column.computed.is_some();
+        if column.nulls.is_none() && !words.is_empty() && !is_exempt {
+            let valid = column.values.as_deref().unwrap_or_default();
+            let is_mark = |word: &str| column.censored.iter().any(|it| it.split(word).is_some());
+            let words = words.iter().filter(|word| !among(valid, word) && !is_mark(word));
+            column.nulls = Some(words.cloned().collect());
+        }
+    }
+}
+
+fn validate_unpivot(section: &Section, unpivot: &Unpivot) -> Result<()> {
+    let cells =
+        Vec::from_iter(std::iter::once(&unpivot.value).chain(&unpivot.followed_by).cloned());
+    known(section, &cells)?;
+    require(unpivot.label_names().next().is_some(), || "it needs `heading` or `headings`".into())?;
+    for name in unpivot.label_names() {
+        known(section, std::slice::from_ref(name))?;
+        require(!among(&cells, name), || format!("{name} would get both a heading and a cell"))?;
+    }
+    for column in unpivot.labels(section).into_iter().chain(unpivot.cells(section)) {
+        let SectionColumn { name, computed, .. } = &section.columns[column];
+        require(computed.is_none(), || format!("{name} is computed"))?;
+    }
+    let is_in_key = |name: &String| among(&section.key, name);
+    require(unpivot.label_names().any(is_in_key), || {
+        "the section's key needs a column that the headings give".into()
+    })?;
+    unpivot.headings.iter().try_for_each(|(heading, values)| {
+        require(!heading.is_empty() && section.index_of(heading).is_none(), || {
+            format!("the heading {heading:?} is blank, or the name of a column")
+        })?;
+        within(heading, distinct("column", values.keys()))
+    })
+}
+
+/// The options that say how a cell is read.
+fn validate_reading(column: &SectionColumn) -> Result<()> {
+    let is_number = column.ty.is_integer()
+        || matches!(column.ty, Type::Float32 | Type::Float64 | Type::Decimal(..));
+    let is_read = column.is_compound() || column.as_reported.is_some() || column.nulls.is_some();
+    require(column.computed.is_none() || !is_read && column.length.is_none(), || {
+        "a computed column is in no file, so it has no `length`, `nulls`, `censored` or `as_reported`"
+            .into()
+    })?;
+    let is_listed = column.values.is_some() || column.reference.is_some();
+    require(!column.is_compound() || is_number && !is_listed, || {
+        "`censored` and `allow_words` are for numbers, without `values` or a `reference`".into()
+    })?;
+    require(!column.allow_words || column.as_reported.is_some(), || {
+        "`allow_words` needs `as_reported`, to keep the words in".into()
+    })?;
+    for word in column.null_words() {
+        require(!word.is_empty() && word.trim() == word, || {
+            format!("the word {word:?} in `nulls` is blank, or has spaces around it")
+        })?;
+    }
+    let Some(censored) = &column.censored else { return Ok(()) };
+    distinct("mark", censored.marks.keys().map(|mark| mark.replace(' ', "")))?;
+    censored.marks.values().chain(&censored.otherwise).try_for_each(|it| distinct("flag", [it]))?;
+    let starts_a_number = |c: char| c.is_ascii_digit() || "+-.,".contains(c);
+    match censored.marks.keys().find(|mark| mark.trim_start().starts_with(starts_a_number)) {
+        Some(mark) => Err(Error::invalid(format!("the mark {mark:?} starts as a number does"))),
+        None => Ok(()),
+    }
+}
+
 fn validate_column(column: &SectionColumn) -> Result<()> {
     let ty = column.ty;
     column.fields()?;
+    validate_reading(column)?;
     require(ty != Type::Empty, || "it needs a type that holds values".into())?;
     require(column.length.is_none_or(|length| length > 0 && ty == Type::Text), || {
         "`length` is for text, and is at least 1".into()

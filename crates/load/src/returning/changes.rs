@@ -168,7 +168,7 @@ impl TableChanges {
         }
         let Some(batch) = batch else { return workspace.write(&self.table, &rows, Expect::Any) };
         let actions = (OnExisting::Replace, OnNew::Insert);
-        workspace.deliver(&self.table, &rows, actions, batch).map(drop)
+        workspace.deliver(&self.table, (&rows, &[]), actions, batch).map(drop)
     }
 
     /// The rows with their edited cells. The others are read once keys have changed, so references

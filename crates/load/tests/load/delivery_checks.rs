@@ -233,7 +233,7 @@ fn a_plain_file_is_checked_against_its_tables_constraints() {
         ]
     );
     assert_eq!(load("id,n\n2,10\n3,11\n"), ["t 2 n [10] range", "t 3 n [11] range"]);
-    assert_eq!(load("id,n,code\n2,1,a\n"), ["t 2 code [] duplicate"]);
+    assert_eq!(load("id,n,code\n2,1,a\n"), ["t 2 code [a] duplicate"]);
     let options = LoadOptions { table: Some("t".into()), ..any() };
     let twice = site.deliver(&[("a.csv", "id,n\n2,1\n"), ("b.csv", "id,n\n2,2\n")], &options);
     assert_eq!(errors(twice), ["t 2 id [2] duplicate"]);

@@ -15,6 +15,7 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Self {
+        geostrata_sql::install();
         let folder = tempfile::tempdir().unwrap();
         Self { db: Database::create(&folder.path().join(".strata")).unwrap(), folder }
     }

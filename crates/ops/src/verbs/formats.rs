@@ -1,7 +1,7 @@
 //! The kinds of package that a load takes, and the database's commit type.
 
 use geostrata_load::{CommitType, PackageFormat};
-use geostrata_model::Result;
+use geostrata_model::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -87,17 +87,21 @@ pub struct AddFormat {
     pub file: Option<FileName>,
     /// In place of a file, the name of a built-in format
     pub name: Option<String>,
+    /// Take the built-in format of that name, in place of the copy that the database has
+    #[serde(default)]
+    pub built_in: bool,
     /// The version that gets the tables
     pub version: Option<String>,
 }
 
 impl AddFormat {
     /// For what a user typed: a file, or if it is no file's name, that of a format.
-    pub fn of(format: std::path::PathBuf, version: Option<String>) -> Self {
-        match format.is_file() || format.extension().is_some() {
-            true => Self { file: Some(format.into()), name: None, version },
-            false => Self { file: None, name: Some(format.to_string_lossy().into()), version },
-        }
+    pub fn of(format: std::path::PathBuf, built_in: bool, version: Option<String>) -> Self {
+        let (file, name) = match !built_in && (format.is_file() || format.extension().is_some()) {
+            true => (Some(format.into()), None),
+            false => (None, Some(format.to_string_lossy().into())),
+        };
+        Self { file, name, built_in, version }
     }
 }
 
@@ -122,9 +126,12 @@ impl Operation for AddFormat {
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         // A format decides how everyone's packages are checked, in every version.
         let db = caller.session.admin()?;
+        let name = self.name.unwrap_or_default();
         let format = match &self.file {
             Some(file) => PackageFormat::read(&caller.input(file)?)?,
-            None => PackageFormat::find(db, &self.name.unwrap_or_default())?,
+            None if self.built_in => PackageFormat::built_in(&name)?
+                .ok_or_else(|| Error::not_found(format!("there is no built-in format {name:?}")))?,
+            None => PackageFormat::find(db, &name)?,
         };
         let version = db.version(caller.or_usual(self.version.as_deref()))?.name;
         let written = Written::of(&version, &format.add(db, &version)?, caller);
