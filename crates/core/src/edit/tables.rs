@@ -73,8 +73,7 @@ pub enum Alteration {
     Ignore(Vec<String>),
     /// Sets the alias and description of the column with this name, or else of the table.
     Describe(Option<String>, About),
-    /// Makes these columns the key. The rows are stored anew, so versions cannot merge edits of
-    /// the table across this change.
+    /// Makes these columns the key. The rows are stored anew, under another id.
     SetKey(Vec<String>, KeyKind),
 }
 

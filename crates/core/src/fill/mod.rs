@@ -6,26 +6,25 @@
 
 mod batch;
 mod defaults;
+mod stamps;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, TimestampMicrosecondArray};
+use arrow::array::new_null_array;
 use arrow::buffer::BooleanBuffer;
-use geostrata_model::{
-    Column, Constraint, Error, Fill, Result, Table, Tracking, Value, constant_of,
-};
+use geostrata_model::{Column, Constraint, Error, Fill, Result, Table, Type, constant_of};
 use jiff::Timestamp;
 
-use self::batch::{Batch, repeated};
+use self::batch::Batch;
 pub(crate) use self::batch::{evaluate, global_ids};
 pub(crate) use self::defaults::{give_defaults, omits_default};
+use crate::cascade::by_table;
 use crate::constraints::violations_among;
 use crate::engine::{Compiled, Usage, engine};
-use crate::key::Key;
 use crate::schema::carry;
 use crate::stage::write_parts;
-use crate::store::segment::layout_of;
+use crate::store::segment::{Block, layout_of};
 use crate::view::{Changed, Pair, TableView};
 use crate::{Diff, Schema, Snapshot};
 
@@ -155,9 +154,8 @@ impl Snapshot {
             }
         }
         for of_column in copies.chunk_by(|a, b| a.0 == b.0) {
-            for (table, keys) in crate::cascade::by_table(of_column.iter().map(|(_, row)| row)) {
-                let nulls =
-                    arrow::array::new_null_array(&geostrata_model::Type::Uuid.arrow(), keys.len());
+            for (table, keys) in by_table(of_column.iter().map(|(_, row)| row)) {
+                let nulls = new_null_array(&Type::Uuid.arrow(), keys.len());
                 self.overwrite(&table, &keys, &[of_column[0].0], vec![nulls], Self::stage_copies)?;
             }
         }
@@ -228,11 +226,7 @@ impl<'a> Filling<'a> {
     }
 
     /// What to store for those of some rows that filling changes.
-    fn rows(
-        &self,
-        view: &TableView,
-        rows: &Changed,
-    ) -> Result<Option<crate::store::segment::Block>> {
+    fn rows(&self, view: &TableView, rows: &Changed) -> Result<Option<Block>> {
         let table = &*self.pair.new.table;
         let (old, new) = (self.pair.old.reader(&rows.old)?, view.reader(&rows.new)?);
         let read = |column: &Column| new.column(column, &rows.keys);
@@ -284,54 +278,5 @@ impl<'a> Filling<'a> {
             (None, Occasion::Edit(_)) if is_new => existed.clone(),
             _ => BooleanBuffer::new_unset(rows.len()),
         })
-    }
-
-    /// Records who wrote the rows, and when. What they held in those columns counts for nothing.
-    fn stamp(
-        &self,
-        batch: &mut Batch<'_>,
-        rows: &Changed,
-        (old, new): (&crate::view::Reader<'_>, &crate::view::Reader<'_>),
-        (author, moment): (&str, Timestamp),
-    ) -> Result<()> {
-        let table = &*self.pair.new.table;
-        // Where tracking begins, the values that come with it are the history so far.
-        let tracked = table.fills().filter(|(column, ..)| !self.fresh.contains(column));
-        let tracked = Vec::from_iter(tracked.filter_map(|(column, fill, _)| match fill {
-            Fill::Tracks(what) => Some((column, *what)),
-            _ => None,
-        }));
-        if tracked.is_empty() {
-            return Ok(());
-        }
-        let existed: BooleanBuffer = rows.old.iter().map(|pick| pick.is_some()).collect();
-        let moved: BooleanBuffer =
-            rows.keys.iter().map(|Key(key)| self.moved.contains(key)).collect();
-        let mut edited = !&existed;
-        for column in table.value_columns().filter(|it| !table.maintains(it)) {
-            if self.pair.then(column).is_some() && table.fill_of(column) != Some(&Fill::GlobalId) {
-                edited = &edited | &self.pair.cells_differ(column, old, new)?;
-            }
-        }
-        let added = &!&existed & &!&moved;
-        for (column, what) in tracked {
-            batch.set(column, &(&existed & &!&moved), |_| old.cells(column, column.ty))?;
-            let rows = if matches!(what, Tracking::Creator | Tracking::Created) {
-                &added
-            } else {
-                &edited
-            };
-            batch.set(column, rows, |it| match what {
-                Tracking::Creator | Tracking::Editor => {
-                    repeated(&Value::from(author), column.ty, it.len())
-                }
-                Tracking::Created | Tracking::Edited => {
-                    let moments =
-                        TimestampMicrosecondArray::from_value(moment.as_microsecond(), it.len());
-                    Ok(Arc::new(moments.with_data_type(column.ty.arrow())) as ArrayRef)
-                }
-            })?;
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod cascades;
 mod clashes;
 mod conflict;
+mod new_key;
 mod redelivery;
 mod renumber;
 mod rows;
@@ -115,6 +116,7 @@ impl Merge {
     }
 
     pub fn run(mut self, purpose: Purpose) -> Result<Merged> {
+        new_key::align(&mut self.sides)?;
         wider_key::align(&mut self.sides)?;
         loop {
             self.judge.revived.clear();

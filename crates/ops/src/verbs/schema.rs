@@ -1,6 +1,6 @@
 //! The whole model as one TOML file.
 
-use geostrata_core::SchemaChange;
+use geostrata_core::{Schema, TableDiff};
 use geostrata_load::{read_toml, toml_text};
 use geostrata_model::definition::Definitions;
 use geostrata_model::{Error, Result, hint};
@@ -70,6 +70,19 @@ pub struct AppliedSchema {
     pub changes: Vec<String>,
 }
 
+/// The table or the columns whose values are not in the schema that a difference leads to.
+fn lost_by(diff: &TableDiff, after: &Schema) -> Vec<String> {
+    let old = diff.table_before();
+    // A table whose key changes is stored anew, under the same columns.
+    match after.across_widening(old).or(after.with_other_key(old)) {
+        Some(new) => {
+            let gone = old.columns.iter().filter(|column| new.counterpart(column).is_none());
+            gone.map(|column| format!("column {} of {}", column.name, old.name)).collect()
+        }
+        None => Vec::from_iter(diff.is_dropped().then(|| format!("table {}", old.name))),
+    }
+}
+
 impl Operation for ApplySchema {
     type Report = AppliedSchema;
     const NAME: &str = "applySchema";
@@ -90,31 +103,8 @@ impl Operation for ApplySchema {
         let (mut changes, mut lost) = (Vec::new(), Vec::new());
         for diff in draft.base().diff(draft.snapshot())?.tables_and_views() {
             let name = &diff.table().name;
-            for change in diff.schema_changes() {
-                changes.push(format!("{name}: {change}"));
-                match change {
-                    SchemaChange::DropColumn { column } => {
-                        lost.push(format!("column {column} of {name}"))
-                    }
-                    // A table whose key changes is stored anew, under the same columns.
-                    SchemaChange::DropTable => match draft.schema().tables.iter().find(|it| {
-                        it.columns.iter().any(|it| diff.table().counterpart(it).is_some())
-                    }) {
-                        Some(anew) => {
-                            let gone = diff
-                                .table()
-                                .columns
-                                .iter()
-                                .filter(|it| anew.counterpart(it).is_none());
-                            lost.extend(
-                                gone.map(|column| format!("column {} of {name}", column.name)),
-                            );
-                        }
-                        None => lost.push(format!("table {name}")),
-                    },
-                    _ => {}
-                }
-            }
+            changes.extend(diff.schema_changes().iter().map(|change| format!("{name}: {change}")));
+            lost.extend(lost_by(diff, draft.schema()));
         }
         if !lost.is_empty() && !self.force {
             return Err(Error::refused(format!("it lacks {}, which would be dropped", lost.join(", ")))

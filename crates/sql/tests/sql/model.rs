@@ -360,3 +360,49 @@ fn a_changed_key_keeps_rows_and_references() {
     site.run("INSERT INTO mains (tag) VALUES ('C'), ('D'); DELETE FROM mains WHERE tag = 'A'");
     site.gives(&[("SELECT count(gid) FROM mains", "3"), ("SELECT count(*) FROM valves", "0")]);
 }
+
+#[test]
+fn edits_merge_across_a_change_of_key() {
+    for (changer, editor, key) in [
+        ("default", "v", "set"),
+        ("v", "default", "set"),
+        ("default", "v", "gid"),
+        ("v", "default", "gid"),
+    ] {
+        let site = Site::new();
+        site.run("DELETE FROM poles WHERE tag = 'P3'");
+        site.db.create_version("v", "default", "").unwrap();
+        site.by("ann", changer, "UPDATE poles SET height = 1 WHERE tag = 'P1'");
+        site.change(changer, |draft| {
+            let mut model = draft.schema().definitions();
+            let gid = json!({ "name": "gid", "type": "uuid", "default": "uuid()" });
+            model.tables[0].columns.push(serde_json::from_value(gid).unwrap());
+            model.tables[0].key = vec![key.to_owned()];
+            draft.define(&model)
+        })
+        .unwrap();
+        let edits = r#"UPDATE poles SET owner = 'new' WHERE tag = 'P1'; DELETE FROM poles WHERE tag = 'P2';
+            INSERT INTO poles (tag, "set") VALUES ('R', '2020-01-01')"#;
+        site.by("bob", editor, edits);
+        assert_eq!(
+            site.db.reconcile("v", MergeOptions::default()).unwrap().conflicts.len(),
+            0,
+            "{changer} {key}"
+        );
+        assert_eq!(site.post_favoring(None), []);
+        assert_eq!(
+            site.ask("SELECT tag, height, owner FROM poles ORDER BY tag"),
+            "P1,1,new;Q1,7,;R,,"
+        );
+        assert_eq!(site.db.snapshot("default").unwrap().schema().tables[0].key_names(), [key]);
+    }
+}
+
+#[test]
+fn rows_that_do_not_fit_a_new_key_are_a_conflict() {
+    let site = Site::water();
+    let key = Alteration::SetKey(vec!["low".into()], KeyKind::Natural);
+    site.change("default", |draft| draft.alter_table("mains", key)).unwrap();
+    site.by("bob", "v", "INSERT INTO mains (tag, low) VALUES ('B', 1)");
+    assert!(site.post_favoring(None).contains(&ConflictKind::Schema));
+}
