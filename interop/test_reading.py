@@ -23,16 +23,16 @@ def write_values(path, crs):
     return table
 
 
-@pytest.mark.parametrize(
-    ("extension", "crs"), [("gpkg", UTM), ("geojson", UTM), ("geojsonl", "EPSG:4326")]
-)
-def test_values_are_those_that_were_given_to_gdal(strata, extension, crs):
+@pytest.mark.parametrize("extension", ["gpkg", "geojson", "geojsonl"])
+def test_values_are_those_that_were_given_to_gdal(strata, extension):
     source = strata.folder / f"t.{extension}"
-    written = write_values(source, crs)
-    strata("import", source, "--key", "n")
+    # GeoJSON lines name no system, and GDAL would reproject what it does not take for degrees.
+    is_named = extension != "geojsonl"
+    written = write_values(source, UTM if is_named else "EPSG:4326")
+    strata("import", source, "--key", "n", *([] if is_named else ["--crs", UTM]))
     found = read(strata.export("t", "parquet"))
     assert sorted(found.columns) == sorted(written.column_names)
-    assert same_crs(found.crs, pyproj.CRS(crs))
+    assert same_crs(found.crs, pyproj.CRS(UTM))
     rows = found.by("n")
     for row in written.to_pylist():
         for name, expected in row.items():
