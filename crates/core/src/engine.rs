@@ -14,8 +14,8 @@ pub enum Usage<'a> {
     Check,
     /// It gives this column's value, and depends on nothing but the row.
     Computed(&'a Column),
-    /// It gives this column's value, and may give another each time.
-    Default(&'a Column),
+    /// It gives this column's value at this moment, and may give another each time.
+    Default(&'a Column, jiff::Timestamp),
 }
 
 /// SQL that is ready to be evaluated.

@@ -2,16 +2,17 @@
 
 use geostrata_model::{Result, StateId, Table};
 
+use crate::named::placeholder;
 use crate::store::catalog::{PastRenumbering, Tx};
 use crate::{Renumbering, Snapshot, State, VersionId};
 
 impl Snapshot {
     /// Up to `limit` of the states that led here, newest first, without pruned ones. With a
-    /// table or a view, only those that changed it.
+    /// table, a view or a domain, only those that changed it.
     pub fn log(&self, table: Option<&str>, limit: usize) -> Result<Vec<State>> {
-        let find = |name| match self.schema.find_view(name) {
-            Some(view) => Ok(crate::named::placeholder(&view.name)),
-            None => self.schema.table(name).cloned(),
+        let find = |name| {
+            let rowless = Some(placeholder(name)).filter(|it| self.schema.has(it.id));
+            self.schema.table(name).cloned().or_else(|missing| rowless.ok_or(missing))
         };
         let table = table.map(find).transpose()?;
         let table = table.as_ref();

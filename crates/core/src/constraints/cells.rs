@@ -165,7 +165,11 @@ impl Check<'_> {
     }
 
     fn false_in(&self, sql: &str) -> Result<Vec<Offence>> {
-        let compiled = engine()?.compile(sql, self.table, Usage::Check)?;
+        let compiled = engine()?.compile(sql, self.table, Usage::Check).map_err(|error| {
+            error
+                .in_table(&self.table.name)
+                .with_hint(format!("change or drop the check {sql} first"))
+        })?;
         let columns = compiled.columns().iter().map(|name| self.table.column(name));
         self.offences(&columns.collect::<Result<Vec<_>>>()?, |cells, keys| {
             let passes = evaluate(&*compiled, cells, self.table, keys)?;

@@ -291,9 +291,13 @@ impl Workspace {
                 }
                 match constant_of(&sql) {
                     Some(value) => Value::array(&[value], column.ty)?,
-                    None => {
-                        engine()?.compile(&sql, table, Usage::Default(column))?.evaluate(&[], 1)?
-                    }
+                    None => engine()?
+                        .compile(
+                            &sql,
+                            table,
+                            Usage::Default(column, self.work.store.environment.now()),
+                        )?
+                        .evaluate(&[], 1)?,
                 };
                 Fill::Default(formula)
             }

@@ -18,9 +18,9 @@ fn own_default(store: &Store, table: &Table, column: &Column, rows: usize) -> Re
         Some(Fill::GlobalId) => Ok(global_ids(store, rows)),
         Some(Fill::Default(formula)) => match constant_of(&formula.text) {
             Some(value) => repeated(&value, column.ty, rows),
-            None => {
-                engine()?.compile(&formula.text, table, Usage::Default(column))?.evaluate(&[], rows)
-            }
+            None => engine()?
+                .compile(&formula.text, table, Usage::Default(column, store.environment.now()))?
+                .evaluate(&[], rows),
         },
         _ => Ok(new_null_array(&column.ty.arrow(), rows)),
     };

@@ -198,7 +198,11 @@ impl<'a> Filling<'a> {
         };
         let fresh = table.constraints.iter().filter(is_fresh);
         let compile = |(column, sql): (&'a Column, String)| {
-            Ok((column, engine()?.compile(&sql, table, Usage::Computed(column))?))
+            let compiled = engine()?.compile(&sql, table, Usage::Computed(column));
+            Ok((
+                column,
+                compiled.map_err(|error| error.in_table(&table.name).in_column(&column.name))?,
+            ))
         };
         let moves =
             work.moves.iter().skip(before.moves.len()).filter(|it| table.answers_to(it.table));

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
-use datafusion::logical_expr::{ExprSchemable, Volatility};
+use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::sqlparser::ast::{self, visit_expressions};
 use datafusion::sql::sqlparser::tokenizer::Location;
 use geostrata_core::{Compiled, Engine, Usage, install_engine};
@@ -71,7 +71,7 @@ impl Engine for Formulas {
             || Formula::new(sql, table, usage).map(|it| Arc::new(it) as Arc<dyn Compiled>);
         match usage {
             // The time is worked out as it is planned.
-            Usage::Default(_) => compile(),
+            Usage::Default(..) => compile(),
             _ => {
                 let fields = Vec::from_iter(table.columns.iter().map(|column| &column.field));
                 let own =
@@ -98,8 +98,8 @@ impl Formula {
                 Planning::Condition,
                 Column::new(ColumnId::default(), Field::new("", Type::Boolean)),
             ),
-            Usage::Computed(column) => (Planning::Value(Volatility::Immutable), column.clone()),
-            Usage::Default(column) => (Planning::Value(Volatility::Volatile), column.clone()),
+            Usage::Computed(column) => (Planning::Value, column.clone()),
+            Usage::Default(column, now) => (Planning::ValueAt(now), column.clone()),
         };
         let mut tree = tree(sql)?;
         crate::spatial::transform::require_precision(&mut tree);

@@ -9,6 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use arrow::temporal_conversions::timestamp_us_to_datetime;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -137,14 +138,14 @@ fn short(text: &str) -> Result<&str> {
 #[derive(Clone, Copy, PartialEq)]
 enum Planning {
     Condition,
-    /// A value, whose functions may be up to this volatile.
-    Value(Volatility),
+    Value,
+    /// A value that may depend on the time, which is this, and on chance.
+    ValueAt(jiff::Timestamp),
 }
 
 /// The expression with its types checked and constants worked out, and the columns that it is over.
 fn plan(mut tree: ast::Expr, table: &Table, planning: Planning) -> Result<(Expr, Arc<DFSchema>)> {
-    let allowed =
-        if let Planning::Value(allowed) = planning { allowed } else { Volatility::Immutable };
+    let now = if let Planning::ValueAt(now) = planning { Some(now) } else { None };
     respell(&mut tree)?;
     let schema = fields::schema(table.columns.iter().map(|column| &column.field));
     let name = datafusion::common::TableReference::bare(folded(&table.name));
@@ -154,7 +155,9 @@ fn plan(mut tree: ast::Expr, table: &Table, planning: Planning) -> Result<(Expr,
     let mut refusal = None;
     expr.apply(|part| {
         refusal = match part {
-            Expr::ScalarFunction(call) if call.func.signature().volatility > allowed => {
+            Expr::ScalarFunction(call)
+                if now.is_none() && call.func.signature().volatility != Volatility::Immutable =>
+            {
                 Some(format!("{}() has no place here, as its value changes", call.name()))
             }
             Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Placeholder(_) => {
@@ -172,7 +175,10 @@ fn plan(mut tree: ast::Expr, table: &Table, planning: Planning) -> Result<(Expr,
     let guard = if planning == Planning::Condition { guard_condition } else { guard_value };
     let expr = expr.and_then(|expr| guard(expr.data, &schema)).map_err(ours)?;
     let expr = expr.transform_up(|part| Ok(budget.charge(part, &schema))).map_err(ours)?.data;
-    let context = SimplifyContext::builder().with_schema(schema.clone()).with_current_time();
+    let now = now.and_then(|now| timestamp_us_to_datetime(now.as_microsecond()));
+    let context = SimplifyContext::builder()
+        .with_schema(schema.clone())
+        .with_query_execution_start_time(now.map(|now| now.and_utc()));
     let simplifier = ExprSimplifier::new(context.with_config_options(options.clone()).build());
     let expr = simplifier.coerce(expr, &schema).map_err(ours)?;
     if planning == Planning::Condition

@@ -406,3 +406,16 @@ fn rows_that_do_not_fit_a_new_key_are_a_conflict() {
     site.by("bob", "v", "INSERT INTO mains (tag, low) VALUES ('B', 1)");
     assert!(site.post_favoring(None).contains(&ConflictKind::Schema));
 }
+
+#[test]
+fn a_default_may_read_the_clock() {
+    let site = Site::water();
+    site.alter("default", "mains", Rule::Default("edited".into(), "now()".into())).unwrap();
+    site.run("INSERT INTO mains (tag) VALUES ('B')");
+    let since = "SELECT tag FROM mains WHERE edited > (SELECT edited FROM mains WHERE tag = 'A') AND edited <= now()";
+    assert_eq!(site.ask(since), "B");
+    assert!(
+        site.alter("default", "mains", Rule::Computed("edited".into(), "now()".into())).is_err()
+    );
+    assert_eq!(site.db.snapshot("default").unwrap().log(Some("domain sizes"), 9).unwrap().len(), 1);
+}
