@@ -19,3 +19,8 @@ JOINS = {
 }
 """What SedonaDB and DuckDB are asked too. Each is asked several times, and the best counts."""
 JOIN_ROUNDS = 3
+
+OVERLAPS = """SELECT count(*) AS pairs FROM parcels a JOIN parcels b
+    ON ST_Intersects(a.geometry, b.geometry)
+    WHERE a.parcel_id < b.parcel_id AND NOT ST_Touches(a.geometry, b.geometry)"""
+"""The self-join that finds what `strata validate` does under a rule against overlaps."""

@@ -16,6 +16,7 @@ from jobs import (
     publish,
     python,
     remote,
+    rules,
     shapes,
     shared,
     sql,
@@ -24,7 +25,7 @@ from jobs import (
 
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, aged.SUITE, publish.SUITE]
 STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, joins.SUITE, python.SUITE]
-STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES, remote.SUITE]
+STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES, remote.SUITE, rules.SUITE]
 if postgres.URL:
     STANDARD.append(postgis.SUITE)
 if postgres.URL and shared.S3:

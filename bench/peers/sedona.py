@@ -5,11 +5,19 @@ from pathlib import Path
 import sedonadb
 
 from data.workload import Workload
-from peers.common import Figures, joins
+from measure import expect
+from peers.common import Figures, joins, seconds
+from questions import JOIN_ROUNDS, OVERLAPS
 
 
 def run(workload: Workload, scratch: Path) -> Figures:
     db = sedonadb.connect()
     for table, path in ("parcels", workload.parquet()), ("meters", workload.meters()):
         db.read_parquet(path).to_memtable().to_view(table)
-    yield from joins(workload, lambda query: db.sql(query).to_arrow_table()[0][0].as_py())
+
+    def count(query: str) -> int:
+        return int(db.sql(query).to_arrow_table()[0][0].as_py())
+
+    yield from joins(workload, count)
+    expect("overlaps", count(OVERLAPS), 0)
+    yield "validate", min(seconds(count, OVERLAPS) for _ in range(JOIN_ROUNDS))

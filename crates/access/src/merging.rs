@@ -51,13 +51,19 @@ impl Session {
         self.db().conflicts_through(&version, Some(by), |name, _| {
             self.remember(format!("{name} {:?} {:?}", version.id, version.parent), || {
                 let review = self.db().review(&version, MergeOptions { by, favor: None })?;
+                let after = self.in_sight(review.after)?;
                 let review = Review {
                     before: self.in_sight(review.before)?,
-                    after: self.in_sight(review.after)?,
+                    violations: after.disclosed(review.violations)?,
+                    after,
                     conflicts: self.seen_conflicts(review.conflicts)?,
                     ..review
                 };
-                let bytes = review.conflicts.iter().map(weight).sum::<usize>();
+                let places = review
+                    .violations
+                    .iter()
+                    .map(|it| 2 * size_of_val(it) + it.place.as_ref().map_or(0, Vec::len));
+                let bytes = review.conflicts.iter().map(weight).chain(places).sum::<usize>();
                 Ok((review, bytes as u64))
             })
         })
@@ -150,8 +156,8 @@ impl Session {
                     "ask someone who has those rows to resolve them, or to take in the file",
                 ));
         }
-        let Outcome { state, favored, seen, .. } = outcome;
-        let told = Outcome { state, conflicts, favored, seen, ..Outcome::default() };
+        let Outcome { state, favored, seen, violations, .. } = outcome;
+        let told = Outcome { state, conflicts, violations, favored, seen, ..Outcome::default() };
         let Some(id) = state else { return Ok(told) };
         let after = self.in_sight(self.db().snapshot_of(id)?)?;
         let changes = after.seen_of(after.state().clone())?.map(|state| state.changes);

@@ -52,7 +52,7 @@ impl Database {
         Ok(self.private_to(id)?.iter().all(|owner| self.acts_for(owner)))
     }
 
-    fn limit(&self) -> Option<&Arc<dyn Sight>> {
+    pub(crate) fn limit(&self) -> Option<&Arc<dyn Sight>> {
         self.actor.as_ref()?.limit.as_ref()
     }
 
@@ -79,7 +79,7 @@ impl Database {
             return refuse("the definitions of tables");
         }
         if !diff.views.is_empty() {
-            return refuse("the definitions of views and domains");
+            return refuse("the definitions of views, domains and rules");
         }
         let mut whole = true;
         for table in &diff.tables {

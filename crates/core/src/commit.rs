@@ -30,6 +30,9 @@ pub struct Outcome {
     pub changes: Vec<TableCounts>,
     /// The open conflicts that stopped it. If there are any, nothing has changed.
     pub conflicts: Vec<Conflict>,
+    /// In the dry run of a post, the violations of rules that would stop it.
+    #[serde(skip)]
+    pub violations: Vec<crate::Violation>,
     /// The rows that it gave new surrogate keys.
     pub renumbered: Vec<Renumbering>,
     /// In a load, how many rows of each earlier batch it gave other values.

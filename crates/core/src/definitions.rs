@@ -24,6 +24,7 @@ impl Schema {
             domains: self.domains.clone(),
             tables: self.tables.iter().map(|table| self.definition_of(table)).collect(),
             views: self.views.clone(),
+            rules: self.rules.clone(),
         }
     }
 
@@ -162,14 +163,16 @@ fn require_distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> 
 }
 
 impl Workspace {
-    /// Makes the model what `wanted` says, dropping the tables, columns, domains and views that it
-    /// lacks. Whether a view's query runs is not checked.
+    /// Makes the model what `wanted` says, dropping the tables, columns, domains, views and rules
+    /// that it lacks. Whether a view's query runs is not checked.
     pub fn define(&mut self, wanted: &Definitions) -> Result<()> {
         require_distinct("domain", wanted.domains.iter().map(|it| &it.name))?;
+        require_distinct("rule", wanted.rules.iter().map(|it| &it.name))?;
         let views = wanted.views.iter().map(|it| &it.name);
         require_distinct("table or view", wanted.tables.iter().map(|it| &it.name).chain(views))?;
         self.atomically(|workspace| {
             workspace.work.schema_mut().views.clear();
+            workspace.work.schema_mut().rules.clear();
             wanted.tables.iter().try_for_each(|table| workspace.rename_as(table))?;
             // What is in the way goes first, and references go before what they refer to.
             for of_references in [true, false] {
@@ -202,7 +205,8 @@ impl Workspace {
                     workspace.drop_domain(&domain.name)?;
                 }
             }
-            wanted.views.iter().try_for_each(|view| workspace.save_view(view.clone()))
+            wanted.views.iter().try_for_each(|view| workspace.save_view(view.clone()))?;
+            wanted.rules.iter().try_for_each(|rule| workspace.save_rule(rule.clone()))
         })
     }
 

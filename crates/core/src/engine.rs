@@ -35,6 +35,9 @@ pub trait Engine: Send + Sync {
 
     /// Prepares an expression about the rows of a table.
     fn compile(&self, sql: &str, table: &Table, usage: Usage<'_>) -> Result<Arc<dyn Compiled>>;
+
+    /// The part of it that checks rules.
+    fn rules(&self) -> &dyn crate::RuleEngine;
 }
 
 static ENGINE: OnceLock<&'static dyn Engine> = OnceLock::new();

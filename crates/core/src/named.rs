@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Domain, KeyKind, Result, Table, TableId, same_name};
+use geostrata_model::{Domain, KeyKind, Result, RuleDefinition, Table, TableId, same_name};
 use twox_hash::XxHash64;
 
 use crate::{Schema, SchemaChange, Snapshot, TableDiff, TableView};
@@ -49,6 +49,11 @@ pub(crate) trait Named: Clone + PartialEq + serde::Serialize {
         None
     }
 
+    /// The same for the schema `to`, where it has been a part of `from`.
+    fn carried(&self, _from: &Schema, _to: &Schema) -> Self {
+        self.clone()
+    }
+
     fn label(&self) -> String {
         format!("{} {}", Self::KIND, self.name())
     }
@@ -73,7 +78,8 @@ impl Schema {
     /// Whether it has the table, view or other part that a state's totals list under this id.
     pub fn has(&self, id: TableId) -> bool {
         let views = self.views.iter().map(|view| view.name.clone());
-        let mut labels = views.chain(self.domains.iter().map(Named::label));
+        let labels = views.chain(self.domains.iter().map(Named::label));
+        let mut labels = labels.chain(self.rules.iter().map(Named::label));
         self.by_id(id).is_some() || labels.any(|label| placeholder(&label).id == id)
     }
 
@@ -81,7 +87,8 @@ impl Schema {
     pub(crate) fn take_labelled(&mut self, source: &Self, label: &str) -> bool {
         self.find(label).is_none()
             && source.find(label).is_none()
-            && self.take_named::<Domain>(source, label)
+            && (self.take_named::<Domain>(source, label)
+                || self.take_named::<RuleDefinition>(source, label))
     }
 
     fn take_named<T: Named>(&mut self, source: &Self, label: &str) -> bool {
@@ -90,7 +97,7 @@ impl Schema {
             return false;
         };
         match (source.named::<T>(name), name.to_owned()) {
-            (Some(item), _) => self.put_named(item.clone()),
+            (Some(item), _) => self.put_named(item.carried(source, self)),
             (None, name) => self.remove_named::<T>(&name),
         }
         true
@@ -98,10 +105,11 @@ impl Schema {
 }
 
 impl Snapshot {
-    /// The views and domains that differ from this state to `to`.
+    /// The views, domains and rules that differ from this state to `to`.
     pub fn diff_rowless(&self, to: &Self) -> Result<Vec<TableDiff>> {
         let mut all = self.diff_views(to)?;
         all.extend(differences::<Domain>(&self.schema, &to.schema)?);
+        all.extend(differences::<RuleDefinition>(&self.schema, &to.schema)?);
         Ok(all)
     }
 }

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 pub(crate) use self::interrupt::Interrupt;
 
-/// Maps `items` in order. Of several errors, the first item's is returned.
-pub(crate) fn map<I: Sync, T: Send>(
+/// Maps `items` on all cores, and keeps their order. Of several errors, the first item's is returned.
+pub fn map<I: Sync, T: Send>(
     items: &[I],
     work: impl Fn(&I) -> Result<T> + Sync + Send,
 ) -> Result<Vec<T>> {

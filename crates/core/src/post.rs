@@ -12,7 +12,7 @@ use crate::merge::{Merged, Purpose};
 use crate::reconcile::{Family, retrying};
 use crate::{
     Conflict, Database, Diff, Digest, MergeOptions, Outcome, Preview, Scope, Snapshot, StateKind,
-    Version, key_text,
+    Version, Violation, key_text,
 };
 
 /// How many of the rows that a selection lacks are named.
@@ -37,6 +37,8 @@ pub struct Review {
     pub after: Snapshot,
     /// The conflicts that would stop the post.
     pub conflicts: Vec<Conflict>,
+    /// The violations of rules that would stop it. While a conflict is open, none are looked for.
+    pub violations: Vec<Violation>,
     /// The token with which a post of any selection is refused if the review has changed.
     pub seen: String,
 }
@@ -55,6 +57,7 @@ impl Family {
             parent: self.parent.clone(),
             before: self.target.clone(),
             conflicts: merged.open_conflicts(),
+            violations: Vec::new(),
             seen: self.digest("review", &merged, &self.target.diff(&merged.work)?)?.token(),
             after: merged.work,
         })
@@ -64,7 +67,15 @@ impl Family {
 impl Database {
     /// Works out what a post of a whole version would write, with its resolutions. It takes no lock.
     pub fn review(&self, version: &Version, options: MergeOptions) -> Result<Review> {
-        retrying(|| self.family(version.id)?.review(options))
+        retrying(|| {
+            let mut review = self.family(version.id)?.review(options)?;
+            let Review { before, after, conflicts, violations, .. } = &mut review;
+            if conflicts.is_empty() && !after.schema.rules.is_empty() {
+                let added = after.added_violations(before, &before.diff(after)?);
+                *violations = added.map_err(|error| self.failure_of_rules(error))?;
+            }
+            Ok(review)
+        })
     }
 
     /// Reconciles a version and writes its changes, or those in `scope`, as one state of its
@@ -128,9 +139,11 @@ impl Database {
         let changes = target.totals(&posted, &diff)?;
         let seen = self.preview.decide(|| family.digest("post", merged, &diff))?;
         let mut outcome = Outcome { changes: changes.clone(), seen, ..merged.outcome() };
+        let violations = self.broken_rules(target, &posted, &diff)?;
         if self.preview.dry_run {
-            return Ok(outcome);
+            return Ok(Outcome { violations, ..outcome });
         }
+        Violation::refuse_any(&violations)?;
         let is_hidden = self.private_to(version.id)?.len() > self.private_to(parent.id)?.len();
         let name = if is_hidden { "a private version" } else { &version.name };
         let theirs = Pending {
@@ -186,7 +199,9 @@ fn select(target: &Snapshot, merged: &Merged, scope: &Scope) -> Result<Snapshot>
                     }
                 }
                 if !is_view || work.schema.find(name).is_some() {
+                    let earlier = posted.schema.clone();
                     posted.stage_table(&work.table(name)?)?;
+                    posted.schema_mut().follow_renames(&earlier);
                     posted.schema_mut().take_missing_domains(&work.schema);
                 }
             }

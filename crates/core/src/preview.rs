@@ -125,7 +125,7 @@ impl Digest {
             self = self.with(before.schema().find_view(&view.table().name));
         }
         if !diff.views.is_empty() {
-            self = self.with(&before.schema().domains);
+            self = self.with((&before.schema().domains, &before.schema().rules));
         }
         let mut new_keys = NewKeys::new();
         for table in diff.tables.iter().filter(|it| it.table().key_kind == KeyKind::Surrogate) {

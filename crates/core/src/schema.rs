@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::SavedView;
 
-/// The tables, views and domains that exist at one state.
+/// The tables, views, domains and rules that exist at one state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
     /// The tables, in the order they were created.
@@ -20,6 +20,8 @@ pub struct Schema {
     pub views: Vec<SavedView>,
     /// The domains, in the order of their names.
     pub domains: Vec<Domain>,
+    /// The rules, in the order of their names.
+    pub rules: Vec<geostrata_model::RuleDefinition>,
 }
 
 impl Schema {

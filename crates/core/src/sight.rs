@@ -152,7 +152,8 @@ impl Snapshot {
         }
         let mut seen = self.clone();
         let views = self.schema.views.iter().filter(|view| sight.sees_view(view)).cloned();
-        let mut schema = Schema { tables, views: views.collect(), domains: Vec::new() };
+        let mut schema = Schema { tables, views: views.collect(), ..Schema::default() };
+        schema.take_visible_rules(&self.schema);
         schema.take_missing_domains(&self.schema);
         seen.schema = Arc::new(schema);
         seen.sights.push(sight);

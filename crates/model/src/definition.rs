@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::geometry::ShapeType;
-use crate::{Case, Domain, OnDelete, Relationship, Tracking, Type, same_name};
+use crate::{Case, Domain, OnDelete, Relationship, RuleDefinition, Tracking, Type, same_name};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -23,6 +23,9 @@ pub struct Definitions {
     /// The saved views.
     #[serde(skip_serializing_if = "is_default")]
     pub views: Vec<SavedView>,
+    /// The rules.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Vec<RuleDefinition>,
 }
 
 impl Definitions {

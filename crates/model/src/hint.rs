@@ -209,12 +209,16 @@ const COMMANDS: &[(&str, Option<&str>, &str)] = &[
     ("post", Some("db.post"), "a post"),
     ("publish", Some("db.publish"), "the publish operation"),
     ("restore", Some("db.restore"), "a restore"),
+    ("rule accept", Some("db.accept_violations"), "an exception"),
+    ("rule drop", Some("db.drop_rule"), "the operation that drops it"),
+    ("rule list", Some("db.rules"), "the list of rules"),
     ("table", Some("db.create_table"), "a table operation"),
     ("table alter", Some("db.alter_table"), "an alteration of the table"),
     ("table list", Some("db.tables"), "the list of tables"),
     ("table show", Some("db.table"), "the table's definition"),
     ("user list", Some("db.users"), "the list of accounts"),
     ("user rotate", Some("db.rotate_user"), "rotating the account's secret"),
+    ("validate", Some("db.validate"), "a validation"),
     ("version list", Some("db.versions"), "the list of versions"),
 ];
 

@@ -6,6 +6,7 @@ from geostrata._exchange import Exchange
 from geostrata._files import Files
 from geostrata._history import History
 from geostrata._model import Model
+from geostrata._rules import Rules
 from geostrata._signatures import checked
 from geostrata._tables import Tables
 from geostrata._values import File
@@ -50,7 +51,7 @@ def create(
     return Database(_native.Database(locals() | {"create": True, "key": None, "secret": None}))
 
 
-class Database(Tables, Model, Files, Versions, History, Exchange, Admin):
+class Database(Tables, Model, Rules, Files, Versions, History, Exchange, Admin):
     """A database, from `open` or `create`. Any number of threads and processes may share one.
 
     A reference (`at`) is a version's name, or `NAME@X` for a state id, a marker or a moment. An

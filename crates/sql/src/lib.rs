@@ -33,6 +33,7 @@ mod narrow;
 mod pivot;
 mod predicate;
 mod query;
+mod rules;
 mod script;
 mod sheets;
 mod spatial;

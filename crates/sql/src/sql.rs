@@ -33,6 +33,8 @@ pub struct Sql {
     pub(crate) cancel: Cancel,
     pub(crate) parameters: Vec<Value>,
     pub(crate) given: Vec<(String, Arc<dyn Rows + Send>)>,
+    /// Whether it reads only the tables and views of the draft that it is given, as a rule does.
+    pub(crate) is_sealed: bool,
 }
 
 impl Sql {
@@ -40,7 +42,15 @@ impl Sql {
     pub fn new(session: Session) -> Self {
         crate::install();
         let (at, limits, cancel) = ("default".to_owned(), Limits::default(), Cancel::default());
-        Self { session, at, limits, cancel, parameters: Vec::new(), given: Vec::new() }
+        Self {
+            session,
+            at,
+            limits,
+            cancel,
+            parameters: Vec::new(),
+            given: Vec::new(),
+            is_sealed: false,
+        }
     }
 
     /// The reference that a plain table name is read at. To write, it has to be a version.

@@ -76,11 +76,13 @@ pub(crate) fn parse(text: &str, parameters: &[Value]) -> Result<Vec<Statement>> 
     syntax::with_room(|| each.map(|tokens| statement(text, tokens)).collect())
 }
 
+pub(crate) const NOT_ONE_QUERY: &str = "a view has to be one query";
+
 /// A text that is exactly one SELECT or the like, as a view's is.
 pub(crate) fn query(text: &str, parameters: &[Value]) -> Result<Statement> {
     match <[Statement; 1]>::try_from(parse(text, parameters)?) {
         Ok([it]) if it.verb == Verb::Read && matches!(it.tree, ast::Statement::Query(_)) => Ok(it),
-        _ => Err(Error::invalid("a view has to be one query")),
+        _ => Err(Error::invalid(NOT_ONE_QUERY)),
     }
 }
 

@@ -18,6 +18,8 @@ export interface components {
             tables: components["schemas"]["TableCounts"][];
             state?: components["schemas"]["StateId"] | null;
             conflict_details?: components["schemas"]["ConflictSummary"][];
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
             renumbered?: components["schemas"]["Renumbered"][];
             favored?: number | null;
             dry_run?: boolean;
@@ -100,7 +102,7 @@ export interface components {
             columns: components["schemas"]["Column"][];
             rows: components["schemas"]["Change"][];
         };
-        Check: "layout" | "required" | "length" | "type" | "date" | "valid-value" | "duplicate" | "range" | "orphan" | "exists" | "conflict";
+        Check: "layout" | "required" | "length" | "type" | "date" | "valid-value" | "duplicate" | "range" | "orphan" | "shape" | "condition" | "computed" | "exists" | "conflict";
         CheckDefinition: {
             name: string;
             condition: string;
@@ -261,6 +263,7 @@ export interface components {
             domains?: components["schemas"]["Domain"][];
             tables?: components["schemas"]["TableDefinition"][];
             views?: components["schemas"]["SavedView"][];
+            rules?: components["schemas"]["RuleDefinition"][];
         };
         DeletedVersion: {
             deleted_version: string;
@@ -281,6 +284,8 @@ export interface components {
             tables: components["schemas"]["TableDifference"][];
             parent?: string | null;
             conflicts?: number | null;
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
             seen?: string | null;
             file?: string | null;
             child_version?: string | null;
@@ -325,6 +330,8 @@ export interface components {
             tables: components["schemas"]["TableCounts"][];
             state?: components["schemas"]["StateId"] | null;
             conflict_details?: components["schemas"]["ConflictSummary"][];
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
             renumbered?: components["schemas"]["Renumbered"][];
             favored?: number | null;
             dry_run?: boolean;
@@ -333,6 +340,11 @@ export interface components {
             keys: string[];
         };
         ErrorKind: "invalid" | "not-found" | "duplicate-key" | "constraint" | "refused" | "forbidden" | "stale" | "busy" | "pruned" | "damaged" | "unavailable" | "io";
+        Exception: {
+            rows?: components["schemas"]["RowKey"][];
+            at?: string;
+            reason: string;
+        };
         Executed: {
             inserted: number;
             updated: number;
@@ -439,6 +451,8 @@ export interface components {
             tables: components["schemas"]["TableCounts"][];
             state?: components["schemas"]["StateId"] | null;
             conflict_details?: components["schemas"]["ConflictSummary"][];
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
             renumbered?: components["schemas"]["Renumbered"][];
             favored?: number | null;
             dry_run?: boolean;
@@ -546,6 +560,8 @@ export interface components {
             tables: components["schemas"]["TableCounts"][];
             state?: components["schemas"]["StateId"] | null;
             conflict_details?: components["schemas"]["ConflictSummary"][];
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
             renumbered?: components["schemas"]["Renumbered"][];
             favored?: number | null;
             dry_run?: boolean;
@@ -681,6 +697,8 @@ export interface components {
             tables: components["schemas"]["TableCounts"][];
             state?: components["schemas"]["StateId"] | null;
             conflict_details?: components["schemas"]["ConflictSummary"][];
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
             renumbered?: components["schemas"]["Renumbered"][];
             favored?: number | null;
             dry_run?: boolean;
@@ -725,6 +743,10 @@ export interface components {
             states: components["schemas"]["RowEvent"][];
             pruned: boolean;
         };
+        RowKey: {
+            table: string;
+            key: string;
+        };
         RowPage: {
             at: components["schemas"]["StateId"];
             total?: number | null;
@@ -735,6 +757,27 @@ export interface components {
         RowsWith: {
             column: string;
             values: string[];
+        };
+        RuleCounts: {
+            rule: string;
+            violations: number;
+            exceptions: number;
+        };
+        RuleDefinition: {
+            name: string;
+            kind: components["schemas"]["RuleKind"];
+            tables?: string[];
+            tolerance?: number | null;
+            query?: string | null;
+            description?: string | null;
+            exceptions?: components["schemas"]["Exception"][];
+        };
+        RuleKind: "query" | "no-overlap" | "no-gaps" | "covered-by" | "point-on-line" | "point-at-end" | "ends-at-points" | "no-dangles" | "no-crossings";
+        Rules: {
+            rules: components["schemas"]["RuleDefinition"][];
+            exception_ids: {
+                [key: string]: string[];
+            };
         };
         SavedView: {
             name: string;
@@ -863,6 +906,14 @@ export interface components {
             column: string;
             values: string[];
         };
+        Validation: {
+            violations: number;
+            exceptions: number;
+            at: components["schemas"]["StateId"];
+            rules: components["schemas"]["RuleCounts"][];
+            violation_details: components["schemas"]["Violation"][];
+            file?: string | null;
+        };
         Values: Record<string, null | boolean | number | string | GeoJSON.Geometry>;
         Verdict: {
             ok: boolean;
@@ -889,6 +940,15 @@ export interface components {
         };
         Versions: {
             versions: components["schemas"]["ListedVersion"][];
+        };
+        Violation: {
+            rule: string | null;
+            id: string | null;
+            rows: components["schemas"]["RowKey"][];
+            text: string;
+            place: string | null;
+            map?: components["schemas"]["Shape"] | null;
+            exception?: string | null;
         };
         Visibility: "public" | "protected" | "private";
         When: {

@@ -46,6 +46,7 @@ export type TableCounts = Api["TableCounts"];
 export type Tables = Api["Tables"];
 export type Version = Api["ListedVersion"];
 export type VersionStatus = With<Version, "ahead" | "behind" | "conflicts">;
+export type Violation = Api["Violation"];
 
 /** The tiles follow the TileJSON specification, and are not in the OpenAPI document. */
 export interface TileJson {

@@ -41,6 +41,8 @@ interface Props {
   /** Which layers the camera takes in at first. */
   frames: (layer: Layer) => boolean;
   marks: Mark[];
+  /** Further marks, which the camera does not follow. */
+  otherMarks?: Mark[];
   /** Names the chosen row. When it changes, the map brings the marks into sight. */
   chosen: string | undefined;
   onPick: Events["picked"];
@@ -105,7 +107,7 @@ export function MapView(props: Props) {
       label="Map"
       // Tiles of the whole world would be asked for, if the camera were not in its place first.
       layers={isPlaced ? layers : []}
-      marks={props.marks}
+      marks={[...(props.otherMarks ?? []), ...props.marks]}
       located={located}
       controls
       waiting={!isPlaced}

@@ -1,6 +1,6 @@
 /** How each kind of shape looks. Every kind has its own sign and line, so colour is never alone. */
 
-export type Sign = "plus" | "diamond" | "cross" | "ring" | "square";
+export type Sign = "plus" | "diamond" | "cross" | "ring" | "square" | "triangle";
 
 export interface Look {
   label: string;
@@ -18,6 +18,7 @@ export const LOOKS = {
   ancestor: { label: "Ancestor", light: "#5b6672", dark: "#b3bdc7", sign: "ring", dashes: [3, 2] },
   edit: { label: "Edit", light: "#1f63d6", dark: "#74abff", sign: "diamond" },
   target: { label: "Target", light: "#a85a00", dark: "#f5b04d", sign: "square" },
+  violation: { label: "Violation", light: "#c2188a", dark: "#ff7ccf", sign: "triangle" },
 } satisfies Record<string, Look>;
 
 export type Kind = keyof typeof LOOKS;
@@ -30,6 +31,7 @@ export const SIGNS: Record<Sign, { body: string; mark: string }> = {
   plus: { body: "M2 10a8 8 0 1016 0 8 8 0 10-16 0", mark: "M10 6v8M6 10h8" },
   cross: { body: "M2 10a8 8 0 1016 0 8 8 0 10-16 0", mark: "M7 7l6 6M13 7l-6 6" },
   diamond: { body: "M10 1l9 9-9 9-9-9z", mark: "" },
+  triangle: { body: "M10 1l9 17H1z", mark: "M10 8v4M10 15v.1" },
   square: { body: "M3 3h14v14H3z", mark: "" },
   ring: { body: "M2 10a8 8 0 1016 0 8 8 0 10-16 0M5 10a5 5 0 1110 0 5 5 0 11-10 0", mark: "" },
 };
@@ -38,6 +40,7 @@ const HATCHES: Record<Sign, string> = {
   plus: "M7 4.5v5M4.5 7h5",
   cross: "M0 0l14 14M14 0L0 14",
   diamond: "M-1 1l2-2M0 14L14 0M13 15l2-2",
+  triangle: "M0 3.5h14M0 10.5h14M3.5 0v14M10.5 0v14",
   square: "M0 7h14",
   ring: "",
 };

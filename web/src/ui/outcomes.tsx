@@ -44,7 +44,7 @@ export function RowChange({ table, change }: { table: string; change: Change }) 
   );
 }
 
-/** A dry run of a merge: the conflicts that stop it, or else what it writes. */
+/** A dry run of a merge: the conflicts or violations that stop it, or else what it writes. */
 export function Writes({ outcome }: { outcome: Outcome }) {
   if (outcome.conflicts) {
     const named = outcome.conflict_details?.slice(0, CONFLICTS_NAMED) ?? [];
@@ -53,6 +53,16 @@ export function Writes({ outcome }: { outcome: Outcome }) {
       <Note tone="warn">
         <b>Stopped by {count(outcome.conflicts, "conflict")}:</b> {rows.join(", ")}
         {outcome.conflicts > rows.length && " and more"}. Nothing will change.
+      </Note>
+    );
+  }
+  if (outcome.violations) {
+    const named = outcome.violation_details?.slice(0, CONFLICTS_NAMED) ?? [];
+    return (
+      <Note tone="warn">
+        <b>Stopped by {count(outcome.violations, "violation")} of the rules:</b>{" "}
+        {named.map(({ text }) => text).join("; ")}
+        {outcome.violations > named.length && " and more"}. Nothing will change.
       </Note>
     );
   }

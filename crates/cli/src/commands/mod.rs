@@ -30,12 +30,14 @@ mod resolve;
 mod restore;
 mod revert;
 mod row;
+mod rule;
 mod schema;
 mod serve;
 mod sql;
 mod sync;
 mod table;
 mod user;
+mod validate;
 mod version;
 
 use std::ffi::OsString;
@@ -89,6 +91,12 @@ pub enum Command {
     Table(table::Args),
     #[command(subcommand)]
     Domain(domain::Args),
+    #[command(subcommand)]
+    Rule(rule::Args),
+    #[command(
+        after_help = "The exit status is 1 if there is a violation that has not been accepted."
+    )]
+    Validate(ops::rules::Validate),
     #[command(subcommand)]
     Schema(schema::Args),
     #[command(subcommand)]
@@ -146,6 +154,8 @@ impl Command {
             Self::Batch(args) => batch::run(context, args),
             Self::Table(args) => table::run(context, args),
             Self::Domain(args) => domain::run(context, args),
+            Self::Rule(args) => rule::run(context, args),
+            Self::Validate(args) => validate::run(context, args),
             Self::Schema(args) => schema::run(context, args),
             Self::Row(args) => row::run(context, args),
             Self::Version(args) => version::run(context, args),

@@ -6,3 +6,4 @@ pub mod differences;
 pub mod load;
 pub mod outcome;
 pub mod rows;
+pub mod violations;

@@ -5,6 +5,7 @@ use geostrata_ops::reports::{TableChange, Written};
 use serde::Serialize;
 
 use super::conflicts;
+use super::violations::{SHOWN, violation_lines};
 use crate::report::{Report, Status};
 use crate::text::{GREEN, Line, RED, YELLOW, columns, count, number};
 
@@ -75,6 +76,14 @@ pub fn merge_report(done: &impl Serialize, written: &Written, next: &str) -> Rep
     };
     let report =
         report.line(headline).lines(table_lines(&written.tables)).lines(favored_line(written));
+    if let Some(found) = written.violations {
+        let headline = format!("It would be refused, as it adds {}", count(found, "violation"));
+        return report
+            .line(Line::styled(RED, headline))
+            .lines(violation_lines(&written.violation_details, found, SHOWN))
+            .hint("correct the rows, or accept a violation with `strata rule accept`")
+            .status(Status::Failed);
+    }
     written.seen.as_deref().map(expect_hint).into_iter().fold(report, Report::hint)
 }
 

@@ -211,6 +211,11 @@ impl Draft {
         self.db.require_allowed(base, work, &diff)?;
         self.inspection.iter().try_for_each(|check| check(&diff))?;
         self.db.enforce(base, work, &diff)?;
+        if self.version.parent.is_none() {
+            crate::Violation::refuse_any(&self.db.broken_rules(base, work, &diff)?)?;
+        } else {
+            work.require_rules_fit(base)?;
+        }
         self.seen =
             self.db.preview.decide(|| Digest::of(self.version.id).with_diff(base, &diff))?;
         if let Some(overwritten) = &mut self.overwritten {

@@ -172,7 +172,11 @@ impl Workspace {
             return self.rebuild(&old, table);
         }
         let table = Arc::new(table);
+        let earlier = (table.name != old.name).then(|| self.work.schema.clone());
         self.work.schema_mut().put(table.clone());
+        if let Some(earlier) = earlier {
+            self.work.schema_mut().follow_renames(&earlier);
+        }
         Ok(table)
     }
 

@@ -145,7 +145,9 @@ impl Workspace {
                         ))
                         .with_hint("rename or drop that one first"));
                     }
+                    let earlier = self.work.schema.clone();
                     self.work.stage_table(&source.view(table)?)?;
+                    self.work.schema_mut().follow_renames(&earlier);
                     self.work.schema_mut().take_missing_domains(&source.schema);
                 }
             }

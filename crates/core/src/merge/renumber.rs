@@ -51,6 +51,9 @@ impl Snapshot {
                 to.push(Key(&Key::of_integer(new)));
             }
         }
+        if self.schema.rules.iter().any(|rule| !rule.exceptions.is_empty()) {
+            self.schema_mut().renumber_exceptions(view.table(), moves);
+        }
         if from.is_empty() { Ok(()) } else { self.rekey(view.table(), &from, &to) }
     }
 }

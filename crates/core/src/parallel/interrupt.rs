@@ -42,6 +42,11 @@ impl Interrupt {
         work()
     }
 
+    /// The innermost flag, for work on threads that know nothing of interrupts.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.as_deref().map(|(stop, _)| stop.clone()).unwrap_or_default()
+    }
+
     pub fn is_set(&self) -> bool {
         self.0
             .as_deref()

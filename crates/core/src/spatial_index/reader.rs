@@ -3,10 +3,12 @@
 use arrow::array::ArrayRef;
 use geostrata_model::{Column, Result};
 
+use super::packed::EVERYWHERE;
 use super::{AnyTree, Slot, SpatialIndex};
-use crate::TableView;
 use crate::key::Keys;
 use crate::store::segment::Pick;
+use crate::view::Grain;
+use crate::{TableView, parallel};
 
 /// Some columns of a table, to be read by [`Slot`].
 pub struct SlotReader {
@@ -32,6 +34,35 @@ impl SlotReader {
     /// How many slots belong to each tree, with those that have no shape and so are not in it.
     pub fn slots(&self) -> Vec<usize> {
         self.view.sources.iter().map(|source| source.segment.rows()).collect()
+    }
+
+    /// Every row of the view that has a shape, with its bounds in the R-trees: west, south, east
+    /// and north, rounded outward. No shape is read for this.
+    pub fn bounds(&self) -> Result<Vec<(Slot, [f32; 4])>> {
+        let mut is_current = Vec::from_iter(self.slots().into_iter().map(|rows| vec![false; rows]));
+        for ranges in self.view.all_keys().ranges(Grain::Scan)?.chunks(64) {
+            for pick in parallel::map(ranges, |range| self.view.picks(range))?.iter().flatten() {
+                is_current[pick.source as usize][pick.row as usize] = true;
+            }
+        }
+        let trees = Vec::from_iter(self.view.sources.iter().zip(&is_current).zip(0..));
+        let parts = parallel::map(&trees, |&((source, is_current), tree)| {
+            let mut found = Vec::with_capacity(is_current.len());
+            source.segment.each_near(EVERYWHERE, |row, rect| {
+                if is_current.get(row as usize) == Some(&true) {
+                    found.push((Slot { tree, row }, rect));
+                }
+                true
+            })?;
+            Ok(found)
+        })?;
+        Ok(parts.concat())
+    }
+
+    /// The key of the row in a slot, as people type it.
+    pub fn key_text(&self, slot: Slot) -> Result<String> {
+        let segment = &self.view.sources[slot.tree as usize].segment;
+        Ok(crate::key::show(&self.view.table, segment.key(slot.row as usize)?))
     }
 
     /// Of some sorted, distinct slots of one tree, visits those that are rows of the view, a batch

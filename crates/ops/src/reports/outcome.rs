@@ -27,6 +27,12 @@ pub struct Written {
     /// The open conflicts, or the first page of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflict_details: Vec<ConflictSummary>,
+    /// In the dry run of a post, how many violations of rules would stop it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub violations: Option<usize>,
+    /// Those violations, or the first page of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub violation_details: Vec<super::ViolationInfo>,
     /// The rows that got new surrogate keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renumbered: Vec<Renumbered>,
@@ -126,6 +132,8 @@ impl Written {
             tables: outcome.changes.iter().map(TableChange::from).collect(),
             state: outcome.state,
             conflict_details: outcome.conflicts.iter().take(listed).map(Into::into).collect(),
+            violations: Some(outcome.violations.len()).filter(|found| *found > 0),
+            violation_details: outcome.violations.iter().take(listed).map(Into::into).collect(),
             renumbered: renumbered.collect(),
             favored: Some(outcome.favored).filter(|favored| *favored > 0),
             dry_run: outcome.seen.is_some(),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::versions::CreateVersion;
 use crate::options::{Paging, Style, Writing};
-use crate::reports::{ColumnInfo, RowChange, RowWriter};
+use crate::reports::{ColumnInfo, RowChange, RowWriter, ViolationInfo};
 use crate::{Caller, Connection, FileName, Files, Operation};
 
 /// What is compared.
@@ -165,6 +165,12 @@ pub struct Differences {
     /// With `as_posted`, how many open conflicts would stop it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflicts: Option<usize>,
+    /// With `as_posted`, how many violations of rules would stop it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub violations: Option<usize>,
+    /// Those violations, or the first page of them, each with its place on the map.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub violation_details: Vec<ViolationInfo>,
     /// With `as_posted`, the token that a post takes as `expect`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<String>,
@@ -273,7 +279,11 @@ impl Operation for GetDifferences {
             (Arc::new(diff), notices)
         };
         let Sides { from, to, pinned: [from_ref, to_ref], review } = sides;
+        let violations = review.iter().flat_map(|it| &it.violations).take(caller.limits.usual_page);
+        let on_map = Style { map: true, ..self.style };
         Ok(Differences {
+            violations: review.as_ref().map(|it| it.violations.len()),
+            violation_details: ViolationInfo::all(violations, on_map, &to, caller)?,
             counts: diff.counts(),
             from: from.id(),
             to: to.id(),

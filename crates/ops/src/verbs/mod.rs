@@ -22,6 +22,7 @@ pub mod pull;
 pub mod queries;
 pub mod replicas;
 pub mod rows;
+pub mod rules;
 pub mod schema;
 mod selection;
 pub mod tables;

@@ -12,7 +12,7 @@ use crate::options::{At, Change, Previewing};
 use crate::reports::Written;
 use crate::{Caller, FileName, Files, Operation};
 
-/// Print the whole model as TOML: tables, columns, constraints, domains and views
+/// Print the whole model as TOML: tables, columns, constraints, domains, views and rules
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct GetSchema {
     /// The state.

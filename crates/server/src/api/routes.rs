@@ -42,6 +42,13 @@ const MODEL: &[Route] = &[
     Route::of::<domains::CreateDomain>("POST /api/domains").creates(),
     Route::of::<domains::AlterDomain>("PATCH /api/domains/{name}"),
     Route::of::<domains::DropDomain>("DELETE /api/domains/{name}"),
+    Route::of::<rules::ListRules>("GET /api/rules"),
+    Route::of::<rules::AddRule>("POST /api/rules").creates(),
+    Route::of::<rules::DropRule>("DELETE /api/rules/{name}"),
+    Route::of::<rules::AcceptViolations>("POST /api/rules/{name}/accept"),
+    Route::of::<rules::WithdrawExceptions>("POST /api/rules/{name}/withdraw"),
+    Route::of::<rules::Validate>("GET /api/violations"),
+    Route::download::<rules::Validate>("GET /api/violations/export", "exportViolations"),
 ];
 
 const VERSIONS: &[Route] = &[

@@ -18,8 +18,8 @@ use crate::query::{field_of, stored};
 use crate::syntax;
 use crate::write::fit;
 
-/// Has the databases of this process evaluate their checks, computed columns and defaults. Without
-/// it they refuse the writes that need one.
+/// Has the databases of this process evaluate their checks, computed columns, defaults and rules.
+/// Without it they refuse the writes that need one.
 pub fn install() {
     install_engine(&Formulas);
 }
@@ -42,7 +42,7 @@ fn tree(sql: &str) -> Result<ast::Expr> {
 }
 
 /// The byte at which a character stands. Lines and columns count characters, from 1.
-fn offset(sql: &str, at: Location) -> usize {
+pub(crate) fn offset(sql: &str, at: Location) -> usize {
     let lines = sql.split_inclusive('\n').take((at.line as usize).saturating_sub(1));
     let start: usize = lines.map(str::len).sum();
     let before = sql[start..].chars().take((at.column as usize).saturating_sub(1));
@@ -50,6 +50,10 @@ fn offset(sql: &str, at: Location) -> usize {
 }
 
 impl Engine for Formulas {
+    fn rules(&self) -> &dyn geostrata_core::RuleEngine {
+        &crate::rules::Rules
+    }
+
     fn names(&self, sql: &str) -> Result<Vec<(Range<usize>, String)>> {
         let mut names = Vec::new();
         let _ = visit_expressions(&tree(sql)?, |expr| {

@@ -32,6 +32,8 @@ pub(super) struct Edge {
     pub nodes: [usize; 2],
     /// A run is listed each time that it passes along the edge.
     pub sources: Vec<Source>,
+    /// The places among those of the runs that pass along it backwards.
+    pub backwards: Vec<usize>,
 }
 
 /// Edge `n` has two half-edges: `2n` runs forwards and `2n + 1` backwards.
@@ -146,11 +148,18 @@ impl Arrangement {
             graph.stars.resize(nodes.len(), Vec::new());
             let index = *known.entry([from.min(to), from.max(to)]).or_insert(graph.edges.len());
             if index == graph.edges.len() {
-                graph.edges.push(Edge { ends, nodes: [from, to], sources: Vec::new() });
+                graph.edges.push(Edge {
+                    ends,
+                    nodes: [from, to],
+                    sources: Vec::new(),
+                    backwards: Vec::new(),
+                });
                 graph.stars[from].push(2 * index);
                 graph.stars[to].push(2 * index + 1);
             }
-            graph.edges[index].sources.push(source);
+            let edge = &mut graph.edges[index];
+            edge.backwards.extend((edge.nodes[0] != from).then_some(edge.sources.len()));
+            edge.sources.push(source);
         }
         let mut stars = std::mem::take(&mut graph.stars);
         for star in stars.iter_mut().filter(|star| star.len() > 2) {
@@ -267,7 +276,8 @@ impl Arrangement {
     }
 
     /// Labels each face, going inwards from the unbounded one across as few edges as possible.
-    pub fn label<L: Default>(&self, faces: &Faces, across: impl Fn(&L, &Edge) -> L) -> Vec<L> {
+    /// `across` is given the label to the left of a half-edge, and gives the one to its right.
+    pub fn label<L: Default>(&self, faces: &Faces, across: impl Fn(&L, usize) -> L) -> Vec<L> {
         let mut halves = vec![Vec::new(); faces.rings.len()];
         faces.left_of.iter().enumerate().for_each(|(half, &face)| halves[face].push(half));
         let mut labels = Vec::from_iter(halves.iter().map(|_| None));
@@ -277,8 +287,7 @@ impl Arrangement {
             for &half in &halves[face] {
                 let other = faces.left_of[half ^ 1];
                 if labels[other].is_none() {
-                    labels[other] =
-                        labels[face].as_ref().map(|it| across(it, &self.edges[half / 2]));
+                    labels[other] = labels[face].as_ref().map(|it| across(it, half));
                     waiting.push_back(other);
                 }
             }
@@ -288,7 +297,8 @@ impl Arrangement {
 
     /// For each face, the polygons among the graph's `parts` that cover it.
     pub fn coverage(&self, faces: &Faces, parts: &[Part]) -> Vec<Vec<usize>> {
-        self.label(faces, |outside: &Vec<usize>, edge| {
+        self.label(faces, |outside: &Vec<usize>, half| {
+            let edge = &self.edges[half / 2];
             let mut inside = outside.clone();
             for source in edge.sources.iter().filter(|it| parts[it.part].kind == Kind::Polygon) {
                 match inside.iter().position(|&part| part == source.part) {

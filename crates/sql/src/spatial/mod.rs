@@ -17,6 +17,7 @@ mod relate;
 mod simplify;
 mod snap;
 mod split;
+pub(crate) mod topology;
 pub(crate) mod transform;
 mod valid;
 

@@ -58,6 +58,22 @@ pub(super) fn overlay(row: &Row<'_>, op: OpType) -> Result<Value> {
     }))
 }
 
+/// The polygons that an operation on two sets of polygons keeps.
+pub(super) fn polygons(sides: [Vec<Part>; 2], op: OpType) -> Result<Vec<Part>> {
+    let on_grid = |_| {
+        let [a, b] = sides.each_ref().map(|side| {
+            let each = Vec::from_iter(side.iter().map(|part| part.write(FLAT)));
+            areas(&Shape::parse(&union(&Vec::from_iter(each.iter().map(Vec::as_slice)))?)?)
+        });
+        let (a, b) =
+            (a?.unwrap_or_else(MultiPolygon::empty), b?.unwrap_or_else(MultiPolygon::empty));
+        parts::of(&Shape::parse(&simplest(guarded(|| Ok(a.boolean_op(&b, op)))?))?)
+    };
+    let mut kept = combine(sides.clone(), op).or_else(on_grid)?;
+    kept.retain(|part| part.kind == Kind::Polygon);
+    Ok(kept)
+}
+
 /// The polygons that an operation keeps, then the lines outside them, then the points outside both.
 fn combine(sides: [Vec<Part>; 2], op: OpType) -> Result<Vec<Part>> {
     let all = sides.concat();

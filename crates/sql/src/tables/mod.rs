@@ -110,7 +110,16 @@ impl<'a> Catalog<'a> {
         self.sql.given.iter().any(|(given, _)| folded(given) == name)
     }
 
+    fn require_unsealed(&self) -> Result<()> {
+        if self.sql.is_sealed {
+            return Err(Error::invalid("a rule can read only tables and views, as they are")
+                .with_hint("leave out other states, history and the tables of strata itself"));
+        }
+        Ok(())
+    }
+
     fn snapshot(&self, reference: &str) -> Result<Snapshot> {
+        self.require_unsealed()?;
         let (mut known, key) = (locked(&self.snapshots), folded(reference));
         let found = known.get(&key).cloned();
         let found = found.map_or_else(|| self.sql.session.snapshot(reference), Ok)?;
@@ -174,7 +183,10 @@ impl Tables for Catalog<'_> {
                     None => at.table(name)?.into(),
                 }
             }
-            (None, Some("strata"), _) => Parts::of(Arc::new(self.system(bare)?)).into(),
+            (None, Some("strata"), _) => {
+                self.require_unsealed()?;
+                Parts::of(Arc::new(self.system(bare)?)).into()
+            }
             _ => {
                 return Err(Error::not_found(format!("there is no table {name}"))
                     .with_hint("a name with a dot in it goes in double quotes"));
@@ -198,6 +210,7 @@ impl Tables for Catalog<'_> {
             let provider = series.create_table_provider_with_args(arguments);
             return provider.map(provider_as_source).map_err(ours);
         }
+        self.require_unsealed()?;
         let text = |expr: &Expr| match expr.as_literal().filter(|value| !value.is_null()) {
             Some(value) => Ok(ScalarValue::to_string(value)),
             None => Err(Error::invalid(format!("the arguments of {name}() are constants"))

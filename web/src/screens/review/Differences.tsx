@@ -3,9 +3,10 @@
 import { change, href, type Params, step, useAddress } from "../../address";
 import { api } from "../../api/client";
 import { useLoad, usePages } from "../../api/load";
-import type { Change, ChangedRows, Diff, Operation, Tables } from "../../api/types";
+import type { Change, ChangedRows, Diff, Operation, Tables, Violation } from "../../api/types";
 import { cellText, number, partsOf, sum } from "../../format";
-import type { Layer } from "../../map/layers";
+import { boundsOf } from "../../map/bounds";
+import type { Layer, Mark } from "../../map/layers";
 import { Legend } from "../../map/Legend";
 import { MapView, rowName } from "../../map/MapView";
 import { Grid, type GridColumn, widthOfText } from "../../ui/Grid";
@@ -14,6 +15,7 @@ import { Split } from "../../ui/Split";
 import { Empty, Failure, Loading, Note } from "../../ui/states";
 import { Changed, isNumeric, OperationBadge, OPERATIONS, Tally, Value } from "../../ui/values";
 import type { Picks } from "./picks";
+import { nameOf, Violations } from "./Violations";
 
 /** How many tables are drawn in grey behind the changes. */
 export const BACKDROP_TABLES = 4;
@@ -22,6 +24,18 @@ const WIDE = 6;
 
 export const changedTables = (diff: Pick<Diff, "tables">) =>
   diff.tables.filter((table) => sum(table) + table.schema_changes.length);
+
+/** A violation's shape, and a sign that shows however small the shape is. */
+function marksOf({ map: shape }: Violation): Mark[] {
+  const bounds = boundsOf([shape]);
+  if (!bounds) return [];
+  const [west, south, east, north] = bounds;
+  const coordinates = [(west + east) / 2, (south + north) / 2];
+  return [
+    { shape, kind: "violation" },
+    { shape: { type: "Point", coordinates }, kind: "violation" },
+  ];
+}
 
 interface Props {
   diff: Diff;
@@ -60,6 +74,10 @@ export function Differences({ diff, sides, picks, onPicks }: Props) {
     key === undefined ? null : api(path, { ...asked, key, map: true }),
     api(path, { id: current?.id, key }),
   ).data?.rows[0];
+  const violations = diff.violation_details ?? [];
+  const violation = violations.find(
+    (each) => key === undefined && each.id && nameOf(each) === params.violation,
+  );
   const error = before.error ?? after.error;
   if (error) return <Failure error={error} />;
   if (!current || !before.data || !after.data) return <Loading what="Comparing" />;
@@ -169,24 +187,37 @@ export function Differences({ diff, sides, picks, onPicks }: Props) {
             </li>
           ))}
         </ul>
+        {!!diff.violations && (
+          <Violations listed={violations} total={diff.violations} current={violation} />
+        )}
       </aside>
       <Split
         top={
-          geometry &&
-          !isReplaced &&
-          sum(current) > 0 && (
+          ((geometry && !isReplaced && sum(current) > 0) || violations.some(({ map }) => map)) && (
             <MapView
               layers={layers}
               table={table}
               subject={JSON.stringify(sides)}
               frames={(layer) => "sides" in layer}
-              marks={[chosen?.old_map, chosen?.new_map].map((shape) => ({ shape, chosen: true }))}
-              chosen={rowName(table, key)}
+              marks={[chosen?.old_map, chosen?.new_map, violation?.map].map((shape) => ({
+                shape,
+                chosen: true,
+              }))}
+              otherMarks={violations.flatMap(marksOf)}
+              chosen={violation ? nameOf(violation) : rowName(table, key)}
               onPick={(found) =>
                 change(found?.isChange ? { table: found.table, key: found.key } : { key: null })
               }
             >
-              <Legend kinds={["inserted", "updated", "before", "deleted"]} />
+              <Legend
+                kinds={[
+                  "inserted",
+                  "updated",
+                  "before",
+                  "deleted",
+                  ...(diff.violations ? ["violation" as const] : []),
+                ]}
+              />
             </MapView>
           )
         }

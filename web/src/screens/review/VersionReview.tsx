@@ -64,7 +64,7 @@ export function VersionReview({ versions, version }: { versions: Version[]; vers
             {version.may_post && (
               <button
                 class="primary"
-                disabled={!isCurrent || diff.conflicts > 0}
+                disabled={!isCurrent || diff.conflicts > 0 || (!picked && !!diff.violations)}
                 onClick={() => post(diff)}
               >
                 <Icon name="post" /> {picked ? `Post ${number(picked)} selected` : "Post all"}
@@ -83,6 +83,15 @@ export function VersionReview({ versions, version }: { versions: Version[]; vers
         <Note tone="info">
           Nothing can be posted until the conflicts are resolved, and that may change these rows.
           What you tick is kept meanwhile.
+        </Note>
+      )}
+      {!!diff?.violations && (
+        <Note tone="bad">
+          <b>
+            This would add {count(diff.violations, "violation")} of the rules to {parent}.
+          </b>{" "}
+          Correct the rows, accept an exception with <code>strata rule accept</code>, or tick only
+          the changes that break no rule.
         </Note>
       )}
       {error ? (

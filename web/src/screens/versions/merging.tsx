@@ -154,6 +154,7 @@ export function PostDialog({ version, seen, selection, onPosted }: PostProps) {
       request={{ selection }}
       seen={seen}
       preview={(outcome) => <Writes outcome={outcome} />}
+      allows={(outcome) => !outcome.violations}
       onDone={(outcome) => {
         report(version, outcome, `Posted ${version.name} to ${outcome.version}`);
         if (!outcome.conflicts) onPosted();

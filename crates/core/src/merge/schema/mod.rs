@@ -89,7 +89,8 @@ pub(super) fn merge(
             schema.tables[index] = Arc::new(Table { constraints, ..(*table).clone() });
         }
     }
-    schema.domains = merger.named();
+    schema.rules = merger.named(&schema);
+    schema.domains = merger.named(&schema);
     merger.settle_dropped_domains(&mut schema);
     for plan in &mut plans {
         schema.by_id(plan.table.id).into_iter().for_each(|table| plan.table = table.clone());

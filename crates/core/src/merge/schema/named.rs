@@ -10,9 +10,13 @@ use crate::merge::triple::{SIDES, Triple};
 use crate::named::{Named, placeholder};
 
 impl Merger<'_> {
-    /// Those of one kind that both sides come to, in the order of their names.
-    pub(super) fn named<T: Named>(&mut self) -> Vec<T> {
-        let sides = self.sides.each_ref().map(|side| T::all(&side.schema));
+    /// Those of one kind that both sides come to, in the order of their names. `tables` has
+    /// the merged tables.
+    pub(super) fn named<T: Named>(&mut self, tables: &Schema) -> Vec<T> {
+        let carried = self.sides.each_ref().map(|side| {
+            Vec::from_iter(T::all(&side.schema).iter().map(|it| it.carried(&side.schema, tables)))
+        });
+        let sides = carried.each_ref().map(Vec::as_slice);
         if sides[0] == sides[1] {
             return sides[2].to_vec();
         }

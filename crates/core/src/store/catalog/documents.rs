@@ -27,6 +27,8 @@ enum StoredSchema {
         views: Vec<i64>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         domains: Vec<i64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rules: Vec<i64>,
     },
 }
 
@@ -74,15 +76,18 @@ impl Tx<'_> {
             if hash == NO_TABLES {
                 return Ok(Schema::default());
             }
-            let (hashes, views, domains) = match self.document(hash)? {
-                StoredSchema::Tables(tables) => (tables, Vec::new(), Vec::new()),
-                StoredSchema::WithModel { tables, views, domains } => (tables, views, domains),
+            let (hashes, views, domains, rules) = match self.document(hash)? {
+                StoredSchema::Tables(tables) => (tables, Vec::new(), Vec::new(), Vec::new()),
+                StoredSchema::WithModel { tables, views, domains, rules } => {
+                    (tables, views, domains, rules)
+                }
             };
             let table = |hash| cached(tables, hash, || self.document(hash));
             Ok(Schema {
                 tables: hashes.into_iter().map(table).collect::<Result<_>>()?,
                 views: self.documents(&views)?,
                 domains: self.documents(&domains)?,
+                rules: self.documents(&rules)?,
             })
         })
     }
@@ -102,6 +107,7 @@ impl Tx<'_> {
             tables,
             views: self.put_documents(&schema.views)?,
             domains: self.put_documents(&schema.domains)?,
+            rules: self.put_documents(&schema.rules)?,
         })
     }
 }
