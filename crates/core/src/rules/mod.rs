@@ -1,10 +1,12 @@
-//! Rules as a part of a state's schema: defining them, and comparing and merging them.
+//! Rules as a part of a state's schema, and defining them.
 //!
 //! A rule names its tables, so wherever a table may get another name, its rules [follow](follow).
 
+mod changes;
 mod enforce;
 mod engine;
 mod follow;
+mod needs;
 mod violation;
 
 use geostrata_model::{Crs, Error, Exception, Result, RuleDefinition, RuleKind, hint, same_name};
@@ -12,8 +14,7 @@ use geostrata_model::{Crs, Error, Exception, Result, RuleDefinition, RuleKind, h
 pub use self::engine::{Examined, Reads, RuleEngine};
 pub use self::violation::{Violation, violation_id};
 use crate::edit::check_name;
-use crate::named::Named;
-use crate::{Schema, Snapshot, Workspace};
+use crate::{Schema, Workspace};
 
 /// A millimetre in metres, and about the same in degrees.
 const USUAL_TOLERANCE: f64 = 0.001;
@@ -28,81 +29,6 @@ fn without_exceptions(rule: &RuleDefinition) -> RuleDefinition {
 /// A rule's exceptions, by the ids of their violations.
 fn exceptions_of(rule: &RuleDefinition) -> std::collections::HashMap<String, &Exception> {
     rule.exceptions.iter().map(|it| (violation_id(rule, &it.rows, &it.at), it)).collect()
-}
-
-impl Named for RuleDefinition {
-    const KIND: &str = "rule";
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn all(schema: &Schema) -> &[Self] {
-        &schema.rules
-    }
-
-    fn all_mut(schema: &mut Schema) -> &mut Vec<Self> {
-        &mut schema.rules
-    }
-
-    fn describe(&self) -> String {
-        let bare = without_exceptions(self);
-        match self.exceptions.is_empty() {
-            true => self.to_string(),
-            false => format!("{self}, {}", self.describe_change(&bare)),
-        }
-    }
-
-    fn describe_change(&self, old: &Self) -> String {
-        let mut parts = Vec::new();
-        if old.to_string() != self.to_string() {
-            parts.push(format!("from {old} to {self}"));
-        }
-        if old.description != self.description {
-            parts.push(format!("described as {:?}", self.description.as_deref().unwrap_or("")));
-        }
-        let (then, now) = (exceptions_of(old), exceptions_of(self));
-        let subject = |it: &Exception| violation::subject(&it.rows, &it.at);
-        for it in &old.exceptions {
-            if !now.contains_key(&violation_id(old, &it.rows, &it.at)) {
-                parts.push(format!("exception for {} withdrawn", subject(it)));
-            }
-        }
-        for it in &self.exceptions {
-            let earlier = then.get(&violation_id(self, &it.rows, &it.at));
-            if earlier.is_none_or(|earlier| earlier.reason != it.reason) {
-                parts.push(format!("exception for {} accepted: {:?}", subject(it), it.reason));
-            }
-        }
-        if parts.is_empty() {
-            parts.push("another order or spelling".to_owned());
-        }
-        parts.join(", ")
-    }
-
-    fn carried(&self, from: &Schema, to: &Schema) -> Self {
-        to.adopted(self, from)
-    }
-
-    /// Each exception merges on its own, so that two versions can each accept some. Where both
-    /// changed the same one, the target's stands.
-    fn combine(ancestor: Option<&Self>, edit: &Self, target: &Self) -> Option<Self> {
-        let (ours, theirs) = (without_exceptions(edit), without_exceptions(target));
-        let mut combined = match ancestor.map(without_exceptions) {
-            _ if ours == theirs => theirs,
-            Some(then) if then == ours => theirs,
-            Some(then) if then == theirs => ours,
-            _ => return None,
-        };
-        let then = ancestor.map(exceptions_of).unwrap_or_default();
-        let (ours, theirs) = (exceptions_of(edit), exceptions_of(target));
-        let ids = std::collections::BTreeSet::from_iter(ours.keys().chain(theirs.keys()));
-        for id in ids {
-            let kept = if theirs.get(id) == then.get(id) { &ours } else { &theirs };
-            combined.exceptions.extend(kept.get(id).map(|&it| it.clone()));
-        }
-        Some(combined)
-    }
 }
 
 impl Schema {
@@ -202,61 +128,6 @@ impl Schema {
 fn in_rule(rule: &RuleDefinition, error: Error) -> Error {
     let named = Error::new(error.kind(), format!("in rule {}: {}", rule.name, error.in_full()));
     error.advice().cloned().into_iter().fold(named, Error::with_hint)
-}
-
-impl Snapshot {
-    /// The names of the tables that a rule reads. Fails if it cannot be checked in this state.
-    fn tables_of(&self, rule: &RuleDefinition) -> Result<Vec<String>> {
-        match &rule.query {
-            Some(sql) => engine::rule_engine()?.reads(sql, &self.examined()).map(|it| it.tables),
-            None => self.schema.crs_of(rule).map(|_| rule.tables.clone()),
-        }
-    }
-
-    /// Fails if a rule that `before` had too would now read other columns: a table's next geometry
-    /// column, or in a subquery a column of the same name in the query around it.
-    fn require_same_meaning(&self, rule: &RuleDefinition, before: &Self) -> Result<()> {
-        let Some(old) = before.schema.find_rule(&rule.name) else { return Ok(()) };
-        for name in &rule.tables {
-            let now = self.schema.table(name)?;
-            let geometry = before.schema.successor(now).and_then(|then| then.geometry());
-            if geometry.is_some_and(|column| now.counterpart(column).is_none()) {
-                return Err(Error::invalid("its geometry would be dropped").in_table(name));
-            }
-        }
-        let (Some(then), Some(now)) = (&old.query, &rule.query) else { return Ok(()) };
-        let is_same_query = self.schema.adopted(old, &before.schema).query == rule.query;
-        if !is_same_query || self.schema.views != before.schema.views {
-            return Ok(());
-        }
-        let engine = engine::rule_engine()?;
-        let Ok(then) = engine.reads(then, &before.examined()) else { return Ok(()) };
-        let now = engine.reads(now, &self.examined())?;
-        match then.outer_columns.symmetric_difference(&now.outer_columns).next() {
-            Some(column) => {
-                Err(Error::invalid(format!("a subquery would take {column} for another column")))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// Fails if the changes since `before` have taken away something that a rule needs.
-    pub(crate) fn require_rules_fit(&self, before: &Self) -> Result<()> {
-        if self.schema.rules.is_empty() || self.schema == before.schema {
-            return Ok(());
-        }
-        for rule in &self.schema.rules {
-            let fits = self.tables_of(rule).and_then(|_| self.require_same_meaning(rule, before));
-            fits.map_err(|error| {
-                let message =
-                    format!("the rule {} would lack what it needs: {}", rule.name, error.in_full());
-                Error::refused(message).with_hint(hint!(
-                    "keep what it needs, or first drop the rule with " {strata rule drop}
-                ))
-            })?;
-        }
-        Ok(())
-    }
 }
 
 impl Workspace {

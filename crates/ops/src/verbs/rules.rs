@@ -1,6 +1,6 @@
 //! Rules over many rows or tables, their violations, and the exceptions to them.
 
-use geostrata_core::violation_id;
+use geostrata_core::{Draft, violation_id};
 use geostrata_load::export_saved_view;
 use geostrata_model::{Error, Result, RuleDefinition, RuleKind, StateId};
 use schemars::JsonSchema;
@@ -68,6 +68,22 @@ impl Requirement {
     }
 }
 
+/// Runs the queries of a draft's new rules within the caller's limits, which do not hold when the
+/// rules are enforced. Otherwise a rule would be a way around them.
+pub(super) fn try_new_queries(draft: &Draft, caller: &Caller<'_>) -> Result<()> {
+    let geostrata_sql::Limits { time, memory } = caller.limits.sql;
+    if time.is_none() && memory.is_none() {
+        return Ok(());
+    }
+    let is_new = |sql: &&String| {
+        draft.base().schema().rules.iter().all(|old| old.query.as_ref() != Some(sql))
+    };
+    for sql in draft.schema().rules.iter().filter_map(|rule| rule.query.as_ref()).filter(is_new) {
+        caller.sql().query_in(draft, sql)?.values()?;
+    }
+    Ok(())
+}
+
 /// Add a rule; rows that break it already stop nobody
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct AddRule {
@@ -103,6 +119,7 @@ impl Operation for AddRule {
             description: self.description,
             ..self.requirement.rule(&self.name)?
         })?;
+        try_new_queries(&draft, caller)?;
         Written::commit(draft, &self.to.message.or(format!("Add rule {}", self.name)), caller)
     }
 }

@@ -100,6 +100,7 @@ impl Operation for ApplySchema {
             ViewReader::new(&caller.sql(), draft.snapshot(), view)
                 .map_err(|error| error.in_file(&path))?;
         }
+        super::rules::try_new_queries(&draft, caller).map_err(|error| error.in_file(&path))?;
         let (mut changes, mut lost) = (Vec::new(), Vec::new());
         for diff in draft.base().diff(draft.snapshot())?.tables_and_views() {
             let name = &diff.table().name;

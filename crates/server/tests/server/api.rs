@@ -9,6 +9,7 @@ mod merging;
 mod packages;
 mod reading;
 mod repeats;
+mod rules;
 
 use geostrata_access::{Grant, Role, RowLimit};
 use geostrata_core::{Alteration, NewTable, Rule};

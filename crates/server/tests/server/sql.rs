@@ -101,6 +101,13 @@ fn rows_time_and_memory_are_limited() {
     assert_eq!((sorted.status, sorted.text().contains("memory")), (400, true), "{}", sorted.text());
     assert_eq!(ask(&reader, "SELECT sum(value) FROM range(0, 1000000000000)").status, 503);
     assert_eq!(ask(&reader, "SELECT 1").status, 200);
+
+    // A rule is no way around the limits.
+    let query = "SELECT value FROM poles, range(0, 100000000) ORDER BY -value % 7";
+    let rule = json!({ "name": "vast", "query": query });
+    let added = site.user("lee", Role::Editor, None).json("POST", "/api/rules", &rule);
+    let text = added.text();
+    assert!(text.contains("more memory") || text.contains("longer than the limit"), "{text}");
 }
 
 #[test]

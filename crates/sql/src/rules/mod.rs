@@ -1,5 +1,6 @@
 //! Finding the violations of rules, as the store asks for it.
 
+mod gaps;
 mod layer;
 mod lineage;
 mod query;
@@ -32,7 +33,7 @@ impl RuleEngine for Rules {
     ) -> Result<Vec<Violation>> {
         match (&rule.query, rule.kind) {
             (Some(sql), _) => query::violations(sql, state),
-            (None, RuleKind::NoGaps) => topology::gaps(rule, None, state.at, None),
+            (None, RuleKind::NoGaps) => gaps::gaps(rule, None, state.at, None),
             (None, _) => topology::violations(rule, state.at, around),
         }
     }
@@ -44,6 +45,6 @@ impl RuleEngine for Rules {
         after: &Snapshot,
         around: Option<&[Extent]>,
     ) -> Result<Vec<Violation>> {
-        topology::gaps(rule, Some(before), after, around)
+        gaps::gaps(rule, Some(before), after, around)
     }
 }
