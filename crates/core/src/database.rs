@@ -174,7 +174,8 @@ fn require_no_remains(folder: &Path) -> Result<()> {
         let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
         files.map(|file| file.file_name().to_string_lossy().into_owned())
     };
-    let remains = names(&folder.join(SEGMENTS)).any(|name| name.ends_with(".seg"))
+    let remains = names(&folder.join(SEGMENTS))
+        .any(|name| name.ends_with(".seg") || name.ends_with(".val"))
         || names(folder).any(|name| name.starts_with(&format!("{}-", catalog::FILE)));
     if remains && !Database::exists(folder) {
         return Err(damaged(&folder.join(catalog::FILE), "the catalog is missing"));

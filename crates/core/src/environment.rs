@@ -7,9 +7,9 @@ use jiff::Timestamp;
 /// A write on which durability depends. Tests make each of them fail in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Bytes are about to be appended to a segment file.
+    /// Bytes are about to be appended to the file of a segment or a large value.
     WriteSegment,
-    /// A segment file is about to be synced.
+    /// Such a file is about to be synced.
     SyncSegment,
     /// The folder of segments is about to be synced.
     SyncFolder,
@@ -17,7 +17,7 @@ pub enum Step {
     Commit,
     /// A catalog transaction has committed, and its caller has not been told.
     Acknowledge,
-    /// A segment file is about to be deleted.
+    /// The file of a segment or a large value is about to be deleted.
     DeleteSegment,
 }
 

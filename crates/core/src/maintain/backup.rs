@@ -6,12 +6,11 @@ use std::path::Path;
 
 use geostrata_model::{Error, Result, StateId};
 
-use crate::Database;
 use crate::backend::Shared;
 use crate::database::new_bucket_folder;
 use crate::store::catalog::{self, Catalog, TALLY, Tx};
 use crate::store::files::{Files, LOCKS, SEGMENTS, sync_folder};
-use crate::store::segment::Segment;
+use crate::{Database, parallel};
 
 /// The folder in which a copy is made, inside its destination.
 const PARTIAL: &str = "incomplete-backup";
@@ -23,7 +22,7 @@ pub struct Backup {
     pub newest: StateId,
     /// How many segments were copied.
     pub segments: usize,
-    /// Their size.
+    /// Their size, with that of the large values.
     pub bytes: u64,
 }
 
@@ -51,9 +50,8 @@ impl Database {
             let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
         }
         fs::create_dir_all(&segments).map_err(failed)?;
-        let put = |name: &str, segment: &Segment| {
-            let write =
-                |mut file: fs::File| file.write_all(segment.bytes()).and_then(|()| file.sync_all());
+        let put = |name: &str, bytes: &[u8]| {
+            let write = |mut file: fs::File| file.write_all(bytes).and_then(|()| file.sync_all());
             let path = segments.join(name);
             fs::File::create_new(&path)
                 .and_then(write)
@@ -85,9 +83,9 @@ impl Database {
             new_bucket_folder(destination, segments, &**environment)?,
             std::sync::Mutex::default(),
         );
-        let put = |name: &str, segment: &Segment| {
+        let put = |name: &str, bytes: &[u8]| {
             Vec::push(&mut crate::mutex::held(&sent), name.to_owned());
-            bucket.put(name, segment.bytes())
+            bucket.put(name, bytes)
         };
         let mut listed = false;
         let copied = self.copy(put, |tx| {
@@ -101,10 +99,10 @@ impl Database {
         copied.inspect_err(|_| drop((!listed).then(|| bucket.delete(&crate::mutex::held(&sent)))))
     }
 
-    /// Checks every segment and hands each file to `put`, then has `finish` copy the catalog.
+    /// Checks every segment and large value, and hands each file to `put`, then has `finish` copy the catalog.
     fn copy(
         &self,
-        put: impl Fn(&str, &Segment) -> Result<()> + Sync,
+        put: impl Fn(&str, &[u8]) -> Result<()> + Sync,
         finish: impl FnOnce(&Tx<'_>) -> Result<()>,
     ) -> Result<Backup> {
         let _files_stay = self.store.keep_files()?;
@@ -113,10 +111,14 @@ impl Database {
             self.store.map_kept(tx, &listings, |listing, segment| {
                 let segment = segment?;
                 segment.check_pages()?;
-                listing.file.as_ref().map_or(Ok(()), |name| put(name, &segment))
+                listing.file.as_ref().map_or(Ok(()), |name| put(name, segment.bytes()))
+            })?;
+            let values = Vec::from_iter(tx.large_values()?.into_keys());
+            parallel::map(&values, |&value| {
+                put(&value.file(), &self.store.large_values.get_kept(value)?)
             })?;
             finish(tx)?;
-            let bytes = listings.iter().map(|listing| listing.bytes).sum();
+            let bytes = tx.stored_bytes()?;
             Ok(Backup { newest: tx.newest_id()?, segments: listings.len(), bytes })
         })
     }

@@ -1,15 +1,16 @@
 //! Verifying every checksum and invariant.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use geostrata_model::{Error, ErrorKind, Result, StateId};
 
 use crate::constraints::violations;
 use crate::store::catalog::{Listing, Tx};
 use crate::store::files::Lock;
-use crate::store::segment::{Pick, Plan};
+use crate::store::large_values::LargeValue;
+use crate::store::segment::{LargeCell, Pick, Plan};
 use crate::store::{SWEEP_LOCK, Store};
-use crate::{Counts, Database, State, Version};
+use crate::{Counts, Database, State, Version, parallel};
 
 /// What a check looked at, and what it found wrong.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -22,7 +23,7 @@ pub struct Checked {
     pub segments: usize,
     /// How many row states those hold.
     pub rows: u64,
-    /// Their size.
+    /// Their size, with that of the large values.
     pub bytes: u64,
     /// The damage; empty for a sound database.
     pub problems: Vec<String>,
@@ -46,7 +47,7 @@ impl Database {
             let listings = tx.all_segments()?;
             checked.segments = listings.len();
             checked.rows = listings.iter().map(|listing| listing.rows).sum();
-            checked.bytes = listings.iter().map(|listing| listing.bytes).sum();
+            checked.bytes = tx.stored_bytes()?;
             let states = tx.all_states()?;
             checked.states = states.len();
             check_catalog(tx, &states, &listings, &mut checked.problems)?;
@@ -156,18 +157,51 @@ impl Store {
     }
 
     fn check_segments(&self, tx: &Tx<'_>, listings: &[Listing]) -> Result<Vec<String>> {
-        let problems = self.map_kept(tx, listings, |listing, segment| {
-            match segment.and_then(|segment| check_segment(listing, &segment)) {
-                // That says nothing about the data.
-                Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
-                checked => Ok(checked.err().map(|error| error.to_string())),
-            }
+        let checked = self.map_kept(tx, listings, |listing, segment| {
+            as_problem(segment.and_then(|segment| check_segment(listing, &segment)))
         })?;
-        Ok(problems.into_iter().flatten().collect())
+        let mut problems = Vec::new();
+        let mut uses = BTreeMap::<LargeValue, i64>::new();
+        for checked in checked {
+            match checked {
+                Ok(cells) => {
+                    cells.iter().for_each(|cell| *uses.entry(cell.value).or_default() += 1)
+                }
+                Err(problem) => problems.push(problem),
+            }
+        }
+        let listed = tx.large_values()?;
+        let values = Vec::from_iter(listed.keys().copied());
+        // What a damaged segment refers to is not known.
+        if problems.is_empty() {
+            let unlisted = uses.keys().filter(|value| !listed.contains_key(value));
+            let miscounted = values.iter().filter(|value| uses.get(value) != listed.get(value));
+            problems.extend(unlisted.chain(miscounted).map(|&value| {
+                let path = self.large_values.path_of(value);
+                format!("{}: the catalog miscounts the cells that refer to it", path.display())
+            }));
+        }
+        let read = parallel::map(&values, |&value| {
+            as_problem(self.large_values.get_kept(value).map(drop))
+        })?;
+        problems.extend(read.into_iter().filter_map(Result::err));
+        Ok(problems)
     }
 }
 
-fn check_segment(listing: &Listing, segment: &crate::store::segment::Segment) -> Result<()> {
+/// Turns an error into a problem to report, unless it says nothing about the data.
+fn as_problem<T>(checked: Result<T>) -> Result<std::result::Result<T, String>> {
+    match checked {
+        Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+        checked => Ok(checked.map_err(|error| error.to_string())),
+    }
+}
+
+/// Returns the cells that refer to large values.
+fn check_segment(
+    listing: &Listing,
+    segment: &crate::store::segment::Segment,
+) -> Result<Vec<LargeCell>> {
     segment.check_pages()?;
     segment.check_rows()?;
     if (listing.rows, listing.bytes) != (segment.rows() as u64, segment.bytes().len() as u64) {
@@ -177,9 +211,9 @@ fn check_segment(listing: &Listing, segment: &crate::store::segment::Segment) ->
         ));
     }
     let picks: Vec<Pick> = (0..segment.rows()).map(|row| Pick::new(0, row)).collect();
-    for picks in picks.chunks(((4 << 20) / segment.row_bytes()).max(1)) {
+    for picks in picks.chunks(((4 << 20) / segment.stored_row_bytes()).max(1)) {
         let plan = Plan::new(|_| segment, picks)?;
-        segment.layout().iter().try_for_each(|&stored| plan.gather(stored).map(drop))?;
+        segment.layout().iter().try_for_each(|&stored| plan.gather_stored(stored).map(drop))?;
     }
-    Ok(())
+    segment.large_cells()
 }

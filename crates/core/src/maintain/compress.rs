@@ -12,7 +12,6 @@ use super::tidy::SMALL_BYTES;
 use super::{Holder, MAINTENANCE_LOCK, Pruned};
 use crate::stage::overlap_depth;
 use crate::store::Store;
-use crate::store::catalog::Listing;
 use crate::store::segment::{Interval, Segment};
 use crate::view::{Grain, KeyRange};
 use crate::{Database, VersionId};
@@ -64,8 +63,8 @@ impl Database {
         let store = &self.store;
         let _lock = store.lock(MAINTENANCE_LOCK)?;
         let listings = || store.catalog.read(|tx| tx.all_segments());
-        let bytes = |listings: &[Listing]| listings.iter().map(|listing| listing.bytes).sum();
-        let mut report = Compressed { bytes_before: bytes(&listings()?), ..Compressed::default() };
+        let bytes = || store.catalog.read(|tx| tx.stored_bytes());
+        let mut report = Compressed { bytes_before: bytes()?, ..Compressed::default() };
         self.release_expired_pins()?;
         report.pruned = prune_before.map(|moment| store.prune(moment)).transpose()?;
         for layer in listings()?.chunk_by(|a, b| (a.version, a.table) == (b.version, b.table)) {
@@ -80,7 +79,7 @@ impl Database {
         }
         store.sweep()?;
         let after = listings()?;
-        report.bytes_after = bytes(&after);
+        report.bytes_after = bytes()?;
         report.history_rows = after
             .iter()
             .filter(|listing| listing.until.is_some())

@@ -31,11 +31,11 @@ pub struct Health {
 /// The sizes of what is stored, in bytes.
 #[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Storage {
-    /// All segments.
+    /// All segments and large values.
     pub bytes: u64,
-    /// Those that a read of the present may open.
+    /// The segments that a read of the present may open, and all large values.
     pub current_bytes: u64,
-    /// Those that hold only superseded rows.
+    /// The segments that hold only superseded rows.
     pub history_bytes: u64,
     /// The catalog, which also holds the smallest segments.
     pub catalog_bytes: u64,
@@ -151,9 +151,10 @@ impl Database {
             let size = |history: bool| -> u64 {
                 listings.iter().filter(|l| l.until.is_some() == history).map(|l| l.bytes).sum()
             };
+            let current_bytes = size(false) + tx.large_value_bytes()?;
             let storage = Storage {
-                bytes: size(false) + size(true),
-                current_bytes: size(false),
+                bytes: current_bytes + size(true),
+                current_bytes,
                 history_bytes: size(true),
                 catalog_bytes: tx.catalog_bytes()?,
                 segments: listings.len(),

@@ -6,7 +6,9 @@ use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, TableId
 
 use crate::store::Store;
 use crate::store::catalog::{Listing, Tx};
-use crate::store::segment::{Block, Fate, Interval, Layout, SEGMENT_BYTES, Segment, Writer};
+use crate::store::segment::{
+    Block, Fate, Interval, LargeCell, Layout, SEGMENT_BYTES, Segment, Writer,
+};
 use crate::view::{Entry, KeyRange};
 use crate::{TableView, VersionId, parallel};
 
@@ -38,25 +40,35 @@ impl Stock {
         Self { view: TableView::of_segments(&Arc::new(bare), &segments), layout }
     }
 
-    /// Copies stored rows as they are.
+    /// Copies stored rows as they are, without reading their large values.
     pub fn copy(&self, entries: &[Entry<'_>], writer: &mut Writer<'_>) -> Result<()> {
         self.view.batches(entries.len()).try_for_each(|rows| {
             let entries = &entries[rows];
             let picks: Vec<_> = entries.iter().map(|entry| entry.pick).collect();
             let reader = self.view.reader(&picks)?;
-            writer.push(&Block {
+            let mut large = Vec::new();
+            for (column, &stored) in self.layout.iter().enumerate() {
+                let values = reader.plan().large_values(stored)?;
+                large.extend(values.into_iter().map(|(row, value)| LargeCell {
+                    row,
+                    column,
+                    value,
+                }));
+            }
+            let block = Block {
                 keys: entries.iter().map(|entry| entry.key).collect(),
                 columns: self
                     .layout
                     .iter()
-                    .map(|&stored| reader.plan().gather(stored))
+                    .map(|&stored| reader.plan().gather_stored(stored))
                     .collect::<Result<_>>()?,
                 tombstones: picks
                     .iter()
                     .map(|&pick| self.view.segment(pick).is_tombstone(pick.row as usize))
                     .collect::<Result<_>>()?,
                 states: entries.iter().map(|entry| entry.state).collect(),
-            })
+            };
+            writer.push_stored(&block, large)
         })
     }
 
@@ -69,6 +81,9 @@ impl Stock {
         bytes: usize,
         floor: Option<StateId>,
     ) -> Result<Vec<Written>> {
+        // Large values count in `bytes`, and are not copied.
+        let segments = self.view.sources.iter().map(|source| &source.segment);
+        let bytes = bytes.min(segments.map(|it| it.rows() * it.stored_row_bytes()).sum());
         let written = parallel::map(
             &parallel::stretches_of(ranges.len(), bytes, SEGMENT_BYTES),
             |stretch| {
@@ -137,11 +152,6 @@ impl Store {
         let Some((first, _)) = old.first() else { return Ok(()) };
         let replace = |tx: &Tx<'_>| {
             for (listing, _) in old {
-                listing
-                    .file
-                    .iter()
-                    .filter(|_| self.is_shared())
-                    .try_for_each(|file| tx.loosen(file))?;
                 if !tx.delete_segment(listing.id)? {
                     return Err(Error::new(
                         ErrorKind::Busy,
@@ -154,16 +164,12 @@ impl Store {
             })
         };
         let segments: Vec<&Segment> = new.iter().map(|(segment, _)| &**segment).collect();
-        if old
-            .iter()
-            .map(|(_, segment)| &**segment)
-            .chain(segments.iter().copied())
-            .all(|segment| segment.file.is_none())
-        {
+        let replaced: Vec<&Segment> = old.iter().map(|(_, segment)| &**segment).collect();
+        if replaced.iter().chain(&segments).all(|it| it.file.is_none() && !it.has_large_values()) {
             // No file comes or goes, so a crash that undoes this leaves the same rows as before.
             return self.catalog.write_lazily(replace);
         }
-        self.commit(&segments, replace)?;
-        self.discard(old.iter().filter_map(|(listing, _)| listing.file.clone()))
+        let ((), unlisted) = self.commit_in_place_of(&replaced, &segments, replace)?;
+        self.discard(unlisted)
     }
 }

@@ -1,4 +1,4 @@
-//! The database's folder: immutable segment files, and the locks that keep processes apart.
+//! The database's folder: immutable files of segments and large values, and the locks that keep processes apart.
 
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
@@ -17,6 +17,17 @@ use crate::mutex::held;
 
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const LOCKS: &str = "locks";
+pub(crate) const SEGMENT_EXTENSION: &str = "seg";
+pub(crate) const VALUE_EXTENSION: &str = "val";
+
+pub(crate) fn file_name(writer: u64, id: u64, extension: &str) -> String {
+    format!("{}-{id:016x}.{extension}", writer_name(writer))
+}
+
+/// What a writer's files start with, and what its lock is called.
+fn writer_name(writer: u64) -> String {
+    format!("{writer:016x}")
+}
 
 /// A lock that other processes respect. It ends when this is dropped or the process dies.
 pub type Lock = Box<dyn Send + Sync>;
@@ -33,8 +44,8 @@ impl Drop for FileLock {
 pub(crate) struct Files {
     root: PathBuf,
     environment: Arc<dyn Environment>,
-    /// The name that this process's files start with, and the lock that shows it to be alive.
-    writer: Mutex<Option<(String, Lock)>>,
+    /// The number that this process's files start with, and the lock that shows it to be alive.
+    writer: Mutex<Option<(u64, Lock)>>,
     /// The threads that are blocked on locks, by the locks' names.
     blocked: Mutex<HashMap<String, Receiver<std::io::Result<FileLock>>>>,
 }
@@ -127,26 +138,27 @@ impl Files {
         let _ = fs::remove_file(self.lock_path(name));
     }
 
-    /// Starts a segment file.
-    pub fn create(self: &Arc<Self>, id: i64) -> Result<NewFile> {
+    /// Starts the file of a segment or a large value.
+    pub fn create(self: &Arc<Self>, id: i64, extension: &str) -> Result<NewFile> {
         let mut writer = held(&self.writer);
         let writer = match &mut *writer {
-            Some((name, _)) => name,
+            Some((number, _)) => *number,
             none => {
-                let name = format!("{:016x}", self.environment.random());
+                let number = self.environment.random();
                 let taken =
                     || Error::new(ErrorKind::Busy, "another writer has drawn the same name");
-                let lock = self.try_lock(&name)?.ok_or_else(taken)?;
+                let lock = self.try_lock(&writer_name(number))?.ok_or_else(taken)?;
                 let folder = self.root.join(SEGMENTS);
                 fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, cause))?;
-                &none.insert((name, lock)).0
+                none.insert((number, lock)).0
             }
         };
-        let name = format!("{writer}-{id:016x}.seg");
+        let name = file_name(writer, id as u64, extension);
         let path = self.path(&name);
         let file = File::create_new(&path).map_err(|cause| Error::io("create", &path, cause))?;
         Ok(NewFile {
             file,
+            writer,
             claim: Claim { files: self.clone(), name, kept: AtomicBool::new(false) },
         })
     }
@@ -186,13 +198,13 @@ impl Files {
         deleted.map_err(|cause| Error::io("delete", &path, cause))
     }
 
-    /// The segment files whose writer has ended, and so can never commit them.
+    /// The files whose writer has ended, and so can never commit them.
     pub fn of_ended_writers(&self) -> Result<Vec<String>> {
         let mut writers = std::collections::BTreeMap::<String, Vec<String>>::new();
         for entry in fs::read_dir(self.root.join(SEGMENTS)).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if let Some((writer, _)) =
-                name.strip_suffix(".seg").and_then(|stem| stem.split_once('-'))
+            if let Some((stem, SEGMENT_EXTENSION | VALUE_EXTENSION)) = name.rsplit_once('.')
+                && let Some((writer, _)) = stem.split_once('-')
             {
                 writers.entry(writer.to_owned()).or_default().push(name.clone());
             }
@@ -210,8 +222,8 @@ impl Files {
 
 impl Drop for Files {
     fn drop(&mut self) {
-        if let Some((name, _lock)) = held(&self.writer).take() {
-            self.forget_lock(&name);
+        if let Some((number, _lock)) = held(&self.writer).take() {
+            self.forget_lock(&writer_name(number));
         }
     }
 }
@@ -248,9 +260,10 @@ impl Drop for Claim {
     }
 }
 
-/// A segment file being written.
+/// A file being written.
 pub(crate) struct NewFile {
     file: File,
+    pub writer: u64,
     pub claim: Claim,
 }
 

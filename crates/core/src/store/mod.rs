@@ -1,9 +1,11 @@
-//! Storage: a catalog that is transacted on, and immutable segments that are put, got and deleted.
+//! Storage: a catalog that is transacted on, and immutable files that are put, got and deleted.
 
 mod cache;
 pub(crate) mod catalog;
 pub(crate) mod files;
 pub(crate) mod format;
+pub(crate) mod large_values;
+mod listing;
 pub(crate) mod segment;
 mod shared;
 
@@ -19,6 +21,7 @@ use self::cache::Cache;
 use self::catalog::{Catalog, Listing, Tx, VersionId};
 use self::files::{Files, Lock};
 use self::format::damaged;
+use self::large_values::LargeValues;
 use self::segment::{Bytes, Interval, Segment};
 use crate::backend::{Arrival, Server, Shared};
 use crate::diff::KnownTotals;
@@ -44,9 +47,10 @@ fn lock_subject(name: &str) -> String {
 }
 
 pub(crate) struct Store {
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     /// The database's folder, or for a shared one this machine's folder for it.
     pub files: Arc<Files>,
+    pub large_values: Arc<LargeValues>,
     remote: Option<Remote>,
     pub environment: Arc<dyn Environment>,
     pub totals: KnownTotals,
@@ -108,7 +112,10 @@ impl Store {
         environment: Arc<dyn Environment>,
     ) -> Self {
         let files = Arc::new(Files::new(root, environment.clone()));
+        let catalog = Arc::new(catalog);
+        let cache = remote.as_ref().map(|remote| remote.cache.clone());
         Self {
+            large_values: Arc::new(LargeValues::new(catalog.clone(), files.clone(), cache)),
             catalog,
             files,
             remote,
@@ -180,7 +187,8 @@ impl Store {
 
     fn load(&self, listing: &Listing, bytes: Bytes) -> Result<Segment> {
         let path = self.path_of(listing.file.as_deref());
-        Segment::open(listing.id, listing.file.clone(), listing.span, listing.checksum, bytes, path)
+        let Listing { id, file, span, checksum, .. } = listing;
+        Segment::open(*id, file.clone(), *span, *checksum, bytes, path, &self.large_values)
     }
 
     /// Runs `work` on every core, on segments that are opened afresh and past any cache. It is for
@@ -296,29 +304,6 @@ impl Store {
         }
     }
 
-    /// Runs a catalog transaction that lists new segments, after making them durable.
-    ///
-    /// A crash in between leaves files that nothing lists, never a state that cannot be read.
-    pub fn commit<T>(
-        &self,
-        segments: &[&Segment],
-        write: impl FnOnce(&Tx<'_>) -> Result<T>,
-    ) -> Result<T> {
-        if let Some(remote) = &self.remote {
-            let files =
-                segments.iter().filter_map(|it| Some((&*it.claim.as_ref()?.name, it.bytes())));
-            return self.commit_shared(remote, &files.collect::<Vec<_>>(), write);
-        }
-        let claims: Vec<_> = segments.iter().filter_map(|segment| segment.claim.as_ref()).collect();
-        self.files.sync(&claims.iter().map(|claim| claim.name.as_str()).collect::<Vec<_>>())?;
-        self.catalog.write(|tx| {
-            let result = write(tx)?;
-            // From here the transaction may have committed even if an error says otherwise.
-            claims.iter().for_each(|claim| claim.keep());
-            Ok(result)
-        })
-    }
-
     /// Deletes files that the catalog no longer lists, unless a backup or a check is reading them.
     pub fn discard(&self, files: impl IntoIterator<Item = String>) -> Result<()> {
         if let Some(remote) = &self.remote {
@@ -338,12 +323,10 @@ impl Store {
     pub fn sweep(&self) -> Result<()> {
         // In this order: a writer seen to have ended cannot list a file afterwards.
         let mut files = self.files.of_ended_writers()?;
-        let listed: std::collections::HashSet<String> = self
-            .catalog
-            .read(|tx| tx.all_segments())?
-            .into_iter()
-            .filter_map(|listing| listing.file)
-            .collect();
+        let listed: HashSet<String> = self.catalog.read(|tx| {
+            let segments = tx.all_segments()?.into_iter().filter_map(|listing| listing.file);
+            Ok(segments.chain(tx.large_values()?.into_keys().map(|value| value.file())).collect())
+        })?;
         files.retain(|name| !listed.contains(name));
         self.discard(files)
     }

@@ -3,6 +3,7 @@
 //! A file is deleted only after it has been loose for the grace period with no process saying that
 //! it uses it. A commit lists an uploaded file only if it has not been doomed meanwhile.
 
+use std::collections::HashSet;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -35,14 +36,13 @@ impl Store {
     pub(super) fn commit_shared<T>(
         &self,
         remote: &Remote,
-        files: &[(&str, &[u8])],
+        names: &[&str],
         write: impl FnOnce(&Tx<'_>) -> Result<T>,
     ) -> Result<T> {
-        let names = Vec::from_iter(files.iter().map(|(name, _)| *name));
         held(&remote.uploads).extend(names.iter().map(|&name| name.to_owned()));
-        let result = self.upload(remote, files).and_then(|()| {
+        let result = self.upload(remote, names).and_then(|()| {
             self.catalog.write(|tx| {
-                for name in &names {
+                for name in names {
                     if !tx.fasten(name)? {
                         let late = Error::new(
                             ErrorKind::Busy,
@@ -54,7 +54,7 @@ impl Store {
                 write(tx)
             })
         });
-        held(&remote.uploads).retain(|name| !names.contains(&name.as_str()));
+        names.iter().for_each(|&name| _ = held(&remote.uploads).remove(name));
         names
             .iter()
             .filter(|_| result.is_ok())
@@ -62,18 +62,18 @@ impl Store {
         result
     }
 
-    fn upload(&self, remote: &Remote, files: &[(&str, &[u8])]) -> Result<()> {
+    fn upload(&self, remote: &Remote, files: &[&str]) -> Result<()> {
         if files.is_empty() {
             return Ok(());
         }
         // First, so that whatever a crash leaves in the bucket is known, and deleted in time.
-        self.catalog.write(|tx| files.iter().try_for_each(|(name, _)| tx.loosen(name)))?;
-        let put = |&(name, bytes): &(&str, &[u8])| {
+        self.catalog.write(|tx| files.iter().try_for_each(|name| tx.loosen(name)))?;
+        let put = |&name: &&str| {
             let path = self.files.path(name);
             self.environment
                 .before(Step::SyncSegment)
                 .map_err(|cause| Error::io("upload", &path, cause))?;
-            remote.cache.bucket()?.put(name, bytes)
+            remote.cache.bucket()?.put(name, &self.files.map(name)?)
         };
         parallel::map(files, put).map(drop)
     }
@@ -96,7 +96,7 @@ impl Store {
             segment.file.as_ref().is_none_or(|name| !loose.contains(name) && remote.cache.has(name))
         };
         held(&self.open).recent.values_mut().for_each(|segments| segments.retain(is_current));
-        let in_use = self.in_use(remote);
+        let in_use = HashSet::<String>::from_iter(self.in_use(remote));
         loose.retain(|name| in_use.contains(name));
         Ok(loose)
     }

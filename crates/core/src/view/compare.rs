@@ -112,7 +112,7 @@ impl<'a> Pair<'a> {
         {
             for &stored in segment.layout().iter().filter(|(id, _)| unshared.contains(id)) {
                 let picks: Vec<Pick> = (0..segment.rows()).map(|row| Pick::new(0, row)).collect();
-                let cells = Plan::new(|_| segment, &picks)?.gather(stored)?;
+                let cells = Plan::new(|_| segment, &picks)?.gather_stored(stored)?;
                 keys.add(
                     segment,
                     Some(

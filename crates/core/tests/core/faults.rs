@@ -32,6 +32,7 @@ fn diverged() -> TestDb {
 fn states(db: &TestDb) -> Vec<Option<Vec<(i64, i64)>>> {
     let read = |state| match db.snapshot_of(StateId(state)) {
         Err(error) if error.kind() == ErrorKind::Pruned => None,
+        Ok(snapshot) if snapshot.schema().find("wide").is_none() => Some(Vec::new()),
         snapshot => Some(read_wide(&snapshot.unwrap()).unwrap()),
     };
     (1..=db.newest_state().unwrap().0).map(read).collect()
@@ -39,7 +40,16 @@ fn states(db: &TestDb) -> Vec<Option<Vec<(i64, i64)>>> {
 
 /// Fails each durable write of `work` in turn: that one alone, and then all from it on, as a crash
 /// would. Returns the steps that there were.
-fn fail_each_write(start: &TestDb, work: impl Fn(&TestDb) -> Result<()>) -> Vec<Step> {
+pub fn fail_each_write(start: &TestDb, work: impl Fn(&TestDb) -> Result<()>) -> Vec<Step> {
+    fail_each_write_and_look(start, work, |_| {})
+}
+
+/// The same, and shows `look` the database as each failure has left it.
+pub fn fail_each_write_and_look(
+    start: &TestDb,
+    work: impl Fn(&TestDb) -> Result<()>,
+    look: impl Fn(&TestDb),
+) -> Vec<Step> {
     let (whole, steps) = (start.copy(100), Arc::new(Mutex::new(Vec::new())));
     let noted = steps.clone();
     *whole.environment.hook.lock().unwrap() = Some(Box::new(move |step| {
@@ -63,6 +73,7 @@ fn fail_each_write(start: &TestDb, work: impl Fn(&TestDb) -> Result<()>) -> Vec<
         assert!(found == after || result.is_err() && found == before, "{what}");
         assert!(result.err().is_none_or(|error| error.kind() == ErrorKind::Io), "{what}");
         db.assert_sound();
+        look(&db);
         work(&db).unwrap();
         assert!(states(&db) == after, "{what}, done again");
         db.reopen();

@@ -9,8 +9,11 @@ use geostrata_model::{Error, ErrorKind, StateId};
 use tempfile::TempDir;
 
 use crate::catalog::copy_of;
-use crate::faults::rewrite;
-use crate::support::{Brief, Seeded, is_shared, poles, run_on_catalog, show, values};
+use crate::faults::{fail_each_write_and_look, rewrite};
+use crate::large_values::LARGE;
+use crate::support::{
+    Brief, Seeded, TestDb, is_shared, poles, run_on_catalog, show, values, wide_rows, write_wide,
+};
 
 /// A copy of the database that `format-1/make.sh` made.
 fn frozen() -> TempDir {
@@ -26,12 +29,16 @@ fn a_database_of_format_1_has_its_rows_and_their_history() {
     let folder = frozen();
     let db = Database::open(folder.path()).unwrap();
     assert_eq!(db.check().unwrap().problems, [""; 0]);
+    assert_is_as_frozen(&db);
+}
+
+fn assert_is_as_frozen(db: &Database) {
     let types = concat!(
         "-1,true,-32768,2147483647,9007199254740993,0.5,0.1,-12345678901234567.891,Zürich,",
         r"\x0001ff,1969-12-31,23:59:59.999999,2024-03-31T02:30:00,2024-03-31T02:30:00Z,[1.50],",
         "POINT Z (1 2 3) 2,,,,,,,,,,,,,,,"
     );
-    assert_eq!(rows(&db, "default", "types"), types);
+    assert_eq!(rows(db, "default", "types"), types);
     for (reference, expected) in [
         ("survey", "A,1,9 A,2,10 B,1,11"),
         ("default@6", "A,1,12 A,2,10 B,1,11"),
@@ -39,16 +46,40 @@ fn a_database_of_format_1_has_its_rows_and_their_history() {
         ("default", "A,1,12, A,2,30,"),
         ("repairs", "A,1,12, A,2,20, C,1,8,steel"),
     ] {
-        assert_eq!(rows(&db, reference, "poles"), expected, "{reference}");
+        assert_eq!(rows(db, reference, "poles"), expected, "{reference}");
     }
     let meter = |id| format!("{id},meter {id:080},POINT ({} {})", id % 50, id / 50);
-    assert!(rows(&db, "default", "meters") == Vec::from_iter((0..1900).map(meter)).join(" "));
+    assert!(rows(db, "default", "meters") == Vec::from_iter((0..1900).map(meter)).join(" "));
     let filter = Filter { extent: Some("6.5,29.5,7.5,30.5".parse().unwrap()), ..Filter::default() };
     let meters = db.snapshot("default").unwrap().table("meters").unwrap();
     assert_eq!(show(&meters.scan(&filter).unwrap().values().unwrap()), meter(1507));
     let batch = db.batch(BatchId(2)).unwrap();
     assert_eq!((&*batch.submitter, batch.rows, batch.state), ("surveyor", 3, Some(StateId(5))));
     assert_eq!(Vec::from_iter(db.pins().unwrap().iter().map(|pin| pin.state)), [StateId(5)]);
+}
+
+/// The format of a database in either form, as the header of its backup's catalog gives it.
+fn format_of(db: &Database) -> u8 {
+    let copy = tempfile::tempdir().unwrap();
+    db.backup(copy.path()).unwrap();
+    std::fs::read(copy.path().join("catalog.sqlite")).unwrap()[63]
+}
+
+#[test]
+fn the_first_large_value_makes_it_format_2_whole_or_not_at_all() {
+    let folder = frozen();
+    let start = TestDb::backup_of(&Database::open(folder.path()).unwrap(), 1);
+    start.change("default", |draft| write_wide(draft, &wide_rows(0..1, 0, LARGE - 1)));
+    let newest = start.newest_state().unwrap();
+    let add = |db: &TestDb| {
+        db.try_change("default", |draft| write_wide(draft, &wide_rows(1..3, 0, LARGE))).map(drop)
+    };
+    let formats = std::cell::RefCell::new(std::collections::BTreeSet::new());
+    fail_each_write_and_look(&start, add, |db| {
+        assert_is_as_frozen(db);
+        formats.borrow_mut().insert((db.newest_state().unwrap() > newest, format_of(db)));
+    });
+    assert_eq!(formats.into_inner(), [(false, 1), (true, 2)].into());
 }
 
 #[test]
@@ -120,7 +151,7 @@ fn a_newer_catalog_is_refused_whatever_its_pages_are_like() {
 fn a_newer_segment_is_refused() {
     let folder = frozen();
     let file = folder.path().join("segments").read_dir().unwrap().next().unwrap().unwrap();
-    rewrite(&file.path(), |bytes| *bytes.last_mut().unwrap() = b'2');
+    rewrite(&file.path(), |bytes| *bytes.last_mut().unwrap() = b'4');
     let snapshot = Database::open(folder.path()).unwrap().snapshot("default").unwrap();
     assert_newer(snapshot.table("meters").map(drop).unwrap_err());
 }

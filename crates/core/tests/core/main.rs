@@ -18,6 +18,7 @@ mod identity;
 mod integrity;
 mod keys;
 mod large;
+mod large_values;
 mod limits;
 mod locks;
 mod model;

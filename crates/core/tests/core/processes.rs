@@ -12,6 +12,7 @@ use geostrata_model::{ErrorKind, Result, StateId, Type, Value};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use crate::large_values::photo;
 use crate::support::{
     Brief, Seeded, TestDb, fields, for_seeds, place_of, read_wide, run_on_catalog, values,
     wide_rows, write_wide,
@@ -27,10 +28,16 @@ fn count(snapshot: &Snapshot) -> Result<i64> {
     Ok(row[1].to_string().parse().unwrap())
 }
 
+/// A large value that stays for two counts, and comes back after a prune may have deleted it.
+fn photo_at(count: i64) -> Value {
+    Value::Binary(photo(count as u64 / 2 % 9))
+}
+
 /// Raises the counter, enters `ticket` in the ledger, and dates every wide row by the new count.
 fn increment(draft: &mut Draft, ticket: &str) -> Result<()> {
     let next = count(draft.snapshot())? + 1;
     draft.update("counter", &[0.into()], &[("count", next.into()), ("ticket", ticket.into())])?;
+    draft.update("counter", &[0.into()], &[("photo", photo_at(next))])?;
     draft.insert("ledger", &[("ticket", ticket.into())])?;
     write_wide(draft, &wide_rows(0..WIDE_ROWS, next, 10_000))
 }
@@ -38,6 +45,7 @@ fn increment(draft: &mut Draft, ticket: &str) -> Result<()> {
 /// The three tables agree only if no update was lost and no state is partial.
 fn consistent_count(snapshot: &Snapshot) -> Result<i64> {
     let count = count(snapshot)?;
+    assert!(snapshot.table("counter")?.get(&[0.into()])?.unwrap()[3] == photo_at(count));
     assert_eq!(snapshot.table("ledger")?.count()?, count as u64);
     assert_eq!(read_wide(snapshot)?, Vec::from_iter((0..WIDE_ROWS).map(|id| (id, count))));
     Ok(count)
@@ -76,6 +84,9 @@ fn worker(orders: &str) {
         match work(&db, role, &ticket) {
             Ok(true) => println!("\ndone {ticket}"),
             Ok(false) => println!("\npassed"),
+            Err(error) if error.to_string().contains("a large value was pruned") => {
+                println!("\npassed")
+            }
             Err(error) => println!("\nfailed {role}: {error}"),
         }
         // Leaves gaps, in which a post can get through without a conflict.
@@ -163,9 +174,13 @@ fn killed_writers_lose_nothing_that_was_acknowledged() {
     for_seeds(0..1, |seed| {
         let mut db = TestDb::new(seed * 1000);
         db.change("default", |draft| {
-            let columns =
-                fields(&[("id", Type::Int64), ("count", Type::Int64), ("ticket", Type::Text)]);
-            draft.create_table(NewTable::natural("ledger", columns[2..].to_vec(), &["ticket"]))?;
+            let columns = fields(&[
+                ("id", Type::Int64),
+                ("count", Type::Int64),
+                ("ticket", Type::Text),
+                ("photo", Type::Binary),
+            ]);
+            draft.create_table(NewTable::natural("ledger", columns[2..3].to_vec(), &["ticket"]))?;
             draft.create_table(NewTable::natural("counter", columns, &["id"]))?;
             draft.add("counter", "id,count", "0,0")?;
             increment(draft, "first")

@@ -161,7 +161,11 @@ impl TestDb {
 
     /// A backup of this database, opened.
     pub fn copy(&self, seed: u64) -> Self {
-        Self::made(seed, |place, segments, _| _ = place.receive(self, segments).unwrap())
+        Self::backup_of(self, seed)
+    }
+
+    pub fn backup_of(db: &Database, seed: u64) -> Self {
+        Self::made(seed, |place, segments, _| _ = place.receive(db, segments).unwrap())
     }
 
     pub fn reopen(&mut self) {
@@ -222,7 +226,7 @@ impl TestDb {
         assert_eq!(self.check().unwrap().problems, [""; 0]);
     }
 
-    /// The segment files, by name.
+    /// The files of segments and large values, by name.
     pub fn files(&self) -> Vec<PathBuf> {
         let list =
             |folder: PathBuf| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -231,7 +235,7 @@ impl TestDb {
             files = files
                 .into_iter()
                 .flat_map(list)
-                .filter(|file| file.extension() == Some("seg".as_ref()))
+                .filter(|file| file.extension().is_some_and(|it| it == "seg" || it == "val"))
                 .collect();
         }
         files.sort();

@@ -190,7 +190,7 @@ impl Remote {
 fn attributes(name: &str) -> Attributes {
     let (kind, caching) = match name.rsplit('.').next() {
         Some("parquet") => ("application/vnd.apache.parquet", "max-age=31536000, immutable"),
-        Some("seg") => (OPAQUE, "max-age=31536000, immutable"),
+        Some("seg" | "val") => (OPAQUE, "max-age=31536000, immutable"),
         Some("json") => ("application/json", "no-cache"),
         _ => ("text/markdown; charset=utf-8", "no-cache"),
     };

@@ -2,6 +2,7 @@
 
 mod batches;
 mod documents;
+mod large_values;
 mod merges;
 mod moves;
 mod names;

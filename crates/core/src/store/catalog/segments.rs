@@ -69,6 +69,12 @@ impl Tx<'_> {
         self.all(select!("ORDER BY version, table_id, last_state"), (), read)
     }
 
+    /// The size of all segments and large values.
+    pub fn stored_bytes(&self) -> Result<u64> {
+        let segments: u64 = self.all_segments()?.iter().map(|listing| listing.bytes).sum();
+        Ok(segments + self.large_value_bytes()?)
+    }
+
     pub fn catalog_bytes(&self) -> Result<u64> {
         let sql = match self.link {
             Link::Local(_) => {

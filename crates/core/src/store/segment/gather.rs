@@ -5,10 +5,11 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, UInt32Array};
 use geostrata_model::{ColumnId, Result, Type};
 
-use super::Segment;
 use super::chunk::{Builder, Chunk};
 use super::pages::PAGE;
+use super::{Segment, large};
 use crate::key::gallop;
+use crate::store::large_values::{LargeValue, is_stored_apart};
 
 /// A row of one of a list of segments, or no row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -202,9 +203,51 @@ impl<'a> Plan<'a> {
 
     /// The cells stored under exactly this id and type; null for rows that have none.
     pub fn gather(&self, stored: (ColumnId, Type)) -> Result<ArrayRef> {
+        let cells = self.gather_stored(stored)?;
+        let large = self.large_values(stored)?;
+        match self.segments.iter().find_map(|segment| segment.large_values.as_ref()) {
+            Some(store) if !large.is_empty() => large::fill(&cells, &large, store),
+            _ => Ok(cells),
+        }
+    }
+
+    /// Where a stored column is in the layout of each segment.
+    fn places_of(&self, stored: (ColumnId, Type)) -> Vec<Option<usize>> {
         let position =
             |segment: &&Segment| segment.layout().iter().position(|column| *column == stored);
-        let columns: Vec<Option<usize>> = self.segments.iter().map(position).collect();
+        self.segments.iter().map(position).collect()
+    }
+
+    /// The picks, in order, whose cell in a stored column refers to a large value.
+    pub fn large_values(&self, stored: (ColumnId, Type)) -> Result<Vec<(usize, LargeValue)>> {
+        let mut found = Vec::new();
+        if !is_stored_apart(stored.1) || !self.segments.iter().any(|it| it.has_large_values()) {
+            return Ok(found);
+        }
+        let columns = self.places_of(stored);
+        let mut visited = 0;
+        for visit in &self.visits {
+            for rows in &self.stretches[visit.stretches.clone()] {
+                let first = visit.block.first_row + rows.start;
+                if let Some(source) = visit.source {
+                    let cells = self.segments[source].large_cells_of(first..first + rows.len())?;
+                    let own = cells.iter().filter(|cell| Some(cell.column) == columns[source]);
+                    found.extend(own.map(|cell| (visited + cell.row - first, cell.value)));
+                }
+                visited += rows.len();
+            }
+        }
+        let Some(places) = &self.places else { return Ok(found) };
+        let of_pick = |(pick, &place): (usize, &u32)| {
+            let index = found.binary_search_by_key(&(place as usize), |&(place, _)| place).ok()?;
+            Some((pick, found[index].1))
+        };
+        Ok(places.values().iter().enumerate().filter_map(of_pick).collect())
+    }
+
+    /// Like [`gather`](Self::gather), with an empty value in place of each large one.
+    pub fn gather_stored(&self, stored: (ColumnId, Type)) -> Result<ArrayRef> {
+        let columns = self.places_of(stored);
         let mut builder = Builder::new(stored.1, self.rows, self.estimate(&columns)?);
         let mut unpacked: Vec<(usize, Vec<u8>)> =
             vec![(usize::MAX, Vec::new()); self.segments.len()];

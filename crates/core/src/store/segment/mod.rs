@@ -5,6 +5,7 @@
 mod chunk;
 mod fetch;
 mod gather;
+mod large;
 mod pages;
 mod rtree;
 mod write;
@@ -12,24 +13,28 @@ mod write;
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use geostrata_model::{ColumnId, Result, StateId, Table, Type};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gather::{Pick, Plan};
+pub(crate) use self::large::LargeCell;
 pub(crate) use self::pages::Bytes;
 use self::pages::Pages;
 pub(crate) use self::rtree::{FANOUT, Rect, Tree, union};
 pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
 use super::files::Claim;
-use super::format::{damaged, is_later_format, newer_format};
+use super::format::{NEWEST_FORMAT, damaged, is_later_format, newer_format};
+use super::large_values::{LargeValues, StagedValue};
 use crate::key::{Key, gallop};
 
 #[cfg(target_endian = "big")]
 compile_error!("segments hold little-endian values that are copied as they are");
 
 const MAGIC: &[u8; 4] = b"GSG1";
+/// Ends a segment with large values, which a program of format 1 would read as empty ones.
+const MAGIC_2: &[u8; 4] = b"GSG2";
 /// No Zstandard frame unpacks to more than this many times its size.
 const ZSTD_RATIO: usize = 1 << 15;
 
@@ -73,12 +78,25 @@ struct Footer {
     states: Option<usize>,
     tree: usize,
     leaves: usize,
+    /// The section that lists the cells whose values are stored apart, and how many there are.
+    #[serde(skip_serializing_if = "is_zero")]
+    large: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    large_cells: usize,
+    /// What those values add to the size that a row is taken to have.
+    #[serde(skip_serializing_if = "is_zero")]
+    large_weight: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Footer {
     /// The length that the end of a file gives for its footer.
     fn length(tail: &[u8]) -> Option<usize> {
-        Some(u32::from_le_bytes(*tail.strip_suffix(MAGIC)?.last_chunk()?) as usize)
+        let rest = tail.strip_suffix(MAGIC).or_else(|| tail.strip_suffix(MAGIC_2))?;
+        Some(u32::from_le_bytes(*rest.last_chunk()?) as usize)
     }
 
     /// Reads the part of a file from `start` on, if its footer and page checksums are right.
@@ -109,6 +127,8 @@ impl Footer {
             && self.tombstones.is_none_or(|bits| holds(bits, self.rows.div_ceil(8), 1))
             && self.states.is_none_or(|states| holds(states, self.rows, 12))
             && holds(self.tree, self.leaves, 20)
+            && holds(self.large, self.large_cells, large::ENTRY_BYTES)
+            && u32::try_from(self.large_weight).is_ok()
     }
 }
 
@@ -162,6 +182,10 @@ pub(crate) struct Segment {
     pub checksum: u32,
     /// Set while the file belongs to a write that has not committed.
     pub claim: Option<Claim>,
+    /// The files of its large values that no state had when it was written.
+    pub staged_values: Vec<Arc<StagedValue>>,
+    /// Where its large values are, if it has any.
+    large_values: Option<Arc<LargeValues>>,
     pub first_key: Vec<u8>,
     pub last_key: Vec<u8>,
     pub indexes: crate::view::Indexes,
@@ -180,9 +204,10 @@ impl Segment {
         checksum: u32,
         bytes: Bytes,
         path: PathBuf,
+        large_values: &Arc<LargeValues>,
     ) -> Result<Self> {
         if let Some(&[b'G', b'S', b'G', digit @ b'0'..=b'9']) = bytes.last_chunk::<4>()
-            && is_later_format((digit - b'0').into(), 1)
+            && is_later_format((digit - b'0').into(), NEWEST_FORMAT)
         {
             return Err(newer_format(Some((digit - b'0').into()), &path));
         }
@@ -200,6 +225,8 @@ impl Segment {
             span,
             checksum,
             claim: None,
+            staged_values: Vec::new(),
+            large_values: (footer.large_cells > 0).then(|| large_values.clone()),
             first_key,
             last_key,
             indexes,
@@ -222,6 +249,11 @@ impl Segment {
 
     /// About how much memory one row takes.
     pub fn row_bytes(&self) -> usize {
+        self.stored_row_bytes() + self.footer.large_weight
+    }
+
+    /// The same without the values that are stored apart.
+    pub fn stored_row_bytes(&self) -> usize {
         self.footer.plain / self.rows() + self.first_key.len() + 1
     }
 

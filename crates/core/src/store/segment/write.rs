@@ -7,12 +7,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanBufferBuilder};
 use geostrata_model::{Error, Result, StateId, Type, geometry};
 
+use super::large::{self, LargeCell};
 use super::pages::PAGE;
 use super::rtree::{self, Rect};
-use super::{Bytes, Footer, Layout, MAGIC, Segment, Span, chunk};
+use super::{Bytes, Footer, Layout, MAGIC, MAGIC_2, Segment, Span, chunk};
 use crate::key::{Key, Keys};
 use crate::store::Store;
-use crate::store::files::NewFile;
+use crate::store::files::{NewFile, SEGMENT_EXTENSION};
+use crate::store::large_values::{StagedValue, is_stored_apart};
 
 /// A segment up to this size stays in memory, and is committed into the catalog.
 const INLINE_BYTES: usize = 256 << 10;
@@ -72,6 +74,8 @@ struct Open {
     states: Vec<StateId>,
     rects: Vec<Rect>,
     rect_rows: Vec<u32>,
+    large: Vec<LargeCell>,
+    staged_values: Vec<Arc<StagedValue>>,
 }
 
 impl Open {
@@ -90,6 +94,8 @@ impl Open {
             states: Vec::new(),
             rects: Vec::new(),
             rect_rows: Vec::new(),
+            large: Vec::new(),
+            staged_values: Vec::new(),
         }
     }
 
@@ -111,7 +117,7 @@ impl Open {
     fn flush(&mut self, store: &Store, length: usize) -> Result<&NewFile> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(store.files.create(self.id)?),
+            none => none.insert(store.files.create(self.id, SEGMENT_EXTENSION)?),
         };
         file.append(&self.pending[..length])?;
         self.pending.drain(..length);
@@ -134,7 +140,18 @@ impl<'a> Writer<'a> {
     }
 
     pub fn push(&mut self, block: &Block) -> Result<()> {
-        let data: Vec<ArrayData> = block.columns.iter().map(Array::to_data).collect();
+        self.push_stored(block, Vec::new())
+    }
+
+    /// Like [`push`](Self::push), for rows that are copied as they are stored: the cells in `large`
+    /// are empty, and stand for the values that they refer to.
+    pub fn push_stored(&mut self, block: &Block, large: Vec<LargeCell>) -> Result<()> {
+        let mut large = Vec::from_iter(large.into_iter().map(|cell| (cell, None)));
+        let columns = block.columns.iter().enumerate();
+        let data = columns.map(|(column, array)| self.set_apart(column, array, &mut large));
+        let data: Vec<ArrayData> = data.collect::<Result<_>>()?;
+        large.sort_unstable_by_key(|(cell, _)| *cell);
+        let mut large = large.into_iter().peekable();
         // Small blocks keep a row's cells within a few pages. History is rarely read, and larger
         // blocks compress better.
         let most_rows = if self.fate == Fate::History { 256 } else { 128 };
@@ -153,11 +170,36 @@ impl<'a> Writer<'a> {
             if full && self.accepts(block.keys.get(start)) {
                 self.end_segment()?;
             }
+            while let Some((cell, staged)) = large.next_if(|(cell, _)| cell.row < rows.end) {
+                let row = self.open.keys.len() + cell.row - start;
+                self.open.large.push(LargeCell { row, ..cell });
+                self.open.staged_values.extend(staged);
+            }
             self.index(block, rows.clone())?;
             self.write_block(&data, rows.clone())?;
             start = rows.end;
         }
         Ok(())
+    }
+
+    /// Stores the large values of a column apart, adds their cells to `cells`, and returns the
+    /// column with empty values in their places.
+    fn set_apart(
+        &self,
+        column: usize,
+        array: &ArrayRef,
+        cells: &mut Vec<(LargeCell, Option<Arc<StagedValue>>)>,
+    ) -> Result<ArrayData> {
+        let may_have = self.layout.get(column).is_some_and(|&(_, ty)| is_stored_apart(ty));
+        let found = if may_have { large::find(array) } else { Vec::new() };
+        if found.is_empty() {
+            return Ok(array.to_data());
+        }
+        for (row, content) in &found {
+            let (value, staged) = self.store.large_values.put(self.store.random_id(), content)?;
+            cells.push((LargeCell { row: *row, column, value }, staged));
+        }
+        Ok(large::replace(array, found.iter().map(|(row, _)| (*row, Ok(Vec::new()))))?.to_data())
     }
 
     /// Notes the keys, states and bounds of the rows of the next block.
@@ -260,6 +302,12 @@ impl<'a> Writer<'a> {
             open.pending.extend(open.states.iter().flat_map(|state| state.0.to_le_bytes()));
             open.pending.extend(by_state.iter().flat_map(|row| row.to_le_bytes()));
         }
+        if !open.large.is_empty() {
+            footer.large = open.position();
+            footer.large_cells = open.large.len();
+            footer.large_weight = large::weight(&open.large, keys.len());
+            open.large.iter().for_each(|cell| cell.write(&mut open.pending));
+        }
         footer.tree = open.position();
         rtree::write(&open.rects, &open.rect_rows, &mut open.pending);
         self.seal(open, footer, span)
@@ -270,9 +318,10 @@ impl<'a> Writer<'a> {
         footer.body = open.position();
         open.checksum(open.pending.len());
         footer.content = crc32fast::hash(&open.checksums);
+        let magic = if open.large.is_empty() { MAGIC } else { MAGIC_2 };
         let footer = serde_json::to_vec(&footer)
             .map_err(|e| Error::invalid("cannot encode a footer").because(e))?;
-        for bytes in [&open.checksums[..], &footer, &(footer.len() as u32).to_le_bytes(), MAGIC] {
+        for bytes in [&open.checksums[..], &footer, &(footer.len() as u32).to_le_bytes(), magic] {
             open.pending.extend_from_slice(bytes);
         }
         if open.position() > INLINE_BYTES {
@@ -288,8 +337,10 @@ impl<'a> Writer<'a> {
             None => Bytes::Inline(open.pending),
         };
         let path = self.store.path_of(name.as_deref());
+        let checksum = crc32fast::hash(&footer);
         let mut segment =
-            Segment::open(open.id, name, span, crc32fast::hash(&footer), bytes, path)?;
+            Segment::open(open.id, name, span, checksum, bytes, path, &self.store.large_values)?;
+        segment.staged_values = open.staged_values;
         segment.claim = claim;
         self.done.push(Arc::new(segment));
         Ok(())
