@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use geostrata_core::{
-    Conflict, Database, Draft, Outcome, Pin, Seen, Sight, Snapshot, Version, no_version,
+    Conflict, Database, Draft, Outcome, Pin, Sight, Snapshot, Version, no_version,
 };
 use geostrata_model::{Error, ErrorKind, Result, StateId, Table, Token};
 
@@ -41,15 +41,18 @@ impl Session {
     }
 
     /// The grants that decide which rows of a table the account reads; none if it reads them all.
-    pub fn grants_limiting(&self, table: &Table) -> Result<Vec<Grant>> {
+    pub fn grants_limiting(&self, at: &Snapshot, table: &Table) -> Result<Vec<Grant>> {
         let mut limiting = Vec::new();
-        if self.sees(table)?.is_everything() {
+        if self.sees(at, table)?.is_everything() {
             return Ok(limiting);
         }
+        let owners = at.schema().owners_of(table);
+        let deciding = Vec::from_iter(owners.iter().map(|owner| &***owner).chain([table]));
         for grant in self.grants().unwrap_or_default() {
             let mut grant = grant.clone();
             grant.read_only = false;
-            if !matches!(Grant::sight(vec![grant.clone()]).of(table)?, Seen::Nothing) {
+            let alone = Granted { grants: vec![grant.clone()], writing: false };
+            if deciding.iter().any(|table| alone.grant_of(table).is_some()) {
                 limiting.push(grant);
             }
         }
@@ -75,9 +78,15 @@ impl Session {
         self.require_writable(draft.version()).map(|()| draft)
     }
 
-    /// The outcome of a merge that has open conflicts, with only what the account sees of them.
-    pub fn stopped_by(&self, conflicts: Vec<Conflict>) -> Result<Outcome> {
-        self.told(Outcome { conflicts, ..Outcome::default() })
+    /// The outcome of merging edits of the state `base` into `target`, when there are open
+    /// conflicts. It has only what the account sees of them.
+    pub fn stopped_by(
+        &self,
+        conflicts: Vec<Conflict>,
+        base: StateId,
+        target: StateId,
+    ) -> Result<Outcome> {
+        self.told(Outcome { conflicts, ..Outcome::default() }, [base, base, target])
     }
 
     fn pin_named(&self, name: &str) -> Result<Option<Pin>> {

@@ -76,11 +76,18 @@ pub(crate) struct Granted {
     pub writing: bool,
 }
 
+impl Granted {
+    /// The grant that names a table.
+    pub fn grant_of(&self, table: &Table) -> Option<&Grant> {
+        let own = self.grants.iter().find(|grant| grant.id.is_some_and(|id| table.answers_to(id)));
+        own.or_else(|| self.grants.iter().find(|grant| table.is_named(&grant.table)))
+    }
+}
+
 impl Sight for Granted {
     fn of(&self, table: &Table) -> Result<Seen> {
-        let own = self.grants.iter().find(|grant| grant.id.is_some_and(|id| table.answers_to(id)));
-        let grant = own.or_else(|| self.grants.iter().find(|grant| table.is_named(&grant.table)));
-        let Some(grant) = grant.filter(|grant| !(self.writing && grant.read_only)) else {
+        let Some(grant) = self.grant_of(table).filter(|grant| !(self.writing && grant.read_only))
+        else {
             return Ok(Seen::Nothing);
         };
         // At a state where the column is missing or of another kind, no row meets the limit.
@@ -89,6 +96,14 @@ impl Sight for Granted {
             Err(_) => Arc::new(NoRows),
         };
         Ok(Seen::Rows(grant.rows.iter().map(condition).collect()))
+    }
+
+    /// Attachments come with their rows. A grant that names their table can only narrow that.
+    fn of_attachments(&self, table: &Table) -> Result<Option<Seen>> {
+        match self.grant_of(table) {
+            Some(_) => self.of(table).map(Some),
+            None => Ok(Some(Seen::Rows(Vec::new()))),
+        }
     }
 
     /// A limit on rows cannot be applied to a view, so a grant that has one does not give it.

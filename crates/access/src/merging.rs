@@ -6,7 +6,7 @@ use geostrata_core::{
     By, Conflict, ConflictFilter, ConflictKind, MergeOptions, Outcome, Posting, Resolved, Review,
     Scope, Seen, Side, Version, conflicts_seen,
 };
-use geostrata_model::{ErrorKind, Result, Value};
+use geostrata_model::{ErrorKind, Result, StateId, Value};
 
 use crate::session::forbidden;
 use crate::{Role, Session};
@@ -30,7 +30,7 @@ impl Session {
         if options.favor.is_some() {
             self.require_own_changes(&version)?;
         }
-        self.told(self.db().reconcile(&version.name, options)?)
+        self.told(self.db().reconcile(&version.name, options)?, self.sides_of(&version)?)
     }
 
     /// Runs `work` for each version that the account may reconcile, parents first.
@@ -56,7 +56,7 @@ impl Session {
                     before: self.in_sight(review.before)?,
                     violations: after.disclosed(review.violations)?,
                     after,
-                    conflicts: self.seen_conflicts(review.conflicts)?,
+                    conflicts: self.seen_conflicts(review.conflicts, self.sides_of(&version)?)?,
                     ..review
                 };
                 let places = review
@@ -71,7 +71,8 @@ impl Session {
 
     /// The conflicts between a version and its parent, open and resolved.
     pub fn conflicts(&self, version: &str, by: Option<By>) -> Result<Vec<Conflict>> {
-        self.seen_conflicts(self.db().conflicts(&self.version(version)?.name, by)?)
+        let version = self.version(version)?;
+        self.seen_conflicts(self.db().conflicts(&version.name, by)?, self.sides_of(&version)?)
     }
 
     /// The same, worked out once for all the pages that are asked of them, and their token.
@@ -80,11 +81,12 @@ impl Session {
         version: &str,
         by: Option<By>,
     ) -> Result<Arc<(Vec<Conflict>, String)>> {
-        self.db().conflicts_through(&self.version(version)?, by, |name, find| {
+        let version = self.version(version)?;
+        self.db().conflicts_through(&version, by, |name, find| {
             self.remember(name, || {
                 let all = find()?;
                 let token = conflicts_seen(&all);
-                let conflicts = self.seen_conflicts(all)?;
+                let conflicts = self.seen_conflicts(all, self.sides_of(&version)?)?;
                 let bytes = conflicts.iter().map(weight).sum::<usize>();
                 Ok(((conflicts, token), bytes as u64))
             })
@@ -106,7 +108,11 @@ impl Session {
             Some([before, after]) => Some([self.in_sight(before)?, self.in_sight(after)?]),
             None => None,
         };
-        Ok(Resolved { open: self.seen_conflicts(done.open)?, effect, ..done })
+        Ok(Resolved {
+            open: self.seen_conflicts(done.open, self.sides_of(&version)?)?,
+            effect,
+            ..done
+        })
     }
 
     /// Writes a version's changes to its parent. The account has to be able to write to both.
@@ -140,16 +146,25 @@ impl Session {
         }
         let outcome = self.db().post_with(&version.name, scope, options, posting)?;
         // Whatever a post changes is the account's own, so it sees all of it.
-        Ok(Outcome { changes: outcome.changes.clone(), ..self.told(outcome)? })
+        Ok(Outcome {
+            changes: outcome.changes.clone(),
+            ..self.told(outcome, self.sides_of(&version)?)?
+        })
     }
 
-    /// An outcome with only what the account sees.
-    pub(crate) fn told(&self, outcome: Outcome) -> Result<Outcome> {
+    /// The ancestor, the edit and the target of merging a version with its parent.
+    fn sides_of(&self, version: &Version) -> Result<[StateId; 3]> {
+        let parent = version.parent.map(|id| self.db().version_by_id(id)).transpose()?;
+        Ok([version.base, version.head, parent.map_or(version.head, |parent| parent.head)])
+    }
+
+    /// The outcome of merging some states, with only what the account sees.
+    pub(crate) fn told(&self, outcome: Outcome, sides: [StateId; 3]) -> Result<Outcome> {
         if self.grants().is_none() {
             return Ok(outcome);
         }
         let stopped = !outcome.conflicts.is_empty();
-        let conflicts = self.seen_conflicts(outcome.conflicts)?;
+        let conflicts = self.seen_conflicts(outcome.conflicts, sides)?;
         if stopped && conflicts.is_empty() {
             return Err(forbidden("the version has conflicts with rows that are not yours")
                 .with_hint(
@@ -170,16 +185,20 @@ impl Session {
         Ok(Outcome { changes: changes.unwrap_or_default(), renumbered, ..told })
     }
 
-    fn seen_conflicts(&self, all: Vec<Conflict>) -> Result<Vec<Conflict>> {
-        if self.grants().is_none() {
+    fn seen_conflicts(&self, all: Vec<Conflict>, sides: [StateId; 3]) -> Result<Vec<Conflict>> {
+        if self.grants().is_none() || all.is_empty() {
             return Ok(all);
         }
+        let sides =
+            sides.into_iter().map(|id| self.db().snapshot_of(id)).collect::<Result<Vec<_>>>()?;
         let mut conflicts = Vec::new();
         for mut conflict in all {
-            let seen = self.sees(&conflict.table)?;
             let Conflict { table, ancestor, edit, target, .. } = &mut conflict;
             let (mut shown, mut hidden) = (false, false);
-            for side in [ancestor, edit, target] {
+            let mut sees_table = false;
+            for (side, at) in [ancestor, edit, target].into_iter().zip(&sides) {
+                let seen = self.sees(at, table)?;
+                sees_table |= matches!(seen, Seen::Rows(_));
                 match side.as_ref().map(|row| seen.includes(table, row)).transpose()? {
                     Some(true) => shown = true,
                     Some(false) => (hidden, *side) = (true, None),
@@ -194,7 +213,7 @@ impl Session {
             {
                 conflict.detail = "it may involve rows or tables that are not yours".to_owned();
             }
-            if shown || (conflict.key.is_none() && matches!(seen, Seen::Rows(_))) {
+            if shown || (conflict.key.is_none() && sees_table) {
                 conflicts.push(conflict);
             }
         }

@@ -117,16 +117,24 @@ impl Session {
         self.writable(version).map(|_| self.db())
     }
 
-    /// How much the account sees of a table.
-    pub fn sees(&self, table: &Table) -> Result<Seen> {
-        self.0.sight.as_ref().map_or(Ok(Seen::Rows(Vec::new())), |sight| sight.of(table))
+    /// How much the account sees of a table at a state.
+    pub fn sees(&self, at: &Snapshot, table: &Table) -> Result<Seen> {
+        self.0
+            .sight
+            .as_ref()
+            .map_or(Ok(Seen::Rows(Vec::new())), |sight| at.seen_by(&**sight, table))
+    }
+
+    /// Whether the account has every table, or a grant that names this one.
+    pub(crate) fn is_granted(&self, table: &Table) -> bool {
+        self.0.sight.as_ref().is_none_or(|sight| sight.grant_of(table).is_some())
     }
 
     /// Whether the account may change rows of a table in a version.
     pub fn may_edit(&self, version: &str, table: &Table) -> bool {
-        let granted =
-            || self.db().changeable(table).is_ok_and(|seen| matches!(seen, Seen::Rows(_)));
-        self.writable(version).is_ok() && granted()
+        let Ok(version) = self.writable(version) else { return false };
+        let changeable = || self.db().changeable(&self.db().snapshot_of(version.head)?, table);
+        self.grants().is_none() || matches!(changeable(), Ok(Seen::Rows(_)))
     }
 
     /// As much of a snapshot as the account sees.

@@ -56,11 +56,11 @@ mod waiting;
 /// The version of Arrow that batches are in.
 pub use arrow;
 pub use geostrata_core::{
-    Alteration, Before, By, Conflict, ConflictFilter, ConflictKind, Counts, Database, Diff, Draft,
-    Environment, Expect, Filter, Marker, MergeOptions, NewTable, Operation, Outcome, Posting,
-    Preview, Reference, Resolved, RowChange, RowEvent, Rule, SavedView, Scan, Schema, Scope, Side,
-    Snapshot, State, System, TableDiff, TableView, Timeouts, Unposted, Version, VersionEdit,
-    VersionStatus, Visibility, Waiter, Workspace, parse_moment,
+    Alteration, Attachment, Before, By, Conflict, ConflictFilter, ConflictKind, Counts, Database,
+    Diff, Draft, Environment, Expect, Filter, Marker, MergeOptions, NewAttachment, NewTable,
+    Operation, Outcome, Posting, Preview, Reference, Resolved, RowChange, RowEvent, Rule,
+    SavedView, Scan, Schema, Scope, Side, Snapshot, State, System, TableDiff, TableView, Timeouts,
+    Unposted, Version, VersionEdit, VersionStatus, Visibility, Waiter, Workspace, parse_moment,
 };
 pub use geostrata_model::rows::{MemoryRows, in_order};
 pub use geostrata_model::{

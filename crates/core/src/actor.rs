@@ -5,7 +5,8 @@ use std::sync::Arc;
 use geostrata_model::{Constraint, Error, ErrorKind, Result, Table};
 
 use crate::constraints::{Violation, violations};
-use crate::{Database, Diff, Seen, Sight, Snapshot, VersionId};
+use crate::store::segment::Pick;
+use crate::{Database, Diff, SchemaChange, Seen, Sight, Snapshot, TableDiff, VersionId, parallel};
 
 /// Someone other than the owner of the process, such as a server's user.
 #[derive(Clone)]
@@ -56,16 +57,18 @@ impl Database {
         self.actor.as_ref()?.limit.as_ref()
     }
 
-    /// How much of a table the actor may change.
-    pub fn changeable(&self, table: &Table) -> Result<Seen> {
-        self.limit().map_or(Ok(Seen::Rows(Vec::new())), |limit| limit.of(table))
+    /// How much of a table the actor may change at a state.
+    pub fn changeable(&self, at: &Snapshot, table: &Table) -> Result<Seen> {
+        self.limit().map_or(Ok(Seen::Rows(Vec::new())), |limit| at.seen_by(&**limit, table))
     }
 
     /// Fails unless the actor may change every row of a table, for work that reads all of it. An
     /// actor with a limit is not told whether the table exists.
     pub fn require_whole(&self, at: &Snapshot, table: &str) -> Result<()> {
-        let Some(limit) = self.limit() else { return Ok(()) };
-        match at.schema.find(table).map(|table| limit.of(table)).transpose()? {
+        if self.limit().is_none() {
+            return Ok(());
+        }
+        match at.schema.find(table).map(|table| self.changeable(at, table)).transpose()? {
             Some(seen) if seen.is_everything() => Ok(()),
             _ => Err(forbidden(format!("this needs an editor who has every row of {table}"))),
         }
@@ -73,24 +76,65 @@ impl Database {
 
     /// Fails unless the actor may make every change of `diff`, which leads from `before` to `after`.
     pub fn require_allowed(&self, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Result<()> {
-        let Some(limit) = self.limit() else { return Ok(()) };
+        if self.limit().is_none() {
+            return Ok(());
+        }
         let refuse = |what| Err(forbidden(format!("{} may not change {what}", self.author())));
-        if diff.tables.iter().any(|table| !table.schema_changes().is_empty()) {
-            return refuse("the definitions of tables");
+        for table in diff.tables.iter().filter(|table| !table.schema_changes().is_empty()) {
+            // Whoever may change a row may give it its table's first attachment.
+            let comes_with_attachment = table.schema_changes() == [SchemaChange::CreateTable]
+                && table.counts().inserted > 0
+                && after.schema.is_usual_attachment_table(table.table());
+            if !comes_with_attachment {
+                return refuse("the definitions of tables");
+            }
         }
         if !diff.views.is_empty() {
             return refuse("the definitions of views, domains and rules");
         }
-        let mut whole = true;
         for table in &diff.tables {
-            whole &= limit.of(table.table())?.is_everything();
+            let files = after.schema.linked_files(table.table());
+            if !self.may_change(before, after, table)?
+                || files.map(|files| self.gains_files(before, after, diff, files)).transpose()?
+                    == Some(true)
+            {
+                return refuse("some of the rows that this would change");
+            }
         }
-        // A row that is out of sight on either side is missing there, which changes the totals.
-        let seen = || before.through(limit.clone())?.diff(&after.through(limit.clone())?);
-        if whole || seen()?.totals() == diff.totals() {
-            return Ok(());
+        Ok(())
+    }
+
+    /// Whether each row that differs is the actor's to change, both as it was and as it is now.
+    fn may_change(&self, before: &Snapshot, after: &Snapshot, diff: &TableDiff) -> Result<bool> {
+        let then = self.changeable(before, diff.table_before())?;
+        let now = self.changeable(after, diff.table())?;
+        if then.is_everything() && now.is_everything() {
+            return Ok(true);
         }
-        refuse("some of the rows that this would change")
+        let old = diff.old.clone().seen(then);
+        let new = diff.new.clone().seen(now);
+        let rows = |picks: &[Pick]| picks.iter().filter(|pick| pick.is_some()).count();
+        let allowed = parallel::map(diff.changed()?, |changed| {
+            Ok(rows(&old.find(&changed.keys)?) == rows(&changed.old)
+                && rows(&new.find(&changed.keys)?) == rows(&changed.new))
+        })?;
+        Ok(!allowed.contains(&false))
+    }
+
+    /// Whether the actor comes by a stored attachment of someone else's, by linking a row to it.
+    fn gains_files(
+        &self,
+        before: &Snapshot,
+        after: &Snapshot,
+        diff: &Diff,
+        files: &Arc<Table>,
+    ) -> Result<bool> {
+        let own = |at: &Snapshot| {
+            let view = at.counterpart(files)?;
+            self.changeable(at, view.table()).map(|seen| view.seen(seen))
+        };
+        let gained = TableDiff::new(own(before)?, own(after)?, Vec::new())?.counts().inserted;
+        Ok(gained > diff.of(files).map_or(0, |diff| diff.counts().inserted))
     }
 
     /// Fails unless the actor may make every change that a merge leaves over its target. Keeping
@@ -120,14 +164,17 @@ impl Database {
         for row in std::iter::once(&violation.row).chain(&violation.other) {
             let (view, key) = (at.view(&row.table)?, row.keys());
             if view.find(&key)?[0].is_some()
-                && !view.seen(self.changeable(&row.table)?).find(&key)?[0].is_some()
+                && !view.seen(self.changeable(at, &row.table)?).find(&key)?[0].is_some()
             {
                 let message = "it breaks a constraint together with a row that is not yours";
                 let error =
                     Error::new(ErrorKind::Constraint, message).breaking(&violation.constraint);
                 // Of two rows with one unique value, the other one may be the actor's own.
                 for own in std::iter::once(&violation.row).chain(&violation.other) {
-                    if at.view(&own.table)?.seen(self.changeable(&own.table)?).find(&own.keys())?[0]
+                    if at
+                        .view(&own.table)?
+                        .seen(self.changeable(at, &own.table)?)
+                        .find(&own.keys())?[0]
                         .is_some()
                     {
                         return Ok(Some(error.in_table(&own.table.name).at_key(own.show())));
@@ -138,7 +185,7 @@ impl Database {
         }
         if let Constraint::References { table, .. } = &violation.constraint
             && let Some(parent) = at.schema.by_id(*table)
-            && matches!(self.changeable(parent)?, Seen::Nothing)
+            && matches!(self.changeable(at, parent)?, Seen::Nothing)
         {
             let message = "it refers to a row that does not exist, in a table that is not yours";
             let error = Error::new(ErrorKind::Constraint, message);

@@ -25,6 +25,7 @@
 //! ```
 
 mod actor;
+mod attachments;
 pub mod backend;
 mod batches;
 mod cascade;
@@ -87,6 +88,7 @@ mod window;
 mod writes;
 
 pub use actor::Actor;
+pub use attachments::{Attachment, LARGEST_ATTACHMENT, NewAttachment};
 pub use batches::{BatchStatus, Coverage, OpenBatch};
 pub use commit::Outcome;
 pub use constraints::{Finding, Findings};

@@ -68,16 +68,20 @@ impl Link<'_> {
     }
 
     fn encode(self, view: &TableView, rows: &Selection, columns: &[&Column]) -> Result<Targets> {
+        self.targets_in(&view.arrays(rows, columns)?, columns)
+    }
+
+    /// The targets in some cells of the columns of either end.
+    pub fn targets_in(self, arrays: &[ArrayRef], columns: &[&Column]) -> Result<Targets> {
         let valid = |arrays: &[ArrayRef]| {
             arrays.iter().fold(None, |all, a| NullBuffer::union(all.as_ref(), a.nulls()))
         };
-        let arrays = view.arrays(rows, columns)?;
         let typed = arrays.iter().zip(columns).zip(self.parent.columns_by_id(self.to));
         let converted: Vec<ArrayRef> =
             typed.map(|((array, column), to)| convert_or_null(array, column.ty, to.ty)).collect();
         Ok(Targets {
             keys: Keys::encode(&converted)?,
-            given: valid(&arrays),
+            given: valid(arrays),
             fits: valid(&converted),
         })
     }

@@ -143,7 +143,14 @@ impl Snapshot {
             Some(before) => before.counterpart(table)?,
             None => TableView::of_segments(table, &[]),
         };
-        let (old, new) = (self.in_sight(old)?, self.in_sight(new)?);
+        // Who sees an attachment depends on its owner as it was then.
+        let then = before.unwrap_or(self);
+        let after = match (!self.sights.is_empty()).then(|| self.at(state.id)) {
+            Some(Err(error)) if error.kind() == ErrorKind::Pruned => None,
+            after => after.transpose()?,
+        };
+        let old = self.in_sight(then, old)?;
+        let new = self.in_sight(after.as_ref().unwrap_or(then), new)?;
         let pair = Pair { old: &old, new: &new };
         let change = pair.row_changes(&pair.changed(Keys::from_iter([key]))?)?.pop();
         Ok(change.map(|change| RowEvent { state, table: table.clone(), change }))

@@ -13,7 +13,7 @@ use crate::view::{Selection, cells};
 use crate::{SavedView, Schema, Snapshot, State, TableView};
 
 /// A test of rows.
-pub trait Condition: Send + Sync {
+pub trait Condition: std::any::Any + Send + Sync {
     /// The names of the columns that it reads.
     fn columns(&self) -> &[String];
 
@@ -34,6 +34,12 @@ pub enum Seen {
 pub trait Sight: Send + Sync {
     /// How much is seen of `table`.
     fn of(&self, table: &Table) -> Result<Seen>;
+
+    /// For a table of attachments: how much is seen of those whose owners are seen. With none,
+    /// owners do not matter, and [`of`](Self::of) decides as for any other table.
+    fn of_attachments(&self, _table: &Table) -> Result<Option<Seen>> {
+        Ok(None)
+    }
 
     /// Whether a saved view is seen. Its query still reads only what is seen of the tables.
     fn sees_view(&self, _view: &SavedView) -> bool {
@@ -146,7 +152,7 @@ impl Snapshot {
     pub fn through(&self, sight: Arc<dyn Sight>) -> Result<Self> {
         let mut tables = Vec::new();
         for table in &self.schema.tables {
-            if matches!(sight.of(table)?, Seen::Rows(_)) {
+            if matches!(self.seen_by(&*sight, table)?, Seen::Rows(_)) {
                 tables.push(table.clone());
             }
         }
@@ -155,6 +161,7 @@ impl Snapshot {
         let mut schema = Schema { tables, views: views.collect(), ..Schema::default() };
         schema.take_visible_rules(&self.schema);
         schema.take_missing_domains(&self.schema);
+        seen.whole_schema = Some(self.whole_schema().clone());
         seen.schema = Arc::new(schema);
         seen.sights.push(sight);
         Arc::make_mut(&mut seen.state).withhold_quoted_rows();
@@ -166,10 +173,22 @@ impl Snapshot {
         self.sights.iter().try_fold(self.at(id)?, |other, sight| other.through(sight.clone()))
     }
 
-    /// Takes from a view of any state what is out of this one's sight.
-    pub(crate) fn in_sight(&self, view: TableView) -> Result<TableView> {
+    pub(crate) fn whole_schema(&self) -> &Arc<Schema> {
+        self.whole_schema.as_ref().unwrap_or(&self.schema)
+    }
+
+    /// The same state with everything in sight.
+    pub(crate) fn whole(&self) -> Self {
+        let mut whole = self.clone();
+        whole.schema = whole.whole_schema.take().unwrap_or(whole.schema);
+        whole.sights.clear();
+        whole
+    }
+
+    /// Takes from a view of the state `at` what is out of this one's sight.
+    pub(crate) fn in_sight(&self, at: &Self, view: TableView) -> Result<TableView> {
         self.sights.iter().try_fold(view, |view, sight| {
-            let seen = sight.of(&view.table)?;
+            let seen = at.seen_by(&**sight, &view.table)?;
             Ok(view.seen(seen))
         })
     }

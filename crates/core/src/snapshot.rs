@@ -41,6 +41,8 @@ pub struct Snapshot {
     /// The rows that have been brought back, and are not committed.
     pub(crate) revivals: Vec<Revival>,
     pub(crate) sights: Vec<Arc<dyn Sight>>,
+    /// Under a sight, the schema with the tables that are out of it.
+    pub(crate) whole_schema: Option<Arc<Schema>>,
     /// The layers' segments, by the ids of the tables that have been read.
     opened: Arc<Mutex<HashMap<Vec<TableId>, Vec<Source>>>>,
 }
@@ -74,6 +76,7 @@ impl Snapshot {
             moves: Vec::new(),
             revivals: Vec::new(),
             sights: Vec::new(),
+            whole_schema: None,
             opened: Arc::default(),
         })
     }
@@ -160,7 +163,7 @@ impl Snapshot {
                 visible: Interval::ALL,
             }));
         }
-        self.in_sight(TableView::new(table.clone(), sources))
+        self.in_sight(self, TableView::new(table.clone(), sources))
     }
 
     fn open(&self, ids: &[TableId]) -> Result<Vec<Source>> {

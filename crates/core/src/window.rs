@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use geostrata_model::{Column, Error, ErrorKind, Result, StateId, Value};
 
+use crate::attachments::shifted_keys;
 use crate::key::{Key, Keys};
 use crate::store::segment::{Interval, Pick};
 use crate::view::{Changed, Grain, KeySet, Pair, Source};
@@ -272,8 +273,9 @@ impl Window {
                     continue;
                 }
                 // Rows that came from the parent, or with a table, were written by this state too.
-                let (old, new) = (end.at(state.previous)?, end.at(state.id)?);
-                let (old, new) = (old.counterpart(&view.table)?, new.counterpart(&view.table)?);
+                let at = end.at(state.id)?;
+                let old = end.at(state.previous)?.counterpart(&view.table)?;
+                let new = at.counterpart(&view.table)?;
                 let lost: Vec<_> = old.table.ids().filter(|&id| !table.answers_to(id)).collect();
                 table.aliases.extend(lost);
                 // A column that goes and comes back may be empty where a follower still has a value.
@@ -286,7 +288,7 @@ impl Window {
                 for pair in std::iter::once(Pair { old: &old, new: &new }).chain(back) {
                     for Changed { keys: changed, .. } in pair.map(Ok)? {
                         keys.add_keys(changed.clone(), view.row_bytes());
-                        brought.push((state.id, changed, end.in_sight(new.clone())?));
+                        brought.push((state.id, changed, end.in_sight(&at, new.clone())?));
                     }
                 }
             }
@@ -299,7 +301,8 @@ impl Window {
         }
         let start = line.last().and_then(|own| own.last()).map_or(end.id(), State::before);
         let start = end.at(start)?;
-        let before = end.in_sight(start.counterpart(&view.table)?)?;
+        let before = end.in_sight(&start, start.counterpart(&view.table)?)?;
+        keys.extend(shifted_keys(Pair { old: &before, new: view })?);
         let ids = [start.row_ids(&view.table)?, end.row_ids(&view.table)?];
         keys.add_keys(ids[0].differences(&ids[1]), view.row_bytes());
         Ok(Written { start, before, ids, keys: Arc::new(keys), stored, brought })

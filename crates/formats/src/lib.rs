@@ -45,7 +45,7 @@ pub use layer::{
 pub use output::Output;
 pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
 pub use spelling::DateOrder;
-pub use staging::already_exists;
+pub use staging::{already_exists, write_bytes};
 pub use text::UsualRows;
 pub use travel::{Download, companions, require_no_parts};
 pub use unchanged::Stamp;

@@ -42,6 +42,19 @@ impl Partial {
     }
 }
 
+/// Writes a file that appears whole or not at all.
+pub fn write_bytes(path: &Path, bytes: &[u8], overwrite: bool) -> Result<()> {
+    if path.is_dir() {
+        return Err(is_a_folder(path));
+    }
+    if !overwrite && path.exists() {
+        return Err(already_exists(path));
+    }
+    let partial = Partial::beside(path)?;
+    fs::write(partial.path(), bytes).map_err(|cause| Error::io("write", path, cause))?;
+    partial.place(overwrite)
+}
+
 /// A hidden folder beside the destination, in which its files are made.
 pub(crate) struct Staging {
     root: TempDir,

@@ -2,6 +2,7 @@
 
 from geostrata import _native
 from geostrata._admin import Admin
+from geostrata._attachments import Attachments
 from geostrata._exchange import Exchange
 from geostrata._files import Files
 from geostrata._history import History
@@ -51,7 +52,7 @@ def create(
     return Database(_native.Database(locals() | {"create": True, "key": None, "secret": None}))
 
 
-class Database(Tables, Model, Rules, Files, Versions, History, Exchange, Admin):
+class Database(Tables, Model, Rules, Attachments, Files, Versions, History, Exchange, Admin):
     """A database, from `open` or `create`. Any number of threads and processes may share one.
 
     A reference (`at`) is a version's name, or `NAME@X` for a state id, a marker or a moment. An

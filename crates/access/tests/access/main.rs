@@ -1,6 +1,7 @@
 //! Accounts, and what their sessions see and do.
 #![expect(clippy::unwrap_used, reason = "a failure here should fail the test")]
 
+mod attachments;
 mod credentials;
 mod grants;
 mod versions;

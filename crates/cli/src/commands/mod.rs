@@ -1,5 +1,6 @@
 //! The commands, one to a file. Each has `Args`, and a `run` that returns what to print.
 
+mod attachment;
 mod backup;
 mod batch;
 mod check;
@@ -102,6 +103,8 @@ pub enum Command {
     #[command(subcommand)]
     Row(row::Args),
     #[command(subcommand)]
+    Attachment(attachment::Args),
+    #[command(subcommand)]
     Version(version::Args),
     #[command(subcommand)]
     Marker(marker::Args),
@@ -158,6 +161,7 @@ impl Command {
             Self::Validate(args) => validate::run(context, args),
             Self::Schema(args) => schema::run(context, args),
             Self::Row(args) => row::run(context, args),
+            Self::Attachment(args) => attachment::run(context, args),
             Self::Version(args) => version::run(context, args),
             Self::Marker(args) => marker::run(context, args),
             Self::Pin(args) => pin::run(context, args),

@@ -219,12 +219,11 @@ impl Snapshot {
         }
         for new in to.schema.tables.iter().filter(|new| wanted(new)) {
             let old = to.partner(new, self);
+            // Attachments enter and leave sight with their owners, without being written.
+            let may_differ = new.ids().any(|id| touched.contains(&id))
+                || !to.sights.is_empty() && to.whole_schema().holds_attachments(new);
             let changes = match old {
-                Some(old)
-                    if Arc::ptr_eq(old, new) && !new.ids().any(|id| touched.contains(&id)) =>
-                {
-                    continue;
-                }
+                Some(old) if Arc::ptr_eq(old, new) && !may_differ => continue,
                 Some(old) => SchemaChange::between((&self.schema, old), (&to.schema, new)),
                 None => vec![SchemaChange::CreateTable],
             };

@@ -335,7 +335,7 @@ impl<'a> Round<'a> {
                 if !self.touched.insert((at.table.id, at.key.bytes.clone())) && *shares {
                     return Ok(None);
                 }
-                let seen = db.changeable(&at.table)?;
+                let seen = db.changeable(editor.work, &at.table)?;
                 editor.apply(edit, at, seen).map(Some)
             };
             let rows: Result<Option<Vec<Edited>>> = edits.iter().map(&mut apply).collect();

@@ -18,6 +18,7 @@ pub use self::delivery::{Delivered, OnExisting, OnNew};
 pub use self::draft::Draft;
 pub use self::group::Applied;
 pub(crate) use self::group::Queues;
+pub(crate) use self::rows::no_row;
 pub use self::rows::{Action, Cells, Edited, RowEdit, Which};
 pub use self::rules::Rule;
 pub(crate) use self::tables::check_name;

@@ -85,7 +85,7 @@ struct Waiting {
 
 /// Applies edits to a snapshot. An edit that fails leaves nothing behind.
 pub(crate) struct RowEditor<'a> {
-    work: &'a mut Snapshot,
+    pub work: &'a mut Snapshot,
     waiting: BTreeMap<TableId, Waiting>,
     /// Surrogate keys that have been reserved and not used.
     spare: BTreeMap<TableId, std::ops::Range<i64>>,
@@ -240,7 +240,7 @@ impl<'a> RowEditor<'a> {
     }
 }
 
-pub(super) fn no_row(table: &Table) -> Error {
+pub(crate) fn no_row(table: &Table) -> Error {
     Error::not_found("there is no such row").in_table(&table.name)
 }
 

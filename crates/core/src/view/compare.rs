@@ -77,7 +77,7 @@ impl<'a> Pair<'a> {
     /// The keys whose rows may differ: those of rows that only one view sees, and of shared rows
     /// with cells that only one view's columns reach.
     pub fn candidates(self) -> Result<KeySet> {
-        let mut keys = KeySet::default();
+        let mut keys = crate::attachments::shifted_keys(self)?;
         let (old, new) = (&self.old.table, &self.new.table);
         for (this, other) in [(self.old, self.new), (self.new, self.old)] {
             let others: HashMap<i64, Interval> =

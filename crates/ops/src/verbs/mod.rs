@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod arrow;
+pub mod attachments;
 pub mod batches;
 pub mod conflicts;
 pub mod constraints;

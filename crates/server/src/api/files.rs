@@ -11,6 +11,7 @@ use axum::routing::{MethodRouter, on};
 use futures_util::{StreamExt, stream};
 use geostrata_access::Role;
 use geostrata_model::quoting::is_disruptive;
+use geostrata_ops::attachments::GetAttachment;
 use geostrata_ops::remote::Transfer;
 use geostrata_ops::{Members, Verb};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -19,7 +20,7 @@ use serde_json::json;
 use super::members::{Downloaded, Uploaded, set, take};
 use super::perform::{InPath, Reader, last_in_path, perform, report};
 use super::route::{OCTETS, Route};
-use crate::{App, Call, Problem};
+use crate::{App, Call, Problem, Reply};
 
 const CHUNK: u64 = 1 << 20;
 const LONGEST_UPLOAD_NAME: usize = 200;
@@ -93,7 +94,8 @@ fn disposition(stem: &str, extension: &str) -> (String, String) {
     let keeping = |is_kept: fn(char) -> bool| {
         let stem =
             stem.chars().take(LONGEST_DOWNLOAD_NAME).map(|c| if is_kept(c) { c } else { '_' });
-        format!("{}.{extension}", stem.collect::<String>())
+        let dot = if extension.is_empty() { "" } else { "." };
+        format!("{}{dot}{extension}", stem.collect::<String>())
     };
     let full = keeping(|c| !is_disruptive(c) && !r#"/\:*?"<>|."#.contains(c));
     let name = keeping(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -124,20 +126,45 @@ pub(super) fn download(route: &'static Route, verb: Verb) -> MethodRouter<App> {
         let answer = move |report: String, transfer: Transfer| {
             let report: serde_json::Value = serde_json::from_str(&report).unwrap_or_default();
             let states = report.get("from").map(|from| format!("-{from}-{}", report["to"]));
-            let file = File::open(transfer.output(&PathBuf::from(name).into())?)
-                .map_err(Transfer::unusable)?;
-            let headers = [
-                (header::CONTENT_TYPE, OCTETS.to_owned()),
-                (
-                    header::CONTENT_LENGTH,
-                    file.metadata().map_err(Transfer::unusable)?.len().to_string(),
-                ),
-                (
-                    header::CONTENT_DISPOSITION,
-                    disposition(&(stem + &states.unwrap_or_default()), &format).1,
-                ),
-            ];
-            Ok((headers, send(file, transfer)).into_response())
+            offer(transfer, &name, disposition(&(stem + &states.unwrap_or_default()), &format).1)
+        };
+        perform(call, request, transfer, Reader::Web, answer).await
+    };
+    on(route.method(), handle)
+}
+
+/// An output as the answer. A browser saves it, and never shows or runs it, whatever it holds.
+fn offer(transfer: Transfer, output: &str, disposition: String) -> Reply {
+    let path = transfer.output(&PathBuf::from(output).into())?;
+    let file = File::open(path).map_err(Transfer::unusable)?;
+    let headers = [
+        (header::CONTENT_TYPE, OCTETS.to_owned()),
+        (header::CONTENT_LENGTH, file.metadata().map_err(Transfer::unusable)?.len().to_string()),
+        (header::CONTENT_DISPOSITION, disposition),
+        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
+    ];
+    Ok((headers, send(file, transfer)).into_response())
+}
+
+/// The header that offers an attachment. Its stored name may be any text.
+fn attachment_disposition(name: Option<&str>) -> String {
+    let name = name.filter(|name| !name.is_empty()).unwrap_or("attachment");
+    let is_plain = |it: &str| it.len() <= 10 && it.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let parts = name.rsplit_once('.').filter(|(stem, end)| !stem.is_empty() && is_plain(end));
+    let (stem, extension) = parts.unwrap_or((name, ""));
+    disposition(stem, extension).1
+}
+
+pub(super) fn attachment(route: &'static Route) -> MethodRouter<App> {
+    const OUTPUT: &str = "content";
+    let handle = move |call: Call| async move {
+        let mut members = route.members(&call, None, &[])?;
+        set(&mut members, "out", &json!(OUTPUT));
+        let request = (Verb::of::<GetAttachment>().read)(members)?;
+        let transfer = Transfer::new(request.named_files(), Vec::new())?;
+        let answer = |report: String, transfer: Transfer| {
+            let report: serde_json::Value = serde_json::from_str(&report).unwrap_or_default();
+            offer(transfer, OUTPUT, attachment_disposition(report["attachment"]["name"].as_str()))
         };
         perform(call, request, transfer, Reader::Web, answer).await
     };

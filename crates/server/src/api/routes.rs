@@ -10,6 +10,7 @@ pub(super) const SECTIONS: &[(&str, &[Route])] = &[
     ("Tables", TABLES),
     ("Model", MODEL),
     ("Edits", &[Route::of::<edits::EditRows>("POST /api/edits").explained(Problem::at_edit)]),
+    ("Attachments", ATTACHMENTS),
     ("Versions", VERSIONS),
     ("History", HISTORY),
     ("Differences", DIFFERENCES),
@@ -49,6 +50,18 @@ const MODEL: &[Route] = &[
     Route::of::<rules::WithdrawExceptions>("POST /api/rules/{name}/withdraw"),
     Route::of::<rules::Validate>("GET /api/violations"),
     Route::download::<rules::Validate>("GET /api/violations/export", "exportViolations"),
+];
+
+const ATTACHMENTS: &[Route] = &[
+    Route::of::<attachments::ListAttachments>("GET /api/attachments"),
+    Route::upload::<attachments::AddAttachment>("POST /api/attachments", "file").creates(),
+    Route::of::<attachments::DeleteAttachment>("DELETE /api/attachments"),
+    Route::described::<attachments::GetAttachment>(
+        "GET /api/attachments/content",
+        attachments::GetAttachment::NAME,
+    )
+    .sends(&[super::route::OCTETS])
+    .served_by(super::files::attachment),
 ];
 
 const VERSIONS: &[Route] = &[

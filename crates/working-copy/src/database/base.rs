@@ -121,7 +121,7 @@ impl<'a> Base<'a> {
         }
         let has_every_row = self.position.window(table).is_none()
             && tracked.grants.is_empty()
-            && self.session.sees(table)?.is_everything()
+            && self.session.sees(&self.snapshot, table)?.is_everything()
             && self.selection.has_every_row(table)?;
         Ok(Lacking::under(guard, has_every_row))
     }
@@ -136,7 +136,8 @@ impl<'a> Base<'a> {
         let layer =
             Layer::new(form, &tracked.name, table.clone(), self.lacking(tracked, table, guard)?);
         let mut sights = self.selection.sights(table)?;
-        let has_other_grants = self.session.grants_limiting(table)? != tracked.grants;
+        let has_other_grants =
+            self.session.grants_limiting(&self.snapshot, table)? != tracked.grants;
         if has_other_grants && !tracked.grants.is_empty() {
             sights.insert(0, Grant::sight(tracked.grants.clone()));
         }

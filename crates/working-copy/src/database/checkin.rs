@@ -136,7 +136,7 @@ impl Checkin {
                 },
             )?
         } else {
-            session.stopped_by(conflicts)?
+            session.stopped_by(conflicts, base.snapshot.id(), draft.base().id())?
         };
         version.head = outcome.state.unwrap_or(version.head);
         Ok(Committed { version, outcome, notices, seen, spent: receipts.spent })
@@ -194,7 +194,7 @@ fn beyond_grants(
     let mut found = Vec::new();
     for edits in all.iter().filter(|edits| !edits.is_empty()) {
         let table = edits.table();
-        let changeable = db.changeable(table)?;
+        let changeable = db.changeable(head, table)?;
         if matches!(changeable, Seen::Nothing) {
             found.push(refusal("the account may only read this table", &table.name));
             continue;

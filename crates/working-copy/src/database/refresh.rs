@@ -84,7 +84,9 @@ impl<'a> Planner<'a> {
             let edits = edits.iter().find(|edits| edits.layer.number == number);
             if let Some((edits, now)) = edits.zip(now).filter(|_| !base.position.is_stale) {
                 let sights = self.selection.sights(now)?;
-                if self.session.grants_limiting(now)? != tracked.grants || edits.has_other_grants {
+                if self.session.grants_limiting(self.head, now)? != tracked.grants
+                    || edits.has_other_grants
+                {
                     self.notices.push(format!(
                         "{}: written again, as the account's grants have changed; a row that it no longer has was neither changed nor deleted",
                         tracked.name
@@ -121,7 +123,9 @@ impl<'a> Planner<'a> {
     /// leave the file without being written, so no difference has them.
     fn tested(&self, table: &Table, sights: &[Arc<dyn Sight>]) -> Result<Vec<(ColumnId, Type)>> {
         let mut tested = Vec::new();
-        for seen in sights.iter().map(|sight| sight.of(table)).chain([self.session.sees(table)]) {
+        for seen in
+            sights.iter().map(|sight| sight.of(table)).chain([self.session.sees(self.head, table)])
+        {
             let Seen::Rows(conditions) = seen? else { continue };
             for name in conditions.iter().flat_map(|condition| condition.columns()) {
                 let column = table.column(name)?;
@@ -148,7 +152,7 @@ impl<'a> Planner<'a> {
         Ok(Shown {
             id: table.id,
             record,
-            grants: self.session.grants_limiting(table)?,
+            grants: self.session.grants_limiting(self.head, table)?,
             highest_key: (table.key_kind == KeyKind::Surrogate).then(|| view.highest_key()),
         })
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use geostrata_access::{AccountEdit, Accounts, Grant, Role, RowLimit};
-use geostrata_core::{Alteration, Rule, Side, VersionEdit, Visibility};
+use geostrata_core::{Alteration, NewAttachment, Rule, Side, VersionEdit, Visibility};
 use geostrata_load::{Guard, Silent};
 use geostrata_model::{ErrorKind, Field, Position, Result, Type};
 use geostrata_working_copy::{
@@ -35,6 +35,28 @@ pub fn crew(site: &Site) -> (Wire, PathBuf) {
 pub fn regrant(site: &Site, grants: Option<Vec<Grant>>) -> Wire {
     Accounts(&site.db).alter("crew", AccountEdit { role: None, grants: Some(grants) }).unwrap();
     site.sign_in("crew")
+}
+
+#[test]
+fn attachments_enter_and_leave_a_copy_with_their_rows() {
+    let site = Site::new();
+    let mut draft = site.db.edit("default").unwrap();
+    for pole in 1..=4 {
+        let content_type = "image/png".to_owned();
+        let file = NewAttachment { name: format!("p{pole}"), content_type, content: vec![1] };
+        draft.attach(("poles", &[pole.into()]), file, None).unwrap();
+    }
+    draft.commit("Photos").unwrap();
+    let (crew, file) = crew(&site);
+    let names = || query(&file, "SELECT group_concat(ATT_NAME, ' ') FROM poles__ATTACH");
+    assert_eq!(names(), ["p1 p2"]);
+    site.set(2, "owner", HIDDEN);
+    site.set(3, "owner", "city");
+    send(&crew, &file).unwrap();
+    assert_eq!(names(), ["p1 p3"]);
+    send(&regrant(&site, Some(vec![poles_of(&[HIDDEN])])), &file).unwrap();
+    assert_eq!(names(), ["p2 p4"]);
+    assert_eq!(site.rows("poles__ATTACH").len(), 4);
 }
 
 pub fn send(wire: &Wire, file: &Path) -> Result<CheckedIn> {

@@ -78,6 +78,12 @@ pub const LINES: &[(Need, &str)] = &[
     (Careful, "DELETE /api/tables/{table}?version={version}&dry_run=true"),
     (Sight, "GET /api/schema?at={version}"),
     (Unlimited, "POST /api/schema?name=model.toml&force=true&dry_run=true&version={version} | # Nothing\n"),
+    (Sight, "GET /api/attachments?table={table}&key={key}&at={version}"),
+    (Sight, "GET /api/attachments/content?table={table}&key={key}&attachment=note.txt"),
+    (Rows, "POST /api/attachments?table={table}&key={key}&name=new.txt&version={version} | new"),
+    (Rows, "DELETE /api/attachments?table={table}&key={key}&attachment=note.txt"),
+    (Sight, "GET /api/sql?query=SELECT%20*%20FROM%20{table}__ATTACH"),
+
     (Sight, "GET /api/domains?at={version}"),
     (Unlimited, r#"POST /api/domains | {"version":"{version}","name":"new","codes":[{"code":"a"}]}"#),
     (Careful, r#"PATCH /api/domains/{name} | {"version":"{version}","rename":"other"}"#),

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use geostrata_access::{Accounts, Gate, Grant, Role, RowLimit};
-use geostrata_core::{Actor, Alteration, Database, Draft, NewTable, Rule, Visibility};
+use geostrata_core::{
+    Actor, Alteration, Database, Draft, NewAttachment, NewTable, Rule, Visibility,
+};
 use geostrata_model::{Crs, Field, GeometryInfo, OnDelete, Type, Value};
 use serde_json::json;
 
@@ -184,6 +186,16 @@ fn add_tables(draft: &mut Draft) {
         draft.alter_table(table, Alteration::Constrain(rule)).unwrap();
     }
     set(draft, "ztable", "zcellkey", "crew", "used");
+    for (table, key, word) in
+        [("wells", "N1", "zopen"), ("wells", "zkey", "zrow"), ("ztable", "N1", "zcell")]
+    {
+        let file = NewAttachment {
+            name: "note.txt".into(),
+            content_type: word.into(),
+            content: word.into(),
+        };
+        draft.attach((table, &[key.into()]), file, None).unwrap();
+    }
 }
 
 fn add_history(db: &Database) {
