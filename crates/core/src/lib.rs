@@ -80,6 +80,7 @@ mod sort;
 mod spatial_index;
 mod stage;
 mod store;
+mod table_numbers;
 mod versions;
 mod view;
 mod visibility;

@@ -44,7 +44,10 @@ class Attachments(Connection):
         overwrite: bool = False,
     ) -> Record:
         """Writes the attachment that has this id or name to the file `out`."""
-        request = members(locals(), key=None) | {"key": key_text(key), "attachment": str(attachment)}
+        request = members(locals(), key=None) | {
+            "key": key_text(key),
+            "attachment": str(attachment),
+        }
         return Record(self._run("getAttachment", request))
 
     def delete_attachment(
@@ -58,5 +61,8 @@ class Attachments(Connection):
         message: str | None = None,
     ) -> Outcome:
         """Deletes the attachment that has this id or name. Earlier states still have it."""
-        request = members(locals(), key=None) | {"key": key_text(key), "attachment": str(attachment)}
+        request = members(locals(), key=None) | {
+            "key": key_text(key),
+            "attachment": str(attachment),
+        }
         return Outcome(self._write("deleteAttachment", request))

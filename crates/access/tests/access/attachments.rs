@@ -70,7 +70,8 @@ fn add_link_table(draft: &mut Draft) -> Result<()> {
         ..ReferenceDefinition::default()
     };
     let references = [("base_id", "pupils"), ("related_id", "media")].map(refer).into();
-    draft.declare(&[TableDefinition { references, ..draft.schema().definition_of(&links) }])
+    let links = TableDefinition { references, ..draft.schema().definition_of(&links) };
+    draft.declare(&[links])
 }
 
 fn attach(draft: &mut Draft, pupil: &str, name: &str) -> Result<()> {

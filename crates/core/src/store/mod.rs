@@ -32,6 +32,7 @@ use crate::lock::{LockQueues, Timeouts, Wait};
 use crate::maintain::MAINTENANCE_LOCK;
 use crate::mutex::held;
 use crate::parallel;
+use crate::table_numbers::KnownNumbers;
 
 /// Held by whoever deletes segment files, and by whoever needs them all to stay.
 pub(crate) const SWEEP_LOCK: &str = "sweep";
@@ -55,6 +56,7 @@ pub(crate) struct Store {
     pub environment: Arc<dyn Environment>,
     pub totals: KnownTotals,
     pub ids: KnownIds,
+    pub table_numbers: KnownNumbers,
     pub queues: Queues,
     pub locks: LockQueues,
     pub timeouts: Mutex<Timeouts>,
@@ -122,6 +124,7 @@ impl Store {
             environment,
             totals: KnownTotals::default(),
             ids: KnownIds::default(),
+            table_numbers: KnownNumbers::default(),
             queues: Queues::default(),
             locks: LockQueues::default(),
             timeouts: Mutex::default(),

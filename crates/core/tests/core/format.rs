@@ -53,6 +53,9 @@ fn assert_is_as_frozen(db: &Database) {
     let filter = Filter { extent: Some("6.5,29.5,7.5,30.5".parse().unwrap()), ..Filter::default() };
     let meters = db.snapshot("default").unwrap().table("meters").unwrap();
     assert_eq!(show(&meters.scan(&filter).unwrap().values().unwrap()), meter(1507));
+    let head = db.snapshot("default").unwrap();
+    let number = |name| head.table_number(head.schema().table(name).unwrap()).unwrap();
+    assert_eq!(["types", "meters", "poles"].map(number), [1, 2, 3].map(Some));
     let batch = db.batch(BatchId(2)).unwrap();
     assert_eq!((&*batch.submitter, batch.rows, batch.state), ("surveyor", 3, Some(StateId(5))));
     assert_eq!(Vec::from_iter(db.pins().unwrap().iter().map(|pin| pin.state)), [StateId(5)]);

@@ -25,5 +25,6 @@ mod model;
 mod pages;
 mod processes;
 mod support;
+mod table_numbers;
 mod values;
 mod versions;

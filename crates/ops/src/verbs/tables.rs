@@ -16,6 +16,9 @@ use crate::{Caller, Operation};
 pub struct TableInfo {
     /// Its name.
     pub name: String,
+    /// A table's small number, which is the same in every version and is never another table's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<u32>,
     /// Its alias and description.
     #[serde(flatten)]
     pub about: About,
@@ -50,6 +53,7 @@ impl TableInfo {
         let is_present = at.snapshot.id() == at.version.head && !at.version.deleted;
         Ok(Self {
             name: table.name.clone(),
+            number: at.snapshot.table_number(table)?,
             about: table.about.clone(),
             query: None,
             rows: *caller.session.remember(name, || Ok((view.count()?, 0)))?,
@@ -73,6 +77,7 @@ impl TableInfo {
         let columns = Vec::from_iter(view.fields().iter().map(ColumnInfo::from));
         Ok(Self {
             name,
+            number: None,
             about: About::default(),
             query: Some(query),
             rows: view.count()?,

@@ -251,6 +251,13 @@ impl Tx<'_> {
         self.all(sql, values, |row| row.get(0).map(StateId))
     }
 
+    /// The schemas of the states after `after` and up to `upto`, in the order of their first use.
+    pub fn schemas_between(&self, after: StateId, upto: StateId) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT schema FROM states WHERE id > ? AND id <= ? GROUP BY schema ORDER BY min(id)";
+        self.all(sql, (after.0, upto.0), |row| row.get(0))
+    }
+
     /// Every state, oldest first.
     pub fn all_states(&self) -> Result<Vec<State>> {
         self.all(select!("ORDER BY id"), (), read)
