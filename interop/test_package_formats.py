@@ -136,6 +136,22 @@ def test_each_non_detect_with_a_value_is_listed(strata, public):
     assert {error["column"] for error in report["errors"]} == {"detect_flag,result_value"}
 
 
+def test_each_test_from_before_its_sample_is_listed_at_its_first_line(strata, public):
+    def spoil(sections):
+        samples = [row for row in sections["Sample_v3"] if row[5] == "Field"][:2]
+        for row in samples:
+            row[8], row[15] = "05/04/2020 23:59:00", ""
+        first_lines = {}
+        for line, row in enumerate(sections["TestResultQC_v3"], 1):
+            is_theirs = any(row[0] == sample[1] for sample in samples)
+            if is_theirs and datetime.strptime(row[2][:10], "%m/%d/%Y") < datetime(2020, 5, 4):
+                first_lines.setdefault(tuple(row[:6]), line)
+        return [("TestResultQC_v3.txt", line, "rule") for line in first_lines.values()]
+
+    folder, expected = spoiled(strata, public, spoil)
+    assert places(strata("load", folder, "--format", "nysdec-v3", status=REFUSED)) == expected
+
+
 CCAL = """
 name = "ccal"
 ignore = ["SPAC Information"]

@@ -30,7 +30,8 @@ pub use export::{
     Destination, ExportOptions, Exported, Selection, export, export_saved_view, export_view,
 };
 pub use format::{
-    Censored, CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target, Unpivot,
+    Censored, CommitRules, Facility, FormatRule, PackageFormat, Parent, Section, SectionColumn,
+    Target, Unpivot,
 };
 pub use geostrata_formats::{
     CellRange, DateOrder, Formulas, Framing, Loss, encoding_named, sidecar,

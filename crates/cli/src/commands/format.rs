@@ -97,6 +97,11 @@ fn describe(format: &PackageFormat) -> Vec<Line> {
             target.checks.iter().map(|it| ["check", &target.name, &it.name, &it.condition]);
         formulas.extend(computed.chain(checks).map(|cells| cells.map(Line::from).to_vec()));
     }
+    let rules = format.rules.iter().map(|rule| {
+        let query = Vec::from_iter(rule.query.split_whitespace()).join(" ");
+        ["rule", "", &rule.name, &query].map(Line::from).to_vec()
+    });
+    formulas.extend(rules);
     if !formulas.is_empty() {
         lines.extend(columns(&["KIND", "TABLE", "NAME", "SQL"], formulas));
     }

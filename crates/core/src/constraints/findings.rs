@@ -4,12 +4,14 @@ use geostrata_model::{Constraint, Error, Result, Table};
 
 use super::{Violation, violations};
 use crate::fill::Occasion;
-use crate::{Database, Snapshot, Workspace};
+use crate::{Database, Diff, Snapshot, Workspace};
 
 /// The violations in some changes. Each is put into words only on request, since that reads its row.
 pub struct Findings {
     db: Database,
+    before: Snapshot,
     at: Snapshot,
+    diff: Diff,
     found: Vec<Violation>,
 }
 
@@ -26,8 +28,9 @@ impl Database {
         let Workspace { base, mut work } = changes;
         work.cascade(&base)?;
         work.fill(&base, Occasion::Edit((&self.author(), self.now())))?;
-        let found = violations(&base, &work, &base.diff(&work)?, limit)?;
-        Ok(Findings { db: self.clone(), at: work, found })
+        let diff = base.diff(&work)?;
+        let found = violations(&base, &work, &diff, limit)?;
+        Ok(Findings { db: self.clone(), before: base, at: work, diff, found })
     }
 }
 
@@ -35,6 +38,11 @@ impl Findings {
     /// Each of them, by table and constraint.
     pub fn iter(&self) -> impl Iterator<Item = Finding<'_>> {
         self.found.iter().map(|violation| Finding { all: self, violation: violation.clone() })
+    }
+
+    /// The violations of rules that the changes would add, as far as the actor may be told of them.
+    pub fn broken_rules(&self) -> Result<Vec<crate::Violation>> {
+        self.db.broken_rules(&self.before, &self.at, &self.diff)
     }
 }
 

@@ -9,6 +9,7 @@ mod faults;
 mod finite;
 mod formatted;
 mod header;
+mod listing;
 mod options;
 mod plain;
 mod preview;
@@ -16,6 +17,7 @@ mod read;
 mod recognize;
 mod record;
 mod report;
+mod rules;
 mod sheet;
 mod table_rows;
 mod trial;
@@ -71,6 +73,8 @@ struct Job<'a> {
     seen: Option<String>,
     /// Whether the format says that keys are spelled exactly.
     has_exact_keys: bool,
+    /// Whether it writes to `default`. Any other version may break a rule until it is posted.
+    enforces_rules: bool,
     /// What has been delivered to each table.
     coverage: Vec<Coverage>,
     /// The tables that get new ids for all of a file's rows, since it has none.
@@ -151,6 +155,7 @@ impl Job<'_> {
             Database::interruptible(self.cancelled.clone(), || db.edit(&self.batch.version))?;
         draft.count_overwritten();
         self.batch.version = draft.version().name.clone();
+        self.enforces_rules = draft.version().parent.is_none();
         let format = self.format(package, &draft)?;
         let ty = self.commit_type(format.as_ref())?;
         self.require_no_hidden_data(package, format.as_ref(), &draft)?;
@@ -180,12 +185,15 @@ impl Job<'_> {
             (&format, facility.as_deref()),
             ty,
         )?;
+        let facility = facility.as_deref().map(|code| (&format, code));
+        if !self.enforces_rules && !format.rules.is_empty() {
+            self.warn_of_rules(&stored, facility, &planned);
+        }
         if let Err(error) = self.commit(package, (draft, &returned), open) {
             let is_about_a_row =
                 error.kind() == ErrorKind::Constraint || error.place().key.is_some();
             if is_about_a_row && self.faults.count() == 0 {
                 // What stops the listing would only hide the first error.
-                let facility = facility.as_deref().map(|code| (&format, code));
                 let _ = self.list_violations(&stored, facility, &planned);
                 self.require_no_faults()?;
             }

@@ -269,7 +269,9 @@ impl Job<'_> {
             for name in &file.unknown {
                 sheet.misshapen(&mut self.faults, None, (name, ""), "the table has no such column");
             }
-            self.read_plain(file, &mut sheet)?;
+            // A rule may read any column.
+            let has_rules = self.enforces_rules && !plan.stored.schema().rules.is_empty();
+            self.read_plain(file, has_rules, &mut sheet)?;
             planned.push(Planned { sheet, actions: vec![plan.commit.1], unique: unique.clone() });
         }
         Checker {
@@ -287,8 +289,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Reads the columns that have a rule to obey, or a value that does not fit.
-    fn read_plain(&mut self, file: &Plain<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
+    /// Reads the columns that have a constraint, or a value that does not fit; or `all` of them.
+    fn read_plain(&mut self, file: &Plain<'_>, all: bool, sheet: &mut Sheet<'_>) -> Result<()> {
         let (layer, table, cancel) = (file.input.layer, &file.table, self.cancel);
         let fits = |columns: Vec<(usize, Field)>| {
             FiniteRows::new(file.part, &Input { layer, columns }).is_ok_and(|rows| {
@@ -302,7 +304,8 @@ impl Job<'_> {
         for (index, field) in &file.input.columns {
             let id = table.column(&field.name)?.id;
             let ty = match all_fit || fits(vec![(*index, field.clone())]) {
-                true if !table.key.contains(&id)
+                true if !all
+                    && !table.key.contains(&id)
                     && !table.constraints.iter().any(|c| c.columns().contains(&id)) =>
                 {
                     continue;

@@ -70,6 +70,7 @@ impl<'a> Job<'a> {
             alterations: Vec::new(),
             seen: None,
             has_exact_keys: false,
+            enforces_rules: false,
             coverage: Vec::new(),
             numbered: Vec::new(),
         };

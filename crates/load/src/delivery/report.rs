@@ -47,6 +47,8 @@ pub enum Check {
     Condition,
     /// A computed column cannot be worked out for a row.
     Computed,
+    /// The package would add a violation of a rule.
+    Rule,
     /// Under Insert Only, the row's key exists. This rejects the row alone.
     Exists,
     /// An edit in an export clashes with work done since.
@@ -88,6 +90,7 @@ impl fmt::Display for Check {
             Self::Shape => "shape",
             Self::Condition => "condition",
             Self::Computed => "computed",
+            Self::Rule => "rule",
             Self::Exists => "exists",
             Self::Conflict => "conflict",
         })

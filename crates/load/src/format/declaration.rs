@@ -6,7 +6,7 @@ use geostrata_model::definition::CheckDefinition;
 use geostrata_model::{Crs, Error, Field, Result, Type};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Censored, Unpivot};
+use super::{Censored, FormatRule, Unpivot};
 use crate::{CommitType, Framing, encoding_named};
 
 /// The sections that a kind of package has, and the tables that they go to.
@@ -42,6 +42,9 @@ pub struct PackageFormat {
     pub ignore: Vec<String>,
     /// Its sections, parents first.
     pub sections: Vec<Section>,
+    /// The conditions across its rows and tables.
+    #[serde(default)]
+    pub rules: Vec<FormatRule>,
     /// The TOML that it was read from.
     #[serde(skip)]
     pub source: String,

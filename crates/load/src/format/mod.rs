@@ -3,6 +3,7 @@
 mod cells;
 mod declaration;
 pub(crate) mod pattern;
+mod rules;
 mod tables;
 mod validate;
 
@@ -19,6 +20,7 @@ pub(crate) use self::declaration::same;
 pub use self::declaration::{
     CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target,
 };
+pub use self::rules::FormatRule;
 
 const LARGEST_FILE: u64 = 4 << 20;
 const BUILT_IN: [(&str, &str); 3] = [

@@ -42,7 +42,7 @@ impl PackageFormat {
                 (Err(error), None) => return Err(error),
             }
         }
-        Ok(())
+        self.install_rules(workspace, earlier)
     }
 
     /// Fails unless a version has every table and column that the format writes.

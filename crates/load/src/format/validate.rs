@@ -30,6 +30,7 @@ impl PackageFormat {
         require(!self.sections.is_empty(), || "a format needs a section".into())?;
         let names = self.sections.iter().flat_map(|s| std::iter::once(&s.name).chain(&s.aliases));
         distinct("section", names.chain(&self.ignore))?;
+        distinct("rule", self.rules.iter().map(|rule| &rule.name))?;
         distinct("table", self.tables().map(|(_, target)| &target.name))?;
         within(
             "date_patterns",

@@ -9,6 +9,7 @@ mod delivery_checks;
 mod delivery_formats;
 mod delivery_model;
 mod delivery_plain;
+mod delivery_rules;
 mod export;
 mod import;
 mod returning;
