@@ -92,6 +92,31 @@ def test_the_demo_gives_the_same_on_both_forms(cluster, tmp_path):
     assert cluster.machine()("conflicts", "study")["conflicts"] == 1
 
 
+def test_a_photo_is_one_object_in_the_bucket_until_it_is_pruned(cluster, first):
+    def values():
+        selector = fs.FileSelector(cluster.bucket.root, recursive=True)
+        return [
+            it.size for it in cluster.bucket.files.get_file_info(selector) if it.extension == "val"
+        ]
+
+    photo = random.Random(0).randbytes(300_000)
+    (first.folder / "a.jpg").write_bytes(photo)
+    first("table", "create", "poles", "--column", "tag:text", "--key", "tag")
+    first("row", "insert", "poles", "tag=P1")
+    first("attachment", "add", "poles", "P1", first.folder / "a.jpg")
+    second = cluster.machine()
+    second("row", "set", "poles__ATTACH", "1", "ATT_NAME=b.jpg")
+    second("compress")
+    cluster.machine()("attachment", "get", "poles", "P1", "b.jpg", first.folder / "b.jpg")
+    assert (first.folder / "b.jpg").read_bytes() == photo
+    assert (values(), second("check")["problems"]) == ([len(photo)], [])
+
+    first("row", "delete", "poles", "P1")
+    cluster.sql("UPDATE storage SET grace = 0")
+    first("compress", "--prune-before", "2100-01-01")
+    assert values() == []
+
+
 def test_a_backup_moves_all_history_there_and_back(cluster, tmp_path):
     machine = cluster.machine()
     local = Strata(machine.folder, machine.folder / "db", machine.variables)

@@ -27,6 +27,35 @@ export interface components {
             notices?: string[];
             changes: string[];
         };
+        Attachment: {
+            id: string;
+            name: string | null;
+            content_type: string | null;
+            bytes: number;
+            stored_in: string;
+        };
+        AttachmentWritten: {
+            inserted: number;
+            updated: number;
+            deleted: number;
+            conflicts: number;
+            version: string;
+            tables: components["schemas"]["TableCounts"][];
+            state?: components["schemas"]["StateId"] | null;
+            conflict_details?: components["schemas"]["ConflictSummary"][];
+            violations?: number | null;
+            violation_details?: components["schemas"]["Violation"][];
+            renumbered?: components["schemas"]["Renumbered"][];
+            favored?: number | null;
+            dry_run?: boolean;
+            seen?: string | null;
+            notices?: string[];
+            attachment: components["schemas"]["Attachment"];
+        };
+        Attachments: {
+            at: components["schemas"]["StateId"];
+            attachments: components["schemas"]["Attachment"][];
+        };
         Batch: {
             batch?: components["schemas"]["BatchId"] | null;
             outcome: components["schemas"]["BatchOutcome"];
@@ -822,6 +851,7 @@ export interface components {
         };
         Table: {
             name: string;
+            number?: number | null;
             alias?: string | null;
             description?: string | null;
             query?: string | null;

@@ -17,6 +17,8 @@ use crate::mutex::held;
 
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const LOCKS: &str = "locks";
+/// An import of photos has thousands of files. One flush of the disk serves all that wait for it.
+const SYNCS_AT_ONCE: usize = 16;
 pub(crate) const SEGMENT_EXTENSION: &str = "seg";
 pub(crate) const VALUE_EXTENSION: &str = "val";
 
@@ -173,17 +175,28 @@ impl Files {
 
     /// Makes files and their names durable.
     pub fn sync(&self, names: &[&str]) -> Result<()> {
-        for name in names {
+        let sync_one = |name: &&str| {
             let path = self.path(name);
             let sync = |()| File::options().write(true).open(&path)?.sync_data();
-            self.environment
-                .before(Step::SyncSegment)
-                .and_then(sync)
-                .map_err(|e| Error::io("sync", &path, e))?;
-        }
+            let synced = self.environment.before(Step::SyncSegment).and_then(sync);
+            synced.map_err(|cause| Error::io("sync", &path, cause))
+        };
         if names.is_empty() {
             return Ok(());
         }
+        let mut shares = names.chunks(names.len().div_ceil(SYNCS_AT_ONCE).max(SYNCS_AT_ONCE));
+        let own = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let others = Vec::from_iter(shares.map(|share| {
+                let work = move || share.iter().try_for_each(sync_one);
+                std::thread::Builder::new().spawn_scoped(scope, work)
+            }));
+            own.iter().try_for_each(sync_one)?;
+            others.into_iter().try_for_each(|thread| {
+                let thread = thread.map_err(|cause| Error::io("sync", &self.root, cause))?;
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })?;
         let folder = self.root.join(SEGMENTS);
         self.environment
             .before(Step::SyncFolder)
