@@ -8,8 +8,6 @@ from typing import Any
 
 from harness import missing
 
-SCRIPT = Path(__file__).with_name("qgis_edits.py")
-
 
 class Qgis:
     """QGIS from conda-forge, without a display. It keeps its user's files in `home`."""
@@ -31,11 +29,16 @@ class Qgis:
         }
 
     def __call__(
-        self, task: str, source: dict[str, str], *arguments: Any, zone: str = "America/New_York"
+        self,
+        task: str,
+        source: dict[str, str],
+        *arguments: Any,
+        zone: str = "America/New_York",
+        script: str = "qgis_edits.py",
     ) -> Any:
         """Runs a task on a computer in the time zone `zone`, and returns its result."""
         done = subprocess.run(
-            [self.python, SCRIPT, task],
+            [self.python, Path(__file__).with_name(script), task],
             input=json.dumps([source, *arguments]),
             env={**self.variables, "TZ": zone},
             capture_output=True,

@@ -238,3 +238,12 @@ def test_bad_data_is_refused(db):
     with pytest.raises(TypeError, match="not list"):
         db.import_([{"a": 1}], "bad")
     assert len(db.log()) == 1
+
+
+def test_uuids_are_arrows_own_and_come_back_as_such(db, tmp_path):
+    ids = pa.table({"id": pa.array([bytes(range(16)), None], pa.uuid())})
+    db.import_(ids, "ids")
+    rows = db.sql("SELECT id FROM ids ORDER BY id")
+    assert rows.to_arrow()["id"] == ids["id"]
+    assert rows.first()["id"] == "00010203-0405-0607-0809-0a0b0c0d0e0f"
+    assert sorted(db.export_all(tmp_path / "all.gpkg").tables) == ["ids", "poles"]

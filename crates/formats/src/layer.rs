@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use geostrata_model::{
-    Error, Field, KeyKind, OnDelete, Origin, Position, Result, Rows, Type, hint,
-};
+use geostrata_model::{Error, Field, KeyKind, Origin, Position, Result, Rows, Type, hint};
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::DateOrder;
-use crate::{Doubt, Formulas, Framing};
+use crate::{Doubt, Formulas, Framing, TableModel};
 
 /// Whether values may be changed to fit. Front ends offer `Accept` as `--accept-loss`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,19 +48,6 @@ impl ReadOptions {
     }
 }
 
-/// A reference that a file declares from one of its layers to another.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ForeignKey {
-    /// The referring columns.
-    pub columns: Vec<String>,
-    /// The layer referred to.
-    pub layer: String,
-    /// Its columns, one for each referring column.
-    pub target_columns: Vec<String>,
-    /// What deleting the referenced row does.
-    pub on_delete: OnDelete,
-}
-
 /// What Geostrata notes in a file it writes, as one JSON object, where the format has room.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -87,6 +72,9 @@ pub struct Record {
     /// one that covers it. Exports of the first release do not say.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub operations: BTreeMap<String, Vec<crate::reproject::Operation>>,
+    /// The table's model, in the formats that carry one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Box<TableModel>>,
 }
 
 /// How an export was written: enough to write the same cells again.
@@ -128,6 +116,7 @@ impl Record {
             redefinition: None,
             writing: None,
             operations: BTreeMap::new(),
+            model: None,
         }
     }
 }
@@ -183,12 +172,8 @@ pub struct LayerInfo {
     pub row_number: Option<String>,
     /// The primary key that the file declares, when that is not the row number.
     pub key: Vec<String>,
-    /// Columns declared not null.
-    pub not_null: Vec<String>,
-    /// Sets of columns declared unique.
-    pub unique: Vec<Vec<String>>,
-    /// References to other layers.
-    pub foreign_keys: Vec<ForeignKey>,
+    /// Its constraints, domains, aliases and the like.
+    pub model: TableModel,
     /// Whether the CRS is only the format's default, which the user may overrule.
     pub crs_assumed: bool,
     /// What Geostrata noted when it wrote the file.

@@ -14,6 +14,8 @@ mod geojson;
 mod gpkg;
 mod guard;
 mod layer;
+mod markup;
+mod model;
 mod ogr;
 mod output;
 pub mod package;
@@ -39,11 +41,14 @@ pub use geojson::json;
 pub use gpkg::Editor;
 pub use guard::is_panic_caught;
 pub use layer::{
-    ForeignKey, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
+    Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
     names_row_number,
 };
+pub use model::TableModel;
 pub use output::Output;
-pub use parquet::{ArrowLayer, RangedParquet, Ranges, Seal, arrow_field, write_sealed};
+pub use parquet::{
+    ArrowLayer, RangedParquet, Ranges, Seal, arrow_array, arrow_field, write_sealed,
+};
 pub use spelling::DateOrder;
 pub use staging::{already_exists, write_bytes};
 pub use text::UsualRows;

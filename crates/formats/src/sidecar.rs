@@ -114,6 +114,7 @@ pub(crate) fn attach(
 fn described(own: &LayerInfo, record: &Record) -> LayerInfo {
     let mut info = LayerInfo { record: Some(record.clone()), ..own.clone() };
     info.name.clone_from(&record.table);
+    record.model.iter().for_each(|model| info.model.complete_from(model));
     for (ours, theirs) in record.writing.iter().flat_map(|writing| &writing.names) {
         let is_free = !info.fields.iter().any(|field| field.is_named(ours));
         if let Some(field) = info.fields.iter_mut().find(|field| is_free && field.is_named(theirs))

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use geostrata_core::{Database, Filter, Snapshot, TableView};
 use geostrata_formats::reproject::ReprojectedRows;
 use geostrata_formats::{Format, Formulas, Loss, Output, Record, WriteOptions};
-use geostrata_model::{Crs, Error, Field, KeyKind, Origin, Result, Rows, StateId, Table};
+use geostrata_model::{
+    Constraint, Crs, Error, Field, KeyKind, Origin, Result, Rows, StateId, Table, Type, hint,
+};
 use jiff::Timestamp;
 
 use crate::Progress;
+use crate::carried::model_of;
 use crate::format::same;
 use crate::progress::Metered;
 
@@ -196,9 +199,109 @@ pub(crate) fn export_like(
         None => Box::new(scan),
     };
     let rows = Metered::start(&view.table().name, scan.as_ref(), progress);
-    let record = Record { operations, ..record(view.table(), scan.fields(), Some(origin)) };
+    let model = carries_model(&to.path).then(|| {
+        let table = as_exported(view.table(), scan.fields(), reprojected);
+        let is_whole = origin.is_whole();
+        Box::new(model_of(snapshot.schema(), &table, |child, _, parent| {
+            is_whole && child.is(&table) && parent.is(&table)
+        }))
+    });
+    let mut record =
+        Record { operations, model, ..record(view.table(), scan.fields(), Some(origin)) };
+    allow_lost_values(&mut record, to.loss);
     let output = Output { record, rows: &rows };
     Ok(Exported { rows: to.write_at(now, &[output])?, at: snapshot.id() })
+}
+
+/// Whether a file is a GeoPackage or a File Geodatabase.
+fn carries_model(path: &std::path::Path) -> bool {
+    path.extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("gpkg") || it.eq_ignore_ascii_case("gdb"))
+}
+
+/// A table with only the columns that go out, and the constraints that still hold for those.
+fn as_exported(table: &Table, fields: &[Field], is_reprojected: bool) -> Table {
+    let mut exported = table.clone();
+    exported.columns.retain(|column| fields.iter().any(|field| field.name == column.name));
+    let holds = |rule: &&Constraint| {
+        let columns = exported.columns_by_id(rule.columns());
+        let measures = matches!(rule, Constraint::Check { .. } | Constraint::Filled { .. })
+            && columns.iter().any(|column| column.ty == Type::Geometry);
+        columns.len() == rule.columns().len() && !(measures && is_reprojected)
+    };
+    let (mut kept, gone): (Vec<&Constraint>, Vec<_>) = table.constraints.iter().partition(holds);
+    // A column's own domain holds only for the rows that its cases leave.
+    let has_lost_cases = |id| {
+        gone.iter().any(|it| matches!(it, Constraint::Depends { columns, .. } if columns[0] == id))
+    };
+    kept.retain(
+        |rule| !matches!(rule, Constraint::Domain { column, .. } if has_lost_cases(*column)),
+    );
+    exported.constraints = kept.into_iter().cloned().collect();
+    exported
+}
+
+/// A NaN is written as null where loss is accepted, so the file cannot require a number.
+fn allow_lost_values(record: &mut Record, loss: Loss) {
+    for column in record.model.iter_mut().flat_map(|model| &mut model.table.columns) {
+        column.not_null &=
+            loss == Loss::Refuse || !matches!(column.ty, Type::Float32 | Type::Float64);
+    }
+}
+
+/// Writes every table of a state to one GeoPackage or File Geodatabase, with the model.
+pub fn export_all(
+    snapshot: &Snapshot,
+    to: &Destination,
+    now: Timestamp,
+    progress: &dyn Progress,
+) -> Result<Exported> {
+    if !carries_model(&to.path) {
+        return Err(Error::invalid(
+            "only a GeoPackage or a File Geodatabase holds all tables with their model",
+        )
+        .in_file(&to.path)
+        .with_hint("end its name in .gpkg or .gdb"));
+    }
+    let schema = snapshot.schema();
+    if schema.tables.is_empty() {
+        return Err(Error::not_found("there are no tables")
+            .with_hint(hint!({strata import("FILE")} " creates one")));
+    }
+    // The layers are one export, so that new rows of one can refer to new rows of another.
+    let export = Some(snapshot.export_token());
+    let mut records = Vec::new();
+    let mut scans = Vec::new();
+    for table in &schema.tables {
+        let view = snapshot.table(&table.name)?;
+        let scan = view.scan(&Filter::default())?;
+        let partial = view.is_limited();
+        let keys = if partial { scan.key_list()? } else { None };
+        let origin = Origin { partial, keys, export, ..snapshot.origin(table)? };
+        let is_whole =
+            |parent: &Table| snapshot.table(&parent.name).is_ok_and(|it| !it.is_limited());
+        let mut model = model_of(schema, table, |_, _, parent| is_whole(parent));
+        if records.is_empty() {
+            let unused =
+                schema.domains.iter().filter(|it| schema.domain_users(&it.name).is_empty());
+            model.domains.extend(unused.cloned());
+            model.views.clone_from(&schema.views);
+            model.rules.clone_from(&schema.rules);
+        }
+        let mut record =
+            Record { model: Some(Box::new(model)), ..record(table, scan.fields(), Some(origin)) };
+        allow_lost_values(&mut record, to.loss);
+        records.push(record);
+        scans.push(scan);
+    }
+    let rows = records
+        .iter()
+        .zip(&scans)
+        .map(|(record, scan)| Metered::start(&record.table, scan, progress));
+    let rows = Vec::from_iter(rows);
+    let outputs =
+        records.iter().zip(&rows).map(|(record, rows)| Output { record: record.clone(), rows });
+    Ok(Exported { rows: to.write_at(now, &Vec::from_iter(outputs))?, at: snapshot.id() })
 }
 
 /// Writes the rows of a saved view, reprojected into `crs` if there is one. The file has no key

@@ -2,6 +2,7 @@
 
 mod apply;
 mod archive;
+mod carried;
 mod conflicts;
 mod delivery;
 mod differences;
@@ -20,6 +21,7 @@ mod toml_file;
 
 pub use apply::{ApplyOptions, apply};
 pub use archive::{ImportedHistory, columns as archive_columns, import_archive};
+pub use carried::model_of;
 pub use conflicts::write_conflicts;
 pub use delivery::{
     Check, CommitType, Fault, LISTED_FAULTS, LoadOptions, LoadReport, Loaded, Overwritten,
@@ -27,7 +29,8 @@ pub use delivery::{
 };
 pub use differences::{DiffOptions, Differences, ExpressionReader, Since, compare, differences};
 pub use export::{
-    Destination, ExportOptions, Exported, Selection, export, export_saved_view, export_view,
+    Destination, ExportOptions, Exported, Selection, export, export_all, export_saved_view,
+    export_view,
 };
 pub use format::{
     Censored, CommitRules, Facility, FormatRule, PackageFormat, Parent, Section, SectionColumn,

@@ -39,6 +39,7 @@ pub const VERBS: &[Verb] = &[
     Verb::of::<domains::ListDomains>(),
     Verb::of::<edits::EditRows>(),
     Verb::of::<export::ExportTable>(),
+    Verb::of::<export::ExportAll>(),
     Verb::of::<formats::AddFormat>(),
     Verb::of::<formats::DefaultCommitType>(),
     Verb::of::<formats::GetFormat>(),

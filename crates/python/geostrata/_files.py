@@ -235,6 +235,17 @@ class Files(Connection):
         """Writes a table or a saved view to a file, whose extension gives the format."""
         return Record(self._run("exportTable", members(locals())))
 
+    def export_all(
+        self,
+        out: File,
+        *,
+        at: Reference = "default",
+        overwrite: bool = False,
+        accept_loss: bool = False,
+    ) -> Record:
+        """Writes every table, with the model, to one GeoPackage or File Geodatabase."""
+        return Record(self._run("exportAll", members(locals())))
+
     def checkout(
         self,
         file: File,

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi::FFI_ArrowSchema;
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
-use geostrata::files::{ArrowLayer, Loss, arrow_field};
+use geostrata::files::{ArrowLayer, Loss, arrow_array, arrow_field};
 use geostrata::{Error, ErrorKind, Field, Result, Rows, Type, in_order};
 use geostrata_ops::arrow::{Frame, in_memory, part, whole};
 use geostrata_ops::queries::Query;
@@ -81,6 +81,10 @@ fn labelled(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let arrays =
         batch.columns().iter().zip(schema.fields()).map(|(array, field)| match field.data_type() {
             DataType::Null => new_null_array(&DataType::Null, array.len()),
+            // Only a UUID is handed over in this type.
+            DataType::FixedSizeBinary(_) => {
+                arrow_array(&Field::new(field.name(), Type::Uuid), array)
+            }
             _ => array.clone(),
         });
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

@@ -71,6 +71,9 @@ pub(crate) struct Tracked {
     pub table: TableId,
     /// Its `CREATE TABLE`, when its triggers were made. A change to that fires none of them.
     pub definition: String,
+    /// What the model added to that, when the table was written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declarations: Vec<String>,
     /// The grants that limited its rows when they were written; none if it got every row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Grant>,

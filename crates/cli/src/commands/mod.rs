@@ -80,7 +80,7 @@ pub enum Command {
     Init(init::Args),
     #[command(after_help = import::AFTER_HELP)]
     Import(ops::import::Import),
-    Export(ops::export::ExportTable),
+    Export(export::ExportArgs),
     Apply(ops::import::Apply),
     #[command(after_help = load::AFTER_HELP)]
     Load(ops::deliveries::LoadPackage),

@@ -225,8 +225,10 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
         field.provisional = old.is_some_and(|old| old.provisional);
         let exact = old.map(|old| old.ty).filter(|&exact| exact != ty);
         preferred.push((Vec::from_iter(exact.into_iter().chain(narrower.iter().copied())), old));
-        info.not_null.extend((!column.nullable()).then(|| field.name.clone()));
-        info.unique.extend(column.unique().then(|| vec![field.name.clone()]));
+        if !column.nullable() {
+            info.model.column(&field).not_null = true;
+        }
+        info.model.table.unique.extend(column.unique().then(|| vec![field.name.clone()]));
         info.key.extend(column.primary_key().then(|| field.name.clone()));
         info.fields.push(field);
         columns.push((column.type_(), size));

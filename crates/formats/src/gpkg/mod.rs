@@ -37,6 +37,11 @@ fn turned_down(message: &str, cause: rusqlite::Error) -> Error {
     Error::invalid(message).because(cause)
 }
 
+/// The constraint under which GDAL keeps the description of a list of codes.
+fn description_entry(domain: &str) -> String {
+    format!("_{domain}_domain_description")
+}
+
 /// Names as a list of SQL identifiers.
 fn quoted_list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     names.into_iter().map(|name| quoted(name.as_ref())).collect::<Vec<_>>().join(", ")

@@ -33,9 +33,18 @@ pub(super) fn declared_name(ty: Type, in_geopackage: bool) -> &'static str {
     }
 }
 
+/// `TEXT(20)` as `TEXT` and 20. Any other declaration has no length.
+pub(super) fn split_length(declared: &str) -> (&str, Option<u32>) {
+    let parts = declared.strip_suffix(')').and_then(|rest| rest.split_once('('));
+    match parts.filter(|(name, _)| name.trim().eq_ignore_ascii_case("TEXT")) {
+        Some((name, length)) => (name.trim(), length.trim().parse().ok().filter(|&most| most > 0)),
+        None => (declared, None),
+    }
+}
+
 /// Whether a column with this declaration is one that we write for `ty`, or that release 0.1 wrote.
 pub(super) fn is_declared_for(declared: &str, ty: Type, in_geopackage: bool) -> bool {
-    declared.eq_ignore_ascii_case(declared_name(ty, in_geopackage))
+    split_length(declared).0.eq_ignore_ascii_case(declared_name(ty, in_geopackage))
         || (ty == Type::Timestamp && declared.eq_ignore_ascii_case("DATETIME"))
 }
 

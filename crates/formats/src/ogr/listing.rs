@@ -13,6 +13,7 @@ pub(super) struct ListedField {
     /// GDAL's name for the type and its subtype, such as `Real(Float32)` or `StringList`.
     pub(super) ty: String,
     pub(super) is_not_null: bool,
+    pub(super) width: Option<u32>,
 }
 
 const TYPES: [&str; 6] = ["Integer", "Real", "String", "Binary", "Date", "Time"];
@@ -27,6 +28,9 @@ impl ListedField {
         Some(Self {
             name: line[..at].to_owned(),
             ty: declaration.split(' ').next()?.to_owned(),
+            width: declaration
+                .split_once(" (")
+                .and_then(|(_, rest)| rest.split('.').next()?.parse().ok()),
             is_not_null: declaration.contains(" NOT NULL"),
         })
     }

@@ -15,7 +15,7 @@ use super::{Driver, driver_of, dxf, gdb, gml, gpx, kml};
 use crate::copied::Copied;
 use crate::shapefile::companion;
 use crate::staging::names_in;
-use crate::{Layer, LayerInfo, Loss, ReadOptions};
+use crate::{Layer, LayerInfo, Loss, ReadOptions, TableModel};
 
 /// What GDAL knows the file as. Its own name could pass for an option, an address or a recipe.
 const STEM: &str = "geostrata_input";
@@ -179,6 +179,9 @@ impl Conversion<'_> {
 
     /// Gives a layer of the copy what the source declares and the copy does not.
     fn restore(&self, info: &mut LayerInfo, listed: &Listed) {
+        // The rest of the copy's model is GDAL's own, or is read more fully from the source.
+        let copied = std::mem::take(&mut info.model).table;
+        info.model.table.unique.clone_from(&copied.unique);
         for field in &mut info.fields {
             if let Some(geometry) = &mut field.geometry {
                 let system = self.survey.systems.iter().find(|system| {
@@ -200,7 +203,12 @@ impl Conversion<'_> {
             field.provisional |= self.survey.are_types_inferred && source.is_number();
             // GDAL says so of every `gml:id`, which rows that are added later do not have.
             if source.is_not_null && !["gml_id", "fid"].contains(&source.name.as_str()) {
-                info.not_null.push(field.name.clone());
+                info.model.column(field).not_null = true;
+            }
+            if self.driver.is("gdb") {
+                let column = info.model.column(field);
+                column.length = source.width.filter(|&most| most > 0 && field.ty == Type::Text);
+                column.default = copied.column(&field.name).and_then(|it| it.default.clone());
             }
         }
     }
@@ -260,7 +268,11 @@ fn convert(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
         }
         layer.info.name = shown(&layer.info.name);
         layer.info.notices.append(&mut notices);
-        Box::new(layer) as Box<dyn Layer>
+        layer
     };
-    Ok(layers.into_iter().map(adopt).collect())
+    let mut layers = Vec::from_iter(layers.into_iter().map(adopt));
+    let mut infos = Vec::from_iter(layers.iter_mut().map(|layer| &mut layer.info));
+    gdb::read_model::read(&conversion.survey.items, &mut infos, chosen.is_none());
+    TableModel::keep_only_chosen(infos.into_iter().map(|info| &mut info.model).collect());
+    Ok(layers.into_iter().map(|layer| Box::new(layer) as Box<dyn Layer>).collect())
 }

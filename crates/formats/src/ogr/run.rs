@@ -35,7 +35,7 @@ const HARMLESS: &[&str] = &[
     "to unload from",
 ];
 
-/// Errors about field domains, which are not read. GDAL converts every value all the same.
+/// Errors about field domains, which are not read from the copy. GDAL converts every value all the same.
 const HARMLESS_ERRORS: &[&str] = &["field type for range domain"];
 
 /// What a program printed.

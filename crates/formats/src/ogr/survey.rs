@@ -21,6 +21,8 @@ pub(super) struct Survey {
     pub(super) systems: Vec<System>,
     /// The layer and name of each column whose times have no zone, whatever GDAL says.
     pub(super) local_times: Vec<(String, String)>,
+    /// What a File Geodatabase defines.
+    pub(super) items: Vec<super::gdb::Item>,
     /// Whether the types of the columns were inferred from their values.
     pub(super) are_types_inferred: bool,
 }

@@ -8,18 +8,22 @@ use std::path::Path;
 use arrow::array::{Array, AsArray};
 use geostrata_model::convert::Formatter;
 use geostrata_model::geometry::{Point, Shape, canonical};
+use geostrata_model::quoting::sql_name;
 use geostrata_model::rows::in_order;
 use geostrata_model::{Crs, Error, Field, Result, Rows, Type};
 use tempfile::TempDir;
 
+use super::gdb::write_model;
 use super::run::Gdal;
 use super::{NAMESPACE, driver_of};
 use crate::binary::lose;
 use crate::format::has_extension;
 use crate::staging::{Staging, names_in};
-use crate::{Format, Layer, Loss, Output, ReadOptions, Record, WriteOptions, sidecar};
+use crate::{Editor, Format, Layer, Loss, Output, ReadOptions, Record, WriteOptions, sidecar};
 
 const STEM: &str = "geostrata_output";
+/// The length of a moment in ISO 8601 without its fraction and zone.
+const TO_THE_SECOND: usize = 19;
 
 pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<u64> {
     let failed = |cause| Error::io("write", path, cause);
@@ -32,9 +36,25 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     let folder = TempDir::new_in(main.parent().unwrap_or(&main)).map_err(failed)?;
     let gdal = Gdal::new(folder.path(), driver)?;
 
+    let models = Vec::from_iter(outputs.iter().filter_map(|it| it.record.model.as_deref()));
+    let losses = Vec::from_iter(models.iter().flat_map(|model| write_model::losses(model)));
+    if !losses.is_empty() {
+        lose(
+            options.loss,
+            format!("a File Geodatabase cannot hold {}", losses.join("; ")),
+            "leave that out",
+        )?;
+    }
+
     // Without a key, every column is an attribute, and none becomes GDAL's row number.
     let keyless = outputs.iter().map(|output| Output {
-        record: Record { key: Vec::new(), origin: None, writing: None, ..output.record.clone() },
+        record: Record {
+            key: Vec::new(),
+            origin: None,
+            writing: None,
+            model: output.record.model.as_deref().map(write_model::for_copy).map(Box::new),
+            ..output.record.clone()
+        },
         rows: output.rows,
     });
     let copy = folder.path().join("copy.gpkg");
@@ -42,6 +62,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     let rows = crate::gpkg::write(&copy, Format::GeoPackage, &Vec::from_iter(keyless), options)?;
     if driver.is("gdb") {
         declare_multi_types(&copy, outputs)?;
+        respell(&copy, outputs, options)?;
     }
     let name = format!("{STEM}.{}", path.extension().unwrap_or_default().display()).to_lowercase();
     let mut arguments = vec!["-f", gdal.driver, "-unsetFid", "-nomd", &name, "copy.gpkg"];
@@ -53,12 +74,32 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
         if !fields.any(|field| field.is_named("gml_id")) {
             arguments.extend(["-dsco", &namespace]);
         }
-    } else if driver.is("gdb") {
-        arguments.extend(["-lco", "FID=OBJECTID"]);
     } else if driver.is("gpx") {
         arguments.extend(["-dsco", "GPX_USE_EXTENSIONS=YES"]);
     }
-    gdal.run("ogr2ogr", &arguments)?;
+    if driver.is("gdb") {
+        // On its fast path, GDAL 3.12 refuses a column that has the name of the row number.
+        arguments.extend(["--config", "OGR2OGR_USE_ARROW_API", "NO"]);
+        // Each table has its own options.
+        for (place, Output { record, rows }) in outputs.iter().enumerate() {
+            let layer = write_model::layer_options(record, rows.fields());
+            let mut arguments = arguments.clone();
+            arguments.extend(layer.iter().flat_map(|option| ["-lco", option]));
+            arguments.extend((place > 0).then_some("-update"));
+            if outputs.len() > 1 {
+                if record.table.starts_with(['-', '@']) {
+                    return Err(Error::refused("GDAL would take its name for an option")
+                        .in_table(&record.table)
+                        .with_hint("rename the table"));
+                }
+                arguments.push(&record.table);
+            }
+            gdal.run("ogr2ogr", &arguments)?;
+        }
+        write_model::write(&folder.path().join(&name), &models).map_err(failed)?;
+    } else {
+        gdal.run("ogr2ogr", &arguments)?;
+    }
     for name in names_in(folder.path()).map_err(failed)? {
         if let Some(end) = name.to_str().and_then(|name| name.strip_prefix(STEM)?.strip_prefix('.'))
         {
@@ -105,6 +146,32 @@ fn declare_multi_types(copy: &Path, outputs: &[Output<'_>]) -> Result<()> {
     Ok(())
 }
 
+/// Whether a column has the moments of editor tracking, which a geodatabase keeps to the second.
+fn is_stamp(record: &Record, field: &Field) -> bool {
+    let column = record.model.as_ref().and_then(|model| model.table.column(&field.name));
+    field.ty == Type::Instant && column.is_some_and(|column| column.tracks.is_some())
+}
+
+/// Spells the copy's UUIDs and stamps as a geodatabase does. GDAL takes a GUID only in braces.
+fn respell(copy: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Result<()> {
+    let editor = Editor::open(copy, options)?;
+    for Output { record, rows } in outputs {
+        for field in rows.fields() {
+            let [table, column] = [&record.table, &field.name].map(|name| sql_name(name));
+            let value = match field.ty {
+                Type::Uuid => format!("'{{' || upper({column}) || '}}'"),
+                _ if is_stamp(record, field) => {
+                    format!("substr({column}, 1, {TO_THE_SECOND}) || '.000Z'")
+                }
+                _ => continue,
+            };
+            let sql = format!("UPDATE {table} SET {column} = {value}");
+            editor.connection().execute(&sql, []).map_err(Editor::failure)?;
+        }
+    }
+    editor.commit()
+}
+
 fn refuse(problem: impl std::fmt::Display) -> Result<()> {
     lose(Loss::Refuse, problem, "write it as GDAL does")
 }
@@ -134,7 +201,7 @@ fn read_back(path: &Path, outputs: &[Output<'_>], loss: Loss) -> Result<Vec<Reco
         let layer = named.or(layers.first().filter(|_| layers.len() == 1 && outputs.len() == 1));
         if loss == Loss::Refuse {
             match layer {
-                Some(layer) => compare(output.rows, layer.as_ref(), has_extension(path, &["gdb"])),
+                Some(layer) => compare(output, layer.as_ref(), has_extension(path, &["gdb"])),
                 None => refuse("GDAL would not write it as one layer of that name"),
             }
             .map_err(|error| error.in_table(table))?;
@@ -171,7 +238,8 @@ fn renamings(ours: &[Field], theirs: &[Field]) -> sidecar::Names {
     unmatched(ours, theirs).into_iter().filter_map(pair).collect()
 }
 
-fn compare(rows: &dyn Rows, layer: &dyn Layer, is_geodatabase: bool) -> Result<()> {
+fn compare(output: &Output<'_>, layer: &dyn Layer, is_geodatabase: bool) -> Result<()> {
+    let rows = output.rows;
     let (fields, theirs) = (rows.fields(), &layer.info().fields);
     let primary = |fields: &[Field]| fields.iter().position(|field| field.ty == Type::Geometry);
     let mut columns = Vec::new();
@@ -192,8 +260,9 @@ fn compare(rows: &dyn Rows, layer: &dyn Layer, is_geodatabase: bool) -> Result<(
     }
     let on_grid =
         primary(fields).filter(|_| is_geodatabase).map(|at| (at, Grid::of(fields[at].crs())));
-    let given = digests(rows, on_grid)?;
-    let changed = match digests(layer.rows(&columns)?.as_ref(), on_grid) {
+    let stamps = Vec::from_iter(fields.iter().map(|field| is_stamp(&output.record, field)));
+    let given = digests(rows, on_grid, &stamps)?;
+    let changed = match digests(layer.rows(&columns)?.as_ref(), on_grid, &stamps) {
         Ok(found) => {
             (0..fields.len()).find(|&it| given[it] != found[it]).map(|it| fields[it].name.clone())
         }
@@ -238,8 +307,9 @@ impl Grid {
 }
 
 /// A hash of each column's values in order. `on_grid` names the column that is a geodatabase's
-/// geometry, whose ring direction and single or multi type are only spelling.
-fn digests(rows: &dyn Rows, on_grid: Option<(usize, Grid)>) -> Result<Vec<u64>> {
+/// geometry, whose ring direction and single or multi type are only spelling. `stamps` says of each
+/// column whether fractions of a second do not count.
+fn digests(rows: &dyn Rows, on_grid: Option<(usize, Grid)>, stamps: &[bool]) -> Result<Vec<u64>> {
     let fields = rows.fields();
     let hash_part = |part| {
         let (mut hashes, mut text) = (vec![Vec::new(); fields.len()], String::new());
@@ -256,6 +326,9 @@ fn digests(rows: &dyn Rows, on_grid: Option<(usize, Grid)>) -> Result<Vec<u64>> 
                             canonical(wkb, &|point| grid.count(point))?.hash(&mut hasher);
                         }
                         None => formatter.write(row, &mut text),
+                    }
+                    if stamps[index] {
+                        text.truncate(TO_THE_SECOND);
                     }
                     (array.is_valid(row), &text).hash(&mut hasher);
                     hashes[index].push(hasher.finish());

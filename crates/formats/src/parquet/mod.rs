@@ -4,7 +4,7 @@ mod read;
 mod write;
 
 pub(crate) use read::open;
-pub use read::{ArrowLayer, RangedParquet, Ranges, arrow_field};
+pub use read::{ArrowLayer, RangedParquet, Ranges, arrow_array, arrow_field};
 pub(crate) use write::write;
 pub use write::write_sealed;
 

@@ -115,6 +115,7 @@ pub fn output<'a>(table: &str, key: &[&str], rows: &'a MemoryRows) -> Output<'a>
             redefinition: None,
             writing: None,
             operations: Default::default(),
+            model: None,
         },
         rows,
     }

@@ -70,7 +70,12 @@ impl Job<'_> {
         if self.options.constraints == Constraints::Take {
             let tables =
                 files.iter().map(|file| (&*file.table, file.input.layer.info(), file.created));
-            declared::constrain(workspace, &Vec::from_iter(tables), &mut self.alterations)?;
+            declared::constrain(
+                (self.db, workspace),
+                &Vec::from_iter(tables),
+                self.options.loss,
+                &mut self.alterations,
+            )?;
         }
         for file in &mut files {
             // The table may have been constrained since, or widened by a later file.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use geostrata_core::{Alteration, Database, Draft, OPERATION_COLUMN, Replaced, Workspace};
 use geostrata_formats::Layer;
-use geostrata_model::{Error, ErrorKind, Fill, Hint, KeyKind, Result, StateId, Table, hint};
+use geostrata_model::{
+    Column, Error, ErrorKind, Fill, Hint, KeyKind, Result, StateId, Table, hint,
+};
 
 use super::{Base, Guard, ImportOptions};
 use crate::Progress;
@@ -162,6 +164,16 @@ impl Job<'_> {
                 alterations.push(Alteration::SetCrs(field.name.clone(), crs.clone()));
             }
         }
+        let is_given =
+            |column: &&Column| input.columns.iter().any(|(_, it)| it.is_named(&column.name));
+        let maintained = table.columns.iter().filter(|it| table.maintains(it)).filter(is_given);
+        let maintained = Vec::from_iter(maintained.map(|column| column.name.as_str())).join(", ");
+        if !maintained.is_empty() {
+            notices.push(format!(
+                "{}: the database fills in {maintained}, so the file's values were not taken",
+                table.name
+            ));
+        }
         let lacking = lacking(layer, &table, &input, &ignored);
         if !lacking.is_empty() {
             let names = lacking.join(", ");
@@ -231,7 +243,7 @@ impl Job<'_> {
 /// The table's columns that the file should have had, and does not.
 fn lacking(layer: &dyn Layer, table: &Table, input: &Input<'_>, ignored: &[String]) -> Vec<String> {
     let exported = origin_of(layer).and_then(|origin| origin.columns.as_ref());
-    let lacks = |column: &&geostrata_model::Column| {
+    let lacks = |column: &&Column| {
         let among = |names: &[String]| names.iter().any(|name| column.is_named(name));
         let given = input.columns.iter().any(|(_, field)| field.is_named(&column.name));
         let is_filled = table.fill_of(column).is_some_and(|fill| !matches!(fill, Fill::Default(_)));

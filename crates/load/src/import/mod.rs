@@ -35,7 +35,7 @@ pub enum Guard {
 /// Whether new tables get the constraints that the file declares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Constraints {
-    /// They do: not null, unique, and foreign keys.
+    /// They do, with its domains, defaults, aliases and relationships.
     #[default]
     Take,
     /// They do not, as `--no-constraints` asks.
@@ -264,8 +264,13 @@ fn take_in(
     if options.constraints == Constraints::Take {
         let tables =
             taken.iter().map(|taken| (&*taken.table, taken.input.layer.info(), taken.created));
-        declared::constrain(&mut draft, &Vec::from_iter(tables), &mut imported.notices)
-            .map_err(|error| error.in_file(path))?;
+        declared::constrain(
+            (db, &mut draft),
+            &Vec::from_iter(tables),
+            options.loss,
+            &mut imported.notices,
+        )
+        .map_err(|error| error.in_file(path))?;
     }
     if options.guard == Guard::Stop && stamp.is_some() {
         let replaced = taken.iter().filter(|taken| !taken.created);

@@ -1,12 +1,14 @@
 //! A file's edits as changes to its base, in a form that can be stored and applied again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use geostrata_core::{
     Alteration, BatchId, Expect, Filter, OnExisting, OnNew, Schema, Snapshot, Workspace, key_text,
 };
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Error, Field, Result, Table, Type, Value};
+use geostrata_model::{
+    Column, Constraint, Error, Field, Fill, Result, Table, Type, Value, constant_of,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Edits;
@@ -32,6 +34,9 @@ pub(super) struct TableChanges {
     #[serde(default)]
     pub widened: Vec<Field>,
     pub dropped: Vec<String>,
+    /// The columns that have a default, and that the file lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<String>,
     pub deleted: Vec<Vec<Value>>,
     /// Keys that change, as they are once those of earlier tables have.
     pub moved: Vec<(Vec<Value>, Vec<Value>)>,
@@ -161,14 +166,38 @@ impl TableChanges {
             return Ok(());
         }
         let fields = workspace.schema().table(&self.table)?.fields();
-        let mut rows = MemoryRows { fields, batches: Vec::new() };
+        let table = workspace.schema().table(&self.table)?.clone();
+        let defaulted = Vec::from_iter((0..fields.len()).filter(|&place| {
+            let column = &table.columns[place];
+            has_variable_default(&table, column) || self.absent.contains(&column.name)
+        }));
+        // The rows, by the columns that they leave to their defaults.
+        let mut groups: BTreeMap<Vec<usize>, MemoryRows> = BTreeMap::new();
         for chunk in self.rows.chunks(CHUNK_ROWS) {
-            let whole = self.whole_rows(workspace, chunk)?;
-            rows.batches.extend(MemoryRows::of(rows.fields.clone(), &whole)?.batches);
+            let mut alike: BTreeMap<Vec<usize>, Vec<Vec<Value>>> = BTreeMap::new();
+            for (change, row) in chunk.iter().zip(self.whole_rows(workspace, chunk)?) {
+                let is_left_out =
+                    |&place: &usize| change.origin.is_none() && row[place] == Value::Null;
+                let left_out = Vec::from_iter(defaulted.iter().copied().filter(is_left_out));
+                let row = without(row, &left_out);
+                alike.entry(left_out).or_default().push(row);
+            }
+            for (left_out, rows) in alike {
+                let MemoryRows { fields, batches } =
+                    MemoryRows::of(without(fields.clone(), &left_out), &rows)?;
+                groups
+                    .entry(left_out)
+                    .or_insert(MemoryRows { fields, batches: Vec::new() })
+                    .batches
+                    .extend(batches);
+            }
         }
-        let Some(batch) = batch else { return workspace.write(&self.table, &rows, Expect::Any) };
-        let actions = (OnExisting::Replace, OnNew::Insert);
-        workspace.deliver(&self.table, (&rows, &[]), actions, batch).map(drop)
+        groups.values().try_for_each(|rows| match batch {
+            Some(batch) => workspace
+                .deliver(&self.table, (rows, &[]), (OnExisting::Replace, OnNew::Insert), batch)
+                .map(drop),
+            None => workspace.write(&self.table, rows, Expect::Any),
+        })
     }
 
     /// The rows with their edited cells. The others are read once keys have changed, so references
@@ -206,6 +235,23 @@ impl TableChanges {
         };
         changes.iter().map(whole).collect()
     }
+}
+
+/// Whether a column's default is a formula, or depends on another column. No file can give such a
+/// default to its new rows, so there a null stands for it.
+fn has_variable_default(table: &Table, column: &Column) -> bool {
+    let depends = |rule: &Constraint| {
+        matches!(rule, Constraint::Depends { columns: [own, _], cases }
+            if column.answers_to(*own) && cases.iter().any(|case| case.default.is_some()))
+    };
+    matches!(table.fill_of(column), Some(Fill::Default(it)) if constant_of(&it.text).is_none())
+        || table.constraints.iter().any(depends)
+}
+
+/// The items that are not at these places, which are in order.
+fn without<T>(mut items: Vec<T>, places: &[usize]) -> Vec<T> {
+    places.iter().rev().for_each(|&place| drop(items.remove(place)));
+    items
 }
 
 pub(super) fn no_such_row(key: String) -> Error {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geostrata_core::{Digest, Filter, Schema, Snapshot, key_text};
 use geostrata_model::{
-    Error, ErrorKind, Field, KeyKind, Position, Result, Table, Token, Type, Value, hint,
+    Error, ErrorKind, Field, Fill, KeyKind, Position, Result, Table, Token, Type, Value, hint,
 };
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +53,9 @@ pub(crate) struct EditList {
     /// Columns whose inferred type has to be wider for the edited cells.
     pub widened: Vec<Field>,
     pub dropped: Vec<String>,
+    /// The columns that have a default, and that the file lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<String>,
     pub deleted: Vec<Vec<Value>>,
     pub rows: Vec<EditedRow>,
 }
@@ -100,7 +103,11 @@ impl<'a> Edits<'a> {
         columns: &Columns,
         position: impl Fn(u64) -> Position + Sync + 'a,
     ) -> Self {
+        let absent = table.columns.iter().zip(&columns.in_file).filter(|(column, field)| {
+            field.is_none() && matches!(table.fill_of(column), Some(Fill::Default(_)))
+        });
         let list = EditList {
+            absent: absent.map(|(column, _)| column.name.clone()).collect(),
             added: columns.added.clone(),
             dropped: columns.dropped.clone(),
             ..EditList::default()

@@ -146,6 +146,7 @@ impl Keys {
             added: list.added.clone(),
             widened: list.widened.clone(),
             dropped: list.dropped.clone(),
+            absent: list.absent.clone(),
             deleted: list.deleted.clone(),
             ..TableChanges::new(table)
         };

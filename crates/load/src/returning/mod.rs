@@ -13,6 +13,7 @@ mod find;
 mod format_1;
 mod keys;
 mod kinship;
+mod maintained;
 mod pairing;
 mod reading;
 mod receipts;
@@ -135,6 +136,7 @@ impl<'a> Returned<'a> {
             if let Some(now) = draft.schema().across_widening(&edits.table) {
                 edits.name.clone_from(&now.name);
             }
+            self.notices.extend(edits.set_maintained_aside(terms.guard));
         }
         let has_problems = self.edits.iter().any(|edits| !edits.problems.is_empty());
         let mut merges = Vec::new();

@@ -1,6 +1,6 @@
 //! Writing a table or a saved view to a file.
 
-use geostrata_load::{ExportOptions, export_saved_view, export_view};
+use geostrata_load::{ExportOptions, export_all, export_saved_view, export_view};
 use geostrata_model::{Crs, Result, StateId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,5 +102,54 @@ impl Operation for ExportTable {
         };
         let written = FileWritten { file: self.out.to_string(), rows };
         Ok(Exported { table: self.table, written, at: at.id() })
+    }
+}
+
+/// Write every table, with the model, to one GeoPackage or File Geodatabase
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct ExportAll {
+    /// A .gpkg file; with GDAL, also a .gdb
+    pub out: FileName,
+    /// The state.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub at: At,
+    /// How the file is written.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub writing: Writing,
+}
+
+/// What an export of every table wrote.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ExportedAll {
+    /// The tables.
+    pub tables: Vec<String>,
+    /// The file.
+    #[serde(flatten)]
+    pub written: FileWritten,
+    /// The state that its rows are from.
+    pub at: StateId,
+}
+
+impl Operation for ExportAll {
+    type Report = ExportedAll;
+    const NAME: &str = "exportAll";
+    const READS_ONLY: bool = true;
+
+    fn files(&self) -> Files {
+        Files::writing([&self.out], self.writing.overwrite)
+    }
+
+    fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
+        let to = self.writing.to(&self.out, caller)?;
+        let at = caller.find(self.at.named())?.snapshot;
+        let rows = export_all(&at, &to, caller.session.now(), caller.progress)?.rows;
+        let tables = at.schema().tables.iter().map(|table| table.name.clone()).collect();
+        Ok(ExportedAll {
+            tables,
+            written: FileWritten { file: self.out.to_string(), rows },
+            at: at.id(),
+        })
     }
 }

@@ -32,6 +32,7 @@ const TABLES: &[Route] = &[
     Route::of::<rows::ListRows>("GET /api/tables/{table}/rows"),
     Route::of::<rows::GetRow>("GET /api/tables/{table}/row"),
     Route::download::<export::ExportTable>("GET /api/tables/{table}/export", "exportTable"),
+    Route::download::<export::ExportAll>("GET /api/export", "exportAll"),
     Route::upload::<import::Import>("POST /api/import", "file"),
     Route::upload::<import::Apply>("POST /api/apply", "file"),
 ];

@@ -7,7 +7,7 @@ use arrow::buffer::NullBuffer;
 use arrow::ipc::writer::StreamWriter;
 use geostrata_access::{Position, Step};
 use geostrata_core::{State, TableDiff, key_text};
-use geostrata_formats::arrow_field;
+use geostrata_formats::{arrow_array, arrow_field};
 use geostrata_model::convert::Builder;
 use geostrata_model::{Column, Field, Result, Table, Type, Value};
 use serde_json::json;
@@ -80,7 +80,10 @@ impl Batches {
         };
         let Some(table) = &self.table else { return array(Type::Text, cells(0)) };
         let fields = self.fields.get_or_insert_with(|| table.fields());
-        let arrays = fields.iter().enumerate().map(|(at, field)| array(field.ty, cells(at)));
+        let arrays = fields
+            .iter()
+            .enumerate()
+            .map(|(at, field)| Ok(arrow_array(field, &array(field.ty, cells(at))?)));
         let present: NullBuffer =
             self.events.iter().map(|event| event.rows[side].is_some()).collect();
         let (arrays, fields) =

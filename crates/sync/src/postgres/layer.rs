@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use geostrata_core::Database;
-use geostrata_formats::{ForeignKey, Layer, LayerInfo, names_row_number};
+use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_load::{ImportOptions, Imported, Progress, import_layers};
 use geostrata_model::convert::convert;
+use geostrata_model::definition::ReferenceDefinition;
 use geostrata_model::rows::Batches;
 use geostrata_model::{Error, Field, GeometryInfo, OnDelete, Position, Result, Rows, Type, hint};
 
@@ -137,7 +138,7 @@ impl Survey<'_> {
                 Type::Text => format!("{name}::text"),
                 _ => name,
             });
-            self.info.not_null.extend(attribute.not_null.then_some(attribute.name));
+            self.info.model.column(&field).not_null = attribute.not_null;
             self.info.fields.push(field);
         }
         if selected.is_empty() {
@@ -145,13 +146,14 @@ impl Survey<'_> {
         }
         for restriction in self.session.restrictions(&self.table)? {
             let on_delete = if restriction.cascades { OnDelete::Cascade } else { OnDelete::Refuse };
-            let (columns, target_columns) = (restriction.columns, restriction.parent_columns);
+            let (columns, to) = (restriction.columns, restriction.parent_columns);
             match restriction.parent {
-                Some(layer) => {
-                    self.info.foreign_keys.push(ForeignKey {
+                Some(table) => {
+                    self.info.model.table.references.push(ReferenceDefinition {
                         columns,
-                        layer,
-                        target_columns,
+                        table,
+                        to,
+                        relationship: None,
                         on_delete,
                     });
                 }
@@ -160,7 +162,7 @@ impl Survey<'_> {
             }
         }
         let unique = self.session.indexes(&self.table)?.into_iter().filter(|index| index.unique);
-        self.info.unique = unique.map(|index| index.columns).collect();
+        self.info.model.table.unique = unique.map(|index| index.columns).collect();
         let numbers = |field: &Field| {
             field.ty.is_integer()
                 && self.info.key == std::slice::from_ref(&field.name)

@@ -56,6 +56,7 @@ impl Message for Checkout {
         };
         let selection = Selection::of(&position)?;
         let mut planner = Planner::new(session, &head, &selection, position);
+        planner.tables = tables.iter().map(|table| table.id).collect();
         tables.iter().try_for_each(|table| planner.load(table, Definition::Created))?;
         if let Err(error) = session.writable(&version.name) {
             let problem = error.message();

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use geostrata_access::Session;
 use geostrata_core::{Filter, Scan, Seen, Sight, Snapshot, TableView, Version, key_text};
 use geostrata_formats::{Record, Writing};
+use geostrata_load::model_of;
+use geostrata_model::definition::ReferenceDefinition;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, ColumnId, Field, KeyKind, Origin, Result, Table, Type};
+use geostrata_model::{
+    Column, ColumnId, Field, KeyKind, OnDelete, Origin, Result, Table, TableId, Type,
+};
 
 use super::base::Base;
 use super::edits::Touched;
 use super::selection::{Selection, through};
 use crate::layer::Layer;
 use crate::messages::{Refresh, Shown, Step};
-use crate::position::Position;
+use crate::position::{Position, Tracked};
 use crate::{Definition, RowSets};
 
 pub(super) struct Planner<'a> {
@@ -23,6 +27,8 @@ pub(super) struct Planner<'a> {
     head: &'a Snapshot,
     selection: &'a Selection,
     position: Position,
+    /// The tables that the file will have.
+    pub tables: Vec<TableId>,
     steps: Vec<Step>,
     rows: RowSets,
     pub notices: Vec<String>,
@@ -64,7 +70,16 @@ impl<'a> Planner<'a> {
         position: Position,
     ) -> Self {
         let rows = RowSets::default();
-        Self { session, head, selection, position, steps: Vec::new(), rows, notices: Vec::new() }
+        Self {
+            session,
+            head,
+            selection,
+            position,
+            tables: Vec::new(),
+            steps: Vec::new(),
+            rows,
+            notices: Vec::new(),
+        }
     }
 
     /// Brings every layer from the base and its edits to the head. No layer takes the name of one
@@ -76,11 +91,20 @@ impl<'a> Planner<'a> {
         other_tables: &[String],
     ) -> Result<()> {
         let schema = self.head.schema();
+        let now_of = |tracked: &Tracked| {
+            let now = base.table(tracked).and_then(|then| schema.counterpart(then));
+            now.or(schema.find(&tracked.name))
+        };
+        let is_free = |table: &&Arc<Table>| {
+            !other_tables.iter().any(|it| it.eq_ignore_ascii_case(&table.name))
+        };
+        let gained = schema.tables.iter().filter(|_| base.position.all_tables);
+        let tables = base.position.layers.iter().filter_map(now_of).chain(gained);
+        self.tables = tables.filter(is_free).map(|table| table.id).collect();
         let mut wanted = HashSet::new();
         let mut loads = Vec::new();
         for (number, tracked) in base.position.layers.iter().enumerate() {
-            let now = base.table(tracked).and_then(|then| schema.counterpart(then));
-            let now = now.or(schema.find(&tracked.name)).filter(|now| wanted.insert(now.id));
+            let now = now_of(tracked).filter(|now| wanted.insert(now.id));
             let edits = edits.iter().find(|edits| edits.layer.number == number);
             if let Some((edits, now)) = edits.zip(now).filter(|_| !base.position.is_stale) {
                 let sights = self.selection.sights(now)?;
@@ -92,6 +116,7 @@ impl<'a> Planner<'a> {
                         tracked.name
                     ));
                 } else if let Some(sources) = sources(&edits.layer, now)
+                    && self.record(now).sql_declarations() == tracked.declarations
                     && self.tested(&edits.layer.table, &sights)? == self.tested(now, &sights)?
                 {
                     self.update(edits, (&base.snapshot, &sights), now, sources)?;
@@ -135,6 +160,39 @@ impl<'a> Planner<'a> {
         Ok(tested)
     }
 
+    /// Whether the file is to have a reference as a foreign key. QGIS enforces those, and would not
+    /// save a row whose parent the file was not given. So the file needs every parent, unless the
+    /// rows are parts of theirs, as photos are, and are of no use without it.
+    fn has_reference(
+        &self,
+        child: &Table,
+        reference: &ReferenceDefinition,
+        parent: &Table,
+    ) -> bool {
+        let is_part = reference.on_delete == OnDelete::Cascade && child.geometry().is_none();
+        let has_every_parent = || {
+            self.position.window(parent).is_none()
+                && self.selection.has_every_row(parent).unwrap_or(false)
+                && self.session.sees(self.head, parent).is_ok_and(|seen| seen.is_everything())
+        };
+        self.tables.contains(&child.id)
+            && self.tables.contains(&parent.id)
+            && (is_part && reference.relationship.is_some() || has_every_parent())
+    }
+
+    /// A table with its model.
+    fn record(&self, table: &Table) -> Record {
+        let mut model = model_of(self.head.schema(), table, |child, it, parent| {
+            self.has_reference(child, it, parent)
+        });
+        // A crew can save a row before it is complete. The checkin names what is missing.
+        model.table.columns.iter_mut().for_each(|column| column.not_null = false);
+        Record {
+            model: Some(Box::new(model)),
+            ..Record::new(&table.name, table.fields(), table.key_names(), table.key_kind)
+        }
+    }
+
     fn shown(&self, view: &TableView) -> Result<Shown> {
         let table = view.table();
         let origin = Origin {
@@ -147,7 +205,7 @@ impl<'a> Planner<'a> {
         let record = Record {
             origin: Some(origin),
             writing: Some(Writing { extension: "gpkg".to_owned(), ..Writing::default() }),
-            ..Record::new(&table.name, table.fields(), table.key_names(), table.key_kind)
+            ..self.record(table)
         };
         Ok(Shown {
             id: table.id,

@@ -4,7 +4,7 @@ use geostrata_core::Counts;
 use geostrata_formats::{Editor, Output, Record};
 use geostrata_load::{Metered, Progress};
 use geostrata_model::quoting::sql_name;
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, ErrorKind, Field, Result, Type};
 use serde::{Deserialize, Serialize};
 
 use super::{journal, store_position};
@@ -42,6 +42,7 @@ pub(super) fn apply(
             report.push(LayerChange { table: table.to_owned(), definition, counts });
         }
     };
+    editor.drop_global_id_triggers()?;
     for step in steps {
         match step {
             Step::Drop { layer, is_reloaded } => {
@@ -102,21 +103,41 @@ fn update(
     for _ in ["rows to restore", "differences"] {
         let written = rows.take(record.fields.clone())?;
         let written = Metered::start(&record.table, &*written, progress);
-        editor.upsert(&Output { record: record.clone(), rows: &written })?;
+        let output = Output { record: record.clone(), rows: &written };
+        match editor.upsert(&output) {
+            // A unique value has moved to another row, and its old row is still to be written.
+            Err(error)
+                if error.kind() == ErrorKind::Constraint && !record.unique_sets().is_empty() =>
+            {
+                editor.drop_unique_indexes()?;
+                editor.upsert(&output)?
+            }
+            written => written?,
+        };
     }
     Ok(())
 }
 
 fn watch_all(editor: &Editor, shown: Vec<Shown>, position: &mut Position) -> Result<()> {
     journal::start(editor, shown.iter().map(|table| table.record.key.len()).max().unwrap_or(1))?;
+    // SQLite runs a table's newest trigger first. The journal's come last, so that it has an insert
+    // before the update that gives the row its GlobalID.
+    editor.describe(&Vec::from_iter(shown.iter().map(|table| &table.record)))?;
     position.layers.clear();
     for (number, Shown { id, record, grants, highest_key }) in shown.into_iter().enumerate() {
+        let declarations = record.sql_declarations();
         let definition = journal::watch(editor, number, &record.table, &record.key)?;
         if let Some(highest_key) = highest_key {
             // New rows must not be numbered like those outside the file, which others refer to.
             editor.number_rows_after(&record.table, highest_key)?;
         }
-        position.layers.push(Tracked { name: record.table, table: id, definition, grants });
+        position.layers.push(Tracked {
+            name: record.table,
+            table: id,
+            definition,
+            declarations,
+            grants,
+        });
     }
     store_position(editor, position)
 }

@@ -7,7 +7,7 @@ use super::Editor;
 use super::define::ABOUT_COLUMNS;
 use crate::gpkg::quoted;
 use crate::gpkg::read::catalog::Catalog;
-use crate::gpkg::types::declared_name;
+use crate::gpkg::types::{declared_name, split_length};
 use crate::gpkg::write::geopackage::{complete_catalog, mark_json};
 use crate::gpkg::write::plan::Plan;
 use crate::{Output, Record};
@@ -30,7 +30,7 @@ impl Editor {
     ) -> Result<()> {
         self.planned(record, |plan| {
             let same_type = |declared: &str, ty| {
-                declared.eq_ignore_ascii_case(declared_name(ty, self.is_geopackage))
+                split_length(declared).0.eq_ignore_ascii_case(declared_name(ty, self.is_geopackage))
             };
             if table == plan.name && self.can_alter(&plan, sources, dropped, same_type)? {
                 self.alter_columns(&plan, sources, dropped)

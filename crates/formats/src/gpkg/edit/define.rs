@@ -10,6 +10,7 @@ use crate::gpkg::read::catalog::Catalog;
 use crate::gpkg::read::source::query;
 use crate::gpkg::types::{Expectation, is_declared_for};
 use crate::gpkg::write::geopackage::complete_catalog;
+use crate::gpkg::write::model::{UNIQUE_INDEX, describe, forget};
 use crate::gpkg::write::plan::Plan;
 use crate::gpkg::write::systems::Systems;
 use crate::gpkg::write::{Filled, append, complete, create_record_table, put_record};
@@ -205,9 +206,37 @@ impl Editor {
         })
     }
 
+    /// Stores the aliases, domains and relationships of tables, and gives them the indexes for
+    /// their [unique sets](Record::unique_sets).
+    pub fn describe(&self, records: &[&Record]) -> Result<()> {
+        describe(&self.connection, records)
+            .map_err(|cause| Self::failure(cause).in_file(&self.path))
+    }
+
+    /// Drops the indexes that [`describe`](Self::describe) has made, until it is called again.
+    pub fn drop_unique_indexes(&self) -> Result<()> {
+        self.drop_all("index", UNIQUE_INDEX)
+    }
+
+    /// Drops the triggers that [`describe`](Self::describe) has made, which would take a row that
+    /// is written under another key for a copy.
+    pub fn drop_global_id_triggers(&self) -> Result<()> {
+        self.drop_all("trigger", crate::gpkg::write::global_ids::TRIGGER)
+    }
+
+    /// Drops each `index` or each `trigger` whose name starts with `prefix`.
+    fn drop_all(&self, kind: &str, prefix: &str) -> Result<()> {
+        let sql = "SELECT name FROM sqlite_schema WHERE type = ? AND instr(name, ?) = 1";
+        let names = query::<(String,)>(&self.connection, sql, [kind, prefix])?;
+        names.iter().try_for_each(|(name,)| {
+            self.run(&format!("DROP {kind} {}", quoted(name)), []).map(drop)
+        })
+    }
+
     /// Drops a table, with its R-tree and all that the file says of it.
     pub fn drop_table(&self, table: &str) -> Result<()> {
         self.on(table, || {
+            forget(&self.connection, table).map_err(Self::failure)?;
             if let Some(registered) = self.registered(table)? {
                 let rtree = quoted(&format!("rtree_{table}_{}", registered.column));
                 self.run(&format!("DROP TABLE IF EXISTS {rtree}"), [])?;

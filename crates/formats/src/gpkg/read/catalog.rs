@@ -69,7 +69,7 @@ impl<'a> Catalog<'a> {
         self.records.get(&table.to_ascii_lowercase()).map(String::as_str)
     }
 
-    fn has_column(&self, table: &str, column: &str) -> Result<bool> {
+    pub(super) fn has_column(&self, table: &str, column: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM pragma_table_info(?) WHERE lower(name) = ?";
         Ok(!query::<(i64,)>(self.connection, sql, [table, column])?.is_empty())
     }
@@ -113,11 +113,13 @@ impl<'a> Catalog<'a> {
                 Vec::new(),
             ));
         }
-        let (tables, others): (Vec<&Entry>, Vec<&Entry>) = all.iter().partition(|entry| {
+        let (tables, mut others): (Vec<&Entry>, Vec<&Entry>) = all.iter().partition(|entry| {
             entry.kind == "table"
                 && (!HOUSEKEEPING.contains(&entry.name.as_str())
                     || self.record(&entry.name).is_some())
         });
+        // Geostrata writes styles of its own.
+        others.retain(|entry| entry.name != "layer_styles" || self.records.is_empty());
         if tables.is_empty() {
             return Err(missing("the file holds no tables".into()));
         }

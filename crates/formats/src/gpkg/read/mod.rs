@@ -3,6 +3,8 @@
 mod bounds;
 pub(super) mod catalog;
 pub(super) mod cells;
+mod checks;
+mod model;
 mod scan;
 pub(super) mod source;
 mod survey;
@@ -24,7 +26,7 @@ use self::catalog::Catalog;
 use self::cells::{Cells, Encoding};
 use self::scan::{Part, Scan};
 use self::source::{Source, unreadable};
-use crate::{Layer, LayerInfo, ReadOptions};
+use crate::{Layer, LayerInfo, ReadOptions, TableModel};
 
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
@@ -39,9 +41,24 @@ pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Lay
             let described = table::describe(&source, &catalog, entry, options.loss);
             let mut table = described.map_err(|error| error.in_table(&entry.name))?;
             table.info.notices.append(&mut notices);
-            Ok(Box::new(table) as Box<dyn Layer>)
+            Ok(table)
         };
-        entries.into_iter().map(layer).collect()
+        let mut tables = entries.into_iter().map(layer).collect::<Result<Vec<Table>>>()?;
+        TableModel::keep_only_chosen(tables.iter_mut().map(|it| &mut it.info.model).collect());
+        for LayerInfo { model, record, .. } in tables.iter_mut().map(|it| &mut it.info) {
+            record.iter().flat_map(|it| &it.model).for_each(|it| model.complete_from(it));
+        }
+        if let Some(first) = tables.first_mut().filter(|_| options.layer.is_some()) {
+            // These are about the whole file.
+            first.info.model.views.clear();
+            first.info.model.rules.clear();
+        } else if let Some(first) = tables.first_mut() {
+            let is_ours = first.info.record.as_ref().is_some_and(|it| it.model.is_some());
+            if !is_ours {
+                model::read_unused_domains(&catalog, &mut first.info.model)?;
+            }
+        }
+        Ok(tables.into_iter().map(|table| Box::new(table) as Box<dyn Layer>).collect())
     })
 }
 

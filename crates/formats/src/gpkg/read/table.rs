@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use geostrata_model::definition::ReferenceDefinition;
 use geostrata_model::{Error, Field, GeometryInfo, OnDelete, Result, Type};
 
 use super::Table;
@@ -13,12 +14,13 @@ use super::source::{Source, query};
 use super::survey::{Question, settle};
 use crate::gpkg::types::{Expectation, is_declared_for};
 use crate::layer::unreadable_record;
-use crate::{ForeignKey, LayerInfo, Loss, Record};
+use crate::{LayerInfo, Loss, Record};
 
 /// A column as `CREATE TABLE` has it.
 struct Declared {
     name: String,
     sql_type: String,
+    not_null: bool,
 }
 
 pub(super) fn describe(
@@ -32,8 +34,7 @@ pub(super) fn describe(
     let sql = "SELECT name, type, \"notnull\" FROM pragma_table_xinfo(?) WHERE hidden <> 1";
     let mut columns = Vec::new();
     for (name, sql_type, not_null) in query::<(String, String, bool)>(connection, sql, [name])? {
-        info.not_null.extend(not_null.then(|| name.clone()));
-        columns.push(Declared { name, sql_type });
+        columns.push(Declared { name, sql_type, not_null });
     }
     let record = catalog.record(name).map(serde_json::from_str::<Record>);
     info.record = record.transpose().map_err(unreadable_record)?;
@@ -44,7 +45,6 @@ pub(super) fn describe(
     info.key = primary_key(catalog, name)?;
     if key_index.is_none() && entry.kind == "table" {
         info.row_number = info.key.pop();
-        info.not_null.retain(|column| Some(column) != info.row_number.as_ref());
     }
     read_unique(catalog, &mut info)?;
     read_foreign_keys(catalog, &mut info)?;
@@ -71,6 +71,14 @@ pub(super) fn describe(
         open.map(|(expected, recorded)| Question { field, expected, recorded })
     });
     info.notices.extend(settle(source, &scan, questions.collect())?);
+    for (field, column) in info.fields.iter().zip(&columns) {
+        if column.not_null && info.row_number.as_ref() != Some(&field.name) {
+            info.model.column(field).not_null = true;
+        }
+    }
+    if catalog.is_geopackage {
+        super::model::read(catalog, &mut info)?;
+    }
     Ok(Table { source: source.clone(), info, encodings, scan })
 }
 
@@ -87,7 +95,7 @@ fn read_fields(
     let mut geometries = catalog.geometry_columns(&info.name, loss)?;
     let json = catalog.json_columns(&info.name)?;
     let (mut encodings, mut open) = (Vec::new(), Vec::new());
-    for Declared { name, sql_type } in columns {
+    for Declared { name, sql_type, .. } in columns {
         let recorded =
             info.record.iter().flat_map(|record| &record.fields).find(|field| field.is_named(name));
         if let Some(index) =
@@ -165,9 +173,9 @@ fn read_unique(catalog: &Catalog<'_>, info: &mut LayerInfo) -> Result<()> {
         match columns.filter(|_| !partial) {
             // The writer guards the key with an index, which is not a constraint of its own.
             Some(columns)
-                if info.unique.contains(&columns)
+                if info.model.table.unique.contains(&columns)
                     || info.record.as_ref().is_some_and(|record| record.key == columns) => {}
-            Some(columns) => info.unique.push(columns),
+            Some(columns) => info.model.table.unique.push(columns),
             None => info.notices.push(format!(
                 "left out the unique index {index}, which has an expression or a condition"
             )),
@@ -178,7 +186,7 @@ fn read_unique(catalog: &Catalog<'_>, info: &mut LayerInfo) -> Result<()> {
 
 fn read_foreign_keys(catalog: &Catalog<'_>, info: &mut LayerInfo) -> Result<()> {
     let sql = "SELECT -id, \"table\", \"from\", \"to\", on_delete FROM pragma_foreign_key_list(?) ORDER BY id, seq";
-    let mut keys: BTreeMap<i64, ForeignKey> = BTreeMap::new();
+    let mut keys: BTreeMap<i64, ReferenceDefinition> = BTreeMap::new();
     for (id, layer, from, to, action) in query::<(i64, String, String, Option<String>, String)>(
         catalog.connection,
         sql,
@@ -191,23 +199,22 @@ fn read_foreign_keys(catalog: &Catalog<'_>, info: &mut LayerInfo) -> Result<()> 
         }
         let on_delete = if action == "CASCADE" { OnDelete::Cascade } else { OnDelete::Refuse };
         let layer = catalog.entry(&layer).map_or(layer, |entry| entry.name.clone());
-        let key = keys.entry(id).or_insert(ForeignKey {
-            columns: Vec::new(),
-            layer,
-            target_columns: Vec::new(),
+        let key = keys.entry(id).or_insert(ReferenceDefinition {
+            table: layer,
             on_delete,
+            ..ReferenceDefinition::default()
         });
         key.columns.push(from);
-        key.target_columns.extend(to);
+        key.to.extend(to);
     }
     for mut key in keys.into_values() {
-        if key.target_columns.is_empty() {
-            key.target_columns = primary_key(catalog, &key.layer)?;
+        if key.to.is_empty() {
+            key.to = primary_key(catalog, &key.table)?;
         }
-        if key.target_columns.len() == key.columns.len() {
-            info.foreign_keys.push(key);
+        if key.to.len() == key.columns.len() {
+            info.model.table.references.push(key);
         } else {
-            let (columns, layer) = (key.columns.join(", "), key.layer);
+            let (columns, layer) = (key.columns.join(", "), key.table);
             info.notices.push(format!(
                 "left out the reference from {columns} to {layer}, which has no such key"
             ));

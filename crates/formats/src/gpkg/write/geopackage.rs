@@ -21,7 +21,7 @@ pub(crate) struct Filled {
     pub(super) census: Census,
 }
 
-/// The tables of the schema extension, which says that a text column holds JSON.
+/// The tables of the schema extension, which has aliases and domains, and marks JSON.
 const SCHEMA_EXTENSION: &str = "
     CREATE TABLE IF NOT EXISTS gpkg_data_columns (table_name TEXT NOT NULL, column_name TEXT NOT NULL, name TEXT, title TEXT, \
         description TEXT, mime_type TEXT, constraint_name TEXT, \
@@ -51,12 +51,16 @@ pub(crate) fn complete_catalog<'a>(
         register_extension(connection, (table, None), "gpkg_metadata", "extension_metadata")?;
     }
     if fields.into_iter().any(|field| field.ty == Type::Json) {
-        connection.execute_batch(SCHEMA_EXTENSION)?;
-        for table in ["gpkg_data_columns", "gpkg_data_column_constraints"] {
-            register_extension(connection, (table, None), "gpkg_schema", "extension_schema")?;
-        }
+        add_schema_extension(connection)?;
     }
     Ok(())
+}
+
+pub(super) fn add_schema_extension(connection: &Connection) -> Result<()> {
+    connection.execute_batch(SCHEMA_EXTENSION)?;
+    ["gpkg_data_columns", "gpkg_data_column_constraints"].into_iter().try_for_each(|table| {
+        register_extension(connection, (table, None), "gpkg_schema", "extension_schema")
+    })
 }
 
 /// Registers the extensions for the kinds of geometry in a column that the core standard lacks.
@@ -97,7 +101,7 @@ pub(crate) fn register_table(
         .map_or([None; 4], |extent| [extent.x0, extent.y0, extent.x1, extent.y1].map(Some));
     let srs_id = plan.spatial.as_ref().map(|spatial| spatial.srs_id);
     connection.execute(
-        "INSERT INTO gpkg_contents VALUES (?1, ?2, ?1, '', ?3, ?4, ?5, ?6, ?7, ?8)",
+        "INSERT INTO gpkg_contents VALUES (?1, ?2, (SELECT ?1 EXCEPT SELECT identifier FROM gpkg_contents), '', ?3, ?4, ?5, ?6, ?7, ?8)",
         params![
             name,
             data_type,

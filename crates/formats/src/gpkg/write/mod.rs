@@ -4,12 +4,16 @@
 //! SQLite then adds what depends on the rows.
 
 mod btree;
+mod declarations;
 pub(super) mod encode;
 pub(super) mod extension;
 pub(super) mod geopackage;
+pub(super) mod global_ids;
+pub(super) mod model;
 pub(super) mod plan;
 pub(super) mod row;
 pub(super) mod rtree;
+mod style;
 pub(super) mod systems;
 
 use std::collections::HashMap;
@@ -65,7 +69,10 @@ pub(crate) fn write(
         plans.iter().zip(&filled).try_for_each(|(plan, filled)| {
             complete(connection, plan, filled, options)
                 .map_err(|cause| refused(cause).in_table(plan.name))
-        })
+        })?;
+        let described = plans.iter().filter(|plan| plan.is_geopackage);
+        model::describe(connection, &Vec::from_iter(described.map(|plan| &plan.output.record)))
+            .map_err(refused)
     })?;
     Ok(filled.iter().map(|filled| filled.rows as u64).sum())
 }
@@ -206,7 +213,12 @@ pub(super) fn complete(
         )?;
     }
     if plan.is_geopackage {
-        if let Some(key) = plan.indexed_key().filter(|_| filled.rows <= MOST_ROWS_WITH_KEY_INDEX) {
+        // SQLite wants an index on whatever a foreign key refers to.
+        let is_referred =
+            plan.output.record.model.as_ref().is_some_and(|it| !it.referred.is_empty());
+        if let Some(key) =
+            plan.indexed_key().filter(|_| is_referred || filled.rows <= MOST_ROWS_WITH_KEY_INDEX)
+        {
             connection.execute(&plan.index_key(&key), [])?;
         }
         return geopackage::register_table(connection, plan, filled, options.moment);

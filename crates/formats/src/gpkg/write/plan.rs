@@ -137,15 +137,22 @@ impl<'a> Plan<'a> {
                 Some(spatial) if spatial.column == index => geometry_type,
                 _ => declared_name(field.ty, self.is_geopackage),
             };
-            format!("{} {sql_type}", quoted(&field.name))
+            let has_clauses = self.is_geopackage && self.rowid_column() != Some(index);
+            let clauses = has_clauses.then(|| self.output.record.column_clauses(&field.name));
+            format!("{} {sql_type}{}", quoted(&field.name), clauses.unwrap_or_default())
         };
         let added = self.added_rowid.iter().map(|name| format!("{} {ROWID}", quoted(name)));
         let key = self
             .indexed_key()
             .filter(|_| self.added_rowid.is_none())
             .map(|key| format!("PRIMARY KEY ({key})"));
-        let items: Vec<String> =
-            added.chain(self.fields.iter().enumerate().map(column)).chain(key).collect();
+        let references =
+            self.output.record.foreign_keys().into_iter().filter(|_| self.is_geopackage);
+        let items: Vec<String> = added
+            .chain(self.fields.iter().enumerate().map(column))
+            .chain(key)
+            .chain(references)
+            .collect();
         format!("CREATE TABLE {} ({})", quoted(self.name), items.join(", "))
     }
 }

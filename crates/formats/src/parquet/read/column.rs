@@ -88,7 +88,7 @@ impl Column {
             D::Utf8 if converted == ConvertedType::UTF8 => (Type::Text, Step::Cast),
             D::Utf8 => (Type::Text, Step::Parse),
             D::Binary if converted == ConvertedType::ENUM => (Type::Text, Step::Parse),
-            D::FixedSizeBinary(16) if is_uuid => (Type::Text, Step::Uuid),
+            D::FixedSizeBinary(16) if is_uuid => (Type::Uuid, Step::Uuid),
             D::Binary | D::FixedSizeBinary(_) => (Type::Binary, Step::Cast),
             D::Date32 => (Type::Date, Step::Cast),
             D::Date64 => (Type::Date, Step::Rescale(1, MICROSECONDS_A_DAY / 1000)),

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, RecordBatchOptions,
+};
 use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
 use geostrata_model::convert::{Misfit, convert};
 use geostrata_model::rows::Batches;
@@ -115,16 +117,34 @@ impl Rows for Chosen<'_> {
 
 /// A field as other libraries know it: geometry is GeoArrow's WKB, with its coordinate system.
 pub fn arrow_field(field: &Field) -> ArrowField {
-    let plain = ArrowField::new(&field.name, field.ty.arrow(), true);
+    let ty = if field.ty == Type::Uuid {
+        arrow::datatypes::DataType::FixedSizeBinary(16)
+    } else {
+        field.ty.arrow()
+    };
+    let plain = ArrowField::new(&field.name, ty, true);
     let (name, about) = match &field.geometry {
         Some(geometry) => ("geoarrow.wkb", geoarrow_metadata(geometry).to_string()),
         None if field.ty == Type::Json => ("arrow.json", String::new()),
+        None if field.ty == Type::Uuid => ("arrow.uuid", String::new()),
         None => return plain,
     };
     plain.with_metadata(HashMap::from([
         ("ARROW:extension:name".to_owned(), name.to_owned()),
         ("ARROW:extension:metadata".to_owned(), about),
     ]))
+}
+
+/// The values of a field in the type of its [`arrow_field`], in which a UUID is 16 bytes.
+pub fn arrow_array(field: &Field, array: &ArrayRef) -> ArrayRef {
+    let Some(texts) = array.as_string_opt::<i32>().filter(|_| field.ty == Type::Uuid) else {
+        return array.clone();
+    };
+    let bytes = texts.iter().flat_map(|text| {
+        let digits = text.unwrap_or_default().chars().filter_map(|digit| digit.to_digit(16));
+        digits.fold(0, |sum: u128, digit| sum << 4 | u128::from(digit)).to_be_bytes()
+    });
+    std::sync::Arc::new(FixedSizeBinaryArray::new(16, bytes.collect(), array.logical_nulls()))
 }
 
 fn geoarrow_metadata(geometry: &GeometryInfo) -> Json {

@@ -23,7 +23,7 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use crate::{Layer, LayerInfo, Loss, ReadOptions};
 use column::Column;
-pub use memory::{ArrowLayer, arrow_field};
+pub use memory::{ArrowLayer, arrow_array, arrow_field};
 pub use ranged::RangedParquet;
 pub use source::Ranges;
 use source::{Part, Source};

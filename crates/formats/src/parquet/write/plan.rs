@@ -51,11 +51,12 @@ impl<'a> Plan<'a> {
                 .find(|name| !fields.iter().any(|field| field.is_named(name)))
         });
         let columns = fields.iter().map(|field| {
-            ArrowField::new(
-                &field.name,
-                if field.ty == Type::Empty { DataType::Null } else { field.ty.arrow() },
-                true,
-            )
+            let ty = match field.ty {
+                Type::Empty => DataType::Null,
+                Type::Uuid => DataType::FixedSizeBinary(16),
+                other => other.arrow(),
+            };
+            ArrowField::new(&field.name, ty, true)
         });
         let bounds = covering.iter().map(|name| ArrowField::new_struct(name, geo::corners(), true));
         let arrow = Arc::new(Schema::new(columns.chain(bounds).collect::<Vec<_>>()));
@@ -75,10 +76,12 @@ impl<'a> Plan<'a> {
         summaries: &mut [Summary],
     ) -> Result<Vec<ArrayRef>, Misfit> {
         let mut arrays = batch.columns().to_vec();
-        for (array, _) in
-            arrays.iter_mut().zip(self.fields).filter(|(_, field)| field.ty == Type::Empty)
-        {
-            *array = Arc::new(NullArray::new(array.len()));
+        for (array, field) in arrays.iter_mut().zip(self.fields) {
+            match field.ty {
+                Type::Empty => *array = Arc::new(NullArray::new(array.len())),
+                Type::Uuid => *array = crate::arrow_array(field, array),
+                _ => {}
+            }
         }
         for (rank, (column, summary)) in self.geometries.iter().zip(summaries).enumerate() {
             let index = column.index;
@@ -118,17 +121,20 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Arrow's mapping of the types, with JSON marked as such.
+/// Arrow's mapping of the types, with JSON and UUIDs marked as such.
 fn stored_schema(fields: &[Field], arrow: &Schema) -> parquet::errors::Result<TypePtr> {
     let mut columns =
         ArrowSchemaConverter::new().convert(arrow)?.root_schema().get_fields().to_vec();
-    for (column, field) in
-        columns.iter_mut().zip(fields).filter(|(_, field)| field.ty == Type::Json)
-    {
-        let json = StoredType::primitive_type_builder(&field.name, Physical::BYTE_ARRAY)
-            .with_repetition(Repetition::OPTIONAL)
-            .with_logical_type(Some(LogicalType::Json));
-        *column = Arc::new(json.build()?);
+    for (column, field) in columns.iter_mut().zip(fields) {
+        let of = |physical| StoredType::primitive_type_builder(&field.name, physical);
+        let marked = match field.ty {
+            Type::Json => of(Physical::BYTE_ARRAY).with_logical_type(Some(LogicalType::Json)),
+            Type::Uuid => of(Physical::FIXED_LEN_BYTE_ARRAY)
+                .with_length(16)
+                .with_logical_type(Some(LogicalType::Uuid)),
+            _ => continue,
+        };
+        *column = Arc::new(marked.with_repetition(Repetition::OPTIONAL).build()?);
     }
     Ok(Arc::new(StoredType::group_type_builder("schema").with_fields(columns).build()?))
 }

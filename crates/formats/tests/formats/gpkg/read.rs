@@ -1,6 +1,7 @@
 use std::path::Path;
 
-use geostrata_formats::{ForeignKey, Loss, ReadOptions};
+use geostrata_formats::{Loss, ReadOptions};
+use geostrata_model::definition::ReferenceDefinition;
 use geostrata_model::{ErrorKind, OnDelete, Position, Type};
 use rusqlite::Connection;
 
@@ -29,22 +30,23 @@ fn keys_and_constraints_are_reported() {
     };
     assert_eq!((poles.row_number.as_deref(), poles.key.len()), (Some("id"), 0));
     assert_eq!(
-        (&poles.not_null, &poles.unique),
-        (&vec!["tag".to_owned()], &vec![vec!["tag".to_owned()]])
+        (poles.model.table.column("tag").unwrap().not_null, &poles.model.table.unique),
+        (true, &vec![vec!["tag".to_owned()]])
     );
     assert!(poles.notices[0].contains("tags"));
     assert_eq!((odd.row_number.as_deref(), odd.key.join(",").as_str()), (None, "a,b"));
-    let (columns, target_columns) = (vec!["pole".into()], vec!["id".into()]);
+    let (columns, to) = (vec!["pole".into()], vec!["id".into()]);
     assert_eq!(
-        odd.foreign_keys,
-        [ForeignKey {
+        odd.model.table.references,
+        [ReferenceDefinition {
             columns,
-            layer: "Poles".into(),
-            target_columns,
+            table: "Poles".into(),
+            to,
+            relationship: None,
             on_delete: OnDelete::Cascade
         }]
     );
-    assert!(odd.unique.is_empty() && odd.notices[0].contains("partial"));
+    assert!(odd.model.table.unique.is_empty() && odd.notices[0].contains("partial"));
     assert_eq!((not_rowid.row_number.as_deref(), not_rowid.key.len()), (None, 1));
     assert_eq!(column(&*layer(&path, "TAGS"), "two", None).unwrap(), ["2"]);
     let options = ReadOptions { layer: Some("pole".into()), ..ReadOptions::default() };

@@ -70,7 +70,7 @@ fn every_type_comes_back_exactly_under_every_kind_of_key() {
                 (info.record.as_ref(), info.row_number.as_deref()),
                 (Some(&output.record), row_number)
             );
-            assert!(info.notices.is_empty() && info.unique.is_empty(), "{info:?}");
+            assert!(info.notices.is_empty() && info.model.table.unique.is_empty(), "{info:?}");
             let first = info.fields.len() - rows.fields.len();
             assert_eq!(info.fields[first..], rows.fields);
             let columns: Vec<_> = (first..).zip(rows.fields.iter().map(|field| field.ty)).collect();

@@ -127,13 +127,13 @@ fn int96_keeps_distant_dates_and_notices_nanoseconds() {
 }
 
 #[test]
-fn uuids_and_intervals_become_text() {
+fn uuids_keep_their_type_and_intervals_become_text() {
     let fixed = |column, bytes: Vec<u8>| {
         raw::<FixedLenByteArrayType>(schema(column), &[bytes.into()]).show(Loss::Refuse)
     };
     assert_eq!(
         fixed("fixed_len_byte_array(16) u (UUID)", (0..16).collect()),
-        ["u text: 00010203-0405-0607-0809-0a0b0c0d0e0f"]
+        ["u uuid: 00010203-0405-0607-0809-0a0b0c0d0e0f"]
     );
     let interval = [14_u32, 3, 1500].iter().flat_map(|part| part.to_le_bytes()).collect();
     assert_eq!(fixed("fixed_len_byte_array(12) i (INTERVAL)", interval), ["i text: P14M3DT1.5S"]);

@@ -33,6 +33,7 @@ fn write(rows: &MemoryRows, loss: Loss) -> Result<Sample> {
         redefinition: None,
         writing: None,
         operations: Default::default(),
+        model: None,
     };
     let options = WriteOptions {
         moment: jiff::Timestamp::UNIX_EPOCH,

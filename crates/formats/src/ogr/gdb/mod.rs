@@ -1,5 +1,11 @@
 //! What a File Geodatabase's own catalog says, and GDAL does not pass on.
 
+mod definitions;
+pub(super) mod read_model;
+mod table_file;
+mod vocabulary;
+pub(super) mod write_model;
+
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -13,6 +19,35 @@ use super::survey::{Survey, System};
 
 /// The codes of EPSG's systems. Esri's own lie above them.
 const EPSG_CODES: std::ops::RangeInclusive<u32> = 1024..=32767;
+
+/// A row of `GDB_Items`: a table, a domain, a relationship class or the like.
+pub(super) struct Item {
+    name: String,
+    /// Both are XML.
+    definition: String,
+    documentation: String,
+}
+
+/// The items that have a definition. A geodatabase of ArcGIS 9 has no table of them.
+fn items(gdal: &Gdal<'_>, input: &Path) -> Result<Vec<Item>> {
+    let name = input.file_name().unwrap_or_default().to_string_lossy();
+    let sql = "SELECT Name, Definition, Documentation FROM GDB_Items";
+    let arguments =
+        ["-f", "SQLite", "items.sqlite", &name, "-sql", sql, "-nln", "items", "-nlt", "NONE"];
+    gdal.attempt("ogr2ogr", &arguments)?;
+    let read = || {
+        let copy = Connection::open(input.with_file_name("items.sqlite"))?;
+        if !copy.table_exists(None, "items")? {
+            return Ok(Vec::new());
+        }
+        let sql = "SELECT name, definition, coalesce(documentation, '') FROM items WHERE name <> '' AND definition <> ''";
+        let item = |row: &rusqlite::Row<'_>| {
+            Ok(Item { name: row.get(0)?, definition: row.get(1)?, documentation: row.get(2)? })
+        };
+        copy.prepare(sql)?.query_map([], item)?.collect::<rusqlite::Result<_>>()
+    };
+    read().map_err(|cause| Error::invalid("GDAL's copy cannot be read").because(cause))
+}
 
 /// The text of the first element with this name, in a definition as ArcGIS and GDAL write them.
 fn element<'a>(definition: &'a str, name: &str) -> Option<&'a str> {
@@ -28,18 +63,16 @@ pub(super) fn survey(
     is_whole_file: bool,
     survey: &mut Survey,
 ) -> Result<()> {
-    let name = input.file_name().unwrap_or_default().to_string_lossy();
-    let sql = "SELECT Name, Definition FROM GDB_Items";
-    // A geodatabase of ArcGIS 9 has no such table, and so gives no items.
-    let items = gdal.attempt("ogrinfo", &["-ro", "-q", &name, "-sql", sql])?.output;
+    let items = items(gdal, input)?;
     let mut systems = HashMap::new();
     let mut definitions = HashMap::new();
-    for item in items.split("\nOGRFeature(") {
+    for Item { name, definition: item, .. } in &items {
         let is_table = ["DEFeatureClassInfo", "DETableInfo"].iter().any(|it| item.contains(it));
-        let name = item.lines().find_map(|line| line.strip_prefix("  Name (String) = "));
-        let Some(name) = name.filter(|_| is_table) else { continue };
+        if !is_table {
+            continue;
+        }
         let layer = layers.iter().find(|layer| layer.name.eq_ignore_ascii_case(name));
-        definitions.extend(layer.map(|layer| (&layer.name, item)));
+        definitions.extend(layer.map(|layer| (&layer.name, item.as_str())));
         match layer {
             None if is_whole_file => survey.losses.push(format!("it cannot open the table {name}")),
             Some(layer) if layer.has_heights => {
@@ -68,6 +101,7 @@ pub(super) fn survey(
         let local = times.filter(|field| !has_zone(definition, &field.name));
         survey.local_times.extend(local.map(|field| (layer.name.clone(), field.name.clone())));
     }
+    survey.items = items;
     Ok(())
 }
 
