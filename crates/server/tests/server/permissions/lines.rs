@@ -124,6 +124,7 @@ pub const LINES: &[(Need, &str)] = &[
     (Sight, "GET /api/diff?from={version}&to=default&common_ancestor=true"),
     (Sight, "GET /api/diff/{table}/rows?from=default@1&to={version}"),
     (Sight, "GET /api/diff/export?from=default@1&table={table}&format=csv&before=true"),
+    (Sight, "GET /api/export?format=gpkg"),
 
     (Careful, "GET /api/diff?to={version}&as_posted=true&limit=99"),
     (Account, "GET /api/diff?to=clash&as_posted=true&limit=99"),
