@@ -131,7 +131,7 @@ export interface components {
             columns: components["schemas"]["Column"][];
             rows: components["schemas"]["Change"][];
         };
-        Check: "layout" | "required" | "length" | "type" | "date" | "valid-value" | "duplicate" | "range" | "orphan" | "shape" | "condition" | "computed" | "exists" | "conflict";
+        Check: "layout" | "required" | "length" | "type" | "date" | "valid-value" | "duplicate" | "range" | "orphan" | "shape" | "condition" | "computed" | "rule" | "exists" | "conflict";
         CheckDefinition: {
             name: string;
             condition: string;
