@@ -161,6 +161,7 @@ fn the_demo_runs_twice_and_leaves_a_database_to_go_on_with() {
         "Stopped by 1 conflict",
         "Kept the target",
         "Wrote 3 rows to changes.gpkg",
+        "is not in the domain uses",
         "  version study  state 5",
         "  strata serve --db strata-demo/.strata\n",
     ] {

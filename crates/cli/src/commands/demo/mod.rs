@@ -11,7 +11,7 @@ use geostrata_model::{Error, Result};
 use geostrata_remote::Place;
 use serde_json::json;
 
-use self::Step::{Run, Say, Stopped};
+use self::Step::{Refused, Run, Say, Stopped};
 use super::Cli;
 use crate::context::{Context, FOLDER};
 use crate::report::{Form, Report, Status};
@@ -45,6 +45,8 @@ enum Step {
     Run(&'static str),
     /// A command that conflicts are meant to stop.
     Stopped(&'static str),
+    /// A command that the model is meant to refuse.
+    Refused(&'static str),
 }
 
 const SCRIPT: &[Step] = &[
@@ -83,6 +85,21 @@ const SCRIPT: &[Step] = &[
     Say("The past stays readable, by marker, state or moment, and so does who changed what."),
     Run("row get poles P03 --at default@survey"),
     Run("log --table poles --key P03"),
+    Say(
+        "The parcels get a model: a list of land uses, a computed area, and a rule against overlaps.",
+    ),
+    Run(
+        "domain create uses --code house=Dwelling shop=Retail garden=Allotment field=Farmland park=Park",
+    ),
+    Run(
+        "table alter parcels --domain use:uses --alias 'use:Land use' --add-column area:number --computed 'area:round(ST_Area(geometry))'",
+    ),
+    Run("rule add apart --no-overlap parcels"),
+    Say("It holds for every write, and for every post. Neither of these gets in."),
+    Refused("row set parcels 101 use=casino"),
+    Refused(
+        "row set parcels 101 'geometry=POLYGON ((155112 463018, 155061 463014, 155061 463060, 155112 463060, 155112 463018))'",
+    ),
     Say("The study is now stale and in conflict: it moved pole P05, and so did the south crew."),
     Stopped("reconcile --all"),
     Run("version list"),
@@ -116,8 +133,9 @@ pub fn run(context: &Context, args: Args) -> Result<Report> {
             }
             Run(command) => (command, Status::Done),
             Stopped(command) => (command, Status::Conflicts),
+            Refused(command) => (command, Status::Failed),
         };
-        let report = execute(db, command)?;
+        let report = execute(db, command).unwrap_or_else(|error| Report::default().failed(&error));
         lines.push(Line::styled(CYAN, format!("$ strata {command}")));
         lines.extend(report.lines.into_iter().chain(report.asides));
         steps.push(json!({ "command": format!("strata {command}"), "status": report.status as u8, "result": report.json }));
