@@ -87,7 +87,7 @@ pub mod files {
 pub mod sql {
     pub use geostrata_access::Session;
     pub use geostrata_sql::{
-        Answer, Cancel, Executed, Expression, Limits, Reply, Sheet, Sql, ViewReader, install,
+        Answer, Cancel, Executed, Expression, Limits, Reply, Sheet, Sql, ViewReader,
     };
 }
 

@@ -2,7 +2,7 @@
 //! store evaluates none itself.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use geostrata_model::{Column, Error, Result, Table};
@@ -40,16 +40,15 @@ pub trait Engine: Send + Sync {
     fn rules(&self) -> &dyn crate::RuleEngine;
 }
 
-static ENGINE: OnceLock<&'static dyn Engine> = OnceLock::new();
+/// An engine that is a part of this program. The crate that has it registers it with
+/// `inventory::submit!`, so no program can forget to.
+pub struct LinkedEngine(pub &'static dyn Engine);
 
-/// Has every database of this process evaluate its SQL with `engine`. Only the first call counts.
-pub fn install_engine(engine: &'static dyn Engine) {
-    ENGINE.get_or_init(|| engine);
-}
+inventory::collect!(LinkedEngine);
 
 pub(crate) fn engine() -> Result<&'static dyn Engine> {
-    ENGINE.get().copied().ok_or_else(|| {
-        Error::refused("this needs the SQL engine, which the program has not installed")
-            .with_hint("call geostrata::sql::install() first")
+    let linked = inventory::iter::<LinkedEngine>.into_iter().next();
+    linked.map(|engine| engine.0).ok_or_else(|| {
+        Error::refused("this needs the SQL engine, and the program was built without it")
     })
 }

@@ -103,7 +103,7 @@ pub use edit::{
     Action, Alteration, Applied, Cells, Delivered, Draft, Edited, Expect, NewTable, OnExisting,
     OnNew, Replaced, RowEdit, Rule, Scope, Which, Workspace,
 };
-pub use engine::{Compiled, Engine, Usage, install_engine};
+pub use engine::{Compiled, Engine, LinkedEngine, Usage};
 pub use entries::{CatalogEntry, Entries};
 pub use environment::{Environment, Step, System};
 pub use footprints::Footprints;

@@ -33,7 +33,6 @@ pub(crate) fn not_through_a_server() -> Error {
 impl Connection {
     /// To a database whose files the user has, and so may do anything with.
     pub fn local(db: Database, wording: Wording) -> Self {
-        geostrata_sql::install();
         Self { target: Target::Local(db), wording, cancel: Arc::default() }
     }
 

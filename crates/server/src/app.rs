@@ -46,7 +46,6 @@ impl std::ops::Deref for App {
 
 impl App {
     pub fn new(db: Database, config: Config) -> Result<Self> {
-        geostrata_sql::install();
         let (gate, config) = (Gate::new(db.clone()), config.checked()?);
         let tables = config.anonymous_tables.as_ref();
         let grants = tables.map(|tables| tables.iter().map(|table| Grant::new(table)).collect());

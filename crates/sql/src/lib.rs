@@ -46,7 +46,7 @@ mod views;
 mod watch;
 mod write;
 
-pub use expression::{Expression, MapGeometry, install, sight};
+pub use expression::{Expression, MapGeometry, sight};
 pub use query::Answer;
 pub use script::{Executed, Reply, Script};
 pub use sheets::Sheet;

@@ -40,7 +40,6 @@ pub struct Sql {
 impl Sql {
     /// Reads and writes `default`.
     pub fn new(session: Session) -> Self {
-        crate::install();
         let (at, limits, cancel) = ("default".to_owned(), Limits::default(), Cancel::default());
         Self {
             session,

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use geostrata_core::{Counts, Database, Filter, Outcome};
 use geostrata_load::{Destination, ExportOptions, ImportOptions, Imported, Silent};
+// It evaluates the checks of formats.
 use geostrata_model::{Result, Value};
+use geostrata_sql as _;
 
 pub struct Site {
     pub db: Database,
@@ -15,7 +17,6 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Self {
-        geostrata_sql::install();
         let folder = tempfile::tempdir().unwrap();
         Self { db: Database::create(&folder.path().join(".strata")).unwrap(), folder }
     }

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::sqlparser::ast::{self, visit_expressions};
 use datafusion::sql::sqlparser::tokenizer::Location;
-use geostrata_core::{Compiled, Engine, Usage, install_engine};
+use geostrata_core::{Compiled, Engine, LinkedEngine, Usage};
 use geostrata_model::{Column, ColumnId, Error, Field, Result, Table, Type};
 use quick_cache::sync::Cache;
 
@@ -18,11 +18,7 @@ use crate::query::{field_of, stored};
 use crate::syntax;
 use crate::write::fit;
 
-/// Has the databases of this process evaluate their checks, computed columns, defaults and rules.
-/// Without it they refuse the writes that need one.
-pub fn install() {
-    install_engine(&Formulas);
-}
+inventory::submit!(LinkedEngine(&Formulas));
 
 struct Formulas;
 

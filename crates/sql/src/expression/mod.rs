@@ -22,7 +22,6 @@ use geostrata_core::{Filter, TableView};
 use geostrata_model::quoting::{sql_name, sql_text};
 use geostrata_model::{Error, Result, Table};
 
-pub use self::formula::install;
 pub(crate) use self::formula::offset;
 pub use self::sight::sight;
 use crate::error::ours;
