@@ -104,7 +104,7 @@ impl Formula {
         let mut tree = tree(sql)?;
         crate::spatial::transform::require_precision(&mut tree);
         let (expr, schema) = plan(tree, table, planning)?;
-        let result = field_of(&*expr.to_field(&*schema).map_err(ours)?.1);
+        let result = field_of(&expr.to_field(&*schema).map_err(ours)?.1);
         Ok(Self { expression: Predicate::new(&expr, table)?, result, column })
     }
 }
