@@ -42,6 +42,7 @@ MAP_FILES = sorted(
 REFUSALS = {
     "flatgeobuf/topp_states.fgb": "not FlatGeobuf of version 3",
     "gdal-autotest/gml/empty.gml": "the file has no tables",
+    "gdal-autotest/gpkg/domains.gpkg": "the domain glob_domain",
     "gdal-autotest/gml/inspire_cadastralparcel.xml": "a ring is not closed",
     "gdal-autotest/gml/multiple_geometry_fields_srs_detection.gml": "two coordinate systems",
     "gdal-autotest/flatgeobuf/test_ogr_flatgeobuf_coordinate_epoch.fgb": "coordinate epoch",
