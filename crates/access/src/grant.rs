@@ -19,6 +19,10 @@ pub struct Grant {
     /// Only the rows that meet all of these.
     pub rows: Vec<RowLimit>,
     id: Option<TableId>,
+    /// Whether the table held attachments then. Such a grant only narrows what their rows give, and
+    /// gives nothing once they have no rows to follow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    only_narrows: bool,
 }
 
 /// The rows in which a column has one of some values.
@@ -48,7 +52,13 @@ impl RowLimit {
 impl Grant {
     /// Access to every row of a table.
     pub fn new(table: &str) -> Self {
-        Self { table: table.to_owned(), read_only: false, rows: Vec::new(), id: None }
+        Self {
+            table: table.to_owned(),
+            read_only: false,
+            rows: Vec::new(),
+            id: None,
+            only_narrows: false,
+        }
     }
 
     /// Ties it to the table that has its name, if there is one yet, and checks its limits on that.
@@ -62,6 +72,7 @@ impl Grant {
         }
         let Some(table) = schema.find(&self.table) else { return Ok(()) };
         self.id = Some(table.id);
+        self.only_narrows = schema.holds_attachments(table);
         for limit in &mut self.rows {
             limit.id = Some(table.column(&limit.column)?.id);
             limit.condition(table)?;
@@ -82,26 +93,32 @@ impl Granted {
         let own = self.grants.iter().find(|grant| grant.id.is_some_and(|id| table.answers_to(id)));
         own.or_else(|| self.grants.iter().find(|grant| table.is_named(&grant.table)))
     }
-}
 
-impl Sight for Granted {
-    fn of(&self, table: &Table) -> Result<Seen> {
+    /// What the grant that names a table says of it.
+    fn as_granted(&self, table: &Table) -> Seen {
         let Some(grant) = self.grant_of(table).filter(|grant| !(self.writing && grant.read_only))
         else {
-            return Ok(Seen::Nothing);
+            return Seen::Nothing;
         };
         // At a state where the column is missing or of another kind, no row meets the limit.
         let condition = |limit: &RowLimit| match limit.condition(table) {
             Ok(condition) => Arc::new(condition) as Arc<dyn Condition>,
             Err(_) => Arc::new(NoRows),
         };
-        Ok(Seen::Rows(grant.rows.iter().map(condition).collect()))
+        Seen::Rows(grant.rows.iter().map(condition).collect())
+    }
+}
+
+impl Sight for Granted {
+    fn of(&self, table: &Table) -> Result<Seen> {
+        let only_narrows = self.grant_of(table).is_some_and(|grant| grant.only_narrows);
+        Ok(if only_narrows { Seen::Nothing } else { self.as_granted(table) })
     }
 
     /// Attachments come with their rows. A grant that names their table can only narrow that.
     fn of_attachments(&self, table: &Table) -> Result<Option<Seen>> {
         match self.grant_of(table) {
-            Some(_) => self.of(table).map(Some),
+            Some(_) => Ok(Some(self.as_granted(table))),
             None => Ok(Some(Seen::Rows(Vec::new()))),
         }
     }

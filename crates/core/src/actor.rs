@@ -95,6 +95,7 @@ impl Database {
         for table in &diff.tables {
             let files = after.schema.linked_files(table.table());
             if !self.may_change(before, after, table)?
+                || self.changes_shared_files(before, table)?
                 || files.map(|files| self.gains_files(before, after, diff, files)).transpose()?
                     == Some(true)
             {
@@ -119,6 +120,23 @@ impl Database {
                 && rows(&new.find(&changed.keys)?) == rows(&changed.new))
         })?;
         Ok(!allowed.contains(&false))
+    }
+
+    /// Whether a difference changes a file that is also linked to a row which is not the actor's.
+    fn changes_shared_files(&self, before: &Snapshot, diff: &TableDiff) -> Result<bool> {
+        for (links, link) in before.schema.links_to_files(diff.table_before()) {
+            let all = before.view(links)?;
+            let own = all.clone().seen(self.changeable(before, links)?);
+            for changed in diff.changed()? {
+                let files = changed.old_rows().present();
+                if link.children(&diff.old, &files, &all)?
+                    != link.children(&diff.old, &files, &own)?
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the actor comes by a stored attachment of someone else's, by linking a row to it.

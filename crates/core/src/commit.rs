@@ -28,6 +28,9 @@ pub struct Outcome {
     pub state: Option<StateId>,
     /// The tables that it changed.
     pub changes: Vec<TableCounts>,
+    /// In a post, those of its changes that drop a table, a view, a domain or a rule.
+    #[serde(default)]
+    pub dropped: Vec<geostrata_model::TableId>,
     /// The open conflicts that stopped it. If there are any, nothing has changed.
     pub conflicts: Vec<Conflict>,
     /// In the dry run of a post, the violations of rules that would stop it.

@@ -94,6 +94,8 @@ impl Schema {
 impl Rule {
     /// The constraints that a definition declares. References come last.
     pub fn all_of(table: &TableDefinition) -> Result<Vec<Self>> {
+        require_distinct("check", table.checks.iter().map(|it| &it.name))
+            .map_err(|error| error.in_table(&table.name))?;
         let mut rules = Vec::new();
         for column in &table.columns {
             let it = column.clone();

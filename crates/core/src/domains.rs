@@ -216,7 +216,10 @@ impl Workspace {
     /// Saves a domain, in place of any of its name. The rows that use it are checked at the commit.
     pub fn save_domain(&mut self, domain: Domain) -> Result<()> {
         let label = domain.label();
-        let domain = canonical(domain).map_err(|error| error.in_table(&label))?;
+        let domain = canonical(domain).map_err(|error| {
+            let named = Error::invalid(format!("{label}: {error}"));
+            error.advice().into_iter().fold(named, |named, hint| named.with_hint(hint.clone()))
+        })?;
         self.work.schema_mut().put_named(domain);
         Ok(())
     }

@@ -138,7 +138,8 @@ impl Database {
         };
         let changes = target.totals(&posted, &diff)?;
         let seen = self.preview.decide(|| family.digest("post", merged, &diff))?;
-        let mut outcome = Outcome { changes: changes.clone(), seen, ..merged.outcome() };
+        let dropped = changes.iter().map(|it| it.id).filter(|&id| !posted.schema.has(id)).collect();
+        let mut outcome = Outcome { changes: changes.clone(), dropped, seen, ..merged.outcome() };
         let violations = self.broken_rules(target, &posted, &diff)?;
         if self.preview.dry_run {
             return Ok(Outcome { violations, ..outcome });

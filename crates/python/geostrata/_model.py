@@ -90,5 +90,5 @@ class Model(Connection):
         dry_run: bool = False,
         expect: str | None = None,
     ) -> Outcome:
-        """Makes the model what a TOML file says. `force` drops the tables and columns it lacks."""
+        """Makes the model what a TOML file says. `force` also drops tables, columns and rules."""
         return outcome(self._write("applySchema", members(locals())))

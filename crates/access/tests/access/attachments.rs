@@ -310,3 +310,62 @@ fn a_file_that_another_row_links_to_outlives_being_detached() {
         assert_eq!(names(&school.db.snapshot("default").unwrap(), Layout::LinkTable).len(), left);
     }
 }
+
+#[test]
+fn a_shared_file_is_changed_only_by_someone_who_has_all_of_its_rows() {
+    let school = Layout::LinkTable.school();
+    let rename = |name: &'static str| {
+        move |draft: &mut Draft| draft.update("media", &[1.into()], &[("name", name.into())])
+    };
+    school.change("default", |draft| attach(draft, "n", "own"));
+    let vendor = school.vendor();
+    change_as(&vendor, "default", rename("still own")).unwrap();
+    school.change("default", |draft| {
+        draft.insert("links", &[("base_id", "s".into()), ("related_id", 1.into())]).map(drop)
+    });
+    assert_eq!(
+        refusal(change_as(&vendor, "default", rename("shared"))),
+        Some(ErrorKind::Forbidden)
+    );
+}
+
+#[test]
+fn a_grant_on_attachments_gives_nothing_once_they_follow_no_row() {
+    let school = Layout::ByKey.school();
+    school.change("default", |draft| attach(draft, "s", "secret"));
+    let clerk = school.editor("clerk", Some(vec![Grant::new("pupils__ATTACH")]));
+    school.change("default", |draft| {
+        let mut model = draft.schema().definitions();
+        model.tables.iter_mut().for_each(|table| table.references.clear());
+        draft.define(&model)
+    });
+    assert!(clerk.snapshot("default").unwrap().table("pupils__ATTACH").is_err());
+}
+
+#[test]
+fn first_attachments_that_name_their_rows_differently_are_not_blended() {
+    let school = Layout::ByKey.school();
+    school.db.create_version("work", "default", "").unwrap();
+    school.change("work", |draft| attach(draft, "n", "same"));
+    school.change("default", |draft| {
+        let mut model = draft.schema().definitions();
+        let id = ColumnDefinition {
+            default: Some("uuid()".into()),
+            ..ColumnDefinition::new("g", Type::Uuid)
+        };
+        model.tables.iter_mut().find(|it| it.name == "pupils").unwrap().columns.push(id);
+        draft.define(&model)
+    });
+    school.change("default", |draft| attach(draft, "s", "same"));
+    let post =
+        || school.db.post("work", &Scope::All, MergeOptions::default()).unwrap().conflicts.len();
+    assert_eq!(post(), 1);
+    let rename = geostrata_core::Alteration::Rename("earlier".into());
+    school.change("work", |draft| draft.alter_table("pupils__ATTACH", rename).map(drop));
+    assert_eq!(post(), 0);
+    let now = school.db.snapshot("default").unwrap();
+    assert_eq!(
+        ["n", "s"].map(|key| now.attachments("pupils", &[key.into()]).unwrap().len()),
+        [1, 1]
+    );
+}

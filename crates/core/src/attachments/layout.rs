@@ -110,7 +110,7 @@ impl Schema {
     }
 
     /// The link tables that lead to a table of files, each with its link.
-    pub(super) fn links_to_files<'a>(&'a self, files: &Table) -> Vec<(&'a Arc<Table>, Link<'a>)> {
+    pub(crate) fn links_to_files<'a>(&'a self, files: &Table) -> Vec<(&'a Arc<Table>, Link<'a>)> {
         let tables = if content_of(files).is_some() { &self.tables[..] } else { &[] };
         let links = tables.iter().filter_map(|child| Some((child, self.attaching(child)?.media?)));
         links.filter(|(_, media)| media.parent.is(files)).collect()

@@ -56,7 +56,12 @@ fn keys_in(found: &[(Keys, Keys)]) -> Keys {
 
 impl Link<'_> {
     /// The keys of the rows of `children` that refer to some rows of `parents`.
-    fn children(self, parents: &TableView, rows: &Selection, children: &TableView) -> Result<Keys> {
+    pub(crate) fn children(
+        self,
+        parents: &TableView,
+        rows: &Selection,
+        children: &TableView,
+    ) -> Result<Keys> {
         let targets = self.own_targets(parents, rows)?;
         Ok(keys_in(&self.referrers(children, &targets.iter().collect())?))
     }

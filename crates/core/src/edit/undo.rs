@@ -50,6 +50,7 @@ impl Draft {
     /// comes back with the rows that its delete cascaded to.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {
         self.read.push(source.id());
+        self.is_undoing = true;
         let mut restored = Restored::default();
         self.atomically(|workspace| {
             let before = workspace.work.clone();
@@ -163,7 +164,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Columns that the source lacks keep their values.
+    /// Columns that the source lacks keep their values, or in a row that comes back get their default.
     fn restore_row(&mut self, source: &Snapshot, name: &str, key: &[Value]) -> Result<RowRef> {
         let now = self.work.view(self.work.table_to_restore(source, name)?)?;
         let (table, then) = (now.table(), source.counterpart(now.table())?);
@@ -177,7 +178,12 @@ impl Workspace {
             }
             (None, Some(_)) => None,
             (Some(old), current) => {
-                let mut row = current.unwrap_or_else(|| vec![Value::Null; table.columns.len()]);
+                let default = |column| match then.table().counterpart(column) {
+                    Some(_) => Ok(Value::Null),
+                    None => self.plain_default(table, column),
+                };
+                let mut row =
+                    current.map_or_else(|| table.columns.iter().map(default).collect(), Ok)?;
                 then.overlay(old, table, &mut row);
                 Some(row)
             }

@@ -108,6 +108,11 @@ impl Workspace {
                 .in_column(&column.name)
                 .with_hint("leave the column out, and it gets the default that applies"));
         }
+        self.plain_default(table, column)
+    }
+
+    /// A value of the default that a column has where none of its cases applies; null if none.
+    pub(crate) fn plain_default(&self, table: &Table, column: &Column) -> Result<Value> {
         Ok(Value::at(&own_default(&self.work.store, table, column, 1)?, column.ty, 0))
     }
 }

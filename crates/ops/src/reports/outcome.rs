@@ -125,11 +125,15 @@ impl Written {
             let [old, new] = [row.old, row.new].map(|key| spelling.integer(key));
             Renumbered { table: change.map(|change| change.table.clone()), old, new }
         });
+        let table = |change: &TableCounts| TableChange {
+            definition: outcome.dropped.contains(&change.id).then(|| "dropped".to_owned()),
+            ..change.into()
+        };
         Self {
             counts: outcome.counts(),
             conflicts: outcome.conflicts.len(),
             version: version.to_owned(),
-            tables: outcome.changes.iter().map(TableChange::from).collect(),
+            tables: outcome.changes.iter().map(table).collect(),
             state: outcome.state,
             conflict_details: outcome.conflicts.iter().take(listed).map(Into::into).collect(),
             violations: Some(outcome.violations.len()).filter(|found| *found > 0),

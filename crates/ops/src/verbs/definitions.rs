@@ -87,6 +87,7 @@ impl Operation for CreateTable {
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let mut draft = self.to.edit(&Previewing::default(), caller)?;
+        self.constraints.require_distinct_checks()?;
         let name = &self.table;
         let fields = self.columns.into_iter().map(NewColumn::field).collect();
         let table = draft.create_table(match &self.key[..] {
@@ -164,6 +165,7 @@ impl Operation for AlterTable {
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
         let mut draft = self.to.edit(&self.preview, caller)?;
+        self.constraints.require_distinct_checks()?;
         let mut table = draft.schema().table(&self.table)?.clone();
         // The old key's columns can go only once there is a new key.
         let in_key = |name: &String| table.key_columns().iter().any(|column| column.is_named(name));

@@ -31,7 +31,11 @@ pub struct DomainValues {
 
 impl DomainValues {
     fn lay_over(self, mut domain: Domain) -> Result<Domain> {
+        let mut given = std::collections::HashSet::new();
         for code in self.codes {
+            if !given.insert(code.code.clone()) {
+                return Err(Error::invalid(format!("the code {:?} is given twice", code.code)));
+            }
             match domain.codes.iter_mut().find(|other| other.code == code.code) {
                 Some(slot) => *slot = code,
                 None => domain.codes.push(code),

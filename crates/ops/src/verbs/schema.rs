@@ -3,7 +3,7 @@
 use geostrata_core::{Schema, TableDiff};
 use geostrata_load::{read_toml, toml_text};
 use geostrata_model::definition::Definitions;
-use geostrata_model::{Error, Result, hint};
+use geostrata_model::{Error, Result, hint, same_name};
 use geostrata_sql::ViewReader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ impl Operation for GetSchema {
 pub struct ApplySchema {
     /// The file
     pub file: FileName,
-    /// Drop the tables and columns that the file lacks
+    /// Drop the tables, columns and rules that the file lacks
     #[arg(long)]
     #[serde(default)]
     pub force: bool,
@@ -107,10 +107,13 @@ impl Operation for ApplySchema {
             changes.extend(diff.schema_changes().iter().map(|change| format!("{name}: {change}")));
             lost.extend(lost_by(diff, draft.schema()));
         }
+        let is_kept = |name: &str| wanted.rules.iter().any(|rule| same_name(&rule.name, name));
+        let rules = draft.base().schema().rules.iter().filter(|rule| !is_kept(&rule.name));
+        lost.extend(rules.map(|rule| format!("rule {}", rule.name)));
         if !lost.is_empty() && !self.force {
             return Err(Error::refused(format!("it lacks {}, which would be dropped", lost.join(", ")))
                 .in_file(&path)
-                .with_hint(hint!("to rename one, give its old name as `was`; to drop them, add " {force = true})));
+                .with_hint(hint!("to rename a table or a column, give its old name as `was`; to drop them, add " {force = true})));
         }
         let message = format!("Apply {}", path.file_name().unwrap_or_default().display());
         Ok(AppliedSchema {

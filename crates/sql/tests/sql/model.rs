@@ -419,3 +419,21 @@ fn a_default_may_read_the_clock() {
     );
     assert_eq!(site.db.snapshot("default").unwrap().log(Some("domain sizes"), 9).unwrap().len(), 1);
 }
+
+#[test]
+fn a_restored_row_has_its_old_stamps_and_the_defaults_of_newer_columns() {
+    let site = Site::water();
+    site.run("DELETE FROM mains");
+    site.change("default", |draft| {
+        let mut model = draft.schema().definitions();
+        let state = json!({ "name": "state", "type": "text", "default": "'up'", "not_null": true });
+        model.tables[0].columns.push(serde_json::from_value(state).unwrap());
+        draft.define(&model)
+    })
+    .unwrap();
+    let mut draft = site.db.edit("default").unwrap();
+    let row = Scope::Rows("mains".into(), vec![vec!["A".into()]]);
+    draft.restore(&site.db.snapshot("default@2").unwrap(), &row).unwrap();
+    draft.commit("Restore").unwrap();
+    assert_eq!(site.ask("SELECT maker, editor, gid, state FROM mains"), format!("ann,ann,{ID},up"));
+}

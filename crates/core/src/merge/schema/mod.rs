@@ -14,7 +14,7 @@ use super::conflict::{Fingerprint, Judge};
 use super::triple::Triple;
 use super::{Conflict, ConflictKind, Side};
 use crate::link::Link;
-use crate::named::placeholder;
+use crate::named::{folded, placeholder};
 use crate::schema::carry;
 use crate::{Schema, Snapshot, TableView};
 
@@ -104,7 +104,20 @@ fn tables_unite(a: &Table, b: &Table) -> bool {
     };
     let same_key =
         a.key.len() == b.key.len() && a.key_columns().into_iter().zip(b.key_columns()).all(alike);
-    a.is_named(&b.name) && a.key_kind == b.key_kind && same_key
+    a.is_named(&b.name) && a.key_kind == b.key_kind && same_key && owned_alike(a, b)
+}
+
+/// Whether two tables, if both hold attachments, name their owners in the same columns. Otherwise
+/// each row would lack a reference that it needs, or two rows would pass for one.
+fn owned_alike(a: &Table, b: &Table) -> bool {
+    let [a, b] = [a, b].map(|table| {
+        let to_owners = table.constraints.iter().filter(|rule| {
+            matches!(rule, Constraint::References { relationship: Some(it), .. } if it.media)
+        });
+        let columns = to_owners.flat_map(|rule| table.columns_by_id(rule.columns()));
+        Vec::from_iter(columns.map(|column| folded(&column.name)))
+    });
+    a.is_empty() || b.is_empty() || a == b
 }
 
 /// The first id, and the others as its aliases.
