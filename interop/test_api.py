@@ -1,5 +1,7 @@
 """The JSON API against its own OpenAPI document, with schemathesis, and against GDAL."""
 
+import functools
+
 import pyogrio
 import pytest
 import schemathesis
@@ -82,6 +84,13 @@ def test_every_route_answers_as_it_is_described(served):
     pits, note = package | {"query": {"name": "pits.csv"}}, {"name": "note", "type": "text"}
     delete = {"operation": "delete", "table": "poles", "key": "P2"}
     grant = {"table": "poles", "rows": [{"column": "tag", "values": ["P1"]}]}
+    owner = {"table": "poles", "key": "P1"}
+    emptying = {"name": "model.toml", "force": "true", "dry_run": "true"}
+
+    @functools.cache
+    def exception():
+        return {"ids": [server.get("/api/violations", user).json()["violation_details"][0]["id"]]}
+
     requests = {
         "getTable": (poles, {}),
         "listRows": (poles, {"query": {"map": "true", "limit": 1}}),
@@ -126,6 +135,21 @@ def test_every_route_answers_as_it_is_described(served):
         "execute": ({}, {"body": {"query": "DELETE FROM pits; SELECT count(*) FROM pits"}}),
         "alterTable": ({"table": "pits"}, {"body": {"rename": "holes"}}),
         "dropTable": ({"table": "holes"}, {}),
+        "exportAll": ({}, {"query": {"format": "gpkg"}}),
+        "createDomain": ({}, {"body": {"name": "kinds", "codes": [{"code": "a", "label": "A"}]}}),
+        "alterDomain": ({"name": "kinds"}, {"body": {"rename": "sorts"}}),
+        "listDomains": ({}, {}),
+        "dropDomain": ({"name": "sorts"}, {}),
+        "addAttachment": ({}, package | {"query": owner | {"name": "a.txt"}, "body": b"a"}),
+        "listAttachments": ({}, {"query": owner}),
+        "getAttachment": ({}, {"query": owner | {"attachment": "a.txt"}}),
+        "deleteAttachment": ({}, {"query": owner | {"attachment": "a.txt"}}),
+        "addRule": ({}, {"body": {"name": "none", "query": "SELECT tag FROM poles"}}),
+        "listRules": ({}, {}),
+        "acceptViolations": ({"name": "none"}, lambda: {"body": exception() | {"reason": "Old"}}),
+        "withdrawExceptions": ({"name": "none"}, lambda: {"body": exception()}),
+        "dropRule": ({"name": "none"}, {}),
+        "applySchema": ({}, package | {"query": emptying, "body": b"# Nothing"}),
         "createPin": ({}, {"body": {"name": "now"}}),
         "releasePin": ({"name": "now"}, {}),
         "compress": ({}, {"body": {"prune_before": "2000-01-01"}}),
@@ -135,7 +159,8 @@ def test_every_route_answers_as_it_is_described(served):
     described = [it.ok().definition.raw["operationId"] for it in api.get_all_operations()]
     requests |= {name: ({}, {}) for name in described if name not in [*requests, "followFeed"]}
     for name, (path, rest) in requests.items():
-        case = api.find_operation_by_id(name).Case(path_parameters=path, **rest)
+        given = rest() if callable(rest) else rest
+        case = api.find_operation_by_id(name).Case(path_parameters=path, **given)
         answer = case.call_and_validate(
             base_url=server.url, headers={"Authorization": user.basic}, checks=CHECKS
         )

@@ -124,7 +124,7 @@ test("a choice does not overwrite one that another made while it was shown", asy
   site.addNotes();
   clash(site, "A", "B");
   await site.open("conflicts?version=desk");
-  await expect(page.getByText("0 of 2 resolved")).toBeVisible();
+  await expect(button(page, "Keep target")).toBeEnabled();
   const ann = await site.colleague("ann", "conflicts?version=desk");
   await button(ann, "Keep edit").click();
   await expect(page.getByText("1 of 2 resolved")).toBeVisible();

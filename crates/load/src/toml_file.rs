@@ -7,7 +7,10 @@ use serde::de::DeserializeOwned;
 
 /// Reads a TOML file. An error names the line, and does not quote it.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
+    let bytes = std::fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
+    let text = String::from_utf8(bytes).map_err(|cause| {
+        Error::invalid("a TOML file has to be UTF-8 text").because(cause).in_file(path)
+    })?;
     parse_toml(&text).map_err(|error| error.in_file(path))
 }
 

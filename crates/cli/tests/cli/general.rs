@@ -162,7 +162,7 @@ fn the_demo_runs_twice_and_leaves_a_database_to_go_on_with() {
         "Kept the target",
         "Wrote 3 rows to changes.gpkg",
         "is not in the domain uses",
-        "  version study  state 5",
+        "  version study  state 8",
         "  strata serve --db strata-demo/.strata\n",
     ] {
         assert!(story.contains(part), "{part} is not in {story}");

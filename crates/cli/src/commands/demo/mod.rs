@@ -58,6 +58,22 @@ const SCRIPT: &[Step] = &[
     Run("import lines.csv --key tag --crs EPSG:28992"),
     Run("import parcels.csv --key lot --crs EPSG:28992"),
     Run("table alter transformers --references pole:poles"),
+    Say(
+        "The parcels get a model: a list of land uses, a computed area, and a rule against overlaps.",
+    ),
+    Run(
+        "domain create uses --code house=Dwelling shop=Retail garden=Allotment field=Farmland park=Park",
+    ),
+    Run(
+        "table alter parcels --domain use:uses --alias 'use:Land use' --add-column area:number --computed 'area:round(ST_Area(geometry))'",
+    ),
+    Run("rule add parcels_apart --no-overlap parcels"),
+    Say("It holds for every write, and for every post. Neither of these gets in."),
+    Refused("row set parcels 101 use=casino"),
+    Refused(
+        "row set parcels 101 'geometry=POLYGON ((155112 463018, 155061 463014, 155061 463060, 155112 463060, 155112 463018))'",
+    ),
+    Say("That is the survey, which gets a name."),
     Run("marker create survey"),
     Run("table list"),
     Say("Planning lays out a new street in a version, and then forgets about it."),
@@ -85,21 +101,6 @@ const SCRIPT: &[Step] = &[
     Say("The past stays readable, by marker, state or moment, and so does who changed what."),
     Run("row get poles P03 --at default@survey"),
     Run("log --table poles --key P03"),
-    Say(
-        "The parcels get a model: a list of land uses, a computed area, and a rule against overlaps.",
-    ),
-    Run(
-        "domain create uses --code house=Dwelling shop=Retail garden=Allotment field=Farmland park=Park",
-    ),
-    Run(
-        "table alter parcels --domain use:uses --alias 'use:Land use' --add-column area:number --computed 'area:round(ST_Area(geometry))'",
-    ),
-    Run("rule add apart --no-overlap parcels"),
-    Say("It holds for every write, and for every post. Neither of these gets in."),
-    Refused("row set parcels 101 use=casino"),
-    Refused(
-        "row set parcels 101 'geometry=POLYGON ((155112 463018, 155061 463014, 155061 463060, 155112 463060, 155112 463018))'",
-    ),
     Say("The study is now stale and in conflict: it moved pole P05, and so did the south crew."),
     Stopped("reconcile --all"),
     Run("version list"),
