@@ -59,12 +59,16 @@ def refusal(strata, *words):
     return strata(*words, status=REFUSED)["error"]["message"]
 
 
-@pytest.mark.parametrize("gdal", ["on the path", "of QGIS"])
-def test_a_geodatabase_comes_out_as_it_went_in(strata, gis, qgis, gdal):
+def use_gdal(strata, qgis, gdal):
     if gdal == "of QGIS":
         folders = {name: str(qgis.variables[name]) for name in ["GDAL_DATA", "PROJ_DATA"]}
         path = f"{qgis.python.parent}{os.pathsep}{os.environ['PATH']}"
         strata.variables = os.environ | folders | {"PATH": path}
+
+
+@pytest.mark.parametrize("gdal", ["on the path", "of QGIS"])
+def test_a_geodatabase_comes_out_as_it_went_in(strata, gis, qgis, gdal):
+    use_gdal(strata, qgis, gdal)
     source, out = strata.folder / "water.gdb", strata.folder / "out.gdb"
     gis("make", source)
     strata("import", source)
@@ -330,3 +334,168 @@ def test_uuids_come_back_from_every_format(strata, water, extension):
         pyarrow.parquet.write_table(pyarrow.table({"id": column}), strata.folder / "ids.parquet")
         strata("import", strata.folder / "ids.parquet")
         strata("table", "alter", "ids", "--default", "id:uuid()", "--key", "id")
+
+
+def create(strata, table, *columns):
+    strata("table", "create", table, *[f"--column={column}" for column in columns])
+
+
+def assert_round_trip(strata, out, *tables):
+    """The export has no edits, and another database gets the same model and rows from it."""
+    assert counts(strata("import", out)) == (0, 0, 0)
+    second = another(strata, "second")
+    second.variables = strata.variables
+    second("import", out)
+    assert schema(second) == schema(strata)
+    for table in tables:
+        rows = f'SELECT * FROM "{table}" ORDER BY 1'
+        assert query(second, rows) == query(strata, rows)
+
+
+@pytest.mark.parametrize("gdal", ["on the path", "of QGIS"])
+def test_every_type_comes_back_from_a_geodatabase(strata, gis, qgis, gdal):
+    use_gdal(strata, qgis, gdal)
+    cells = {
+        "small:integer": ("-2147483648", "Integer"),
+        "big:integer": ("2147483648", "Double"),
+        "short:int16": ("7", "SmallInteger"),
+        "ratio:number": ("2", "Double"),
+        "price:decimal(8,2)": ("'1.10'", "Double"),
+        "is_open:boolean": ("true", "Integer"),
+        "laid:timestamp": ("'2001-02-03T04:05:06'", "Date"),
+        "seen:instant": ("'2020-02-03T04:05:06Z'", "Date"),
+        "due:date": ("'2030-02-03'", "Date"),
+        "built:timestamp": ("'1960-02-03T04:05:06'", "Date"),
+        "founded:date": ("'1850-02-03'", "Date"),
+        "never:timestamp": ("NULL", "Date"),
+        "no_day:date": ("NULL", "Date"),
+        "clock:time": ("'04:05:06'", "String"),
+        "details:json": ("'[1]'", "String"),
+    }
+    create(strata, "c", *cells)
+    names = [column.split(":")[0] for column in cells]
+    values = ", ".join(value for value, _ in cells.values())
+    strata("sql", f"INSERT INTO c ({', '.join(names)}) VALUES ({values}), ({values})")
+    strata("row", "delete", "c", 1)
+    strata("table", "alter", "c", "--default", "laid:'2000-01-02T03:04:05'")
+    out = strata.folder / "out.gdb"
+    strata("export", "--all", out)
+    seen = gis("model", out)
+    assert seen["esri"]["c"]["types"] == {"fid": "esriFieldTypeOID"} | {
+        name: f"esriFieldType{ty}" for name, (_, ty) in zip(names, cells.values(), strict=True)
+    }
+    (row,) = seen["layers"]["c"]["rows"]
+    assert (row[0], row[1 + names.index("laid")][:19]) == (2, "2001/02/03 04:05:06")
+    assert_round_trip(strata, out, "c")
+
+    update = ["ogrinfo", "-q", out, "-dialect", "SQLite", "-sql"]
+    # GDAL 3.6 adds a second to the times before 1970 of a row that it edits.
+    tool(*update, "UPDATE c SET built = NULL, founded = NULL")
+    tool(
+        *update, "UPDATE c SET due = '2031-01-01T00:00:00', laid = '2002-01-01T10:00:00', small = 3"
+    )
+    assert counts(strata("import", out)) == (0, 1, 0)
+    assert query(strata, "SELECT due, laid, small FROM c") == [
+        ("2031-01-01", "2002-01-01T10:00:00", 3)
+    ]
+    tool(*update, "UPDATE c SET due = '2031-01-01T10:00:00'")
+    assert "has a time" in refusal(strata, "import", out)
+
+
+def test_a_geodatabase_that_would_round_a_timestamp_needs_confirming(strata):
+    create(strata, "c", "laid:timestamp")
+    strata("row", "insert", "c", "laid=2001-02-03T04:05:06.123456")
+    out = strata.folder / "out.gdb"
+    assert strata("export", "c", out, status=REFUSED)["error"]["column"] == "laid"
+    strata("export", "c", out, "--accept-loss")
+    assert "laid: DateTime" in tool("ogrinfo", "-so", out, "c")
+    assert counts(strata("import", out)) == (0, 0, 0)
+
+
+def test_subtypes_and_relationships_are_on_integer_fields(strata, gis):
+    strata("domain", "create", "kinds", "--type", "integer", "--code", "1=Main", "--code", "2=Spur")
+    strata("domain", "create", "serials", "--type", "integer", "--code", "5000000000=Far")
+    create(strata, "c", "kind:integer", "serial:integer")
+    strata(
+        *["table", "alter", "c", "--domain", "kind:kinds", "--domain", "serial:serials"],
+        *["--subtype", "kind"],
+    )
+    strata("row", "insert", "c", "kind=2")
+    photo = strata.folder / "a.jpg"
+    photo.write_bytes(b"photo")
+    strata("attachment", "add", "c", 1, photo)
+    out = strata.folder / "out.gdb"
+    strata("export", "--all", out)
+    seen = gis("model", out)
+    assert seen["esri"]["c"]["SubtypeFieldName"] == ["kind"]
+    assert seen["esri"]["c"]["types"] == {
+        "fid": "esriFieldTypeOID",
+        "kind": "esriFieldTypeInteger",
+        "serial": "esriFieldTypeDouble",
+    }
+    assert seen["esri"]["c__ATTACH"]["types"]["REL_OBJECTID"] == "esriFieldTypeInteger"
+    for name, domain in [("kind", "kinds"), ("serial", "serials")]:
+        assert seen["domains"][domain][2] == seen["layers"]["c"]["fields"][name][0]
+    (relationship,) = seen["relationships"].values()
+    assert relationship[:2] == ["c", ["fid"]]
+    assert_round_trip(strata, out, "c", "c__ATTACH")
+
+    strata("domain", "alter", "kinds", "--code", "5000000000=Huge")
+    assert "subtypes of c.kind" in refusal(strata, "export", "--all", out, "--overwrite")
+
+
+@pytest.mark.parametrize(("key", "ty"), [(0, "Integer"), (2**40, "Double")])
+def test_a_key_that_no_object_id_holds_is_a_field(strata, gis, key, ty):
+    create(strata, "c", "n:text")
+    create(strata, "d", "c:integer")
+    strata("table", "alter", "d", "--references", "c:c")
+    strata("sql", f"INSERT INTO c (fid, n) VALUES (1, 'a'), ({key}, 'b')")
+    strata("row", "insert", "d", "c=1")
+    out = strata.folder / "out.gdb"
+    strata("export", "--all", out)
+    seen = gis("model", out)["esri"]
+    assert seen["c"]["types"]["fid"] == seen["d"]["types"]["c"] == f"esriFieldType{ty}"
+    assert_round_trip(strata, out, "c", "d")
+
+
+def test_a_geodatabase_of_the_first_release_comes_back(strata):
+    """It had no record, and its `fid` was a Double beside an `OBJECTID`."""
+    create(strata, "c", "n:integer", "due:date")
+    strata("sql", "INSERT INTO c (fid, n, due) VALUES (5, 1, '2020-01-02'), (9, 2, NULL)")
+    text, old = strata.folder / "c.csv", strata.folder / "old.gdb"
+    text.write_text("fid,n,due\n5,1,2020-01-02\n9,3,\n")
+    text.with_suffix(".csvt").write_text("Real,Real,Date")
+    tool("ogr2ogr", "-f", "OpenFileGDB", "-unsetFid", "-lco", "FID=OBJECTID", old, text)
+    assert counts(strata("import", old)) == (0, 1, 0)
+    assert query(strata, "SELECT * FROM c ORDER BY 1") == [(5, 1, "2020-01-02"), (9, 3, None)]
+
+
+def test_media_that_rows_share_is_a_loss_in_a_geodatabase(strata):
+    path = poles(
+        strata.folder,
+        "CREATE TABLE photos (id INTEGER PRIMARY KEY, data BLOB, content_type TEXT)",
+        "CREATE TABLE shown (id INTEGER PRIMARY KEY, base_id INTEGER, related_id INTEGER)",
+        "INSERT INTO gpkg_contents (table_name, data_type) "
+        "VALUES ('photos', 'attributes'), ('shown', 'attributes')",
+        "CREATE TABLE gpkgext_relations AS SELECT 1 AS id, 'poles' AS base_table_name, "
+        "'fid' AS base_primary_column, 'photos' AS related_table_name, "
+        "'id' AS related_primary_column, 'media' AS relation_name, 'shown' AS mapping_table_name",
+    )
+    strata("import", path)
+    out = strata.folder / "out.gdb"
+    assert "media of the relationship shown" in refusal(strata, "export", "--all", out)
+    strata("export", "--all", out, "--accept-loss")
+    second = another(strata, "second")
+    second("import", out)
+    assert "media = true" in schema(second)
+
+
+def test_a_geopackage_keeps_unique_columns_unique(strata):
+    create(strata, "c", "tag:text")
+    strata("table", "alter", "c", "--unique", "tag")
+    strata("row", "insert", "c", "tag=a")
+    out = strata.export("c", "gpkg")
+    assert "tag: String (0.0) UNIQUE" in tool("ogrinfo", "-so", out, "c")
+    with pytest.raises(sqlite3.IntegrityError):
+        read(out, "INSERT INTO c (tag) VALUES ('a')")
+    assert_round_trip(strata, out, "c")

@@ -107,7 +107,6 @@ def test_gml_comes_back_unchanged(strata, extension):
 def test_a_geodatabase_that_would_round_coordinates_needs_confirming(strata, extension):
     table(strata, ["POINT (0.123456789 2)"])
     path = strata.folder / f"t.{extension}"
-    strata("table", "alter", "t", "--drop-column", "laid")
     error = strata("export", "t", path, status=REFUSED)["error"]
     assert "--accept-loss" in error["hint"]
     assert error["column"] == "geometry"

@@ -25,6 +25,9 @@ pub struct TableModel {
     /// The sets of its columns that references in the same file refer to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub referred: Vec<Vec<String>>,
+    /// The other sets of columns that the file is to keep unique.
+    #[serde(skip)]
+    pub indexed: Vec<Vec<String>>,
     /// What the file declares and a table cannot, each by name.
     #[serde(skip)]
     pub losses: Vec<String>,
@@ -98,6 +101,14 @@ impl TableModel {
         }
     }
 
+    /// The first code of a column, if that has the subtypes. A File Geodatabase must have a default
+    /// subtype, and gets this one where the column has no default.
+    fn first_subtype(&self, column: &str) -> Option<&str> {
+        let name = self.table.subtype.as_ref().filter(|name| same_name(name, column))?;
+        let domain = self.domain(self.table.column(name)?.domain.as_ref()?)?;
+        Some(&domain.codes.first()?.code)
+    }
+
     /// Completes what the file declares with the model that Geostrata recorded when it wrote the
     /// file. Where another program has declared something else since, that counts.
     pub(crate) fn complete_from(&mut self, recorded: &Self) {
@@ -108,8 +119,13 @@ impl TableModel {
         take(&mut self.table.alias, own.table.alias.take());
         take(&mut self.table.description, own.table.description.take());
         for theirs in std::mem::take(&mut own.table.columns) {
+            let is_implied = theirs.default.is_some()
+                && theirs.default.as_deref() == recorded.first_subtype(&theirs.name)
+                && own.table.subtype.is_some();
             let ours = self.column(&Field::new(&theirs.name, theirs.ty));
-            if ours.default.is_none() && ours.computed.is_none() && ours.tracks.is_none() {
+            let is_filled =
+                ours.default.is_some() || ours.computed.is_some() || ours.tracks.is_some();
+            if !is_filled && !is_implied {
                 ours.default = constant_default(&theirs).map(str::to_owned);
             }
             take(&mut ours.alias, theirs.alias);

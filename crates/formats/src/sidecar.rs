@@ -104,7 +104,13 @@ pub(crate) fn attach(
             names(record, &name) || record.table == name || is_alone && *stem == *name
         };
         match records.iter().find(is_its).filter(|_| inner.info().record.is_none()) {
-            Some(record) => Box::new(Recorded { info: described(inner.info(), record), inner }),
+            Some(record) => {
+                let mut info = described(inner.info(), record);
+                if has_extension(path, &["gdb"]) {
+                    crate::ogr::restore_geodatabase_types(inner.as_ref(), record, &mut info);
+                }
+                Box::new(Recorded { info, inner })
+            }
             None => inner,
         }
     };

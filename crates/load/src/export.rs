@@ -209,6 +209,7 @@ pub(crate) fn export_like(
     let mut record =
         Record { operations, model, ..record(view.table(), scan.fields(), Some(origin)) };
     allow_lost_values(&mut record, to.loss);
+    index_unique_columns(&mut record);
     let output = Output { record, rows: &rows };
     Ok(Exported { rows: to.write_at(now, &[output])?, at: snapshot.id() })
 }
@@ -247,6 +248,18 @@ fn allow_lost_values(record: &mut Record, loss: Loss) {
         column.not_null &=
             loss == Loss::Refuse || !matches!(column.ty, Type::Float32 | Type::Float64);
     }
+}
+
+/// Has the file keep unique columns unique. Floats and shapes are left out, since two that differ
+/// here may be equal there, as 0 and -0 are in SQLite.
+fn index_unique_columns(record: &mut Record) {
+    let Some(model) = &mut record.model else { return };
+    let is_exact = |name: &String| {
+        let column = model.table.column(name);
+        column.is_some_and(|it| !matches!(it.ty, Type::Float32 | Type::Float64 | Type::Geometry))
+    };
+    let sets = model.table.unique.iter().filter(|names| names.iter().all(is_exact));
+    model.indexed = sets.cloned().collect();
 }
 
 /// Writes every table of a state to one GeoPackage or File Geodatabase, with the model.
@@ -291,6 +304,7 @@ pub fn export_all(
         let mut record =
             Record { model: Some(Box::new(model)), ..record(table, scan.fields(), Some(origin)) };
         allow_lost_values(&mut record, to.loss);
+        index_unique_columns(&mut record);
         records.push(record);
         scans.push(scan);
     }

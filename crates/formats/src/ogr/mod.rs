@@ -17,6 +17,7 @@ mod xml;
 
 use std::path::Path;
 
+pub(crate) use gdb::types::restore as restore_geodatabase_types;
 pub(crate) use read::open;
 pub(crate) use write::write;
 

@@ -160,6 +160,7 @@ impl Conversion<'_> {
         options: &ReadOptions,
     ) -> Result<Vec<Box<dyn Layer>>> {
         gdb::restore_local_times(copy, &self.survey.local_times)?;
+        gdb::early_times::correct(&self.gdal, copy, &self.survey.local_times)?;
         let Survey { tallies, losses, notices, .. } = &mut self.survey;
         for warning in &said.warnings {
             match LOSSES.iter().any(|word| warning.to_lowercase().contains(word)) {
@@ -274,5 +275,8 @@ fn convert(path: &Path, options: &ReadOptions) -> Result<Vec<Box<dyn Layer>>> {
     let mut infos = Vec::from_iter(layers.iter_mut().map(|layer| &mut layer.info));
     gdb::read_model::read(&conversion.survey.items, &mut infos, chosen.is_none());
     TableModel::keep_only_chosen(infos.into_iter().map(|info| &mut info.model).collect());
-    Ok(layers.into_iter().map(|layer| Box::new(layer) as Box<dyn Layer>).collect())
+    let boxed = |layer: Copied| -> Box<dyn Layer> {
+        if driver.is("gdb") { Box::new(gdb::types::Table(layer)) } else { Box::new(layer) }
+    };
+    Ok(layers.into_iter().map(boxed).collect())
 }

@@ -13,7 +13,8 @@ use geostrata_model::rows::in_order;
 use geostrata_model::{Crs, Error, Field, Result, Rows, Type};
 use tempfile::TempDir;
 
-use super::gdb::write_model;
+use super::gdb::types::Retyped;
+use super::gdb::{integers, write_model};
 use super::run::Gdal;
 use super::{NAMESPACE, driver_of};
 use crate::binary::lose;
@@ -36,7 +37,8 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
     let folder = TempDir::new_in(main.parent().unwrap_or(&main)).map_err(failed)?;
     let gdal = Gdal::new(folder.path(), driver)?;
 
-    let models = Vec::from_iter(outputs.iter().filter_map(|it| it.record.model.as_deref()));
+    let plans = if driver.is("gdb") { integers::plan(outputs)? } else { Vec::new() };
+    let models = Vec::from_iter(plans.iter().filter_map(|plan| plan.model.as_ref()));
     let losses = Vec::from_iter(models.iter().flat_map(|model| write_model::losses(model)));
     if !losses.is_empty() {
         lose(
@@ -46,8 +48,11 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
         )?;
     }
 
+    let retyped =
+        outputs.iter().zip(&plans).map(|(it, plan)| Retyped::for_copy(it.rows, &plan.narrow));
+    let retyped = Vec::from_iter(retyped);
     // Without a key, every column is an attribute, and none becomes GDAL's row number.
-    let keyless = outputs.iter().map(|output| Output {
+    let keyless = outputs.iter().enumerate().map(|(place, output)| Output {
         record: Record {
             key: Vec::new(),
             origin: None,
@@ -55,7 +60,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
             model: output.record.model.as_deref().map(write_model::for_copy).map(Box::new),
             ..output.record.clone()
         },
-        rows: output.rows,
+        rows: retyped.get(place).map_or(output.rows, |rows| rows as &dyn Rows),
     });
     let copy = folder.path().join("copy.gpkg");
     File::create_new(&copy).map_err(failed)?;
@@ -82,7 +87,7 @@ pub(crate) fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions)
         arguments.extend(["--config", "OGR2OGR_USE_ARROW_API", "NO"]);
         // Each table has its own options.
         for (place, Output { record, rows }) in outputs.iter().enumerate() {
-            let layer = write_model::layer_options(record, rows.fields());
+            let layer = write_model::layer_options(&plans[place].object_id, rows.fields());
             let mut arguments = arguments.clone();
             arguments.extend(layer.iter().flat_map(|option| ["-lco", option]));
             arguments.extend((place > 0).then_some("-update"));

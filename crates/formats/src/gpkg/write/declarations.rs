@@ -73,12 +73,13 @@ impl Record {
         ids.map(|column| column.name.clone()).collect()
     }
 
-    /// The sets of columns besides the key that a GeoPackage keeps unique: GlobalIDs, and those
-    /// that a foreign key refers to.
+    /// The sets of columns besides the key that a GeoPackage keeps unique: GlobalIDs, those that
+    /// a foreign key refers to, and in an export the table's others.
     pub fn unique_sets(&self) -> Vec<Vec<String>> {
         let referred = self.model.iter().flat_map(|model| model.referred.clone());
-        let mut sets =
-            Vec::from_iter(self.global_ids().into_iter().map(|name| vec![name]).chain(referred));
+        let indexed = self.model.iter().flat_map(|model| model.indexed.clone());
+        let global_ids = self.global_ids().into_iter().map(|name| vec![name]);
+        let mut sets = Vec::from_iter(global_ids.chain(referred).chain(indexed));
         sets.retain(|columns| *columns != self.key);
         sets.sort();
         sets.dedup();

@@ -24,8 +24,8 @@ fn root(ty: &str, children: Vec<Node>) -> Node {
 /// The type of the field that GDAL makes of a column, and XML Schema's name for that.
 fn stored_as(ty: Type) -> (Type, &'static str) {
     match ty {
-        Type::Boolean | Type::Int16 => (Type::Int16, "short"),
-        Type::Int32 => (ty, "int"),
+        Type::Int16 => (ty, "short"),
+        Type::Boolean | Type::Int32 => (Type::Int32, "int"),
         Type::Float32 => (ty, "float"),
         Type::Int64 | Type::Float64 | Type::Decimal(..=18, 0) | Type::Decimal(..=15, _) => {
             (Type::Float64, "double")
@@ -80,11 +80,13 @@ pub(super) fn domain(domain: &Domain) -> Node {
     root("GPCodedValueDomain2", parts)
 }
 
-/// The column whose codes are the subtypes, with those. A geodatabase wants integers.
+/// The column whose codes are the subtypes, with those. A geodatabase wants integers of at
+/// most 32 bits.
 pub(super) fn subtypes(model: &TableModel) -> Option<(&ColumnDefinition, &Domain)> {
     let column = model.table.column(model.table.subtype.as_ref()?)?;
     let domain = model.domain(column.domain.as_ref()?)?;
-    (column.ty.is_integer() && !domain.codes.is_empty()).then_some((column, domain))
+    (matches!(column.ty, Type::Int16 | Type::Int32) && !domain.codes.is_empty())
+        .then_some((column, domain))
 }
 
 /// Whether a domain is written as one. The subtypes' own is written as the subtypes.

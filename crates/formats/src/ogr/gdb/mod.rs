@@ -1,8 +1,11 @@
 //! What a File Geodatabase's own catalog says, and GDAL does not pass on.
 
 mod definitions;
+pub(super) mod early_times;
+pub(super) mod integers;
 pub(super) mod read_model;
 mod table_file;
+pub(super) mod types;
 mod vocabulary;
 pub(super) mod write_model;
 

@@ -5,14 +5,14 @@ use std::io;
 use std::path::Path;
 
 use geostrata_model::definition::ColumnDefinition;
-use geostrata_model::{Field, KeyKind, Type, same_name};
+use geostrata_model::{Field, Type, same_name};
 use sha2::{Digest, Sha256};
 
 use super::definitions::{self, RelationshipClass, can_hold, global_id, is_written, subtypes};
 use super::table_file::{Row, TableFile};
+use crate::TableModel;
 use crate::markup::Node;
 use crate::model::constant_default;
-use crate::{Record, TableModel};
 
 // The types of items, and of the relations between items.
 const CODED_DOMAIN: u128 = 0x8C368B12_A12E_4C7E_9638_C9C64E69E98F;
@@ -21,9 +21,6 @@ const RELATIONSHIP_CLASS: u128 = 0xB606A7E1_FA5B_439C_849C_6E9C2481537B;
 const DOMAIN_IN_DATASET: u128 = 0x17E08ADB_2B31_4DCD_8FDD_DF529E88F843;
 const DATASET_IN_FOLDER: u128 = 0xDC78F1AB_34E4_43AC_BA47_1C4EABD0E7C7;
 const RELATED_THROUGH: u128 = 0x725BADAB_3452_491B_A795_55F32D67229C;
-
-/// The names that ArcGIS gives to the row numbers of link tables and of attachments.
-const ROW_NUMBERS: [&str; 2] = ["RID", "ATTACHMENTID"];
 
 /// A GUID as it is stored, with its first three groups little-endian.
 fn stored(guid: u128) -> [u8; 16] {
@@ -61,6 +58,11 @@ pub(in crate::ogr) fn losses(model: &TableModel) -> Vec<String> {
     losses.extend(wide.map(|it| {
         format!("the reference from {} to {}, which has several columns", table.name, it.table)
     }));
+    // Attachments belong to one row each.
+    let shared = model.link().into_iter().flatten().filter_map(|it| it.relationship.as_ref());
+    losses.extend(shared.filter(|it| it.media).take(1).map(|it| {
+        format!("the type media of the relationship {}, which is many-to-many", it.name)
+    }));
     losses
 }
 
@@ -78,15 +80,12 @@ pub(in crate::ogr) fn for_copy(model: &TableModel) -> TableModel {
 }
 
 /// The options with which GDAL is to create a table.
-pub(in crate::ogr) fn layer_options(record: &Record, fields: &[Field]) -> Vec<String> {
-    let is_row_number =
-        |name: &&str| record.key_kind == KeyKind::Surrogate && record.key == [*name];
-    let row_number = ROW_NUMBERS.into_iter().find(is_row_number).unwrap_or("OBJECTID");
+pub(in crate::ogr) fn layer_options(object_id: &str, fields: &[Field]) -> Vec<String> {
     let guids =
         fields.iter().filter(|it| it.ty == Type::Uuid && !it.name.contains([',', '=', ':']));
     let guids = Vec::from_iter(guids.map(|field| format!("{}=esriFieldTypeGUID", field.name)));
     let types = (!guids.is_empty()).then(|| format!("COLUMN_TYPES={}", guids.join(",")));
-    [format!("FID={row_number}")].into_iter().chain(types).collect()
+    [format!("FID={object_id}")].into_iter().chain(types).collect()
 }
 
 fn relationship_classes<'a>(models: &[&'a TableModel]) -> Vec<RelationshipClass<'a>> {
