@@ -28,7 +28,7 @@ test("a state is reached by its own time or by a marker, and Back undoes the ste
   await page.goBack();
   await expect(one(page)).toHaveText("2");
 
-  await page.getByTitle("first, second").click();
+  await page.getByTitle(/, first|first, /).click();
   await dialog(page).getByLabel("Marker").selectOption("first");
   await confirm(page, "Go");
   await expect(one(page)).toHaveText("1");

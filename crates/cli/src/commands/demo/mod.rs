@@ -106,6 +106,7 @@ const SCRIPT: &[Step] = &[
     Run("version list"),
     Say("That does not block compress, and no answer changes."),
     Run("compress"),
+    Run("validate"),
     Run("check"),
 ];
 
