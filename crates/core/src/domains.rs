@@ -10,6 +10,7 @@ use geostrata_model::{
 use crate::constraints::{parse, require_range};
 use crate::edit::check_name;
 use crate::key::can_be_key;
+use crate::merge::agreed;
 use crate::named::Named;
 use crate::{Schema, Workspace};
 
@@ -18,15 +19,6 @@ const MOST_CODES: usize = 100_000;
 
 fn by_code(domain: &Domain) -> HashMap<&str, &Code> {
     domain.codes.iter().map(|code| (code.code.as_str(), code)).collect()
-}
-
-/// What both sides leave of one property; none if they changed it differently.
-fn agreed<T: PartialEq>(ancestor: T, edit: T, target: T) -> Option<T> {
-    if edit == ancestor || edit == target {
-        Some(target)
-    } else {
-        (target == ancestor).then_some(edit)
-    }
 }
 
 impl Named for Domain {

@@ -24,6 +24,7 @@ use crate::constraints::violations_among;
 use crate::engine::{Compiled, Usage, engine};
 use crate::schema::carry;
 use crate::stage::write_parts;
+use crate::store::Store;
 use crate::store::segment::{Block, layout_of};
 use crate::view::{Changed, Pair, TableView};
 use crate::{Diff, Schema, Snapshot};
@@ -165,7 +166,7 @@ impl Snapshot {
 
 /// The filling of one table.
 struct Filling<'a> {
-    work: Snapshot,
+    store: Arc<Store>,
     pair: Pair<'a>,
     occasion: Occasion<'a>,
     /// Whether the table was there before.
@@ -207,7 +208,7 @@ impl<'a> Filling<'a> {
         let moves =
             work.moves.iter().skip(before.moves.len()).filter(|it| table.answers_to(it.table));
         Ok(Self {
-            work: work.clone(),
+            store: work.store.clone(),
             pair,
             occasion,
             existed: then.is_some(),
@@ -234,7 +235,7 @@ impl<'a> Filling<'a> {
         let table = &*self.pair.new.table;
         let (old, new) = (self.pair.old.reader(&rows.old)?, view.reader(&rows.new)?);
         let read = |column: &Column| new.column(column, &rows.keys);
-        let mut batch = Batch::new(&self.work.store, table, &rows.keys, &read);
+        let mut batch = Batch::new(&self.store, table, &rows.keys, &read);
         let existed: BooleanBuffer = rows.old.iter().map(|pick| pick.is_some()).collect();
         for (column, fill, _) in
             table.fills().filter(|(column, ..)| !table.key.contains(&column.id))

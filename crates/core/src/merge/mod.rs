@@ -22,6 +22,7 @@ pub use self::conflict::{Conflict, ConflictKind, Decision, Side};
 use self::redelivery::Redeliveries;
 use self::renumber::Renumberer;
 use self::same_row::Direction;
+pub(crate) use self::triple::agreed;
 use crate::constraints::RowRef;
 use crate::fill::Occasion;
 use crate::store::segment::Interval;

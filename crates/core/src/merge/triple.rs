@@ -115,10 +115,15 @@ impl<T> Triple<T> {
     /// One property as both sides leave it; none if they changed it differently.
     pub fn agreed<'a, P: PartialEq>(&'a self, property: impl Fn(&'a T) -> P) -> Option<Option<P>> {
         let [ancestor, edit, target] = SIDES.map(|side| self[side].as_ref().map(&property));
-        if edit == ancestor || edit == target {
-            Some(target)
-        } else {
-            (target == ancestor).then_some(edit)
-        }
+        agreed(ancestor, edit, target)
+    }
+}
+
+/// What both sides leave of one value; none if they changed it differently.
+pub(crate) fn agreed<T: PartialEq>(ancestor: T, edit: T, target: T) -> Option<T> {
+    if edit == ancestor || edit == target {
+        Some(target)
+    } else {
+        (target == ancestor).then_some(edit)
     }
 }
