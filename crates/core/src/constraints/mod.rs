@@ -69,8 +69,13 @@ impl Violation {
         let arrays = view.arrays(&view.lookup(self.row.keys())?, &columns)?;
         let values: Vec<Value> =
             arrays.iter().zip(&columns).map(|(array, c)| Value::at(array, c.ty, 0)).collect();
-        let (value, rule) = (key::key_text(&values), at.schema.describe(table, &self.constraint));
-        Ok(match (&self.constraint, &self.other) {
+        Ok(self.describe_values(at, &values))
+    }
+
+    /// The same, given the row's values in the constraint's columns.
+    pub fn describe_values(&self, at: &Snapshot, values: &[Value]) -> String {
+        let value = key::key_text(values);
+        match (&self.constraint, &self.other) {
             (Constraint::NotNull { .. }, _) => "a value is required".to_owned(),
             (Constraint::Unique { .. }, Some(other)) => {
                 format!(
@@ -82,8 +87,12 @@ impl Violation {
                 let parent = at.schema.by_id(*table).map_or("", |parent| &parent.name);
                 format!("it refers to {parent} {value}, which would not exist")
             }
-            _ => self.describe_cells(at, &values, &rule),
-        })
+            _ => self.describe_cells(
+                at,
+                values,
+                &at.schema.describe(&self.row.table, &self.constraint),
+            ),
+        }
     }
 
     /// Whether it is a reference to a row that is not there.

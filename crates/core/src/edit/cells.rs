@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Result, Table, Type, Value};
+use arrow::array::ArrayRef;
+use geostrata_model::{Column, Result, Table, Type, Value};
 
 use super::Workspace;
 use super::rows::{Action, Cells, RowEdit, RowEditor, Which, no_row};
-use crate::key::Keys;
+use crate::key::{Key, Keys};
 use crate::store::segment::{Block, Fate, Writer, layout_of};
 use crate::view::BATCH_ID;
 use crate::{Seen, Snapshot, TableView, key_text};
@@ -21,29 +22,54 @@ impl Snapshot {
         row: Option<&[Value]>,
         origin: &TableView,
     ) -> Result<()> {
-        let Some(row) = row else { return self.stage_tombstones(table, &[key]) };
-        let cells =
-            table.columns.iter().zip(row).filter(|(column, _)| !table.key.contains(&column.id));
-        let columns = cells.map(|(column, value)| {
-            let array = Value::array(std::slice::from_ref(value), column.ty);
-            array.map_err(|error| {
-                error
-                    .in_table(&table.name)
-                    .at_key(crate::key::show(table, key.get(0)))
-                    .in_column(&column.name)
-            })
-        });
-        let (mut columns, mut layout) = (columns.collect::<Result<Vec<_>>>()?, layout_of(table));
-        if origin.has_batches() {
-            layout.push((BATCH_ID, Type::Int64));
-            columns
-                .push(origin.reader(&origin.find(&key)?)?.plan().gather((BATCH_ID, Type::Int64))?);
+        self.put_rows(table, &[(key.get(0), row)], origin)
+    }
+
+    /// Like [`put_row`](Self::put_row), for many rows in key order.
+    pub(crate) fn put_rows(
+        &mut self,
+        table: &Arc<Table>,
+        rows: &[(Key<'_>, Option<&[Value]>)],
+        origin: &TableView,
+    ) -> Result<()> {
+        let deleted: Keys = rows.iter().filter(|(_, row)| row.is_none()).map(|it| it.0).collect();
+        if !deleted.is_empty() {
+            self.stage_tombstones(table, &[deleted])?;
         }
+        let written = Vec::from_iter(rows.iter().filter_map(|&(key, row)| Some((key, row?))));
+        if written.is_empty() {
+            return Ok(());
+        }
+        let mut layout = layout_of(table);
+        layout.extend(origin.has_batches().then_some((BATCH_ID, Type::Int64)));
         let mut writer = Writer::new(&self.store, &layout, Fate::Current);
-        writer.push(&Block { keys: key, columns, ..Block::default() })?;
+        for batch in origin.batches(written.len()) {
+            let rows = &written[batch];
+            let keys: Keys = rows.iter().map(|(key, _)| *key).collect();
+            let columns = table.value_columns().map(|column| array_of(table, column, rows));
+            let mut columns = columns.collect::<Result<Vec<_>>>()?;
+            if origin.has_batches() {
+                let reader = origin.reader(&origin.find(&keys)?)?;
+                columns.push(reader.plan().gather((BATCH_ID, Type::Int64))?);
+            }
+            writer.push(&Block { keys, columns, ..Block::default() })?;
+        }
         let run = writer.finish()?;
         self.stage_copies(table, run)
     }
+}
+
+/// One column of some whole rows. An error names the row whose cell does not fit.
+fn array_of(table: &Table, column: &Column, rows: &[(Key<'_>, &[Value])]) -> Result<ArrayRef> {
+    let index = table.index_of(column.id);
+    let cells = Vec::from_iter(rows.iter().map(|(_, row)| row[index].clone()));
+    Value::array(&cells, column.ty).map_err(|error| {
+        let misfit = rows.iter().find_map(|(key, row)| {
+            let error = Value::array(&row[index..=index], column.ty).err()?;
+            Some(error.at_key(crate::key::show(table, *key)))
+        });
+        misfit.unwrap_or(error).in_table(&table.name).in_column(&column.name)
+    })
 }
 
 impl TableView {

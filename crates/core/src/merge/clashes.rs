@@ -3,15 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use geostrata_model::{Constraint, Result, Table, Value};
+use geostrata_model::{Constraint, Result, Table};
 
 use super::cascades::Deletes;
 use super::conflict::Judge;
-use super::{Choice, Conflict, ConflictKind, Side};
-use crate::Snapshot;
+use super::row_cache::{PendingRows, RowCache};
+use super::{Choice, Conflict, ConflictKind, Decision, Side};
 use crate::constraints::{RowRef, Violation, violations};
 use crate::fill::Occasion;
 use crate::schema::{carry, column_names};
+use crate::{Schema, Snapshot};
+
+/// How many violations have their rows read together.
+const VIOLATIONS_AT_ONCE: usize = 4096;
 
 /// Finds the constraints that `work` breaks, and mends it as far as they have been decided.
 /// `disputed` has the conflicts about rows. A row whose conflict is open is passed over, since what
@@ -47,30 +51,34 @@ pub(super) fn settle(
         broken.iter_mut().try_for_each(|violation| violation.find_parent(&found, sides))?;
         broken.retain(|violation| !violation.rows().any(|row| open_rows.contains(row)));
         deletes.look_up(&found.schema, broken.iter().filter_map(Violation::missing))?;
-        for violation in broken {
-            let mut conflict = describe(sides, &found, &violation, judge)?;
-            if let Some(parent) = violation.missing() {
-                deletes.explain(parent, &mut conflict);
+        let mut pending = PendingRows::default();
+        for violations in broken.chunks(VIOLATIONS_AT_ONCE) {
+            let rows = RowsInvolved::read(sides, &found, violations)?;
+            for violation in violations {
+                let mut conflict = describe(&rows, &found, violation, judge);
+                if let Some(parent) = violation.missing() {
+                    deletes.explain(parent, &mut conflict);
+                }
+                let Decision { choice, kept: Some(kept), .. } = conflict.decisions[0] else {
+                    open.push(conflict);
+                    continue;
+                };
+                let (index, tried) = tries.entry(choice).or_insert_with(|| {
+                    decided.push(conflict);
+                    (decided.len() - 1, 0)
+                });
+                deletes.settled.extend(violation.rows().cloned());
+                match *tried {
+                    0 => take_rows(&mut pending, &work.schema, &rows, kept, violation),
+                    1 => take_constraint(work, &sides[kept as usize], violation),
+                    // Other resolutions undo this one, so it has to be made again.
+                    _ => decided[*index].decisions[0].kept = None,
+                }
+                mended |= *tried < 2;
+                *tried = 2.min(*tried + 1);
             }
-            let (choice, Some(kept)) = (conflict.decisions[0].choice, conflict.decisions[0].kept)
-            else {
-                open.push(conflict);
-                continue;
-            };
-            let (index, tried) = tries.entry(choice).or_insert_with(|| {
-                decided.push(conflict);
-                (decided.len() - 1, 0)
-            });
-            deletes.settled.extend(violation.rows().cloned());
-            match *tried {
-                0 => take_rows(work, &sides[kept as usize], &violation)?,
-                1 => take_constraint(work, &sides[kept as usize], &violation),
-                // Other resolutions undo this one, so it has to be made again.
-                _ => decided[*index].decisions[0].kept = None,
-            }
-            mended |= *tried < 2;
-            *tried = 2.min(*tried + 1);
         }
+        pending.stage(work, sides)?;
         if !mended {
             decided.extend(open);
             return Ok(decided);
@@ -89,36 +97,56 @@ impl Violation {
     }
 }
 
-/// A row as one state has it, in the columns of the merged table.
-fn row_at(state: &Snapshot, row: &RowRef) -> Result<Option<Vec<Value>>> {
-    let view = state.counterpart(&row.table)?;
-    Ok(view.values_as(&row.table, &view.lookup(row.keys())?)?.pop().flatten())
+/// The rows that some violations are about.
+struct RowsInvolved {
+    /// In the order of [`Side`].
+    sides: [RowCache; 3],
+    /// As they were when the violations were found.
+    merged: RowCache,
+}
+
+impl RowsInvolved {
+    fn read(sides: &[Snapshot; 3], merged: &Snapshot, violations: &[Violation]) -> Result<Self> {
+        let read = |state| RowCache::read(state, violations.iter().flat_map(Violation::rows));
+        let sides = [read(&sides[0])?, read(&sides[1])?, read(&sides[2])?];
+        Ok(Self { sides, merged: read(merged)? })
+    }
 }
 
 fn describe(
-    sides: &[Snapshot; 3],
+    rows: &RowsInvolved,
     work: &Snapshot,
     violation: &Violation,
     judge: &Judge,
-) -> Result<Conflict> {
+) -> Conflict {
     let shown = |row: &RowRef| {
-        let rows = [row_at(&sides[0], row)?, row_at(&sides[1], row)?, row_at(&sides[2], row)?];
-        Result::<_>::Ok(judge.row_conflict(ConflictKind::Constraint, &row.table, rows))
+        let sides = rows.sides.each_ref().map(|side| side.get(row).clone());
+        judge.row_conflict(ConflictKind::Constraint, &row.table, sides)
     };
-    let (mut conflict, mut about) = shown(&violation.row)?;
+    let (mut conflict, mut about) = shown(&violation.row);
     if let Some(other) = &violation.other {
-        about = about.with(shown(other)?.1.choice().0);
+        about = about.with(shown(other).1.choice().0);
     }
-    conflict.columns = column_names(&violation.row.table, violation.constraint.columns());
-    conflict.detail = violation.describe(work)?;
+    let (table, columns) = (&violation.row.table, violation.constraint.columns());
+    let merged = rows.merged.get(&violation.row).as_ref();
+    let cell = |&id| merged?.get(table.index_of(id)).cloned();
+    let values = Vec::from_iter(columns.iter().filter_map(cell));
+    conflict.columns = column_names(table, columns);
+    conflict.detail = violation.describe_values(work, &values);
     conflict.decisions = vec![judge.decide(about.with_json(&violation.constraint).choice(), None)];
-    Ok(conflict)
+    conflict
 }
 
 /// Makes the rows of a violation as `kept` has them, as far as the constraint looks at them.
-fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Result<()> {
+fn take_rows(
+    pending: &mut PendingRows,
+    schema: &Schema,
+    rows: &RowsInvolved,
+    kept: Side,
+    violation: &Violation,
+) {
     for (index, row) in violation.rows().enumerate() {
-        let table = work.schema.counterpart(&row.table).unwrap_or(&row.table).clone();
+        let table = schema.counterpart(&row.table).unwrap_or(&row.table);
         let is_parent = violation.is_orphan() && index > 0;
         let mut columns = match &violation.constraint {
             Constraint::References { to, .. } if is_parent => to.clone(),
@@ -137,7 +165,8 @@ fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Res
             columns.extend(sources);
             next += 1;
         }
-        let mended = match (row_at(kept, row)?, row_at(work, row)?) {
+        let current = pending.get(row).unwrap_or(rows.merged.get(row)).clone();
+        let mended = match (rows.sides[kept as usize].get(row), current) {
             (Some(wanted), Some(mut current)) if !columns.is_empty() => {
                 for index in columns.iter().map(|&id| table.index_of(id)) {
                     current[index] = wanted[index].clone();
@@ -146,11 +175,10 @@ fn take_rows(work: &mut Snapshot, kept: &Snapshot, violation: &Violation) -> Res
             }
             // A row referred to may come back, but is never taken from others that need it.
             (_, Some(_)) | (None, None) if is_parent => continue,
-            (wanted, _) => wanted,
+            (wanted, _) => wanted.clone(),
         };
-        work.put_row(&table, row.keys(), mended.as_deref(), &kept.counterpart(&table)?)?;
+        pending.put(row, mended, kept);
     }
-    Ok(())
 }
 
 /// Makes the constraint and its domains as `kept` has them, which may be not at all.

@@ -6,6 +6,7 @@ mod conflict;
 mod new_key;
 mod redelivery;
 mod renumber;
+mod row_cache;
 mod rows;
 mod same_row;
 mod schema;
