@@ -6,22 +6,24 @@ pub(crate) mod files;
 pub(crate) mod format;
 pub(crate) mod large_values;
 mod listing;
+mod open;
 pub(crate) mod segment;
 mod shared;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use geostrata_model::{Error, ErrorKind, Result, StateId, Table, TableId};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Table};
 
 use self::cache::Cache;
 use self::catalog::{Catalog, Listing, Tx, VersionId};
 use self::files::{Files, Lock};
 use self::format::damaged;
 use self::large_values::LargeValues;
+use self::open::OpenSegments;
 use self::segment::{Bytes, Interval, Segment};
 use crate::backend::{Arrival, Server, Shared};
 use crate::diff::KnownTotals;
@@ -71,13 +73,6 @@ struct Remote {
     uploads: Mutex<HashSet<String>>,
     /// Dropping it ends the heartbeat.
     _alive: Sender<()>,
-}
-
-/// Segments stay open, and their pages checked, while in use or among those last read of a table.
-#[derive(Default)]
-struct OpenSegments {
-    by_id: HashMap<i64, Weak<Segment>>,
-    recent: HashMap<(VersionId, TableId), Vec<Arc<Segment>>>,
 }
 
 impl Store {
@@ -274,7 +269,7 @@ impl Store {
     }
 
     fn cached(&self, tx: &Tx<'_>, listing: &Listing) -> Result<Arc<Segment>> {
-        if let Some(segment) = held(&self.open).by_id.get(&listing.id).and_then(Weak::upgrade) {
+        if let Some(segment) = held(&self.open).get(listing.id) {
             return Ok(segment);
         }
         let bytes = match (&listing.file, &self.remote) {
@@ -283,28 +278,15 @@ impl Store {
             (Some(name), Some(remote)) => Bytes::Cached(remote.cache.open(name, listing.bytes)?),
         };
         let segment = Arc::new(self.load(listing, bytes)?);
-        let by_id = &mut held(&self.open).by_id;
-        if by_id.len() == by_id.capacity() {
-            by_id.retain(|_, segment| segment.strong_count() > 0);
-        }
-        // Of two threads that open it at once, both use the copy that is listed here.
-        let slot = by_id.entry(listing.id).or_default();
-        let segment = slot.upgrade().unwrap_or(segment);
-        *slot = Arc::downgrade(&segment);
-        Ok(segment)
+        Ok(held(&self.open).add(listing.id, segment))
     }
 
     fn remember(&self, opened: &[(Listing, Arc<Segment>)]) {
         Segment::introduce(opened.iter().map(|(_, segment)| segment));
-        let recent = &mut held(&self.open).recent;
-        if recent.len() > 4096 {
-            recent.clear();
-        }
-        for layer in opened.chunk_by(|(a, _), (b, _)| (a.version, a.table) == (b.version, b.table))
-        {
-            let segments = layer.iter().map(|(_, segment)| segment.clone()).collect();
-            recent.insert((layer[0].0.version, layer[0].0.table), segments);
-        }
+        held(&self.open).remember(opened, |name| match &self.remote {
+            Some(remote) => remote.cache.has(name),
+            None => self.files.path(name).exists(),
+        });
     }
 
     /// Deletes files that the catalog no longer lists, unless a backup or a check is reading them.

@@ -4,8 +4,8 @@
 //! it uses it. A commit lists an uploaded file only if it has not been doomed meanwhile.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use geostrata_model::{Error, ErrorKind, Result};
@@ -24,7 +24,7 @@ impl Store {
     /// Fetches, for all the files at once, what opening those that the cache lacks will need.
     pub(super) fn fetch_tails(&self, listings: &[Listing]) -> Result<()> {
         let Some(Remote { cache, .. }) = &self.remote else { return Ok(()) };
-        let is_open = |id| held(&self.open).by_id.get(&id).is_some_and(|it| it.strong_count() > 0);
+        let is_open = |id| held(&self.open).get(id).is_some();
         let files = listings.iter().filter_map(|it| Some((it, it.file.as_ref()?)));
         let cold = Vec::from_iter(files.filter(|(it, name)| !is_open(it.id) && !cache.has(name)));
         ahead(&cold, |(listing, name)| {
@@ -80,7 +80,7 @@ impl Store {
 
     /// The files that this process has open or is uploading.
     fn in_use(&self, remote: &Remote) -> Vec<String> {
-        let open = Vec::from_iter(held(&self.open).by_id.values().filter_map(Weak::upgrade));
+        let open = held(&self.open).all();
         let files = open.iter().filter_map(|segment| segment.file.clone());
         files.chain(held(&remote.uploads).iter().cloned()).collect()
     }
@@ -95,7 +95,7 @@ impl Store {
         let is_current = |segment: &Arc<Segment>| {
             segment.file.as_ref().is_none_or(|name| !loose.contains(name) && remote.cache.has(name))
         };
-        held(&self.open).recent.values_mut().for_each(|segments| segments.retain(is_current));
+        held(&self.open).keep_only(is_current);
         let in_use = HashSet::<String>::from_iter(self.in_use(remote));
         loose.retain(|name| in_use.contains(name));
         Ok(loose)
