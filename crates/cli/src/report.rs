@@ -28,7 +28,7 @@ pub enum Status {
 }
 
 /// The result of a command, in both forms.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Report {
     /// Standard output, for people.
     pub lines: Vec<Line>,
@@ -37,6 +37,18 @@ pub struct Report {
     /// Standard error: errors, notices and hints.
     pub asides: Vec<Line>,
     pub status: Status,
+    /// The rest of a list that is too long to hold. It follows the lines, or in JSON the items of
+    /// the member with this name.
+    pub rest: Option<(&'static str, Pages)>,
+}
+
+/// Pages of a list, which are made as they are printed.
+pub type Pages = Box<dyn Iterator<Item = Result<Page, Error>>>;
+
+/// Some items of a list, in the form that is printed.
+pub enum Page {
+    Lines(Vec<Line>),
+    Items(Vec<Json>),
 }
 
 impl Report {
@@ -58,6 +70,13 @@ impl Report {
             self.json.extend(members);
         }
         self
+    }
+
+    /// Has a list in the JSON member `name` go on with `items`, which become JSON only as they are
+    /// printed. A tree of JSON values takes many times the memory of what it describes.
+    pub fn listing<T: serde::Serialize + 'static>(self, name: &'static str, items: Vec<T>) -> Self {
+        let pages = items.into_iter().map(|item| Ok(Page::Items(vec![json!(item)])));
+        Self { rest: Some((name, Box::new(pages))), ..self }
     }
 
     pub fn line(self, line: impl Into<Line>) -> Self {
@@ -110,10 +129,10 @@ impl Report {
     }
 
     /// Returns the exit status.
-    pub fn print(self, form: Form) -> u8 {
+    pub fn print(mut self, form: Form) -> u8 {
         let written = match form {
-            Form::Text => write_lines(anstream::stdout().lock(), &self.lines),
-            Form::Json => writeln!(io::stdout().lock(), "{}", Json::Object(self.json)),
+            Form::Text => self.write_text(),
+            Form::Json => self.write_json(),
         };
         // With standard error gone, there is nowhere left to complain.
         let _ = write_lines(anstream::stderr().lock(), &self.asides);
@@ -128,6 +147,51 @@ impl Report {
             }
             _ => self.status as u8,
         }
+    }
+
+    /// The next page of the rest. If it cannot be had, the list ends and the command has failed.
+    fn next_page(&mut self) -> Option<Page> {
+        let page = self.rest.as_mut()?.1.next()?;
+        page.inspect_err(|error| *self = std::mem::take(self).failed(error)).ok()
+    }
+
+    fn write_text(&mut self) -> io::Result<()> {
+        write_lines(anstream::stdout().lock(), &self.lines)?;
+        while let Some(Page::Lines(lines)) = self.next_page() {
+            write_lines(anstream::stdout().lock(), &lines)?;
+        }
+        Ok(())
+    }
+
+    fn write_json(&mut self) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        let list = self.rest.as_ref().map(|(name, _)| *name);
+        write!(out, "{{")?;
+        // A page that fails adds a member.
+        let mut index = 0;
+        while let Some((name, value)) = self.json.iter_mut().nth(index) {
+            write!(out, "{}{}:", if index == 0 { "" } else { "," }, json!(name))?;
+            match value.take() {
+                Json::Array(first) if list == Some(name) => self.write_list(&mut out, first)?,
+                value => serde_json::to_writer(&mut out, &value)?,
+            }
+            index += 1;
+        }
+        writeln!(out, "}}")?;
+        out.flush()
+    }
+
+    fn write_list(&mut self, out: &mut impl Write, first: Vec<Json>) -> io::Result<()> {
+        let rest = std::iter::from_fn(|| match self.next_page()? {
+            Page::Items(items) => Some(items),
+            Page::Lines(_) => None,
+        });
+        write!(out, "[")?;
+        for (index, item) in first.into_iter().chain(rest.flatten()).enumerate() {
+            write!(out, "{}", if index == 0 { "" } else { "," })?;
+            serde_json::to_writer(&mut *out, &item)?;
+        }
+        write!(out, "]")
     }
 }
 

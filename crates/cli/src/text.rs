@@ -72,16 +72,25 @@ impl Display for Line {
 
 /// Aligns cells in columns, under the headings if there are any.
 pub fn columns(headings: &[&str], rows: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
+    columns_at_least(&mut Vec::new(), headings, rows)
+}
+
+/// Like [`columns`], for a table that is printed a page at a time. `widths` grow as needed.
+pub fn columns_at_least(
+    widths: &mut Vec<usize>,
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<Line>>,
+) -> Vec<Line> {
     let head = headings.iter().map(|heading| Line::styled(STRONG, heading)).collect();
     let rows: Vec<Vec<Line>> =
         (!headings.is_empty()).then_some(head).into_iter().chain(rows).collect();
-    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    widths.resize(rows.iter().map(Vec::len).fold(widths.len(), usize::max), 0);
     for row in &rows {
         widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
     }
     let align = |row: Vec<Line>| {
         let (mut line, mut gap) = (Line::default(), 0);
-        for (cell, width) in row.into_iter().zip(&widths) {
+        for (cell, width) in row.into_iter().zip(&*widths) {
             let used = cell.width();
             if used > 0 {
                 line = line.then(cell.indented(std::mem::take(&mut gap)));

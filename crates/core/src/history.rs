@@ -10,6 +10,15 @@ impl Snapshot {
     /// Up to `limit` of the states that led here, newest first, without pruned ones. With a
     /// table, a view or a domain, only those that changed it.
     pub fn log(&self, table: Option<&str>, limit: usize) -> Result<Vec<State>> {
+        self.map_log(table, limit, |state| state)
+    }
+
+    fn map_log<T>(
+        &self,
+        table: Option<&str>,
+        limit: usize,
+        keep: impl Fn(State) -> T,
+    ) -> Result<Vec<T>> {
         let find = |name| {
             let rowless = Some(placeholder(name)).filter(|it| self.schema.has(it.id));
             self.schema.table(name).cloned().or_else(|missing| rowless.ok_or(missing))
@@ -26,7 +35,7 @@ impl Snapshot {
                 && let Some(state) = line.next().transpose()?
             {
                 if wanted(&state) {
-                    log.extend(self.seen_of(state)?.filter(wanted));
+                    log.extend(self.seen_of(state)?.filter(wanted).map(&keep));
                 }
             }
             Ok(log)
@@ -37,7 +46,7 @@ impl Snapshot {
     /// for that, unless a table or a sight leaves some out.
     pub fn log_ids(&self, table: Option<&str>) -> Result<Vec<(StateId, VersionId)>> {
         if table.is_some() || !self.sights.is_empty() {
-            return Ok(self.log(table, usize::MAX)?.iter().map(|it| (it.id, it.version)).collect());
+            return self.map_log(table, usize::MAX, |state| (state.id, state.version));
         }
         self.store.catalog.read(|tx| {
             let mut ids = Vec::new();

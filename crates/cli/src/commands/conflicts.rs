@@ -21,10 +21,12 @@ pub fn run(context: &Context, mut request: ListConflicts) -> Result<Report> {
         // The hint names the first, even if none is shown.
         request.paging.limit = Some(shown.max(1));
     }
-    let done =
+    let mut done =
         context.run("Finding conflicts", ListConflicts { style: context.style(), ..request })?;
+    let is_long = context.form == Form::Json && done.conflict_details.len() > SHOWN;
+    let later = if is_long { done.conflict_details.split_off(SHOWN) } else { Vec::new() };
     let Conflicts { version, conflicts: open, resolved, total, conflict_details, .. } = &done;
-    let mut report = Report::of(&done);
+    let mut report = Report::of(&done).listing("conflict_details", later);
     for conflict in conflict_details.iter().take(shown) {
         report = report.lines(full_lines(conflict)).line(Line::default());
     }

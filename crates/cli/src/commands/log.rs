@@ -1,13 +1,16 @@
 //! `strata log`
 
 use geostrata_model::Result;
-use geostrata_ops::history::{ListRowChanges, ListStates, LoggedState, RowEventInfo, StateInfo};
+use geostrata_ops::history::{
+    ListRowChanges, ListStates, Log, LoggedState, RowEventInfo, StateInfo,
+};
+use serde_json::json;
 
 use crate::context::Context;
-use crate::report::Report;
+use crate::report::{Form, Page, Report};
 use crate::show::outcome::counts_cell;
 use crate::show::rows::change_lines;
-use crate::text::{CYAN, Line, PLAIN, STRONG, columns};
+use crate::text::{CYAN, Line, PLAIN, STRONG, columns_at_least};
 
 /// List the states that led to a reference, or one row's history
 #[derive(clap::Args, Debug)]
@@ -21,9 +24,7 @@ pub struct Args {
 
 pub fn run(context: &Context, Args { request, key }: Args) -> Result<Report> {
     let Some((table, key)) = request.table.clone().zip(key) else {
-        let done = context.ask(request)?;
-        let headings = ["STATE", "MOMENT", "VERSION", "AUTHOR", "ROWS", "MESSAGE"];
-        return Ok(Report::of(&done).lines(columns(&headings, done.states.iter().map(state_cells))));
+        return states(context, request);
     };
     let unknown = format!("no state that is kept wrote a row of {table} with key {key}");
     let ListStates { at, paging, .. } = request;
@@ -34,6 +35,22 @@ pub fn run(context: &Context, Args { request, key }: Args) -> Result<Report> {
         return Ok(report.line("Earlier history was pruned"));
     }
     Ok(report.notices((done.total == 0).then_some(unknown)))
+}
+
+fn states(context: &Context, request: ListStates) -> Result<Report> {
+    let (first, pages) = request.in_pages(&context.connect()?)?;
+    let headings = ["STATE", "MOMENT", "VERSION", "AUTHOR", "ROWS", "MESSAGE"];
+    let mut widths = Vec::new();
+    let lines = columns_at_least(&mut widths, &headings, first.states.iter().map(state_cells));
+    let form = context.form;
+    let mut show = move |Log { states, .. }| match form {
+        Form::Text => {
+            Page::Lines(columns_at_least(&mut widths, &[], states.iter().map(state_cells)))
+        }
+        Form::Json => Page::Items(states.iter().map(|state| json!(state)).collect()),
+    };
+    let rest = Box::new(pages.map(move |page| page.map(&mut show)));
+    Ok(Report { rest: Some(("states", rest)), ..Report::of(&first).lines(lines) })
 }
 
 fn state_cells(LoggedState { state, markers }: &LoggedState) -> Vec<Line> {

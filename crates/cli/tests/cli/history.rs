@@ -214,3 +214,30 @@ fn a_rows_history_says_that_it_was_pruned() {
     Earlier history was pruned
     ");
 }
+
+#[test]
+fn a_log_of_several_pages_is_one_list() {
+    let sandbox = Sandbox::with_poles();
+    let db = geostrata::Database::open(&sandbox.path(".strata")).unwrap();
+    for height in 100..1200 {
+        let mut draft = db.edit("default").unwrap();
+        draft.update("poles", &["P1".into()], &[("height", height.into())]).unwrap();
+        draft.commit("Grow").unwrap();
+    }
+    sandbox.setup(&["marker create early --at default@2"]);
+    let newest_first = Vec::from_iter((1..=1101).rev());
+    for (options, listed) in [("", 1101), ("--table poles", 1101), ("-n 1001", 1001)] {
+        let log = sandbox.json(&format!("log {options}"), 0);
+        let ids =
+            log["states"].as_array().unwrap().iter().map(|state| state["id"].as_u64().unwrap());
+        assert_eq!(
+            (&log["total"], &Vec::from_iter(ids)[..]),
+            (&json!(1101), &newest_first[..listed])
+        );
+    }
+    let text = sandbox.transcript(&["log"]);
+    let lines = Vec::from_iter(text.lines().skip(2));
+    let ids = lines.iter().map(|line| line[..5].trim_end().parse::<u64>().unwrap());
+    assert_eq!(Vec::from_iter(ids), newest_first);
+    assert!(lines[1099].ends_with("Grow @early"));
+}

@@ -247,3 +247,23 @@ fn a_partial_post_leaves_the_rest_in_the_version() {
     Nothing changed in default
     ");
 }
+
+#[test]
+fn json_lists_every_conflict_of_a_long_list() {
+    let sandbox = Sandbox::empty();
+    for value in ["old", "ours", "theirs"] {
+        let rows = String::from_iter((0..120).map(|id| format!("{id},{value}\n")));
+        sandbox.write(&format!("{value}.csv"), format!("id,value\n{rows}"));
+    }
+    sandbox.setup(&[
+        "init",
+        "import old.csv --table t --key id",
+        "version create v",
+        "import ours.csv --table t --version v",
+        "import theirs.csv --table t",
+    ]);
+    let listed = sandbox.json("conflicts v", 0);
+    let details = listed["conflict_details"].as_array().unwrap();
+    let found = details.iter().map(|it| [it["key"].clone(), it["edit"]["value"].clone()]);
+    assert!(found.eq((0..120).map(|id| [json!(id.to_string()), json!("ours")])));
+}

@@ -5,13 +5,16 @@ use std::collections::hash_map::Entry;
 
 use geostrata_access::Session;
 use geostrata_core::{Counts, RowEvent, Snapshot, State, StateKind, VersionId, parse_key};
+use geostrata_load::Silent;
 use geostrata_model::{Moment, Result, StateId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Paging, Style};
 use crate::reports::{RowChange, RowWriter, TableChange};
-use crate::{Caller, Operation};
+use crate::{Caller, Connection, Operation};
+
+const STATES_A_PAGE: usize = 1000;
 
 /// One commit.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -100,6 +103,12 @@ impl Operation for ListStates {
     const READS_ONLY: bool = true;
 
     fn run(self, caller: &Caller<'_>) -> Result<Self::Report> {
+        self.find(caller)?.read(usize::MAX)
+    }
+}
+
+impl ListStates {
+    fn find(&self, caller: &Caller<'_>) -> Result<FoundStates> {
         let session = &caller.session;
         let at = caller.find(self.at.as_deref())?.snapshot;
         let (offset, limit) = caller.page(self.paging)?;
@@ -116,13 +125,53 @@ impl Operation for ListStates {
         for marker in session.markers()? {
             markers.entry(marker.state).or_default().push(marker.name);
         }
-        let mut states = States(session, HashMap::new());
+        let ids = Vec::from_iter(seen.iter().skip(offset).take(limit).map(|&(id, _)| id));
+        let session = session.clone();
+        Ok(FoundStates { session, at, total: seen.len(), unread: ids.into_iter(), markers })
+    }
+}
+
+/// The states that a request has chosen, as yet only by their ids.
+struct FoundStates {
+    session: Session,
+    at: Snapshot,
+    total: usize,
+    unread: std::vec::IntoIter<StateId>,
+    markers: HashMap<StateId, Vec<String>>,
+}
+
+impl FoundStates {
+    fn read(&mut self, limit: usize) -> Result<Log> {
+        let page = self.at.logged(self.unread.by_ref().take(limit))?;
+        let mut states = States(&self.session, HashMap::new());
         let entry = |state: State| {
-            let markers = markers.remove(&state.id).unwrap_or_default();
+            let markers = self.markers.remove(&state.id).unwrap_or_default();
             Ok(LoggedState { state: states.info(&state)?, markers })
         };
-        let page = at.logged(seen.iter().skip(offset).take(limit).map(|&(id, _)| id))?;
-        Ok(Log { total: seen.len(), states: page.into_iter().map(entry).collect::<Result<_>>()? })
+        Ok(Log { total: self.total, states: page.into_iter().map(entry).collect::<Result<_>>()? })
+    }
+}
+
+/// The pages of a log that follow the first. Each is read when it is asked for.
+pub struct LaterPages(Option<FoundStates>);
+
+impl ListStates {
+    /// Runs it in pages, so that a long log is never held whole. A server's answer is one page.
+    pub fn in_pages(self, connection: &Connection) -> Result<(Log, LaterPages)> {
+        let Some(caller) = connection.local_caller(&Silent) else {
+            return Ok((connection.run(self, &Silent)?, LaterPages(None)));
+        };
+        let mut found = self.find(&caller)?;
+        Ok((found.read(STATES_A_PAGE)?, LaterPages(Some(found))))
+    }
+}
+
+impl Iterator for LaterPages {
+    type Item = Result<Log>;
+
+    fn next(&mut self) -> Option<Result<Log>> {
+        let found = self.0.as_mut().filter(|found| found.unread.len() > 0)?;
+        Some(found.read(STATES_A_PAGE))
     }
 }
 
