@@ -43,7 +43,8 @@ mod version;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use geostrata_model::Result;
 use geostrata_ops as ops;
 
@@ -70,11 +71,29 @@ pub struct Cli {
 impl Cli {
     /// Parses a command line, the program's name included.
     pub fn read(words: &[OsString]) -> Result<Self, clap::Error> {
-        Self::try_parse_from(words).or_else(|_| Self::try_parse_from(shield_negative_keys(words)))
+        // Parsing builds only the options of the command that is named. Help and errors also
+        // describe the other commands, and so need them all.
+        match Self::try_parse_from(words) {
+            Err(stop) if stop.kind() != ErrorKind::DisplayVersion => {
+                let mut all = Self::command();
+                all.build();
+                let mut matches = all.try_get_matches_from_mut(shield_negative_keys(words))?;
+                Self::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut all))
+            }
+            parsed => parsed,
+        }
     }
 }
 
+// A command that has commands of its own. Unlike a nested subcommand, it is built only when named.
+#[derive(clap::Args, Debug)]
+pub struct Group<T: clap::Subcommand> {
+    #[command(subcommand)]
+    command: T,
+}
+
 #[derive(clap::Subcommand, Debug)]
+#[command(defer = true)]
 pub enum Command {
     Demo(demo::Args),
     Init(init::Args),
@@ -84,32 +103,21 @@ pub enum Command {
     Apply(ops::import::Apply),
     #[command(after_help = load::AFTER_HELP)]
     Load(ops::deliveries::LoadPackage),
-    #[command(subcommand)]
-    Format(format::Args),
-    #[command(subcommand)]
-    Batch(batch::Args),
-    #[command(subcommand)]
-    Table(table::Args),
-    #[command(subcommand)]
-    Domain(domain::Args),
-    #[command(subcommand)]
-    Rule(rule::Args),
+    Format(Group<format::Args>),
+    Batch(Group<batch::Args>),
+    Table(Group<table::Args>),
+    Domain(Group<domain::Args>),
+    Rule(Group<rule::Args>),
     #[command(
         after_help = "The exit status is 1 if there is a violation that has not been accepted."
     )]
     Validate(ops::rules::Validate),
-    #[command(subcommand)]
-    Schema(schema::Args),
-    #[command(subcommand)]
-    Row(row::Args),
-    #[command(subcommand)]
-    Attachment(attachment::Args),
-    #[command(subcommand)]
-    Version(version::Args),
-    #[command(subcommand)]
-    Marker(marker::Args),
-    #[command(subcommand)]
-    Pin(pin::Args),
+    Schema(Group<schema::Args>),
+    Row(Group<row::Args>),
+    Attachment(Group<attachment::Args>),
+    Version(Group<version::Args>),
+    Marker(Group<marker::Args>),
+    Pin(Group<pin::Args>),
     Inbox(inbox::Args),
     Sync(sync::Args),
     Publish(publish::Args),
@@ -137,8 +145,7 @@ pub enum Command {
     #[command(after_help = "The copy is itself a database: open it with --db.")]
     Backup(ops::upkeep::Backup),
     Serve(serve::Args),
-    #[command(subcommand)]
-    User(user::Args),
+    User(Group<user::Args>),
     Login(login::Login),
     Logout(login::Logout),
     Completions(completions::Args),
@@ -153,18 +160,18 @@ impl Command {
             Self::Export(args) => export::run(context, args),
             Self::Apply(args) => Ok(write_report(&context.run("Applying", args)?)),
             Self::Load(args) => load::run(context, args),
-            Self::Format(args) => format::run(context, args),
-            Self::Batch(args) => batch::run(context, args),
-            Self::Table(args) => table::run(context, args),
-            Self::Domain(args) => domain::run(context, args),
-            Self::Rule(args) => rule::run(context, args),
+            Self::Format(args) => format::run(context, args.command),
+            Self::Batch(args) => batch::run(context, args.command),
+            Self::Table(args) => table::run(context, args.command),
+            Self::Domain(args) => domain::run(context, args.command),
+            Self::Rule(args) => rule::run(context, args.command),
             Self::Validate(args) => validate::run(context, args),
-            Self::Schema(args) => schema::run(context, args),
-            Self::Row(args) => row::run(context, args),
-            Self::Attachment(args) => attachment::run(context, args),
-            Self::Version(args) => version::run(context, args),
-            Self::Marker(args) => marker::run(context, args),
-            Self::Pin(args) => pin::run(context, args),
+            Self::Schema(args) => schema::run(context, args.command),
+            Self::Row(args) => row::run(context, args.command),
+            Self::Attachment(args) => attachment::run(context, args.command),
+            Self::Version(args) => version::run(context, args.command),
+            Self::Marker(args) => marker::run(context, args.command),
+            Self::Pin(args) => pin::run(context, args.command),
             Self::Inbox(args) => inbox::run(context, args),
             Self::Sync(args) => sync::run(context, args),
             Self::Publish(args) => publish::run(context, args),
@@ -185,7 +192,7 @@ impl Command {
             Self::Check(args) => check::run(context, args),
             Self::Backup(args) => backup::run(context, args),
             Self::Serve(args) => serve::run(context, args),
-            Self::User(args) => user::run(context, args),
+            Self::User(args) => user::run(context, args.command),
             Self::Login(args) => login::login(args),
             Self::Logout(args) => login::logout(args),
             Self::Completions(args) => Ok(completions::run(args)),

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 };
 use geostrata_model::{Error, Field, GeometryInfo, Result, Type};
 
-use super::LANGUAGE;
+use super::SCALARS;
 use super::same::Same;
 use crate::error::theirs;
 use crate::fields;
@@ -72,7 +72,7 @@ pub(super) fn keep_geometry(mut expr: Expr, schema: &DFSchema) -> Outcome<Transf
     }
     for value in &mut values {
         if value.get_type(schema)?.is_string() {
-            **value = LANGUAGE.scalars["st_geomfromtext"].call(vec![value.clone()]);
+            **value = SCALARS["st_geomfromtext"].call(vec![value.clone()]);
             sources.push(GeometryInfo::default());
         }
     }

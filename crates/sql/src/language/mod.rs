@@ -46,12 +46,32 @@ use crate::spatial;
 
 /// Everything that is the same for every query. It is made on first use.
 pub(crate) struct Language {
-    scalars: HashMap<String, Arc<ScalarUDF>>,
-    pub aggregates: HashMap<String, Arc<AggregateUDF>>,
-    windows: HashMap<String, Arc<WindowUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
     pub options: Arc<ConfigOptions>,
 }
+
+/// Functions by name. Each kind is made when a statement first names a function, since that takes
+/// a noticeable share of a short command's time.
+type Functions<F> = LazyLock<HashMap<String, Arc<F>>>;
+
+static SCALARS: Functions<ScalarUDF> = LazyLock::new(|| {
+    let configured =
+        |f: Arc<ScalarUDF>| f.inner().with_updated_config(&LANGUAGE.options).map_or(f, Arc::new);
+    let scalars = Defaults::default_scalar_functions().into_iter().map(configured);
+    // Of two functions with one name, the later counts.
+    let own = [numbers::digits(), percentile::function(), same::Named::function()].map(Arc::new);
+    let own = own.into_iter().chain([choice::coalesce()]);
+    by_name(scalars.chain(own).chain(spatial::scalars()).collect(), |f| (f.name(), f.aliases()))
+});
+
+pub(crate) static AGGREGATES: Functions<AggregateUDF> = LazyLock::new(|| {
+    let own = vec![Arc::new(sum::Sum::default().into())];
+    let all = [Defaults::default_aggregate_functions(), own, spatial::aggregates()].concat();
+    by_name(all, |f| (f.name(), f.aliases()))
+});
+
+static WINDOWS: Functions<WindowUDF> =
+    LazyLock::new(|| by_name(Defaults::default_window_functions(), |f| (f.name(), f.aliases())));
 
 fn by_name<F>(all: Vec<Arc<F>>, names: fn(&F) -> (&str, &[String])) -> HashMap<String, Arc<F>> {
     let mut found = HashMap::new();
@@ -77,25 +97,10 @@ pub(crate) static LANGUAGE: LazyLock<Language> = LazyLock::new(|| {
     options.optimizer.enable_topk_aggregation = false;
     // Metadata is lost and found again on the way through a plan.
     options.execution.skip_physical_aggregate_schema_check = true;
-    let configured =
-        |f: Arc<ScalarUDF>| f.inner().with_updated_config(&options).map_or(f, Arc::new);
-    let scalars = Defaults::default_scalar_functions().into_iter().map(configured);
-    // Of two functions with one name, the later counts.
-    let own = [numbers::digits(), percentile::function(), same::Named::function()].map(Arc::new);
-    let own = own.into_iter().chain([choice::coalesce()]);
-    let scalars = scalars.chain(own).chain(spatial::scalars()).collect();
-    let own = vec![Arc::new(sum::Sum::default().into())];
-    let aggregates = [Defaults::default_aggregate_functions(), own, spatial::aggregates()].concat();
     let mut planners = Defaults::default_expr_planners();
     planners.push(Arc::new(numbers::QuotedNumbers));
     planners.push(Arc::new(spans::Spans));
-    Language {
-        scalars: by_name(scalars, |f| (f.name(), f.aliases())),
-        aggregates: by_name(aggregates, |f| (f.name(), f.aliases())),
-        windows: by_name(Defaults::default_window_functions(), |f| (f.name(), f.aliases())),
-        planners,
-        options: Arc::new(options),
-    }
+    Language { planners, options: Arc::new(options) }
 });
 
 /// Finds the tables that a statement names.
@@ -139,7 +144,7 @@ impl ContextProvider for Names<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        LANGUAGE.scalars.get(name).cloned()
+        SCALARS.get(name).cloned()
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -147,11 +152,11 @@ impl ContextProvider for Names<'_> {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        LANGUAGE.aggregates.get(name).cloned()
+        AGGREGATES.get(name).cloned()
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        LANGUAGE.windows.get(name).cloned()
+        WINDOWS.get(name).cloned()
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
@@ -163,7 +168,7 @@ impl ContextProvider for Names<'_> {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        LANGUAGE.scalars.keys().cloned().collect()
+        SCALARS.keys().cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
@@ -171,10 +176,10 @@ impl ContextProvider for Names<'_> {
     }
 
     fn udaf_names(&self) -> Vec<String> {
-        LANGUAGE.aggregates.keys().cloned().collect()
+        AGGREGATES.keys().cloned().collect()
     }
 
     fn udwf_names(&self) -> Vec<String> {
-        LANGUAGE.windows.keys().cloned().collect()
+        WINDOWS.keys().cloned().collect()
     }
 }

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use geostrata_model::{Error, Result};
 
-use super::LANGUAGE;
+use super::AGGREGATES;
 use super::numbers::{DIGITS, loses_digits};
 use super::percentile;
 use super::same::Named;
@@ -27,7 +27,7 @@ struct Respell {
 
 fn is_aggregate(expr: &Expr) -> bool {
     matches!(expr, Expr::Function(call)
-        if call.over.is_some() || LANGUAGE.aggregates.contains_key(&call.name.to_string()))
+        if call.over.is_some() || AGGREGATES.contains_key(&call.name.to_string()))
 }
 
 fn text(text: String) -> Expr {

@@ -13,7 +13,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use geostrata_model::Type;
 
 use super::numbers::{self, exact};
-use super::{LANGUAGE, casts, choice, decimals, floats, functions, spans, text};
+use super::{AGGREGATES, casts, choice, decimals, floats, functions, spans, text};
 
 /// Why values need one type. It matters for a 32-bit float beside an integer or a decimal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,8 +69,8 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         Expr::WindowFunction(call) => {
             // These mean the same, and can also be used in a frame that slides.
             match call.fun.name() {
-                "bool_and" => call.fun = LANGUAGE.aggregates["min"].clone().into(),
-                "bool_or" => call.fun = LANGUAGE.aggregates["max"].clone().into(),
+                "bool_and" => call.fun = AGGREGATES["min"].clone().into(),
+                "bool_or" => call.fun = AGGREGATES["max"].clone().into(),
                 _ => {}
             }
             let params = &mut call.params;

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use geostrata_model::{Error, Field, Result, Type, Value};
 
 use super::{Rewriter, column, column_name, expression, members, named, select_from, text};
-use crate::language::LANGUAGE;
+use crate::language::AGGREGATES;
 use crate::syntax::chain;
 
 /// The most columns that one PIVOT may make.
@@ -182,8 +182,7 @@ fn filtered(aggregate: &Expr, condition: &Expr) -> Result<Expr> {
                 return ControlFlow::Break(());
             }
             Expr::Function(call)
-                if call.over.is_none()
-                    && LANGUAGE.aggregates.contains_key(&call.name.to_string()) =>
+                if call.over.is_none() && AGGREGATES.contains_key(&call.name.to_string()) =>
             {
                 let own = call.filter.take().map(Expr::Nested);
                 let both = own.into_iter().chain([condition.clone()]).collect();

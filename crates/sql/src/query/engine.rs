@@ -11,6 +11,7 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Operator, Volatility, create_udf};
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -113,7 +114,7 @@ fn state(sql: &Sql, plan: &LogicalPlan, rows: usize, watch: &Watch) -> Outcome<S
         .with_optimizer_rules(super::optimizer::rules())
         .with_physical_optimizer_rules(super::unordered::rules())
         // The optimizer writes DISTINCT ON in terms of this one.
-        .with_aggregate_functions(Vec::from_iter(LANGUAGE.aggregates.get("first_value").cloned()))
+        .with_aggregate_functions(vec![first_value_udaf()])
         .build();
     let now = timestamp_us_to_datetime(sql.session.now().as_microsecond());
     state.execution_props_mut().query_execution_start_time = now.map(|now| now.and_utc());
