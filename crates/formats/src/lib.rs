@@ -38,7 +38,7 @@ pub use encoding::{Encoding, encoding_named};
 pub use format::Format;
 pub use framing::{CellRange, Framing};
 pub use geojson::json;
-pub use gpkg::Editor;
+pub use gpkg::{Editor, Trigger};
 pub use guard::is_panic_caught;
 pub use layer::{
     Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,

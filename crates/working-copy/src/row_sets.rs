@@ -48,7 +48,11 @@ fn io_failure(cause: std::io::Error) -> Error {
 
 impl RowSets {
     pub(crate) fn push(&mut self, rows: impl Rows + Send + 'static) {
-        self.0.push_back(Set::Live(Box::new(rows)));
+        self.push_boxed(Box::new(rows));
+    }
+
+    pub(crate) fn push_boxed(&mut self, rows: Box<dyn Rows + Send>) {
+        self.0.push_back(Set::Live(rows));
     }
 
     /// The next set, which has to have these columns. If there is none, it has no rows.
@@ -158,23 +162,37 @@ fn read(file: &Mutex<File>, Range { start, end }: Range<u64>) -> Result<Vec<u8>>
 }
 
 /// One set of a file, with a part for each batch.
-pub(crate) struct StoredRows {
+struct StoredRows {
     file: Arc<Mutex<File>>,
     entry: Entry,
     fields: Vec<Field>,
 }
 
-impl StoredRows {
-    /// Keeps the batches that `fill` gives in a temporary file, since they may not fit in memory.
-    pub fn spool<T>(
-        fields: Vec<Field>,
-        fill: impl FnOnce(&mut dyn FnMut(&RecordBatch) -> Result<()>) -> Result<T>,
-    ) -> Result<(Self, T)> {
-        let mut writer = Writer { out: tempfile::tempfile().map_err(io_failure)?, length: 0 };
-        let mut entry = Entry::default();
-        let result = fill(&mut |batch| writer.add(&encode(batch)?, &mut entry))?;
-        Ok((Self { file: Arc::new(Mutex::new(writer.out)), entry, fields }, result))
-    }
+/// Keeps the batches that `fill` gives. If there are several, they go to a temporary file, since
+/// they may not fit in memory. A small layer takes no file, as a process can open only so many.
+pub(crate) fn spool<T>(
+    fields: Vec<Field>,
+    fill: impl FnOnce(&mut dyn FnMut(&RecordBatch) -> Result<()>) -> Result<T>,
+) -> Result<(Box<dyn Rows + Send>, T)> {
+    let (mut batches, mut writer, mut entry) = (Vec::new(), None, Entry::default());
+    let result = fill(&mut |batch| {
+        batches.push(batch.clone());
+        let writer = match &mut writer {
+            Some(writer) => writer,
+            None if batches.len() == 1 => return Ok(()),
+            none => {
+                none.insert(Writer { out: tempfile::tempfile().map_err(io_failure)?, length: 0 })
+            }
+        };
+        batches.drain(..).try_for_each(|batch| writer.add(&encode(&batch)?, &mut entry))
+    })?;
+    let rows: Box<dyn Rows + Send> = match writer {
+        Some(Writer { out, .. }) => {
+            Box::new(StoredRows { file: Arc::new(Mutex::new(out)), entry, fields })
+        }
+        None => Box::new(MemoryRows { fields, batches }),
+    };
+    Ok((rows, result))
 }
 
 impl Rows for StoredRows {
@@ -213,12 +231,19 @@ pub(crate) fn each_batch(
     (0..rows.parts()).try_for_each(|part| rows.read(part)?.try_for_each(|batch| visit(batch?)))
 }
 
+/// Gives each row as a value for each column, and holds one batch at a time.
+pub(crate) fn each_row(rows: &dyn Rows) -> impl Iterator<Item = Result<Vec<Value>>> {
+    let failed = |error| Box::new(std::iter::once(Err(error))) as Batches<'_>;
+    let batches = (0..rows.parts()).flat_map(move |part| rows.read(part).unwrap_or_else(failed));
+    batches.flat_map(|batch| match batch {
+        Ok(batch) => Vec::from_iter(
+            (0..batch.num_rows()).map(|row| Ok(Value::row(&batch, rows.fields(), row))),
+        ),
+        Err(error) => vec![Err(error)],
+    })
+}
+
 /// Reads everything into memory, as a value for each column of each row.
 pub(crate) fn values(rows: &dyn Rows) -> Result<Vec<Vec<Value>>> {
-    let mut all = Vec::new();
-    each_batch(rows, |batch| {
-        all.extend((0..batch.num_rows()).map(|row| Value::row(&batch, rows.fields(), row)));
-        Ok(())
-    })?;
-    Ok(all)
+    each_row(rows).collect()
 }

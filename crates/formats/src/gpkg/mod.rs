@@ -11,6 +11,7 @@ pub use edit::Editor;
 use geostrata_model::Error;
 use geostrata_model::quoting::sql_name as quoted;
 pub(crate) use read::open;
+pub use write::triggers::Trigger;
 pub(crate) use write::write;
 
 /// Marks the rows of `gpkg_metadata` that hold a [`Record`](crate::Record).

@@ -201,11 +201,16 @@ impl<'a> Edits<'a> {
             }
         }
         table.key.iter().for_each(|&id| is_edited[table.index_of(id)] = false);
+        // Sized exactly, since a file may have millions of edited rows.
+        let mut cells =
+            Vec::with_capacity(is_edited.iter().filter(|&&is_edited| is_edited).count());
+        let key = table.key_of(&given);
+        cells.extend(given.into_iter().enumerate().filter(|(index, _)| is_edited[*index]));
         Some(EditedRow {
             number,
             origin: written.map(|written| table.key_of(written)),
-            key: table.key_of(&given),
-            cells: given.into_iter().enumerate().filter(|(index, _)| is_edited[*index]).collect(),
+            key,
+            cells,
             ..EditedRow::default()
         })
     }

@@ -19,6 +19,7 @@ use super::selection::{Selection, through};
 use crate::layer::Layer;
 use crate::messages::{Refresh, Shown, Step};
 use crate::position::{Position, Tracked};
+use crate::row_sets::each_row;
 use crate::{Definition, RowSets};
 
 pub(super) struct Planner<'a> {
@@ -57,8 +58,8 @@ fn sources(layer: &Layer, now: &Table) -> Option<Vec<Option<String>>> {
     continues.then(|| now.columns.iter().map(source).collect())?
 }
 
-fn key_texts(keys: &Scan) -> Result<HashSet<String>> {
-    Ok(keys.values()?.iter().map(|key| key_text(key)).collect())
+fn key_texts(keys: &Scan) -> Result<HashSet<Box<str>>> {
+    each_row(keys).map(|key| Ok(key_text(&key?).into())).collect()
 }
 
 impl<'a> Planner<'a> {
@@ -239,15 +240,15 @@ impl<'a> Planner<'a> {
         let changes = diff.map(|diff| diff.for_copy(&table.columns, extent)).transpose()?;
 
         // Most edits are among the differences. The others were undone, overruled or renumbered.
-        let mut others = keys.clone();
-        if let Some(changes) = changes.as_ref().filter(|_| !others.is_empty()) {
-            let written = key_texts(&changes.written_keys)?;
-            others.retain(|key| !written.contains(&key_text(key)));
-        }
+        let written = changes.as_ref().filter(|_| !keys.is_empty());
+        let written =
+            written.map(|it| key_texts(&it.written_keys)).transpose()?.unwrap_or_default();
+        let others = keys.iter().filter(|key| !written.contains(key_text(key).as_str()));
+        let mut others = Vec::from_iter(others.cloned());
         let filter = Filter { keys: Some(others.clone()), extent, ..Filter::default() };
         let staying = view.scan(&Filter { columns: Some(table.key_names()), ..filter.clone() })?;
         let staying = key_texts(&staying)?;
-        others.retain(|key| !staying.contains(&key_text(key)));
+        others.retain(|key| !staying.contains(key_text(key).as_str()));
         others.extend(changes.as_ref().map_or(Ok(Vec::new()), |it| it.deleted.values())?);
         self.rows.push(MemoryRows::of_keys(table, &others)?);
         self.rows.push(view.scan(&filter)?);

@@ -1,5 +1,6 @@
 //! One checkin: the file's edits become a state, and the file comes to show that state.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use geostrata_load::returning::Place;
 use geostrata_load::{Guard, Progress, WhichCopy};
 use geostrata_model::{Error, ErrorKind, Result, StateId, Value, hint};
 
+use super::journal::FileSchema;
 use super::{
     LayerChange, ask, edits, hold, journal, load_position, locate, refresh, release,
     store_position, write_options,
@@ -139,11 +141,12 @@ impl<P: Peer> Job<'_, P> {
             guard,
         };
         let Described { position, tables } = ask(self.peer, request)?;
+        let schema = FileSchema::read(&editor)?;
         let mut layers = Vec::new();
         let mut forms = Vec::new();
         for (number, (tracked, table)) in position.layers.iter().zip(tables).enumerate() {
             let name = &tracked.name;
-            match (table, journal::definition(&editor, name)?) {
+            match (table, schema.definition(name)) {
                 (Some((table, lacking)), Some(_)) => {
                     let rowid = editor.rowid_name(name)?;
                     let form = LayerForm { number, rowid, fields: editor.fields(name)? };
@@ -156,7 +159,7 @@ impl<P: Peer> Job<'_, P> {
                         hint!("if it was renamed, rename it back; or add " {force = true} " to write it again from the version"),
                     ));
                 }
-                (None, Some(_)) => require_unedited(&editor, number, tracked)?,
+                (None, Some(_)) => require_unedited(&editor, &schema, number, tracked)?,
                 (_, None) => {}
             }
         }
@@ -172,15 +175,15 @@ impl<P: Peer> Job<'_, P> {
         if !has_journal {
             journal::start(editor, layers.iter().map(|layer| layer.key.len()).max().unwrap_or(1))?;
         }
+        let schema = FileSchema::read(editor)?;
         for (layer, form) in layers.iter().zip(&*forms) {
             let Layer { name, number, table, .. } = layer;
-            if !has_journal || !journal::is_watched(editor, *number, name)? {
+            if !has_journal || !schema.is_watched(*number, name) {
                 notices.push(format!(
                     "{name}: the record of edits was lost, so every row was compared"
                 ));
             } else if search != Search::Everything
-                && journal::definition(editor, name)?.as_ref()
-                    == Some(&position.layers[*number].definition)
+                && schema.definition(name) == Some(&position.layers[*number].definition)
             {
                 continue;
             }
@@ -201,8 +204,9 @@ impl<P: Peer> Job<'_, P> {
                 table.key_names(),
                 table.key_kind,
             ))?;
+            journal::watch(editor, layer)?;
             position.layers[*number].definition =
-                journal::watch(editor, *number, name, &layer.key)?;
+                schema.definition(name).cloned().unwrap_or_default();
             repaired = true;
         }
         if repaired {
@@ -222,7 +226,7 @@ impl<P: Peer> Job<'_, P> {
             layers.push((form.clone(), misfits.map_err(|error| error.in_table(&layer.name))?));
         }
         let mut other_tables = table_names(editor)?;
-        other_tables.retain(|name| !is_tracked(position, name));
+        keep_untracked(&mut other_tables, position);
         let file = self.path.file_name().unwrap_or_default().display();
         let request = Checkin {
             position: position.clone(),
@@ -245,7 +249,9 @@ impl<P: Peer> Job<'_, P> {
     fn check_in(&self, copy: Open, mut notices: Vec<String>) -> Result<CheckedIn> {
         let (request, sets) = self.request(&copy)?;
         let Open { mut editor, position: before, layers, .. } = copy;
-        for name in editor.layers()?.iter().filter(|name| !is_tracked(&before, name)) {
+        let mut other_layers = editor.layers()?;
+        keep_untracked(&mut other_layers, &before);
+        for name in other_layers {
             notices.push(format!("{name}: not checked in, as it is not a layer of the checkout; an import of that layer takes it"));
         }
         let (taken, rows) = self.peer.send(request, sets).map_err(|error| match error.kind() {
@@ -268,8 +274,6 @@ impl<P: Peer> Job<'_, P> {
             let mut position = before.clone();
             if let Some(plan) = refresh {
                 position = plan.position;
-                (0..before.layers.len())
-                    .try_for_each(|number| journal::unwatch(&editor, number))?;
                 let steps = plan.steps;
                 done.refreshed = refresh::apply(
                     &mut editor,
@@ -296,8 +300,10 @@ impl<P: Peer> Job<'_, P> {
     }
 }
 
-fn is_tracked(position: &Position, name: &str) -> bool {
-    position.layers.iter().any(|layer| layer.name.eq_ignore_ascii_case(name))
+fn keep_untracked(names: &mut Vec<String>, position: &Position) {
+    let tracked = position.layers.iter().map(|layer| layer.name.to_ascii_lowercase());
+    let tracked = HashSet::<String>::from_iter(tracked);
+    names.retain(|name| !tracked.contains(&name.to_ascii_lowercase()));
 }
 
 fn table_names(editor: &Editor) -> Result<Vec<String>> {
@@ -308,11 +314,16 @@ fn table_names(editor: &Editor) -> Result<Vec<String>> {
 }
 
 /// Fails unless a layer whose table the account no longer has can be dropped with nothing lost.
-fn require_unedited(editor: &Editor, number: usize, tracked: &Tracked) -> Result<()> {
+fn require_unedited(
+    editor: &Editor,
+    schema: &FileSchema,
+    number: usize,
+    tracked: &Tracked,
+) -> Result<()> {
     let name = &tracked.name;
     if journal::exists(editor)?
-        && journal::is_watched(editor, number, name)?
-        && journal::definition(editor, name)?.as_ref() == Some(&tracked.definition)
+        && schema.is_watched(number, name)
+        && schema.definition(name) == Some(&tracked.definition)
         && !journal::has_events(editor, number)?
     {
         return Ok(());

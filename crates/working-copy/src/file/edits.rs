@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::Int64Array;
-use geostrata_core::key_text;
 use geostrata_formats::Editor;
 use geostrata_load::Progress;
 use geostrata_load::returning::confirm_deletes;
@@ -11,11 +10,11 @@ use geostrata_model::quoting::sql_name;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Error, Field, Result, Value};
 
-use super::journal::{self, Replay};
+use super::journal::{self, Lineage};
 use crate::layer::{Layer, integers};
 use crate::messages::{Compare, Misfit};
 use crate::position::Position;
-use crate::row_sets::{StoredRows, values};
+use crate::row_sets::{spool, values};
 use crate::{Peer, RowSets};
 
 /// Adds the three sets that a [`Checkin`](crate::messages::Checkin) has for a layer. Returns the
@@ -26,32 +25,31 @@ pub(super) fn gather(
     position: &Position,
     sets: &mut RowSets,
 ) -> Result<Vec<Misfit>> {
-    let Replay { mut keys, mut holders, introduced } = journal::replay(editor, layer)?;
-    if position.is_stale {
-        // The stand-in for the base may have somebody else's row under such a key.
-        keys.retain(|text, _| !introduced.contains(text));
-    }
+    let mut replay = journal::replay(editor, layer)?;
     let fields = layer.fields();
     let place = |name: &String| fields.iter().position(|field| field.name == *name);
     let key_places = Vec::from_iter(layer.key.iter().filter_map(place));
-    let mut batches = Vec::new();
-    let mut lineages = Vec::new();
-    let misfits =
+    let mut lineages = MemoryRows { fields: layer.lineage_fields(), batches: Vec::new() };
+    let (rows, misfits) = spool(fields.clone(), |keep| {
         editor.read(&layer.name, &fields, &journal::named_rows(layer), |rowids, batch| {
-            for (row, &rowid) in rowids.iter().enumerate() {
+            let lineage = |(row, &rowid): (usize, &i64)| {
                 let cell = |&index: &usize| Value::at(batch.column(index), fields[index].ty, row);
                 let key = Vec::from_iter(key_places.iter().map(cell));
-                let lineage = holders.remove(&key_text(&key)).unwrap_or_default();
-                let mut cells = vec![rowid.into(), lineage.token.into()];
-                cells.extend(lineage.origin.unwrap_or_else(|| vec![Value::Null; key.len()]));
-                lineages.push(cells);
-            }
-            batches.push(batch);
-            Ok(())
-        })?;
-    sets.push(MemoryRows { fields, batches });
-    sets.push(MemoryRows::of(layer.lineage_fields(), &lineages)?);
-    sets.push(MemoryRows::of(layer.key_fields(), &Vec::from_iter(keys.into_values()))?);
+                let Lineage { token, origin } = replay.take_holder(&key).unwrap_or_default();
+                let origin = origin.map(|place| replay.keys[place].values.clone());
+                let origin = origin.unwrap_or_else(|| vec![Value::Null; key.len()]);
+                Vec::from_iter([rowid.into(), token.into()].into_iter().chain(origin))
+            };
+            let some = Vec::from_iter(rowids.iter().enumerate().map(lineage));
+            lineages.batches.extend(MemoryRows::of(layer.lineage_fields(), &some)?.batches);
+            keep(&batch)
+        })
+    })?;
+    // The stand-in for a stale base may have somebody else's row under a key that is new here.
+    let keys = replay.keys.into_iter().filter(|key| !(position.is_stale && key.is_introduced));
+    sets.push_boxed(rows);
+    sets.push(lineages);
+    sets.push(MemoryRows::of(layer.key_fields(), &Vec::from_iter(keys.map(|key| key.values)))?);
     Ok(misfits.iter().map(misfit).collect())
 }
 
@@ -76,7 +74,7 @@ pub(super) fn compare_all(
     let count = editor.connection().query_row(&sql, [], |row| row.get(0));
     progress.start(&layer.name, count.map_err(Editor::failure)?);
     let fields = layer.fields_and_rowid();
-    let (all, misfits) = StoredRows::spool(fields.clone(), |keep| {
+    let (all, misfits) = spool(fields.clone(), |keep| {
         editor.read(&layer.name, &layer.fields(), "1", |rowids, batch| {
             let mut arrays = batch.columns().to_vec();
             arrays.push(Arc::new(Int64Array::from(rowids.to_vec())));
@@ -86,7 +84,7 @@ pub(super) fn compare_all(
         })
     })?;
     let mut sets = RowSets::default();
-    sets.push(all);
+    sets.push_boxed(all);
     let guard = request.guard;
     let (compared, mut sets) = peer.send(request, sets)?;
     let differing = values(&*sets.take(integers(&["rowid"]))?)?.into_iter().flatten();

@@ -3,21 +3,22 @@
 //! It says where to look, and which row became which. Values always come from the rows themselves.
 //! The triggers are plain SQL, and name no column but the key's, so that others can be dropped.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use geostrata_core::key_text;
-use geostrata_formats::Editor;
+use geostrata_formats::{Editor, Trigger};
 use geostrata_model::quoting::sql_name;
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Field, Result, Type, Value};
+use rusqlite::params_from_iter;
 use rusqlite::types::{Value as Sql, ValueRef};
-use rusqlite::{OptionalExtension, params_from_iter};
 
 use crate::layer::{Layer, mark_fields};
 
 const JOURNAL: &str = "gpkgext_geostrata_edits";
+const TRIGGER_PREFIX: &str = "gpkgext_geostrata_";
 const TRIGGERS: [&str; 5] = ["insert", "delete", "update", "rekey", "replace"];
 
 /// What happened under a key. `Left` is followed by the `Arrived` of the same row.
@@ -34,23 +35,47 @@ const EVENTS: [Event; 5] =
     [Event::Touched, Event::Inserted, Event::Deleted, Event::Left, Event::Arrived];
 
 /// Where a row of the file came from.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Lineage {
     /// The token of its first event.
     pub token: i64,
-    /// The key that it had when it was first seen, unless it was inserted.
-    pub origin: Option<Vec<Value>>,
+    /// The place in [`Replay::keys`] of the key that it had when it was first seen, unless it was
+    /// inserted.
+    pub origin: Option<usize>,
 }
 
-/// What the journal comes to for one layer. Maps are by the text of a key.
+/// A key that has been written.
+pub(super) struct WrittenKey {
+    pub values: Vec<Value>,
+    /// Whether no row had it before its first event.
+    pub is_introduced: bool,
+    /// The row that has it now.
+    pub holder: Option<Lineage>,
+}
+
+/// What the journal comes to for one layer.
 #[derive(Default)]
 pub(super) struct Replay {
-    /// Every key that has been written.
-    pub keys: HashMap<String, Vec<Value>>,
-    /// Those of them that no row had before their first event.
-    pub introduced: HashSet<String>,
-    /// The row that has each key now.
-    pub holders: HashMap<String, Lineage>,
+    pub keys: Vec<WrittenKey>,
+    /// The place of each among them, by its text.
+    places: HashMap<Box<str>, usize>,
+}
+
+impl Replay {
+    /// Takes the row that has a key. A second row with that key has no lineage.
+    pub fn take_holder(&mut self, key: &[Value]) -> Option<Lineage> {
+        self.keys[*self.places.get(key_text(key).as_str())?].holder.take()
+    }
+
+    /// The place of a key. If this is its first event, the row that had it gets that event's token.
+    fn place_of(&mut self, values: Vec<Value>, event: Event, token: i64) -> usize {
+        *self.places.entry(key_text(&values).into()).or_insert_with(|| {
+            let is_introduced = matches!(event, Event::Inserted | Event::Arrived);
+            let holder = Some(Lineage { token, origin: Some(self.keys.len()) });
+            self.keys.push(WrittenKey { values, is_introduced, holder });
+            self.keys.len() - 1
+        })
+    }
 }
 
 fn run(editor: &Editor, sql: &str) -> Result<()> {
@@ -58,7 +83,7 @@ fn run(editor: &Editor, sql: &str) -> Result<()> {
 }
 
 fn trigger_name(number: usize, event: &str) -> String {
-    format!("gpkgext_geostrata_{number}_{event}")
+    format!("{TRIGGER_PREFIX}{number}_{event}")
 }
 
 fn key_columns(width: usize) -> Vec<String> {
@@ -92,9 +117,20 @@ pub(super) fn start(editor: &Editor, width: usize) -> Result<()> {
     editor.create_own_table(JOURNAL, &format!("{own}, {}", key_columns(width.max(1)).join(", ")))
 }
 
-/// Starts recording the edits of a table, and returns its definition.
-pub(super) fn watch(editor: &Editor, number: usize, table: &str, key: &[String]) -> Result<String> {
-    unwatch(editor, number)?;
+/// Starts recording the edits of a table, whatever is left of its triggers.
+pub(super) fn watch(editor: &Editor, layer: &Layer) -> Result<()> {
+    triggers(editor, layer.number, &layer.name, &layer.key)?.iter().try_for_each(|trigger| {
+        run(editor, &format!("DROP TRIGGER IF EXISTS {}; {}", trigger.name, trigger.sql()))
+    })
+}
+
+/// The triggers that record the edits of a table.
+pub(super) fn triggers(
+    editor: &Editor,
+    number: usize,
+    table: &str,
+    key: &[String],
+) -> Result<Vec<Trigger>> {
     let (name, rowid) = (sql_name(table), editor.rowid_name(table)?);
     let add = |event, row: &str| {
         format!("{} {}", adding(number, key.len(), event), identity(row, &rowid, key))
@@ -120,38 +156,53 @@ pub(super) fn watch(editor: &Editor, number: usize, table: &str, key: &[String])
             ),
         ),
     ];
-    for (suffix, (event, condition, action)) in TRIGGERS.into_iter().zip(triggers) {
-        let trigger = trigger_name(number, suffix);
-        run(
-            editor,
-            &format!(
-                "CREATE TRIGGER {trigger} {event} ON {name} WHEN {condition} BEGIN {action}; END"
-            ),
-        )?;
+    let trigger = |(suffix, (event, condition, action)): (&str, (&str, String, String))| Trigger {
+        name: trigger_name(number, suffix),
+        table: table.to_owned(),
+        event: event.to_owned(),
+        body: format!("WHEN {condition} BEGIN {action}; END"),
+    };
+    Ok(TRIGGERS.into_iter().zip(triggers).map(trigger).collect())
+}
+
+pub(super) fn unwatch_all(editor: &Editor) -> Result<()> {
+    editor.drop_triggers(TRIGGER_PREFIX)
+}
+
+/// The file's tables and the journal's triggers, as they were when this was read.
+pub(super) struct FileSchema {
+    /// The SQL of each table, by its name in lower case.
+    definitions: HashMap<String, String>,
+    /// The table of each trigger, by the trigger's name.
+    triggers: HashMap<String, String>,
+}
+
+impl FileSchema {
+    pub fn read(editor: &Editor) -> Result<Self> {
+        let pairs = |sql: &str| {
+            let mut statement = editor.connection().prepare(sql)?;
+            let pairs = statement.query_map([], |row| <(String, String)>::try_from(row))?;
+            pairs.collect::<rusqlite::Result<HashMap<_, _>>>()
+        };
+        let definitions = pairs("SELECT lower(name), sql FROM sqlite_schema WHERE type = 'table'");
+        let triggers = pairs("SELECT name, tbl_name FROM sqlite_schema WHERE type = 'trigger'");
+        Ok(Self {
+            definitions: definitions.map_err(Editor::failure)?,
+            triggers: triggers.map_err(Editor::failure)?,
+        })
     }
-    Ok(definition(editor, table)?.unwrap_or_default())
-}
 
-pub(super) fn unwatch(editor: &Editor, number: usize) -> Result<()> {
-    let names = TRIGGERS.map(|event| trigger_name(number, event));
-    run(editor, &names.map(|name| format!("DROP TRIGGER IF EXISTS {name};")).concat())
-}
+    pub fn definition(&self, table: &str) -> Option<&String> {
+        self.definitions.get(&table.to_ascii_lowercase())
+    }
 
-/// Whether a table still has all its triggers.
-pub(super) fn is_watched(editor: &Editor, number: usize, table: &str) -> Result<bool> {
-    let sql = "SELECT count(*) FROM sqlite_schema WHERE type = 'trigger' AND name GLOB ? AND tbl_name = ? COLLATE NOCASE";
-    let found =
-        editor.connection().query_row(sql, [&trigger_name(number, "*"), table], |row| row.get(0));
-    found.map(|count: usize| count == TRIGGERS.len()).map_err(Editor::failure)
-}
-
-pub(super) fn definition(editor: &Editor, table: &str) -> Result<Option<String>> {
-    let sql = "SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ? COLLATE NOCASE";
-    editor
-        .connection()
-        .query_row(sql, [table], |row| row.get(0))
-        .optional()
-        .map_err(Editor::failure)
+    /// Whether a table still has all its triggers.
+    pub fn is_watched(&self, number: usize, table: &str) -> bool {
+        TRIGGERS.iter().all(|event| {
+            let watched = self.triggers.get(&trigger_name(number, event));
+            watched.is_some_and(|watched| watched.eq_ignore_ascii_case(table))
+        })
+    }
 }
 
 /// The number and the random token of each event.
@@ -245,18 +296,13 @@ pub(super) fn replay(editor: &Editor, layer: &Layer) -> Result<Replay> {
             let (token, event, rowid) = (row.get(0)?, row.get::<_, usize>(1)?, row.get(2)?);
             let cell = |(index, &ty)| typed(row.get_ref(index).ok()?, ty);
             let key: Option<Vec<Value>> = (3_usize..).zip(&types).map(cell).collect();
-            let text = key.as_deref().map(key_text);
-            let event = EVENTS.get(event).unwrap_or(&Event::Touched);
-            let before = match key.zip(text.clone()) {
-                Some((key, text)) => match replay.keys.insert(text.clone(), key.clone()) {
-                    Some(_) => replay.holders.remove(&text),
-                    None => {
-                        if matches!(event, Event::Inserted | Event::Arrived) {
-                            replay.introduced.insert(text);
-                        }
-                        Some(Lineage { token, origin: Some(key) })
-                    }
-                },
+            let event = *EVENTS.get(event).unwrap_or(&Event::Touched);
+            let place = key.map(|mut key| {
+                key.shrink_to_fit();
+                replay.place_of(key, event, token)
+            });
+            let before = match place {
+                Some(place) => replay.keys[place].holder.take(),
                 None => keyless.remove(&rowid),
             };
             let after = match event {
@@ -271,8 +317,8 @@ pub(super) fn replay(editor: &Editor, layer: &Layer) -> Result<Replay> {
                 }
             };
             let after = after.unwrap_or(Lineage { token, origin: None });
-            match text {
-                Some(text) => replay.holders.insert(text, after),
+            match place {
+                Some(place) => replay.keys[place].holder.replace(after),
                 None => keyless.insert(rowid, after),
             };
         }

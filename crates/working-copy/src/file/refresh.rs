@@ -42,6 +42,7 @@ pub(super) fn apply(
             report.push(LayerChange { table: table.to_owned(), definition, counts });
         }
     };
+    journal::unwatch_all(editor)?;
     editor.drop_global_id_triggers()?;
     for step in steps {
         match step {
@@ -124,9 +125,12 @@ fn watch_all(editor: &Editor, shown: Vec<Shown>, position: &mut Position) -> Res
     // before the update that gives the row its GlobalID.
     editor.describe(&Vec::from_iter(shown.iter().map(|table| &table.record)))?;
     position.layers.clear();
+    let schema = journal::FileSchema::read(editor)?;
+    let mut triggers = Vec::new();
     for (number, Shown { id, record, grants, highest_key }) in shown.into_iter().enumerate() {
         let declarations = record.sql_declarations();
-        let definition = journal::watch(editor, number, &record.table, &record.key)?;
+        let definition = schema.definition(&record.table).cloned().unwrap_or_default();
+        triggers.extend(journal::triggers(editor, number, &record.table, &record.key)?);
         if let Some(highest_key) = highest_key {
             // New rows must not be numbered like those outside the file, which others refer to.
             editor.number_rows_after(&record.table, highest_key)?;
@@ -139,5 +143,6 @@ fn watch_all(editor: &Editor, shown: Vec<Shown>, position: &mut Position) -> Res
             grants,
         });
     }
+    editor.add_triggers(triggers)?;
     store_position(editor, position)
 }

@@ -5,6 +5,7 @@ mod accounts;
 mod edits;
 mod forgeries;
 mod interruptions;
+mod many;
 mod parts;
 #[path = "../../../sync/tests/files/site.rs"]
 mod poles;

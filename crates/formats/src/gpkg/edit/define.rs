@@ -1,11 +1,9 @@
 //! Describing, creating and dropping tables.
 
-use std::path::Path;
-
 use geostrata_model::rows::MemoryRows;
 use geostrata_model::{Crs, Error, ErrorKind, Field, Result, Type};
 
-use super::{Editor, UNSEEN};
+use super::Editor;
 use crate::gpkg::read::catalog::Catalog;
 use crate::gpkg::read::source::query;
 use crate::gpkg::types::{Expectation, is_declared_for};
@@ -13,10 +11,12 @@ use crate::gpkg::write::geopackage::complete_catalog;
 use crate::gpkg::write::model::{UNIQUE_INDEX, describe, forget};
 use crate::gpkg::write::plan::Plan;
 use crate::gpkg::write::systems::Systems;
-use crate::gpkg::write::{Filled, append, complete, create_record_table, put_record};
+use crate::gpkg::write::{
+    Filled, MOST_ROWS_WITH_KEY_INDEX, append, complete, create_record_table, put_record, triggers,
+};
 use crate::gpkg::{RECORD_TABLE, RECORD_URI, quoted};
 use crate::staging::Partial;
-use crate::{Format, Loss, Output, Record};
+use crate::{Format, Loss, Output, Record, Trigger};
 
 /// GeoPackage's tables that have rows about a column, and then those about only a table.
 pub(super) const ABOUT_COLUMNS: [&str; 3] =
@@ -83,31 +83,41 @@ impl Editor {
     /// In a new file they are written in bulk.
     pub fn create_table(&mut self, output: &Output<'_>) -> Result<u64> {
         let record = output.full_record();
-        let Some(partial) = self.unplaced.as_ref().map(Partial::path).map(Path::to_owned) else {
+        let Some(partial) = self.unplaced.as_ref().map(Partial::path) else {
             self.create_empty(&record)?;
             return self.insert(output);
         };
-        let (path, options) = (self.path.clone(), self.options.clone());
-        let mut fill = || {
+        let fill = || {
             let plan = self.declare(output)?;
             self.run("COMMIT", [])?;
-            let filled = append(&partial, &plan, options.loss)?;
-            // The pages have changed behind the old connection's back.
-            self.connection = Self::begin(&partial, &path, &options, UNSEEN)?.connection;
-            complete(&self.connection, &plan, &filled, &options).map_err(Self::failure)?;
-            self.reload_schema().map(|()| filled.rows as u64)
+            let filled = append(&self.connection, partial, &plan, self.options.loss)?;
+            self.run("BEGIN", [])?;
+            let triggers = complete(&self.connection, &plan, &filled, &self.options);
+            self.pending_triggers.borrow_mut().extend(triggers.map_err(Self::failure)?);
+            Ok::<_, Error>(filled.rows)
         };
-        let rows = fill().map_err(|error| error.in_file(&path).in_table(&record.table))?;
-        self.index_key(&record).map(|()| rows)
+        let rows = fill().map_err(|error| error.in_file(&self.path).in_table(&record.table))?;
+        if rows > MOST_ROWS_WITH_KEY_INDEX {
+            self.index_key(&record)?;
+        }
+        Ok(rows as u64)
     }
 
     pub(super) fn create_empty(&self, record: &Record) -> Result<()> {
         self.on(&record.table, || {
             let rows = MemoryRows { fields: record.fields.clone(), batches: Vec::new() };
             let output = Output { record: record.clone(), rows: &rows };
-            complete(&self.connection, &self.declare(&output)?, &Filled::default(), &self.options)
-                .map_err(Self::failure)?;
-            self.reload_schema()
+            let plan = self.declare(&output)?;
+            let added = complete(&self.connection, &plan, &Filled::default(), &self.options);
+            // The file may have other programs' triggers, so SQLite checks each name.
+            for trigger in added.map_err(Self::failure)? {
+                self.run(&trigger.sql(), [])?;
+            }
+            if plan.spatial.is_some() {
+                // The geometry's declared type has been changed in place.
+                triggers::reload_schema(&self.connection).map_err(Self::failure)?;
+            }
+            Ok(())
         })?;
         self.index_key(record)
     }
@@ -145,7 +155,7 @@ impl Editor {
 
     /// The `srs_id` that the file has for a system.
     fn find_system(&self, crs: Option<&Crs>) -> Result<Option<i32>> {
-        let catalog = Catalog::read(&self.connection)?;
+        let catalog = Catalog::without_tables(&self.connection);
         let ids = query::<(i32,)>(&self.connection, "SELECT srs_id FROM gpkg_spatial_ref_sys", [])?;
         // A system that cannot be read belongs to another program's table.
         let matches = |&id: &i32| {
@@ -209,28 +219,37 @@ impl Editor {
     /// Stores the aliases, domains and relationships of tables, and gives them the indexes for
     /// their [unique sets](Record::unique_sets).
     pub fn describe(&self, records: &[&Record]) -> Result<()> {
+        self.add_triggers(Vec::new())?;
         describe(&self.connection, records)
             .map_err(|cause| Self::failure(cause).in_file(&self.path))
     }
 
     /// Drops the indexes that [`describe`](Self::describe) has made, until it is called again.
     pub fn drop_unique_indexes(&self) -> Result<()> {
-        self.drop_all("index", UNIQUE_INDEX)
+        let sql = "SELECT name FROM sqlite_schema WHERE type = 'index' AND instr(name, ?) = 1";
+        let names = query::<(String,)>(&self.connection, sql, [UNIQUE_INDEX])?;
+        names
+            .iter()
+            .try_for_each(|(name,)| self.run(&format!("DROP INDEX {}", quoted(name)), []).map(drop))
     }
 
     /// Drops the triggers that [`describe`](Self::describe) has made, which would take a row that
     /// is written under another key for a copy.
     pub fn drop_global_id_triggers(&self) -> Result<()> {
-        self.drop_all("trigger", crate::gpkg::write::global_ids::TRIGGER)
+        self.drop_triggers(crate::gpkg::write::global_ids::TRIGGER)
     }
 
-    /// Drops each `index` or each `trigger` whose name starts with `prefix`.
-    fn drop_all(&self, kind: &str, prefix: &str) -> Result<()> {
-        let sql = "SELECT name FROM sqlite_schema WHERE type = ? AND instr(name, ?) = 1";
-        let names = query::<(String,)>(&self.connection, sql, [kind, prefix])?;
-        names.iter().try_for_each(|(name,)| {
-            self.run(&format!("DROP {kind} {}", quoted(name)), []).map(drop)
-        })
+    /// Adds triggers whose names are free, in one step.
+    pub fn add_triggers(&self, added: Vec<Trigger>) -> Result<()> {
+        let mut all = self.pending_triggers.take();
+        all.extend(added);
+        triggers::add(&self.connection, &all).map_err(Self::failure)
+    }
+
+    /// Drops the triggers whose names start with `prefix`, in one step.
+    pub fn drop_triggers(&self, prefix: &str) -> Result<()> {
+        self.add_triggers(Vec::new())?;
+        triggers::drop_all(&self.connection, prefix).map_err(Self::failure)
     }
 
     /// Drops a table, with its R-tree and all that the file says of it.

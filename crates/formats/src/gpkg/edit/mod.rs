@@ -7,6 +7,7 @@ mod own_tables;
 mod rows;
 mod upkeep;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use super::read::catalog::Catalog;
 use super::read::source::{query, unreadable};
 use crate::staging::Partial;
-use crate::{Format, WriteOptions};
+use crate::{Format, Trigger, WriteOptions};
 
 /// How long another program may keep the file locked, as QGIS does while it saves.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -36,6 +37,9 @@ pub struct Editor {
     is_geopackage: bool,
     /// Where a new file lies until it is committed.
     unplaced: Option<Partial>,
+    /// Those of the tables just written to a new file. They are added together, before anything
+    /// else is done to a table.
+    pending_triggers: RefCell<Vec<Trigger>>,
 }
 
 impl Editor {
@@ -80,7 +84,8 @@ impl Editor {
                 .with_hint("check that its extension is right, and that it is complete"));
         }
         let (path, options) = (path.to_owned(), options.clone());
-        Ok(Self { connection, path, options, is_geopackage, unplaced: None })
+        let pending_triggers = RefCell::default();
+        Ok(Self { connection, path, options, is_geopackage, unplaced: None, pending_triggers })
     }
 
     /// The connection, for tables and triggers of the caller's own.
@@ -96,7 +101,9 @@ impl Editor {
     /// Whether there is a table or view with this name, whatever the case.
     pub fn has_table(&self, name: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM sqlite_schema WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE";
-        Ok(!query::<(i64,)>(&self.connection, sql, [name])?.is_empty())
+        // The first way finds a table without a scan, and never a view.
+        Ok(self.connection.table_exists(Some("main"), name).unwrap_or(false)
+            || !query::<(i64,)>(&self.connection, sql, [name])?.is_empty())
     }
 
     /// The names of the tables that an import would take.
@@ -110,6 +117,7 @@ impl Editor {
 
     /// Makes the changes durable. A new file appears under its name, unless that has been taken.
     pub fn commit(self) -> Result<()> {
+        self.add_triggers(Vec::new()).map_err(|error| error.in_file(&self.path))?;
         let Self { connection, path, options, unplaced, .. } = self;
         connection
             .execute_batch("COMMIT")
@@ -150,6 +158,7 @@ impl Editor {
 
     /// Runs `work`, and names the file and the table in its error.
     fn on<T>(&self, table: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        work().map_err(|error| error.in_file(&self.path).in_table(table))
+        let done = self.add_triggers(Vec::new()).and_then(|()| work());
+        done.map_err(|error| error.in_file(&self.path).in_table(table))
     }
 }

@@ -146,7 +146,7 @@ impl Editor {
     }
 
     pub(super) fn geometries(&self, table: &str) -> Result<Vec<GeometryColumn>> {
-        Catalog::read(&self.connection)?.geometry_columns(table, self.options.loss)
+        Catalog::without_tables(&self.connection).geometry_columns(table, self.options.loss)
     }
 
     pub(super) fn select(

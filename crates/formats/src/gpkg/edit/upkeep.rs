@@ -10,7 +10,7 @@ use crate::gpkg::read::source::query;
 use crate::gpkg::write::encode::Census;
 use crate::gpkg::write::geopackage::register_kinds;
 use crate::gpkg::write::plan::{Plan, Spatial};
-use crate::gpkg::write::rtree;
+use crate::gpkg::write::{rtree, triggers};
 
 /// A row of `gpkg_geometry_columns`.
 pub(super) struct Registered {
@@ -107,19 +107,8 @@ impl Editor {
                 "UPDATE sqlite_schema SET sql = replace(sql, ?, ?) WHERE type = 'table' AND name = ? COLLATE NOCASE",
                 [&declaration(type_name), &declaration(loosened), table],
             )?;
-            self.reload_schema()?;
+            triggers::reload_schema(&self.connection).map_err(Self::failure)?;
         }
         register_kinds(&self.connection, (table, column), written).map_err(Self::failure)
-    }
-
-    /// Makes this and every other connection read the tables' definitions again.
-    pub(super) fn reload_schema(&self) -> Result<()> {
-        let version = query::<(i32,)>(&self.connection, "PRAGMA schema_version", [])?.pop();
-        let next = version.map_or(1, |(version,)| version.wrapping_add(1));
-        self.connection
-            .execute_batch(&format!(
-                "PRAGMA schema_version = {next}; PRAGMA writable_schema = RESET"
-            ))
-            .map_err(Self::failure)
     }
 }

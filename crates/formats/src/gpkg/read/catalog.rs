@@ -61,6 +61,11 @@ impl<'a> Catalog<'a> {
         Ok(catalog)
     }
 
+    /// One that knows only of geometry columns and coordinate systems, and costs nothing to make.
+    pub(crate) fn without_tables(connection: &'a Connection) -> Self {
+        Self { connection, is_geopackage: false, entries: Vec::new(), records: HashMap::new() }
+    }
+
     pub(crate) fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(name))
     }
@@ -144,7 +149,7 @@ impl<'a> Catalog<'a> {
     }
 
     pub(crate) fn geometry_columns(&self, table: &str, loss: Loss) -> Result<Vec<GeometryColumn>> {
-        if self.entry("gpkg_geometry_columns").is_some() {
+        if self.has_column("gpkg_geometry_columns", "table_name")? {
             self.geopackage_geometry(table, loss)
         } else if self.has_column("geometry_columns", "f_geometry_column")? {
             self.sqlite_geometry(table, loss)

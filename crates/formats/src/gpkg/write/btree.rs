@@ -1,18 +1,20 @@
 //! Filling empty tables by appending their pages, as SQLite's file format lays them out.
 //!
 //! Rows arrive in rowid order, so a table's b-tree can be built from the leaves up with no search
-//! and no balancing. SQLite makes the schema before, and everything else after; it must not have
-//! the file open in between.
+//! and no balancing. SQLite makes the schema before, and everything else after; it must not be in a
+//! transaction in between.
 
 use std::fs::File;
-use std::io::{BufWriter, Result, Seek, SeekFrom, Write};
+use std::io::{BufWriter, Read, Result, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::thread::JoinHandle;
 
 const LEAF: u8 = 0x0d;
 const INTERIOR: u8 = 0x05;
-/// Where the file's header has its number of pages.
-const PAGE_COUNT_AT: u64 = 28;
+/// Where the file's header has its change counter, which its number of pages follows.
+const CHANGE_COUNTER_AT: u64 = 24;
+/// Where it has that counter again, to say that the number of pages is valid.
+const VALID_FOR_AT: u64 = 92;
 /// The page that starts here is for locks, and holds nothing.
 const LOCK_BYTE: u64 = 1 << 30;
 /// How often the disk is given what has been written, so that the last sync has little left.
@@ -37,6 +39,8 @@ pub(super) struct Pages {
     file: BufWriter<File>,
     size: usize,
     count: u32,
+    /// The change counter, as it was found.
+    changes: u32,
     /// Root pages, which go into the places that SQLite gave them.
     roots: Vec<(u32, Vec<u8>)>,
     syncing: Option<JoinHandle<Result<()>>>,
@@ -45,12 +49,16 @@ pub(super) struct Pages {
 impl Pages {
     /// Opens a database whose pages have `size` bytes, at most 32,768.
     pub(super) fn open(path: &Path, size: usize) -> Result<Self> {
-        let mut file = File::options().write(true).open(path)?;
+        let mut file = File::options().read(true).write(true).open(path)?;
+        let mut changes = [0; 4];
+        file.seek(SeekFrom::Start(CHANGE_COUNTER_AT))?;
+        file.read_exact(&mut changes)?;
         let count = (file.seek(SeekFrom::End(0))? / size as u64) as u32;
         Ok(Self {
             file: BufWriter::with_capacity(1 << 18, file),
             size,
             count,
+            changes: u32::from_be_bytes(changes),
             roots: Vec::new(),
             syncing: None,
         })
@@ -105,8 +113,12 @@ impl Pages {
             self.file.seek(SeekFrom::Start(u64::from(number - 1) * self.size as u64))?;
             self.file.write_all(page)?;
         }
-        self.file.seek(SeekFrom::Start(PAGE_COUNT_AT))?;
-        self.file.write_all(&self.count.to_be_bytes())?;
+        // A connection that is open drops its cached pages when it sees a new change counter.
+        let changes = self.changes.wrapping_add(1).to_be_bytes();
+        self.file.seek(SeekFrom::Start(CHANGE_COUNTER_AT))?;
+        self.file.write_all(&[changes, self.count.to_be_bytes()].concat())?;
+        self.file.seek(SeekFrom::Start(VALID_FOR_AT))?;
+        self.file.write_all(&changes)?;
         self.file.flush()?;
         self.wait_for_sync()
     }

@@ -11,6 +11,7 @@ use super::encode::Census;
 use super::extension::register_extension;
 use super::plan::{Plan, Spatial};
 use super::systems::Systems;
+use super::triggers::Trigger;
 use crate::gpkg::{RECORD_TABLE, RECORD_URI, quoted};
 
 /// What filling a table showed.
@@ -86,13 +87,13 @@ pub(crate) fn mark_json(connection: &Connection, table: &str, column: &str) -> R
     connection.execute(sql, [table, column]).map(drop)
 }
 
-/// Enters a filled table in the catalog, and gives it the triggers that editors rely on.
+/// Enters a filled table in the catalog, and returns the triggers that editors rely on.
 pub(crate) fn register_table(
     connection: &Connection,
     plan: &Plan<'_>,
     filled: &Filled,
     moment: jiff::Timestamp,
-) -> Result<()> {
+) -> Result<Vec<Trigger>> {
     let name = plan.name;
     let data_type = if plan.spatial.is_some() { "features" } else { "attributes" };
     let edges = filled
@@ -101,7 +102,7 @@ pub(crate) fn register_table(
         .map_or([None; 4], |extent| [extent.x0, extent.y0, extent.x1, extent.y1].map(Some));
     let srs_id = plan.spatial.as_ref().map(|spatial| spatial.srs_id);
     connection.execute(
-        "INSERT INTO gpkg_contents VALUES (?1, ?2, (SELECT ?1 EXCEPT SELECT identifier FROM gpkg_contents), '', ?3, ?4, ?5, ?6, ?7, ?8)",
+        "INSERT INTO gpkg_contents VALUES (?1, ?2, (SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM gpkg_contents WHERE identifier = ?1)), '', ?3, ?4, ?5, ?6, ?7, ?8)",
         params![
             name,
             data_type,
@@ -120,20 +121,22 @@ pub(crate) fn register_table(
     connection
         .execute("INSERT INTO gpkg_ogr_contents VALUES (?, ?)", params![name, filled.rows])?;
     // GDAL finds these triggers by name, to switch them off during its own bulk edits.
-    for (event, step) in [("insert", "+ 1"), ("delete", "- 1")] {
-        connection.execute_batch(&format!(
-            "CREATE TRIGGER {} AFTER {event} ON {} BEGIN UPDATE gpkg_ogr_contents \
-            SET feature_count = feature_count {step} WHERE lower(table_name) = lower({}); END",
-            quoted(&format!("trigger_{event}_feature_count_{name}")),
-            quoted(name),
-            sql_text(name),
-        ))?;
-    }
+    let count = |(event, step)| Trigger {
+        name: format!("trigger_{event}_feature_count_{name}"),
+        table: name.to_owned(),
+        event: format!("AFTER {event}"),
+        body: format!(
+            "BEGIN UPDATE gpkg_ogr_contents SET feature_count = feature_count {step} \
+            WHERE lower(table_name) = lower({}); END",
+            sql_text(name)
+        ),
+    };
+    let mut triggers = Vec::from([("insert", "+ 1"), ("delete", "- 1")].map(count));
     if let Some((spatial, rtree)) = plan.spatial.as_ref().zip(plan.rtree_name()) {
         register_geometry(connection, plan, spatial, filled)?;
-        create_rtree_triggers(connection, plan, &plan.fields[spatial.column].name, &rtree)?;
+        triggers.extend(rtree_triggers(plan, &plan.fields[spatial.column].name, &rtree));
     }
-    Ok(())
+    Ok(triggers)
 }
 
 fn register_geometry(
@@ -188,13 +191,8 @@ fn register_geometry(
 /// The six triggers that GeoPackage 1.3 names. Older GDAL cannot drop an R-tree with those of 1.4.
 ///
 /// `update1` deletes before it inserts, since an upsert overrides a trigger's `OR REPLACE`.
-fn create_rtree_triggers(
-    connection: &Connection,
-    plan: &Plan<'_>,
-    column: &str,
-    rtree: &str,
-) -> Result<()> {
-    let [table, id, shape, index] = [plan.name, plan.rowid_name(), column, rtree].map(quoted);
+fn rtree_triggers(plan: &Plan<'_>, column: &str, rtree: &str) -> [Trigger; 6] {
+    let [id, shape, index] = [plan.rowid_name(), column, rtree].map(quoted);
     let present = |row: &str| format!("({row}.{shape} NOT NULL AND NOT ST_IsEmpty({row}.{shape}))");
     let absent = |row: &str| format!("({row}.{shape} IS NULL OR ST_IsEmpty({row}.{shape}))");
     let (has, has_none) = (present("NEW"), absent("NEW"));
@@ -205,7 +203,7 @@ fn create_rtree_triggers(
     let remove = format!("DELETE FROM {index} WHERE id = OLD.{id};");
     let replace = format!("{remove} INSERT OR REPLACE {entry}");
     let reshape = format!("UPDATE OF {shape}");
-    for (suffix, event, condition, action) in [
+    [
         ("insert", "INSERT", has.clone(), format!("INSERT OR REPLACE {entry}")),
         ("update1", &reshape, format!("{same_id} AND {has}"), replace.clone()),
         ("update2", &reshape, format!("{same_id} AND {has_none}"), remove.clone()),
@@ -217,13 +215,13 @@ fn create_rtree_triggers(
             format!("DELETE FROM {index} WHERE id IN (OLD.{id}, NEW.{id});"),
         ),
         ("delete", "DELETE", format!("OLD.{shape} NOT NULL"), remove.clone()),
-    ] {
-        let name = quoted(&format!("{rtree}_{suffix}"));
-        connection.execute_batch(&format!(
-            "CREATE TRIGGER {name} AFTER {event} ON {table} WHEN {condition} BEGIN {action} END"
-        ))?;
-    }
-    Ok(())
+    ]
+    .map(|(suffix, event, condition, action)| Trigger {
+        name: format!("{rtree}_{suffix}"),
+        table: plan.name.to_owned(),
+        event: format!("AFTER {event}"),
+        body: format!("WHEN {condition} BEGIN {action} END"),
+    })
 }
 
 /// Stores a table's record, in place of any that it has.

@@ -15,6 +15,7 @@ pub(super) mod row;
 pub(super) mod rtree;
 mod style;
 pub(super) mod systems;
+pub(super) mod triggers;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -28,6 +29,7 @@ use self::encode::{Chunk, encode};
 pub(super) use self::geopackage::{Filled, put_record};
 use self::plan::Plan;
 use self::systems::Systems;
+use self::triggers::Trigger;
 use super::{RECORD_TABLE, quoted};
 use crate::{Format, Loss, Output, WriteOptions};
 
@@ -37,7 +39,7 @@ const LARGE_PAGE: usize = 16_384;
 const ROWS_FOR_LARGE_PAGES: u64 = 100_000;
 
 /// Beyond this, an index on a GeoPackage's key takes longer to build than the rest of the file.
-const MOST_ROWS_WITH_KEY_INDEX: i64 = 1_000_000;
+pub(super) const MOST_ROWS_WITH_KEY_INDEX: i64 = 1_000_000;
 
 /// Writes into the empty file at `path`, and returns the number of rows.
 pub(crate) fn write(
@@ -66,10 +68,12 @@ pub(crate) fn write(
     let filled = plans.iter().map(fill).collect::<Result<Vec<_>>>()?;
     pages.finish().map_err(unwritten)?;
     transact(path, page_size, |connection| {
-        plans.iter().zip(&filled).try_for_each(|(plan, filled)| {
-            complete(connection, plan, filled, options)
-                .map_err(|cause| refused(cause).in_table(plan.name))
-        })?;
+        let mut triggers = Vec::new();
+        for (plan, filled) in plans.iter().zip(&filled) {
+            let own = complete(connection, plan, filled, options);
+            triggers.extend(own.map_err(|cause| refused(cause).in_table(plan.name))?);
+        }
+        triggers::add(connection, &triggers).map_err(refused)?;
         let described = plans.iter().filter(|plan| plan.is_geopackage);
         model::describe(connection, &Vec::from_iter(described.map(|plan| &plan.output.record)))
             .map_err(refused)
@@ -93,12 +97,25 @@ pub(super) fn start(path: &Path, format: Format, rows: u64) -> Result<()> {
     })
 }
 
-/// Fills a table that has just been created, in a file that is thrown away if this fails.
-pub(super) fn append(path: &Path, plan: &Plan<'_>, loss: Loss) -> Result<Filled> {
-    let (roots, page_size) = transact(path, SMALL_PAGE, |connection| {
-        let size = connection.pragma_query_value(None, "page_size", |row| row.get(0));
-        Ok((roots(connection)?, size.map_err(refused)?))
-    })?;
+/// Fills a table that has just been created, in a file that is thrown away if this fails. The
+/// connection must not be in a transaction.
+pub(super) fn append(
+    connection: &Connection,
+    path: &Path,
+    plan: &Plan<'_>,
+    loss: Loss,
+) -> Result<Filled> {
+    let page_size =
+        connection.pragma_query_value(None, "page_size", |row| row.get(0)).map_err(refused)?;
+    let rtree = plan.rtree_name().map(|name| rtree::TABLES.map(|suffix| format!("{name}{suffix}")));
+    let root = |name: String| {
+        // The newest rows come first, so that the tables before this one are not gone through.
+        let sql = "SELECT rootpage FROM sqlite_schema WHERE type = 'table' AND name = ? ORDER BY rowid DESC";
+        let page = connection.query_row(sql, [&name], |row| row.get(0));
+        page.map(|page| (name, page)).map_err(refused)
+    };
+    let names = rtree.into_iter().flatten().chain([plan.name.to_owned()]);
+    let roots = names.map(root).collect::<Result<_>>()?;
     let mut pages = Pages::open(path, page_size).map_err(unwritten)?;
     let filled = fill(&mut pages, plan, &roots, loss)?;
     pages.finish().map_err(unwritten).map(|()| filled)
@@ -197,13 +214,14 @@ fn fill(
     Ok(filled)
 }
 
-/// Adds what inserting the rows would have kept up, and the table's description.
+/// Adds what inserting the rows would have kept up, and the table's description. The caller adds the
+/// triggers that this returns.
 pub(super) fn complete(
     connection: &Connection,
     plan: &Plan<'_>,
     filled: &Filled,
     options: &WriteOptions,
-) -> rusqlite::Result<()> {
+) -> rusqlite::Result<Vec<Trigger>> {
     if let Some(last) =
         filled.last_rowid.filter(|_| plan.added_rowid.is_some() || plan.rowid_column().is_some())
     {
@@ -225,7 +243,7 @@ pub(super) fn complete(
     }
     // With the schema named, a table called "binary" is not taken for the collation.
     connection.execute(&format!("REINDEX main.{}", quoted(plan.name)), [])?;
-    put_record(connection, plan, options.moment)
+    put_record(connection, plan, options.moment).map(|()| Vec::new())
 }
 
 pub(super) fn create_record_table(connection: &Connection) -> rusqlite::Result<()> {
