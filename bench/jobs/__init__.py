@@ -7,6 +7,7 @@ from jobs import (
     exchange,
     formats,
     geopackage,
+    growth,
     interfaces,
     joins,
     lifecycle,
@@ -26,6 +27,7 @@ from jobs import (
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, aged.SUITE, publish.SUITE]
 STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, joins.SUITE, python.SUITE]
 STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES, remote.SUITE, rules.SUITE]
+STANDARD.append(growth.SUITE)
 if postgres.URL:
     STANDARD.append(postgis.SUITE)
 if postgres.URL and shared.S3:

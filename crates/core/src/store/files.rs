@@ -151,7 +151,12 @@ impl Files {
                     || Error::new(ErrorKind::Busy, "another writer has drawn the same name");
                 let lock = self.try_lock(&writer_name(number))?.ok_or_else(taken)?;
                 let folder = self.root.join(SEGMENTS);
-                fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, cause))?;
+                if !folder.is_dir() {
+                    // Archives and copies often leave empty folders out.
+                    let created = fs::create_dir_all(&folder);
+                    created.map_err(|cause| Error::io("create", &folder, cause))?;
+                    sync_folder(&self.root)?;
+                }
                 none.insert((number, lock)).0
             }
         };

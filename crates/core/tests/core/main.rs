@@ -13,6 +13,7 @@ mod faults;
 mod followers;
 mod format;
 mod groups;
+mod growth;
 mod history;
 mod identity;
 mod integrity;
@@ -23,6 +24,8 @@ mod limits;
 mod locks;
 mod model;
 mod pages;
+#[cfg(target_os = "linux")]
+mod power_cut;
 mod processes;
 mod support;
 mod table_numbers;
