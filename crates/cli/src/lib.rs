@@ -74,7 +74,7 @@ pub use panics::hide_caught_panics;
 
 /// Rows to and from files, and to and from the Arrow batches of other libraries.
 pub mod files {
-    pub use geostrata_formats::{ArrowLayer, Layer, arrow_array, arrow_field};
+    pub use geostrata_formats::{ArrowLayer, Fate, Layer, arrow_array, arrow_field};
     pub use geostrata_load::{
         ApplyOptions, Base, CommitType, Constraints, DateOrder, Destination, DiffOptions,
         Differences, ExportOptions, Exported, Formulas, Framing, Guard, ImportOptions, Imported,

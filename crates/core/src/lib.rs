@@ -56,7 +56,7 @@ mod merge;
 mod message;
 mod mutex;
 mod named;
-mod packed;
+pub mod packed;
 mod page;
 mod parallel;
 mod post;

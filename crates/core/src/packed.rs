@@ -1,6 +1,6 @@
 //! Long records as short text: compressed with Zstandard, and spelled in Base64.
 
-use std::io::Read;
+use std::io::{BufWriter, Read};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,8 +9,18 @@ pub(crate) fn pack(bytes: &[u8]) -> String {
     BASE64_STANDARD.encode(zstd::encode_all(bytes, 0).expect("compressing in memory cannot fail"))
 }
 
-/// Gives nothing if the text is not what [`pack`] wrote, or holds more than `limit` bytes.
-pub(crate) fn unpack(text: &str, limit: usize) -> Option<Vec<u8>> {
+/// Packs a value as JSON, which is never held whole. Its maps must have keys that JSON can spell.
+pub fn pack_json(value: &impl serde::Serialize) -> String {
+    let compress = || {
+        let mut out = BufWriter::new(zstd::Encoder::new(Vec::new(), 0)?);
+        serde_json::to_writer(&mut out, value)?;
+        out.into_inner()?.finish()
+    };
+    BASE64_STANDARD.encode(compress().expect("compressing in memory cannot fail"))
+}
+
+/// Gives nothing if the text was not packed, or holds more than `limit` bytes.
+pub fn unpack(text: &str, limit: usize) -> Option<Vec<u8>> {
     let compressed = BASE64_STANDARD.decode(text).ok()?;
     let decoder = zstd::Decoder::new(&compressed[..]).ok()?;
     let mut bytes = Vec::new();

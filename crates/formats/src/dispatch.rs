@@ -7,7 +7,8 @@ use geostrata_model::{Error, Origin, Result, hint};
 use crate::format::has_extension;
 use crate::staging::{Partial, Staging};
 use crate::{
-    Format, Formulas, Layer, Loss, Output, ReadOptions, Record, WriteOptions, Writing, sidecar,
+    Fate, Format, Formulas, Layer, Loss, Output, ReadOptions, Record, WriteOptions, Writing,
+    sidecar,
 };
 
 /// Opens the layers of a file.
@@ -96,7 +97,11 @@ pub fn write(path: &Path, outputs: &[Output<'_>], options: &WriteOptions) -> Res
     if record.is_none() && !sidecar::path_of(path).exists() {
         let partial = Partial::beside(path)?;
         let rows = write_to(partial.path()).map_err(|error| error.in_file(path))?;
-        return partial.place(options.overwrite).map(|()| rows);
+        let placed = match options.fate {
+            Fate::Kept => partial.place(options.overwrite),
+            Fate::Temporary => partial.rename(options.overwrite),
+        };
+        return placed.map(|()| rows);
     }
     // The file is put in place together with its new sidecar, or without its old one.
     let failed = |cause| Error::io("write", path, cause);

@@ -230,4 +230,16 @@ pub struct WriteOptions {
     pub xy: Option<(String, String)>,
     /// What becomes of text in a CSV file that a spreadsheet would run.
     pub formulas: Formulas,
+    /// Whether the file has to reach the disk.
+    pub fate: Fate,
+}
+
+/// What becomes of a file once it is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fate {
+    /// It stays, so it is synced.
+    #[default]
+    Kept,
+    /// This process reads it and deletes it, as a server does with a download. It need not be synced.
+    Temporary,
 }

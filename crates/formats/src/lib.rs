@@ -41,7 +41,7 @@ pub use geojson::json;
 pub use gpkg::{Editor, Trigger};
 pub use guard::is_panic_caught;
 pub use layer::{
-    Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
+    Fate, Layer, LayerInfo, Loss, ReadOptions, Record, Redefinition, WriteOptions, Writing,
     names_row_number,
 };
 pub use model::TableModel;

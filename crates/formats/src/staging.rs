@@ -32,13 +32,20 @@ impl Partial {
     }
 
     pub(crate) fn place(self, overwrite: bool) -> Result<()> {
-        let Self { file, destination: path } = self;
-        let (failed, folder) = (|cause| Error::io("write", &path, cause), file.with_file_name(""));
+        let path = self.destination.clone();
+        let folder = self.file.with_file_name("");
+        let failed = |cause| Error::io("write", &path, cause);
         // Synced before it takes the name, so that a power cut cannot leave half a file there.
-        sync(&file).map_err(failed)?;
-        let placed = if overwrite { file.persist(&path) } else { file.persist_noclobber(&path) };
-        placed.map_err(|refusal| failed(refusal.error))?;
+        sync(&self.file).map_err(failed)?;
+        self.rename(overwrite)?;
         geostrata_model::disk::sync_folder(&folder).map_err(failed)
+    }
+
+    /// Gives it its name, and syncs nothing.
+    pub(crate) fn rename(self, overwrite: bool) -> Result<()> {
+        let Self { file, destination: path } = self;
+        let placed = if overwrite { file.persist(&path) } else { file.persist_noclobber(&path) };
+        placed.map_err(|refusal| Error::io("write", &path, refusal.error))
     }
 }
 

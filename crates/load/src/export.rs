@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use geostrata_core::{Database, Filter, Snapshot, TableView};
 use geostrata_formats::reproject::ReprojectedRows;
-use geostrata_formats::{Format, Formulas, Loss, Output, Record, WriteOptions};
+use geostrata_formats::{Fate, Format, Formulas, Loss, Output, Record, WriteOptions};
 use geostrata_model::{
     Constraint, Crs, Error, Field, KeyKind, Origin, Result, Rows, StateId, Table, Type, hint,
 };
@@ -28,6 +28,8 @@ pub struct Destination {
     pub xy: Option<(String, String)>,
     /// What becomes of text in a CSV file that a spreadsheet would run.
     pub formulas: Formulas,
+    /// Whether the file has to reach the disk.
+    pub fate: Fate,
 }
 
 impl Destination {
@@ -62,6 +64,7 @@ impl Destination {
             loss: self.loss,
             xy: self.xy.clone(),
             formulas: self.formulas,
+            fate: self.fate,
         };
         geostrata_formats::write(&self.path, outputs, &options)
     }

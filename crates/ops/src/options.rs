@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use geostrata_access::Session;
 use geostrata_core::{By, MergeOptions, Preview, Scope, Side, parse_key};
+use geostrata_formats::Fate;
 use geostrata_load::{
     CellRange, DateOrder, Destination, Formulas, Framing, Loss, WhichCopy, encoding_named,
 };
@@ -261,11 +262,14 @@ impl Writing {
             loss: self.loss.loss(),
             xy: self.xy.clone().map(Names::pair).transpose()?,
             formulas: self.formulas.formulas.unwrap_or_default(),
+            fate: Fate::Kept,
         })
     }
 
     pub(crate) fn to(&self, name: &FileName, caller: &Caller<'_>) -> Result<Destination> {
-        self.to_path(caller.output(name)?)
+        // A server only sends the file on, and the client syncs its own copy.
+        let fate = if caller.transfer.is_some() { Fate::Temporary } else { Fate::Kept };
+        Ok(Destination { fate, ..self.to_path(caller.output(name)?)? })
     }
 }
 

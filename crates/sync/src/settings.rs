@@ -136,10 +136,11 @@ impl Settings {
         if let Some(unknown) = self.columns.iter().flatten().find(|chosen| chosen.ids.is_empty()) {
             return Err(Error::not_found("no table has such a column").in_column(&unknown.name));
         }
+        let mut named = std::collections::HashMap::new();
         for (index, table) in tables.iter().enumerate() {
             layouts[index].rules = rules_of(table, &layouts[index], schema, &layouts);
             let name = &layouts[index].name;
-            if let Some(other) = layouts[..index].iter().position(|it| it.name.clashes_with(name)) {
+            if let Some(other) = named.insert(name.to_string().to_lowercase(), index) {
                 let (a, b) = (&tables[other].name, &table.name);
                 return Err(Error::invalid(format!("{a} and {b} would both be called {name}"))
                     .with_hint("map their qualifiers to different schemas, or leave one out"));

@@ -209,7 +209,7 @@ impl Snapshot {
         let touched = self.tables_touched(to)?;
         let mut tables = Vec::new();
         for old in
-            self.schema.tables.iter().filter(|old| self.partner(old, to).is_none() && wanted(old))
+            self.schema.tables.iter().filter(|old| wanted(old) && self.partner(old, to).is_none())
         {
             tables.push(TableDiff::new(
                 self.view(old)?,

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use geostrata_core::{
-    Alteration, BatchId, Expect, Filter, OnExisting, OnNew, Schema, Snapshot, Workspace, key_text,
+    Alteration, BatchId, Expect, Filter, OnExisting, OnNew, Schema, Snapshot, TableView, Workspace,
+    key_text,
 };
-use geostrata_model::rows::MemoryRows;
+use geostrata_model::rows::{Batches, MemoryRows};
 use geostrata_model::{
-    Column, Constraint, Error, Field, Fill, Result, Table, Type, Value, constant_of,
+    Column, Constraint, Error, Field, Fill, Result, Rows, Table, Type, Value, constant_of,
 };
 use serde::{Deserialize, Serialize};
 
@@ -165,50 +166,79 @@ impl TableChanges {
         if self.rows.is_empty() {
             return Ok(());
         }
-        let fields = workspace.schema().table(&self.table)?.fields();
-        let table = workspace.schema().table(&self.table)?.clone();
-        let defaulted = Vec::from_iter((0..fields.len()).filter(|&place| {
+        let view = workspace.snapshot().table(&self.table)?;
+        let table = view.table();
+        let then = workspace.base().schema().table(&self.table)?.clone();
+        let written = then.columns.iter().map(|column| &column.field).chain(&self.added);
+        let place = |field: &Field| table.columns.iter().position(|it| it.name == field.name);
+        let places = Vec::from_iter(written.map(place));
+        let defaulted = Vec::from_iter((0..table.columns.len()).filter(|&place| {
             let column = &table.columns[place];
-            has_variable_default(&table, column) || self.absent.contains(&column.name)
+            has_variable_default(table, column) || self.absent.contains(&column.name)
         }));
         // The rows, by the columns that they leave to their defaults.
-        let mut groups: BTreeMap<Vec<usize>, MemoryRows> = BTreeMap::new();
-        for chunk in self.rows.chunks(CHUNK_ROWS) {
-            let mut alike: BTreeMap<Vec<usize>, Vec<Vec<Value>>> = BTreeMap::new();
-            for (change, row) in chunk.iter().zip(self.whole_rows(workspace, chunk)?) {
-                let is_left_out =
-                    |&place: &usize| change.origin.is_none() && row[place] == Value::Null;
-                let left_out = Vec::from_iter(defaulted.iter().copied().filter(is_left_out));
-                let row = without(row, &left_out);
-                alike.entry(left_out).or_default().push(row);
-            }
-            for (left_out, rows) in alike {
-                let MemoryRows { fields, batches } =
-                    MemoryRows::of(without(fields.clone(), &left_out), &rows)?;
-                groups
-                    .entry(left_out)
-                    .or_insert(MemoryRows { fields, batches: Vec::new() })
-                    .batches
-                    .extend(batches);
-            }
+        let mut groups: BTreeMap<Vec<usize>, Vec<&Change>> = BTreeMap::new();
+        for change in &self.rows {
+            let is_left_out = |&place: &usize| {
+                let mut cells = change.cells.iter().rev();
+                let cell = cells.find(|(index, _)| places.get(*index) == Some(&Some(place)));
+                change.origin.is_none() && cell.is_none_or(|(_, value)| *value == Value::Null)
+            };
+            let left_out = Vec::from_iter(defaulted.iter().copied().filter(is_left_out));
+            groups.entry(left_out).or_default().push(change);
         }
-        groups.values().try_for_each(|rows| match batch {
-            Some(batch) => workspace
-                .deliver(&self.table, (rows, &[]), (OnExisting::Replace, OnNew::Insert), batch)
-                .map(drop),
-            None => workspace.write(&self.table, rows, Expect::Any),
+        groups.into_iter().try_for_each(|(left_out, changes)| {
+            let fields = without(table.fields(), &left_out);
+            let rows =
+                &WholeRows { view: &view, then: &then, places: &places, changes, left_out, fields };
+            match batch {
+                Some(batch) => workspace
+                    .deliver(&self.table, (rows, &[]), (OnExisting::Replace, OnNew::Insert), batch)
+                    .map(drop),
+                None => workspace.write(&self.table, rows, Expect::Any),
+            }
         })
     }
+}
 
-    /// The rows with their edited cells. The others are read once keys have changed, so references
-    /// that were not edited have followed their rows.
-    fn whole_rows(&self, workspace: &Workspace, changes: &[Change]) -> Result<Vec<Vec<Value>>> {
-        let view = workspace.snapshot().table(&self.table)?;
-        let then = workspace.base().schema().table(&self.table)?;
+/// The rows that some changes come to. Each part is put together when it is read, so that the cells
+/// which were not edited are never all in memory.
+struct WholeRows<'a> {
+    /// The table once keys have changed, so references that were not edited have followed their rows.
+    view: &'a TableView,
+    /// The table in the base.
+    then: &'a Table,
+    /// For each index of a [`Change`]'s cell, its column in `view`.
+    places: &'a [Option<usize>],
+    changes: Vec<&'a Change>,
+    /// The columns of `view` that `fields` lacks.
+    left_out: Vec<usize>,
+    fields: Vec<Field>,
+}
+
+impl Rows for WholeRows<'_> {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn parts(&self) -> usize {
+        self.changes.len().div_ceil(CHUNK_ROWS)
+    }
+
+    fn read(&self, part: usize) -> Result<Batches<'_>> {
+        let rows = self.values(self.changes.chunks(CHUNK_ROWS).nth(part).unwrap_or_default())?;
+        Ok(Box::new(MemoryRows::of(self.fields.clone(), &rows)?.batches.into_iter().map(Ok)))
+    }
+
+    fn estimated_rows(&self) -> u64 {
+        self.changes.len() as u64
+    }
+}
+
+impl WholeRows<'_> {
+    fn values(&self, changes: &[&Change]) -> Result<Vec<Vec<Value>>> {
+        let Self { view, then, places, .. } = *self;
         let now = view.table();
-        let fields = then.columns.iter().map(|column| &column.field).chain(&self.added);
-        let place = |field: &Field| now.columns.iter().position(|column| column.name == field.name);
-        let places = Vec::from_iter(fields.map(place));
         let key_places = Vec::from_iter(then.key.iter().map(|&id| then.index_of(id)));
         let key_now = |change: &Change| {
             let edited = |index| change.cells.iter().find(|(other, _)| *other == index);
@@ -217,7 +247,7 @@ impl TableChanges {
                 parts.map(|(&index, old)| edited(index).map_or(old, |(_, new)| new).clone()),
             ))
         };
-        let keys = Some(changes.iter().filter_map(key_now).collect());
+        let keys = Some(changes.iter().copied().filter_map(key_now).collect());
         let stored = view.scan(&Filter { keys, ..Filter::default() })?.values()?;
         let by_key = |row: Vec<Value>| (key_text(&now.key_of(&row)), row);
         let mut stored: HashMap<_, _> = stored.into_iter().map(by_key).collect();
@@ -231,9 +261,9 @@ impl TableChanges {
                     row[place] = value.clone();
                 }
             }
-            Ok(row)
+            Ok(without(row, &self.left_out))
         };
-        changes.iter().map(whole).collect()
+        changes.iter().copied().map(whole).collect()
     }
 }
 

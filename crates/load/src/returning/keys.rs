@@ -148,6 +148,7 @@ impl Keys {
             dropped: list.dropped.clone(),
             absent: list.absent.clone(),
             deleted: list.deleted.clone(),
+            rows: Vec::with_capacity(list.rows.len()),
             ..TableChanges::new(table)
         };
         for row in &list.rows {

@@ -67,6 +67,7 @@ impl Source<'_> {
         let to = Destination {
             path: folder.path().join(name),
             overwrite: false,
+            fate: geostrata_formats::Fate::Temporary,
             loss: Loss::Accept,
             xy: record.writing.as_ref().and_then(|writing| writing.xy.clone()),
             formulas: match record.writing.as_ref().is_some_and(|writing| writing.escapes_formulas)

@@ -8,8 +8,9 @@ use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use geostrata_formats::Stamp;
+use geostrata_formats::{Fate, Stamp};
 use geostrata_load::returning::Place;
+use geostrata_model::disk::start_writeback;
 use geostrata_model::{Error, Result, Wording};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ use crate::operation::json_text;
 
 /// The media type of a bundle.
 pub const MEDIA_TYPE: &str = "application/vnd.geostrata.bundle";
+
+/// How often the disk is given what has arrived, so that the last sync has little left.
+const WRITEBACK_BYTES: u64 = 8 << 20;
 
 /// The first line of a request.
 #[derive(Serialize, Deserialize)]
@@ -139,12 +143,13 @@ pub struct Incoming {
     /// The files that have yet to begin, the last first.
     waiting: Vec<(PathBuf, u64)>,
     open: Option<(File, u64)>,
+    fate: Fate,
     has_ended: bool,
 }
 
 impl Incoming {
     /// The files of each input or output go into its own one of `folders`, and nowhere else.
-    pub(super) fn new(entries: Vec<Entry>, folders: &[PathBuf]) -> Result<Self> {
+    pub(super) fn new(entries: Vec<Entry>, folders: &[PathBuf], fate: Fate) -> Result<Self> {
         let is_name =
             |name: &String| Path::new(name).components().eq([Component::Normal(name.as_ref())]);
         let place = |Entry { of, path, size }| match folders.get(of) {
@@ -154,7 +159,7 @@ impl Incoming {
             _ => Err(malformed("lists a file that does not belong to it")),
         };
         let waiting = entries.into_iter().rev().map(place).collect::<Result<_>>()?;
-        Ok(Self { waiting, open: None, has_ended: false })
+        Ok(Self { waiting, open: None, fate, has_ended: false })
     }
 
     /// Fails unless the whole bundle has arrived.
@@ -168,7 +173,10 @@ impl Write for Incoming {
         loop {
             if let Some((file, left)) = self.open.as_mut().filter(|(_, left)| *left > 0) {
                 let length = file.write(&bytes[..(bytes.len() as u64).min(*left) as usize])?;
-                *left -= length as u64;
+                let before = std::mem::replace(left, *left - length as u64);
+                if self.fate == Fate::Kept && before / WRITEBACK_BYTES != *left / WRITEBACK_BYTES {
+                    start_writeback(file);
+                }
                 return Ok(length);
             }
             let Some((path, size)) = self.waiting.pop() else { break };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geostrata_core::{Environment, System};
-use geostrata_formats::{Download, companions};
+use geostrata_formats::{Download, Fate, companions};
 use geostrata_load::returning::Place;
 use geostrata_model::{Error, ErrorKind, Result, Wording, hint};
 use geostrata_remote::web;
@@ -230,8 +230,8 @@ impl Server {
         let mut line = Vec::new();
         body.read_until(b'\n', &mut line)?;
         let Answered { report, files: entries } = bundle::head(&line)?;
-        let mut incoming =
-            Incoming::new(entries, &Vec::from_iter(downloads.iter().map(Download::folder)))?;
+        let folders = Vec::from_iter(downloads.iter().map(Download::folder));
+        let mut incoming = Incoming::new(entries, &folders, Fate::Kept)?;
         io::copy(&mut body, &mut incoming)?;
         incoming.finish()?;
         let unsaved = |error: Error| match idempotency_key {

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use geostrata_formats::Fate;
 use geostrata_load::returning::Place;
 use geostrata_model::{Error, ErrorKind, Result};
 use tempfile::TempDir;
@@ -86,7 +87,8 @@ impl Transfer {
 
     /// What writes the inputs as they arrive.
     pub fn receive(&self, entries: Vec<Entry>) -> Result<Incoming> {
-        Incoming::new(entries, &Vec::from_iter(self.inputs().map(|(_, folder)| folder)))
+        let folders = Vec::from_iter(self.inputs().map(|(_, folder)| folder));
+        Incoming::new(entries, &folders, Fate::Temporary)
     }
 
     /// All that the operation has written.

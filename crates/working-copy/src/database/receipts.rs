@@ -13,6 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use geostrata_access::CHECKIN_CHANGES;
+use geostrata_core::packed::{pack_json, unpack};
 use geostrata_core::{Database, Draft, Snapshot, Version};
 use geostrata_load::returning::{Changes, Edits, Returned};
 use geostrata_model::{Error, ErrorKind, Result, Rows};
@@ -61,8 +62,10 @@ pub(super) struct Receipts {
     pub spent: Vec<(String, String)>,
 }
 
-fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|cause| {
+/// Reads JSON, packed or not. The first release packed none.
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let unpacked = unpack(text, usize::MAX);
+    serde_json::from_slice(unpacked.as_deref().unwrap_or(text.as_bytes())).map_err(|cause| {
         Error::new(ErrorKind::Damaged, "the record of an earlier checkin cannot be read")
             .because(cause)
     })
@@ -113,7 +116,7 @@ impl Receipts {
     /// Has a draft store the receipt of a checkin.
     pub fn issue(&mut self, draft: &mut Draft, mark: Mark, returned: &Returned<'_>) {
         let name = to_json(&(mark, self.version));
-        draft.set_entry(&self.changes_kind, &name, &to_json(&returned.changes()));
+        draft.set_entry(&self.changes_kind, &name, &pack_json(&returned.changes()));
         let rows = returned.edits().iter().flat_map(Edits::rows);
         let ids = Ids::from_iter(rows.filter_map(|row| Some((row.token, row.id?))));
         if !ids.is_empty() {

@@ -12,7 +12,8 @@ use crate::gpkg::write::model::{UNIQUE_INDEX, describe, forget};
 use crate::gpkg::write::plan::Plan;
 use crate::gpkg::write::systems::Systems;
 use crate::gpkg::write::{
-    Filled, MOST_ROWS_WITH_KEY_INDEX, append, complete, create_record_table, put_record, triggers,
+    Filled, MOST_ROWS_WITH_KEY_INDEX, add_record, append, complete, create_record_table,
+    put_record, triggers,
 };
 use crate::gpkg::{RECORD_TABLE, RECORD_URI, quoted};
 use crate::staging::Partial;
@@ -94,6 +95,7 @@ impl Editor {
             self.run("BEGIN", [])?;
             let triggers = complete(&self.connection, &plan, &filled, &self.options);
             self.pending_triggers.borrow_mut().extend(triggers.map_err(Self::failure)?);
+            add_record(&self.connection, &plan, self.options.moment).map_err(Self::failure)?;
             Ok::<_, Error>(filled.rows)
         };
         let rows = fill().map_err(|error| error.in_file(&self.path).in_table(&record.table))?;
@@ -113,6 +115,7 @@ impl Editor {
             for trigger in added.map_err(Self::failure)? {
                 self.run(&trigger.sql(), [])?;
             }
+            put_record(&self.connection, &plan, self.options.moment).map_err(Self::failure)?;
             if plan.spatial.is_some() {
                 // The geometry's declared type has been changed in place.
                 triggers::reload_schema(&self.connection).map_err(Self::failure)?;

@@ -9,6 +9,8 @@ use std::io::{BufWriter, Read, Result, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::thread::JoinHandle;
 
+use crate::Fate;
+
 const LEAF: u8 = 0x0d;
 const INTERIOR: u8 = 0x05;
 /// Where the file's header has its change counter, which its number of pages follows.
@@ -43,12 +45,13 @@ pub(super) struct Pages {
     changes: u32,
     /// Root pages, which go into the places that SQLite gave them.
     roots: Vec<(u32, Vec<u8>)>,
+    fate: Fate,
     syncing: Option<JoinHandle<Result<()>>>,
 }
 
 impl Pages {
     /// Opens a database whose pages have `size` bytes, at most 32,768.
-    pub(super) fn open(path: &Path, size: usize) -> Result<Self> {
+    pub(super) fn open(path: &Path, size: usize, fate: Fate) -> Result<Self> {
         let mut file = File::options().read(true).write(true).open(path)?;
         let mut changes = [0; 4];
         file.seek(SeekFrom::Start(CHANGE_COUNTER_AT))?;
@@ -60,6 +63,7 @@ impl Pages {
             count,
             changes: u32::from_be_bytes(changes),
             roots: Vec::new(),
+            fate,
             syncing: None,
         })
     }
@@ -79,7 +83,8 @@ impl Pages {
         }
         self.file.write_all(page)?;
         self.count = number;
-        let is_due = (u64::from(number) * self.size as u64).is_multiple_of(SYNC_BYTES);
+        let is_due = self.fate == Fate::Kept
+            && (u64::from(number) * self.size as u64).is_multiple_of(SYNC_BYTES);
         if is_due && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.wait_for_sync()?;
             let file = self.file.get_ref().try_clone()?;

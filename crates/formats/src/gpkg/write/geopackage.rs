@@ -114,7 +114,6 @@ pub(crate) fn register_table(
             srs_id
         ],
     )?;
-    put_record(connection, plan, moment)?;
     for field in plan.fields.iter().filter(|field| field.ty == Type::Json) {
         mark_json(connection, name, &field.name)?;
     }
@@ -230,21 +229,28 @@ pub(crate) fn put_record(
     plan: &Plan<'_>,
     moment: jiff::Timestamp,
 ) -> Result<()> {
+    let sql = "UPDATE gpkg_metadata SET metadata = ? WHERE md_standard_uri = ? AND id IN
+        (SELECT md_file_id FROM gpkg_metadata_reference WHERE table_name = ? COLLATE NOCASE)";
+    if plan.is_geopackage && connection.execute(sql, [&plan.record, RECORD_URI, plan.name])? > 0 {
+        return Ok(());
+    }
+    add_record(connection, plan, moment)
+}
+
+/// Like [`put_record`], in a new file. It spares the search, which goes through every table's.
+pub(crate) fn add_record(
+    connection: &Connection,
+    plan: &Plan<'_>,
+    moment: jiff::Timestamp,
+) -> Result<()> {
     if !plan.is_geopackage {
         let sql = format!("INSERT OR REPLACE INTO {RECORD_TABLE} VALUES (?, ?)");
         return connection.execute(&sql, [plan.name, &plan.record]).map(drop);
     }
-    let sql = "UPDATE gpkg_metadata SET metadata = ? WHERE md_standard_uri = ? AND id IN
-        (SELECT md_file_id FROM gpkg_metadata_reference WHERE table_name = ? COLLATE NOCASE)";
-    if connection.execute(sql, [&plan.record, RECORD_URI, plan.name])? == 0 {
-        connection.execute(
-            "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
-            [RECORD_URI, &plan.record],
-        )?;
-        connection.execute(
-            "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)",
-            [plan.name, &format!("{moment:.3}")],
-        )?;
-    }
-    Ok(())
+    connection.execute(
+        "INSERT INTO gpkg_metadata VALUES (NULL, 'dataset', ?, 'application/json', ?)",
+        [RECORD_URI, &plan.record],
+    )?;
+    let sql = "INSERT INTO gpkg_metadata_reference VALUES ('table', ?, NULL, NULL, ?, last_insert_rowid(), NULL)";
+    connection.execute(sql, [plan.name, &format!("{moment:.3}")]).map(drop)
 }

@@ -26,12 +26,12 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 
 use self::btree::{Pages, Tree};
 use self::encode::{Chunk, encode};
-pub(super) use self::geopackage::{Filled, put_record};
+pub(super) use self::geopackage::{Filled, add_record, put_record};
 use self::plan::Plan;
 use self::systems::Systems;
 use self::triggers::Trigger;
 use super::{RECORD_TABLE, quoted};
-use crate::{Format, Loss, Output, WriteOptions};
+use crate::{Fate, Format, Loss, Output, WriteOptions};
 
 /// Larger pages waste less and scan faster, but every table and index takes at least one.
 const SMALL_PAGE: usize = 4096;
@@ -61,7 +61,7 @@ pub(crate) fn write(
 
     let roots =
         transact(path, page_size, |connection| create(connection, &plans, systems.as_ref()))?;
-    let mut pages = Pages::open(path, page_size).map_err(unwritten)?;
+    let mut pages = Pages::open(path, page_size, options.fate).map_err(unwritten)?;
     let fill = |plan| {
         fill(&mut pages, plan, &roots, options.loss).map_err(|error| error.in_table(plan.name))
     };
@@ -70,7 +70,8 @@ pub(crate) fn write(
     transact(path, page_size, |connection| {
         let mut triggers = Vec::new();
         for (plan, filled) in plans.iter().zip(&filled) {
-            let own = complete(connection, plan, filled, options);
+            let own = complete(connection, plan, filled, options)
+                .and_then(|own| add_record(connection, plan, options.moment).map(|()| own));
             triggers.extend(own.map_err(|cause| refused(cause).in_table(plan.name))?);
         }
         triggers::add(connection, &triggers).map_err(refused)?;
@@ -116,7 +117,7 @@ pub(super) fn append(
     };
     let names = rtree.into_iter().flatten().chain([plan.name.to_owned()]);
     let roots = names.map(root).collect::<Result<_>>()?;
-    let mut pages = Pages::open(path, page_size).map_err(unwritten)?;
+    let mut pages = Pages::open(path, page_size, Fate::Kept).map_err(unwritten)?;
     let filled = fill(&mut pages, plan, &roots, loss)?;
     pages.finish().map_err(unwritten).map(|()| filled)
 }
@@ -215,7 +216,7 @@ fn fill(
 }
 
 /// Adds what inserting the rows would have kept up, and the table's description. The caller adds the
-/// triggers that this returns.
+/// table's record, and the triggers that this returns.
 pub(super) fn complete(
     connection: &Connection,
     plan: &Plan<'_>,
@@ -242,8 +243,7 @@ pub(super) fn complete(
         return geopackage::register_table(connection, plan, filled, options.moment);
     }
     // With the schema named, a table called "binary" is not taken for the collation.
-    connection.execute(&format!("REINDEX main.{}", quoted(plan.name)), [])?;
-    put_record(connection, plan, options.moment).map(|()| Vec::new())
+    connection.execute(&format!("REINDEX main.{}", quoted(plan.name)), []).map(|_| Vec::new())
 }
 
 pub(super) fn create_record_table(connection: &Connection) -> rusqlite::Result<()> {

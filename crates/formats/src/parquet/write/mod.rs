@@ -16,7 +16,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::{CHECKSUMS_KEY, GEO_KEY, NOTE_KEY, RECORD_KEY, Seal};
-use crate::{Loss, Output, WriteOptions};
+use crate::{Fate, Loss, Output, WriteOptions};
 use geo::Summary;
 use group::{Encoded, Groups, MIN_ROWS, Prepared};
 use plan::{Plan, failed};
@@ -26,7 +26,7 @@ const MAX_PARTS_JOINED: u64 = 16;
 
 pub(crate) fn write(path: &Path, output: &Output<'_>, options: &WriteOptions) -> Result<u64> {
     let file = File::options().write(true).open(path).map_err(|cause| failed(cause.into()))?;
-    let (writer, rows) = write_rows(&file, output, options.loss, Grouping::BySize)?;
+    let (writer, rows) = write_rows(&file, output, (options.loss, options.fate), Grouping::BySize)?;
     writer.close().map_err(failed)?;
     Ok(rows)
 }
@@ -41,7 +41,7 @@ pub fn write_sealed(
     loss: Loss,
     note: impl FnOnce() -> String,
 ) -> Result<Seal> {
-    let (mut writer, _) = write_rows(file, output, loss, Grouping::ByPart)?;
+    let (mut writer, _) = write_rows(file, output, (loss, Fate::Kept), Grouping::ByPart)?;
     let io = |cause: std::io::Error| failed(cause.into());
     writer.flush().map_err(io)?;
     let (body, mut bytes) = (writer.bytes_written() as u64, Vec::new());
@@ -74,7 +74,7 @@ enum Grouping {
 fn write_rows<'a>(
     file: &'a File,
     output: &Output<'_>,
-    loss: Loss,
+    (loss, fate): (Loss, Fate),
     grouping: Grouping,
 ) -> Result<(SerializedFileWriter<BufWriter<&'a File>>, u64)> {
     let plan = Plan::new(output.rows.fields(), loss)?;
@@ -100,7 +100,9 @@ fn write_rows<'a>(
         if !piece.groups.is_empty() {
             append(&mut writer, leftovers.close()?)?;
             append(&mut writer, piece.groups)?;
-            start_writeback(file);
+            if fate == Fate::Kept {
+                start_writeback(file);
+            }
         }
         piece.rest.into_iter().try_for_each(|batch| leftovers.push(batch))?;
         append(&mut writer, leftovers.take_full())
