@@ -4,8 +4,8 @@ use geostrata_model::definition::{
     CheckDefinition, ColumnDefinition, Definitions, ReferenceDefinition, TableDefinition,
 };
 use geostrata_model::{
-    About, Column, Constraint, Crs, Error, Field, Fill, GLOBAL_ID, KeyKind, Result, Table, Type,
-    same_name,
+    About, Column, Constraint, Crs, Error, Field, Fill, GLOBAL_ID, KeyKind, Result, Table,
+    require_distinct, same_name,
 };
 
 use crate::schema::column_names;
@@ -124,10 +124,8 @@ impl Rule {
             rules.extend(it.computed.map(|sql| Self::Computed(name(), sql)));
             rules.extend(it.tracks.map(|what| Self::Tracks(name(), what)));
         }
-        let is_global_id = |it: &&ColumnDefinition| {
-            it.ty == Type::Uuid && it.default.as_deref() == Some(GLOBAL_ID)
-        };
-        let implied = table.columns.iter().filter(is_global_id).map(|it| vec![it.name.clone()]);
+        let global_ids = table.columns.iter().filter(|it| it.is_global_id());
+        let implied = global_ids.map(|it| vec![it.name.clone()]);
         let implied = implied.filter(|names| *names != table.key && !table.unique.contains(names));
         rules.extend(table.unique.iter().cloned().chain(implied).map(Self::Unique));
         rules.extend(table.subtype.clone().map(Self::Subtype));
@@ -153,15 +151,6 @@ fn field_of(column: &ColumnDefinition) -> Result<Field> {
         _ => {}
     }
     Ok(field)
-}
-
-/// Fails on the first name that is there twice.
-fn require_distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<()> {
-    let mut seen = std::collections::HashSet::new();
-    let mut names = names.filter(|name| !seen.insert(crate::named::folded(name)));
-    names
-        .next()
-        .map_or(Ok(()), |name| Err(Error::invalid(format!("the {what} {name} is defined twice"))))
 }
 
 impl Workspace {
@@ -300,9 +289,9 @@ impl Workspace {
             && key.iter().zip(&wanted.key).all(|(a, b)| same_name(a, b));
         if !wanted.key.is_empty() && !is_same_key {
             key.clone_from(&wanted.key);
-            let global_ids = key.iter().filter(|name| {
-                wanted.column(name).is_some_and(|it| it.default.as_deref() == Some(GLOBAL_ID))
-            });
+            let global_ids = key
+                .iter()
+                .filter(|name| wanted.column(name).is_some_and(ColumnDefinition::is_global_id));
             alterations.extend(global_ids.map(|name| {
                 Alteration::Constrain(Rule::Default(name.clone(), GLOBAL_ID.to_owned()))
             }));

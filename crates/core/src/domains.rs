@@ -153,6 +153,22 @@ impl Schema {
         })
     }
 
+    /// The domains that hold for a column in one row or another.
+    pub fn domains_of(&self, table: &Table, column: &Column) -> Vec<&Domain> {
+        let names = table.constraints_on(column).flat_map(Constraint::domains);
+        names.filter_map(|name| self.find_domain(name)).collect()
+    }
+
+    /// The domain that holds for a column in every row. Where some rows have another by their
+    /// subtype, there is none.
+    pub fn sole_domain(&self, table: &Table, column: &Column) -> Option<&Domain> {
+        let own = table.constraints_on(column).find_map(|constraint| match constraint {
+            Constraint::Domain { domain, .. } => self.find_domain(domain),
+            _ => None,
+        })?;
+        self.domains_of(table, column).iter().all(|it| it.name == own.name).then_some(own)
+    }
+
     /// The columns that use a domain, each with its table.
     pub fn domain_users(&self, name: &str) -> Vec<(&Arc<Table>, &Column)> {
         let mut users = Vec::new();
@@ -208,10 +224,7 @@ impl Workspace {
     /// Saves a domain, in place of any of its name. The rows that use it are checked at the commit.
     pub fn save_domain(&mut self, domain: Domain) -> Result<()> {
         let label = domain.label();
-        let domain = canonical(domain).map_err(|error| {
-            let named = Error::invalid(format!("{label}: {error}"));
-            error.advice().into_iter().fold(named, |named, hint| named.with_hint(hint.clone()))
-        })?;
+        let domain = canonical(domain).map_err(|error| error.within(label))?;
         self.work.schema_mut().put_named(domain);
         Ok(())
     }

@@ -4,14 +4,10 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Domain, KeyKind, Result, RuleDefinition, Table, TableId, same_name};
+use geostrata_model::{Domain, KeyKind, Result, RuleDefinition, Table, TableId, folded, same_name};
 use twox_hash::XxHash64;
 
 use crate::{Schema, SchemaChange, Snapshot, TableDiff, TableView};
-
-pub(crate) fn folded(name: &str) -> String {
-    name.chars().flat_map(char::to_lowercase).collect()
-}
 
 /// A table with no columns. Its id is 53 bits of a hash of its name.
 pub(crate) fn placeholder(name: &str) -> Arc<Table> {

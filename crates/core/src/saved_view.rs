@@ -3,9 +3,9 @@
 //! Core stores, compares and merges a view's text, and never reads it. A view has no rows and is
 //! known by its name alone. It shares one namespace with the tables.
 
-use geostrata_model::{Error, Result};
+use geostrata_model::{Error, Result, folded};
 
-use crate::named::{folded, rowless_diff};
+use crate::named::rowless_diff;
 use crate::{SavedView, Schema, SchemaChange, Snapshot, TableDiff, Workspace};
 
 impl Schema {

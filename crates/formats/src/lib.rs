@@ -20,6 +20,7 @@ mod ogr;
 mod output;
 pub mod package;
 mod parquet;
+mod qgis;
 pub mod reproject;
 mod shapefile;
 pub mod sidecar;
@@ -49,6 +50,7 @@ pub use output::Output;
 pub use parquet::{
     ArrowLayer, RangedParquet, Ranges, Seal, arrow_array, arrow_field, write_sealed,
 };
+pub use qgis::QgisStyle;
 pub use spelling::DateOrder;
 pub use staging::{already_exists, write_bytes};
 pub use text::UsualRows;

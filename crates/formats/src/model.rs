@@ -3,7 +3,7 @@
 use geostrata_model::definition::{
     ColumnDefinition, ReferenceDefinition, SavedView, TableDefinition,
 };
-use geostrata_model::{Domain, Field, GLOBAL_ID, RuleDefinition, Type, constant_of, same_name};
+use geostrata_model::{Domain, Field, RuleDefinition, Type, constant_of, same_name};
 use serde::{Deserialize, Serialize};
 
 /// The model of one table, as a file declares it or is to carry it.
@@ -31,11 +31,6 @@ pub struct TableModel {
     /// What the file declares and a table cannot, each by name.
     #[serde(skip)]
     pub losses: Vec<String>,
-}
-
-/// Whether the database gives each row its own UUID in this column.
-pub(crate) fn is_global_id(column: &ColumnDefinition) -> bool {
-    column.ty == Type::Uuid && column.default.as_deref() == Some(GLOBAL_ID)
 }
 
 /// A column's default, if that is one literal.

@@ -7,12 +7,12 @@ use geostrata_formats::reproject::ReprojectedRows;
 use geostrata_formats::{Fate, Format, Formulas, Loss, Output, Record, WriteOptions};
 use geostrata_model::{
     Constraint, Crs, Error, Field, KeyKind, Origin, Result, Rows, StateId, Table, Type, hint,
+    same_name,
 };
 use jiff::Timestamp;
 
 use crate::Progress;
 use crate::carried::model_of;
-use crate::format::same;
 use crate::progress::Metered;
 
 /// A file to write. Its extension gives the format.
@@ -153,7 +153,7 @@ pub(crate) fn export_like(
     let mut columns = options.columns.clone();
     // Without its key, a row that comes back could not be told from the others.
     if let Some(names) = &mut columns {
-        let is_named = |key: &String| names.iter().any(|name| same(name, key));
+        let is_named = |key: &String| names.iter().any(|name| same_name(name, key));
         names.extend(Vec::from_iter(
             view.table().key_names().into_iter().filter(|key| !is_named(key)),
         ));

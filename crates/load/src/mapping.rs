@@ -8,10 +8,11 @@ use geostrata_core::{Alteration, BATCH_COLUMN, NewTable, Workspace};
 use geostrata_formats::reproject::is_same_projected_system;
 use geostrata_formats::{Layer, LayerInfo, names_row_number};
 use geostrata_model::convert::{convert_or_null, infer, quote};
-use geostrata_model::{Column, Crs, Error, Field, Hint, KeyKind, Result, Table, Type, hint};
+use geostrata_model::{
+    Column, Crs, Error, Field, Hint, KeyKind, Result, Table, Type, hint, same_name,
+};
 
 use crate::Guard;
-use crate::format::same;
 use crate::input::Input;
 use crate::reproject::first_beyond_degrees;
 use crate::returning::origin_of;
@@ -90,8 +91,9 @@ pub(crate) fn layers_for<T>(
     let Some(table) = table.filter(|_| layers.len() > 1) else { return Ok(layers) };
     let names = Vec::from_iter(layers.iter().map(&name)).join(", ");
     // A spreadsheet calls the copy of a sheet `wells (2)`, and that may be the one with the work.
-    layers
-        .retain(|layer| same(name(layer), table) || same(without_copy_number(name(layer)), table));
+    layers.retain(|layer| {
+        same_name(name(layer), table) || same_name(without_copy_number(name(layer)), table)
+    });
     if layers.len() != 1 {
         return Err(Error::invalid(format!(
             "one table is named, and the file has several layers: {names}"

@@ -263,6 +263,19 @@ impl Table {
         self.fills().find(|(filled, ..)| filled.is(column)).map(|(_, fill, _)| fill)
     }
 
+    /// Its GlobalID, unless that is a part of the key. Of several, it is the first.
+    pub fn global_id(&self) -> Option<&Column> {
+        self.value_columns().find(|column| self.fill_of(column) == Some(&Fill::GlobalId))
+    }
+
+    /// The constraints that are about one column, and not those that only read it.
+    pub fn constraints_on<'a>(
+        &'a self,
+        column: &'a Column,
+    ) -> impl Iterator<Item = &'a Constraint> {
+        self.constraints.iter().filter(|it| column.answers_to(it.columns()[0]))
+    }
+
     /// Whether a column's values are the database's alone to write.
     pub fn maintains(&self, column: &Column) -> bool {
         self.fill_of(column).is_some_and(Fill::is_maintained)

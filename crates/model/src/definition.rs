@@ -200,6 +200,11 @@ impl ColumnDefinition {
             cases: Vec::new(),
         }
     }
+
+    /// Whether the database gives each row its own UUID in this column.
+    pub fn is_global_id(&self) -> bool {
+        self.ty == Type::Uuid && self.default.as_deref() == Some(crate::GLOBAL_ID)
+    }
 }
 
 /// Columns that refer to a row of another table.

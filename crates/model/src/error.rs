@@ -168,6 +168,14 @@ impl Error {
         self.with_hint(first.then(later))
     }
 
+    /// The same failure, as one within `subject`, such as `in rule apart`. Its place and its causes
+    /// become part of the message, so that they are not taken for the caller's. The hint stays.
+    pub fn within(self, subject: impl fmt::Display) -> Self {
+        let mut whole = Self::new(self.kind(), format!("{subject}: {}", self.in_full()));
+        whole.0.hint = self.0.hint;
+        whole
+    }
+
     /// The same error, as another kind.
     pub fn of_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;

@@ -29,6 +29,8 @@ pub use hint::{Hint, Wording};
 pub use origin::{Moment, Origin, StateId, Token};
 pub use rows::Rows;
 pub use rule::{Exception, RowKey, RuleDefinition, RuleKind};
-pub use schema::{About, Column, ColumnId, Field, KeyKind, Table, TableId, same_name};
+pub use schema::{
+    About, Column, ColumnId, Field, KeyKind, Table, TableId, folded, require_distinct, same_name,
+};
 pub use types::{GeometryInfo, Type};
 pub use value::Value;

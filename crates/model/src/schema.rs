@@ -91,6 +91,19 @@ pub fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
+/// A name in the one spelling that all the [same names](same_name) share.
+pub fn folded(name: &str) -> String {
+    name.chars().flat_map(char::to_lowercase).collect()
+}
+
+/// Fails on the first name that is there twice, whatever the case. `what` says what they name.
+pub fn require_distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    let mut repeated = names.filter(|name| !seen.insert(folded(name)));
+    let twice = |name| Err(Error::invalid(format!("the {what} {name} is defined twice")));
+    repeated.next().map_or(Ok(()), twice)
+}
+
 /// What a table or a column is called in forms, and what it holds. No value depends on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]

@@ -7,14 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
-use geostrata_model::{Field, Type};
+use geostrata_model::{Field, Type, folded};
 
 const KEY: &str = "geostrata:field";
-
-/// A name as it is inside a query.
-pub(crate) fn folded(name: &str) -> String {
-    name.chars().flat_map(char::to_lowercase).collect()
-}
 
 pub(crate) fn to_arrow(field: &Field) -> ArrowField {
     let plain = ArrowField::new(folded(&field.name), field.ty.arrow(), true);

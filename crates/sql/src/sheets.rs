@@ -1,9 +1,8 @@
 //! Several queries, for the sheets of one workbook or the layers of one file.
 
 use datafusion::sql::sqlparser::tokenizer::{Token, Whitespace};
-use geostrata_model::{Error, Position, Result};
+use geostrata_model::{Error, Position, Result, folded};
 
-use crate::fields::folded;
 use crate::query::Run;
 use crate::statement::Verb;
 use crate::{Answer, Sql, syntax};

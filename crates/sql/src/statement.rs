@@ -8,9 +8,8 @@ use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use geostrata_core::SavedView;
-use geostrata_model::{Error, Result, Value, hint};
+use geostrata_model::{Error, Result, Value, folded, hint};
 
-use crate::fields::folded;
 use crate::syntax::{self, MAX_DEPTH, is_space};
 
 /// How many queries and joins one statement may have. Each is a level of its plan.

@@ -10,9 +10,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-use geostrata_model::{Error, ErrorKind, Result};
-
-use crate::fields::folded;
+use geostrata_model::{Error, ErrorKind, Result, folded};
 
 /// How deep an expression may be. A chain of ANDs or ORs counts as a balanced tree.
 pub(crate) const MAX_DEPTH: usize = 100;

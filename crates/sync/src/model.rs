@@ -1,9 +1,7 @@
 //! A table's model as the rules of its replica.
 
 use geostrata_core::{Schema, compared_as};
-use geostrata_model::{
-    Code, Column, ColumnId, Constraint, Domain, Fill, Table, Type, Value, constant_of,
-};
+use geostrata_model::{Code, Column, ColumnId, Constraint, Fill, Table, Type, Value, constant_of};
 
 use crate::{FormField, Layout, Rule};
 
@@ -48,15 +46,9 @@ pub(crate) fn rules_of(
     rules
 }
 
-/// The domains that hold for a column in one row or another.
-fn domains<'a>(column: &Column, table: &Table, schema: &'a Schema) -> Vec<&'a Domain> {
-    let own = table.constraints.iter().filter(|it| column.answers_to(it.columns()[0]));
-    own.flat_map(Constraint::domains).filter_map(|name| schema.find_domain(name)).collect()
-}
-
 fn drop_down(column: &Column, table: &Table, schema: &Schema) -> Vec<Code> {
     let mut seen = std::collections::HashSet::new();
-    let codes = domains(column, table, schema).into_iter().flat_map(|domain| &domain.codes);
+    let codes = schema.domains_of(table, column).into_iter().flat_map(|domain| &domain.codes);
     codes.filter(|code| seen.insert(&code.code)).cloned().collect()
 }
 
@@ -97,17 +89,14 @@ fn rule(
         _ if !is_comparable => None,
         Constraint::ValidValues { values, .. } => Some(one_of(first.ty, values.iter().collect())),
         Constraint::Range { min, max, .. } => between(first.ty, [min, max]),
-        // Where other domains hold for some rows, this one does not hold for all.
-        Constraint::Domain { .. } => match domains(first, table, schema)[..] {
-            [domain] if domain.is_range() => {
-                between(compared_as(first, domain)?, [&domain.min, &domain.max])
+        Constraint::Domain { .. } => {
+            let domain = schema.sole_domain(table, first)?;
+            let ty = compared_as(first, domain)?;
+            match domain.is_range() {
+                true => between(ty, [&domain.min, &domain.max]),
+                false => Some(one_of(ty, domain.codes.iter().map(|it| &it.code).collect())),
             }
-            [domain] => Some(one_of(
-                compared_as(first, domain)?,
-                domain.codes.iter().map(|it| &it.code).collect(),
-            )),
-            _ => None,
-        },
+        }
         &Constraint::Length { most, .. } => Some(Rule::Length(name, most)),
         Constraint::Filled { fill: Fill::Default(formula), .. } => {
             Some(Rule::Default(name, spelled(&constant_of(&formula.text)?.to_string(), first.ty)?))

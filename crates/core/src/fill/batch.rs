@@ -6,12 +6,11 @@ use arrow::array::{Array, ArrayRef, BooleanArray, StringArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{filter, is_null, take};
-use geostrata_model::{Column, ColumnId, Error, Result, Table, Type, Value};
+use geostrata_model::{Column, ColumnId, Error, Result, Table, Type, Value, folded};
 use twox_hash::XxHash3_128;
 
 use crate::engine::Compiled;
 use crate::key::{self, Keys};
-use crate::named::folded;
 use crate::store::Store;
 use crate::store::segment::Block;
 use crate::view::cells;

@@ -126,8 +126,7 @@ impl Schema {
 
 /// Says which rule an error is about.
 fn in_rule(rule: &RuleDefinition, error: Error) -> Error {
-    let named = Error::new(error.kind(), format!("in rule {}: {}", rule.name, error.in_full()));
-    error.advice().cloned().into_iter().fold(named, Error::with_hint)
+    error.within(format_args!("in rule {}", rule.name))
 }
 
 impl Workspace {

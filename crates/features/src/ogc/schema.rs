@@ -76,20 +76,14 @@ fn property(model: &Schema, table: &Table, column: &Column) -> Json {
             }
         }
     };
-    let own = || table.constraints.iter().filter(|it| it.columns()[0] == column.id);
-    // Where other domains hold for some rows, the column's own does not hold for all.
-    let has_one_domain = own().flat_map(Constraint::domains).count() == 1;
-    for constraint in own() {
+    for constraint in table.constraints_on(column) {
         match constraint {
             Constraint::ValidValues { values, .. } => {
                 schema["enum"] = values.iter().filter_map(typed).collect();
             }
             Constraint::Range { min, max, .. } => bound(&mut schema, [min, max]),
             Constraint::Length { most, .. } => schema["maxLength"] = json!(most),
-            Constraint::Domain { domain, .. } => match model
-                .find_domain(domain)
-                .filter(|_| has_one_domain)
-            {
+            Constraint::Domain { .. } => match model.sole_domain(table, column) {
                 Some(domain) if domain.is_range() => bound(&mut schema, [&domain.min, &domain.max]),
                 Some(domain) => {
                     let codes = domain.codes.iter().filter_map(|it| {

@@ -5,13 +5,15 @@ use std::collections::{HashMap, HashSet};
 use arrow::array::{Array, ArrayRef};
 use geostrata_core::{OnExisting, OnNew, Snapshot};
 use geostrata_model::convert::{convert_or_null, quote};
-use geostrata_model::{Column, Constraint, Fill, KeyKind, Result, Table, TableId, Type, hint};
+use geostrata_model::{
+    Column, Constraint, Fill, KeyKind, Result, Table, TableId, Type, hint, same_name,
+};
 use rayon::prelude::*;
 
 use super::faults::Faults;
 use super::sheet::{Sheet, Tuples, by_value};
 use super::{Cancel, Check};
-use crate::format::{PackageFormat, Target, same};
+use crate::format::{PackageFormat, Target};
 use crate::lookalikes::lookalikes;
 
 /// A part, and how it would be committed.
@@ -257,7 +259,7 @@ impl Checker<'_> {
         for (target, fates) in section.tables.iter().zip(fates) {
             for (table, names) in section.references(target) {
                 let columns = section.indices(&names);
-                match references.iter_mut().find(|(t, c, _)| same(t, table) && *c == columns) {
+                match references.iter_mut().find(|(t, c, _)| same_name(t, table) && *c == columns) {
                     Some((.., all)) => all.push(fates),
                     None => references.push((table, columns, vec![fates])),
                 }
@@ -279,7 +281,7 @@ impl Checker<'_> {
                     && !delivered
                     && given.iter().all(|array| array.is_valid(row))
             };
-            let is_list = matches!(&columns[..], [only] if section.columns[*only].reference.as_ref().is_some_and(|list| same(list, table)));
+            let is_list = matches!(&columns[..], [only] if section.columns[*only].reference.as_ref().is_some_and(|list| same_name(list, table)));
             let check = if is_list { Check::ValidValue } else { Check::Orphan };
             for row in (0..sheet.len()).filter(is_orphan) {
                 sheet.fault(self.faults, (Some(row), &columns), check, |value| match is_list {

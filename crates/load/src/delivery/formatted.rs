@@ -9,7 +9,7 @@ use geostrata_formats::Layer;
 use geostrata_formats::package::Part;
 use geostrata_model::convert::convert_or_null;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Error, Field, Result, Type};
+use geostrata_model::{Error, Field, Result, Type, same_name};
 
 use super::check::{Checker, Planned};
 use super::exports::Export;
@@ -18,7 +18,7 @@ use super::recognize::{section_named, section_of};
 use super::sheet::{Sheet, label};
 use super::table_rows::{TableRows, in_memory};
 use super::{Check, CommitType, Fault, Job};
-use crate::format::{PackageFormat, Section, Target, same};
+use crate::format::{PackageFormat, Section, Target};
 use crate::returning::Returned;
 
 /// A table's commit type in a load, and what that does.
@@ -83,7 +83,7 @@ impl Job<'_> {
                 layers.iter().find(|(other, _)| std::ptr::eq(*other, part))
                 && let Some(source) = self.source(workspace, (part, layer), None)?
                 && let Some(target) =
-                    sheet.section.tables.iter().find(|it| same(&it.name, &source.name))
+                    sheet.section.tables.iter().find(|it| same_name(&it.name, &source.name))
             {
                 exports.push(Export { part, layer, source, commit: commit_of(format, target, ty) });
                 continue;
@@ -122,7 +122,7 @@ impl Job<'_> {
             let of_table = || {
                 format
                     .tables()
-                    .find(|(_, target)| same(&target.name, name))
+                    .find(|(_, target)| same_name(&target.name, name))
                     .map(|(section, _)| section)
             };
             section_named(format, name).or_else(of_table).ok_or_else(|| {
@@ -148,7 +148,7 @@ impl Job<'_> {
             });
         };
         for part in parts {
-            if format.ignore.iter().any(|name| same(name, part.name().trim())) {
+            if format.ignore.iter().any(|name| same_name(name, part.name().trim())) {
                 continue;
             }
             match chosen.or_else(|| section_of(format, part, &self.options.framing)) {

@@ -1,10 +1,11 @@
 //! Matching the names in a header to a section's columns.
 
 use geostrata_core::BATCH_COLUMN;
+use geostrata_model::same_name;
 
 use super::faults::Faults;
 use super::sheet::Sheet;
-use crate::format::{Section, Unpivot, same, single_spaced};
+use crate::format::{Section, Unpivot, single_spaced};
 
 const NAMED_TWICE: &str = "the header names this column twice";
 
@@ -69,7 +70,7 @@ fn slot_of(
         _ if name.is_empty() => return Ok(Slot::Unnamed),
         (_, Some((unpivot, value))) if unpivot.lists(name) => return Ok(Slot::Heading(value)),
         (Some(index), _) => index,
-        _ if same(name, BATCH_COLUMN) => return Ok(Slot::Passed),
+        _ if same_name(name, BATCH_COLUMN) => return Ok(Slot::Passed),
         (None, Some((unpivot, value))) if unpivot.heading.is_some() => {
             return Ok(Slot::Heading(value));
         }

@@ -34,7 +34,7 @@ use geostrata_formats::package::{Limits, Package, Part};
 use geostrata_formats::{Format, Layer, ReadOptions};
 use geostrata_model::convert::quote;
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Error, ErrorKind, Position, Result, Rows, hint};
+use geostrata_model::{Column, Error, ErrorKind, Position, Result, Rows, hint, same_name};
 
 use self::cancel::Cancel;
 pub use self::commit_type::CommitType;
@@ -44,7 +44,6 @@ pub use self::faults::{LISTED_FAULTS, write_faults};
 pub use self::options::{LoadOptions, Loaded};
 pub use self::preview::{Previews, preview};
 pub use self::report::{Check, Fault, LoadReport, Overwritten, RECORDED_FAULTS, TableLoad};
-use crate::format::same;
 use crate::mapping::layers_for;
 use crate::progress::Metered;
 use crate::returning::open_returning;
@@ -214,7 +213,7 @@ impl Job<'_> {
         workspace: &Workspace,
     ) -> Result<()> {
         let is_expected = |sheet: &&Part| match (format, &self.options.table) {
-            (_, Some(table)) => same(table, sheet.name()),
+            (_, Some(table)) => same_name(table, sheet.name()),
             (Some(format), None) => recognize::section_named(format, sheet.name()).is_some(),
             (None, None) => workspace.schema().find(sheet.name()).is_some(),
         };
@@ -364,7 +363,7 @@ impl Job<'_> {
         let name = &format.name;
         let name_a_facility = || hint!("add " {facility} ", or name it ID.FACILITY.{name}.zip");
         let doubt = match (named, given) {
-            (Some((code, true)), Some(given)) if !same(code.trim(), given.trim()) => Some(
+            (Some((code, true)), Some(given)) if !same_name(code.trim(), given.trim()) => Some(
                 Error::invalid(format!(
                     "the package's name says facility {code}, and it was to be loaded for {given}"
                 ))

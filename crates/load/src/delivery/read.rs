@@ -6,14 +6,14 @@ use arrow::array::{Array, ArrayRef, StringBuilder};
 use geostrata_core::BATCH_COLUMN;
 use geostrata_formats::package::{Part, RawBatch};
 use geostrata_formats::{Framing, UsualRows};
-use geostrata_model::{Error, Result, Rows, Type};
+use geostrata_model::{Error, Result, Rows, Type, same_name};
 
 use super::cells::trimmed;
 use super::faults::Faults;
 use super::header::{Slot, has_key, is_known};
 use super::sheet::Sheet;
 use super::{Job, line_numbers};
-use crate::format::{Section, same};
+use crate::format::Section;
 use crate::input::Input;
 
 /// How far down a header is looked for.
@@ -112,7 +112,7 @@ pub(super) fn looks_like_a_table(part: &Part, framing: &Framing) -> bool {
 pub(super) fn header_fits(part: &Part, section: &Section, framing: &Framing) -> bool {
     let takes_any = section.unpivot.iter().any(|unpivot| unpivot.heading.is_some());
     let fits = |names: Vec<&str>| {
-        let is_taken = |name: &&str| same(name, BATCH_COLUMN) || is_known(section, name);
+        let is_taken = |name: &&str| same_name(name, BATCH_COLUMN) || is_known(section, name);
         (takes_any || names.iter().all(is_taken)) && has_key(section, &names)
     };
     let header_fits = || {

@@ -5,10 +5,10 @@ use std::path::Path;
 use geostrata_core::{Database, Schema};
 use geostrata_formats::package::Part;
 use geostrata_formats::{Format, Framing};
-use geostrata_model::{Error, Result, hint};
+use geostrata_model::{Error, Result, hint, same_name};
 
 use super::read::header_fits;
-use crate::format::{PackageFormat, Section, same};
+use crate::format::{PackageFormat, Section};
 
 /// The facility and the format in a name like `17.NORTH.nysdec-v3.zip`. People and browsers add to
 /// such names, as in `nysdec-v3.rev1.zip` and `nysdec-v3 (1).zip`, so each pair of words after the
@@ -40,8 +40,9 @@ pub(super) fn has_rows(sheet: &Part) -> bool {
 /// The section that a name is of, such as `Sample_v3` or `R17.Sample_v3`.
 pub(super) fn section_named<'a>(format: &'a PackageFormat, name: &str) -> Option<&'a Section> {
     let find = |name: &str| {
-        let is_it =
-            |s: &&Section| std::iter::once(&s.name).chain(&s.aliases).any(|n| same(n, name.trim()));
+        let is_it = |s: &&Section| {
+            std::iter::once(&s.name).chain(&s.aliases).any(|n| same_name(n, name.trim()))
+        };
         format.sections.iter().find(is_it)
     };
     find(name).or_else(|| find(name.rsplit_once('.')?.1))

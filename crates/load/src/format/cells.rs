@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use geostrata_model::same_name;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Section;
@@ -132,7 +133,7 @@ impl Unpivot {
     /// The value that a heading stands for in a column.
     pub(crate) fn label<'a>(&'a self, heading: &'a str, column: &str) -> Option<&'a str> {
         let mut listed = self.headings.get(heading).into_iter().flatten();
-        let own = self.heading.as_ref().filter(|name| super::same(name, column)).map(|_| heading);
-        listed.find(|(name, _)| super::same(name, column)).map(|(_, value)| value.as_str()).or(own)
+        let own = self.heading.as_ref().filter(|name| same_name(name, column)).map(|_| heading);
+        listed.find(|(name, _)| same_name(name, column)).map(|(_, value)| value.as_str()).or(own)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use geostrata_model::definition::CheckDefinition;
-use geostrata_model::{Crs, Error, Field, Result, Type};
+use geostrata_model::{Crs, Error, Field, Result, Type, same_name};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Censored, FormatRule, Unpivot};
@@ -207,11 +207,6 @@ fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Er
     Vec::deserialize(from)?.into_iter().map(plain).collect::<Result<_, _>>().map(Some)
 }
 
-/// Whether two names differ by no more than case.
-pub(crate) fn same(a: &str, b: &str) -> bool {
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
-}
-
 impl PackageFormat {
     /// Every table, parents first, with its section.
     pub fn tables(&self) -> impl Iterator<Item = (&Section, &Target)> {
@@ -261,7 +256,7 @@ impl Section {
 
     /// Where the column with this name stands.
     pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| same(&column.name, name))
+        self.columns.iter().position(|column| same_name(&column.name, name))
     }
 
     /// Where the columns with these names stand.
@@ -278,7 +273,7 @@ impl Section {
 impl Target {
     /// Whether it takes one of its section's columns.
     pub fn takes(&self, column: &SectionColumn) -> bool {
-        self.columns.iter().any(|name| same(name, &column.name))
+        self.columns.iter().any(|name| same_name(name, &column.name))
     }
 }
 
@@ -333,7 +328,7 @@ impl SectionColumn {
 
     /// Whether a column of the tables is one of those.
     pub(crate) fn gives(&self, name: &str) -> bool {
-        self.stored_names().any(|own| same(own, name))
+        self.stored_names().any(|own| same_name(own, name))
     }
 
     /// Whether a cell that is filled may leave some of those columns null.

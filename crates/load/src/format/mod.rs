@@ -11,12 +11,11 @@ use std::io::Read;
 use std::path::Path;
 
 use geostrata_core::{CatalogEntry, Database, Outcome};
-use geostrata_model::{Error, Result, hint};
+use geostrata_model::{Error, Result, hint, same_name};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cells::single_spaced;
 pub use self::cells::{Censored, Unpivot};
-pub(crate) use self::declaration::same;
 pub use self::declaration::{
     CommitRules, Facility, PackageFormat, Parent, Section, SectionColumn, Target,
 };
@@ -58,7 +57,7 @@ impl PackageFormat {
 
     /// The format of this name that comes with Geostrata.
     pub fn built_in(name: &str) -> Result<Option<Self>> {
-        let found = BUILT_IN.iter().find(|(known, _)| same(known, name));
+        let found = BUILT_IN.iter().find(|(known, _)| same_name(known, name));
         found.map(|(_, source)| Self::parse(source)).transpose()
     }
 
@@ -81,7 +80,7 @@ impl PackageFormat {
     /// The added formats, then the built-in ones that none replaces. Each says whether it is added.
     pub fn all(db: &Database) -> Result<Vec<(Self, bool)>> {
         let (added, mut built_in) = (Self::all_added(db)?, Self::all_built_in()?);
-        built_in.retain(|format| !added.iter().any(|other| same(&other.name, &format.name)));
+        built_in.retain(|format| !added.iter().any(|other| same_name(&other.name, &format.name)));
         let added = added.into_iter().map(|format| (format, true));
         Ok(added.chain(built_in.into_iter().map(|format| (format, false))).collect())
     }

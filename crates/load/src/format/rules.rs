@@ -1,10 +1,10 @@
 //! A format's conditions across rows and tables, which become rules of the database.
 
 use geostrata_core::Workspace;
-use geostrata_model::{Error, Result, RuleDefinition, hint};
+use geostrata_model::{Error, Result, RuleDefinition, hint, same_name};
 use serde::{Deserialize, Serialize};
 
-use super::{PackageFormat, same};
+use super::PackageFormat;
 
 /// A query that must return nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,8 @@ impl PackageFormat {
         workspace: &mut Workspace,
         earlier: Option<&Self>,
     ) -> Result<()> {
-        let has = |format: &Self, name: &str| format.rules.iter().any(|it| same(&it.name, name));
+        let has =
+            |format: &Self, name: &str| format.rules.iter().any(|it| same_name(&it.name, name));
         for old in earlier.iter().flat_map(|format| &format.rules) {
             if !has(self, &old.name) && workspace.schema().find_rule(&old.name).is_some() {
                 workspace.drop_rule(&old.name)?;

@@ -2,7 +2,7 @@
 
 use geostrata_core::{Alteration, NewTable, Rule, Schema, Workspace};
 use geostrata_model::quoting::sql_name;
-use geostrata_model::{Error, ErrorKind, Field, OnDelete, Result, Table, Type};
+use geostrata_model::{Error, ErrorKind, Field, OnDelete, Result, Table, Type, same_name};
 
 use super::{PackageFormat, Section, Target};
 
@@ -18,8 +18,7 @@ impl PackageFormat {
         for (section, target) in self.tables() {
             let rules = self.rules(workspace.schema(), section, target)?;
             let then = earlier.into_iter().flat_map(|format| {
-                let tables =
-                    format.tables().filter(|(_, old)| super::same(&old.name, &target.name));
+                let tables = format.tables().filter(|(_, old)| same_name(&old.name, &target.name));
                 tables.flat_map(|(section, old)| format.rules(workspace.schema(), section, old))
             });
             let dropped = then.flatten().filter(|rule| !rules.contains(rule));

@@ -1,10 +1,10 @@
 //! Reading a format, filling in what it leaves out, and refusing one that contradicts itself.
 
 use arrow::compute::kernels::cmp;
-use geostrata_model::{Error, Result, Type, Value};
+use geostrata_model::{Error, Result, Type, Value, same_name};
 
 use super::pattern;
-use super::{PackageFormat, Section, SectionColumn, Target, Unpivot, same};
+use super::{PackageFormat, Section, SectionColumn, Target, Unpivot};
 use crate::CommitType;
 use crate::toml_file::parse_toml;
 
@@ -125,7 +125,7 @@ impl PackageFormat {
         if let Some(name) = columns.iter().find(|name| !among(&target.columns, name)) {
             return Err(Error::invalid(format!("the table does not take column {name}")));
         }
-        let place = |name: &str| self.tables().position(|(_, other)| same(&other.name, name));
+        let place = |name: &str| self.tables().position(|(_, other)| same_name(&other.name, name));
         let Some((theirs, parent)) = place(table).and_then(|index| self.tables().nth(index)) else {
             return Ok(());
         };
@@ -153,7 +153,7 @@ impl Section {
 }
 
 fn among(names: &[String], name: &str) -> bool {
-    names.iter().any(|other| same(other, name))
+    names.iter().any(|other| same_name(other, name))
 }
 
 fn complete(section: &mut Section, date_patterns: &[String]) {

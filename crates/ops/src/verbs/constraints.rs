@@ -210,13 +210,7 @@ pub struct DroppedConstraints {
 impl Constraints {
     /// Fails if two checks have one name, since the later would silently replace the earlier.
     pub(super) fn require_distinct_checks(&self) -> geostrata_model::Result<()> {
-        let mut seen = std::collections::HashSet::new();
-        match self.check.iter().find(|(name, _)| !seen.insert(name.to_lowercase())) {
-            Some((name, _)) => {
-                Err(geostrata_model::Error::invalid(format!("the check {name} is given twice")))
-            }
-            None => Ok(()),
-        }
+        geostrata_model::require_distinct("check", self.check.iter().map(|(name, _)| name))
     }
 
     pub(super) fn alterations(self, schema: &Schema) -> impl Iterator<Item = Alteration> + use<> {

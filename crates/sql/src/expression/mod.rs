@@ -20,12 +20,12 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Visit, Visitor};
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 use geostrata_core::{Filter, TableView};
 use geostrata_model::quoting::{sql_name, sql_text};
-use geostrata_model::{Error, Result, Table};
+use geostrata_model::{Error, Result, Table, folded};
 
 pub(crate) use self::formula::offset;
 pub use self::sight::sight;
 use crate::error::ours;
-use crate::fields::{self, folded};
+use crate::fields;
 use crate::language::{Budget, LANGUAGE, Names, guard_condition, guard_value, respell, typed};
 use crate::narrow::narrow;
 use crate::predicate::Predicate;

@@ -13,9 +13,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use geostrata_model::{Error, Field, Result};
+use geostrata_model::{Error, Field, Result, folded};
 
-use crate::fields::folded;
 use crate::query::Run;
 use crate::statement::template;
 

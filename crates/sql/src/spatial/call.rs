@@ -64,8 +64,7 @@ impl Function {
     }
 
     fn failed(&self, error: Error) -> Error {
-        let named = Error::new(error.kind(), format!("{}: {error}", self.name));
-        error.advice().cloned().into_iter().fold(named, Error::with_hint)
+        error.within(self.name)
     }
 
     fn usage(&self) -> Error {

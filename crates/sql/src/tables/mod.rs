@@ -20,7 +20,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, TableSource};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use geostrata_core::{Snapshot, TableView};
-use geostrata_model::{Error, Field, Result, StateId, Value};
+use geostrata_model::{Error, Field, Result, StateId, Value, folded};
 
 use self::provider::Provider;
 pub(crate) use self::provider::{is_selective, scanned_view};
@@ -28,7 +28,6 @@ use self::source::Parts;
 pub(crate) use self::system::listing;
 use crate::Sql;
 use crate::error::ours;
-use crate::fields::folded;
 use crate::language::Tables;
 use crate::statement::Spellings;
 use crate::watch::Watch;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::sql::sqlparser::ast::{self, OrderByExpr, OrderByKind};
 use geostrata_core::{SavedView, Snapshot};
-use geostrata_model::{Error, Field, Result};
+use geostrata_model::{Error, Field, Result, folded};
 
 use super::{Catalog, locked};
 use crate::error::ours;
@@ -42,7 +42,7 @@ impl Catalog<'_> {
 
     /// Plans a view's query, in which plain names mean the tables and views of `at`.
     pub fn plan_view(&self, at: Snapshot, view: &SavedView) -> Result<(LogicalPlan, Vec<Field>)> {
-        let this = (at.id(), crate::fields::folded(&view.name));
+        let this = (at.id(), folded(&view.name));
         if self.enclosing_views.contains(&this) {
             return Err(Error::invalid(format!("view {} reads itself", view.name)));
         }
@@ -76,8 +76,7 @@ impl Catalog<'_> {
 }
 
 fn within(view: &SavedView, error: Error) -> Error {
-    let named = Error::new(error.kind(), format!("in view {}: {}", view.name, error.in_full()));
-    error.advice().cloned().into_iter().fold(named, Error::with_hint)
+    error.within(format_args!("in view {}", view.name))
 }
 
 /// Adds each of a query's columns to its sort keys, if it has any.

@@ -6,9 +6,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result as Outcome;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
-use geostrata_model::Field;
-
-use crate::fields::folded;
+use geostrata_model::{Field, folded};
 
 /// Stands for a view while the query around it is planned. DataFusion's planner would drop the
 /// view's ORDER BY if it were given the plan itself.

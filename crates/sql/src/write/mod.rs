@@ -14,11 +14,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 use geostrata_core::{Counts, Expect, Workspace};
 use geostrata_model::rows::MemoryRows;
-use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table, hint};
+use geostrata_model::{Column, Error, ErrorKind, Result, Rows, Table, folded, hint};
 
 pub(crate) use self::cells::fit;
 use self::cells::{exactly, fitted, keys_of, picked};
-use crate::fields::folded;
 use crate::query::Run;
 use crate::spatial::transform::require_precision;
 use crate::statement::template;

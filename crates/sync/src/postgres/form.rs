@@ -3,10 +3,8 @@
 //! QGIS keeps styles in `public.layer_styles`. Ours is the default only while its table has no
 //! other, and a user who may not write there gets none.
 
-use std::fmt::Write;
-
+use geostrata_formats::QgisStyle;
 use geostrata_model::{Result, Type};
-use quick_xml::escape::escape;
 
 use super::session::Session;
 use crate::{FormField, Layout};
@@ -35,36 +33,17 @@ fn is_writable(session: &Session) -> Result<bool> {
     Ok(session.text(&sql, &[])?.is_some())
 }
 
-/// Text for an attribute. XML cannot hold control characters at all.
-fn attribute(text: &str) -> String {
-    escape(text.replace(char::is_control, " ")).into_owned()
-}
-
 fn style(fields: &[FormField]) -> String {
-    let (mut widgets, mut aliases) = (String::new(), String::new());
+    let mut style = QgisStyle::default();
     for FormField { column, alias, codes } in fields {
-        let column = attribute(column);
         if let Some(alias) = alias {
-            let _ = write!(aliases, r#"<alias field="{column}" name="{}"/>"#, attribute(alias));
+            style.alias(column, alias);
         }
-        let entries = codes.iter().map(|it| {
-            let (label, code) = (attribute(it.label.as_ref().unwrap_or(&it.code)), attribute(&it.code));
-            format!(r#"<Option type="Map"><Option type="QString" name="{label}" value="{code}"/></Option>"#)
-        });
         if !codes.is_empty() {
-            let list = format!(
-                r#"<Option type="List" name="map">{}</Option>"#,
-                String::from_iter(entries)
-            );
-            let widget = format!(
-                r#"<editWidget type="ValueMap"><config><Option type="Map">{list}</Option></config></editWidget>"#
-            );
-            let _ = write!(widgets, r#"<field name="{column}">{widget}</field>"#);
+            style.drop_down(column, codes);
         }
     }
-    let parts =
-        format!("<fieldConfiguration>{widgets}</fieldConfiguration><aliases>{aliases}</aliases>");
-    format!(r#"<qgis version="3.28.0" styleCategories="Fields|Forms">{parts}</qgis>"#)
+    style.qml().unwrap_or_default()
 }
 
 /// `table` is the layout's name for SQL.

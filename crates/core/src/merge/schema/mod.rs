@@ -7,14 +7,14 @@ mod views;
 
 use std::sync::Arc;
 
-use geostrata_model::{Column, Constraint, Field, Result, Table, Type};
+use geostrata_model::{Column, Constraint, Field, Result, Table, Type, folded};
 
 use self::columns::{columns_unite, merged_field, written};
 use super::conflict::{Fingerprint, Judge};
 use super::triple::Triple;
 use super::{Conflict, ConflictKind, Side};
 use crate::link::Link;
-use crate::named::{folded, placeholder};
+use crate::named::placeholder;
 use crate::schema::carry;
 use crate::{Schema, Snapshot, TableView};
 

@@ -7,12 +7,11 @@ use geostrata_model::{OnDelete, Type, Value, constant_of};
 use super::global_ids::NEW_UUID;
 use crate::Record;
 use crate::gpkg::{quoted, quoted_list};
-use crate::model::is_global_id;
 
 /// The default that the file gives new rows. Any other is left to the database, which fills it in
 /// when the row comes back.
 fn default_of(column: &ColumnDefinition) -> Option<String> {
-    if is_global_id(column) {
+    if column.is_global_id() {
         return Some(format!("({NEW_UUID})"));
     }
     let is_fixed = column.cases.iter().all(|case| case.default.is_none());
@@ -69,7 +68,7 @@ impl Record {
     /// The names of the GlobalID columns.
     pub(crate) fn global_ids(&self) -> Vec<String> {
         let columns = self.model.iter().flat_map(|model| &model.table.columns);
-        let ids = columns.filter(|it| is_global_id(it));
+        let ids = columns.filter(|it| it.is_global_id());
         ids.map(|column| column.name.clone()).collect()
     }
 

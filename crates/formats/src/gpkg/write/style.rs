@@ -1,13 +1,10 @@
-//! A layer's default style for QGIS, with what a GeoPackage cannot say of its fields. It has no
-//! symbols, so QGIS chooses those as usual.
+//! A layer's default style for QGIS, with what a GeoPackage cannot say of its fields.
 
 use geostrata_model::SplitPolicy;
 use geostrata_model::definition::ColumnDefinition;
-use quick_xml::escape::escape;
 use rusqlite::{Connection, Result};
 
-use crate::TableModel;
-use crate::model::is_global_id;
+use crate::{QgisStyle, TableModel};
 
 const NAME: &str = "geostrata";
 
@@ -23,30 +20,23 @@ const STYLES: &str = "CREATE TABLE layer_styles (id INTEGER PRIMARY KEY AUTOINCR
 ///
 /// When QGIS splits a feature, it resets each field that has a domain, unless a style says otherwise.
 fn qml(model: &TableModel) -> Option<String> {
-    let (mut splits, mut defaults, mut editable) = <(String, String, String)>::default();
+    let mut style = QgisStyle::default();
     for column in &model.table.columns {
-        let name = escape(&column.name);
-        if is_global_id(column) {
-            defaults +=
-                &format!("<default field=\"{name}\" expression=\"uuid('WithoutBraces')\"/>");
+        if column.is_global_id() {
+            style.default_value(&column.name, "uuid('WithoutBraces')");
         }
-        if is_global_id(column) || column.computed.is_some() || column.tracks.is_some() {
-            editable += &format!("<field name=\"{name}\" editable=\"0\"/>");
+        if column.is_global_id() || column.computed.is_some() || column.tracks.is_some() {
+            style.read_only(&column.name);
         }
         if let Some(policy) = split_policy(model, column) {
-            splits += &format!("<policy field=\"{name}\" policy=\"{policy}\"/>");
+            style.split_policy(&column.name, policy);
         }
     }
-    (!splits.is_empty() || !editable.is_empty()).then(|| {
-        format!(
-            "<qgis version=\"3.34.0\"><splitPolicies>{splits}</splitPolicies>\
-            <defaults>{defaults}</defaults><editable>{editable}</editable></qgis>"
-        )
-    })
+    style.qml()
 }
 
 fn split_policy(model: &TableModel, column: &ColumnDefinition) -> Option<&'static str> {
-    if is_global_id(column) {
+    if column.is_global_id() {
         return Some("DefaultValue");
     }
     Some(match super::model::offered(model, column)?.split {

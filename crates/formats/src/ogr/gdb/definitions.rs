@@ -8,7 +8,6 @@ use super::vocabulary::{
 };
 use crate::TableModel;
 use crate::markup::Node;
-use crate::model::is_global_id;
 
 /// An element of one of Esri's types.
 fn typed(name: &str, ty: &str, children: impl IntoIterator<Item = Node>) -> Node {
@@ -143,7 +142,7 @@ fn subtype_elements(model: &TableModel) -> Option<[Node; 3]> {
 
 /// The one GlobalID that a table can have.
 pub(super) fn global_id(model: &TableModel) -> Option<&ColumnDefinition> {
-    model.table.columns.iter().find(|column| is_global_id(column))
+    model.table.columns.iter().find(|column| column.is_global_id())
 }
 
 /// Adds the model to the definition that GDAL has given a table.
