@@ -1,5 +1,6 @@
 /** What a write does, or would do, to tables and rows. */
 
+import { useLabels } from "../api/labels";
 import type { Change, Outcome, TableCounts } from "../api/types";
 import { count, sum } from "../format";
 import { Note } from "./states";
@@ -24,7 +25,9 @@ export function TableTallies(props: {
 }
 
 /** A changed row in one line: the cells that change, or all of a row that comes or goes. */
-export function RowChange({ table, change }: { table: string; change: Change }) {
+/** `at` is the state whose aliases and labels it shows. */
+export function RowChange({ table, change, at }: { table: string; change: Change; at: string }) {
+  const labels = useLabels(at, table);
   const values = change.new ?? change.old ?? {};
   const isUpdate = change.operation === "UPDATE";
   return (
@@ -32,11 +35,11 @@ export function RowChange({ table, change }: { table: string; change: Change }) 
       <OperationBadge of={change.operation} /> {table} <b>{change.key}</b>
       {(isUpdate ? change.columns : Object.keys(values)).map((name) => (
         <span key={name}>
-          <span class="muted">{name}</span>{" "}
+          <span class="muted">{labels.title(name)}</span>{" "}
           {isUpdate ? (
-            <Changed from={change.old?.[name]} to={values[name]} />
+            <Changed change={change} column={name} labels={[labels, labels]} />
           ) : (
-            <Value of={values[name]} />
+            <Value of={values[name]} label={labels.of(values, name)} />
           )}
         </span>
       ))}

@@ -1,29 +1,46 @@
 /** Small pieces that every screen shows the same way. */
 
-import type { Cell, Column, Counts, Operation, Version } from "../api/types";
+import type { Labels } from "../api/labels";
+import type { Cell, Change, Column, Counts, Operation, Version } from "../api/types";
 import { age, cellText, countsInWords, moment, number, sum } from "../format";
 
-/** A cell, always as text. Null and the empty text look different from any value. */
-export function Value({ of }: { of: Cell | undefined }) {
+/**
+ * A cell, always as text. Null and the empty text look different from any value. A code stays
+ * beside its label, since filters need it.
+ */
+export function Value({ of, label }: { of: Cell | undefined; label?: string | undefined }) {
   if (of === undefined) return null;
   if (of === null || of === "") return <i class="absent">{of === null ? "null" : "empty"}</i>;
-  return <bdi>{cellText(of)}</bdi>;
+  if (!label) return <bdi>{cellText(of)}</bdi>;
+  return (
+    <>
+      <bdi>{label}</bdi> <small class="muted">{cellText(of)}</small>
+    </>
+  );
 }
 
+export function ColumnTitle({ name, labels }: { name: string; labels: Labels }) {
+  return <span title={labels.tooltip(name)}>{labels.title(name)}</span>;
+}
+
+/** One cell of a row, before and after a change. */
 export function Changed(props: {
-  from: Cell | undefined;
-  to: Cell | undefined;
+  change: Partial<Pick<Change, "old" | "new">>;
+  column: string;
+  /** Those of the earlier state, and of the later. */
+  labels: [Labels, Labels];
   words?: string | null;
 }) {
-  if (props.words) return <ins>{props.words}</ins>;
+  const { change, column, labels, words } = props;
+  if (words) return <ins>{words}</ins>;
   return (
     <>
       <del>
-        <Value of={props.from ?? null} />
+        <Value of={change.old?.[column] ?? null} label={labels[0].of(change.old, column)} />
       </del>
       {" → "}
       <ins>
-        <Value of={props.to ?? null} />
+        <Value of={change.new?.[column] ?? null} label={labels[1].of(change.new, column)} />
       </ins>
     </>
   );

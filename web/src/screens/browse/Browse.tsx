@@ -120,7 +120,7 @@ function Workspace({ tables, version, at }: { tables: Table[]; version: string; 
       <aside class="sidebar" aria-label="Tables">
         <h2>Tables</h2>
         <ul class="choices">
-          {tables.map(({ name, rows, geometry }) => (
+          {tables.map(({ name, alias, rows, geometry }) => (
             <li key={name} aria-current={name === table.name}>
               {geometry ? (
                 <input
@@ -134,7 +134,7 @@ function Workspace({ tables, version, at }: { tables: Table[]; version: string; 
                 <Icon name="table" />
               )}
               <button onClick={() => open(name)}>
-                <span>{name}</span>
+                <span title={alias ? name : undefined}>{alias ?? name}</span>
                 <small>{number(rows)}</small>
               </button>
             </li>

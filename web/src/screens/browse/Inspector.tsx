@@ -3,6 +3,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { change } from "../../address";
 import { api } from "../../api/client";
+import { useLabels } from "../../api/labels";
 import { type Loaded, named, useLoad, useVersions } from "../../api/load";
 import type { History, Row, Table } from "../../api/types";
 import { moment, partsOf } from "../../format";
@@ -11,7 +12,7 @@ import { useSession } from "../../session";
 import { ask } from "../../ui/Dialog";
 import { Icon, IconButton } from "../../ui/Icon";
 import { Loading, Note, ProblemNote } from "../../ui/states";
-import { Changed, OperationBadge, Value } from "../../ui/values";
+import { Changed, ColumnTitle, OperationBadge, Value } from "../../ui/values";
 import { RestoreDialog } from "./RestoreDialog";
 
 const STEP = 25;
@@ -28,6 +29,7 @@ interface Props {
 
 export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Props) {
   const [limit, setLimit] = useState(STEP);
+  const labels = useLabels(at, table.name);
   const history = useLoad<History>(
     api(["tables", table.name, "history"], {
       key,
@@ -70,9 +72,11 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
         <dl class="attributes">
           {Object.entries(row.data.values).map(([name, value]) => (
             <div key={name}>
-              <dt>{name}</dt>
+              <dt>
+                <ColumnTitle name={name} labels={labels} />
+              </dt>
               <dd>
-                <Value of={value} />
+                <Value of={value} label={labels.of(row.data?.values, name)} />
               </dd>
             </div>
           ))}
@@ -112,10 +116,11 @@ export function Inspector({ table, rowKey: key, row, version, at, onGhost }: Pro
             {state.operation === "UPDATE" &&
               state.columns.map((name) => (
                 <div key={name}>
-                  {name}:{" "}
+                  {labels.title(name)}:{" "}
                   <Changed
-                    from={state.old?.[name]}
-                    to={state.new?.[name]}
+                    change={state}
+                    column={name}
+                    labels={[labels, labels]}
                     words={name === table.geometry ? state.shape_change : undefined}
                   />
                 </div>

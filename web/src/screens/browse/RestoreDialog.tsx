@@ -28,7 +28,7 @@ export function RestoreDialog({ table, rowKey: key, version, at }: Props) {
       preview={(outcome) => (
         <>
           <Writes outcome={outcome} />
-          {undone && <RowChange table={table} change={undone} />}
+          {undone && <RowChange table={table} change={undone} at={version} />}
         </>
       )}
       onDone={(outcome) => {

@@ -1,6 +1,7 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { change, step, useAddress } from "../../address";
 import { api } from "../../api/client";
+import { labelledText, useLabels } from "../../api/labels";
 import { useLoad, usePages } from "../../api/load";
 import type { Row, RowPage, Table } from "../../api/types";
 import { cellText, count } from "../../format";
@@ -10,7 +11,7 @@ import { DownloadDialog } from "../../ui/DownloadDialog";
 import { Grid, widthOfText } from "../../ui/Grid";
 import { IconButton } from "../../ui/Icon";
 import { Empty, Failure, Loading } from "../../ui/states";
-import { isNumeric, Value } from "../../ui/values";
+import { ColumnTitle, isNumeric, Value } from "../../ui/values";
 import { DeletedDialog } from "./DeletedDialog";
 
 const quoted = (text: string, mark: string) => mark + text.replaceAll(mark, mark + mark) + mark;
@@ -39,6 +40,7 @@ interface Props {
 
 export function Rows({ table, at, bounds, chosenKey, chosen }: Props) {
   const { where, extent } = useAddress().params;
+  const labels = useLabels(at, table.name);
   const filter = { where, map_bbox: extent && table.geometry ? bounds?.join() : undefined };
   const path = ["tables", table.name, "rows"];
   const rows = usePages(
@@ -85,7 +87,9 @@ export function Rows({ table, at, bounds, chosenKey, chosen }: Props) {
           change({ table: table.name, where: fieldsOf(event.currentTarget).where });
         }}
       >
-        <h2>{table.name}</h2>
+        <h2 title={table.description ?? undefined}>
+          {table.alias ?? table.name} {table.alias && <small>{table.name}</small>}
+        </h2>
         <span class="muted">{rows.total !== undefined && count(rows.total, "row")}</span>
         <input
           ref={box}
@@ -136,13 +140,15 @@ export function Rows({ table, at, bounds, chosenKey, chosen }: Props) {
           label={`Rows of ${table.name}`}
           columns={table.columns.map((column) => ({
             id: column.name,
-            title: column.name,
-            width: widthOfText(column.name),
-            text: (row: Row) => cellText(row.values[column.name]),
+            title: <ColumnTitle name={column.name} labels={labels} />,
+            width: widthOfText(labels.title(column.name)),
+            text: (row: Row) => labelledText(labels, row.values, column.name),
             whole: table.key.includes(column.name),
             grows: column.name === table.geometry,
             numeric: isNumeric(column),
-            cell: (row: Row) => <Value of={row.values[column.name]} />,
+            cell: (row: Row) => (
+              <Value of={row.values[column.name]} label={labels.of(row.values, column.name)} />
+            ),
             cellClass: () =>
               table.key.includes(column.name)
                 ? "key"

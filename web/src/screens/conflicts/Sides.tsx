@@ -2,6 +2,7 @@
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import { api } from "../../api/client";
+import { useLabels } from "../../api/labels";
 import { useLoad } from "../../api/load";
 import type { Conflict, Side, Tables, Version } from "../../api/types";
 import { sentence } from "../../format";
@@ -14,7 +15,7 @@ import { LOOKS } from "../../map/symbols";
 import { ignoreDoubleClick } from "../../ui/Dialog";
 import { Icon } from "../../ui/Icon";
 import { Note } from "../../ui/states";
-import { Value } from "../../ui/values";
+import { ColumnTitle, Value } from "../../ui/values";
 import { BACKDROP_TABLES } from "../review/Differences";
 
 export const SIDES: Side[] = ["ancestor", "edit", "target"];
@@ -37,6 +38,11 @@ export function Sides({ version, conflict, disabled, onKeep }: Props) {
   };
   const tables = useLoad<Tables>(api("tables", { at: version.name })).data?.tables;
   const geometry = tables?.find(({ name }) => name === conflict.table)?.geometry;
+  const labels = {
+    ancestor: useLabels(refs.ancestor, conflict.table),
+    edit: useLabels(refs.edit, conflict.table),
+    target: useLabels(refs.target, conflict.table),
+  };
   const names = Object.keys({ ...conflict.edit, ...conflict.target, ...conflict.ancestor });
   const decisionOf = (name: string) => conflict.decisions.find(({ column }) => column === name);
   const isKept = (side: Side) => conflict.decisions.every(({ kept }) => kept === side);
@@ -91,11 +97,15 @@ export function Sides({ version, conflict, disabled, onKeep }: Props) {
               return (
                 <div key={name} role="row" class={decision ? "side-row clash" : "side-row"}>
                   <div role="rowheader">
-                    {decision && <Icon name={decision.kept ? "check" : "conflicts"} />} {name}
+                    {decision && <Icon name={decision.kept ? "check" : "conflicts"} />}{" "}
+                    <ColumnTitle name={name} labels={labels.edit} />
                   </div>
                   {SIDES.map((side) => {
                     const value = conflict[side] ? (
-                      <Value of={conflict[side][name]} />
+                      <Value
+                        of={conflict[side][name]}
+                        label={labels[side].of(conflict[side], name)}
+                      />
                     ) : (
                       <i class="absent">{absence(side)}</i>
                     );

@@ -8,7 +8,7 @@ import { RowChange, TableTallies } from "../../ui/outcomes";
 import { Note } from "../../ui/states";
 import { changedTables } from "../review/Differences";
 
-function Effect({ resolved: { effect, conflicts } }: { resolved: Resolved }) {
+function Effect({ resolved: { effect, conflicts }, at }: { resolved: Resolved; at: string }) {
   const tables = changedTables({ tables: effect ?? [] });
   const rows = tables.flatMap(
     ({ table, rows }) => rows?.map((change) => ({ table, change })) ?? [],
@@ -23,7 +23,7 @@ function Effect({ resolved: { effect, conflicts } }: { resolved: Resolved }) {
       </p>
       <TableTallies tables={tables} />
       {rows.map((row, index) => (
-        <RowChange key={index} {...row} />
+        <RowChange key={index} {...row} at={at} />
       ))}
       {unlisted > 0 && <p class="muted">And {number(unlisted)} more.</p>}
       {conflicts > 0 && <Note tone="info">{count(conflicts, "conflict")} will still be open.</Note>}
@@ -44,7 +44,7 @@ export function KeepAllDialog({ version, seen, open }: Props & { open: number })
       action="Decide all"
       path={["versions", version.name, "resolve"]}
       seen={seen}
-      preview={(resolved) => <Effect resolved={resolved} />}
+      preview={(resolved) => <Effect resolved={resolved} at={version.name} />}
     >
       <Field
         label="Keep"
@@ -74,7 +74,7 @@ export function KeepDialog(props: Props & { conflict: Conflict; side: Side }) {
       path={["versions", props.version.name, "resolve"]}
       request={{ keep: props.side, ...which }}
       seen={props.seen}
-      preview={(resolved) => <Effect resolved={resolved} />}
+      preview={(resolved) => <Effect resolved={resolved} at={props.version.name} />}
     >
       <p>This decides {subject}. It takes effect at the next reconcile or post.</p>
     </DecisionDialog>

@@ -2,9 +2,10 @@
 
 import { change, href, type Params, step, useAddress } from "../../address";
 import { api } from "../../api/client";
+import { labelledText, useLabels } from "../../api/labels";
 import { useLoad, usePages } from "../../api/load";
 import type { Change, ChangedRows, Diff, Operation, Tables, Violation } from "../../api/types";
-import { cellText, number, partsOf, sum } from "../../format";
+import { number, partsOf, sum } from "../../format";
 import { boundsOf } from "../../map/bounds";
 import type { Layer, Mark } from "../../map/layers";
 import { Legend } from "../../map/Legend";
@@ -13,7 +14,15 @@ import { Grid, type GridColumn, widthOfText } from "../../ui/Grid";
 import { IconButton } from "../../ui/Icon";
 import { Split } from "../../ui/Split";
 import { Empty, Failure, Loading, Note } from "../../ui/states";
-import { Changed, isNumeric, OperationBadge, OPERATIONS, Tally, Value } from "../../ui/values";
+import {
+  Changed,
+  ColumnTitle,
+  isNumeric,
+  OperationBadge,
+  OPERATIONS,
+  Tally,
+  Value,
+} from "../../ui/values";
 import type { Picks } from "./picks";
 import { nameOf, Violations } from "./Violations";
 
@@ -74,6 +83,8 @@ export function Differences({ diff, sides, picks, onPicks }: Props) {
     key === undefined ? null : api(path, { ...asked, key, map: true }),
     api(path, { id: current?.id, key }),
   ).data?.rows[0];
+  const oldLabels = useLabels(diff.from_ref, table);
+  const labels = useLabels(diff.to_ref, table);
   const violations = diff.violation_details ?? [];
   const violation = violations.find(
     (each) => key === undefined && each.id && nameOf(each) === params.violation,
@@ -102,18 +113,22 @@ export function Differences({ diff, sides, picks, onPicks }: Props) {
   const cellOf = (row: Change, name: string) =>
     row.operation === "UPDATE" && row.columns.includes(name) ? (
       <Changed
-        from={row.old?.[name]}
-        to={row.new?.[name]}
+        change={row}
+        column={name}
+        labels={[oldLabels, labels]}
         words={name === geometry ? row.shape_change : undefined}
       />
     ) : (
-      <Value of={(row.new ?? row.old)?.[name]} />
+      <Value
+        of={(row.new ?? row.old)?.[name]}
+        label={(row.new ? labels : oldLabels).of(row.new ?? row.old, name)}
+      />
     );
   const textOf = (row: Change, name: string) =>
     row.operation === "UPDATE" && row.columns.includes(name)
       ? (name === geometry && row.shape_change) ||
-        `${cellText(row.old?.[name])} → ${cellText(row.new?.[name])}`
-      : cellText((row.new ?? row.old)?.[name]);
+        `${labelledText(oldLabels, row.old, name)} → ${labelledText(labels, row.new, name)}`
+      : labelledText(labels, row.new ?? row.old, name);
   const toggle = (row: Change) => picks && onPicks?.(picks.toggleRow(table, row.key));
   const tick = (row: Change) => (
     <input
@@ -140,14 +155,14 @@ export function Differences({ diff, sides, picks, onPicks }: Props) {
             id: " columns",
             title: "Changed columns",
             width: 170,
-            cell: (row: Change) => row.columns.join(", "),
+            cell: (row: Change) => row.columns.map(labels.title).join(", "),
           },
         ]
       : []),
     ...fields.map((column) => ({
       id: column.name,
-      title: column.name,
-      width: widthOfText(column.name),
+      title: <ColumnTitle name={column.name} labels={labels} />,
+      width: widthOfText(labels.title(column.name)),
       text: (row: Change) => textOf(row, column.name),
       whole: schema?.key.includes(column.name),
       grows: column.name === geometry,
@@ -274,7 +289,9 @@ export function Differences({ diff, sides, picks, onPicks }: Props) {
           <dl class="attributes">
             {Object.keys({ ...chosen.new, ...chosen.old }).map((name) => (
               <div key={name}>
-                <dt>{name}</dt>
+                <dt>
+                  <ColumnTitle name={name} labels={labels} />
+                </dt>
                 <dd>{cellOf(chosen, name)}</dd>
               </div>
             ))}
