@@ -51,8 +51,11 @@ class Grid:
     def side(self) -> int:
         return math.isqrt(self.capacity) + 1
 
+    def cells(self, keys: Integers) -> Integers:
+        return permute(keys - 1, self.side**2, seed=0)
+
     def centres(self, keys: Integers) -> Floats:
-        cells = permute(keys - 1, self.side**2, seed=0)
+        cells = self.cells(keys)
         centres: Floats = CORNER + CELL_METRES * np.column_stack(np.divmod(cells, self.side))
         return centres
 
@@ -75,6 +78,48 @@ def polygons(rng: np.random.Generator, centres: Floats, vertices: Integers) -> p
     points = (centres[ring] + np.column_stack([spokes.real, spokes.imag])).round(3)
     shapes = shapely.polygons(shapely.linearrings(points, indices=ring))
     return pa.array(shapely.to_wkb(shapes), pa.binary())
+
+
+def _noise(columns: Integers, rows: Integers, seed: int) -> Floats:
+    """A number from 0 to 1 for each node of the grid, which is the same whoever asks."""
+    noise: Floats = permute(columns * 2**20 + rows, 2**40, seed) / 2**40
+    return noise
+
+
+def adjoining_polygons(cells: Integers, side: int) -> pa.Array:
+    """Some cells of a grid, as polygons that share every edge with a neighbour, as WKB.
+
+    The grid's nodes are moved by up to 6 m, and each side has up to two bends.
+    """
+
+    def node(column: Integers, row: Integers) -> Floats:
+        shift = np.column_stack([_noise(column, row, seed) for seed in (1, 2)]) * 12 - 6
+        place: Floats = CORNER + CELL_METRES * (np.column_stack([column, row]) - 0.5) + shift
+        return place
+
+    def bends(column: Integers, row: Integers, north: int) -> list[Floats]:
+        """Those of the side that runs east or north from a node; NaN where it has none."""
+        start, end = node(column, row), node(column + 1 - north, row + north)
+        points = []
+        for third in 1, 2:
+            draw = _noise(column, row, seed=2 + 2 * north + third)[:, None]
+            aside = np.where(draw < 0.575, draw * 4 - 1.15, np.nan) * [north, 1 - north]
+            points.append(start + (end - start) * third / 3 + aside)
+        return points
+
+    x, y = np.divmod(cells, side)
+    around = [node(x, y), *bends(x, y, 0), node(x + 1, y), *bends(x + 1, y, 1)]
+    around += [node(x + 1, y + 1), *bends(x, y + 1, 0)[::-1], node(x, y + 1), *bends(x, y, 1)[::-1]]
+    points = np.stack(around, axis=1).round(3)
+    is_vertex = ~np.isnan(points[:, :, 0])
+    rings = shapely.linearrings(points[is_vertex], indices=np.nonzero(is_vertex)[0])
+    return pa.array(shapely.to_wkb(shapely.polygons(rings)), pa.binary())
+
+
+def adjoining_parcels(rng: np.random.Generator, keys: Integers, grid: Grid) -> pa.Table:
+    """Parcels that share their edges, as real ones do. They too have 8.6 corners on average."""
+    shapes = adjoining_polygons(grid.cells(keys), grid.side)
+    return parcels(rng, keys, grid).drop_columns("geometry").append_column("geometry", shapes)
 
 
 def parcels(rng: np.random.Generator, keys: Integers, grid: Grid) -> pa.Table:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import shapely
 
 from data import files
-from data.parcels import CELL_METRES, CORNER, Grid, Integers, parcels, permute
+from data.parcels import CELL_METRES, CORNER, Grid, Integers, adjoining_parcels, parcels, permute
 
 FULL_ROWS = 2_700_000
 FULL_METERS = 200_000
@@ -66,6 +66,10 @@ class Workload:
 
     def small(self) -> "Workload":
         return Workload(self.cache, rows=1_000, changed=10)
+
+    def adjoining(self) -> "Workload":
+        """The same table, with parcels that share their edges."""
+        return Workload(self.cache, self.rows, self.changed, Shape("adjoining", adjoining_parcels))
 
     def part(self, divisor: int) -> "Workload":
         """A share of the usual table, for slow jobs. It does not grow with a larger one."""

@@ -39,7 +39,7 @@ PEERS = [
     _peer("gdal_formats", "GDAL", *_FORMATS),
     _peer("duckdb_spatial", "DuckDB", "reproject"),
     _peer("duckdb_joins", "DuckDB", *JOINS),
-    _peer("sedona", "SedonaDB", *JOINS, "validate"),
+    _peer("sedona", "SedonaDB", *JOINS, "validate", "validate_adjoining"),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
 if os.environ.get("STRATA_TEST_POSTGRES"):

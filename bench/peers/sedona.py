@@ -21,3 +21,6 @@ def run(workload: Workload, scratch: Path) -> Figures:
     yield from joins(workload, count)
     expect("overlaps", count(OVERLAPS), 0)
     yield "validate", min(seconds(count, OVERLAPS) for _ in range(JOIN_ROUNDS))
+    db.read_parquet(workload.adjoining().parquet()).to_memtable().to_view("parcels", overwrite=True)
+    expect("overlaps", count(OVERLAPS), 0)
+    yield "validate_adjoining", min(seconds(count, OVERLAPS) for _ in range(JOIN_ROUNDS))
