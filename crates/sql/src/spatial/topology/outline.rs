@@ -123,24 +123,26 @@ impl Outline {
         }
     }
 
-    /// Visits the edges that span some of the x from `west` to `east`.
+    /// Visits the edges that span some of the x from `west` to `east`. With `SWAP`, x and y have
+    /// changed places, in those bounds and in the edges.
     #[inline]
-    fn spanning(&self, west: f64, east: f64, mut visit: impl FnMut(&Line)) {
+    fn spanning<const SWAP: bool>(&self, west: f64, east: f64, mut visit: impl FnMut(&Line)) {
         let mut offer = |line: &Line| {
-            let Extent { x0, x1, .. } = bounds(line);
+            let line = if SWAP { Line::new(swapped(line.start), swapped(line.end)) } else { *line };
+            let Extent { x0, x1, .. } = bounds(&line);
             if x0 < east && x1 > west && x0 < x1 {
-                visit(line);
+                visit(&line);
             }
         };
-        match &self.tree {
-            None => self.edges.iter().for_each(offer),
-            Some(tree) => {
-                tree.any(&Extent { x0: west, x1: east, ..super::EVERYWHERE }, |edge| {
-                    offer(&self.edges[edge]);
-                    false
-                });
-            }
-        }
+        let Some(tree) = &self.tree else { return self.edges.iter().for_each(offer) };
+        let strip = match SWAP {
+            false => Extent { x0: west, x1: east, ..super::EVERYWHERE },
+            true => Extent { y0: west, y1: east, ..super::EVERYWHERE },
+        };
+        tree.any(&strip, |edge| {
+            offer(&self.edges[edge]);
+            false
+        });
     }
 
     /// The area in common with another outline. `common` is where their extents meet.
@@ -148,18 +150,48 @@ impl Outline {
         let (few, many) =
             if self.edges.len() <= other.edges.len() { (self, other) } else { (other, self) };
         let origin = Coord { x: common.x0, y: common.y0 };
+        // Neighbours' extents meet in a narrow strip, and few edges span its short side. Swapping x
+        // and y turns both outlines round, which leaves the sum as it is.
+        match common.x1 - common.x0 <= common.y1 - common.y0 {
+            true => few.sum_with::<false>(many, origin, common.x1),
+            false => few.sum_with::<true>(many, swapped(origin), common.y1),
+        }
+    }
+
+    /// The sum over the pairs of edges that span some of the x from `origin` to `east`.
+    fn sum_with<const SWAP: bool>(&self, other: &Self, origin: Coord, east: f64) -> Estimate {
         let mut sum = Estimate::default();
-        few.spanning(common.x0, common.x1, |line| {
+        self.spanning::<SWAP>(origin.x, east, |line| {
             let own = Span::of(line, origin);
             let Extent { x0, x1, .. } = bounds(line);
-            many.spanning(x0, x1, |line| sum.add(&own, &Span::of(line, origin)));
+            other.spanning::<SWAP>(x0, x1, |line| sum.add(&own, &Span::of(line, origin)));
         });
         sum
     }
 }
 
-/// The polygons of an overlay that are wider than the tolerance, which is to say that a disc of
-/// that diameter fits into them, as WKB. None if there are none.
+fn swapped(Coord { x, y }: Coord) -> Coord {
+    Coord { x: y, y: x }
+}
+
+/// Whether a polygon is wider than the tolerance, which is to say that a disc of that diameter fits
+/// into it.
+pub(super) fn is_wide(part: &Part, tolerance: f64) -> Result<bool> {
+    let Geometry::Polygon(polygon) = planar::read(&Shape::parse(&part.write(FLAT))?)? else {
+        return Ok(false);
+    };
+    let rings = polygon.interiors().iter().chain([polygon.exterior()]);
+    let perimeter: f64 = rings.flat_map(|ring| ring.lines()).map(|it| length(it.delta())).sum();
+    let area = polygon.unsigned_area();
+    let radius = tolerance / 2.0;
+    // A polygon with no room for the disc lies wholly within its radius of the boundary.
+    let rim =
+        radius * (perimeter + std::f64::consts::PI * radius * polygon.interiors().len() as f64);
+    let has_core = || guarded(|| Ok(polygon.buffer(-radius).unsigned_area() > 0.0));
+    Ok(area > rim || !is_negligible(area, 0.0, tolerance) && has_core()?)
+}
+
+/// The polygons of an overlay that are wider than the tolerance, as WKB. None if there are none.
 pub(super) fn wide_parts(
     sides: [Vec<Part>; 2],
     op: OpType,
@@ -167,18 +199,7 @@ pub(super) fn wide_parts(
 ) -> Result<Option<Vec<u8>>> {
     let mut wide = Vec::new();
     for part in overlay::polygons(sides, op)? {
-        let Geometry::Polygon(polygon) = planar::read(&Shape::parse(&part.write(FLAT))?)? else {
-            continue;
-        };
-        let rings = polygon.interiors().iter().chain([polygon.exterior()]);
-        let perimeter: f64 = rings.flat_map(|ring| ring.lines()).map(|it| length(it.delta())).sum();
-        let area = polygon.unsigned_area();
-        let radius = tolerance / 2.0;
-        // A polygon with no room for the disc lies wholly within its radius of the boundary.
-        let rim =
-            radius * (perimeter + std::f64::consts::PI * radius * polygon.interiors().len() as f64);
-        let has_core = || guarded(|| Ok(polygon.buffer(-radius).unsigned_area() > 0.0));
-        if area > rim || !is_negligible(area, 0.0, tolerance) && has_core()? {
+        if is_wide(&part, tolerance)? {
             wide.push(part);
         }
     }
