@@ -26,6 +26,9 @@ pub(crate) struct Position {
     pub within: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub condition: Option<Condition>,
+    /// Whether it has only the attachments of the rows that it has. The oldest have them all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub limits_attachments: bool,
     /// What the records of its layers call the file, as they would an export. The oldest have none.
     #[serde(default)]
     pub export: Option<Token>,

@@ -122,6 +122,7 @@ impl<'a> Base<'a> {
         let has_every_row = self.position.window(table).is_none()
             && tracked.grants.is_empty()
             && self.session.sees(&self.snapshot, table)?.is_everything()
+            && !self.selection.follows_owners(self.snapshot.schema(), table)
             && self.selection.has_every_row(table)?;
         Ok(Lacking::under(guard, has_every_row))
     }

@@ -44,6 +44,7 @@ impl Message for Checkout {
             state: head.id(),
             token: head.token(),
             extent,
+            limits_attachments: extent.is_some() || condition.is_some(),
             within,
             condition,
             export: Some(head.export_token()),

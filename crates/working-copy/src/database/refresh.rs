@@ -119,6 +119,7 @@ impl<'a> Planner<'a> {
                 } else if let Some(sources) = sources(&edits.layer, now)
                     && self.record(now).sql_declarations() == tracked.declarations
                     && self.tested(&edits.layer.table, &sights)? == self.tested(now, &sights)?
+                    && !self.are_owners_retested(&base.snapshot, now)?
                 {
                     self.update(edits, (&base.snapshot, &sights), now, sources)?;
                     continue;
@@ -159,6 +160,22 @@ impl<'a> Planner<'a> {
             }
         }
         Ok(tested)
+    }
+
+    /// Whether other columns than in the base decide which owners of some attachments the file has.
+    fn are_owners_retested(&self, base: &Snapshot, table: &Table) -> Result<bool> {
+        let schema = self.head.schema();
+        if !self.selection.follows_owners(schema, table) {
+            return Ok(false);
+        }
+        for now in schema.owners_of(table) {
+            let Some(then) = base.schema().counterpart(now) else { return Ok(true) };
+            let tested = |owner: &Table| self.tested(owner, &self.selection.own_sights(owner)?);
+            if tested(then)? != tested(now)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the file is to have a reference as a foreign key. QGIS enforces those, and would not

@@ -1,10 +1,10 @@
 //! Working copies of the rows in a polygon, or of those that meet a condition.
 
-use geostrata_core::Alteration;
+use geostrata_core::{Alteration, NewAttachment};
 use geostrata_load::{Guard, ImportOptions, Silent, import};
 use geostrata_working_copy::{Area, CheckinOptions, CheckoutOptions, Search, checkout};
 
-use crate::site::{Site, counts, point, poles_in, query};
+use crate::site::{Site, counts, extent, point, poles_in, query};
 
 /// Its extent has poles 1 to 3, and a notch leaves out pole 2.
 const NOTCHED: &str = "POLYGON ((5 -5, 15 -5, 20 3, 25 -5, 35 -5, 35 5, 5 5, 5 -5))";
@@ -109,5 +109,35 @@ fn nothing_touches_the_rows_that_were_left_out() {
         };
         site.try_checkin(&file, &forced).unwrap();
         assert_eq!(site.rows("poles"), before);
+    }
+}
+
+#[test]
+fn a_part_has_only_the_attachments_of_its_rows() {
+    let by_extent = CheckoutOptions { extent: extent(5.0, 25.0), ..Default::default() };
+    let by_polygon = within("POLYGON ((5 -5, 25 -5, 25 5, 5 5, 5 -5))");
+    let condition = Some("ST_X(poles.shape) < 25".into());
+    for options in [by_extent, by_polygon, CheckoutOptions { condition, ..Default::default() }] {
+        let site = Site::new();
+        let attach = |pole: i64| {
+            let content_type = "image/png".to_owned();
+            let file = NewAttachment { name: format!("p{pole}"), content_type, content: vec![1] };
+            site.edit("default", |draft| draft.attach(("poles", &[pole.into()]), file, None));
+        };
+        (1..=4).for_each(attach);
+        let file = site.checkout(&options);
+        let names = || query(&file, "SELECT ATT_NAME FROM poles__ATTACH ORDER BY 1").join(" ");
+        assert_eq!(names(), "p1 p2");
+        site.set(3, "shape", "POINT (12 0)");
+        attach(4);
+        site.sql(&file, &format!("UPDATE poles SET shape = {} WHERE fid = 1", point(90.0)));
+        assert_eq!(counts(&site.checkin(&file)), [0, 1, 0]);
+        assert_eq!(names(), "p2 p3");
+
+        // Those that the file was not given do not count as deleted.
+        site.sql(&file, "DELETE FROM poles__ATTACH WHERE ATT_NAME = 'p2'");
+        let done = site.try_checkin(&file, &crate::accounts::compare_all()).unwrap();
+        assert_eq!(counts(&done), [0, 0, 1]);
+        assert_eq!(site.rows("poles__ATTACH").len(), 4);
     }
 }
