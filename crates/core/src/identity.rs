@@ -13,7 +13,7 @@ use twox_hash::{XxHash3_128, XxHash64};
 
 use crate::key::{Key, Keys};
 use crate::mutex::held;
-use crate::store::segment::Interval;
+use crate::store::segment::{Interval, Pick};
 use crate::view::{Selection, index_name};
 use crate::{Diff, Snapshot, TableView, VersionId};
 
@@ -178,6 +178,32 @@ impl Snapshot {
             let moves = states.into_iter().map(|state| tx.moves(table, state));
             Ok(moves.collect::<Result<Vec<_>>>()?.concat())
         })
+    }
+
+    /// The keys of a table that have changed hands since `before`, whose rows `old` has. Each comes
+    /// with the row of `old` that has taken it, or with none if a row has only left it.
+    pub(crate) fn rows_before_moves(
+        &self,
+        before: &Self,
+        old: &TableView,
+    ) -> Result<HashMap<Vec<u8>, Pick>> {
+        let moves = self.moves.iter().skip(before.moves.len());
+        let taken = moves.filter(|it| old.table.answers_to(it.table)).map(|it| Key(&it.key));
+        let taken = Keys::sorted(taken);
+        if taken.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let then = before.row_ids(&old.table)?;
+        let now = self.row_ids(&old.table)?;
+        let mut rows = HashMap::from_iter(
+            now.differences(&then).iter().map(|key| (key.0.to_vec(), Pick::NONE)),
+        );
+        let earlier = Vec::from_iter(taken.iter().map(|key| then.holder(now.origin(key))));
+        let found = old.lookup(Keys::sorted(earlier.iter().copied()))?;
+        for (key, earlier) in taken.iter().zip(earlier).filter(|(key, earlier)| key != earlier) {
+            rows.insert(key.0.to_vec(), found.picks[found.keys.seek(0, earlier)]);
+        }
+        Ok(rows)
     }
 
     /// Notes that rows have taken new keys, all at once.

@@ -21,8 +21,10 @@ fn key_cells(table: &Table, keys: &Keys) -> Result<Vec<ArrayRef>> {
 }
 
 impl Snapshot {
-    /// Deletes the rows whose references cascade from rows deleted since `before`.
+    /// Deletes the rows whose references cascade from rows deleted since `before`. A row that has
+    /// only [come back under another key](Self::follow_global_ids) is not deleted.
     pub(crate) fn cascade(&mut self, before: &Self) -> Result<()> {
+        self.follow_global_ids(before)?;
         let schema = self.schema.clone();
         let cascading = |parent| {
             schema.links_to(parent).filter(|(_, link)| link.on_delete == OnDelete::Cascade)
@@ -128,10 +130,23 @@ impl Snapshot {
         sorter.push(Block { keys: moved.clone(), columns, ..Block::default() })?;
         self.stage_tombstones(table, &[Keys::sorted(map.keys().copied())])?;
         stage(self, table, sorting.join(sorter.finish(1)?)?)?;
+        self.follow_moves(table, keys, &moved, stage)
+    }
+
+    /// Notes that the rows which had the `old` keys have the `new` ones, and carries references along.
+    pub(crate) fn follow_moves(
+        &mut self,
+        table: &Arc<Table>,
+        old: &Keys,
+        new: &Keys,
+        stage: fn(&mut Self, &Arc<Table>, Run) -> Result<()>,
+    ) -> Result<()> {
+        let moves = || old.iter().zip(new.iter()).filter(|(old, new)| old != new);
+        let map: HashMap<Key<'_>, Key<'_>> = moves().collect();
         if map.is_empty() {
             return Ok(());
         }
-        self.note_moves(table, keys.iter().zip(moved.iter()).filter(|(old, new)| old != new))?;
+        self.note_moves(table, moves())?;
         let (schema, old_keys) = (self.schema.clone(), map.keys().copied().collect());
         for (child, link) in schema.links_to(table).filter(|(_, link)| link.is_to_key()) {
             let (ids, columns) = (link.columns, child.columns_by_id(link.columns));

@@ -13,6 +13,7 @@ use super::Workspace;
 use super::delivery::first_not_null;
 use super::surrogates::Numbering;
 use crate::fill::{give_defaults, global_ids, omits_default};
+use crate::global_ids::KeyChanges;
 use crate::key::{self, Keys};
 use crate::snapshot::Run;
 use crate::sort::{Sorting, unchanged};
@@ -207,6 +208,7 @@ impl Workspace {
 
     /// Like [`write`](Self::write), and deletes the rows that are not given: all of them, or those
     /// that touch `within`. Rows without their surrogate key take that of an equal stored row.
+    /// A row that has a stored row's GlobalID under another key is that row, and its key changes.
     pub fn replace(
         &mut self,
         table: &str,
@@ -214,12 +216,31 @@ impl Workspace {
         within: Option<Extent>,
     ) -> Result<Replaced> {
         let view = self.work.table(table)?;
-        let existing = view.scan(&Filter { extent: within, ..Filter::default() })?;
+        let filter = Filter { extent: within, ..Filter::default() };
+        let existing = view.scan(&filter)?;
         // Where there are rows already, most of the new ones will turn out to be the same.
         let fate = if view.sources.is_empty() { Fate::Current } else { Fate::Scratch };
         let given = Incoming::new(&view.table, rows)
             .and_then(|rows| self.sorted(&view, rows, Some(&existing), fate))
             .map_err(|error| error.in_table(&view.table.name))?;
+        let changes = KeyChanges::of_replacing(&view, &existing, &given)?;
+        self.atomically(|workspace| {
+            if changes.old.is_empty() {
+                return workspace.replace_with(&view, &existing, &given);
+            }
+            workspace.work.move_over(&view.table, &changes)?;
+            let view = workspace.work.table(table)?;
+            workspace.replace_with(&view, &view.scan(&filter)?, &given)
+        })
+    }
+
+    /// Writes the `given` rows, and deletes the `existing` ones that are not among them.
+    fn replace_with(
+        &mut self,
+        view: &TableView,
+        existing: &crate::Scan,
+        given: &TableView,
+    ) -> Result<Replaced> {
         let parts = parallel::map(&existing.ranges, |range| {
             let rows = existing.select(range)?;
             let found = given.find(&rows.keys)?;
@@ -233,11 +254,9 @@ impl Workspace {
             Ok((rows.picks.len() as u64, missing))
         })?;
         let (counts, missing): (Vec<u64>, Vec<Keys>) = parts.into_iter().unzip();
-        let run = self.completed(&view, &given)?;
-        self.atomically(|workspace| {
-            workspace.work.stage_tombstones(&view.table, &missing)?;
-            workspace.work.stage(&view.table, run)
-        })?;
+        let run = self.completed(view, given)?;
+        self.work.stage_tombstones(&view.table, &missing)?;
+        self.work.stage(&view.table, run)?;
         Ok(Replaced {
             existing: counts.iter().sum(),
             deleted: missing.iter().map(|keys| keys.len() as u64).sum(),

@@ -8,7 +8,7 @@ mod batch;
 mod defaults;
 mod stamps;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::new_null_array;
@@ -25,7 +25,7 @@ use crate::engine::{Compiled, Usage, engine};
 use crate::schema::carry;
 use crate::stage::write_parts;
 use crate::store::Store;
-use crate::store::segment::{Block, layout_of};
+use crate::store::segment::{Block, Pick, layout_of};
 use crate::view::{Changed, Pair, TableView};
 use crate::{Diff, Schema, Snapshot};
 
@@ -174,8 +174,9 @@ struct Filling<'a> {
     /// The columns whose way of being filled is new.
     fresh: Vec<&'a Column>,
     computed: Vec<(&'a Column, Arc<dyn Compiled>)>,
-    /// The keys that rows have moved to, which so are not new rows.
-    moved: HashSet<Vec<u8>>,
+    /// The keys that have changed hands, each with the row as it was before it took that key.
+    /// A key that a row has only left has none.
+    moved: HashMap<Vec<u8>, Pick>,
     /// In a merge, the edit's rows.
     edit: Option<TableView>,
 }
@@ -191,8 +192,9 @@ impl<'a> Filling<'a> {
         let earlier = then.iter().flat_map(|then| &then.constraints);
         let earlier = Vec::from_iter(earlier.filter_map(|rule| carry(rule, &work.schema, table)));
         let is_fresh = |rule: &&Constraint| {
-            let is_retyped =
-                |now: &&Column| pair.then(now).is_none_or(|then| then.field != now.field);
+            let is_retyped = |now: &&Column| {
+                pair.then(now).is_none_or(|then| then.ty != now.ty || then.crs() != now.crs())
+            };
             matches!(rule, Constraint::Filled { .. })
                 && (!earlier.contains(rule)
                     || table.columns_by_id(rule.columns()).iter().any(is_retyped))
@@ -205,8 +207,6 @@ impl<'a> Filling<'a> {
                 compiled.map_err(|error| error.in_table(&table.name).in_column(&column.name))?,
             ))
         };
-        let moves =
-            work.moves.iter().skip(before.moves.len()).filter(|it| table.answers_to(it.table));
         Ok(Self {
             store: work.store.clone(),
             pair,
@@ -214,7 +214,7 @@ impl<'a> Filling<'a> {
             existed: then.is_some(),
             fresh: fresh.filter_map(|rule| table.column_by_id(rule.columns()[0])).collect(),
             computed: computed_in_order(table)?.into_iter().map(compile).collect::<Result<_>>()?,
-            moved: moves.map(|it| it.key.clone()).collect(),
+            moved: work.rows_before_moves(before, pair.old)?,
             edit: match occasion {
                 Occasion::Merge { edit, .. } => Some(edit.counterpart(&pair.new.table)?),
                 _ => None,
@@ -233,10 +233,14 @@ impl<'a> Filling<'a> {
     /// What to store for those of some rows that filling changes.
     fn rows(&self, view: &TableView, rows: &Changed) -> Result<Option<Block>> {
         let table = &*self.pair.new.table;
-        let (old, new) = (self.pair.old.reader(&rows.old)?, view.reader(&rows.new)?);
+        let earlier = rows.keys.iter().zip(&rows.old);
+        let earlier =
+            Vec::from_iter(earlier.map(|(key, old)| *self.moved.get(key.0).unwrap_or(old)));
+        let old = self.pair.old.reader(&earlier)?;
+        let new = view.reader(&rows.new)?;
         let read = |column: &Column| new.column(column, &rows.keys);
         let mut batch = Batch::new(&self.store, table, &rows.keys, &read);
-        let existed: BooleanBuffer = rows.old.iter().map(|pick| pick.is_some()).collect();
+        let existed: BooleanBuffer = earlier.iter().map(|pick| pick.is_some()).collect();
         for (column, fill, _) in
             table.fills().filter(|(column, ..)| !table.key.contains(&column.id))
         {
@@ -256,7 +260,7 @@ impl<'a> Filling<'a> {
             }
         }
         if let Occasion::Edit(stamp) = self.occasion {
-            self.stamp(&mut batch, rows, (&old, &new), stamp)?;
+            self.stamp(&mut batch, (rows, &existed), (&old, &new), stamp)?;
         }
         for (column, compiled) in &self.computed {
             let all = BooleanBuffer::new_set(rows.len());

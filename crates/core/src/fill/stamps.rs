@@ -17,7 +17,7 @@ impl Filling<'_> {
     pub(super) fn stamp(
         &self,
         batch: &mut Batch<'_>,
-        rows: &Changed,
+        (rows, existed): (&Changed, &BooleanBuffer),
         (old, new): (&Reader<'_>, &Reader<'_>),
         (author, moment): (&str, Timestamp),
     ) -> Result<()> {
@@ -31,18 +31,17 @@ impl Filling<'_> {
         if tracked.is_empty() {
             return Ok(());
         }
-        let existed: BooleanBuffer = rows.old.iter().map(|pick| pick.is_some()).collect();
+        let added = !existed;
         let moved: BooleanBuffer =
-            rows.keys.iter().map(|Key(key)| self.moved.contains(key)).collect();
-        let mut edited = !&existed;
+            rows.keys.iter().map(|Key(key)| self.moved.contains_key(key)).collect();
+        let mut edited = &added | &moved;
         for column in table.value_columns().filter(|it| !table.maintains(it)) {
             if self.pair.then(column).is_some() && table.fill_of(column) != Some(&Fill::GlobalId) {
                 edited = &edited | &self.pair.cells_differ(column, old, new)?;
             }
         }
-        let added = &!&existed & &!&moved;
         for (column, what) in tracked {
-            batch.set(column, &(&existed & &!&moved), |_| old.cells(column, column.ty))?;
+            batch.set(column, existed, |_| old.cells(column, column.ty))?;
             let rows = if matches!(what, Tracking::Creator | Tracking::Created) {
                 &added
             } else {

@@ -214,7 +214,7 @@ fn take_in(
         loss: options.loss,
     };
     let moved = reprojection.apply(&foreign).map_err(|error| error.in_file(path))?;
-    let foreign = or_own(&moved, foreign);
+    let mut foreign = or_own(&moved, foreign);
     for layer in parts.iter().map(|(_, layer)| layer).chain(&foreign) {
         let about = if job.several { format!("{}: ", layer.info().name) } else { String::new() };
         imported.notices.extend(layer.info().notices.iter().map(|text| format!("{about}{text}")));
@@ -223,6 +223,14 @@ fn take_in(
     // Whole tables that were made from an earlier state are laid over that state, and merged afterwards.
     let mut earlier: BTreeMap<StateId, Workspace> = BTreeMap::new();
     let mut taken = Vec::new();
+    // References follow a row whose GlobalID has another key, so parents go before their children,
+    // whose layers have the last word.
+    if head.schema().tables.iter().any(|table| table.global_id().is_some()) {
+        foreign.sort_by_cached_key(|layer| {
+            let name = table_name(&head, *layer, options.table.as_deref());
+            head.schema().find(&name).map(|table| head.schema().depth(table))
+        });
+    }
     for layer in foreign {
         match job.part(&head, layer)? {
             Some(source) => parts.push((source, layer)),

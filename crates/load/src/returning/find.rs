@@ -1,13 +1,13 @@
 //! Finding the edits of a file that has no journal, by comparing every row with what went out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use arrow::array::{Array, RecordBatch};
 use geostrata_core::{Comparison, Database, Draft, Filter, Likeness, TableView, key_text};
 use geostrata_formats::{Framing, Layer};
 use geostrata_model::rows::in_order;
-use geostrata_model::{Crs, Error, ErrorKind, KeyKind, Result, Rows, Token, Value};
+use geostrata_model::{Crs, Error, ErrorKind, KeyKind, Result, Rows, Table, Token, Value};
 
 use super::pairing::Contents;
 use super::reading::Reading;
@@ -97,6 +97,7 @@ impl Finder<'_> {
         edits.is_partial = source.is_export && !source.has_every_row();
         let mut gone = reading.rows_of(&went_out, deleted)?;
         self.follow_known_moves(&edits, &mut compared.suspects, &mut gone)?;
+        follow_global_ids(&source.table, &mut compared.suspects, &mut gone);
         let mut contents = Contents::default();
         for (key, row) in gone {
             contents.deleted.push(reading.content(&row));
@@ -248,6 +249,39 @@ impl Finder<'_> {
         }
         Ok(settled)
     }
+}
+
+/// A row that has the GlobalID of another that went out is that row, unless the other still has it
+/// too. It is taken out of the rows that are `gone`, and any row whose key it took is added to them.
+fn follow_global_ids(table: &Table, suspects: &mut [Suspect], gone: &mut Vec<KeyedRow>) {
+    let Some(column) = table.global_id().map(|column| table.index_of(column.id)) else { return };
+    let id = |row: &[Value]| (row[column] != Value::Null).then(|| row[column].to_string());
+    let mut unclaimed = HashMap::new();
+    for (key, row) in gone.iter() {
+        let mut row = row.clone();
+        // A file that has no key column is compared without one.
+        table.key.iter().zip(key).for_each(|(&id, part)| row[table.index_of(id)] = part.clone());
+        unclaimed.extend(id(&row).map(|id| (id, row)));
+    }
+    for Suspect { given, written, .. } in suspects.iter() {
+        let lost = written.as_ref().filter(|written| written[column] != given[column]);
+        unclaimed.extend(lost.and_then(|row| Some((id(row)?, row.clone()))));
+    }
+    let mut claimed = HashSet::new();
+    let mut claims = Vec::new();
+    for Suspect { given, .. } in suspects.iter() {
+        let (id, row) = id(given).and_then(|id| unclaimed.remove_entry(&id)).unzip();
+        claimed.extend(id);
+        claims.push(row);
+    }
+    let is_claimed = |row: &[Value]| id(row).is_some_and(|id| claimed.contains(&id));
+    for (Suspect { written, .. }, claim) in suspects.iter_mut().zip(claims) {
+        if claim.is_some() || written.as_deref().is_some_and(is_claimed) {
+            let displaced = std::mem::replace(written, claim);
+            gone.extend(displaced.map(|row| (table.key_of(&row), row)));
+        }
+    }
+    gone.retain(|(_, row)| !is_claimed(row));
 }
 
 /// Splitting or copying a feature gives two rows one surrogate id. The one that is unedited keeps

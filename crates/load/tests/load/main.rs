@@ -11,6 +11,7 @@ mod delivery_model;
 mod delivery_plain;
 mod delivery_rules;
 mod export;
+mod global_ids;
 mod import;
 mod returning;
 mod sheets;
