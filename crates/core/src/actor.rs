@@ -89,7 +89,7 @@ impl Database {
                 return refuse("the definitions of tables");
             }
         }
-        if !diff.views.is_empty() {
+        if !diff.views.is_empty() && !after.has_only_lapses(before, diff)? {
             return refuse("the definitions of views, domains and rules");
         }
         for table in &diff.tables {

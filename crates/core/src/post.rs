@@ -127,7 +127,10 @@ impl Database {
         message: Option<&str>,
     ) -> Result<Outcome> {
         let Family { version, parent, target, .. } = family;
-        let posted = select(target, merged, scope)?;
+        let mut posted = select(target, merged, scope)?;
+        if *scope != Scope::All {
+            posted.drop_lapsed_exceptions(&[target])?;
+        }
         let diff = target.diff(&posted)?;
         self.require_allowed(target, &posted, &diff)?;
         let mut own = if *scope == Scope::All {
@@ -303,10 +306,14 @@ fn require_complete(target: &Snapshot, posted: &Snapshot, diff: &Diff) -> Result
         }
     }
     posted.schema.require_distinct_names().map_err(|error| refusal(error.to_string()))?;
-    let found = violations(target, posted, diff, NAMED).map_err(|error| match error.kind() {
-        ErrorKind::Constraint => refusal(error.to_string()),
-        _ => error,
-    })?;
+    let fit = posted.schema.require_defaults_fit(&target.schema);
+    let found =
+        fit.and_then(|()| violations(target, posted, diff, NAMED)).map_err(|error| match error
+            .kind()
+        {
+            ErrorKind::Constraint => refusal(error.to_string()),
+            _ => error,
+        })?;
     let reasons = found
         .iter()
         .map(|violation| Ok(violation.error(posted)?.to_string()))

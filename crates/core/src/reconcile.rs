@@ -102,7 +102,6 @@ impl Database {
             if options.favor.is_some() {
                 self.require_own_result(&family.target, &merged.work)?;
             }
-            merged.work.require_rules_fit(&family.edit).map_err(|it| self.failure_of_rules(it))?;
             let pending = family.reconciled(&merged)?;
             let seen = self.preview.decide(|| Ok(digest().with_conflicts(&merged.conflicts)))?;
             let mut outcome =

@@ -55,7 +55,7 @@ pub enum RuleKind {
 }
 
 /// A violation that has been accepted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exception {
     /// The rows that break the rule.
@@ -64,6 +64,9 @@ pub struct Exception {
     /// What else tells it from other violations, such as which end of a line it is at.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub at: String,
+    /// The largest area, length or number of points that is accepted. With none, any is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<f64>,
     /// Why it is acceptable.
     pub reason: String,
 }

@@ -372,6 +372,7 @@ export interface components {
         Exception: {
             rows?: components["schemas"]["RowKey"][];
             at?: string;
+            size?: number | null;
             reason: string;
         };
         Executed: {

@@ -21,7 +21,7 @@ use crate::view::cells;
 use crate::{Schema, Snapshot};
 
 /// Which cells of one column offend.
-type Test = Box<dyn Fn(&ArrayRef) -> Result<BooleanBuffer> + Send + Sync>;
+pub(super) type Test = Box<dyn Fn(&ArrayRef) -> Result<BooleanBuffer> + Send + Sync>;
 
 /// How many of a domain's codes an error lists.
 const LISTED: usize = 12;
@@ -100,36 +100,52 @@ fn outside_domain(schema: &Schema, name: &str, column: &Column) -> Result<Test> 
     Ok(Box::new(move |array| test(&convert(array, from, ty)?)))
 }
 
+/// The test of a constraint that judges one cell by itself, without SQL.
+pub(super) fn test_of(
+    schema: &Schema,
+    constraint: &Constraint,
+    column: &Column,
+) -> Result<Option<Test>> {
+    let test: Test = match constraint {
+        Constraint::NotNull { .. } => Box::new(|array| Ok(!&given(array))),
+        Constraint::ValidValues { values, .. } => none_of(&parse(values, column.ty)?, column.ty)?,
+        Constraint::Range { min, max, .. } => outside(min, max, column.ty)?,
+        &Constraint::Length { most, .. } => Box::new(move |array| {
+            let is_long =
+                |text: &str| text.len() > most as usize && text.chars().count() > most as usize;
+            let texts = array.as_string_opt::<i32>();
+            Ok(BooleanBuffer::collect_bool(array.len(), |row| {
+                texts.is_some_and(|texts| texts.is_valid(row) && is_long(texts.value(row)))
+            }))
+        }),
+        &Constraint::Shape { ty, .. } => Box::new(move |array| {
+            let misfits = |wkb: &[u8]| Shape::parse(wkb).is_ok_and(|it| !ty.holds(it.ty()));
+            Ok(array.as_binary::<i32>().iter().map(|wkb| wkb.is_some_and(misfits)).collect())
+        }),
+        Constraint::Domain { domain, .. } => outside_domain(schema, domain, column)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(test))
+}
+
 impl Check<'_> {
     pub(super) fn misfits(&self) -> Result<Vec<Offence>> {
         let column = self.columns[0];
-        let test: Test = match self.constraint {
-            Constraint::NotNull { .. } => Box::new(|array| Ok(!&given(array))),
-            Constraint::ValidValues { values, .. } => {
-                none_of(&parse(values, column.ty)?, column.ty)?
-            }
-            Constraint::Range { min, max, .. } => outside(min, max, column.ty)?,
-            &Constraint::Length { most, .. } => Box::new(move |array| {
-                let is_long =
-                    |text: &str| text.len() > most as usize && text.chars().count() > most as usize;
-                let texts = array.as_string_opt::<i32>();
-                Ok(BooleanBuffer::collect_bool(array.len(), |row| {
-                    texts.is_some_and(|texts| texts.is_valid(row) && is_long(texts.value(row)))
-                }))
-            }),
-            &Constraint::Shape { ty, .. } => Box::new(move |array| {
-                let misfits = |wkb: &[u8]| Shape::parse(wkb).is_ok_and(|it| !ty.holds(it.ty()));
-                Ok(array.as_binary::<i32>().iter().map(|wkb| wkb.is_some_and(misfits)).collect())
-            }),
+        match self.constraint {
             Constraint::ValidShape { .. } => {
-                return self.false_in(&format!("ST_IsValid({})", sql_name(&column.name)));
+                self.false_in(&format!("ST_IsValid({})", sql_name(&column.name)))
             }
             Constraint::Check { columns, condition, .. } => {
-                return self.false_in(&condition.sql(self.table, columns));
+                self.false_in(&condition.sql(self.table, columns))
             }
-            _ => return self.outside_domains().map_err(|error| error.in_table(&self.table.name)),
-        };
-        self.offences(&[column], |cells, _| test(&cells[0]))
+            Constraint::Domain { .. } | Constraint::Depends { .. } => {
+                self.outside_domains().map_err(|error| error.in_table(&self.table.name))
+            }
+            other => match test_of(&self.after.schema, other, column)? {
+                Some(test) => self.offences(&[column], |cells, _| test(&cells[0])),
+                None => Ok(Vec::new()),
+            },
+        }
     }
 
     /// The rows that are outside the domain that holds for them, among those that this constraint

@@ -1,6 +1,7 @@
 //! Checking constraints, looking only at what changed wherever that is enough.
 
 mod cells;
+mod defaults;
 mod findings;
 mod orphans;
 mod repeats;

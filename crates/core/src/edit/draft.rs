@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use geostrata_model::{Error, Result, StateId};
 use jiff::Timestamp;
@@ -207,10 +208,16 @@ impl Draft {
             work.fill(base, if self.is_undoing { Occasion::Copy } else { edit })?;
         }
         work.schema.require_distinct_names()?;
+        if work.has_staged_deletes() {
+            work.drop_lapsed_exceptions(&[base])?;
+        }
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
         self.inspection.iter().try_for_each(|check| check(&diff))?;
         self.db.enforce(base, work, &diff)?;
+        if !Arc::ptr_eq(&work.schema, &base.schema) {
+            work.schema.require_defaults_fit(&base.schema)?;
+        }
         if self.version.parent.is_none() {
             crate::Violation::refuse_any(&self.db.broken_rules(base, work, &diff)?)?;
         } else {

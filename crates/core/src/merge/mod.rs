@@ -204,6 +204,10 @@ impl Merge {
         let occasion = Occasion::Merge { edit: &sides[Side::Edit as usize], is_file: self.is_file };
         let clashes = clashes::settle(&sides, &mut work, occasion, &self.judge, &mut disputed)?;
         conflicts.extend(disputed.into_iter().map(|(_, conflict)| conflict).chain(clashes));
+        let edit = &sides[Side::Edit as usize];
+        if edit.schema.rules != target.schema.rules {
+            work.drop_lapsed_exceptions(&[edit, target])?;
+        }
         let favored = conflicts.iter().filter(|it| self.judge.has_favored(it)).count();
         Ok(Some(Merged { work, conflicts, renumbered: renumberer.renumbered(), favored }))
     }

@@ -46,7 +46,9 @@ impl Named for RuleDefinition {
         }
         for it in &self.exceptions {
             let earlier = then.get(&violation_id(self, &it.rows, &it.at));
-            if earlier.is_none_or(|earlier| earlier.reason != it.reason) {
+            if earlier
+                .is_none_or(|earlier| (&earlier.reason, earlier.size) != (&it.reason, it.size))
+            {
                 parts.push(format!("exception for {} accepted: {:?}", subject(it), it.reason));
             }
         }

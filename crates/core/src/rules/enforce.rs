@@ -60,7 +60,8 @@ impl Snapshot {
         for violation in &mut found {
             violation.rule.clone_from(&rule.name);
             violation.id = violation_id(rule, &violation.rows, &violation.at);
-            violation.exception = exceptions.get(&violation.id).map(|it| it.reason.clone());
+            let exception = exceptions.get(&violation.id).filter(|it| !violation.exceeds(it.size));
+            violation.exception = exception.map(|it| it.reason.clone());
             violation.crs = violation.crs.take().or_else(|| crs.cloned());
             violation.tables = tables.to_vec();
             violation.is_self_contained = rule.kind.is_about_pairs();
@@ -142,18 +143,22 @@ impl Snapshot {
     }
 }
 
-/// Takes away each violation that was there before: about the same rows, or else the same problem
-/// at exactly the same place, as when a row has got another key or a line has been split.
+/// Takes away each violation that was there before: about the same rows and no larger, or else the
+/// same problem at exactly the same place, as when a row has got another key or a line has been split.
 fn without_old(mut now: Vec<Violation>, then: &[Violation]) -> Vec<Violation> {
     let kept = HashSet::<String>::from_iter(now.iter().map(|it| it.id.clone()));
-    let old = HashSet::<&String>::from_iter(then.iter().map(|it| &it.id));
+    let old = HashMap::<_, _>::from_iter(then.iter().map(|it| (&it.id, it.size)));
     let mut gone = HashMap::<_, usize>::new();
     for violation in then.iter().filter(|it| !kept.contains(&it.id)) {
         *gone.entry((violation.place.clone(), violation.problem.clone())).or_default() += 1;
     }
-    now.retain(|violation| {
-        if old.contains(&violation.id) {
-            return false;
+    now.retain_mut(|violation| {
+        if let Some(size) = old.get(&violation.id) {
+            let has_grown = violation.exceeds(size.map(|size| size.amount));
+            if has_grown {
+                violation.mark_as_worse();
+            }
+            return has_grown;
         }
         let same = gone.get_mut(&(violation.place.clone(), violation.problem.clone()));
         same.filter(|left| **left > 0).map(|left| *left -= 1).is_none()

@@ -52,8 +52,8 @@ pub trait RuleEngine: Send + Sync {
         around: Option<&[Vec<Extent>]>,
     ) -> Result<Vec<Violation>>;
 
-    /// The gaps in `after` that have no area in common with a gap in `before`. A gap is known by
-    /// no row, so only its shape can tell whether it is new.
+    /// The gaps in `after` that are new, or have grown over ground that was no gap in `before`. A gap
+    /// is known by no row, so only its shape can tell.
     fn new_gaps(
         &self,
         rule: &RuleDefinition,

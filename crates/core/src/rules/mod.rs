@@ -6,13 +6,14 @@ mod changes;
 mod enforce;
 mod engine;
 mod follow;
+mod lapse;
 mod needs;
 mod violation;
 
 use geostrata_model::{Crs, Error, Exception, Result, RuleDefinition, RuleKind, hint, same_name};
 
 pub use self::engine::{Examined, Reads, RuleEngine};
-pub use self::violation::{Violation, violation_id};
+pub use self::violation::{Size, Violation, violation_id};
 use crate::edit::check_name;
 use crate::{Schema, Workspace};
 
@@ -22,7 +23,7 @@ const USUAL_TOLERANCE_IN_DEGREES: f64 = 1e-8;
 /// The most exceptions of a rule. Every commit that changes a definition stores them again.
 const MOST_EXCEPTIONS: usize = 100_000;
 
-fn without_exceptions(rule: &RuleDefinition) -> RuleDefinition {
+pub(crate) fn without_exceptions(rule: &RuleDefinition) -> RuleDefinition {
     RuleDefinition { exceptions: Vec::new(), ..rule.clone() }
 }
 
@@ -104,6 +105,9 @@ impl Schema {
         if rule.exceptions.iter().any(|it| it.reason.trim().is_empty()) {
             return Err(Error::invalid("an exception needs a reason"));
         }
+        if rule.exceptions.iter().filter_map(|it| it.size).any(|it| it < 0.0 || !it.is_finite()) {
+            return Err(Error::invalid("the size of an exception is negative or not finite"));
+        }
         if rule.exceptions.len() > MOST_EXCEPTIONS {
             return Err(Error::invalid(format!(
                 "it can have at most {MOST_EXCEPTIONS} exceptions"
@@ -155,15 +159,19 @@ impl Workspace {
         let found =
             std::collections::HashMap::<_, _>::from_iter(found.iter().map(|it| (&it.id, it)));
         for id in ids {
-            let Violation { rows, at, .. } = found.get(id).ok_or_else(|| {
+            let Violation { rows, at, size, .. } = found.get(id).ok_or_else(|| {
                 Error::not_found(format!("the rule {} has no violation {id:?} here", rule.name))
                     .with_hint(hint!(
                         {strata validate} " lists them; to accept one that only a post would add, "
                         "reconcile the version first"
                     ))
             })?;
-            let reason = reason.to_owned();
-            rule.exceptions.push(Exception { rows: rows.clone(), at: at.clone(), reason });
+            rule.exceptions.push(Exception {
+                rows: rows.clone(),
+                at: at.clone(),
+                size: size.map(|size| size.amount),
+                reason: reason.to_owned(),
+            });
         }
         self.save_rule(rule)
     }

@@ -7,7 +7,7 @@ use crate::Snapshot;
 
 impl Snapshot {
     /// The names of the tables that a rule reads. Fails if it cannot be checked in this state.
-    pub(super) fn tables_of(&self, rule: &RuleDefinition) -> Result<Vec<String>> {
+    pub(crate) fn tables_of(&self, rule: &RuleDefinition) -> Result<Vec<String>> {
         match &rule.query {
             Some(sql) => engine::rule_engine()?.reads(sql, &self.examined()).map(|it| it.tables),
             None => self.schema.crs_of(rule).map(|_| rule.tables.clone()),
@@ -41,14 +41,18 @@ impl Snapshot {
         }
     }
 
+    /// Fails unless a rule can be checked in this state, and means here what it did in `before`.
+    pub(crate) fn require_rule_fits(&self, rule: &RuleDefinition, before: &Self) -> Result<()> {
+        self.tables_of(rule).and_then(|_| self.require_same_meaning(rule, before))
+    }
+
     /// Fails if the changes since `before` have taken away something that a rule needs.
     pub(crate) fn require_rules_fit(&self, before: &Self) -> Result<()> {
         if self.schema.rules.is_empty() || self.schema == before.schema {
             return Ok(());
         }
         for rule in &self.schema.rules {
-            let fits = self.tables_of(rule).and_then(|_| self.require_same_meaning(rule, before));
-            fits.map_err(|error| {
+            self.require_rule_fits(rule, before).map_err(|error| {
                 let message =
                     format!("the rule {} would lack what it needs: {}", rule.name, error.in_full());
                 Error::refused(message).with_hint(hint!(

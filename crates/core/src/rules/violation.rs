@@ -10,6 +10,15 @@ use crate::{Snapshot, parse_key};
 /// How many violations an error describes.
 const DESCRIBED: usize = 10;
 
+/// How large a violation of topology is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size {
+    /// Its area, its length or its number of points.
+    pub amount: f64,
+    /// How much of that can be put down to the tolerance and to rounding.
+    pub margin: f64,
+}
+
 /// One way in which a state breaks a rule.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Violation {
@@ -26,6 +35,8 @@ pub struct Violation {
     pub problem: String,
     /// Where, as WKB.
     pub place: Option<Vec<u8>>,
+    /// How large the place is, if a larger one is worse.
+    pub size: Option<Size>,
     /// The coordinate system of the place.
     pub crs: Option<Crs>,
     /// The reason for which it has been accepted, if it has.
@@ -60,6 +71,16 @@ impl Violation {
     /// One that an engine has found. The store fills in what follows from the rule.
     pub fn new(rows: Vec<RowKey>, at: String, problem: String, place: Option<Vec<u8>>) -> Self {
         Self { rows, at, problem, place, ..Self::default() }
+    }
+
+    /// Says that it was there before, and has grown.
+    pub fn mark_as_worse(&mut self) {
+        self.problem.push_str(", worse than before");
+    }
+
+    /// Whether it is larger than an earlier or an accepted size.
+    pub(super) fn exceeds(&self, limit: Option<f64>) -> bool {
+        self.size.zip(limit).is_some_and(|(size, limit)| size.amount - size.margin > limit)
     }
 
     /// Whether the account is only told that there is something.

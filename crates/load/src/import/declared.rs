@@ -257,10 +257,10 @@ impl Declaring<'_> {
             workspace.alter_table(table, Alteration::Constrain(rule.clone()))
         };
         let mut trial = Workspace::new(self.workspace.snapshot().clone());
-        let fault = match constrain(&mut trial) {
+        let fault = match constrain(&mut trial).and_then(|_| trial.require_defaults_fit()) {
             Err(error) => Some(error),
-            Ok(_) if !self.tries_rows && !matches!(rule, Rule::Shape(..)) => None,
-            Ok(_) => match self.db.violations(trial, 1) {
+            Ok(()) if !self.tries_rows && !matches!(rule, Rule::Shape(..)) => None,
+            Ok(()) => match self.db.violations(trial, 1) {
                 Ok(found) => found.into_iter().next(),
                 Err(error) if error.kind() == geostrata_model::ErrorKind::Invalid => Some(error),
                 Err(error) => return Err(error),

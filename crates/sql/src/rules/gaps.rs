@@ -1,5 +1,6 @@
 //! Choosing where to look for gaps: in the whole table, or in windows around some changes.
 
+use geo::Coord;
 use geostrata_core::{Snapshot, Violation, map_in_parallel};
 use geostrata_model::{Extent, Result, RuleDefinition};
 
@@ -38,10 +39,24 @@ fn apart(mut windows: Vec<Extent>) -> Vec<Extent> {
     done
 }
 
-/// The gaps in `after`, but for those that have some area in common with a gap in `before`.
+/// Whether a straight way leads from a point out of the table, past the bounds of all its shapes.
+fn is_outside(layer: &Layer, Coord { x, y }: Coord, tolerance: f64) -> Result<bool> {
+    let start = Extent { x0: x, y0: y, x1: x, y1: y };
+    let Some(reach) = layer.reach.map(|reach| reach.union(&start)) else { return Ok(true) };
+    let rays = [
+        Extent { x0: reach.x0, ..start },
+        Extent { x1: reach.x1, ..start },
+        Extent { y0: reach.y0, ..start },
+        Extent { y1: reach.y1, ..start },
+    ];
+    let hits = layer.near(&tree_of(&rays, tolerance))?;
+    Ok((0..4).any(|ray| hits.iter().all(|(hit, _)| *hit != ray)))
+}
+
+/// The gaps in `after`, but for those that `before` has too and that have not grown.
 ///
 /// Around changes it looks at windows. Where an uncovered area runs out of a window, and the
-/// changes have altered what it connects with, the window is widened until that is settled.
+/// changes have enlarged it or altered what it connects with, the window is widened until that is settled.
 pub(super) fn gaps(
     rule: &RuleDefinition,
     before: Option<&Snapshot>,
@@ -53,7 +68,8 @@ pub(super) fn gaps(
     let now = Layer::new(after, &rule.tables[0])?;
     let look = |window: Option<Extent>| {
         let old = then.as_ref().map(|it| boundary(it, window, tolerance)).transpose()?;
-        topology::gaps(&old.unwrap_or_default(), &boundary(&now, window, tolerance)?, window)
+        let states = [&old.unwrap_or_default(), &boundary(&now, window, tolerance)?];
+        topology::gaps(states, window, tolerance, |point| is_outside(&now, point, tolerance))
     };
     let size = |it: &Extent| (it.x1 - it.x0).max(it.y1 - it.y0);
     let is_local =

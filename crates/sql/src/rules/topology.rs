@@ -221,5 +221,10 @@ impl<'a> Loaded<'a> {
 }
 
 pub(super) fn violation(rows: Vec<geostrata_model::RowKey>, fault: Fault) -> Violation {
-    Violation::new(rows, fault.at, fault.problem.to_owned(), fault.place)
+    let mut violation = Violation::new(rows, fault.at, fault.problem.to_owned(), fault.place);
+    violation.size = fault.size;
+    if fault.has_grown {
+        violation.mark_as_worse();
+    }
+    violation
 }

@@ -7,6 +7,7 @@ mod joins;
 mod limits;
 mod merged_model;
 mod merged_rules;
+mod merged_topology;
 mod model;
 mod numbers;
 mod postgresql;

@@ -1,4 +1,4 @@
-//! Random edits and merges under a default, a computed column and checks, against a model in memory.
+//! Random edits and merges under defaults, a range, a computed column and checks, against a model in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +17,10 @@ struct Content {
     factor: i64,
     /// Whether there is the check that `fall` is under 8.
     is_capped: bool,
+    /// How far the default of `high` lies below 6.
+    lowered: i64,
+    /// How far the least value of `high` lies above 0.
+    least: i64,
 }
 
 fn agreed<T: PartialEq + Copy>(ancestor: T, edit: T, target: T) -> Option<T> {
@@ -33,7 +37,10 @@ impl Content {
     }
 
     fn is_valid(&self) -> bool {
-        self.rows.values().all(|&row| row[0] <= row[1] && !(self.is_capped && self.fall(row) >= 8))
+        let passes = |&row: &[i64; 2]| {
+            row[0].max(self.least) <= row[1] && !(self.is_capped && self.fall(row) >= 8)
+        };
+        self.least <= 6 - self.lowered && self.rows.values().all(passes)
     }
 
     fn text(&self) -> String {
@@ -58,7 +65,9 @@ impl Content {
         let [a, e, t] = sides;
         let (factor, is_capped) =
             (agreed(a.factor, e.factor, t.factor)?, agreed(a.is_capped, e.is_capped, t.is_capped)?);
-        Some(Self { rows, factor, is_capped }).filter(Self::is_valid)
+        let lowered = agreed(a.lowered, e.lowered, t.lowered)?;
+        let least = agreed(a.least, e.least, t.least)?;
+        Some(Self { rows, factor, is_capped, lowered, least }).filter(Self::is_valid)
     }
 }
 
@@ -66,11 +75,15 @@ fn formula(factor: i64) -> Rule {
     Rule::Computed("fall".into(), format!("{} * (high - low)", factor + 1))
 }
 
+fn at_least(least: i64) -> Rule {
+    Rule::Range("high".into(), Some(least.to_string()), None)
+}
+
 /// Tries one random change. Returns what it would come to, and whether the database took it.
 fn edit(site: &Site, version: &str, mut content: Content, random: &mut StdRng) -> (Content, bool) {
     let (key, value) = (random.random_range(0..4), random.random_range(0..8));
     let run = |sql: String| site.sql.clone().at(version).execute(&sql, "Edit").is_ok();
-    let is_taken = match (random.random_range(0..10), content.rows.get_mut(&key)) {
+    let is_taken = match (random.random_range(0..12), content.rows.get_mut(&key)) {
         (0, _) => {
             content.factor = value % 2;
             site.alter(version, "t", formula(content.factor)).is_ok()
@@ -82,8 +95,17 @@ fn edit(site: &Site, version: &str, mut content: Content, random: &mut StdRng) -
             let cap = change(Rule::Check("cap".into(), "fall < 8".into()));
             site.change(version, |draft| draft.alter_table("t", cap)).is_ok()
         }
+        (10, _) => {
+            content.lowered = value % 2 * 4;
+            let default = Rule::Default("high".into(), (6 - content.lowered).to_string());
+            site.alter(version, "t", default).is_ok()
+        }
+        (11, _) => {
+            content.least = value % 2 * 3;
+            site.alter(version, "t", at_least(content.least)).is_ok()
+        }
         (_, None) => {
-            content.rows.insert(key, [value, 6]);
+            content.rows.insert(key, [value, 6 - content.lowered]);
             run(format!("INSERT INTO t (id, low) VALUES ({key}, {value})"))
         }
         (2, Some(_)) => {
@@ -110,6 +132,8 @@ fn read(site: &Site, version: &str) -> Content {
         rows: text.split_terminator(';').map(row).collect(),
         factor: i64::from(model.columns[3].computed.as_ref().unwrap().starts_with('2')),
         is_capped: model.checks.len() == 2,
+        lowered: 6 - model.columns[2].default.as_ref().unwrap().parse::<i64>().unwrap(),
+        least: model.columns[2].min.as_ref().unwrap().parse().unwrap(),
     }
 }
 
@@ -127,6 +151,7 @@ fn merges_fill_and_check_as_the_model_does() {
             Rule::Default("high".into(), "6".into()),
             Rule::Check("up".into(), "low <= high".into()),
             formula(0),
+            at_least(0),
         ] {
             site.alter("default", "t", rule).unwrap();
         }

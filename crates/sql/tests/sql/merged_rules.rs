@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::rules::square;
-use crate::site::{Site, ask, shape};
+use crate::site::{Site, shape};
 
 /// The lots start as a grid of this many unit squares each way.
 const SIDE: u32 = 7;
@@ -76,24 +76,40 @@ fn difference(site: &Site, before: &[Violation], after: &[Violation]) -> Vec<Vio
         all.iter().any(|it| (&it.rule, &it.id) == (&one.rule, &one.id))
     };
     let mut gone = Vec::from_iter(before.iter().filter(|it| !has(after, it)));
-    let share_area = |a: &Violation, b: &Violation| {
-        let shapes = [a, b].map(|it| Value::Geometry(it.place.clone().unwrap()));
-        let sql = site.sql.clone().parameters(shapes.into());
-        ask(&sql, "SELECT ST_Area(ST_Intersection(ST_GeomFromWKB($1), ST_GeomFromWKB($2))) > 0")
-            == "true"
+    let overlay = |expression: &str, a: &Value, b: &Violation| {
+        let shapes = vec![a.clone(), Value::Geometry(b.place.clone().unwrap())];
+        let expression = expression.replace("A, B", "ST_GeomFromWKB($1), ST_GeomFromWKB($2)");
+        let answer = site.sql.clone().parameters(shapes).query(&format!("SELECT {expression}"));
+        answer.unwrap().values().unwrap().remove(0).remove(0)
     };
-    let is_new = |one: &&Violation| {
+    let worse = |one: &Violation| {
+        let mut one = one.clone();
+        one.mark_as_worse();
+        one
+    };
+    let added = |one: &Violation| {
         if one.rows.is_empty() {
-            let mut gaps = before.iter().filter(|it| it.rows.is_empty());
-            return !gaps.clone().any(|it| it.place == one.place)
-                && !gaps.any(|it| share_area(it, one));
+            let whole = Value::Geometry(one.place.clone().unwrap());
+            let gaps = before.iter().filter(|it| it.rows.is_empty());
+            let shares_area = |it: &&Violation| {
+                overlay("ST_Area(ST_Intersection(A, B)) > 0", &whole, it) == true.into()
+            };
+            let old = Vec::from_iter(gaps.filter(shares_area));
+            let Some(first) = old.first() else { return Some(one.clone()) };
+            let rest = old.iter().fold(whole, |rest, it| overlay("ST_Difference(A, B)", &rest, it));
+            let is_wide = "ST_Area(ST_Buffer(ST_Difference(A, B), -0.0005)) > 0";
+            return (overlay(is_wide, &rest, first) == true.into()).then(|| worse(one));
+        }
+        if let Some(old) = before.iter().find(|it| (&it.rule, &it.id) == (&one.rule, &one.id)) {
+            let (then, now) = old.size.zip(one.size)?;
+            return (now.amount - then.amount > now.margin).then(|| worse(one));
         }
         let is_same = |it: &&Violation| {
             (&it.rule, &it.place, &it.problem) == (&one.rule, &one.place, &one.problem)
         };
-        !has(before, one) && gone.iter().position(is_same).map(|at| gone.remove(at)).is_none()
+        gone.iter().position(is_same).map(|at| gone.remove(at)).is_none().then(|| one.clone())
     };
-    after.iter().filter(is_new).cloned().collect()
+    after.iter().filter_map(added).collect()
 }
 
 #[test]

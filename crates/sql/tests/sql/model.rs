@@ -5,7 +5,7 @@ use geostrata_core::{
     Actor, Alteration, ConflictKind, MergeOptions, Outcome, Preview, Rule, Scope, Side, Workspace,
 };
 use geostrata_model::definition::Definitions;
-use geostrata_model::{Code, KeyKind, Result, StateId, Value};
+use geostrata_model::{Case, Code, Field, KeyKind, OnDelete, Result, StateId, Type, Value};
 use geostrata_sql::Sql;
 use serde_json::json;
 
@@ -436,4 +436,81 @@ fn a_restored_row_has_its_old_stamps_and_the_defaults_of_newer_columns() {
     draft.restore(&site.db.snapshot("default@2").unwrap(), &row).unwrap();
     draft.commit("Restore").unwrap();
     assert_eq!(site.ask("SELECT maker, editor, gid, state FROM mains"), format!("ann,ann,{ID},up"));
+}
+
+#[test]
+fn a_renamed_tracking_column_stamps_the_rows_of_the_same_state() {
+    let site = Site::water();
+    let mut draft = site.db.acting_as(Actor::named("bob")).edit("default").unwrap();
+    draft.alter_table("mains", Alteration::RenameColumn("editor".into(), "by".into())).unwrap();
+    draft.update("mains", &["A".into()], &[("low", 2.into())]).unwrap();
+    draft.commit("Rename and edit").unwrap();
+    assert_eq!(site.ask("SELECT maker, \"by\" FROM mains"), "ann,bob");
+}
+
+#[test]
+fn a_default_has_to_be_a_value_that_its_column_may_hold() {
+    let site = Site::water();
+    let default = |column: &str, sql: &str| Rule::Default(column.into(), sql.into());
+    let case = |domain: Option<&str>, default: &str| {
+        let domain = domain.map(str::to_owned);
+        let case = Case { when: "2".into(), domain, default: Some(default.into()) };
+        Rule::Depends("size".into(), "kind".into(), vec![case])
+    };
+    site.by("ann", "default", "DELETE FROM mains");
+    for (rule, words) in [
+        (default("material", "'cheese'"), "\"cheese\" breaks the rule that material is in domain"),
+        (default("size", "5"), "is in domain sizes"),
+        (case(Some("trunk sizes"), "50"), "is in domain trunk sizes"),
+        (case(None, "300"), "is in domain sizes"),
+        (Rule::Length("material".into(), 2), "its default \"PVC\""),
+        (Rule::Range("kind".into(), Some("2".into()), None), "its default \"1\""),
+        (Rule::ValidValues("kind".into(), vec!["2".into()]), "its default \"1\""),
+    ] {
+        let error = site.alter("default", "mains", rule).unwrap_err();
+        assert!(error.message().contains(words), "{error}");
+    }
+    let error = site.edit_codes("default", |codes| drop(codes.remove(0))).unwrap_err();
+    assert!(error.message().starts_with("its default \"PVC\""), "{error}");
+
+    site.edit_codes("v", |codes| codes.push(code("CU"))).unwrap();
+    site.alter("v", "mains", default("material", "'CU'")).unwrap();
+    let only = Scope::Tables(vec!["mains".into()]);
+    let error = site.db.post("v", &only, MergeOptions::default()).unwrap_err();
+    assert!(error.message().starts_with("the selection needs other changes"), "{error}");
+}
+
+#[test]
+fn a_default_whose_code_the_other_side_dropped_is_a_conflict() {
+    for (kept, default, codes) in [
+        (Side::Edit, "'DI'", "PVC, DI (Iron), CU"),
+        (Side::Target, "'PVC'", "PVC, CU"),
+        (Side::Ancestor, "'PVC'", "PVC, DI (Iron), CU"),
+    ] {
+        let site = Site::water();
+        site.alter("v", "mains", Rule::Default("material".into(), "'DI'".into())).unwrap();
+        site.edit_codes("default", |codes| codes[1] = code("CU")).unwrap();
+        assert_eq!(site.post_favoring(None), [ConflictKind::Schema]);
+        assert_eq!(site.post_favoring(Some(kept)), []);
+        let model = site.db.snapshot("default").unwrap().schema().definitions();
+        assert_eq!(model.tables[0].columns[2].default.as_deref(), Some(default));
+        assert_eq!(model.domain("materials").unwrap().to_string(), codes);
+    }
+}
+
+#[test]
+fn a_row_that_comes_back_with_its_global_id_under_another_key_is_the_same_row() {
+    let site = Site::water();
+    site.define("notes", ["no", "main"].map(|it| Field::new(it, Type::Text)).into(), &["no"]);
+    let reference = Rule::References(vec!["main".into()], "mains".into(), OnDelete::Cascade);
+    site.alter("default", "notes", reference).unwrap();
+    site.run("INSERT INTO notes VALUES ('1', 'A')");
+    let again = format!("DELETE FROM mains; INSERT INTO mains (tag, gid) VALUES ('B', '{ID}')");
+    site.by("bob", "default", &again);
+    assert_eq!(site.ask("SELECT main, maker, editor FROM notes, mains"), "B,ann,bob");
+
+    // A new row under the key that another has left is a row of its own.
+    site.by("cy", "default", "UPDATE mains SET tag = 'C'; INSERT INTO mains (tag) VALUES ('B')");
+    let rows = format!("SELECT tag, maker, gid = '{ID}' FROM mains ORDER BY 1");
+    assert_eq!(site.ask(&rows), "B,cy,false;C,ann,true");
 }

@@ -2,7 +2,8 @@
 
 use geostrata_access::{Grant, Role, RowLimit};
 use geostrata_core::{
-    Alteration, Draft, MergeOptions, NewTable, Outcome, Preview, Scope, Side, Violation,
+    Alteration, ConflictKind, Draft, MergeOptions, NewTable, Outcome, Preview, SavedView, Scope,
+    Side, Violation,
 };
 use geostrata_model::{ErrorKind, Field, KeyKind, Result, RuleDefinition, RuleKind, Type};
 
@@ -71,7 +72,7 @@ impl Site {
         self.draft_in(version, |draft| draft.alter_table(table, alteration).map(drop))
     }
 
-    fn accept_all(&self, version: &str, rule: &str) {
+    pub fn accept_all(&self, version: &str, rule: &str) {
         let found = self.db.snapshot(version).unwrap().validate(Some(rule)).unwrap();
         let ids = Vec::from_iter(found.into_iter().map(|it| it.id));
         self.draft_in(version, |draft| draft.accept_violations(rule, &ids, "Surveyed")).unwrap();
@@ -256,7 +257,7 @@ fn rules_follow_a_table_that_is_renamed_on_either_side() {
 #[test]
 fn what_a_rule_needs_cannot_be_dropped() {
     let site = lots();
-    site.branch(&["a", "b"]);
+    site.branch(&["a"]);
     site.add_rule("a", RuleDefinition::query("q", "SELECT id FROM lots WHERE owner = ''"));
     site.alter_in("a", "lots", Alteration::AddColumn(shape("label", "EPSG:28992"))).unwrap();
     let drop_column = |name: &str| Alteration::DropColumn(name.into());
@@ -272,12 +273,100 @@ fn what_a_rule_needs_cannot_be_dropped() {
         let error = done.unwrap_err();
         assert!(error.message().starts_with(&format!("the rule {rule} would lack")), "{error}");
     }
-    site.alter_in("b", "lots", drop_column("owner")).unwrap();
-    site.post_whole("b").unwrap();
-    assert!(site.post_whole("a").unwrap_err().message().contains("the rule q would lack"));
-    assert!(site.db.reconcile("a", MergeOptions::default()).is_err());
-    site.draft_in("a", |draft| draft.drop_rule("q")).unwrap();
+}
+
+#[test]
+fn a_merge_that_takes_away_what_a_rule_needs_is_a_conflict() {
+    let drop_column = |name: &str| Alteration::DropColumn(name.into());
+    let rename = |old: &str, new: &str| Alteration::RenameColumn(old.into(), new.into());
+    type Take<'a> = &'a dyn Fn(&mut Draft) -> Result<()>;
+    let view = SavedView { name: "held".into(), query: "SELECT id, owner FROM lots".into() };
+    let takes: [Take<'_>; 4] = [
+        &|draft| draft.alter_table("notes", drop_column("text")).map(drop),
+        &|draft| draft.alter_table("notes", rename("text", "body")).map(drop),
+        &|draft| draft.drop_table("notes"),
+        &|draft| draft.drop_view("held"),
+    ];
+    let query = "SELECT notes.id FROM notes JOIN held ON text = owner WHERE text = 'nobody'";
+    for (case, take) in takes.into_iter().enumerate() {
+        for (maker, taker) in [(Side::Edit, Side::Target), (Side::Target, Side::Edit)] {
+            for kept in [maker, taker, Side::Ancestor] {
+                let site = lots();
+                let fields = ["id", "text", "spare"].map(|name| Field::new(name, Type::Text));
+                site.define("notes", fields.into(), &["id"]);
+                site.run("INSERT INTO notes VALUES ('1', 'city', 'x')");
+                site.draft_in("default", |draft| draft.save_view(view.clone())).unwrap();
+                site.branch(&["a"]);
+                let version = |side| if side == Side::Edit { "a" } else { "default" };
+                site.add_rule(version(maker), RuleDefinition::query("q", query));
+                // The taker's other changes stand, whatever is decided.
+                site.edit_in(version(taker), "UPDATE lots SET owner = 'mill' WHERE id = 2");
+                site.alter_in(version(taker), "lots", rename("geom", "shape")).unwrap();
+                site.draft_in(version(taker), take).unwrap();
+
+                let at = format!("case {case}, made by the {maker}, keeping the {kept}");
+                let conflicts = site.post_whole("a").unwrap().conflicts;
+                let [conflict] = &conflicts[..] else { panic!("{at}: {conflicts:?}") };
+                assert_eq!(
+                    (conflict.kind, &*conflict.table.name),
+                    (ConflictKind::Schema, "rule q")
+                );
+                let options = MergeOptions { favor: Some(kept), ..MergeOptions::default() };
+                assert!(site.db.reconcile("a", options).unwrap().conflicts.is_empty(), "{at}");
+                site.post_whole("a").unwrap_or_else(|error| panic!("{at}: {error}"));
+                assert_eq!(site.rules_at("default").contains("q:"), kept == maker, "{at}");
+                let notes = site.sql.query("SELECT text FROM notes JOIN held ON text = owner");
+                let notes = notes.and_then(|answer| answer.values()).ok();
+                assert_eq!(notes, (kept != taker).then(|| vec![vec!["city".into()]]), "{at}");
+                assert_eq!(site.ask("SELECT owner FROM lots WHERE ST_XMin(shape) > 5"), "mill");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_violation_that_grows_is_added_also_if_it_was_accepted() {
+    let site = lots();
+    let shift = |x| format!("UPDATE lots SET geom = {} WHERE id = 3", square(x, 0.0, 10.0));
+    site.branch(&["a"]);
+    site.edit_in("a", &lot(3, "x", 18.0));
+    site.accept_all("a", "apart");
     site.post_whole("a").unwrap();
+    site.refuses(&shift(17.0), "lots 2 and lots 3: they overlap, worse than before");
+    site.run(&shift(17.9995));
+    site.run(&shift(19.0));
+    site.run(&shift(18.0));
+    assert_eq!(site.violators("default"), "lots 2+lots 3*");
+
+    site.db.reconcile("a", MergeOptions::default()).unwrap();
+    site.edit_in("a", &shift(17.0));
+    assert_eq!(site.violators("a"), "lots 2+lots 3");
+    site.accept_all("a", "apart");
+    site.post_whole("a").unwrap();
+}
+
+#[test]
+fn an_exception_goes_with_its_row_whoever_deletes_that() {
+    for scope in [Scope::All, Scope::Rows("lots".into(), vec![vec![3.into()]])] {
+        let site = lots();
+        site.branch(&["a"]);
+        site.edit_in("a", &[lot(3, "city", 15.0), lot(4, "city", -5.0)].join(";"));
+        site.accept_all("a", "apart");
+        site.post_whole("a").unwrap();
+        site.edit_in("a", "DELETE FROM lots WHERE id = 3");
+        site.post_of("a", &scope).unwrap();
+        site.refuses(&lot(3, "x", 15.0), "lots 2 and lots 3");
+
+        let mut grant = Grant::new("lots");
+        grant.rows = vec![RowLimit::new("owner", vec!["city".into()])];
+        let crew = account(&site, Role::Editor, Some(vec![grant]));
+        crew.execute("DELETE FROM lots WHERE id = 4", "").unwrap();
+        let deletion = site.db.newest_state().unwrap();
+        site.refuses(&lot(4, "x", -5.0), "lots 1 and lots 4");
+        site.draft_in("default", |it| it.revert(deletion, MergeOptions::default()).map(drop))
+            .unwrap();
+        assert_eq!(site.violators("default"), "lots 1+lots 4*");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use geostrata_model::{Column, Constraint, Field, Result, Table, Type};
 
+use super::needs::Need;
 use super::{Merger, other};
 use crate::TableView;
 use crate::merge::Side;
@@ -32,6 +33,11 @@ impl Merger<'_> {
         if let Some((side, column)) =
             triple.survivor().and_then(|side| Some((side, triple[side].clone()?)))
         {
+            let is_it = |need: &Need| matches!(need, Need::Column(_, its) if its.is(&column));
+            if self.restored.iter().any(is_it) {
+                triple.keep(side);
+                return Ok(());
+            }
             let pair = Pair { old: &views[0], new: &views[side as usize] };
             let is_new = |rule: &Constraint| {
                 rule.columns().contains(&column.id) && !pair.old.table.constraints.contains(rule)

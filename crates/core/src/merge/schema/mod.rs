@@ -1,8 +1,10 @@
 //! Merging table definitions.
 
 mod columns;
+mod defaults;
 mod named;
 mod names;
+mod needs;
 mod views;
 
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 use geostrata_model::{Column, Constraint, Field, Result, Table, Type, folded};
 
 use self::columns::{columns_unite, merged_field, written};
+use self::needs::Need;
 use super::conflict::{Fingerprint, Judge};
 use super::triple::Triple;
 use super::{Conflict, ConflictKind, Side};
@@ -29,12 +32,20 @@ pub(super) struct TablePlan {
     pub nothing_undone: bool,
 }
 
-/// Returns the merged schema, a plan for each table whose rows need a look, and the conflicts.
-pub(super) fn merge(
+/// The merged schema, a plan for each table whose rows need a look, and the conflicts.
+type MergedSchema = (Schema, Vec<TablePlan>, Vec<Conflict>);
+
+pub(super) fn merge(sides: &[Snapshot; 3], judge: &Judge) -> Result<MergedSchema> {
+    needs::settle(sides, judge, merge_restoring(sides, judge, &[])?)
+}
+
+/// Merges all but what rules need, of which it keeps the `restored` parts whatever a side has done.
+fn merge_restoring(
     sides: &[Snapshot; 3],
     judge: &Judge,
-) -> Result<(Schema, Vec<TablePlan>, Vec<Conflict>)> {
-    let mut merger = Merger { sides, judge, conflicts: Vec::new() };
+    restored: &[Need],
+) -> Result<MergedSchema> {
+    let mut merger = Merger { sides, judge, restored, conflicts: Vec::new() };
     let touched = sides[0].tables_touched(&sides[1])?;
     let mut tables = Triple::align(
         sides.each_ref().map(|side| &side.schema.tables[..]),
@@ -61,7 +72,11 @@ pub(super) fn merge(
                 && triple.source(Side::Target) == Side::Target;
             // After a restore, the target may know the table by fewer ids than the edit writes under.
             let mut ids = triple.all().flat_map(|form| form.ids());
-            unchanged && table.name == name && !ids.any(|id| touched.contains(&id))
+            let regains = |need: &Need| matches!(need, Need::Column(its, _) if its.is(table));
+            unchanged
+                && !restored.iter().any(regains)
+                && table.name == name
+                && !ids.any(|id| touched.contains(&id))
         };
         match triple[Side::Target].as_ref().filter(untouched) {
             Some(table) => schema.tables.push(table.clone()),
@@ -89,9 +104,11 @@ pub(super) fn merge(
             schema.tables[index] = Arc::new(Table { constraints, ..(*table).clone() });
         }
     }
+    restored.iter().for_each(|it| it.restore_name_or_view(&mut schema));
     schema.rules = merger.named(&schema);
     schema.domains = merger.named(&schema);
     merger.settle_dropped_domains(&mut schema);
+    merger.settle_defaults(&mut schema)?;
     for plan in &mut plans {
         schema.by_id(plan.table.id).into_iter().for_each(|table| plan.table = table.clone());
     }
@@ -138,6 +155,7 @@ fn other(side: Side) -> Side {
 struct Merger<'a> {
     sides: &'a [Snapshot; 3],
     judge: &'a Judge,
+    restored: &'a [Need],
     conflicts: Vec<Conflict>,
 }
 
@@ -168,6 +186,13 @@ impl Merger<'_> {
         kept
     }
 
+    /// Leaves the newest conflict open after all, since its decision has settled nothing.
+    fn reopen_last_conflict(&mut self) {
+        if let Some(conflict) = self.conflicts.last_mut() {
+            conflict.decisions[0].kept = None;
+        }
+    }
+
     /// The references to a table that a side has added.
     fn new_links_to<'a>(&'a self, table: &'a Table, side: Side) -> impl Iterator<Item = Link<'a>> {
         let links = self.sides[side as usize].schema.links_to(table).map(|(_, link)| link);
@@ -184,6 +209,10 @@ impl Merger<'_> {
         else {
             return Ok(());
         };
+        if self.restored.iter().any(|it| matches!(it, Need::Table(its) if its.is(&table))) {
+            triple.keep(side);
+            return Ok(());
+        }
         let (then, now) = (&self.sides[0], &self.sides[side as usize]);
         let referred = self.new_links_to(&table, side).next().is_some();
         let diff = then.diff_where(now, |other| other.is(&table))?;

@@ -85,10 +85,7 @@ impl Merger<'_> {
             );
             if !asked.insert(taken.to_lowercase()) {
                 // Resolutions that undo each other settle nothing.
-                self.conflicts
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|conflict| conflict.decisions[0].kept = None);
+                self.reopen_last_conflict();
                 kept = None;
             }
             for index in [second, first] {

@@ -4,7 +4,7 @@
 //! polygon that covers it. An edge that two neighbours share cancels out. What is left is snapped
 //! together within the tolerance, so that slivers cancel too, and only then cut into faces.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use geo::{Coord, Line};
 use geostrata_core::RTree;
@@ -13,9 +13,10 @@ use geostrata_model::{Extent, Result};
 
 use super::Fault;
 use super::feature::{FLAT, Feature};
+use super::outline::is_wide;
 use crate::spatial::arrangement::{Arrangement, Edge};
 use crate::spatial::edges::{bounds, distance_to, length, projection};
-use crate::spatial::parts::Part;
+use crate::spatial::parts::{Part, xy};
 
 /// An edge from its lesser end to its greater, by the bits of their coordinates.
 type Undirected = [[u64; 2]; 2];
@@ -146,9 +147,18 @@ struct Cover {
     is_in_window: bool,
 }
 
-/// The gaps of `after` that have no area in common with a gap of `before`. With a window, the two
-/// have all the polygons that meet it, and differ only well inside it.
-pub(crate) fn gaps(before: &Boundary, after: &Boundary, window: Option<Extent>) -> Result<Verdict> {
+/// How many points on the border of a window are tried for a way out of the table.
+const EXITS_TRIED: usize = 8;
+
+/// The gaps of `after` that are new, or that take in ground which was no gap in `before` and is
+/// wider than the tolerance. With a window, the two have all the polygons that meet it, and differ
+/// only well inside it. `is_outside` says of a point that no polygons enclose it, if it can tell.
+pub(crate) fn gaps(
+    [before, after]: [&Boundary; 2],
+    window: Option<Extent>,
+    tolerance: f64,
+    is_outside: impl Fn(Coord) -> Result<bool>,
+) -> Result<Verdict> {
     let point = |Coord { x, y }| Point { x, y, z: None, m: None };
     let mut parts = Vec::new();
     // For each part, which state it is of and its count.
@@ -211,26 +221,44 @@ pub(crate) fn gaps(before: &Boundary, after: &Boundary, window: Option<Extent>) 
         return Ok(Verdict::LookFurther);
     }
     let mut old = HashSet::new();
-    let mut doubtful = HashSet::new();
-    let mut enclosed = HashMap::new();
-    for face in 0..covers.len() {
-        let Some(now) = area_of(1, face).filter(|now| !open[1].contains(now)) else { continue };
-        enclosed.insert(face, now);
+    let mut is_fresh = vec![false; covers.len()];
+    let now = Vec::from_iter((0..covers.len()).map(|face| area_of(1, face)));
+    for (face, now) in now.iter().enumerate().filter_map(|(face, now)| Some((face, (*now)?))) {
         match area_of(0, face) {
-            Some(then) if open[0].contains(&then) => doubtful.extend(window.map(|_| now)),
-            Some(_) => drop(old.insert(now)),
-            None => {}
+            None => is_fresh[face] = true,
+            Some(_) if open[1].contains(&now) => {}
+            Some(then) if !open[0].contains(&then) => drop(old.insert(now)),
+            // It has been cut off from the outside, or perhaps only from a larger gap.
+            Some(_) if window.is_some() => return Ok(Verdict::LookFurther),
+            Some(_) => is_fresh[face] = true,
         }
     }
-    if !doubtful.is_subset(&old) {
-        return Ok(Verdict::LookFurther);
+    let mut grown = HashSet::new();
+    let may_grow = |area: usize| old.contains(&area) || window.is_some() && open[1].contains(&area);
+    for rings in graph.dissolve(&faces, |face| is_fresh[face] && now[face].is_some_and(may_grow)) {
+        if is_wide(&graph.polygon(&rings), tolerance)? {
+            grown.extend(now[faces.left_of[rings[0][0]]]);
+        }
     }
-    let is_new = |face: usize| enclosed.get(&face).is_some_and(|area| !old.contains(area));
+    // An area that has grown and runs out of the window is a gap, unless it is the outside.
+    for &area in grown.intersection(&open[1]) {
+        let edges = graph.edges.iter().zip(faces.left_of.chunks(2));
+        let exits = edges.filter(|(edge, sides)| {
+            is_border(edge) && sides.iter().any(|&face| now[face] == Some(area))
+        });
+        let mut exits = exits.take(EXITS_TRIED).map(|(it, _)| xy(it.ends[0]) + xy(it.ends[1]));
+        if !exits.try_fold(false, |found, sum| Result::<_>::Ok(found || is_outside(sum / 2.0)?))? {
+            return Ok(Verdict::LookFurther);
+        }
+    }
+    let is_added =
+        |area| !open[1].contains(&area) && (grown.contains(&area) || !old.contains(&area));
     let mut found = Vec::new();
-    for rings in graph.dissolve(&faces, is_new) {
+    for rings in graph.dissolve(&faces, |face| now[face].is_some_and(is_added)) {
         let wkb = graph.polygon(&rings).write(FLAT);
         let at = geometry::extent(&wkb)?.map(|extent| extent.to_string()).unwrap_or_default();
-        found.push(Fault { problem: "there is a gap", at, place: Some(wkb) });
+        let has_grown = now[faces.left_of[rings[0][0]]].is_some_and(|area| old.contains(&area));
+        found.push(Fault { at, has_grown, ..Fault::measured("there is a gap", wkb, tolerance)? });
     }
     Ok(Verdict::Gaps(found))
 }

@@ -7,13 +7,18 @@ mod outline;
 mod pairs;
 mod rows;
 
-use geo::{Coord, Geometry, Line, MultiLineString, MultiPoint};
-use geostrata_model::Extent;
+use geo::{Area, Coord, Geometry, Line, MultiLineString, MultiPoint};
+use geostrata_core::Size;
+use geostrata_model::geometry::{Kind, Shape};
+use geostrata_model::{Extent, Result};
 
+use self::feature::FLAT;
 pub(crate) use self::feature::Feature;
 pub(crate) use self::gaps::{Boundary, Verdict, gaps};
 pub(crate) use self::pairs::of_pair;
 pub(crate) use self::rows::of_row;
+use super::edges::length;
+use super::parts::{self, xy};
 use super::planar;
 
 pub(crate) const EVERYWHERE: Extent =
@@ -26,11 +31,39 @@ pub(crate) struct Fault {
     pub at: String,
     /// As WKB.
     pub place: Option<Vec<u8>>,
+    /// How large the place is, if a larger one is worse.
+    pub size: Option<Size>,
+    /// Whether it is a gap that was there before, and has grown.
+    pub has_grown: bool,
 }
 
 impl Fault {
     fn new(problem: &'static str, place: Option<Vec<u8>>) -> Self {
-        Self { problem, at: String::new(), place }
+        Self { problem, at: String::new(), place, size: None, has_grown: false }
+    }
+
+    /// One that is the worse the larger its place is. Places within `reach` of each other are one.
+    fn measured(problem: &'static str, place: Vec<u8>, reach: f64) -> Result<Self> {
+        let mut amount = 0.0;
+        let mut margin = 0.0;
+        for part in parts::of(&Shape::parse(&place)?)? {
+            let edges = part.runs.iter().flat_map(|run| run.windows(2));
+            let around: f64 = edges.map(|it| length(xy(it[1]) - xy(it[0]))).sum();
+            let (more, doubt) = match part.kind {
+                Kind::Point => (1.0, 0.0),
+                Kind::LineString => (around, 2.0 * reach),
+                _ => {
+                    let polygon = planar::read(&Shape::parse(&part.write(FLAT))?)?;
+                    (polygon.unsigned_area(), around * reach / 2.0)
+                }
+            };
+            amount += more;
+            margin += doubt;
+        }
+        // An exception keeps the amount in the schema file, where nine digits are enough.
+        let amount = format!("{amount:.8e}").parse().unwrap_or(amount);
+        let size = Size { amount, margin: margin + amount * 1e-8 };
+        Ok(Self { size: Some(size), ..Self::new(problem, Some(place)) })
     }
 
     fn not_finite() -> Self {

@@ -29,7 +29,7 @@ pub(crate) fn of_pair(
         RuleKind::NoCrossings => ("they cross", crossings(a, b, a.reach(tolerance))?),
         _ => ("they overlap", overlap(a, b, tolerance)?),
     };
-    Ok(place.map(|place| Fault::new(problem, Some(place))))
+    place.map(|place| Fault::measured(problem, place, a.reach(tolerance))).transpose()
 }
 
 /// Where two shapes overlap. The first has no more dimensions than the second.

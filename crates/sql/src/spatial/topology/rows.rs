@@ -51,7 +51,7 @@ pub(crate) fn of_row(
         }
         _ => ("it is not covered", uncovered(shape, &near, tolerance)?),
     };
-    Ok(Vec::from_iter(place.map(|place| Fault::new(problem, Some(place)))))
+    place.into_iter().map(|place| Fault::measured(problem, place, near.reach)).collect()
 }
 
 struct Neighbours<'a> {
@@ -150,7 +150,7 @@ fn loose_ends(kind: RuleKind, shape: &Feature<'_>, near: &Neighbours<'_>) -> Res
                 } else {
                     format!("{name} of part {}", index + 1)
                 };
-                faults.push(Fault { problem, at, place: points_place(vec![end]) });
+                faults.push(Fault { at, ..Fault::new(problem, points_place(vec![end])) });
             }
         }
     }
