@@ -215,6 +215,11 @@ def model(source: Source) -> dict[str, Any]:
     }
 
 
+def shapes(source: Source) -> list[str]:
+    with gdal.OpenEx(source["path"]) as file:
+        return [it.GetGeometryRef().ExportToIsoWkt() for it in file.GetLayer(0)]
+
+
 def forms(source: Source, tables: list[str]) -> dict[str, Any]:
     """What QGIS shows with no project: the first table's form, and the relations it discovers."""
     layers = [open_layer(source | {"table": table}) for table in tables]
@@ -258,6 +263,22 @@ def split(source: Source) -> None:
     start_editing(mains)
     mains.splitFeatures(QgsLineString([QgsPoint(60, -1), QgsPoint(60, 1)]), False, False)
     add_photos(source, mains, 1)
+
+
+def lay(source: Source, tag: str, line: str, label: str) -> None:
+    """Adds a main with a photo. Its material is the one that the drop-down has under `label`."""
+    mains = open_layer(source | {"table": "mains"})
+    last = max(it.id() for it in start_editing(mains).values())
+    choices = mains.fields().field("material").editorWidgetSetup().config()["map"]
+    add(mains, line, tag=tag, material=next(it[label] for it in choices if label in it))
+    add_photos(source, mains, last)
+
+
+def reshape(source: Source, tag: str, line: str) -> None:
+    mains = open_layer(source | {"table": "mains"})
+    feature = start_editing(mains)[tag]
+    assert mains.changeGeometry(feature.id(), QgsGeometry.fromWkt(line))
+    save(mains)
 
 
 def add_photos(source: Source, mains: Any, old_rows: int) -> None:

@@ -145,6 +145,50 @@ def test_a_crew_works_in_plain_qgis(strata, gis, water, route):
     assert after == before
 
 
+def test_a_geodatabase_goes_through_qgis_and_a_stopped_post_and_out_again(strata, gis, water):
+    copy, out = strata.folder / "copy.gpkg", strata.folder / "out.gdb"
+    strata("rule", "add", "clear", "--no-crossings", "mains")
+    strata("version", "create", "survey")
+    strata("checkout", copy, "--version", "survey", "--bbox", "0,15,100,60")
+    assert read(copy, "SELECT ATT_NAME FROM mains__ATTACH") == []
+    gis("lay", copy, "branch", "MULTILINESTRING ((30 20, 30 50))", "Ductile iron")
+    assert counts(strata("checkin", copy)) == (2, 0, 0)
+
+    # Each version is valid alone. Together, the crew's main crosses the office's.
+    strata("row", "insert", "mains", "tag=office", "SHAPE=MULTILINESTRING ((0 40, 100 40))")
+    assert [strata("validate", it)["violations"] for it in ["survey", "default"]] == [0, 0]
+    assert "rule clear: mains 4 and mains 5: they cross" in refusal(strata, "post", "survey")
+    with serve(strata) as server:
+        clerk = server.user("clerk")
+        review = server.get("/api/diff?to=survey&as_posted=true", clerk).json()
+        added = server.get("/api/diff/mains/rows?to=survey&as_posted=true&map=true", clerk).json()
+    # On the Review map, the violation lies two thirds along the new main.
+    (violation,) = review["violation_details"]
+    ((start, end),) = added["rows"][0]["new_map"]["coordinates"]
+    crossing = [(a + 2 * b) / 3 for a, b in zip(start, end, strict=True)]
+    assert violation["map"]["coordinates"] == pytest.approx(crossing, abs=1e-6)
+    strata("reconcile", "survey")
+    strata("validate", "survey", "--out", strata.folder / "places.gpkg", status=REFUSED)
+    assert gis("shapes", strata.folder / "places.gpkg") == ["POINT (30 40)"]
+
+    strata("checkin", copy)
+    gis("reshape", copy, "branch", "MULTILINESTRING ((30 20, 30 40))")
+    assert counts(strata("checkin", copy)) == (0, 1, 0)
+    assert counts(strata("post", "survey")) == (2, 0, 0)
+    assert refusal(strata, "export", "--all", out).endswith("cannot hold the rule clear")
+    strata("export", "--all", out, "--accept-loss")
+
+    before, after = gis("model", water), gis("model", out)
+    old, new = (
+        {name: layer.pop("rows") for name, layer in it["layers"].items()} for it in [before, after]
+    )
+    assert after == before
+    assert all(new[name][: len(rows)] == rows for name, rows in old.items())
+    branch, photo = new["mains"][3], new["mains__ATTACH"][1]
+    assert branch[2:6] == ["branch", "1", "DI", "100"]
+    assert [photo[2], photo[4], photo[-1]] == [branch[1], "branch.jpg", old["mains__ATTACH"][0][-1]]
+
+
 def test_a_global_id_can_be_the_key_in_a_part_of_the_map(strata, gis):
     source, copy = strata.folder / "water.gdb", strata.folder / "copy.gpkg"
     gis("make", source)
