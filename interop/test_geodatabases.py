@@ -366,6 +366,14 @@ def test_a_geopackage_gives_its_checks_defaults_and_descriptions(strata):
     assert "Of wood" in schema(strata)
 
 
+def test_a_default_that_its_column_cannot_hold_is_a_loss(strata):
+    path = poles(strata.folder, "ALTER TABLE poles ADD COLUMN wood TEXT(3) DEFAULT 'cedar'")
+    edit(path, "UPDATE poles SET wood = 'oak'")
+    assert 'the default of poles.wood (its default "cedar"' in refusal(strata, "import", path)
+    strata("import", path, "--accept-loss")
+    assert "cedar" not in schema(strata)
+
+
 @pytest.mark.parametrize(
     "extension", ["parquet", "gpkg", "sqlite", "fgb", "geojson", "csv", "xlsx", "shp"]
 )
