@@ -137,6 +137,38 @@ def test_polygons_that_overlap(strata, rng):
         assert place.area == pytest.approx((lots[i] & lots[j]).area, abs=1e-4)
 
 
+def test_overlaps_that_are_nearly_as_wide_as_the_tolerance(strata, rng):
+    def sliver():
+        """The bent strip that two grown neighbours share, or the space between three discs."""
+        width = TOLERANCE * rng.choice([0.2, 0.4, 0.8, 0.95, 1.05, 1.3])
+        if rng.random() < 0.3:
+            discs = [
+                affinity.rotate(Point(0.1 + width / 2, 0).buffer(0.1), angle, origin=(0, 0))
+                for angle in [0, 120, 240]
+            ]
+            return Point(0, 0).buffer(width) - shapely.union_all(discs)
+        size = rng.choice([0.05, 1, 200, 200])
+        line = [(0, 0), (size / 3, rng.uniform(-size / 20, size / 20)), (size, 0)]
+        sides = [Polygon([*line, (size, y), (0, y)]) for y in [size, -size]]
+        return shapely.intersection(*shapely.buffer(sides, width / 2))
+
+    slivers = [placed(affinity.translate(sliver(), 0, 20 * row)) for row in range(80)]
+    found = violations(strata, "--no-overlap", slivers, [placed(box(-5, -20, 210, 1700))])
+    assert keys(found) == [(row, 0) for row, it in enumerate(slivers) if is_wide(it)]
+
+
+def test_neighbours_that_grow_within_the_tolerance_do_not_overlap(strata, rng):
+    lines = [
+        [(x + rng.uniform(-6, 6), 30 * y + rng.uniform(-6, 6)) for x in [0, 15, 30]]
+        for y in range(150)
+    ]
+    lots = [Polygon(south + north[::-1]) for south, north in itertools.pairwise(lines)]
+    load(strata, "lots", [placed(lot) for lot in lots])
+    strata("rule", "add", "apart", "--no-overlap", "lots")
+    strata("sql", "UPDATE lots SET geometry = ST_Buffer(geometry, 0.0002)")
+    assert strata("validate")["violations"] == 0
+
+
 def test_polygons_that_overlap_another_table(strata, rng):
     small, lots = sheds(rng), bricks(rng)
     expected = pairs(lambda a, b: is_wide(a & b), small, lots)

@@ -13,7 +13,7 @@ use geostrata_model::{Extent, Result};
 
 use super::Fault;
 use super::feature::{FLAT, Feature};
-use super::outline::is_wide;
+use super::width::is_wide;
 use crate::spatial::arrangement::{Arrangement, Edge};
 use crate::spatial::edges::{bounds, distance_to, length, projection};
 use crate::spatial::parts::{Part, xy};

@@ -6,6 +6,7 @@ mod lines;
 mod outline;
 mod pairs;
 mod rows;
+mod width;
 
 use geo::{Area, Coord, Geometry, Line, MultiLineString, MultiPoint};
 use geostrata_core::Size;

@@ -4,16 +4,16 @@
 //! sum over pairs of edges, each term of which is continuous in the coordinates. Shared edges and
 //! vertices need no special care, which makes this a cheap way to dismiss mere neighbours.
 
-use geo::{Area, Buffer, Coord, Geometry, Line, OpType};
+use geo::{Coord, Line, OpType};
 use geostrata_core::RTree;
 use geostrata_model::geometry::{Body, Shape};
 use geostrata_model::{Extent, Result};
 
 use super::feature::FLAT;
-use crate::spatial::edges::{FEW, bounds, length};
+use super::width::is_wide;
+use crate::spatial::edges::{FEW, bounds};
+use crate::spatial::overlay;
 use crate::spatial::parts::{self, Part};
-use crate::spatial::relate::guarded;
-use crate::spatial::{overlay, planar};
 
 /// The edges of some polygons, each with the inside on its left.
 pub(super) struct Outline {
@@ -172,23 +172,6 @@ impl Outline {
 
 fn swapped(Coord { x, y }: Coord) -> Coord {
     Coord { x: y, y: x }
-}
-
-/// Whether a polygon is wider than the tolerance, which is to say that a disc of that diameter fits
-/// into it.
-pub(super) fn is_wide(part: &Part, tolerance: f64) -> Result<bool> {
-    let Geometry::Polygon(polygon) = planar::read(&Shape::parse(&part.write(FLAT))?)? else {
-        return Ok(false);
-    };
-    let rings = polygon.interiors().iter().chain([polygon.exterior()]);
-    let perimeter: f64 = rings.flat_map(|ring| ring.lines()).map(|it| length(it.delta())).sum();
-    let area = polygon.unsigned_area();
-    let radius = tolerance / 2.0;
-    // A polygon with no room for the disc lies wholly within its radius of the boundary.
-    let rim =
-        radius * (perimeter + std::f64::consts::PI * radius * polygon.interiors().len() as f64);
-    let has_core = || guarded(|| Ok(polygon.buffer(-radius).unsigned_area() > 0.0));
-    Ok(area > rim || !is_negligible(area, 0.0, tolerance) && has_core()?)
 }
 
 /// The polygons of an overlay that are wider than the tolerance, as WKB. None if there are none.
