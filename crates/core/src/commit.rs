@@ -219,7 +219,7 @@ fn net_run(table: &Arc<Table>, after: &Snapshot, known: Option<(&Snapshot, &Diff
 
 /// Commits states together, and returns their ids. They were worked out from the states `read`.
 pub(crate) fn commit(
-    store: &Store,
+    store: &Arc<Store>,
     pendings: Vec<Pending>,
     moment: Option<Timestamp>,
     read: &[StateId],
@@ -233,24 +233,29 @@ pub(crate) fn commit(
             .map(|pending| insert(store, tx, pending, moment))
             .collect::<Result<Vec<_>>>()
     })?;
+    // The states are durable. What fails from here on, the next commit or compress does.
     let mut tidied = std::collections::HashSet::new();
-    for (Pending { runs, .. }, state) in pendings.iter().zip(&states).rev() {
-        for (table, run) in runs.iter().filter(|(_, run)| !run.is_empty()) {
+    for (pending, (state, has_new_schema)) in pendings.iter().zip(&states).rev() {
+        for (table, run) in pending.runs.iter().filter(|(_, run)| !run.is_empty()) {
             if tidied.insert((state.version, table.id)) {
-                // The state is durable. If tidying fails, the next commit or compress does it.
-                let _ = store.tidy(state, table.id, run);
+                let _ = store.tidy(state, table, run);
             }
         }
+        let changed = pending.changes.iter().filter(|_| *has_new_schema);
+        for table in changed.filter_map(|change| pending.schema.by_id(change.id)) {
+            let _ = store.add_indexes(state.id, table);
+        }
     }
-    Ok(states.iter().map(|state| state.id).collect())
+    Ok(states.iter().map(|(state, _)| state.id).collect())
 }
 
+/// Returns the state, and whether its schema differs from that of the state before it.
 fn insert(
     store: &Store,
     tx: &Tx<'_>,
     pending: &Pending,
     moment: Option<Timestamp>,
-) -> Result<State> {
+) -> Result<(State, bool)> {
     let version = tx.version(pending.version.id)?;
     let moved = (version.head, version.parent) != (pending.version.head, pending.version.parent);
     if version.deleted || (moved && !pending.follows) {
@@ -295,7 +300,8 @@ fn insert(
     if state.base != version.base {
         tx.clear_resolutions(version.id)?;
     }
-    Ok(state)
+    let has_new_schema = state.schema != head.schema;
+    Ok((state, has_new_schema))
 }
 
 /// The moment of the next state: later than the newest, even if the clock has stepped back.

@@ -53,6 +53,7 @@ impl Schema {
             match constraint.clone() {
                 Constraint::NotNull { .. } => first.not_null = true,
                 Constraint::Unique { .. } => definition.unique.push(names),
+                Constraint::Indexed { .. } => definition.indexes.push(names),
                 Constraint::References { table, on_delete, to, relationship, .. } => {
                     definition.references.extend(self.by_id(table).map(|parent| {
                         ReferenceDefinition {
@@ -128,6 +129,7 @@ impl Rule {
         let implied = global_ids.map(|it| vec![it.name.clone()]);
         let implied = implied.filter(|names| *names != table.key && !table.unique.contains(names));
         rules.extend(table.unique.iter().cloned().chain(implied).map(Self::Unique));
+        rules.extend(table.indexes.iter().cloned().map(Self::Indexed));
         rules.extend(table.subtype.clone().map(Self::Subtype));
         rules.extend(table.checks.iter().cloned().map(|it| Self::Check(it.name, it.condition)));
         rules.extend(table.references.iter().cloned().map(Self::Relates));

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use geostrata_model::{Error, Result, StateId, Table, TableId, Value};
@@ -13,8 +14,8 @@ use twox_hash::{XxHash3_128, XxHash64};
 
 use crate::key::{Key, Keys};
 use crate::mutex::held;
-use crate::store::segment::{Interval, Pick};
-use crate::view::{Selection, index_name};
+use crate::store::segment::{Interval, Pick, Segment};
+use crate::view::IndexOf;
 use crate::{Diff, Snapshot, TableView, VersionId};
 
 /// A row's identity, written as 32 hexadecimal digits.
@@ -126,10 +127,11 @@ impl RowIds {
         if matches!(view.table.key_columns()[..], [only] if only.ty.arrow().is_integer()) {
             return Ok(Keys::default());
         }
-        let hashes = |_: &TableView, rows: &Selection| {
-            Ok(rows.keys.iter().map(|key| self.of_origin(key).0 as u32).collect())
+        let entries = |segment: &Segment, rows: Range<usize>| {
+            let entry = |row| Ok((self.of_origin(segment.key(row)?).0 as u64) << 32 | row as u64);
+            rows.map(entry).collect()
         };
-        let near = view.indexed(index_name(("ids", self.table), &[]), &[id.0 as u32], hashes)?;
+        let near = view.indexed(&IndexOf::RowIds(self.table), vec![id.0 as u32], entries)?;
         let found: Vec<Keys> = view.map_among(near, |rows| {
             Ok(rows.keys.iter().filter(|&key| self.of_key(key) == id).collect())
         })?;

@@ -47,6 +47,13 @@ impl Key<'_> {
     }
 }
 
+/// The first eight bytes, padded with zeros, as a number that sorts as they do.
+#[inline]
+pub(crate) fn prefix_of(bytes: &[u8]) -> u64 {
+    let short = || (0..8).fold(0, |word, at| word << 8 | u64::from(*bytes.get(at).unwrap_or(&0)));
+    bytes.first_chunk().map_or_else(short, |bytes| u64::from_be_bytes(*bytes))
+}
+
 /// A list of encoded keys.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Keys {

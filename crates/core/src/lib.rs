@@ -28,6 +28,7 @@ mod actor;
 mod attachments;
 pub mod backend;
 mod batches;
+mod bounds;
 mod cascade;
 mod commit;
 mod constraints;
@@ -57,6 +58,7 @@ mod merge;
 mod message;
 mod mutex;
 mod named;
+mod object_ids;
 pub mod packed;
 mod page;
 mod parallel;
@@ -89,9 +91,12 @@ mod wider_key;
 mod window;
 mod writes;
 
+#[cfg(fuzzing)]
+pub use crate::store::segment::trials;
 pub use actor::Actor;
 pub use attachments::{Attachment, LARGEST_ATTACHMENT, NewAttachment};
 pub use batches::{BatchStatus, Coverage, OpenBatch};
+pub use bounds::Bounds;
 pub use commit::Outcome;
 pub use constraints::{Finding, Findings};
 pub use database::Database;
@@ -118,6 +123,7 @@ pub use maintain::{
 };
 pub use markers::no_marker;
 pub use merge::{By, Conflict, ConflictKind, Decision, MergeOptions, Side};
+pub use object_ids::ObjectIds;
 pub use page::{Page, Pages, Start};
 pub use parallel::map as map_in_parallel;
 pub use post::{Posting, Review};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 use geostrata_model::convert::convert_or_null;
-use geostrata_model::{Column, ColumnId, Constraint, OnDelete, Result, Table, TableId};
+use geostrata_model::{Column, ColumnId, Constraint, OnDelete, Result, Table, TableId, Type};
 
 use crate::key::{Key, Keys};
-use crate::view::{Selection, TableView, index_name};
+use crate::view::{Selection, TableView};
 use crate::{Schema, TableDiff};
 
 /// A reference from some columns of one table to the key or some unique columns of another.
@@ -154,13 +154,17 @@ impl Link<'_> {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
-        let hash = |key: Key<'_>| twox_hash::XxHash64::oneshot(0, key.0) as u32;
-        let hashes = |view: &TableView, rows: &Selection| {
-            Ok(self.encode(view, rows, columns)?.keys.iter().map(hash).collect())
-        };
-        let name =
-            index_name(index_name("references", &self.parent.columns_by_id(self.to)), columns);
-        let near = view.indexed(name, &Vec::from_iter(wanted.iter().copied().map(hash)), hashes)?;
+        // An index is of the columns' own values, so it helps only if they are the targets.
+        let types = Vec::from_iter(columns.iter().map(|column| column.ty));
+        let is_alike =
+            |(own, to): (&Type, &Column)| *own == to.ty || own.is_integer() && to.ty.is_integer();
+        let to = self.parent.columns_by_id(self.to);
+        let mut near = None;
+        if types.iter().zip(to.iter().copied()).all(is_alike) {
+            let targets: Keys = wanted.iter().copied().collect();
+            let values = (0..types.len()).map(|place| targets.decode(&types, place));
+            near = view.with_values(columns, &[values.collect::<Result<_>>()?])?;
+        }
         let mut parts = view.map_among(near, |rows| {
             let targets = self.encode(view, &rows, columns)?;
             let refers = |&row: &usize| targets.key(row).is_some_and(|key| wanted.contains(&key));

@@ -6,10 +6,10 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use geostrata_model::rows::Batches;
 use geostrata_model::{Column, Error, Extent, Field, Result, Rows, Value, geometry};
 
-use crate::OneOf;
 use crate::key::Keys;
 use crate::store::segment::Pick;
 use crate::view::{Grain, KeyRange, KeySet, Selection, Source, TableView};
+use crate::{Condition, OneOf};
 
 /// The most that a part grouped by place is meant to hold.
 const TILE_ROWS: usize = 120_000;
@@ -101,14 +101,20 @@ impl TableView {
         if leading.len() == self.table.key.len() {
             keys = Some(self.key_set(std::slice::from_ref(&leading))?);
         }
+        let is_keyed = !leading.is_empty() || filter.keys.is_some();
         for (name, value) in &filter.equal {
             let column = self.table.column(name)?;
             let condition = OneOf::new(column, std::slice::from_ref(value))?;
-            if leading.is_empty() && filter.keys.is_none() {
-                let found = self.with_digests(&[column], condition.digests())?;
+            let values = condition.bounds().iter().find_map(|bounds| bounds.values());
+            // Whoever filters on a column again and again gets an index of it in memory.
+            if let Some(values) = values.filter(|_| !is_keyed) {
+                let found = self.with_values(&[column], &[vec![values.clone()]])?;
                 keys = keys.into_iter().chain(found).min_by_key(KeySet::rows);
             }
             view = view.only(Arc::new(condition));
+        }
+        if !is_keyed {
+            keys = keys.into_iter().chain(view.within_bounds()?).min_by_key(KeySet::rows);
         }
         let bounds = self.key_range(filter.key_from.as_slice(), filter.key_upto.as_slice())?;
         Ok((view, keys, bounds.meet(&self.key_range(&leading, &leading)?)))
@@ -197,6 +203,40 @@ impl Scan {
         Field::batch(&self.fields, self.view.arrays(rows, &columns)?, rows.picks.len())
     }
 
+    /// Whether the column at a place has so few distinct values that it is stored with a dictionary.
+    pub fn has_dictionary(&self, place: usize) -> Result<bool> {
+        let segments = self.view.sources.iter().map(|source| &source.segment);
+        let largest = segments.max_by_key(|segment| segment.rows());
+        largest.map_or(Ok(false), |segment| segment.has_dictionary(&self.columns[place]))
+    }
+
+    /// The columns of each batch of a part, with the one at `place` as a dictionary array, so that
+    /// its cells need not be decoded. That column must be outside the key. The array's keys are
+    /// `u32` and never null; its values may repeat, may be null, and need not all be used.
+    pub fn read_with_dictionary(
+        &self,
+        part: usize,
+        place: usize,
+    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>>> {
+        let (all, columns) = (self.picks_of(part)?, Vec::from_iter(&self.columns));
+        Ok(self.view.batches(all.len()).map(move |rows| {
+            let rows = self.view.for_columns(&all[rows], &columns)?;
+            let reader = self.view.reader(&rows.picks)?;
+            let read = |(at, column): (usize, &&Column)| match at == place {
+                true => reader.dictionary(column),
+                false => reader.column(column, &rows.keys),
+            };
+            columns.iter().enumerate().map(read).collect()
+        }))
+    }
+
+    fn picks_of(&self, part: usize) -> Result<Vec<Pick>> {
+        match &self.tiles {
+            Some(tiles) => Ok(tiles[part].clone()),
+            None => self.picks(&self.ranges[part]),
+        }
+    }
+
     /// Makes each part a compact area, with its rows in key order. That lets readers of a file
     /// skip most of it. Without geometry, or with few rows, nothing changes.
     pub fn by_place(self) -> Result<Self> {
@@ -244,10 +284,7 @@ impl Rows for Scan {
     }
 
     fn read(&self, part: usize) -> Result<Batches<'_>> {
-        let all = match &self.tiles {
-            Some(tiles) => tiles[part].clone(),
-            None => self.picks(&self.ranges[part])?,
-        };
+        let all = self.picks_of(part)?;
         let (batches, columns) = (self.view.batches(all.len()), Vec::from_iter(&self.columns));
         Ok(Box::new(
             batches.map(move |rows| self.batch(&self.view.for_columns(&all[rows], &columns)?)),

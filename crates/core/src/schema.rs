@@ -102,6 +102,7 @@ impl Schema {
         match constraint {
             Constraint::NotNull { .. } => format!("{columns} is not null"),
             Constraint::Unique { .. } => format!("unique ({columns})"),
+            Constraint::Indexed { .. } => format!("index ({columns})"),
             Constraint::References { table, on_delete, to, relationship, .. } => {
                 let parent = self.by_id(*table);
                 let name = parent.map_or("a dropped table", |parent| &parent.name);

@@ -18,6 +18,9 @@ impl Snapshot {
     /// Release 0.1 stored such geometry. One that the column has already is let through, so that
     /// the other cells and the key of its row can still be edited.
     pub(crate) fn check_shapes(&self, table: &Arc<Table>, run: &[Arc<Segment>]) -> Result<()> {
+        if run.iter().all(|segment| segment.is_known_well_formed) {
+            return Ok(());
+        }
         for column in table.columns.iter().filter(|column| column.ty == Type::Geometry) {
             let given = malformed(&TableView::of_segments(table, run), column)?;
             if given.is_empty() {

@@ -10,7 +10,7 @@ use geostrata_model::{Column, Result, StateId, Table, Type, Value};
 use crate::key::Keys;
 use crate::store::segment::Pick;
 use crate::view::{Selection, cells};
-use crate::{SavedView, Schema, Snapshot, State, TableView};
+use crate::{Bounds, SavedView, Schema, Snapshot, State, TableView};
 
 /// A test of rows.
 pub trait Condition: std::any::Any + Send + Sync {
@@ -19,6 +19,16 @@ pub trait Condition: std::any::Any + Send + Sync {
 
     /// Which of `rows` rows pass, given an array for each of its columns.
     fn test(&self, cells: &[ArrayRef], rows: usize) -> Result<BooleanBuffer>;
+
+    /// What holds for every row that passes. It only serves to find those rows more quickly.
+    fn bounds(&self) -> &[Bounds] {
+        &[]
+    }
+
+    /// Whether every row that is within its bounds passes, so that such a row need not be tested.
+    fn is_only_its_bounds(&self) -> bool {
+        false
+    }
 }
 
 /// How much of a table is seen.
@@ -52,24 +62,30 @@ pub struct OneOf {
     name: [String; 1],
     ty: Type,
     digests: HashSet<u128>,
+    bounds: Option<Bounds>,
 }
 
 impl OneOf {
     /// Fails if a value does not fit the column. A null matches nothing.
     pub fn new(column: &Column, values: &[Value]) -> Result<Self> {
         let array = Value::array(values, column.ty).map_err(|e| e.in_column(&column.name))?;
+        let bounds = Bounds::one_of(column, array.clone());
         let digests = cells::digests(&[(array, column.ty)], values.len())?.into_iter().collect();
-        Ok(Self { name: [column.name.clone()], ty: column.ty, digests })
-    }
-
-    pub(crate) fn digests(&self) -> impl Iterator<Item = u128> {
-        self.digests.iter().copied()
+        Ok(Self { name: [column.name.clone()], ty: column.ty, digests, bounds })
     }
 }
 
 impl Condition for OneOf {
     fn columns(&self) -> &[String] {
         &self.name
+    }
+
+    fn bounds(&self) -> &[Bounds] {
+        self.bounds.as_slice()
+    }
+
+    fn is_only_its_bounds(&self) -> bool {
+        self.bounds.is_some()
     }
 
     fn test(&self, cells: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::compute::interleave;
 use geostrata_model::{Result, Table};
 
-use crate::key::{Key, Keys};
+use crate::key::{Key, Keys, prefix_of};
 use crate::parallel;
 use crate::snapshot::Run;
 use crate::stage::{duplicate, overlap_depth, write_parts, write_tombstones};
@@ -103,7 +103,7 @@ impl Output<'_> {
     }
 
     fn push(&mut self, block: Block) -> Result<()> {
-        static NO_COLUMNS: Layout = Layout::new();
+        static NO_COLUMNS: Layout = Layout { columns: Vec::new(), indexes: Vec::new() };
         let keys = (self.sorting.emit)(block, &mut self.rows)?;
         if keys.is_empty() {
             return Ok(());
@@ -116,6 +116,29 @@ impl Output<'_> {
         let left_out = self.left_out.map(Writer::finish).transpose()?;
         Ok([self.rows.finish()?, left_out.unwrap_or_default()].concat())
     }
+}
+
+/// Each row's key, block and place in that block, in the order of the keys.
+fn in_key_order(blocks: &[Block]) -> Vec<(Key<'_>, u32, u32)> {
+    let keys = || blocks.iter().flat_map(|block| block.keys.iter());
+    let first = keys().next().map_or(&[][..], |key| key.0);
+    let shared = keys().fold(first.len(), |shared, key| {
+        first[..shared].iter().zip(key.0).take_while(|(a, b)| a == b).count()
+    });
+    // Most keys are told apart by the eight bytes after those that all share. Sorting by these
+    // does not have to go back to the keys, which would miss the cache at each comparison.
+    let mut order: Vec<(u64, u32, u32)> = Vec::new();
+    for (index, block) in (0..).zip(blocks) {
+        order.extend(
+            (0..)
+                .zip(block.keys.iter())
+                .map(|(row, key)| (prefix_of(&key.0[shared..]), index, row)),
+        );
+    }
+    order.sort_unstable_by_key(|(prefix, ..)| *prefix);
+    let key = |&(_, block, row): &(u64, u32, u32)| blocks[block as usize].keys.get(row as usize);
+    order.chunk_by_mut(|a, b| a.0 == b.0).for_each(|tied| tied.sort_unstable_by_key(key));
+    order.iter().map(|place| (key(place), place.1, place.2)).collect()
 }
 
 impl Sorter<'_> {
@@ -139,13 +162,7 @@ impl Sorter<'_> {
     fn sort(&mut self, pieces: usize) -> Result<()> {
         let (blocks, bytes) =
             (std::mem::take(&mut self.waiting), std::mem::take(&mut self.waiting_bytes));
-        let mut order: Vec<(Key<'_>, u32, u32)> = Vec::new();
-        for (index, block) in blocks.iter().enumerate() {
-            order.extend(
-                block.keys.iter().enumerate().map(|(row, key)| (key, index as u32, row as u32)),
-            );
-        }
-        order.sort_unstable_by_key(|(key, ..)| *key);
+        let order = in_key_order(&blocks);
         if let Some(pair) = order.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(duplicate(self.sorting.table, pair[0].0));
         }

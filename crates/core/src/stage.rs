@@ -25,7 +25,7 @@ pub(crate) fn write_parts<P: Sync>(
 ) -> Result<Run> {
     let runs =
         parallel::map(&parallel::stretches_of(parts.len(), bytes, SEGMENT_BYTES), |stretch| {
-            let mut writer = Writer::new(store, layout, Fate::Current);
+            let mut writer = Writer::new(store, layout, Fate::Kept);
             parts[stretch.clone()].iter().try_for_each(|part| produce(part, &mut writer))?;
             writer.finish()
         })?;
@@ -63,7 +63,8 @@ impl TableView {
 
 /// Writes a tombstone for each of some sorted keys.
 pub(crate) fn write_tombstones(keys: Keys, layout: &Layout, writer: &mut Writer<'_>) -> Result<()> {
-    let columns = layout.iter().map(|(_, ty)| new_null_array(&ty.arrow(), keys.len())).collect();
+    let nulls = |(_, ty): &(_, geostrata_model::Type)| new_null_array(&ty.arrow(), keys.len());
+    let columns = layout.columns.iter().map(nulls).collect();
     writer.push(&Block { columns, tombstones: vec![true; keys.len()], keys, states: Vec::new() })
 }
 
@@ -95,7 +96,7 @@ impl Snapshot {
 
     /// Deletes the rows with some sorted keys.
     pub(crate) fn stage_tombstones(&mut self, table: &Arc<Table>, parts: &[Keys]) -> Result<()> {
-        let layout = Layout::new();
+        let layout = Layout::default();
         let run = write_parts(&self.store, &layout, (parts, 0), |keys, writer| {
             write_tombstones(keys.clone(), &layout, writer)
         })?;

@@ -155,6 +155,8 @@ pub enum Constraint {
     NotNull { column: ColumnId },
     /// No two rows have the same values in these columns.
     Unique { columns: Vec<ColumnId> },
+    /// Rows can be found by their values in these columns without a scan. It forbids nothing.
+    Indexed { columns: Vec<ColumnId> },
     /// These columns hold the values that a row of `table` has in its unique columns `to`, or in
     /// its key if `to` is empty.
     References {
@@ -193,6 +195,7 @@ macro_rules! columns {
     ($constraint:expr, $of_one:path) => {
         match $constraint {
             Self::Unique { columns }
+            | Self::Indexed { columns }
             | Self::References { columns, .. }
             | Self::Check { columns, .. }
             | Self::Filled { columns, .. } => columns,
@@ -248,6 +251,23 @@ impl Constraint {
 }
 
 impl Table {
+    /// The sets of columns that have an index: those that are unique, that refer to another row, or
+    /// that are declared to have one.
+    pub fn indexed_columns(&self) -> Vec<Vec<&Column>> {
+        use Constraint::{Indexed, References, Unique};
+        let mut all = Vec::new();
+        for constraint in &self.constraints {
+            let columns = self.columns_by_id(constraint.columns());
+            if matches!(constraint, Unique { .. } | References { .. } | Indexed { .. })
+                && columns.len() == constraint.columns().len()
+                && !all.contains(&columns)
+            {
+                all.push(columns);
+            }
+        }
+        all
+    }
+
     /// Each column that the database fills, with how, and the columns of that constraint.
     pub fn fills(&self) -> impl Iterator<Item = (&Column, &Fill, &[ColumnId])> {
         self.constraints.iter().filter_map(|constraint| match constraint {

@@ -84,6 +84,9 @@ pub struct TableDefinition {
     /// The sets of columns in which no two rows agree.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unique: Vec<Vec<String>>,
+    /// The other sets of columns that have an index.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub indexes: Vec<Vec<String>>,
     /// The columns of files that imports leave out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore: Vec<String>,

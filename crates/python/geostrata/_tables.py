@@ -62,7 +62,7 @@ _DEFINITION: dict[str, Callable[[Any], object]] = {
         for column, (low, high) in bounds.items()
     ],
     **dict.fromkeys(["domain_when", "default_when"], _cases),
-    **dict.fromkeys(["unique", "drop_unique", "drop_references"], _groups),
+    **dict.fromkeys(["unique", "index", "drop_unique", "drop_index", "drop_references"], _groups),
     **dict.fromkeys(["length", "domain", "shape", "check", "default"], _pairs),
     **dict.fromkeys(["computed", "tracks", "alias", "description"], _pairs),
     **dict.fromkeys(["drop_column", "not_null", "valid_shape", "drop_not_null"], _values.names),
@@ -199,6 +199,7 @@ class Tables(Connection):
         ignore: Names | None = None,
         not_null: Names | None = None,
         unique: Iterable[Names] | None = None,
+        index: Iterable[Names] | None = None,
         references: Mapping[str | tuple[str, ...], str] | None = None,
         cascade: bool = False,
         valid_values: Mapping[str, Iterable[object]] | None = None,
@@ -218,6 +219,7 @@ class Tables(Connection):
         default_when: Mapping[tuple[str, str], Mapping[Any, object]] | None = None,
         drop_not_null: Names | None = None,
         drop_unique: Iterable[Names] | None = None,
+        drop_index: Iterable[Names] | None = None,
         drop_references: Iterable[Names] | None = None,
         drop_valid_values: Names | None = None,
         drop_range: Names | None = None,
@@ -239,9 +241,10 @@ class Tables(Connection):
         """Changes a table's definition, as one state.
 
         Each mapping goes from a column to what it is given, and that of `check` from a name to a
-        condition. Checks, defaults and computed columns are SQL. Each item of `unique` is a column,
-        or a tuple of columns. `domain_when={("size", "kind"): {"main": "main_sizes"}}` gives `size`
-        that domain in the rows whose `kind` is `main`, and `default_when` a default likewise.
+        condition. Checks, defaults and computed columns are SQL. Each item of `unique` and `index`
+        is a column, or a tuple of columns. `domain_when={("size", "kind"): {"main": "main_sizes"}}`
+        gives `size` that domain in the rows whose `kind` is `main`, and `default_when` a default
+        likewise.
         """
         return outcome(self._write("alterTable", _definition(members(locals()))))
 

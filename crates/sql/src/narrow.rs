@@ -5,7 +5,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{Expr, Operator};
-use geostrata_core::Filter;
+use geostrata_core::{Bounds, Filter};
 use geostrata_model::{Column, Extent, Table, Type, Value, geometry};
 
 use crate::spatial;
@@ -33,6 +33,47 @@ pub(crate) fn narrow(
         } else {
             filter.extent = filter.extent.or_else(|| extent(table, part));
         }
+    }
+}
+
+/// What a condition implies about the values of its columns, and whether it says nothing more.
+pub(crate) fn bounds_of(table: &Table, condition: &Expr) -> (Vec<Bounds>, bool) {
+    let listed = |column: &Column, values: &[Value]| {
+        Bounds::one_of(column, Value::array(values, column.ty).ok()?)
+    };
+    let loosely = |part: &Expr| match bounds(table, part)? {
+        (column, Some(from), Some(upto)) => Some(listed(column, &[from, upto])?.or_between()),
+        (column, Some(from), None) => Some(listed(column, &[from])?.or_greater()),
+        (column, None, upto) => Some(listed(column, &[upto?])?.or_less()),
+    };
+    let (mut all, mut is_whole) = (Vec::new(), true);
+    for part in split_conjunction(condition) {
+        let chosen = || choices(table, part).and_then(|(column, values)| listed(column, &values));
+        let exactly = comparison(table, part).or_else(chosen);
+        is_whole &= exactly.is_some();
+        all.extend(exactly.or_else(|| loosely(part)));
+    }
+    (all, is_whole)
+}
+
+/// Exactly the values that pass the comparison of a column with a constant.
+fn comparison(table: &Table, expr: &Expr) -> Option<Bounds> {
+    let Expr::BinaryExpr(both) = expr else { return None };
+    // SQL compares floats in their canonical form, as bounds do. Without it they are left alone.
+    let column = match &*both.left {
+        Expr::ScalarFunction(call) if call.name() == "canonical" => {
+            column(table, call.args.first()?)?
+        }
+        left => column(table, left).filter(|column| !column.ty.arrow().is_floating())?,
+    };
+    let bounds = Bounds::one_of(column, both.right.as_literal()?.to_array().ok()?)?;
+    match both.op {
+        Operator::Eq => Some(bounds),
+        Operator::Gt => bounds.greater(),
+        Operator::GtEq => Some(bounds.or_greater()),
+        Operator::Lt => bounds.less(),
+        Operator::LtEq => Some(bounds.or_less()),
+        _ => None,
     }
 }
 

@@ -11,7 +11,7 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
-use geostrata_core::Condition;
+use geostrata_core::{Bounds, Condition};
 use geostrata_model::{Error, Field, Result, Table};
 
 use crate::error::ours;
@@ -21,6 +21,8 @@ pub(crate) struct Predicate {
     names: Vec<String>,
     schema: SchemaRef,
     test: Arc<dyn PhysicalExpr>,
+    bounds: Vec<Bounds>,
+    is_only_its_bounds: bool,
 }
 
 impl Predicate {
@@ -35,7 +37,9 @@ impl Predicate {
         let input = DFSchema::try_from(schema.clone()).map_err(ours)?;
         let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
         let test = create_physical_expr(&expr, &input, &props, &context).map_err(ours)?;
-        Ok(Self { names: read.iter().map(|field| field.name.clone()).collect(), schema, test })
+        let names = read.iter().map(|field| field.name.clone()).collect();
+        let (bounds, is_only_its_bounds) = crate::narrow::bounds_of(table, &expr);
+        Ok(Self { names, schema, test, bounds, is_only_its_bounds })
     }
 
     /// Its value for each of `rows` rows, given an array for each of its columns.
@@ -49,6 +53,14 @@ impl Predicate {
 impl Condition for Predicate {
     fn columns(&self) -> &[String] {
         &self.names
+    }
+
+    fn bounds(&self) -> &[Bounds] {
+        &self.bounds
+    }
+
+    fn is_only_its_bounds(&self) -> bool {
+        self.is_only_its_bounds
     }
 
     fn test(&self, cells: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {

@@ -882,6 +882,7 @@ export interface components {
             surrogate?: boolean;
             subtype?: string | null;
             unique?: string[][];
+            indexes?: string[][];
             ignore?: string[];
             columns: components["schemas"]["ColumnDefinition"][];
             references?: components["schemas"]["ReferenceDefinition"][];

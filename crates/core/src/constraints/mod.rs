@@ -175,7 +175,9 @@ impl Check<'_> {
         match self.constraint {
             Constraint::Unique { .. } => self.repeats(),
             Constraint::References { .. } => self.orphans(),
-            Constraint::Filled { .. } | Constraint::Subtype { .. } => Ok(Vec::new()),
+            Constraint::Filled { .. } | Constraint::Subtype { .. } | Constraint::Indexed { .. } => {
+                Ok(Vec::new())
+            }
             _ if self.diff.of(self.table).is_none() && self.held_before() => Ok(Vec::new()),
             // Every row that is written gets its stamps, though a merge looks at it before that.
             Constraint::NotNull { .. } if self.is_stamped() && self.held_before() => Ok(Vec::new()),

@@ -2,41 +2,41 @@
 
 use std::collections::HashSet;
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef};
 use geostrata_model::Result;
 
 use super::{Check, Offence, RowRef};
-use crate::view::{Selection, TableView, cells};
+use crate::parallel;
+use crate::view::cells;
 
 impl Check<'_> {
     /// The hash of each row's values in the columns, unless one of them is null.
-    fn digests(&self, view: &TableView, rows: &Selection) -> Result<Vec<Option<u128>>> {
-        let arrays = view.arrays(rows, &self.columns)?;
+    fn digests(&self, arrays: &[ArrayRef]) -> Result<Vec<Option<u128>>> {
         let typed: Vec<_> =
             arrays.iter().cloned().zip(self.columns.iter().map(|column| column.ty)).collect();
-        let digests = cells::digests(&typed, rows.picks.len())?.into_iter().enumerate();
+        let digests = cells::digests(&typed, arrays[0].len())?.into_iter().enumerate();
         Ok(digests
             .map(|(row, digest)| arrays.iter().all(|array| array.is_valid(row)).then_some(digest))
             .collect())
     }
 
     pub(super) fn repeats(&self) -> Result<Vec<Offence>> {
-        let mut written = None;
+        let view = self.after.view(self.table)?;
+        let (mut written, mut near) = (None, None);
         if self.held_before() {
-            let digests = self.suspects(&self.columns, |view, rows| {
-                Ok(self.digests(view, &rows)?.into_iter().flatten().collect())
+            let values = self.suspects(&self.columns, |view, rows| {
+                Ok(vec![view.arrays(&rows, &self.columns)?])
             })?;
+            let digests = parallel::map(&values, |arrays| self.digests(arrays))?;
+            let digests = HashSet::<u128>::from_iter(digests.into_iter().flatten().flatten());
             if digests.is_empty() {
                 return Ok(Vec::new());
             }
-            written = Some(HashSet::<u128>::from_iter(digests));
+            (written, near) = (Some(digests), view.with_values(&self.columns, &values)?);
         }
-        let view = self.after.view(self.table)?;
-        let near =
-            written.as_ref().map(|all| view.with_digests(&self.columns, all.iter().copied()));
-        let parts = view.map_among(near.transpose()?.flatten(), |rows| {
+        let parts = view.map_among(near, |rows| {
             let digests = self
-                .digests(&view, &rows)?
+                .digests(&view.arrays(&rows, &self.columns)?)?
                 .into_iter()
                 .enumerate()
                 .filter_map(|(row, d)| Some((row, d?)));

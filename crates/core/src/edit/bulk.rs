@@ -198,8 +198,7 @@ impl Workspace {
 
     fn run_of(&self, view: &TableView, rows: &dyn Rows, expect: Expect) -> Result<Run> {
         let run = || {
-            let given =
-                self.sorted(view, Incoming::new(&view.table, rows)?, None, Fate::Current)?;
+            let given = self.sorted(view, Incoming::new(&view.table, rows)?, None, Fate::Kept)?;
             check_expectation(view, &given, expect)?;
             self.completed(view, &given)
         };
@@ -219,7 +218,7 @@ impl Workspace {
         let filter = Filter { extent: within, ..Filter::default() };
         let existing = view.scan(&filter)?;
         // Where there are rows already, most of the new ones will turn out to be the same.
-        let fate = if view.sources.is_empty() { Fate::Current } else { Fate::Scratch };
+        let fate = if view.sources.is_empty() { Fate::Kept } else { Fate::Scratch };
         let given = Incoming::new(&view.table, rows)
             .and_then(|rows| self.sorted(&view, rows, Some(&existing), fate))
             .map_err(|error| error.in_table(&view.table.name))?;

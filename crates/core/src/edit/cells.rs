@@ -41,8 +41,8 @@ impl Snapshot {
             return Ok(());
         }
         let mut layout = layout_of(table);
-        layout.extend(origin.has_batches().then_some((BATCH_ID, Type::Int64)));
-        let mut writer = Writer::new(&self.store, &layout, Fate::Current);
+        layout.columns.extend(origin.has_batches().then_some((BATCH_ID, Type::Int64)));
+        let mut writer = Writer::new(&self.store, &layout, Fate::Kept);
         for batch in origin.batches(written.len()) {
             let rows = &written[batch];
             let keys: Keys = rows.iter().map(|(key, _)| *key).collect();

@@ -100,7 +100,7 @@ impl Workspace {
                     Meeting { store, stored, given, compounds, on_existing, on_new, batch, report };
                 // Rows meet the stored ones as they leave the sort, and so are written once.
                 let emit = |block: Block, writer: &mut Writer<'_>| meeting.write(&block, writer);
-                let sorting = Sorting::new(&self.work.store, &stored.table, Fate::Current, &emit);
+                let sorting = Sorting::new(&self.work.store, &stored.table, Fate::Kept, &emit);
                 let run = incoming.sort(numbering, &sorting)?;
                 let mut report = std::mem::take(&mut *held(&meeting.report));
                 let merged = Keys::sorted(report.merged.iter().flat_map(Keys::iter));

@@ -225,10 +225,10 @@ impl<'a> RowEditor<'a> {
                 let cells = rows.values().map(|row| row.as_ref().map_or(&null, |row| &row[index]));
                 arrow::compute::concat(&cells.map(|cell| &**cell).collect::<Vec<&dyn Array>>())
             };
-            let mut writer = Writer::new(&self.work.store, &layout, Fate::Current);
+            let mut writer = Writer::new(&self.work.store, &layout, Fate::Kept);
             writer.push(&Block {
                 keys: rows.keys().map(|key| Key(key)).collect(),
-                columns: layout.iter().enumerate().map(column).collect::<Result<_, _>>()?,
+                columns: layout.columns.iter().enumerate().map(column).collect::<Result<_, _>>()?,
                 tombstones: rows.values().map(Option::is_none).collect(),
                 states: Vec::new(),
             })?;

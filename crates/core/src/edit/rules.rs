@@ -21,6 +21,8 @@ pub enum Rule {
     NotNull(String),
     /// No two rows have the same values in these columns.
     Unique(Vec<String>),
+    /// These columns have an index.
+    Indexed(Vec<String>),
     /// These columns hold the key of a row of that table.
     References(Vec<String>, String, OnDelete),
     /// Like `References`, but it may refer to any unique columns, and be a named relationship.
@@ -192,6 +194,17 @@ impl Workspace {
                 Rule::Default(..) | Rule::Computed(..) | Rule::Tracks(..) => {
                     self.filled(table, first, rule)?
                 }
+                Rule::Indexed(_) => {
+                    for column in table.columns_by_id(slot.columns()) {
+                        let is_indexable = !matches!(column.ty, Type::Json | Type::Geometry);
+                        require_type(
+                            column,
+                            is_indexable,
+                            "an index is of values that have an order",
+                        )?;
+                    }
+                    slot
+                }
                 Rule::NotNull(_) | Rule::Unique(_) | Rule::Subtype(_) | Rule::Check(..) => slot,
             })
         };
@@ -336,6 +349,7 @@ fn slot_of(table: &Table, rule: &Rule) -> Result<Constraint> {
     Ok(match rule {
         Rule::NotNull(name) => Constraint::NotNull { column: id(name)? },
         Rule::Unique(names) => Constraint::Unique { columns: column_ids(table, names)? },
+        Rule::Indexed(names) => Constraint::Indexed { columns: column_ids(table, names)? },
         Rule::References(columns, ..) | Rule::Relates(ReferenceDefinition { columns, .. }) => {
             let (on_delete, to, relationship) = Default::default();
             let columns = column_ids(table, columns)?;

@@ -8,7 +8,7 @@ use crate::constraints::violations;
 use crate::store::catalog::{Listing, Tx};
 use crate::store::files::Lock;
 use crate::store::large_values::LargeValue;
-use crate::store::segment::{LargeCell, Pick, Plan};
+use crate::store::segment::LargeCell;
 use crate::store::{SWEEP_LOCK, Store};
 use crate::{Counts, Database, State, Version, parallel};
 
@@ -202,18 +202,12 @@ fn check_segment(
     listing: &Listing,
     segment: &crate::store::segment::Segment,
 ) -> Result<Vec<LargeCell>> {
-    segment.check_pages()?;
-    segment.check_rows()?;
+    segment.verify()?;
     if (listing.rows, listing.bytes) != (segment.rows() as u64, segment.bytes().len() as u64) {
         return Err(Error::new(
             ErrorKind::Damaged,
             format!("segment {:016x} is not of the size that is listed", listing.id),
         ));
-    }
-    let picks: Vec<Pick> = (0..segment.rows()).map(|row| Pick::new(0, row)).collect();
-    for picks in picks.chunks(((4 << 20) / segment.stored_row_bytes()).max(1)) {
-        let plan = Plan::new(|_| segment, picks)?;
-        segment.layout().iter().try_for_each(|&stored| plan.gather_stored(stored).map(drop))?;
     }
     segment.large_cells()
 }

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 
 use super::history::RECENT;
 use super::rewrite::{Listed, Stock};
-use super::tidy::SMALL_BYTES;
+use super::tidy::is_small;
 use super::{Holder, MAINTENANCE_LOCK, Pruned};
 use crate::stage::overlap_depth;
 use crate::store::Store;
-use crate::store::segment::{Interval, Segment};
+use crate::store::segment::{Index, Interval, Segment};
 use crate::view::{Grain, KeyRange};
 use crate::{Database, VersionId};
 
@@ -67,8 +67,10 @@ impl Database {
         let mut report = Compressed { bytes_before: bytes()?, ..Compressed::default() };
         self.release_expired_pins()?;
         report.pruned = prune_before.map(|moment| store.prune(moment)).transpose()?;
+        let indexes = store.catalog.read(|tx| tx.wanted_indexes())?;
         for layer in listings()?.chunk_by(|a, b| (a.version, a.table) == (b.version, b.table)) {
-            let folded = store.fold(layer[0].version, layer[0].table)?;
+            let indexes = indexes.get(&layer[0].table).map_or(&[][..], Vec::as_slice);
+            let folded = store.fold(layer[0].version, layer[0].table, indexes)?;
             if layer.len() > RECENT {
                 store.merge_history(layer[0].version, layer[0].table)?;
             }
@@ -91,24 +93,31 @@ impl Database {
 }
 
 impl Store {
-    /// Compresses one table of one version. The caller holds the maintenance lock.
-    pub(super) fn fold(&self, version: VersionId, table: TableId) -> Result<Compressed> {
+    /// Compresses one table of one version, and gives its segments exactly these indexes. The
+    /// caller holds the maintenance lock.
+    pub(super) fn fold(
+        &self,
+        version: VersionId,
+        table: TableId,
+        indexes: &[Index],
+    ) -> Result<Compressed> {
         let (floor, listed) =
             (self.floor(version)?, self.layer(version, table, Interval::ALL.upto)?);
-        let stays = staying(&listed, floor)?;
+        let stays = staying(&listed, floor, indexes)?;
         let old: Vec<&Listed> = listed
             .iter()
             .filter(|(listing, _)| !stays.values().any(|s| s.id == listing.id))
             .collect();
         let segments: Vec<_> = old.iter().map(|(_, segment)| segment.clone()).collect();
-        let unclean = segments.iter().any(|segment| is_unclean(segment, floor));
+        let unclean = segments.iter().any(|segment| is_unclean(segment, floor, indexes));
         let scattered =
-            old.iter().filter(|(listing, _)| listing.bytes < SMALL_BYTES).count() > stays.len() + 2;
+            old.iter().filter(|(_, segment)| is_small(segment)).count() > stays.len() + 2;
         if !unclean && !scattered && overlap_depth(&segments) <= 1 {
             return Ok(Compressed::default());
         }
         // Rows that fall among those that stay are kept apart, so that the rest overlap nothing.
-        let stock = Stock::new(old.iter().copied());
+        let mut stock = Stock::new(old.iter().copied());
+        stock.layout.indexes = indexes.to_vec();
         let keys = stock.view.all_keys();
         let mut groups: BTreeMap<Option<usize>, Vec<KeyRange>> = BTreeMap::new();
         for (gap, range) in cut(keys.ranges(Grain::Scan)?, &stays) {
@@ -134,15 +143,24 @@ impl Store {
     }
 }
 
-/// Whether a segment has rows that its own other rows, or a post, have superseded.
-fn is_unclean(segment: &Segment, floor: StateId) -> bool {
-    segment.repeats_keys() || segment.span.first <= floor
+/// Whether a segment has to be written again: it has rows that its own other rows or a post have
+/// superseded, it could be much smaller, or it has other indexes than these.
+fn is_unclean(segment: &Segment, floor: StateId, indexes: &[Index]) -> bool {
+    segment.repeats_keys()
+        || segment.span.first <= floor
+        || segment.is_shrinkable()
+        || indexes.iter().any(|index| segment.lacks(index))
+        || segment.indexes().any(|index| !indexes.contains(index))
 }
 
 /// The large segments, by first key, that have too little change in their range to be rewritten.
-fn staying(listed: &[Listed], floor: StateId) -> Result<BTreeMap<&[u8], &Segment>> {
+fn staying<'a>(
+    listed: &'a [Listed],
+    floor: StateId,
+    indexes: &[Index],
+) -> Result<BTreeMap<&'a [u8], &'a Segment>> {
     let mut large: Vec<&Listed> =
-        listed.iter().filter(|(l, s)| l.bytes >= SMALL_BYTES && !is_unclean(s, floor)).collect();
+        listed.iter().filter(|(_, it)| !is_small(it) && !is_unclean(it, floor, indexes)).collect();
     large.sort_by_key(|(listing, _)| Reverse(listing.rows));
     let mut stays: BTreeMap<&[u8], &Segment> = BTreeMap::new();
     for (_, segment) in large {

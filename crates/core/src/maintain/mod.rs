@@ -5,6 +5,7 @@ mod check;
 mod compress;
 mod health;
 mod history;
+mod indexes;
 mod prune;
 mod rewrite;
 mod tidy;

@@ -10,8 +10,8 @@ use super::Held;
 use super::rewrite::{Listed, Stock};
 use crate::store::Store;
 use crate::store::catalog::Tx;
-use crate::store::segment::{Fate, Interval, Writer};
-use crate::view::{BATCH_ID, Entry, Grain, KeyRange};
+use crate::store::segment::Interval;
+use crate::view::{BATCH_ID, Entry, Grain};
 use crate::{Keeps, VersionId, parallel};
 
 /// Something that needs an older state.
@@ -227,17 +227,10 @@ impl Store {
         let old: Vec<&Listed> = listed.iter().filter(affected).collect();
         let new = parallel::map(&old, |&listed| {
             let (mut stock, until) = (Stock::new([listed]), listed.0.until);
-            stock.layout.retain(|(id, _)| !dead(listed, id));
-            let gone = dropped.get(&listed.0.id).map_or(&[][..], Vec::as_slice);
-            let mut entries = stock.view.entries(&KeyRange::default())?;
-            entries.retain(|entry| gone.binary_search(&entry.pick.row).is_err());
-            let mut writer = Writer::new(
-                self,
-                &stock.layout,
-                if until.is_some() { Fate::History } else { Fate::Current },
-            );
-            stock.copy(&entries, &mut writer)?;
-            Ok(writer.finish()?.into_iter().map(|segment| (segment, until)).collect::<Vec<_>>())
+            let gone_columns = listed.1.layout().iter().filter(|(id, _)| dead(listed, id));
+            stock.layout.indexes.retain(|it| !gone_columns.clone().any(|(id, _)| it.reads(*id)));
+            stock.layout.columns.retain(|(id, _)| !dead(listed, id));
+            stock.rewrite(self, dropped.get(&listed.0.id).map_or(&[], Vec::as_slice), until)
         })?;
         self.swap(&old, &new.concat())?;
         Ok(dropped.values().map(|rows| rows.len() as u64).sum())

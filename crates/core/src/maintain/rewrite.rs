@@ -7,7 +7,7 @@ use geostrata_model::{Error, ErrorKind, KeyKind, Result, StateId, Table, TableId
 use crate::store::Store;
 use crate::store::catalog::{Listing, Tx};
 use crate::store::segment::{
-    Block, Fate, Interval, LargeCell, Layout, SEGMENT_BYTES, Segment, Writer,
+    Block, Fate, Index, Interval, LargeCell, Layout, SEGMENT_BYTES, Segment, Writer,
 };
 use crate::view::{Entry, KeyRange};
 use crate::{TableView, VersionId, parallel};
@@ -22,22 +22,55 @@ pub(super) type Written = (Arc<Segment>, Option<StateId>);
 pub(super) struct Stock {
     /// Its sources are in no particular order. It has no columns, since cells are copied as stored.
     pub view: TableView,
-    /// Every stored column of any of them.
+    /// Every stored column and index of any of them.
     pub layout: Layout,
+}
+
+fn add_missing<'a, T: Clone + PartialEq + 'a>(
+    list: &mut Vec<T>,
+    more: impl IntoIterator<Item = &'a T>,
+) {
+    for item in more {
+        if !list.contains(item) {
+            list.push(item.clone());
+        }
+    }
 }
 
 impl Stock {
     pub fn new<'a>(listed: impl IntoIterator<Item = &'a Listed>) -> Self {
         let segments: Vec<Arc<Segment>> =
             listed.into_iter().map(|(_, segment)| segment.clone()).collect();
-        let mut layout = Layout::new();
-        for stored in segments.iter().flat_map(|segment| segment.layout()) {
-            if !layout.contains(stored) {
-                layout.push(*stored);
-            }
+        let mut layout = Layout::default();
+        for segment in &segments {
+            add_missing(&mut layout.columns, segment.layout());
+            add_missing(&mut layout.indexes, segment.indexes());
         }
         let bare = Table::new(Default::default(), String::new(), KeyKind::Natural);
         Self { view: TableView::of_segments(&Arc::new(bare), &segments), layout }
+    }
+
+    /// The same, to be written with these indexes too.
+    pub fn with_indexes(mut self, indexes: &[Index]) -> Self {
+        add_missing(&mut self.layout.indexes, indexes);
+        self
+    }
+
+    /// Writes all its rows again, on one core. If it is one segment, `gone` may list in order some
+    /// rows to leave out.
+    pub fn rewrite(
+        &self,
+        store: &Store,
+        gone: &[u32],
+        until: Option<StateId>,
+    ) -> Result<Vec<Written>> {
+        let mut writer = Writer::new(store, &self.layout, Fate::Compressed);
+        for range in self.view.all_keys().ranges(crate::view::Grain::Scan)? {
+            let mut entries = self.view.entries(&range)?;
+            entries.retain(|entry| gone.binary_search(&entry.pick.row).is_err());
+            self.copy(&entries, &mut writer)?;
+        }
+        Ok(writer.finish()?.into_iter().map(|segment| (segment, until)).collect())
     }
 
     /// Copies stored rows as they are, without reading their large values.
@@ -47,7 +80,7 @@ impl Stock {
             let picks: Vec<_> = entries.iter().map(|entry| entry.pick).collect();
             let reader = self.view.reader(&picks)?;
             let mut large = Vec::new();
-            for (column, &stored) in self.layout.iter().enumerate() {
+            for (column, &stored) in self.layout.columns.iter().enumerate() {
                 let values = reader.plan().large_values(stored)?;
                 large.extend(values.into_iter().map(|(row, value)| LargeCell {
                     row,
@@ -59,6 +92,7 @@ impl Stock {
                 keys: entries.iter().map(|entry| entry.key).collect(),
                 columns: self
                     .layout
+                    .columns
                     .iter()
                     .map(|&stored| reader.plan().gather_stored(stored))
                     .collect::<Result<_>>()?,
@@ -87,9 +121,9 @@ impl Stock {
         let written = parallel::map(
             &parallel::stretches_of(ranges.len(), bytes, SEGMENT_BYTES),
             |stretch| {
-                let mut current = Writer::new(store, &self.layout, Fate::Current);
+                let mut current = Writer::new(store, &self.layout, Fate::Compressed);
                 let (mut history, mut until) =
-                    (Writer::new(store, &self.layout, Fate::History), StateId::EMPTY);
+                    (Writer::new(store, &self.layout, Fate::Compressed), StateId::EMPTY);
                 for range in &ranges[stretch.clone()] {
                     let entries = self.view.entries(range)?;
                     let (mut shown, mut hidden) = (Vec::new(), Vec::new());

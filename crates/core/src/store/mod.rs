@@ -33,6 +33,7 @@ use crate::identity::KnownIds;
 use crate::lock::{LockQueues, Timeouts, Wait};
 use crate::maintain::MAINTENANCE_LOCK;
 use crate::mutex::held;
+use crate::object_ids::KnownLists;
 use crate::parallel;
 use crate::table_numbers::KnownNumbers;
 
@@ -59,6 +60,7 @@ pub(crate) struct Store {
     pub totals: KnownTotals,
     pub ids: KnownIds,
     pub table_numbers: KnownNumbers,
+    pub object_ids: KnownLists,
     pub queues: Queues,
     pub locks: LockQueues,
     pub timeouts: Mutex<Timeouts>,
@@ -120,6 +122,7 @@ impl Store {
             totals: KnownTotals::default(),
             ids: KnownIds::default(),
             table_numbers: KnownNumbers::default(),
+            object_ids: KnownLists::default(),
             queues: Queues::default(),
             locks: LockQueues::default(),
             timeouts: Mutex::default(),

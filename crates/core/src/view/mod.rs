@@ -17,7 +17,7 @@ use geostrata_model::{ColumnId, Result, StateId, Table};
 pub use self::batch_column::BATCH_COLUMN;
 pub(crate) use self::batch_column::{BATCH_ID, with_batch};
 pub(crate) use self::compare::{Changed, Pair};
-pub(crate) use self::index::{Indexes, index_name};
+pub(crate) use self::index::{BuiltIndexes, IndexOf};
 pub(crate) use self::keyset::{Grain, KeyRange, KeySet};
 pub(crate) use self::read::Reader;
 pub(crate) use self::tiles::{Node, SAMPLES};

@@ -1,16 +1,14 @@
 //! Reading the cells of chosen rows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
-use arrow::compute::is_not_null;
-use arrow::compute::kernels::zip::zip;
-use geostrata_model::convert::convert_or_null;
+use arrow::array::{Array, ArrayRef, UInt32DictionaryArray};
 use geostrata_model::{Column, Result, Type, Value};
 
 use super::{Selection, TableView};
 use crate::key::{Keys, key_types};
-use crate::store::segment::{Block, Pick, Plan};
+use crate::store::segment::{Block, Pick, Plan, as_one_column};
 
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
@@ -101,15 +99,21 @@ impl Reader<'_> {
     /// A cell keeps the id and type that it was written with, so one column may have been stored
     /// in several ways. Each row has at most one of them.
     pub fn cells(&self, column: &Column, ty: Type) -> Result<ArrayRef> {
-        let mut cells: Option<ArrayRef> = None;
-        for stored in self.plan.stored(|id| column.answers_to(id)) {
-            let part = convert_or_null(&self.plan.gather(stored)?, stored.1, ty);
-            cells = Some(match cells {
-                Some(others) => zip(&is_not_null(&part)?, &part, &others)?,
-                None => part,
-            });
+        let stored = self.plan.stored(|id| column.answers_to(id)).into_iter();
+        as_one_column(stored.map(|it| Ok((self.plan.gather(it)?, it.1))), ty, self.plan.len())
+    }
+
+    /// A column outside the key, as a dictionary array. Its values may repeat, may be null, and need
+    /// not all be used. Its keys are `u32`, and never null.
+    pub fn dictionary(&self, column: &Column) -> Result<ArrayRef> {
+        if let [stored] = self.plan.stored(|id| column.answers_to(id))[..]
+            && stored.1 == column.ty
+            && let Some(cells) = self.plan.gather_dictionary(stored)?
+        {
+            return Ok(cells);
         }
-        Ok(cells.unwrap_or_else(|| new_null_array(&ty.arrow(), self.plan.len())))
+        let codes = (0..self.plan.len() as u32).collect();
+        Ok(Arc::new(UInt32DictionaryArray::try_new(codes, self.cells(column, column.ty)?)?))
     }
 
     /// The types that the rows' cells of a column are stored with.

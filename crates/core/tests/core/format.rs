@@ -69,10 +69,9 @@ fn format_of(db: &Database) -> u8 {
 }
 
 #[test]
-fn the_first_large_value_makes_it_format_2_whole_or_not_at_all() {
+fn the_first_write_makes_it_format_2_whole_or_not_at_all() {
     let folder = frozen();
     let start = TestDb::backup_of(&Database::open(folder.path()).unwrap(), 1);
-    start.change("default", |draft| write_wide(draft, &wide_rows(0..1, 0, LARGE - 1)));
     let newest = start.newest_state().unwrap();
     let add = |db: &TestDb| {
         db.try_change("default", |draft| write_wide(draft, &wide_rows(1..3, 0, LARGE))).map(drop)
@@ -83,6 +82,22 @@ fn the_first_large_value_makes_it_format_2_whole_or_not_at_all() {
         formats.borrow_mut().insert((db.newest_state().unwrap() > newest, format_of(db)));
     });
     assert_eq!(formats.into_inner(), [(false, 1), (true, 2)].into());
+}
+
+#[test]
+fn compress_encodes_the_segments_of_format_1_and_survives_a_failure_at_any_write() {
+    let folder = frozen();
+    let start = TestDb::backup_of(&Database::open(folder.path()).unwrap(), 1);
+    let before = start.check().unwrap().bytes;
+    fail_each_write_and_look(
+        &start,
+        |db| db.compress(None).map(drop),
+        |db| {
+            assert_is_as_frozen(db);
+            assert_eq!(format_of(db), if db.check().unwrap().bytes == before { 1 } else { 2 });
+        },
+    );
+    assert!(start.compress(None).unwrap().bytes_after < before * 2 / 3);
 }
 
 #[test]

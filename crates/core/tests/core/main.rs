@@ -16,6 +16,7 @@ mod groups;
 mod growth;
 mod history;
 mod identity;
+mod indexes;
 mod integrity;
 mod keys;
 mod large;
@@ -23,6 +24,7 @@ mod large_values;
 mod limits;
 mod locks;
 mod model;
+mod object_ids;
 mod pages;
 #[cfg(target_os = "linux")]
 mod power_cut;

@@ -70,6 +70,7 @@ impl Check {
             Constraint::ValidValues { .. }
             | Constraint::Domain { .. }
             | Constraint::Depends { .. }
+            | Constraint::Indexed { .. }
             | Constraint::Subtype { .. } => Self::ValidValue,
         }
     }

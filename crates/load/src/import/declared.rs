@@ -112,6 +112,7 @@ fn label(table: &str, rule: &Rule) -> String {
         }
         Rule::Domain(column, name) => return format!("the domain {name} of {table}.{column}"),
         Rule::Unique(columns) => ("the uniqueness", &columns.join(",")),
+        Rule::Indexed(columns) => ("the index", &columns.join(",")),
         Rule::NotNull(column) => ("the NOT NULL", column),
         Rule::ValidValues(column, _) | Rule::Range(column, ..) => ("the valid values", column),
         Rule::Length(column, _) => ("the length", column),
@@ -183,6 +184,7 @@ impl Declaring<'_> {
             column.cases.iter_mut().for_each(|case| drop(case.domain.take_if(is_lost)));
         }
         definition.unique.retain(|names| names.iter().all(is_kept) && !is_key(table, names));
+        definition.indexes.retain(|names| names.iter().all(is_kept));
         definition.references.retain(|reference| reference.columns.iter().all(is_kept));
         definition
     }

@@ -24,6 +24,14 @@ pub fn require_well_formed(wkb: &[u8]) -> Result<()> {
     })
 }
 
+impl Shape<'_> {
+    /// Whether it passes [`require_well_formed`].
+    #[inline]
+    pub fn is_well_formed(&self) -> bool {
+        check(self).is_ok()
+    }
+}
+
 fn check(shape: &Shape<'_>) -> Result<(), String> {
     let kind = shape.ty().kind;
     match shape.body() {

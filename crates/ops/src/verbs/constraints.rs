@@ -114,6 +114,9 @@ pub struct Constraints {
     /// No two rows agree in all of these columns
     #[arg(long, value_name = "COLS")]
     pub unique: Vec<Names>,
+    /// Keep an index of these columns. Unique columns and references have one already
+    #[arg(long, value_name = "COLS")]
+    pub index: Vec<Names>,
     /// These columns hold a key of TABLE, or of TABLE(COLS); add :cascade to delete rows along with it
     #[arg(long, value_name = "COLS:TABLE", value_parser = foreign_key)]
     pub references: Vec<ForeignKey>,
@@ -166,6 +169,9 @@ pub struct DroppedConstraints {
     /// Allow repeated values in these columns
     #[arg(long, value_name = "COLS")]
     pub drop_unique: Vec<Names>,
+    /// Drop the index of these columns
+    #[arg(long, value_name = "COLS")]
+    pub drop_index: Vec<Names>,
     /// Drop the reference from these columns
     #[arg(long, value_name = "COLS")]
     pub drop_references: Vec<Names>,
@@ -218,6 +224,7 @@ impl Constraints {
             Vec::from_iter(self.references.into_iter().map(|it| it.rule(self.cascade, schema)));
         (self.not_null.into_iter().map(Rule::NotNull))
             .chain(self.unique.into_iter().map(|columns| Rule::Unique(columns.0)))
+            .chain(self.index.into_iter().map(|columns| Rule::Indexed(columns.0)))
             .chain(references)
             .chain(self.valid_values.into_iter().map(|it| Rule::ValidValues(it.column, it.values)))
             .chain(self.range.into_iter().map(|it| Rule::Range(it.column, it.min, it.max)))
@@ -256,6 +263,7 @@ impl DroppedConstraints {
             .chain(each(self.drop_computed, |it| Rule::Computed(it, String::new())))
             .chain(each(self.drop_tracks, |it| Rule::Tracks(it, Tracking::Editor)))
             .chain(self.drop_unique.into_iter().map(|columns| Rule::Unique(columns.0)))
+            .chain(self.drop_index.into_iter().map(|columns| Rule::Indexed(columns.0)))
             .map(Alteration::Unconstrain)
     }
 }

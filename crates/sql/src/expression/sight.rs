@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use geostrata_core::{Condition, Seen, Sight};
+use geostrata_core::{Bounds, Condition, Seen, Sight};
 use geostrata_model::convert::convert_or_null;
 use geostrata_model::{ErrorKind, Result, Table, Type, hint};
 
@@ -49,14 +49,21 @@ impl Sight for Limited {
         let Some((planned, predicate)) = same.or_else(namesake) else {
             return Ok(Seen::Rows(Vec::new()));
         };
-        let (mut names, mut types) = (Vec::new(), Vec::new());
+        let (mut names, mut types, mut bounds) = (Vec::new(), Vec::new(), Vec::new());
         for name in predicate.columns() {
             let wanted = planned.column(name)?;
             let found = table.counterpart(wanted).or_else(|| table.column(name).ok());
             names.extend(found.map(|column| column.name.clone()));
             types.push((found.map(|column| column.ty), wanted.ty));
+            let own = predicate.bounds().iter().filter(|bounds| bounds.column() == wanted.name);
+            bounds.extend(own.filter_map(|it| Some(it.clone().renamed(found?.name.clone()))));
         }
-        Ok(Seen::Rows(vec![Arc::new(Adapted { predicate: predicate.clone(), names, types })]))
+        Ok(Seen::Rows(vec![Arc::new(Adapted {
+            predicate: predicate.clone(),
+            names,
+            types,
+            bounds,
+        })]))
     }
 }
 
@@ -66,11 +73,16 @@ struct Adapted {
     names: Vec<String>,
     /// For each of the predicate's columns: its type here, if it is here, and the type it needs.
     types: Vec<(Option<Type>, Type)>,
+    bounds: Vec<Bounds>,
 }
 
 impl Condition for Adapted {
     fn columns(&self) -> &[String] {
         &self.names
+    }
+
+    fn bounds(&self) -> &[Bounds] {
+        &self.bounds
     }
 
     fn test(&self, cells: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {

@@ -32,6 +32,7 @@ pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     // The logical plan has had its filters pushed down already.
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     rules.insert(0, Arc::new(ForgetOrder));
+    rules.insert(0, Arc::new(crate::tables::GroupInScan));
     rules
 }
 

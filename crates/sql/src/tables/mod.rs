@@ -2,6 +2,8 @@
 
 mod changes;
 mod editors;
+mod grouped;
+mod object_ids;
 mod provider;
 mod source;
 mod system;
@@ -22,6 +24,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use geostrata_core::{Snapshot, TableView};
 use geostrata_model::{Error, Field, Result, StateId, Value, folded};
 
+pub(crate) use self::grouped::GroupInScan;
 use self::provider::Provider;
 pub(crate) use self::provider::{is_selective, scanned_view};
 use self::source::Parts;
@@ -231,13 +234,18 @@ impl Tables for Catalog<'_> {
             ),
             ("conflicts", [version]) => listed(self.conflicts(version)?),
             ("states", [at]) => listed(self.states(&self.snapshot(at)?)?),
+            ("object_ids", [table]) => {
+                let (at, table) = self.locate(table)?;
+                object_ids::object_ids(&at, table)?.into()
+            }
             ("with_batch", [table]) => self.view(table)?.with_batch().into(),
             _ => {
                 let text =
                     format!("there is no table function {name} of {} arguments", texts.len());
                 return Err(Error::invalid(text).with_hint(
                     "there are diff(TABLE, FROM, TO), changes(TABLE, FROM, TO), history(TABLE), \
-                     history(TABLE, KEY…), conflicts(VERSION), states(REF) and with_batch(TABLE)",
+                     history(TABLE, KEY…), conflicts(VERSION), states(REF), object_ids(TABLE) and \
+                     with_batch(TABLE)",
                 ));
             }
         })

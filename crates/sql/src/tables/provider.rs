@@ -64,8 +64,11 @@ impl std::fmt::Debug for Provider {
 
 /// Whether few rows are likely to share a value, so that an index on the column beats a scan.
 pub(crate) fn is_selective(table: &Table, column: &Column) -> bool {
-    let is_unique = |rule: &Constraint| matches!(rule, Constraint::Unique { columns } if *columns == [column.id]);
-    table.key.first() == Some(&column.id) || table.constraints.iter().any(is_unique)
+    use Constraint::{Indexed, Unique};
+    let is_of_column = |rule: &Constraint| {
+        matches!(rule, Unique { .. } | Indexed { .. }) && rule.columns() == [column.id]
+    };
+    table.key.first() == Some(&column.id) || table.constraints.iter().any(is_of_column)
 }
 
 /// The rows that meet some conditions. They are tested one at a time, so that each reads its
@@ -115,7 +118,8 @@ fn stored(view: &TableView, columns: &[usize], filters: &[Expr]) -> Result<Parts
     ];
     let ways = ways.iter().filter(|(used, _)| *used).map(|(_, way)| format!(", by {way}"));
     let about = format!("{}{}", table.name, String::from_iter(ways));
-    let mut parts = Parts { order, about, ..Parts::of(Arc::new(view.scan(&filter)?)) };
+    let scan = Arc::new(view.scan(&filter)?);
+    let mut parts = Parts { order, about, scan: Some(scan.clone()), ..Parts::of(scan) };
     // A guess, for choosing which side of a join to hold in memory.
     parts.estimate /= if filters.is_empty() { 1 } else { 5 };
     Ok(parts)

@@ -18,6 +18,7 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSor
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use geostrata_core::Scan;
 use geostrata_model::rows::cores;
 use geostrata_model::{Field, Result, Rows};
 
@@ -40,6 +41,8 @@ pub(super) struct Parts {
     pub order: Vec<usize>,
     /// What EXPLAIN says of them.
     pub about: String,
+    /// What they are read from, if that is a stored table.
+    pub scan: Option<Arc<Scan>>,
 }
 
 /// The batches of a part, up to the one that makes `enough` rows.
@@ -62,7 +65,15 @@ pub(super) fn read(rows: &dyn Rows, part: usize, enough: usize) -> Result<Vec<Re
 
 impl Parts {
     pub fn new(fields: Vec<Field>, count: usize, estimate: u64, read: Arc<Read>) -> Self {
-        Self { fields, count, read, estimate, order: Vec::new(), about: "rows".to_owned() }
+        Self {
+            fields,
+            count,
+            read,
+            estimate,
+            order: Vec::new(),
+            about: "rows".to_owned(),
+            scan: None,
+        }
     }
 
     pub fn of(rows: Arc<dyn Rows + Send>) -> Self {
@@ -94,6 +105,18 @@ impl Source {
     pub fn new(parts: Parts, streams: usize, limit: Option<usize>) -> Self {
         let (schema, streams) = (fields::schema(&parts.fields), streams.min(parts.count).max(1));
         Self { parts: Arc::new(parts), schema, streams, limit }
+    }
+
+    pub fn scan(&self) -> Option<&Arc<Scan>> {
+        self.parts.scan.as_ref()
+    }
+
+    /// The same parts, each of which `read` reduces to a few rows of another schema.
+    pub fn grouped(&self, schema: SchemaRef, read: Arc<Read>) -> Self {
+        let Parts { fields, count, about, .. } = &*self.parts;
+        let parts = Parts::new(fields.clone(), *count, *count as u64, read);
+        let parts = Arc::new(Parts { about: format!("{about}, grouped"), ..parts });
+        Self { parts, schema, streams: self.streams, limit: None }
     }
 
     fn part(&self, part: usize, watch: Option<&Watch>) -> Outcome<Vec<RecordBatch>> {

@@ -14,6 +14,7 @@ mod postgresql;
 mod queries;
 mod reports;
 mod rules;
+mod scans;
 mod site;
 mod spatial;
 mod views;

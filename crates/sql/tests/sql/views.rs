@@ -244,19 +244,17 @@ fn a_reader_filters_and_pages() {
 }
 
 #[test]
-fn the_first_view_raises_the_format_of_a_database_and_of_its_backups() {
+fn a_view_is_backed_up_once_it_is_committed() {
     let site = Site::new();
     let backed_up = || {
         let folder = tempfile::tempdir().unwrap();
         site.db.backup(&folder.path().join("copy")).unwrap();
-        // SQLite's header has `user_version` in its bytes 60 to 63.
-        let format = std::fs::read(folder.path().join("copy/catalog.sqlite")).unwrap()[63];
         let copy = Database::open(&folder.path().join("copy")).unwrap();
         assert!(copy.check().unwrap().problems.is_empty());
-        (format, copy.snapshot("default").unwrap().schema().views.len())
+        copy.snapshot("default").unwrap().schema().views.len()
     };
     assert_eq!(site.run(&format!("BEGIN; {TALL}; ROLLBACK")).state(), None);
-    assert_eq!(backed_up(), (1, 0));
+    assert_eq!(backed_up(), 0);
     assert_eq!(site.run(TALL).state(), Some(StateId(3)));
-    assert_eq!(backed_up(), (2, 1));
+    assert_eq!(backed_up(), 1);
 }

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use geostrata_model::{Constraint, Result, Table, Type};
+use geostrata_model::Result;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
-use super::{Documents, Tx, to_json};
+use super::sql::Documents;
+use super::{Tx, to_json};
 use crate::Schema;
 use crate::mutex::held;
-use crate::store::format::FORMAT_2;
 
 /// The hash that stands for a schema with no tables.
 pub(super) const NO_TABLES: i64 = 0;
@@ -97,12 +97,12 @@ impl Tx<'_> {
         if *schema == Schema::default() {
             return Ok(NO_TABLES);
         }
+        self.upgrade_format()?;
         let tables = self.put_documents(&schema.tables)?;
         let only_tables = Schema { tables: schema.tables.clone(), ..Schema::default() };
-        if *schema == only_tables && schema.tables.iter().all(|table| fits_format_1(table)) {
+        if *schema == only_tables {
             return self.put_document(&StoredSchema::Tables(tables));
         }
-        self.raise_format(FORMAT_2)?;
         self.put_document(&StoredSchema::WithModel {
             tables,
             views: self.put_documents(&schema.views)?,
@@ -110,17 +110,4 @@ impl Tx<'_> {
             rules: self.put_documents(&schema.rules)?,
         })
     }
-}
-
-/// Whether a program of format 1 understands all of a table's definition.
-fn fits_format_1(table: &Table) -> bool {
-    use Constraint::*;
-    let is_known = |constraint: &Constraint| match constraint {
-        NotNull { .. } | Unique { .. } | ValidValues { .. } | Range { .. } => true,
-        References { to, relationship, .. } => to.is_empty() && relationship.is_none(),
-        _ => false,
-    };
-    table.about.is_empty()
-        && table.columns.iter().all(|column| column.about.is_empty() && column.ty != Type::Uuid)
-        && table.constraints.iter().all(is_known)
 }

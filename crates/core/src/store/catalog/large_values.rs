@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use geostrata_model::Result;
 
 use super::Tx;
-use crate::store::format::FORMAT_2;
 use crate::store::large_values::{Fingerprint, LargeValue};
 
 const KIND: &str = "large-value";
@@ -62,9 +61,6 @@ impl Tx<'_> {
 
     /// Lists values with their new counts, and unlists those whose count is zero.
     pub fn set_uses(&self, uses: &[(LargeValue, i64)]) -> Result<()> {
-        if !uses.is_empty() {
-            self.raise_format(FORMAT_2)?;
-        }
         uses.iter().try_for_each(|&(value, uses)| {
             let uses = (uses != 0).then(|| uses.to_string());
             self.set_entry(KIND, &name_of(value), uses.as_deref()).map(drop)

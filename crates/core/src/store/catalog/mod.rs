@@ -25,12 +25,12 @@ pub use self::merges::Renumbering;
 pub use self::names::{Keeps, Marker, Pin};
 pub(crate) use self::segments::Listing;
 pub(crate) use self::sql::Tx;
-use self::sql::{Context, Documents, Link, Row, json, moment, to_json};
+use self::sql::{Context, Link, Row, json, moment, to_json};
 pub(crate) use self::sqlite::TALLY;
 use self::sqlite::{PATIENCE, SCHEMA, Sqlite};
 pub use self::states::{State, StateKind, TableCounts};
 pub use self::versions::{Version, VersionId, Visibility, no_version};
-use super::format::require_format;
+use super::format::{FORMAT, require_format};
 use crate::backend::{Arrival, Purpose, Server};
 use crate::environment::{Environment, Step};
 use crate::lock::{LockQueues, Refusal, Wait};
@@ -51,8 +51,13 @@ enum Engine {
 
 impl Catalog {
     fn new(engine: Engine, path: PathBuf, environment: Arc<dyn Environment>) -> Self {
-        let context = Context { path, environment, documents: Documents::default() };
-        Self { engine, context, writing: LockQueues::default() }
+        Self { engine, context: Context::new(path, environment), writing: LockQueues::default() }
+    }
+
+    /// Requires a format that this program reads.
+    fn with_format(mut self, format: i32) -> Result<Self> {
+        self.context.has_newest_format = format == FORMAT;
+        require_format(format, self.path()).map(|()| self)
     }
 
     /// Writes a new catalog into the folder `root`, with the rows that `fill` gives it.
@@ -62,7 +67,7 @@ impl Catalog {
         fill: impl FnOnce(&Tx<'_>) -> Result<()>,
     ) -> Result<()> {
         let path = root.join(FILE);
-        let catalog = &Context { path: path.clone(), environment, documents: Documents::default() };
+        let catalog = &Context::new(path.clone(), environment);
         Sqlite::new(path).create(|connection| fill(&Tx { link: Link::Local(connection), catalog }))
     }
 
@@ -80,8 +85,8 @@ impl Catalog {
 
     pub fn open(root: &Path, environment: Arc<dyn Environment>) -> Result<Self> {
         let file = Sqlite::new(root.join(FILE));
-        file.verify()?;
-        Ok(Self::new(Engine::Local(file), root.join(FILE), environment))
+        let format = file.verify()?;
+        Self::new(Engine::Local(file), root.join(FILE), environment).with_format(format)
     }
 
     pub fn open_shared(
@@ -91,7 +96,7 @@ impl Catalog {
         let catalog =
             Self::new(Engine::Remote(server.clone()), server.address().into(), environment);
         let storage = catalog.read(|tx| tx.storage())?;
-        require_format(storage.format, catalog.path()).map(|()| (catalog, storage))
+        Ok((catalog.with_format(storage.format)?, storage))
     }
 
     pub fn path(&self) -> &Path {
@@ -185,10 +190,14 @@ impl Tx<'_> {
     }
 
     /// Makes programs that read only earlier formats refuse the database from this commit on.
-    fn raise_format(&self, format: i32) -> Result<()> {
-        if self.format()? >= format {
+    fn upgrade_format(&self) -> Result<()> {
+        if self.catalog.has_newest_format || self.format()? >= FORMAT {
             return Ok(());
         }
+        self.set_format(FORMAT)
+    }
+
+    fn set_format(&self, format: i32) -> Result<()> {
         let sql = match self.link {
             Link::Local(_) => format!("PRAGMA user_version = {format}"),
             Link::Remote(_) => format!("UPDATE storage SET format = {format}"),
@@ -198,7 +207,7 @@ impl Tx<'_> {
 
     /// Copies every row into an empty catalog, which gets the same format.
     pub fn copy_into(&self, copy: &Tx<'_>) -> Result<()> {
-        copy.raise_format(self.format()?)?;
+        copy.set_format(self.format()?)?;
         let definitions = SCHEMA.split("CREATE TABLE ").skip(1);
         for table in definitions.filter_map(|definition| definition.split(' ').next()) {
             self.each(&format!("SELECT * FROM {table}"), &[], &mut |row| {

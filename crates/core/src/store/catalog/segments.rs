@@ -99,6 +99,7 @@ impl Tx<'_> {
         span: Span,
         until: Option<StateId>,
     ) -> Result<()> {
+        self.upgrade_format()?;
         let values = (
             segment.id,
             version.0,

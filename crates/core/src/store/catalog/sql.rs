@@ -32,6 +32,14 @@ pub(super) struct Context {
     pub path: PathBuf,
     pub environment: Arc<dyn Environment>,
     pub documents: Documents,
+    /// Whether it had the newest format when it was opened. A format is never lowered.
+    pub has_newest_format: bool,
+}
+
+impl Context {
+    pub fn new(path: PathBuf, environment: Arc<dyn Environment>) -> Self {
+        Self { path, environment, documents: Documents::default(), has_newest_format: false }
+    }
 }
 
 /// Documents that have been parsed. What a hash names never changes.

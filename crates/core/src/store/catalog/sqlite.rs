@@ -59,8 +59,8 @@ impl Sqlite {
         file.and_then(|file| file.sync_all()).map_err(|cause| Error::io("sync", &self.path, cause))
     }
 
-    /// Requires a catalog of our format, with every commit that it has acknowledged.
-    pub fn verify(&self) -> Result<()> {
+    /// Requires a catalog of our format, with every commit that it has acknowledged. Returns the format.
+    pub fn verify(&self) -> Result<i32> {
         // SQLite would take an empty file for a new database, and delete its log.
         if self.path.metadata().is_ok_and(|about| about.len() < PAGE as u64) {
             return Err(damaged(&self.path, "the catalog is cut short"));
@@ -74,16 +74,17 @@ impl Sqlite {
         })
     }
 
-    fn verify_content(&self, connection: &Connection, acknowledged: Option<Tally>) -> Result<()> {
+    fn verify_content(&self, connection: &Connection, acknowledged: Option<Tally>) -> Result<i32> {
         let failed = |cause| failure(&self.path, cause);
         let number =
             |name| connection.pragma_query_value(None, name, |row| row.get(0)).map_err(failed);
         if number("application_id")? != APPLICATION_ID {
             return Err(damaged(&self.path, "it is not a Geostrata catalog"));
         }
-        require_format(number("user_version")?, &self.path)?;
+        let format = number("user_version")?;
+        require_format(format, &self.path)?;
         let tally = Tally::read(connection).map_err(failed)?;
-        let Some(lost) = acknowledged.and_then(|it| it.lost_by(tally)) else { return Ok(()) };
+        let Some(lost) = acknowledged.and_then(|it| it.lost_by(tally)) else { return Ok(format) };
         let how = format!("the catalog's log is damaged or missing (commits lost: {lost})");
         Err(damaged(&beside(&self.path, "-wal"), &how).with_hint(format!(
             "restore a backup; or, to go on without those commits, delete {}",

@@ -23,8 +23,8 @@ const GAP: usize = 16;
 const PIECE: usize = 1024;
 /// The most pages in one round, which are all in memory, and the most that are fetched ahead.
 const ROUND: usize = 8192;
-/// Whoever needs this many blocks in a row is taken to be scanning.
-const SCAN_BLOCKS: usize = 16;
+/// A scan fetches as much of a column as goes with this many bytes of whole plain rows.
+const AHEAD_BYTES: usize = 32 << 20;
 /// Enough for the footer of most tables, and for the top of the spatial index before it.
 const TAIL_BYTES: usize = 40 << 10;
 /// A file of up to this size is fetched whole.
@@ -41,7 +41,7 @@ pub(super) fn fetch_tail(copy: &Copy, checksum: u32) -> Result<Option<Footer>> {
             let (pages, end) = tail.split_at(footer.body - start);
             copy.fill(footer.body, end)?;
             store(copy, footer.body, start / PAGE, pages)?;
-            // The directory lies just before the keys.
+            // The directory and the list of chunks lie just before the keys.
             let wanted = std::iter::once(footer.directory..footer.keys + 1);
             let wanted = wanted.chain(footer.bytes_of_key(footer.rows - 1));
             let wanted = wanted.map(|bytes| pages_of(bytes, start.min(footer.body)));
@@ -158,20 +158,20 @@ impl Pages {
 
     /// Fetches a page that has been found missing, with those that are likely to be read next.
     ///
-    /// Blocks are fetched before they are read, so a miss is in the keys or another index. Those
+    /// Chunks are fetched before they are read, so a miss is in the keys or another index. Those
     /// are small, and a few misses cost as much as all of one does.
     pub(super) fn fetch_around(&self, copy: &Copy, page: usize) -> Result<()> {
         let misses = copy.misses.fetch_add(1, Ordering::Relaxed);
         let width = PIECE.min(FEW << (2 * misses.min(8)));
         let start = page / width * width;
-        self.fetch(copy, &[self.with_next(start..start + width, 0)])
+        self.fetch(copy, &[self.with_next(start..start + width)])
     }
 
-    /// Pages that follow on from fetched ones are joined by as many again, and by at least `least`.
-    fn with_next(&self, pages: Range<usize>, least: usize) -> Range<usize> {
+    /// Pages that follow on from fetched ones are joined by as many again.
+    fn with_next(&self, pages: Range<usize>) -> Range<usize> {
         let before = (pages.start.saturating_sub(ROUND)..pages.start).rev();
         let run = before.take_while(|&page| self.checked[page].load(Ordering::Relaxed)).count();
-        pages.start..self.checked.len().min(pages.end + run.max(least))
+        pages.start..self.checked.len().min(pages.end + run)
     }
 
     /// Fetches the missing ones among some sorted pages.
@@ -205,26 +205,33 @@ impl Segment {
         partial.for_each(|(_, copy)| *held(&copy.peers) = peers.clone());
     }
 
-    /// Fetches, all at once, those of some blocks that the cache lacks.
-    pub(super) fn prefetch(&self, blocks: impl Iterator<Item = usize>) -> Result<()> {
-        let (pages, Some(copy)) = (&self.pages, self.pages.partial()) else { return Ok(()) };
-        let offset = |block: usize| match block < self.footer.blocks {
-            true => pages.u64(self.footer.directory + block * 12 + 4).map(|offset| offset as usize),
-            false => Ok(self.footer.directory),
-        };
-        let mut missing: Vec<Range<usize>> = Vec::new();
-        for block in blocks {
-            let own = pages_of(offset(block)?..offset(block + 1)?, pages.body_length());
-            // Its first and last pages may have come with its neighbours.
-            let samples = || [own.start, own.start.midpoint(own.end), own.end - 1];
-            if !own.is_empty() && !samples().into_iter().all(|page| pages.is_here(page)) {
-                missing.push(own);
-            }
+    /// The bytes that hold one column of a zone. In format 1 that is taken to be the whole block.
+    fn bytes_around(&self, zone: usize, column: usize) -> Result<Range<usize>> {
+        match self.footer.chunks {
+            Some(_) => self.chunk_of(zone, column),
+            None => Ok(self.block_start(zone)?..self.block_start(zone + 1)?),
         }
-        let mut wanted = joined(missing.iter().cloned(), 0);
-        let Some(last) = wanted.last_mut() else { return Ok(()) };
-        let scans = missing.iter().filter(|own| own.start >= last.start).count() >= SCAN_BLOCKS;
-        *last = pages.with_next(last.clone(), if scans { ROUND / 2 } else { 0 });
-        pages.fetch(copy, &wanted)
+    }
+
+    /// Fetches, all at once, what the cache lacks of every column of some zones.
+    pub(super) fn fetch_zones(&self, zones: impl Iterator<Item = usize>) -> Result<()> {
+        if self.pages.partial().is_none() {
+            return Ok(());
+        }
+        let chunks = zones.flat_map(|zone| (0..self.layout().len()).map(move |at| (zone, at)));
+        let bytes = chunks.map(|(zone, column)| self.bytes_around(zone, column));
+        self.pages.fetch_bytes(bytes.collect::<Result<Vec<_>>>()?.into_iter())
+    }
+
+    /// If the cache lacks one column of a zone, fetches it with those of the zones that follow.
+    #[inline]
+    pub(super) fn fetch_ahead(&self, zone: usize, column: usize) -> Result<()> {
+        if self.pages.partial().is_none() || !self.pages.lacks(self.bytes_around(zone, column)?) {
+            return Ok(());
+        }
+        let count = AHEAD_BYTES / (self.footer.plain / self.footer.zones).max(1);
+        let zones = zone..self.footer.zones.min(zone + 1 + count);
+        let bytes = zones.map(|zone| self.bytes_around(zone, column));
+        self.pages.fetch_bytes(bytes.collect::<Result<Vec<_>>>()?.into_iter())
     }
 }

@@ -5,10 +5,9 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, UInt32Array};
 use geostrata_model::{ColumnId, Result, Type};
 
-use super::chunk::{Builder, Chunk};
-use super::pages::PAGE;
+use super::encoding::{Builder, Chunk};
+use super::zones::Zone;
 use super::{Segment, large};
-use crate::key::gallop;
 use crate::store::large_values::{LargeValue, is_stored_apart};
 
 /// A row of one of a list of segments, or no row.
@@ -30,30 +29,17 @@ impl Pick {
     }
 }
 
-/// A block of a segment.
-#[derive(Clone, Copy, Default)]
-struct Place {
-    index: usize,
-    first_row: usize,
-    rows: usize,
-    offset: usize,
-}
-
-impl Place {
-    fn holds(self, row: usize) -> bool {
-        (self.first_row..self.first_row + self.rows).contains(&row)
-    }
-}
-
-/// A cell up to this size is copied a second time sooner than its block is visited again.
+/// A cell up to this size is copied a second time sooner than its zone is visited again.
 const SMALL_CELL: usize = 256;
-/// How many visits are warmed before they are copied.
-const WARMED: usize = 64;
+/// Fewer picks than this are read in their own order.
+const FEW_PICKS: usize = 64;
+/// Whoever picks at least this many rows of an average zone is taken to be scanning.
+const SCANNED_ROWS: usize = 8;
 
-/// Picks that follow each other and lie in one block. Without a source, they are nulls.
+/// Picks that follow each other and lie in one zone. Without a source, they are nulls.
 struct Visit {
     source: Option<usize>,
-    block: Place,
+    zone: Zone,
     stretches: Range<usize>,
     rows: usize,
 }
@@ -63,50 +49,42 @@ pub(crate) struct Plan<'a> {
     /// The segments that something was picked from.
     segments: Vec<&'a Segment>,
     visits: Vec<Visit>,
-    /// Consecutive rows, counted from the start of their block.
+    /// Consecutive rows, counted from the start of their zone.
     stretches: Vec<Range<usize>>,
     rows: usize,
-    /// How often the picks come back to a block after one from another segment.
+    /// How often the picks come back to a zone after one from another segment.
     returns: usize,
     /// Where each pick is among those that are visited, if that is in another order.
     places: Option<UInt32Array>,
 }
 
-impl Segment {
-    /// The block that holds `row`, searching on from block `hint` where that helps.
-    fn block_of(&self, row: usize, hint: Place) -> Result<Place> {
-        let entry = |index: usize| self.footer.directory + index * 12;
-        let start = if hint.first_row <= row { hint.index } else { 0 };
-        let after = gallop(start + 1..self.footer.blocks, |index| {
-            self.pages.u32(entry(index)).map(|first| first <= row)
-        })?;
-        let first_row = self.pages.u32(entry(after - 1))?;
-        let end =
-            if after < self.footer.blocks { self.pages.u32(entry(after))? } else { self.rows() };
-        let offset = self.pages.u64(entry(after - 1) + 4)? as usize;
-        if !(first_row..end).contains(&row) || end > self.rows() || offset > self.footer.body {
-            return Err(self.pages.damaged("a row is in no block"));
-        }
-        Ok(Place { index: after - 1, first_row, rows: end - first_row, offset })
+/// How many of the first picks are consecutive rows of one segment, or are all absent.
+#[inline]
+fn run_length(picks: &[Pick]) -> usize {
+    const STEP: usize = 16;
+    let Pick { source, row } = picks[0];
+    let step = u32::from(picks[0].is_some());
+    let differs = |at: usize, pick: &Pick| {
+        (pick.source ^ source) | (pick.row ^ row.wrapping_add(at as u32 * step))
+    };
+    let mut length = 1;
+    // A long run is compared many picks at a time, which the compiler can vectorise.
+    while let Some(next) =
+        picks[length..].first_chunk::<STEP>().filter(|it| differs(length, &it[0]) == 0)
+        && next.iter().enumerate().fold(0, |any, (at, pick)| any | differs(length + at, pick)) == 0
+    {
+        length += STEP;
     }
-
-    /// The bytes of one column of a block.
-    #[inline]
-    fn chunk_of(&self, block: Place, column: usize) -> Result<Range<usize>> {
-        let end = self.pages.u32(block.offset + column * 4)?;
-        let start = match column {
-            0 => self.layout().len() * 4,
-            _ => self.pages.u32(block.offset + column * 4 - 4)?,
-        };
-        Ok(block.offset + start..block.offset + end)
-    }
+    let rest = picks[length..].iter().enumerate();
+    length + rest.take_while(|&(at, pick)| differs(length + at, pick) == 0).count()
 }
 
 impl<'a> Plan<'a> {
     pub fn new(source: impl Fn(usize) -> &'a Segment, picks: &[Pick]) -> Result<Self> {
         let plan = Self::in_order(&source, picks)?;
         let has_small_cells = |it: &&Segment| it.row_bytes() <= SMALL_CELL * it.layout().len();
-        if plan.returns * 8 <= picks.len().max(WARMED) || !plan.segments.iter().all(has_small_cells)
+        if plan.returns * 8 <= picks.len().max(FEW_PICKS)
+            || !plan.segments.iter().all(has_small_cells)
         {
             return Ok(plan);
         }
@@ -128,57 +106,64 @@ impl<'a> Plan<'a> {
             returns: 0,
             places: None,
         };
-        // For each source: its place in `segments`, and the block last picked from.
-        let mut recent: Vec<Option<(usize, Place)>> = Vec::new();
-        let follows =
-            |a: &Pick, b: &Pick| a.source == b.source && (!a.is_some() || a.row + 1 == b.row);
-        for run in picks.chunk_by(follows) {
+        // For each source: its place in `segments`, and the zone last picked from.
+        let mut recent: Vec<Option<(usize, Zone)>> = Vec::new();
+        let mut rest = picks;
+        while !rest.is_empty() {
+            let run;
+            (run, rest) = rest.split_at(run_length(rest));
             if !run[0].is_some() {
-                plan.add(None, Place::default(), 0..run.len());
+                plan.add(None, Zone::default(), 0..run.len());
                 continue;
             }
             let (index, mut row) = (run[0].source as usize, run[0].row as usize);
             recent.resize(recent.len().max(index + 1), None);
-            let (slot, block) = recent[index].get_or_insert_with(|| {
+            let (slot, zone) = recent[index].get_or_insert_with(|| {
                 plan.segments.push(source(index));
-                (plan.segments.len() - 1, Place::default())
+                (plan.segments.len() - 1, Zone::default())
             });
             let end = row + run.len();
             let is_back = plan.visits.last().is_some_and(|visit| visit.source != Some(*slot));
-            plan.returns += usize::from(is_back && block.holds(row));
+            plan.returns += usize::from(is_back && zone.holds(row));
             while row < end {
-                if !block.holds(row) {
-                    *block = plan.segments[*slot].block_of(row, *block)?;
+                if !zone.holds(row) {
+                    *zone = plan.segments[*slot].zone_of(row, *zone)?;
                 }
-                let rows = row - block.first_row..block.rows.min(end - block.first_row);
+                let rows = row - zone.first_row..zone.rows.min(end - zone.first_row);
                 row += rows.len();
-                plan.add(Some(*slot), *block, rows);
+                plan.add(Some(*slot), *zone, rows);
             }
         }
-        for (slot, segment) in plan.segments.iter().enumerate() {
+        for (slot, segment) in plan.segments.iter().enumerate().filter(|_| !plan.is_scan()) {
             let own = plan.visits.iter().filter(|visit| visit.source == Some(slot));
-            segment.prefetch(own.map(|visit| visit.block.index))?;
+            segment.fetch_zones(own.map(|visit| visit.zone.index))?;
         }
         Ok(plan)
     }
 
     #[inline]
-    fn add(&mut self, source: Option<usize>, block: Place, rows: Range<usize>) {
+    fn add(&mut self, source: Option<usize>, zone: Zone, rows: Range<usize>) {
         let next = self.stretches.len();
         match self
             .visits
             .last_mut()
-            .filter(|visit| (visit.source, visit.block.index) == (source, block.index))
+            .filter(|visit| (visit.source, visit.zone.index) == (source, zone.index))
         {
             Some(visit) => (visit.stretches.end, visit.rows) = (next + 1, visit.rows + rows.len()),
             None => self.visits.push(Visit {
                 source,
-                block,
+                zone,
                 stretches: next..next + 1,
                 rows: rows.len(),
             }),
         }
         self.stretches.push(rows);
+    }
+
+    /// Whether the picks lie close together. From a bucket, a scan fetches each column as it is
+    /// read and with the zones ahead, and other picks fetch all columns of their zones at once.
+    fn is_scan(&self) -> bool {
+        self.rows >= FEW_PICKS && self.rows >= self.visits.len() * SCANNED_ROWS
     }
 
     pub fn len(&self) -> usize {
@@ -228,7 +213,7 @@ impl<'a> Plan<'a> {
         let mut visited = 0;
         for visit in &self.visits {
             for rows in &self.stretches[visit.stretches.clone()] {
-                let first = visit.block.first_row + rows.start;
+                let first = visit.zone.first_row + rows.start;
                 if let Some(source) = visit.source {
                     let cells = self.segments[source].large_cells_of(first..first + rows.len())?;
                     let own = cells.iter().filter(|cell| Some(cell.column) == columns[source]);
@@ -248,44 +233,44 @@ impl<'a> Plan<'a> {
     /// Like [`gather`](Self::gather), with an empty value in place of each large one.
     pub fn gather_stored(&self, stored: (ColumnId, Type)) -> Result<ArrayRef> {
         let columns = self.places_of(stored);
-        let mut builder = Builder::new(stored.1, self.rows, self.estimate(&columns)?);
-        let mut unpacked: Vec<(usize, Vec<u8>)> =
-            vec![(usize::MAX, Vec::new()); self.segments.len()];
-        let mut chunks = Vec::with_capacity(WARMED.min(self.visits.len()));
-        for visits in self.visits.chunks(WARMED) {
-            chunks.clear();
-            for visit in visits {
-                let stored =
-                    visit.source.and_then(|source| Some((self.segments[source], columns[source]?)));
-                chunks.push(
-                    stored.map_or(Ok(0..0), |(segment, column)| {
-                        segment.chunk_of(visit.block, column)
-                    })?,
-                );
+        self.build(Builder::new(stored.1, self.rows, self.estimate(&columns)), &columns)
+    }
+
+    /// Like [`gather`](Self::gather), as a dictionary array; none if some values are stored apart.
+    pub fn gather_dictionary(&self, stored: (ColumnId, Type)) -> Result<Option<ArrayRef>> {
+        let build =
+            || self.build(Builder::of_dictionary(stored.1, self.rows), &self.places_of(stored));
+        self.large_values(stored)?.is_empty().then(build).transpose()
+    }
+
+    /// The picked cells of a column, given its place in the layout of each segment.
+    fn build(&self, mut builder: Builder, columns: &[Option<usize>]) -> Result<ArrayRef> {
+        let mut unpacked = vec![(usize::MAX, Vec::new()); self.segments.len()];
+        for visit in &self.visits {
+            let stored = visit.source.and_then(|source| Some((source, columns[source]?)));
+            let Some((source, column)) = stored else {
+                builder.push_nulls(visit.rows);
+                continue;
+            };
+            let (segment, zone) = (self.segments[source], visit.zone);
+            if self.is_scan() {
+                segment.fetch_ahead(zone.index, column)?;
             }
-            if self.stretches.len() * 8 > self.rows {
-                self.warm(&builder, visits, &chunks);
+            let bytes = segment.chunk_of(zone.index, column)?;
+            if bytes.is_empty() {
+                builder.push_nulls(visit.rows);
+                continue;
             }
-            for (visit, bytes) in visits.iter().zip(chunks.drain(..)) {
-                let Some(source) = visit.source.filter(|_| !bytes.is_empty()) else {
-                    builder.push_nulls(visit.rows);
-                    continue;
-                };
-                let Segment { pages, footer, .. } = self.segments[source];
-                let chunk = if footer.compressed {
-                    if unpacked[source].0 != visit.block.index {
-                        unpacked[source] =
-                            (visit.block.index, unpack(self.segments[source], bytes)?);
-                    }
-                    Chunk::Ready(pages, &unpacked[source].1)
-                } else if bytes.len() <= visit.rows * PAGE {
-                    // Most of its pages are needed anyway.
-                    Chunk::Ready(pages, pages.get(bytes)?)
-                } else {
-                    Chunk::Stored(pages, bytes.start)
-                };
-                builder.push(chunk, visit.block.rows, &self.stretches[visit.stretches.clone()])?;
-            }
+            let chunk = if segment.footer.compressed {
+                if unpacked[source].0 != zone.index {
+                    unpacked[source] = (zone.index, unpack(segment, bytes)?);
+                }
+                Chunk::unpacked(&segment.pages, &unpacked[source].1)
+            } else {
+                Chunk::stored(&segment.pages, bytes, visit.rows)?
+            };
+            let stretches = &self.stretches[visit.stretches.clone()];
+            builder.push(&segment.cells(chunk, zone, column)?, stretches, visit.rows)?;
         }
         let cells = builder.finish()?;
         Ok(match &self.places {
@@ -294,31 +279,17 @@ impl<'a> Plan<'a> {
         })
     }
 
-    fn warm(&self, builder: &Builder, visits: &[Visit], chunks: &[Range<usize>]) {
-        let stored = visits.iter().zip(chunks).filter_map(|(visit, bytes)| {
-            let segment = self.segments[visit.source?];
-            let chunk =
-                segment.bytes().get(bytes.clone()).filter(|_| !segment.footer.compressed)?;
-            Some((chunk, visit.block.rows, &self.stretches[visit.stretches.clone()]))
-        });
-        let front =
-            stored.clone().fold(0, |sum, (chunk, _, rows)| sum ^ builder.warm_front(chunk, rows));
-        std::hint::black_box(stored.fold(front, |sum, (chunk, total, rows)| {
-            sum ^ builder.warm_values(chunk, total, rows)
-        }));
-    }
-
-    /// About how many bytes a column's values take, judging by the first block.
-    fn estimate(&self, columns: &[Option<usize>]) -> Result<usize> {
-        let stored = |visit: &Visit| Some((visit.source?, columns[visit.source?]?, visit.block));
-        let Some((source, column, block)) = self.visits.iter().find_map(stored) else {
-            return Ok(0);
+    /// About how many bytes a column's values take.
+    fn estimate(&self, columns: &[Option<usize>]) -> usize {
+        let each = |(segment, column): (&&Segment, &Option<usize>)| {
+            Some(segment.footer.sizes.get((*column)?)? / segment.rows())
         };
-        let each = self.segments[source].chunk_of(block, column)?.len() / block.rows;
-        Ok((each * self.rows * 5 / 4).min(16 << 20))
+        let each = self.segments.iter().zip(columns).filter_map(each).max().unwrap_or(0);
+        (each.saturating_mul(self.rows + self.rows / 8)).min(16 << 20)
     }
 }
 
+/// Decompresses a chunk of the history of format 1.
 fn unpack(segment: &Segment, bytes: Range<usize>) -> Result<Vec<u8>> {
     thread_local! {
         static CONTEXT: std::cell::RefCell<zstd::bulk::Decompressor<'static>> = Default::default();
@@ -329,5 +300,5 @@ fn unpack(segment: &Segment, bytes: Range<usize>) -> Result<Vec<u8>> {
     let plain = size.and_then(|size| {
         CONTEXT.with_borrow_mut(|context| context.decompress(packed, size as usize).ok())
     });
-    plain.ok_or_else(|| segment.pages.damaged("a block cannot be decompressed"))
+    plain.ok_or_else(|| segment.pages.damaged("a zone cannot be decompressed"))
 }

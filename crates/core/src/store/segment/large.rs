@@ -1,7 +1,7 @@
 //! The cells of a segment whose values are [stored apart](crate::store::large_values).
 //!
-//! In its block such a cell is an empty value. A section of the segment lists these cells, so the
-//! layout of blocks knows nothing of them.
+//! In its chunk such a cell is an empty value. A section of the segment lists these cells, so the
+//! encodings know nothing of them.
 
 use std::ops::Range;
 use std::sync::Arc;

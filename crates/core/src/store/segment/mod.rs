@@ -1,14 +1,20 @@
-//! Segments: immutable rows in key order, with their states and a spatial index.
+//! Segments: immutable rows in key order, with their states and indexes.
 //!
 //! `docs/storage-format.md` gives the byte layout.
 
-mod chunk;
+mod columns;
+mod encoding;
 mod fetch;
+mod footer;
 mod gather;
+mod index;
 mod large;
 mod pages;
 mod rtree;
+mod sift;
+mod verify;
 mod write;
+mod zones;
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -16,120 +22,39 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use geostrata_model::{ColumnId, Result, StateId, Table, Type};
-use serde::{Deserialize, Serialize};
 
+pub(crate) use self::encoding::ValueSpan;
+#[cfg(fuzzing)]
+pub use self::encoding::trials;
+use self::footer::Footer;
 pub(crate) use self::gather::{Pick, Plan};
+pub(crate) use self::index::{Index, as_one_column, search_entries};
 pub(crate) use self::large::LargeCell;
 pub(crate) use self::pages::Bytes;
 use self::pages::Pages;
 pub(crate) use self::rtree::{FANOUT, Rect, Tree, union};
 pub(crate) use self::write::{Block, Fate, SEGMENT_BYTES, Writer};
 use super::files::Claim;
-use super::format::{NEWEST_FORMAT, damaged, is_later_format, newer_format};
+use super::format::{FORMAT, damaged, is_later_format, newer_format};
 use super::large_values::{LargeValues, StagedValue};
 use crate::key::{Key, gallop};
 
 #[cfg(target_endian = "big")]
 compile_error!("segments hold little-endian values that are copied as they are");
 
-const MAGIC: &[u8; 4] = b"GSG1";
-/// Ends a segment with large values, which a program of format 1 would read as empty ones.
-const MAGIC_2: &[u8; 4] = b"GSG2";
-/// No Zstandard frame unpacks to more than this many times its size.
-const ZSTD_RATIO: usize = 1 << 15;
-
-/// The columns that a segment stores, each under the id and type that it was written with.
-/// Key columns are not among them, since the keys hold their values.
-pub(crate) type Layout = Vec<(ColumnId, Type)>;
+/// What a segment stores of each row, besides its key.
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    /// Each under the id and type that it is written with. Key columns are not among them, since
+    /// the keys hold their values.
+    pub columns: Vec<(ColumnId, Type)>,
+    pub indexes: Vec<Index>,
+}
 
 /// How the rows of `table` are stored.
 pub(crate) fn layout_of(table: &Table) -> Layout {
-    table.value_columns().map(|column| (column.id, column.ty)).collect()
-}
-
-/// The footer. Offsets count from the start of the file.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Footer {
-    /// The length of the pages.
-    body: usize,
-    /// A checksum of the page checksums, which makes the footer's own stand for the whole file.
-    content: u32,
-    rows: usize,
-    layout: Layout,
-    /// The places in the layout of the columns that have a null.
-    with_nulls: std::collections::BTreeSet<usize>,
-    /// The size of the blocks before compression.
-    plain: usize,
-    compressed: bool,
-    blocks: usize,
-    directory: usize,
-    keys: usize,
-    /// The length of every key, unless `key_ends` gives each its own.
-    key_width: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    key_ends: Option<usize>,
-    /// Whether some key has several rows.
-    repeats: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tombstones: Option<usize>,
-    /// Each row's state, then the rows ordered by state.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    states: Option<usize>,
-    tree: usize,
-    leaves: usize,
-    /// The section that lists the cells whose values are stored apart, and how many there are.
-    #[serde(skip_serializing_if = "is_zero")]
-    large: usize,
-    #[serde(skip_serializing_if = "is_zero")]
-    large_cells: usize,
-    /// What those values add to the size that a row is taken to have.
-    #[serde(skip_serializing_if = "is_zero")]
-    large_weight: usize,
-}
-
-fn is_zero(number: &usize) -> bool {
-    *number == 0
-}
-
-impl Footer {
-    /// The length that the end of a file gives for its footer.
-    fn length(tail: &[u8]) -> Option<usize> {
-        let rest = tail.strip_suffix(MAGIC).or_else(|| tail.strip_suffix(MAGIC_2))?;
-        Some(u32::from_le_bytes(*rest.last_chunk()?) as usize)
-    }
-
-    /// Reads the part of a file from `start` on, if its footer and page checksums are right.
-    fn read(tail: &[u8], start: usize, checksum: u32) -> Option<Self> {
-        let end = tail.len().checked_sub(MAGIC.len() + 4)?;
-        let (rest, json) = tail[..end].split_at(end.checked_sub(Self::length(tail)?)?);
-        let footer: Self =
-            serde_json::from_slice(Some(json).filter(|json| crc32fast::hash(json) == checksum)?)
-                .ok()?;
-        let checksums = rest.get(footer.body.checked_sub(start)?..)?;
-        (footer.fits() && crc32fast::hash(checksums) == footer.content).then_some(footer)
-    }
-
-    /// Whether each section lies within the body, so that no count or offset can overflow.
-    fn fits(&self) -> bool {
-        let holds = |start: usize, count: usize, width: usize| {
-            start.saturating_add(count.saturating_mul(width)) <= self.body
-        };
-        let most_plain = self.body.saturating_mul(if self.compressed { ZSTD_RATIO } else { 1 });
-        (1..=self.body).contains(&self.rows)
-            && (1..=self.rows).contains(&self.blocks)
-            && self.plain <= most_plain
-            && holds(self.directory, self.blocks, 12)
-            && match self.key_ends {
-                Some(ends) => self.keys <= ends && holds(ends, self.rows, 4),
-                None => holds(self.keys, self.rows, self.key_width),
-            }
-            && self.tombstones.is_none_or(|bits| holds(bits, self.rows.div_ceil(8), 1))
-            && self.states.is_none_or(|states| holds(states, self.rows, 12))
-            && holds(self.tree, self.leaves, 20)
-            && holds(self.large, self.large_cells, large::ENTRY_BYTES)
-            && u32::try_from(self.large_weight).is_ok()
-    }
+    let columns = table.value_columns().map(|column| (column.id, column.ty)).collect();
+    Layout { columns, indexes: Index::all_of(table) }
 }
 
 /// The states that a segment's rows were written by.
@@ -184,11 +109,14 @@ pub(crate) struct Segment {
     pub claim: Option<Claim>,
     /// The files of its large values that no state had when it was written.
     pub staged_values: Vec<Arc<StagedValue>>,
+    /// Whether this process has written it, and met no malformed geometry in doing so.
+    pub is_known_well_formed: bool,
     /// Where its large values are, if it has any.
     large_values: Option<Arc<LargeValues>>,
     pub first_key: Vec<u8>,
     pub last_key: Vec<u8>,
-    pub indexes: crate::view::Indexes,
+    /// The indexes that this process has built for it.
+    pub built_indexes: crate::view::BuiltIndexes,
     /// The rows that are neither tombstones nor in the spatial index.
     unplaced: OnceLock<Vec<u32>>,
     footer: Footer,
@@ -207,7 +135,7 @@ impl Segment {
         large_values: &Arc<LargeValues>,
     ) -> Result<Self> {
         if let Some(&[b'G', b'S', b'G', digit @ b'0'..=b'9']) = bytes.last_chunk::<4>()
-            && is_later_format((digit - b'0').into(), NEWEST_FORMAT)
+            && is_later_format((digit - b'0').into(), FORMAT)
         {
             return Err(newer_format(Some((digit - b'0').into()), &path));
         }
@@ -218,7 +146,7 @@ impl Segment {
         let footer = footer
             .ok_or_else(|| damaged(&path, "a segment is cut short, or its footer is wrong"))?;
         let pages = Pages::new(bytes, footer.body, path)?;
-        let (first_key, last_key, indexes) = Default::default();
+        let (first_key, last_key, built_indexes) = Default::default();
         let mut segment = Self {
             id,
             file,
@@ -226,10 +154,11 @@ impl Segment {
             checksum,
             claim: None,
             staged_values: Vec::new(),
+            is_known_well_formed: false,
             large_values: (footer.large_cells > 0).then(|| large_values.clone()),
             first_key,
             last_key,
-            indexes,
+            built_indexes,
             unplaced: OnceLock::new(),
             footer,
             pages,
@@ -257,8 +186,19 @@ impl Segment {
         self.footer.plain / self.rows() + self.first_key.len() + 1
     }
 
-    pub fn layout(&self) -> &Layout {
+    /// How many of its rows to decode at a time, if large values are left out.
+    pub fn batch_rows(&self) -> usize {
+        ((4 << 20) / self.stored_row_bytes()).clamp(1, 4096)
+    }
+
+    /// The columns that it stores.
+    pub fn layout(&self) -> &[(ColumnId, Type)] {
         &self.footer.layout
+    }
+
+    /// Whether maintenance would write it in much less room: it is of format 1, or has much plain text.
+    pub fn is_shrinkable(&self) -> bool {
+        self.footer.chunks.is_none() || self.footer.shrinkable
     }
 
     /// Whether every row is known to have a value in a column.
@@ -410,24 +350,5 @@ impl Segment {
     /// Where each row lies; NaN for one without a shape.
     pub fn centres(&self) -> Result<Vec<[f32; 2]>> {
         rtree::centres(&self.pages, self.footer.tree, self.footer.leaves, self.rows())
-    }
-
-    /// Checks every page.
-    pub fn check_pages(&self) -> Result<()> {
-        self.pages.check_all()
-    }
-
-    /// Checks that the rows are in order and belong to the states that the catalog lists.
-    pub fn check_rows(&self) -> Result<()> {
-        let mut previous = None;
-        for row in 0..self.rows() {
-            let state = self.state(row)?;
-            let place = Some((self.key(row)?, std::cmp::Reverse(state)));
-            if place <= previous || state < self.span.first || state > self.span.last {
-                return Err(self.pages.damaged(&format!("row {row} is out of order")));
-            }
-            previous = place;
-        }
-        Ok(())
     }
 }

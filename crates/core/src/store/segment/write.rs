@@ -1,16 +1,20 @@
 //! Writing sorted rows as a series of segments.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanBufferBuilder};
-use geostrata_model::{Error, Result, StateId, Type, geometry};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanBufferBuilder, make_array};
+use geostrata_model::geometry::Shape;
+use geostrata_model::{Error, Result, StateId, Type};
 
+use super::columns::ColumnWriter;
+use super::footer::MAGIC;
+use super::index::{self, StoredIndex};
 use super::large::{self, LargeCell};
 use super::pages::PAGE;
 use super::rtree::{self, Rect};
-use super::{Bytes, Footer, Layout, MAGIC, MAGIC_2, Segment, Span, chunk};
+use super::zones::ZONE_ROWS;
+use super::{Bytes, Footer, Layout, Segment, Span, encoding};
 use crate::key::{Key, Keys};
 use crate::store::Store;
 use crate::store::files::{NewFile, SEGMENT_EXTENSION};
@@ -18,10 +22,10 @@ use crate::store::large_values::{StagedValue, is_stored_apart};
 
 /// A segment up to this size stays in memory, and is committed into the catalog.
 const INLINE_BYTES: usize = 256 << 10;
-/// A segment is ended once it is this large.
+/// A segment is ended once its rows would take this much if they were plain.
 pub(crate) const SEGMENT_BYTES: usize = 128 << 20;
 const SEGMENT_ROWS: usize = 1 << 20;
-const BLOCK_BYTES: usize = 96 << 10;
+const ZONE_BYTES: usize = 1 << 20;
 /// Files grow by the size of a huge page, so that the kernel can cache and map them as such.
 const FLUSH_BYTES: usize = 2 << 20;
 const WRITEBACK_BYTES: usize = 4 << 20;
@@ -31,10 +35,10 @@ const WRITEBACK_BYTES: usize = 4 << 20;
 pub(crate) enum Fate {
     /// Probably read once and dropped, so the disk need never see them.
     Scratch,
-    /// Committed as rows that present reads use.
-    Current,
-    /// Committed as superseded rows, which are compressed.
-    History,
+    /// Probably committed.
+    Kept,
+    /// Written by maintenance, which has the time to compress text too.
+    Compressed,
 }
 
 /// Rows to store, in order.
@@ -67,11 +71,13 @@ struct Open {
     flushed: usize,
     checksums: Vec<u8>,
     directory: Vec<u8>,
-    plain: usize,
-    with_nulls: BTreeSet<usize>,
+    columns: Vec<ColumnWriter>,
+    /// The entries of each index of the layout.
+    entries: Vec<Vec<u64>>,
     keys: Keys,
     tombstones: BooleanBufferBuilder,
     states: Vec<StateId>,
+    is_well_formed: bool,
     rects: Vec<Rect>,
     rect_rows: Vec<u32>,
     large: Vec<LargeCell>,
@@ -79,7 +85,8 @@ struct Open {
 }
 
 impl Open {
-    fn new(store: &Store) -> Self {
+    fn new(store: &Store, layout: &Layout, fate: Fate) -> Self {
+        let column = |&(_, ty): &(_, Type)| ColumnWriter::new(ty, fate == Fate::Compressed);
         Self {
             id: store.random_id(),
             file: None,
@@ -87,11 +94,12 @@ impl Open {
             flushed: 0,
             checksums: Vec::new(),
             directory: Vec::new(),
-            plain: 0,
-            with_nulls: BTreeSet::new(),
+            columns: layout.columns.iter().map(column).collect(),
+            entries: vec![Vec::new(); layout.indexes.len()],
             keys: Keys::default(),
             tombstones: BooleanBufferBuilder::new(0),
             states: Vec::new(),
+            is_well_formed: true,
             rects: Vec::new(),
             rect_rows: Vec::new(),
             large: Vec::new(),
@@ -103,10 +111,43 @@ impl Open {
         self.flushed + self.pending.len()
     }
 
+    fn plain(&self) -> usize {
+        self.columns.iter().map(|column| column.plain).sum()
+    }
+
+    /// Appends the stripes that are full, or all of them.
+    fn place_stripes(&mut self, all: bool) {
+        for column in self.columns.iter_mut().filter(|column| all || column.has_full_stripe()) {
+            column.place_stripe(self.flushed + self.pending.len(), &mut self.pending);
+        }
+    }
+
     /// Appends a section and returns its offset.
     fn section(&mut self, bytes: &[u8]) -> usize {
         self.pending.extend_from_slice(bytes);
         self.position() - bytes.len()
+    }
+
+    /// Appends the last chunks, the directory of zones, the list of chunks and the symbol tables.
+    fn end_columns(&mut self, footer: &mut Footer) {
+        self.place_stripes(true);
+        footer.plain = self.plain();
+        footer.zones = self.directory.len() / 4;
+        footer.directory = self.position();
+        self.pending.append(&mut self.directory);
+        footer.chunks = Some(self.position());
+        let columns = std::mem::take(&mut self.columns);
+        columns
+            .iter()
+            .for_each(|column| column.write_list(footer.chunk_bytes(), &mut self.pending));
+        for (place, column) in columns.iter().enumerate() {
+            footer.shrinkable |= column.encoder.has_left_text();
+            footer.with_nulls.extend(column.has_nulls.then_some(place));
+            footer.sizes.extend((footer.zones > 1).then_some(column.plain));
+            footer
+                .symbols
+                .extend(column.encoder.symbol_table().map(|it| (place, self.section(&it))));
+        }
     }
 
     fn checksum(&mut self, length: usize) {
@@ -128,7 +169,7 @@ impl Open {
 
 impl<'a> Writer<'a> {
     pub fn new(store: &'a Store, layout: &'a Layout, fate: Fate) -> Self {
-        Self { store, layout, fate, open: Open::new(store), done: Vec::new() }
+        Self { store, layout, fate, open: Open::new(store, layout, fate), done: Vec::new() }
     }
 
     /// Whether `key` may come next.
@@ -152,20 +193,17 @@ impl<'a> Writer<'a> {
         let data: Vec<ArrayData> = data.collect::<Result<_>>()?;
         large.sort_unstable_by_key(|(cell, _)| *cell);
         let mut large = large.into_iter().peekable();
-        // Small blocks keep a row's cells within a few pages. History is rarely read, and larger
-        // blocks compress better.
-        let most_rows = if self.fate == Fate::History { 256 } else { 128 };
         let mut start = 0;
         while start < block.keys.len() {
-            let mut rows = start..block.keys.len().min(start + most_rows);
+            let mut rows = start..block.keys.len().min(start + ZONE_ROWS);
             while rows.len() > 1
-                && data.iter().map(|data| chunk::size(data, rows.clone())).sum::<usize>()
-                    > BLOCK_BYTES
+                && data.iter().map(|data| encoding::size(data, rows.clone())).sum::<usize>()
+                    > ZONE_BYTES
             {
                 rows.end = start + rows.len() / 2;
             }
             let open = &self.open;
-            let full = open.plain + open.keys.bytes.len() >= SEGMENT_BYTES
+            let full = open.plain() + open.keys.bytes.len() >= SEGMENT_BYTES
                 || open.keys.len() >= SEGMENT_ROWS;
             if full && self.accepts(block.keys.get(start)) {
                 self.end_segment()?;
@@ -175,8 +213,9 @@ impl<'a> Writer<'a> {
                 self.open.large.push(LargeCell { row, ..cell });
                 self.open.staged_values.extend(staged);
             }
-            self.index(block, rows.clone())?;
-            self.write_block(&data, rows.clone())?;
+            self.index_values(&block.keys, &data, rows.clone())?;
+            self.note_rows(block, rows.clone())?;
+            self.write_zone(&data, rows.clone())?;
             start = rows.end;
         }
         Ok(())
@@ -190,7 +229,7 @@ impl<'a> Writer<'a> {
         array: &ArrayRef,
         cells: &mut Vec<(LargeCell, Option<Arc<StagedValue>>)>,
     ) -> Result<ArrayData> {
-        let may_have = self.layout.get(column).is_some_and(|&(_, ty)| is_stored_apart(ty));
+        let may_have = self.layout.columns.get(column).is_some_and(|&(_, ty)| is_stored_apart(ty));
         let found = if may_have { large::find(array) } else { Vec::new() };
         if found.is_empty() {
             return Ok(array.to_data());
@@ -202,21 +241,34 @@ impl<'a> Writer<'a> {
         Ok(large::replace(array, found.iter().map(|(row, _)| (*row, Ok(Vec::new()))))?.to_data())
     }
 
-    /// Notes the keys, states and bounds of the rows of the next block.
-    fn index(&mut self, block: &Block, rows: Range<usize>) -> Result<()> {
+    /// Adds the rows of the next zone to the indexes.
+    fn index_values(&mut self, keys: &Keys, data: &[ArrayData], rows: Range<usize>) -> Result<()> {
+        let Layout { columns, indexes } = self.layout;
+        let cells = |place: usize| Ok(make_array(data[place].slice(rows.start, rows.len())));
+        for (index, entries) in indexes.iter().zip(&mut self.open.entries) {
+            let keys = keys.slice(rows.clone());
+            entries.extend(index.entries((self.open.keys.len(), &keys), columns, cells)?);
+        }
+        Ok(())
+    }
+
+    /// Notes the keys, states and bounds of the rows of the next zone.
+    fn note_rows(&mut self, block: &Block, rows: Range<usize>) -> Result<()> {
         let open = &mut self.open;
-        let position = open.position() as u64;
         open.directory.extend((open.keys.len() as u32).to_le_bytes());
-        open.directory.extend(position.to_le_bytes());
-        let shapes =
-            self.layout.iter().zip(&block.columns).filter(|((_, ty), _)| *ty == Type::Geometry);
+        let shapes = self
+            .layout
+            .columns
+            .iter()
+            .zip(&block.columns)
+            .filter(|((_, ty), _)| *ty == Type::Geometry);
         let shapes: Vec<_> = shapes.map(|(_, array)| array.as_binary::<i32>()).collect();
         for row in rows.clone() {
             let mut bounds = None;
             for shapes in shapes.iter().filter(|shapes| shapes.is_valid(row)) {
-                if let Some(rect) =
-                    geometry::extent(shapes.value(row))?.map(|extent| extent.outward_f32())
-                {
+                let shape = Shape::parse(shapes.value(row))?;
+                open.is_well_formed &= shape.is_well_formed();
+                if let Some(rect) = shape.extent().map(|extent| extent.outward_f32()) {
                     bounds = Some(bounds.map_or(rect, |bounds| rtree::union(bounds, rect)));
                 }
             }
@@ -234,24 +286,12 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn write_block(&mut self, data: &[ArrayData], rows: Range<usize>) -> Result<()> {
+    fn write_zone(&mut self, data: &[ArrayData], rows: Range<usize>) -> Result<()> {
         let open = &mut self.open;
-        let header = open.pending.len();
-        open.pending.resize(header + data.len() * 4, 0);
-        for (column, data) in data.iter().enumerate() {
-            let start = open.pending.len();
-            if chunk::write(data, rows.clone(), &mut open.pending) > 0 {
-                open.with_nulls.insert(column);
-            }
-            open.plain += open.pending.len() - start;
-            if self.fate == Fate::History && open.pending.len() > start {
-                let packed = pack(&open.pending[start..])?;
-                open.pending.splice(start.., packed);
-            }
-            let end = u32::try_from(open.pending.len() - header);
-            let end = end.map_err(|_| Error::invalid("a row is larger than 4 GB"))?;
-            open.pending[header + column * 4..][..4].copy_from_slice(&end.to_le_bytes());
+        for (column, data) in open.columns.iter_mut().zip(data) {
+            column.push(data, rows.clone())?;
         }
+        open.place_stripes(false);
         if open.pending.len() >= FLUSH_BYTES {
             let length = open.pending.len() / FLUSH_BYTES * FLUSH_BYTES;
             let due = (open.flushed + length) / WRITEBACK_BYTES > open.flushed / WRITEBACK_BYTES;
@@ -269,23 +309,19 @@ impl<'a> Writer<'a> {
         if self.open.keys.is_empty() {
             return Ok(());
         }
-        let mut open = std::mem::replace(&mut self.open, Open::new(self.store));
-        let (keys, directory) =
-            (std::mem::take(&mut open.keys), std::mem::take(&mut open.directory));
+        let mut open =
+            std::mem::replace(&mut self.open, Open::new(self.store, self.layout, self.fate));
+        let keys = std::mem::take(&mut open.keys);
         let mut footer = Footer {
             rows: keys.len(),
-            layout: self.layout.clone(),
-            plain: open.plain,
-            with_nulls: std::mem::take(&mut open.with_nulls),
-            compressed: self.fate == Fate::History,
-            blocks: directory.len() / 12,
-            directory: open.section(&directory),
-            keys: open.section(&keys.bytes),
+            layout: self.layout.columns.clone(),
             key_width: keys.get(0).0.len(),
             repeats: (1..keys.len()).any(|row| keys.get(row - 1) == keys.get(row)),
             leaves: open.rects.len(),
             ..Footer::default()
         };
+        open.end_columns(&mut footer);
+        footer.keys = open.section(&keys.bytes);
         if keys.iter().any(|key| key.0.len() != footer.key_width) {
             footer.key_ends = Some(open.position());
             open.pending.extend(keys.ends.iter().flat_map(|end| end.to_le_bytes()));
@@ -308,6 +344,12 @@ impl<'a> Writer<'a> {
             footer.large_weight = large::weight(&open.large, keys.len());
             open.large.iter().for_each(|cell| cell.write(&mut open.pending));
         }
+        let indexes = self.layout.indexes.iter().filter(|_| keys.len() >= index::LEAST_ROWS);
+        for (index, mut entries) in indexes.cloned().zip(std::mem::take(&mut open.entries)) {
+            footer.indexes.push(StoredIndex { index, at: open.position(), entries: entries.len() });
+            entries.sort_unstable();
+            open.pending.extend(entries.into_iter().flat_map(u64::to_le_bytes));
+        }
         footer.tree = open.position();
         rtree::write(&open.rects, &open.rect_rows, &mut open.pending);
         self.seal(open, footer, span)
@@ -318,10 +360,9 @@ impl<'a> Writer<'a> {
         footer.body = open.position();
         open.checksum(open.pending.len());
         footer.content = crc32fast::hash(&open.checksums);
-        let magic = if open.large.is_empty() { MAGIC } else { MAGIC_2 };
         let footer = serde_json::to_vec(&footer)
             .map_err(|e| Error::invalid("cannot encode a footer").because(e))?;
-        for bytes in [&open.checksums[..], &footer, &(footer.len() as u32).to_le_bytes(), magic] {
+        for bytes in [&open.checksums[..], &footer, &(footer.len() as u32).to_le_bytes(), MAGIC] {
             open.pending.extend_from_slice(bytes);
         }
         if open.position() > INLINE_BYTES {
@@ -342,6 +383,7 @@ impl<'a> Writer<'a> {
             Segment::open(open.id, name, span, checksum, bytes, path, &self.store.large_values)?;
         segment.staged_values = open.staged_values;
         segment.claim = claim;
+        segment.is_known_well_formed = open.is_well_formed;
         self.done.push(Arc::new(segment));
         Ok(())
     }
@@ -350,15 +392,4 @@ impl<'a> Writer<'a> {
         self.end_segment()?;
         Ok(self.done)
     }
-}
-
-fn pack(plain: &[u8]) -> Result<Vec<u8>> {
-    thread_local! {
-        static CONTEXT: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default();
-    }
-    let packed = CONTEXT.with_borrow_mut(|context| {
-        context.set_compression_level(1)?;
-        context.compress(plain)
-    });
-    packed.map_err(|cause| Error::invalid("cannot compress a block").because(cause))
 }

@@ -104,8 +104,8 @@ impl Disk {
     fn inode(&mut self, path: &Path) -> Option<Inode> {
         let inode = path.metadata().ok()?.ino();
         // Closing a second descriptor of the catalog would release SQLite's locks on it.
-        if !self.open.contains_key(&inode) {
-            self.open.insert(inode, File::open(path).ok()?);
+        if let std::collections::hash_map::Entry::Vacant(slot) = self.open.entry(inode) {
+            slot.insert(File::open(path).ok()?);
         }
         Some(inode)
     }

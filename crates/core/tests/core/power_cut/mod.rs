@@ -214,7 +214,8 @@ fn a_power_cut_does_harm_if_any_kind_of_sync_is_left_out() {
     fn has_extension(path: &Path, extension: &str) -> bool {
         path.extension().is_some_and(|it| it == extension)
     }
-    let syncs: [(_, fn(&Path) -> bool); 6] = [
+    type IsLeftOut = fn(&Path) -> bool;
+    let syncs: [(_, IsLeftOut); 6] = [
         ("segments", |path| has_extension(path, "seg")),
         ("large values", |path| has_extension(path, "val")),
         ("their folder", |path| path.ends_with("segments")),

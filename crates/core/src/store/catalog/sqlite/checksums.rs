@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 
-use crate::store::format::{APPLICATION_ID, NEWEST_FORMAT, is_later_format};
+use crate::store::format::{APPLICATION_ID, FORMAT, is_later_format};
 
 pub(super) const PAGE: usize = 4096;
 /// The bytes of each page that hold its checksum.
@@ -174,7 +174,7 @@ unsafe extern "C" fn read_main(
 /// Looks at the `application_id` and the `user_version`.
 fn has_later_format(header: &[u8]) -> bool {
     let number = |at: usize| i32::from_be_bytes(header.as_chunks().0[at / 4]);
-    number(68) == APPLICATION_ID && is_later_format(number(60), NEWEST_FORMAT)
+    number(68) == APPLICATION_ID && is_later_format(number(60), FORMAT)
 }
 
 unsafe extern "C" fn write_main(
