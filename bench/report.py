@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from measure import Result
-from suite import AtMost, Faster, Job, Under
+from suite import AtMost, Faster, Job, Smaller, Under
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 RANKED = 25
@@ -29,12 +29,15 @@ class Row:
     def verdict(self) -> Verdict:
         ours, baseline = self.result.value, self.result.baseline
         match self.job.goal:
-            case Faster(times) if self.peers:
+            case Faster(times) | Smaller(times) as aim:
+                wording = f"{times:g}{TIMES} {type(aim).__name__.lower()}"
+                if isinstance(aim, Faster) and aim.least:
+                    wording += f", never under {aim.least:g}{TIMES}"
+                if not self.peers:
+                    return Verdict(wording)
                 peer, theirs = min(self.peers.items(), key=lambda item: item[1])
                 rival, gain = f"{peer} {self.show(theirs)}", theirs / ours
-                return Verdict(f"{times:g}{TIMES} faster", rival, gain, gain >= times, times / gain)
-            case Faster(times):
-                return Verdict(f"{times:g}{TIMES} faster")
+                return Verdict(wording, rival, gain, gain >= times, times / gain)
             case AtMost(times, name) if baseline is not None:
                 rival, cost = f"{name} {self.show(baseline)}", ours / baseline
                 goal = f"at most {times:g}{TIMES}"

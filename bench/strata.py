@@ -5,11 +5,13 @@ import copy
 import json
 import sqlite3
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
 
@@ -76,6 +78,23 @@ class Strata:
                 yield url, {"Authorization": f"Basic {credentials}"}
             finally:
                 server.terminate()
+
+    @contextmanager
+    def asking(self) -> Iterator[Callable[[str], list[tuple[object, ...]]]]:
+        """Serves it, and gives a function that answers SQL over one open connection."""
+        with (
+            self.serving() as (url, headers),
+            closing(HTTPConnection(urlsplit(url).netloc)) as http,
+        ):
+
+            def ask(query: str) -> list[tuple[object, ...]]:
+                body = json.dumps({"query": query})
+                http.request(
+                    "POST", "/api/sql", body, headers | {"Content-Type": "application/json"}
+                )
+                return [tuple(row.values()) for row in json.load(http.getresponse())["rows"]]
+
+            yield ask
 
     def import_file(self, path: Path, rows: int, *options: str) -> Written:
         result, report = self.command("import", path, *options)

@@ -15,6 +15,15 @@ class Faster:
     """At least this many times as fast as the fastest peer."""
 
     times: float
+    least: float | None = None
+    """The ratio that the job may never fall below to gain on another, if it has one."""
+
+
+@dataclass(frozen=True)
+class Smaller:
+    """At most the size of the smallest peer's files, divided by this."""
+
+    times: float
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Under:
     seconds: float
 
 
-SMALL_COMMAND = Under(0.02)
+SMALL_COMMAND = Under(0.01)
 """The goal of any command on a small database."""
 
 
@@ -45,7 +54,7 @@ class Job:
 
     name: str
     title: str
-    goal: Faster | AtMost | Under | None = None
+    goal: Faster | Smaller | AtMost | Under | None = None
     compared_with: str | None = None
     """The job whose peers' figures serve for this one too."""
 

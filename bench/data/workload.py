@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import shapely
@@ -118,6 +119,12 @@ class Workload:
             files.write_geoparquet(path, iter([table]), "Point")
 
         return files.cached(self.folder / "meters.parquet", write)
+
+    def answer(self, query: str) -> list[tuple[object, ...]]:
+        """What DuckDB answers from the generated file itself, which the query calls `parcels`."""
+        with duckdb.connect() as db:
+            db.register("parcels", db.read_parquet(str(self.parquet())))
+            return db.execute(query).fetchall()
 
     def pairs(self) -> dict[str, int]:
         """How many pairs each spatial join has, according to GEOS."""

@@ -18,6 +18,7 @@ from jobs import (
     python,
     remote,
     rules,
+    scans,
     shapes,
     shared,
     sql,
@@ -25,7 +26,7 @@ from jobs import (
 )
 
 STANDARD = [lifecycle.SUITE, geopackage.SUITE, loads.SUITE, aged.SUITE, publish.SUITE]
-STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, joins.SUITE, python.SUITE]
+STANDARD += [ogc.SUITE, edfi.SUITE, tiles.SUITE, sql.SUITE, scans.SUITE, joins.SUITE, python.SUITE]
 STANDARD += [*formats.SUITES, *exchange.SUITES, *interfaces.SUITES, remote.SUITE, rules.SUITE]
 STANDARD.append(growth.SUITE)
 if postgres.URL:
@@ -36,4 +37,3 @@ SHAPES = shapes.SUITES
 
 LARGE = [job for suite in (lifecycle.SUITE, publish.SUITE, sql.SUITE) for job in suite.jobs]
 """What runs by default on more than the usual rows. The others keep further copies of the table."""
-LARGE = [job for job in LARGE if job.name != "disk_import"]

@@ -8,4 +8,4 @@ def _run(context: Context) -> Results:
     yield "import_gpkg", context.database("db").import_file(path, rows, "--key", "parcel_id").result
 
 
-SUITE = Suite("geopackage", [Job("import_gpkg", "Import GeoPackage", Faster(5))], _run)
+SUITE = Suite("geopackage", [Job("import_gpkg", "Import GeoPackage", Faster(12, 6))], _run)

@@ -14,9 +14,6 @@ def _run(context: Context) -> Results:
     imported = strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
     yield "import_parquet", imported.result
     first_size = disk(strata.db)
-    if "disk_import" in context.wanted:
-        geopackage_size = workload.geopackage().stat().st_size
-        yield "disk_import", Result(first_size, "bytes", baseline=geopackage_size)
 
     a, b = workload.edits("a"), workload.edits("b")
     strata.command("version", "create", "b")
@@ -46,17 +43,16 @@ def _run(context: Context) -> Results:
 SUITE = Suite(
     "lifecycle",
     [
-        Job("import_parquet", "Import GeoParquet, with key and spatial index", Faster(2)),
-        Job("load_1pct", "Load 1% changed rows", Faster(2)),
-        Job("load_20pct", "Load 20% changed rows", Faster(2)),
-        Job("diff_1pct", "Differences of that 1%, to a file", Faster(5)),
-        Job("reconcile_post", "Reconcile and post, 1% on each side", Faster(20)),
-        Job("past_parquet", "Past state to GeoParquet", Faster(2)),
-        Job("past_gpkg", "Past state to GeoPackage, with R-tree", Faster(3)),
-        Job("past_extent", "1,100 parcels by extent at a past state", Faster(20)),
+        Job("import_parquet", "Import GeoParquet, with key and spatial index", Faster(2.5, 2)),
+        Job("load_1pct", "Load 1% changed rows", Faster(3, 2)),
+        Job("load_20pct", "Load 20% changed rows", Faster(3, 1.3)),
+        Job("diff_1pct", "Differences of that 1%, to a file", Faster(20, 10)),
+        Job("reconcile_post", "Reconcile and post, 1% on each side", Faster(75, 40)),
+        Job("past_parquet", "Past state to GeoParquet", Faster(2, 1.1)),
+        Job("past_gpkg", "Past state to GeoPackage, with R-tree", Faster(12, 6)),
+        Job("past_extent", "1,100 parcels by extent at a past state", Faster(50, 25)),
         Job("edit_one", "One durable edit, through the library", Faster(2)),
         Job("compress", "Compress after all those edits"),
-        Job("disk_import", "Disk after import", AtMost(0.8, "GeoPackage")),
         Job("disk_growth", "Disk added by edits, once compressed", AtMost(1.2, "changed rows")),
     ],
     _run,

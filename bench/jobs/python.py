@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,22 +14,26 @@ TABLE = "--table", "parcels"
 BENCH = Path(__file__).resolve().parent.parent
 
 
+def in_python(context: Context, at: str, jobs: Mapping[str, str]) -> Results:
+    """Times some jobs of `in_python.py` on the database `db`, each under a name of the report."""
+    rows = context.database("db").command("table", "show", "parcels", "--at", at)[1]["rows"]
+    python_package(context.binaries, context.scratch)
+    window = map(str, context.workload.grid.window)
+    script = [sys.executable, str(BENCH / "in_python.py"), str(context.scratch), at, *window]
+    for name, job in jobs.items():
+        process, printed = run([*script, job])
+        seconds, found = json.loads(printed)
+        if job == "python_arrow":
+            expect(name, found, rows)
+        expect(f"{name} finds rows", found > 0, True)
+        yield name, replace(process, value=seconds, cpu_seconds=None)
+
+
 def _run(context: Context) -> Results:
     workload, strata = context.workload, context.with_parcels()
     past = f"default@{strata.load_edits(workload.edits('a'), *TABLE).state}"
     strata.load_edits(workload.edits("big"), *TABLE)
-    rows = strata.command("table", "show", "parcels", "--at", past)[1]["rows"]
-
-    python_package(context.binaries, context.scratch)
-    window = map(str, workload.grid.window)
-    script = [sys.executable, str(BENCH / "in_python.py"), str(context.scratch), past, *window]
-    for job in "python_arrow", "python_key", "python_extent":
-        process, printed = run([*script, job])
-        seconds, found = json.loads(printed)
-        if job == "python_arrow":
-            expect(job, found, rows)
-        expect(f"{job} finds rows", found > 0, True)
-        yield job, replace(process, value=seconds, cpu_seconds=None)
+    yield from in_python(context, past, {job.name: job.name for job in SUITE.jobs})
 
 
 SUITE = Suite(

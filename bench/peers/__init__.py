@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 
 from file_formats import FORMATS
-from questions import JOINS, QUERIES
+from questions import JOINS, QUERIES, SCANS
 
 PYGEOAPI = os.environ.get("STRATA_BENCH_PYGEOAPI")
 """The Python environment that pygeoapi is installed in."""
@@ -25,7 +25,7 @@ def _peer(module: str, title: str, *jobs: str) -> Peer:
     return Peer(module, title, frozenset(jobs))
 
 
-_WRITES = "import_parquet", "disk_import", "load_1pct", "load_20pct", "edit_one"
+_WRITES = "import_parquet", "disk", "load_1pct", "load_20pct", "edit_one"
 _EXTRACTS = "extract_whole", "extract_extent", "published_sql"
 _FORMATS = [f"{way}_{form.suffix}" for form in FORMATS for way in ("export", "import")]
 
@@ -38,8 +38,10 @@ PEERS = [
     _peer("gdal", "GDAL", "import_gpkg", "past_gpkg", "python_arrow"),
     _peer("gdal_formats", "GDAL", *_FORMATS),
     _peer("duckdb_spatial", "DuckDB", "reproject"),
-    _peer("duckdb_joins", "DuckDB", *JOINS),
-    _peer("sedona", "SedonaDB", *JOINS, "validate", "validate_adjoining"),
+    _peer("duckdb_storage", "DuckDB", "disk", "scan_arrow", *SCANS, *JOINS),
+    _peer("vortex_file", "Vortex", "disk", "scan_arrow"),
+    _peer("lance_dataset", "Lance", "disk", "scan_arrow"),
+    _peer("sedona", "SedonaDB", *SCANS, *JOINS, "validate", "validate_adjoining"),
     _peer("postgis", "ogr2ogr, or COPY and upsert", "sync_first", "sync_1pct"),
 ]
 if os.environ.get("STRATA_TEST_POSTGRES"):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,7 @@ import pyarrow as pa
 
 from data import files
 from data.workload import Workload
-from measure import expect
-from questions import JOIN_ROUNDS, JOINS
+from questions import JOINS, SCANS, Answer, best_of
 
 Figures = Iterator[tuple[str, float]]
 
@@ -40,11 +40,16 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def joins(workload: Workload, count: Callable[[str], int]) -> Figures:
-    """Times the spatial joins, given a way to get the one number that a query answers."""
+def joins(workload: Workload, ask: Callable[[str], Answer]) -> Figures:
+    """Times the spatial joins, given a way to get the rows that a query answers."""
     for job, query in JOINS.items():
-        expect(job, count(query), workload.pairs()[job])
-        yield job, min(seconds(count, query) for _ in range(JOIN_ROUNDS))
+        yield job, best_of(job, partial(ask, query), [(workload.pairs()[job],)])
+
+
+def scans(workload: Workload, ask: Callable[[str], Answer]) -> Figures:
+    """Times the scans likewise."""
+    for job, query in SCANS.items():
+        yield job, best_of(job, partial(ask, query), workload.answer(query))
 
 
 def sqlite_rows(parquet: Path) -> Iterator[list[tuple[Any, ...]]]:

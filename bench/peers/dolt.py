@@ -28,7 +28,7 @@ def run(workload: Workload, scratch: Path) -> Figures:
 
     sql(f"CREATE TABLE parcels ({', '.join(map(' '.join, COLUMN_TYPES.items()))})")
     yield "import_parquet", load(workload.parquet())
-    yield "disk_import", disk(scratch)
+    yield "disk", disk(scratch)
 
     a = workload.edits("a")
     sql("SELECT dolt_branch('side')")

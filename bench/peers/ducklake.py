@@ -28,7 +28,7 @@ def run(workload: Workload, scratch: Path) -> Figures:
 
     create = f"CREATE TABLE parcels AS SELECT * FROM {literal(workload.parquet())}"
     yield "import_parquet", seconds(db.execute, create)
-    yield "disk_import", disk(lake)
+    yield "disk", disk(lake)
     yield "load_1pct", merge("a")
     [(snapshot,)] = db.execute("SELECT max(snapshot_id) FROM lake.snapshots()").fetchall()
     yield "load_20pct", merge("big")
