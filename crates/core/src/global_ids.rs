@@ -44,6 +44,17 @@ fn not_in(
     Ok(holders)
 }
 
+impl TableView {
+    /// The GlobalIDs of the rows with some sorted keys, by key.
+    pub(crate) fn global_ids(&self, keys: &Keys) -> Result<HashMap<Vec<u8>, String>> {
+        let Some(column) = self.table.global_id() else { return Ok(HashMap::new()) };
+        let rows = self.lookup(keys.clone())?.present();
+        let nothing = Self::of_segments(&self.table, &[]);
+        let holders = not_in(&nothing, (self, &rows), column)?;
+        Ok(holders.into_iter().map(|(id, key)| (key, id)).collect())
+    }
+}
+
 impl KeyChanges {
     /// Pairs the keys that GlobalIDs have left with those at which they have arrived. Where one has
     /// arrived at several, as when a feature is split, the first row is the old one.
@@ -88,12 +99,18 @@ impl Snapshot {
         let moving = HashSet::<Key<'_>>::from_iter(changes.old.iter());
         let taken = Keys::sorted(changes.new.iter().filter(|key| !moving.contains(key)));
         let displaced = self.view(table)?.lookup(taken)?.present().keys;
-        if !displaced.is_empty() {
-            let before = self.clone();
-            self.stage_tombstones(table, &[displaced])?;
-            self.cascade(&before)?;
-        }
+        self.delete_at_once(table, displaced)?;
         self.move_rows(table, &changes.old, &changes.new)
+    }
+
+    /// Deletes the rows with some sorted keys, and cascades without waiting for the commit.
+    pub(crate) fn delete_at_once(&mut self, table: &Arc<Table>, keys: Keys) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let before = self.clone();
+        self.stage_tombstones(table, &[keys])?;
+        self.cascade(&before)
     }
 
     /// Makes one row of each that has been deleted since `before` and the new row that has its

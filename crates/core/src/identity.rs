@@ -4,7 +4,7 @@
 //! their key have one stored. A row that takes an origin swaps with the key that held it, so no two
 //! keys ever have one id.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -15,7 +15,7 @@ use twox_hash::{XxHash3_128, XxHash64};
 use crate::key::{Key, Keys};
 use crate::mutex::held;
 use crate::store::segment::{Interval, Pick, Segment};
-use crate::view::IndexOf;
+use crate::view::{IndexOf, Pair};
 use crate::{Diff, Snapshot, TableView, VersionId};
 
 /// A row's identity, written as 32 hexadecimal digits.
@@ -55,7 +55,25 @@ struct Moved {
     holders: HashMap<Vec<u8>, Vec<u8>>,
     /// The origins again, by their ids.
     by_id: HashMap<RowId, Vec<u8>>,
+    /// The origins that are where they are only because another row has taken their key. No row
+    /// went along, so one that has such an origin has been added since.
+    displaced: HashSet<Vec<u8>>,
 }
+
+/// Where another state has a row whose key has another id there.
+pub(crate) struct Elsewhere {
+    /// The key that has the row's id there.
+    pub key: Vec<u8>,
+    /// Whether a row has that key.
+    pub is_held: bool,
+    /// Whether that is this very row, and no later one in the place of a deleted one.
+    pub is_same: bool,
+    /// Whether another row has the key that this one has here.
+    pub has_successor: bool,
+}
+
+/// Rows that are elsewhere in another state, by their keys in this one.
+pub(crate) type Whereabouts = BTreeMap<Vec<u8>, Elsewhere>;
 
 /// The last ids worked out for each table, with the states whose moves they follow from.
 #[derive(Default)]
@@ -88,6 +106,9 @@ impl RowIds {
 
     fn apply(&mut self, Move { key, origin, .. }: &Move) {
         let displaced = (self.holder(Key(origin)).0.to_vec(), self.origin(Key(key)).0.to_vec());
+        let marked = &mut Arc::make_mut(&mut self.moved).displaced;
+        marked.insert(displaced.1.clone());
+        marked.remove(origin);
         for (key, origin) in [displaced, (key.clone(), origin.clone())] {
             let (id, moved) = (self.of_origin(Key(&origin)), Arc::make_mut(&mut self.moved));
             moved.by_id.insert(id, origin.clone());
@@ -168,6 +189,47 @@ impl Snapshot {
         Ok(ids)
     }
 
+    /// The rows of a table that `other` does not have under the same key, as far as changes of
+    /// keys are the reason.
+    pub(crate) fn whereabouts(&self, table: &Arc<Table>, other: &Self) -> Result<Whereabouts> {
+        let Some(theirs) = other.schema.counterpart(table) else { return Ok(Whereabouts::new()) };
+        let (here, there) = (self.row_ids(table)?, other.row_ids(theirs)?);
+        let keys = here.differences(&there);
+        if keys.is_empty() {
+            return Ok(Whereabouts::new());
+        }
+        let (old, new) = (self.view(table)?, other.view(theirs)?);
+        let (our_ids, their_ids) = (old.global_ids(&keys)?, new.global_ids(&keys)?);
+        let held = new.lookup(keys.clone())?.present().keys;
+        // Where both have GlobalIDs, those have the last word.
+        let agree = |ours: Key<'_>, theirs: Key<'_>| {
+            our_ids.get(ours.0).zip(their_ids.get(theirs.0)).map(|(ours, theirs)| ours == theirs)
+        };
+        let mut found = Whereabouts::new();
+        // Ids pass between keys in cycles. In one where no row differs, nothing has really moved.
+        let changed = Pair { old: &old, new: &new }.changed(keys)?.keys;
+        let mut cycles = HashSet::new();
+        for mut key in changed.iter() {
+            while cycles.insert(key) {
+                key = there.holder(here.origin(key));
+            }
+        }
+        let rows = old.lookup(Keys::sorted(cycles))?.present().keys;
+        for key in rows.iter().filter(|&key| agree(key, key) != Some(true)) {
+            let origin = here.origin(key);
+            let holder = there.holder(origin);
+            let is_held = held.contains(holder);
+            // Looking back in time, it is this state that has the later of two rows.
+            let later = if other.id() < self.id() { &here } else { &there };
+            let went_along = !later.moved.displaced.contains(origin.0);
+            let is_same = is_held && agree(key, holder).unwrap_or(went_along);
+            let has_successor = held.contains(key);
+            let row = Elsewhere { key: holder.0.to_vec(), is_held, is_same, has_successor };
+            found.insert(key.0.to_vec(), row);
+        }
+        Ok(found)
+    }
+
     /// The stored moves of a table's rows that one version made in an interval, oldest first.
     pub(crate) fn moves_in(
         &self,
@@ -223,9 +285,42 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Of the moves that a version made in `own`, those that `diff` takes along to its parent.
+    /// The moves that a version needs when it is reconciled with `target`. Its own moves come after
+    /// its parent's, so one that it has taken back since `ancestor` would undo the parent's too.
+    pub(crate) fn reconciling_moves(
+        &self,
+        [ancestor, target]: [&Self; 2],
+        (version, own): (VersionId, Interval),
+    ) -> Result<Vec<Move>> {
+        let mut needed = Vec::new();
+        for table in &self.schema.tables {
+            let moves = self.moves_in(table, version, own)?;
+            if moves.is_empty() {
+                continue;
+            }
+            let (then, ours) = (ancestor.row_ids(table)?, self.row_ids(table)?);
+            let theirs = target.row_ids(table)?;
+            let mut result = target.under_layer(version, own).row_ids(table)?;
+            let keys = result.differences(&theirs);
+            let moved_here = ours.differences(&then);
+            for key in keys.iter().filter(|&key| !moved_here.contains(key)) {
+                let origin = theirs.origin(key);
+                if ours.holder(origin) == then.holder(origin) && result.origin(key) != origin {
+                    let (key, origin) = (key.0.to_vec(), origin.0.to_vec());
+                    let correction = Move { table: table.id, key, origin };
+                    result.apply(&correction);
+                    needed.push(correction);
+                }
+            }
+        }
+        Ok(needed)
+    }
+
+    /// Of the moves that a version made in `own`, those that `diff` takes along to its parent. A row
+    /// that is back where `ancestor` has it has not moved.
     pub(crate) fn posted_moves(
         &self,
+        ancestor: &Self,
         (version, own): (VersionId, Interval),
         diff: &Diff,
     ) -> Result<Vec<Move>> {
@@ -239,7 +334,9 @@ impl Snapshot {
             }
             let ids = self.row_ids(ours)?;
             let origins = Keys::sorted(moves.iter().map(|moved| Key(&moved.origin)));
-            let keys = Keys::sorted(origins.iter().map(|origin| ids.holder(origin)));
+            let then = ancestor.row_ids(ours)?;
+            let origins = origins.iter().filter(|&it| ids.holder(it) != then.holder(it));
+            let keys = Keys::sorted(origins.map(|origin| ids.holder(origin)));
             let changed = diff.pair().changed(keys)?.new_rows().present();
             posted.extend(changed.keys.iter().map(|key| Move {
                 table: table.id,

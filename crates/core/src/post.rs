@@ -128,8 +128,17 @@ impl Database {
     ) -> Result<Outcome> {
         let Family { version, parent, target, .. } = family;
         let mut posted = select(target, merged, scope)?;
+        let own_states = (version.id, version.own(&family.edit.state));
         if *scope != Scope::All {
             posted.drop_lapsed_exceptions(&[target])?;
+            if target.schema.rules.iter().any(|rule| !rule.exceptions.is_empty()) {
+                posted.moves = family.edit.posted_moves(
+                    &family.ancestor,
+                    own_states,
+                    &target.diff(&posted)?,
+                )?;
+                posted.drop_exceptions_of_moved(target)?;
+            }
         }
         let diff = target.diff(&posted)?;
         self.require_allowed(target, &posted, &diff)?;
@@ -152,9 +161,7 @@ impl Database {
         let name = if is_hidden { "a private version" } else { &version.name };
         let theirs = Pending {
             message: message.map_or_else(|| format!("Post {name}"), str::to_owned),
-            moves: family
-                .edit
-                .posted_moves((version.id, version.own(&family.edit.state)), &diff)?,
+            moves: family.edit.posted_moves(&family.ancestor, own_states, &diff)?,
             revivals: merged.work.posted_revivals(&family.ancestor, &family.edit, &diff)?,
             runs: net_runs(&posted, Some((target, &diff)))?,
             ..Pending::new((parent, &family.author), StateKind::Post, &posted, changes)

@@ -53,7 +53,9 @@ impl Family {
 
     /// The version's state that shows the result of [`merge_in_place`](Self::merge_in_place).
     pub fn reconciled(&self, merged: &Merged) -> Result<Pending> {
-        Ok(Pending { runs: net_runs(&merged.work, None)?, ..self.moved_base(merged)? })
+        let own = (self.version.id, self.version.own(&self.edit.state));
+        let moves = self.edit.reconciling_moves([&self.ancestor, &self.target], own)?;
+        Ok(Pending { runs: net_runs(&merged.work, None)?, moves, ..self.moved_base(merged)? })
     }
 }
 

@@ -63,9 +63,14 @@ impl Snapshot {
     pub(crate) fn rekey(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
         let before = self.moves.len();
         // The merge has drawn the keys itself, and reserves them only once it has succeeded.
-        self.overwrite(table, old, &table.key, key_cells(table, new)?, Self::stage_copies)?;
+        self.move_copies(table, old, new)?;
         self.moves.truncate(before);
         Ok(())
+    }
+
+    /// Like [`move_rows`](Self::move_rows), for keys that need no checks, as another state has them.
+    pub(crate) fn move_copies(&mut self, table: &Arc<Table>, old: &Keys, new: &Keys) -> Result<()> {
+        self.overwrite(table, old, &table.key, key_cells(table, new)?, Self::stage_copies)
     }
 
     /// Gives the rows with the sorted keys `old` the keys `new`, and carries references along.

@@ -211,6 +211,7 @@ impl Draft {
         if work.has_staged_deletes() {
             work.drop_lapsed_exceptions(&[base])?;
         }
+        work.drop_exceptions_of_moved(base)?;
         let diff = base.diff(work)?;
         self.db.require_allowed(base, work, &diff)?;
         self.inspection.iter().try_for_each(|check| check(&diff))?;

@@ -5,6 +5,7 @@ mod cells;
 mod delivery;
 mod draft;
 mod group;
+mod move_back;
 mod rows;
 mod rules;
 mod surrogates;

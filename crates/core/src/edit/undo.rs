@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use geostrata_model::{Error, Result, StateId, Table, TableId, Value};
 
+use super::move_back::MovedBack;
 use super::{Draft, Workspace};
 use crate::constraints::RowRef;
-use crate::key::Keys;
+use crate::key::{Key, Keys};
 use crate::receipts::Undoing;
 use crate::{Conflict, MergeOptions, Snapshot, key_text};
 
@@ -47,12 +48,14 @@ impl Draft {
     }
 
     /// Makes everything in `scope` as it is in `source`. A row that is named and has been deleted
-    /// comes back with the rows that its delete cascaded to.
+    /// comes back with the rows that its delete cascaded to. One that has had another key since
+    /// moves back, and its references follow.
     pub fn restore(&mut self, source: &Snapshot, scope: &Scope) -> Result<()> {
         self.read.push(source.id());
         self.is_undoing = true;
         let mut restored = Restored::default();
         self.atomically(|workspace| {
+            restored.moved = workspace.work.move_back(source, scope)?;
             let before = workspace.work.clone();
             workspace.restore_part(source, scope, &mut restored)?;
             workspace.work.note_revived_since(&before, source)?;
@@ -97,6 +100,7 @@ struct Restored {
     /// Whole tables. `None` stands for all of them.
     tables: Vec<Option<TableId>>,
     rows: HashSet<RowRef>,
+    moved: MovedBack,
 }
 
 impl Restored {
@@ -154,6 +158,16 @@ impl Workspace {
             }
             Scope::Rows(name, keys) => {
                 for key in keys {
+                    let table = self.work.table_to_restore(source, name)?;
+                    let named = RowRef::new(table, Keys::of_values(table, key)?.get(0));
+                    // A row that was named by its later key has left that by now.
+                    let earlier = match restored.moved.get(&named) {
+                        Some(earlier) if !source.has_row(&named)? => {
+                            Keys::from_iter([Key(earlier)]).values(table)?.pop()
+                        }
+                        _ => None,
+                    };
+                    let key = earlier.as_ref().unwrap_or(key);
                     restored.rows.insert(self.restore_row(source, name, key)?);
                 }
             }

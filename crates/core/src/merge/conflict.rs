@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use super::MergeOptions;
+use super::moved::Fates;
 use crate::Renumbering;
 
 /// One of the three states that a merge looks at.
@@ -178,6 +179,8 @@ pub(super) struct Judge {
     pub revived: HashSet<(TableId, i64)>,
     /// The surrogate keys that a side has deleted and then given to what may be another row.
     pub reused: HashMap<(TableId, i64), Side>,
+    /// The rows that a side has moved or replaced.
+    pub fates: Fates,
 }
 
 impl Judge {

@@ -3,9 +3,11 @@
 mod cascades;
 mod clashes;
 mod conflict;
+mod moved;
 mod new_key;
 mod redelivery;
 mod renumber;
+mod replaced;
 mod row_cache;
 mod rows;
 mod same_row;
@@ -120,6 +122,7 @@ impl Merge {
     pub fn run(mut self, purpose: Purpose) -> Result<Merged> {
         new_key::align(&mut self.sides)?;
         wider_key::align(&mut self.sides)?;
+        self.judge.fates = moved::align(&mut self.sides)?;
         loop {
             self.judge.revived.clear();
             self.judge.reused.clear();
@@ -139,6 +142,8 @@ impl Merge {
                 let sides @ [_, edit, target] = &renumberer.sides;
                 if self.direction() == Direction::Backward {
                     merged.work.note_revived_since(target, edit)?;
+                } else if self.is_file {
+                    moved::note_edited_keys(target, &mut merged.work, &self.judge.fates)?;
                 }
                 if !merged.conflicts.is_empty() {
                     same_row::note_kept(sides, &mut merged.work)?;
@@ -201,6 +206,7 @@ impl Merge {
         if again {
             return Ok(None);
         }
+        conflicts.extend(replaced::settle_references(&sides, &mut work, &self.judge)?);
         let occasion = Occasion::Merge { edit: &sides[Side::Edit as usize], is_file: self.is_file };
         let clashes = clashes::settle(&sides, &mut work, occasion, &self.judge, &mut disputed)?;
         conflicts.extend(disputed.into_iter().map(|(_, conflict)| conflict).chain(clashes));

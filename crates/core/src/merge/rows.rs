@@ -11,11 +11,12 @@ use arrow::datatypes::Int64Type;
 use geostrata_model::{Column, Fill, KeyKind, Result, Table, Tracking, Value};
 
 use super::conflict::Judge;
+use super::moved::Fate;
 use super::redelivery::Redeliveries;
 use super::schema::TablePlan;
 use super::triple::{SIDES, Triple};
 use super::{By, Conflict, ConflictKind, Side};
-use crate::key::Keys;
+use crate::key::{self, Key, Keys};
 use crate::mutex::held;
 use crate::snapshot::Run;
 use crate::stage::write_keys;
@@ -270,9 +271,23 @@ impl<'a> Batch<'a> {
         (0..self.cells.len()).filter(|&index| clashes(&self.cells[index])).collect()
     }
 
-    /// The side that may have given a row's surrogate key to another row.
+    /// The side that may have given a row's key to another row.
     fn reused_by(&self, row: usize, judge: &Judge) -> Option<Side> {
-        judge.reused.get(&(self.plan.table.id, self.keys.get(row).integer())).copied()
+        let (table, key) = (&self.plan.table, self.keys.get(row));
+        let global_id = table.global_id().map(|column| column.id);
+        let global_ids = self.cells.iter().find(|cells| Some(cells.column.id) == global_id);
+        let has_replaced = |&side: &Side| {
+            let has_another = |ids: &Cells<'_>| {
+                ids.changed_by(side).value(row)
+                    && ids.apart.value(row)
+                    && ids.sides.iter().all(|ids| ids.is_valid(row))
+            };
+            global_ids.is_some_and(has_another)
+                || matches!(judge.fates.of(side, table, key), Some(Fate::Replaced))
+        };
+        let is_surrogate = table.key_kind == KeyKind::Surrogate;
+        let reused = is_surrogate.then(|| judge.reused.get(&(table.id, key.integer())).copied());
+        reused.flatten().or_else(|| [Side::Edit, Side::Target].into_iter().find(has_replaced))
     }
 
     /// Whether edits to different columns of a row merge.
@@ -369,12 +384,18 @@ impl<'a> Batch<'a> {
         conflict.columns =
             clashes.iter().map(|&index| self.cells[index].column.name.clone()).collect();
         let columns = conflict.columns.join(", ");
+        let removed = |side| match judge.fates.of(side, &self.plan.table, self.keys.get(row)) {
+            Some(Fate::Moved(new)) => {
+                format!("gave the row the key {}", key::show(&self.plan.table, Key(new)))
+            }
+            _ => "deleted the row".to_owned(),
+        };
         conflict.detail = match kind {
             ConflictKind::UpdateDelete => {
-                format!("the edit changed {columns}, and the target deleted the row")
+                format!("the edit changed {columns}, and the target {}", removed(Side::Target))
             }
             ConflictKind::DeleteUpdate => {
-                format!("the edit deleted the row, and the target changed {columns}")
+                format!("the edit {}, and the target changed {columns}", removed(Side::Edit))
             }
             ConflictKind::InsertInsert if self.plan.table.key_kind == KeyKind::Surrogate => {
                 format!("both brought the row back, and differ in {columns}")

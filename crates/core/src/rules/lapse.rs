@@ -1,5 +1,5 @@
-//! An exception lapses when one of its rows is deleted, so that it never covers a later row that
-//! has the same key.
+//! An exception lapses when one of its rows is deleted or gets another key, so that it never covers
+//! a later row that has the same key.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -48,6 +48,35 @@ impl Snapshot {
             let is_deleted = |row: &RowKey| deleted.contains(&(&*row.table, &*row.key));
             for rule in &mut self.schema_mut().rules {
                 rule.exceptions.retain(|it| !it.rows.iter().any(is_deleted));
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops each exception of `before` that names a row which has since moved to another key, even
+    /// if another row has taken its place.
+    pub(crate) fn drop_exceptions_of_moved(&mut self, before: &Self) -> Result<()> {
+        let moves = self.moves.get(before.moves.len()..).unwrap_or_default();
+        if moves.is_empty() || before.schema.rules.iter().all(|rule| rule.exceptions.is_empty()) {
+            return Ok(());
+        }
+        let mut lapsed = Vec::new();
+        for table in &before.schema.tables {
+            if !moves.iter().any(|moved| table.answers_to(moved.table)) {
+                continue;
+            }
+            let moved = before.row_ids(table)?.differences(&self.row_ids(table)?);
+            let moved = before.view(table)?.lookup(moved)?.present().keys;
+            let has_moved = |row: &RowKey| {
+                let key = parse_key(table, &row.key).and_then(|key| Keys::of_values(table, &key));
+                table.is_named(&row.table) && key.is_ok_and(|key| moved.contains(key.get(0)))
+            };
+            let exceptions = before.schema.rules.iter().flat_map(|rule| &rule.exceptions);
+            lapsed.extend(exceptions.filter(|it| it.rows.iter().any(has_moved)));
+        }
+        if !lapsed.is_empty() {
+            for rule in &mut self.schema_mut().rules {
+                rule.exceptions.retain(|it| !lapsed.contains(&it));
             }
         }
         Ok(())

@@ -24,6 +24,7 @@ mod large_values;
 mod limits;
 mod locks;
 mod model;
+mod moved_rows;
 mod object_ids;
 mod pages;
 #[cfg(target_os = "linux")]

@@ -188,6 +188,33 @@ fn a_new_key_is_no_new_overlap_and_a_copy_is() {
 }
 
 #[test]
+fn an_exception_does_not_pass_to_the_row_that_takes_its_key() {
+    let swap = "UPDATE lots SET id = 4 - id WHERE id IN (1, 3)";
+    for swaps_in in ["default", "whole", "part"] {
+        let site = lots();
+        site.branch(&["a"]);
+        site.edit_in("a", &lot(3, "x", 15.0));
+        site.accept_all("a", "apart");
+        site.post_whole("a").unwrap();
+        site.branch(&["whole", "part"]);
+        site.edit_in(swaps_in, swap);
+        match swaps_in {
+            "whole" => drop(site.post_whole("whole").unwrap()),
+            "part" => drop(site.post_of("part", &Scope::Tables(vec!["lots".into()])).unwrap()),
+            _ => {}
+        }
+        let exceptions = || {
+            let head = site.db.snapshot("default").unwrap();
+            head.schema().rule("apart").unwrap().exceptions.len()
+        };
+        assert_eq!(exceptions(), 0, "{swaps_in}");
+        let swapped = site.db.snapshot("default").unwrap().id();
+        site.draft_in("default", |it| it.revert(swapped, Default::default()).map(drop)).unwrap();
+        assert_eq!(exceptions(), 1, "{swaps_in}");
+    }
+}
+
+#[test]
 fn exceptions_are_versioned_and_merge_one_by_one() {
     let site = lots();
     site.branch(&["a", "b"]);

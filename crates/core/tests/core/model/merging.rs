@@ -52,6 +52,9 @@ impl World {
         resolutions: &BTreeMap<String, Side>,
         renumbered: &[Renumbering],
     ) -> Expected {
+        if self.has_passed_keys(sides) {
+            return None;
+        }
         // Keys that earlier merges moved are followed by the tests of constraints instead.
         let mut merge = Merge {
             options,
@@ -69,6 +72,12 @@ impl World {
         }
         merge.conflicts.retain(|conflict| !conflict.open.is_empty());
         Some((content, merge.conflicts))
+    }
+
+    /// Whether a merge was refused over keys that have passed to other rows.
+    fn is_tangled<T>(&self, sides: [usize; 3], result: &Result<T>) -> bool {
+        result.as_ref().is_err_and(|error| error.to_string().contains("passed to another row"))
+            && self.has_passed_keys(sides)
     }
 
     /// Compares the conflicts of an outcome, and returns what it should have come to.
@@ -98,7 +107,11 @@ impl World {
     pub(super) fn reconcile(&mut self, name: &str) {
         let options = self.any_options();
         self.note(format!("reconcile {name} {:?} {options:?}", self.family(name)));
-        let outcome = self.db.reconcile(name, options).unwrap();
+        let outcome = self.db.reconcile(name, options);
+        if self.is_tangled(self.family(name), &outcome) {
+            return;
+        }
+        let outcome = outcome.unwrap();
         let [base, _, target] = self.family(name);
         let expected = self.merged(name, options, &outcome);
         if base != target && outcome.conflicts.is_empty() {
@@ -127,6 +140,7 @@ impl World {
         let parent = self.versions[name].parent.clone().unwrap();
         let outcome = match self.db.post(name, &scope, options) {
             Ok(outcome) => outcome,
+            refused if self.is_tangled(self.family(name), &refused) => return,
             refused => return self.check_refusal(name, &scope, options, refused),
         };
         let merged = self.merged(name, options, &outcome);
@@ -203,6 +217,9 @@ impl World {
         let conflicts = draft.revert(id(state), options);
         if self.pruned.contains(&previous) {
             return assert_eq!(conflicts.unwrap_err().kind(), ErrorKind::Pruned);
+        }
+        if self.is_tangled(sides, &conflicts) {
+            return;
         }
         let (conflicts, outcome) = (conflicts.unwrap(), draft.commit("Revert").unwrap());
         let expected = self.merge(sides, options, &BTreeMap::new(), &outcome.renumbered);

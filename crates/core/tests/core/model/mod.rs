@@ -154,6 +154,31 @@ impl World {
         *kept.take(8).choose(&mut self.random).unwrap()
     }
 
+    /// Whether a key of a table has another id in the second state than in the first.
+    fn has_other_id(&self, states: [usize; 2], table: &content::Table, key: &Key) -> bool {
+        let [first, second] = states.map(|state| {
+            let name = &table.within(&self.states[state])?.label.name;
+            let snapshot = self.db.snapshot_of(id(state)).ok()?;
+            let table = snapshot.schema().table(name).unwrap();
+            let ids = snapshot.row_ids(table).unwrap();
+            let own = ids.of(table, &key_values(key)).ok()?;
+            Some((table.id, own))
+        });
+        first.zip(second).is_some_and(|(first, second)| first.0 == second.0 && first != second)
+    }
+
+    /// Whether a side has another row under a key of the ancestor. The model knows rows only by
+    /// their keys, so such merges are left to the tests of moved rows.
+    fn has_passed_keys(&self, [ancestor, edit, target]: [usize; 3]) -> bool {
+        self.states[ancestor].values().any(|table| {
+            [edit, target].into_iter().any(|side| {
+                let rows = table.rows_in(&self.states[side]);
+                let mut shared = table.rows.keys().filter(|key| rows.contains_key(*key));
+                shared.any(|key| self.has_other_id([ancestor, side], table, key))
+            })
+        })
+    }
+
     fn head(&self, name: &str) -> Content {
         self.states[self.versions[name].head()].clone()
     }
@@ -229,6 +254,9 @@ impl World {
                 else {
                     return;
                 };
+                if self.has_other_id([state, self.versions[name].head()], table, key) {
+                    return;
+                }
                 let rows = &mut expected.get_mut(&now.label.name).unwrap().rows;
                 rows.remove(key);
                 rows.extend(table.rows.get(key).map(|row| (key.clone(), row.clone())));
