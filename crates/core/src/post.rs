@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use geostrata_model::{Error, ErrorKind, Result, StateId, Value, hint};
+use geostrata_model::{Error, ErrorKind, Result, StateId, Table, Value, hint};
 
 use crate::commit::{Base, Pending, commit, net_runs};
 use crate::constraints::violations;
 use crate::fill::Occasion;
-use crate::key::Keys;
+use crate::key::{Key, Keys};
 use crate::merge::{Merged, Purpose};
 use crate::reconcile::{Family, retrying};
+use crate::view::Pair;
 use crate::{
     Conflict, Database, Diff, Digest, MergeOptions, Outcome, Preview, Scope, Snapshot, StateKind,
     Version, Violation, key_text,
@@ -146,6 +147,7 @@ impl Database {
             Pending { retires: true, ..family.moved_base(merged)? }
         } else {
             require_complete(target, &posted, &diff)?;
+            require_whole_moves(&posted, &merged.work, target, &diff)?;
             family.reconciled(merged)?
         };
         let changes = target.totals(&posted, &diff)?;
@@ -182,6 +184,44 @@ impl Database {
         outcome.state = commit(&self.store, vec![theirs, own], None, &[])?.first().copied();
         Ok(outcome)
     }
+}
+
+/// Fails if a selection puts another row under a key, and leaves behind the move of the row that had
+/// it, or the changes of the rows that refer to that one. No constraint would tell.
+fn require_whole_moves(
+    posted: &Snapshot,
+    whole: &Snapshot,
+    target: &Snapshot,
+    diff: &Diff,
+) -> Result<()> {
+    let require_posted = |table: &Arc<Table>, keys: Keys| {
+        let [old, ours, all] = [target, posted, whole].map(|state| state.counterpart(table));
+        let (old, ours, all) = (old?, ours?, all?);
+        let taken = Pair { old: &old, new: &ours }.changed(keys.clone())?.keys;
+        let wanted = Pair { old: &old, new: &all }.changed(keys)?.keys;
+        let Some(key) = wanted.iter().find(|&key| !taken.contains(key)) else { return Ok(()) };
+        let error =
+            Error::refused("the selection needs this row, as it gives a key to another row");
+        let error = error.in_table(&table.name).at_key(crate::key::show(table, key));
+        Err(error.with_hint("add it to the selection, or post the whole version"))
+    };
+    for diff in &diff.tables {
+        let Some(table) = target.schema.counterpart(diff.table()) else { continue };
+        let rows = target.whereabouts(table, whole)?;
+        let passed = rows.iter().filter(|(_, row)| row.has_successor).map(|(key, _)| Key(key));
+        let passed = diff.pair().changed(passed.collect())?.keys;
+        if passed.is_empty() {
+            continue;
+        }
+        let moved = passed.iter().map(|key| &rows[key.0]).filter(|row| row.is_same);
+        require_posted(table, Keys::sorted(moved.map(|row| Key(&row.key))))?;
+        for (child, link) in target.schema.links_to(table).filter(|(_, link)| link.is_to_key()) {
+            for (keys, _) in link.referrers(&target.view(child)?, &passed.iter().collect())? {
+                require_posted(child, keys)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The parent with the changes in `scope`.

@@ -242,6 +242,19 @@ fn changes_that_were_made_over_an_earlier_state_bring_their_moves_along() {
     }
 }
 
+#[test]
+fn a_partial_post_takes_a_swap_whole_and_with_its_references() {
+    let db = parcels(false);
+    db.change("work", swap);
+    let tables = |names: &[&str]| Scope::Tables(names.iter().map(|&it| it.into()).collect());
+    let half = Scope::Rows("parcels".into(), vec![vec!["A".into()]]);
+    for scope in [tables(&["parcels"]), Scope::Several(vec![half, tables(&["meters"])])] {
+        assert_eq!(failure(db.post("work", &scope, MergeOptions::default())), ErrorKind::Refused);
+    }
+    db.post("work", &tables(&["parcels", "meters"]), MergeOptions::default()).unwrap();
+    assert_eq!(register(&db, "default"), "A,bob,,2 B,ann,,1 C,cy,,3");
+}
+
 /// One side deals the keys out anew, and the other gives each owner a lien and a meter.
 #[test]
 fn no_shuffle_of_keys_parts_an_owner_from_a_lien_or_a_meter() {

@@ -76,7 +76,7 @@ impl World {
 
     /// Whether a merge was refused over keys that have passed to other rows.
     fn is_tangled<T>(&self, sides: [usize; 3], result: &Result<T>) -> bool {
-        result.as_ref().is_err_and(|error| error.to_string().contains("passed to another row"))
+        result.as_ref().is_err_and(|error| error.to_string().contains(" to another row"))
             && self.has_passed_keys(sides)
     }
 
