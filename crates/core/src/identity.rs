@@ -4,6 +4,7 @@
 //! their key have one stored. A row that takes an origin swaps with the key that held it, so no two
 //! keys ever have one id.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
@@ -193,7 +194,15 @@ impl Snapshot {
     /// keys are the reason.
     pub(crate) fn whereabouts(&self, table: &Arc<Table>, other: &Self) -> Result<Whereabouts> {
         let Some(theirs) = other.schema.counterpart(table) else { return Ok(Whereabouts::new()) };
-        let (here, there) = (self.row_ids(table)?, other.row_ids(theirs)?);
+        // Where two tables have since become one, their rows were matched by key. What had moved in
+        // the second says nothing about the rows of the first, unless GlobalIDs bear it out.
+        let has_global_ids = table.global_id().is_some() && theirs.global_id().is_some();
+        let known_as = match theirs.ids().count().cmp(&table.ids().count()) {
+            Ordering::Greater if !has_global_ids => [table, table],
+            Ordering::Less if !has_global_ids => [theirs, theirs],
+            _ => [table, theirs],
+        };
+        let (here, there) = (self.row_ids(known_as[0])?, other.row_ids(known_as[1])?);
         let keys = here.differences(&there);
         if keys.is_empty() {
             return Ok(Whereabouts::new());

@@ -255,6 +255,26 @@ fn a_partial_post_takes_a_swap_whole_and_with_its_references() {
     assert_eq!(register(&db, "default"), "A,bob,,2 B,ann,,1 C,cy,,3");
 }
 
+#[test]
+fn moves_in_a_table_that_was_made_apart_move_no_rows_of_its_twin() {
+    let db = parcels(false);
+    let create = |draft: &mut Draft, rows: [&str; 2]| {
+        let columns = fields(&[("lid", Type::Text), ("owner", Type::Text), ("lien", Type::Text)]);
+        draft.create_table(NewTable::natural("lots", columns, &["lid"]))?;
+        rows.into_iter().try_for_each(|row| draft.add("lots", "lid,owner", row))
+    };
+    db.change("default", |draft| create(draft, ["B,ann", "A,bob"]));
+    let moves = [("A", "B"), ("B", "A")].map(|(old, new)| (vec![old.into()], vec![new.into()]));
+    db.change("default", |draft| draft.change_keys("lots", &moves));
+    db.change("work", |draft| create(draft, ["A,ann", "B,bob"]));
+    db.branch("child", "work");
+    db.catch_up("work");
+    db.change("work", |draft| draft.set("lots", "A", "owner", "anne"));
+    db.change("child", |draft| draft.set("lots", "A", "lien", "owes"));
+    db.post_all("child");
+    assert_eq!(db.show("work", "lots"), "A,anne,owes B,bob,");
+}
+
 /// One side deals the keys out anew, and the other gives each owner a lien and a meter.
 #[test]
 fn no_shuffle_of_keys_parts_an_owner_from_a_lien_or_a_meter() {
