@@ -2,12 +2,14 @@
 //!
 //! A filter made here keeps at least the rows that meet the condition, which is still tested.
 
+use arrow::array::Array;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{Expr, Operator};
 use geostrata_core::{Bounds, Filter};
 use geostrata_model::{Column, Extent, Table, Type, Value, geometry};
 
+use crate::language::with_one_nan;
 use crate::spatial;
 
 /// Adds to `filter` what follows from `condition`. An equality counts only on `indexed` columns.
@@ -59,14 +61,10 @@ pub(crate) fn bounds_of(table: &Table, condition: &Expr) -> (Vec<Bounds>, bool) 
 /// Exactly the values that pass the comparison of a column with a constant.
 fn comparison(table: &Table, expr: &Expr) -> Option<Bounds> {
     let Expr::BinaryExpr(both) = expr else { return None };
-    // SQL compares floats in their canonical form, as bounds do. Without it they are left alone.
-    let column = match &*both.left {
-        Expr::ScalarFunction(call) if call.name() == "canonical" => {
-            column(table, call.args.first()?)?
-        }
-        left => column(table, left).filter(|column| !column.ty.arrow().is_floating())?,
-    };
-    let bounds = Bounds::one_of(column, both.right.as_literal()?.to_array().ok()?)?;
+    let constant = both.right.as_literal()?.to_array().ok()?;
+    // Bounds have one zero and one NaN, as comparisons do, unless the constant is a NaN with a sign.
+    let is_plain = with_one_nan(constant.clone()).to_data() == constant.to_data();
+    let bounds = Bounds::one_of(column(table, &both.left).filter(|_| is_plain)?, constant)?;
     match both.op {
         Operator::Eq => Some(bounds),
         Operator::Gt => bounds.greater(),

@@ -16,6 +16,7 @@ use geostrata_model::{Error, Field, Result, Table};
 
 use crate::error::ours;
 use crate::fields;
+use crate::language::with_one_nan;
 
 pub(crate) struct Predicate {
     names: Vec<String>,
@@ -45,7 +46,8 @@ impl Predicate {
     /// Its value for each of `rows` rows, given an array for each of its columns.
     pub fn evaluate(&self, cells: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), cells.into(), &options)?;
+        let cells = cells.iter().cloned().map(with_one_nan).collect();
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), cells, &options)?;
         self.test.evaluate(&batch).and_then(|it| it.into_array(rows)).map_err(ours)
     }
 }

@@ -74,6 +74,7 @@ impl Indexed {
                         rest = others;
                     }
                 }
+                let arrays = arrays.into_iter().map(crate::language::with_one_nan).collect();
                 let options = RecordBatchOptions::new().with_row_count(Some(slots.len()));
                 let rows =
                     RecordBatch::try_new_with_options(layout.schema.clone(), arrays, &options);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use arrow::compute::{cast, try_binary};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use datafusion::common::DFSchema;
 use datafusion::error::Result as Outcome;
@@ -32,6 +32,25 @@ pub(crate) fn canonical(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         return Ok(values.clone());
     }
     map(values, |float| Ok(if float.is_nan() { f64::NAN } else { float + 0.0 }))
+}
+
+/// Stored cells, in which no NaN has a sign. Arrow would sort such a one before all numbers.
+pub(crate) fn with_one_nan(cells: ArrayRef) -> ArrayRef {
+    let has_nan = match cells.data_type() {
+        DataType::Float64 => cells
+            .as_primitive::<Float64Type>()
+            .values()
+            .iter()
+            .fold(false, |any, it| any | it.is_nan()),
+        DataType::Float32 => cells
+            .as_primitive::<Float32Type>()
+            .values()
+            .iter()
+            .fold(false, |any, it| any | it.is_nan()),
+        _ => false,
+    };
+    let one_nan = || map(&cells, |float| Ok(if float.is_nan() { f64::NAN } else { float })).ok();
+    has_nan.then(one_nan).flatten().unwrap_or(cells)
 }
 
 /// Has a float made [`canonical`]. What a spatial function measures is so already.

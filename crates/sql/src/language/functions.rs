@@ -163,7 +163,9 @@ pub(super) fn aggregate(
                 *value = cast(std::mem::take(value), DataType::Decimal128(MAX_DIGITS, scale));
             } else if matches!(name, "min" | "max") && spans::is_span(&ty) {
                 spans::measure_exactly(value, schema)?;
-            } else if is_distinct {
+            } else if is_distinct
+                || matches!(name, "min" | "max") && super::types::is_calculated(value)
+            {
                 floats::canonicalize(value, schema)?;
             }
         }

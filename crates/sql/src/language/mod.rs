@@ -4,6 +4,7 @@ mod budget;
 mod casts;
 mod choice;
 mod decimals;
+mod extremes;
 mod floats;
 mod functions;
 mod kernel;
@@ -35,7 +36,7 @@ use geostrata_model::{Error, Result};
 
 pub(crate) use self::budget::Budget;
 pub(crate) use self::choice::merged;
-pub(crate) use self::floats::{canonical, canonicalize};
+pub(crate) use self::floats::{canonical, canonicalize, with_one_nan};
 pub(crate) use self::logic::{guard_condition, guard_value};
 pub(crate) use self::numbers::fraction;
 pub(crate) use self::respell::respell;

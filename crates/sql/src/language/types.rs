@@ -13,7 +13,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use geostrata_model::Type;
 
 use super::numbers::{self, exact};
-use super::{AGGREGATES, casts, choice, decimals, floats, functions, spans, text};
+use super::{AGGREGATES, casts, choice, decimals, extremes, floats, functions, spans, text};
 
 /// Why values need one type. It matters for a 32-bit float beside an integer or a decimal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +65,11 @@ pub(crate) fn typed(expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         Expr::AggregateFunction(call) => {
             let params = &mut call.params;
             functions::aggregate(call.func.name(), &mut params.args, params.distinct, schema)?;
+            if let ("min" | "max", [value]) = (call.func.name(), &params.args[..])
+                && value.get_type(schema)?.is_floating()
+            {
+                call.func = extremes::of_floats(&call.func);
+            }
         }
         Expr::WindowFunction(call) => {
             // These mean the same, and can also be used in a frame that slides.
@@ -157,7 +162,7 @@ fn read_literals(values: &mut [&mut Expr], schema: &DFSchema) -> Outcome<()> {
     Ok(())
 }
 
-/// Brings numbers to one type. Values of other kinds are left to DataFusion.
+/// Brings numbers to one type, and dates beside timestamps to that. The rest is left to DataFusion.
 pub(super) fn unify(
     mut values: Vec<&mut Expr>,
     purpose: Purpose,
@@ -165,6 +170,12 @@ pub(super) fn unify(
 ) -> Outcome<()> {
     read_literals(&mut values, schema)?;
     let types = values.iter().map(|value| value.get_type(schema)).collect::<Outcome<Vec<_>>>()?;
+    if types.iter().any(|ty| matches!(ty, DataType::Timestamp(..))) {
+        // DataFusion would make nanoseconds of a date, and those end in the year 2262.
+        for (value, _) in values.iter_mut().zip(&types).filter(|(_, ty)| **ty == DataType::Date32) {
+            **value = cast(std::mem::take(&mut **value), Type::Timestamp.arrow());
+        }
+    }
     if let Some(common) = common_number(&types, purpose) {
         for value in values {
             *value = widened(std::mem::take(value), &common, schema)?;
@@ -199,12 +210,15 @@ pub(crate) fn compared(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Outcome
         }
     }
     // The NaN that arithmetic gives may have a sign, which would put it before all numbers.
-    for value in
-        values.iter_mut().filter(|it| matches!(it, Expr::BinaryExpr(_) | Expr::Negative(_)))
-    {
+    for value in values.iter_mut().filter(|value| is_calculated(value)) {
         floats::canonicalize(value, schema)?;
     }
     unify(values, Purpose::Operands, schema)
+}
+
+/// Whether it is the result of arithmetic. A literal with a minus sign is not.
+pub(super) fn is_calculated(value: &Expr) -> bool {
+    matches!(value, Expr::BinaryExpr(_) | Expr::Negative(_)) && exact(value).is_none()
 }
 
 /// Like [`compared`], where DataFusion looks for equal bits.

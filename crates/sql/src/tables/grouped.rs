@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter;
 use arrow::datatypes::{SchemaRef, UInt32Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -26,6 +26,7 @@ use geostrata_core::Scan;
 
 use super::source::Source;
 use crate::error::{ours, theirs};
+use crate::language::with_one_nan;
 
 type Step = Arc<dyn ExecutionPlan>;
 
@@ -99,7 +100,7 @@ impl Partial {
         let arguments = Vec::from_iter(self.aggregates.iter().map(|it| it.expressions()));
         let (mut found, mut groups) = (Vec::new(), Vec::new());
         for columns in self.scan.read_with_dictionary(part, self.place).map_err(theirs)? {
-            let columns: Vec<ArrayRef> = columns.map_err(theirs)?;
+            let columns = Vec::from_iter(columns.map_err(theirs)?.into_iter().map(with_one_nan));
             let dictionary = columns[self.place].as_dictionary::<UInt32Type>();
             let (codes, entries) = (dictionary.keys().values(), dictionary.values());
             // An entry that no row has must not become a group.

@@ -24,7 +24,7 @@ use geostrata_model::{Field, Result, Rows};
 
 use crate::error::theirs;
 use crate::fields;
-
+use crate::language::with_one_nan;
 use crate::watch::Watch;
 
 /// Reads a part. It may stop once it has as many rows as its second argument.
@@ -124,6 +124,7 @@ impl Source {
         let batches = (self.parts.read)(part, self.limit.unwrap_or(usize::MAX)).map_err(theirs)?;
         let renamed = batches.into_iter().filter(|batch| batch.num_rows() > 0).map(|batch| {
             let (_, arrays, rows) = batch.into_parts();
+            let arrays = arrays.into_iter().map(with_one_nan).collect();
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?)
         });

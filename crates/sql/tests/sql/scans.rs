@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use geostrata_model::{Field, Type};
+use geostrata_model::{Field, Type, Value};
 
 use crate::site::Site;
 
@@ -118,4 +118,73 @@ fn object_ids_can_be_joined_to_their_rows() {
     site.run("UPDATE poles SET tag = 'Z' WHERE tag = 'P2'; DELETE FROM poles WHERE tag = 'P1'");
     site.run("INSERT INTO poles (tag) VALUES ('A')");
     assert_eq!(site.ask(query), "2,Z,11.5;3,P3,;4,Q1,7;5,A,");
+}
+
+#[test]
+fn nan_is_one_value_above_all_numbers_and_an_infinity_can_be_a_maximum() {
+    let site = Site::empty();
+    let columns =
+        [("id", Type::Int32), ("g", Type::Int32), ("x", Type::Float64), ("y", Type::Float32)];
+    site.define("t", columns.map(|(name, ty)| Field::new(name, ty)).into(), &["id"]);
+    let floats = [
+        (1, 1.0),
+        (1, f64::NAN),
+        (1, 5.0),
+        (1, -f64::NAN),
+        (1, 2.0),
+        (2, f64::NEG_INFINITY),
+        (3, f64::INFINITY),
+        (4, -f64::NAN),
+        (5, -0.0),
+    ];
+    let mut draft = site.db.edit("default").unwrap();
+    for (id, (group, float)) in (0..).zip(floats) {
+        let cells = [
+            ("id", Value::Integer(id)),
+            ("g", Value::Integer(group)),
+            ("x", Value::Float(float)),
+            ("y", Value::Float(float)),
+        ];
+        draft.insert("t", &cells).unwrap();
+    }
+    draft.commit("Measure").unwrap();
+    let extremes = site.ask("SELECT 1.0::DOUBLE, 'NaN'::DOUBLE UNION ALL SELECT '-inf'::DOUBLE, '-inf'::DOUBLE UNION ALL SELECT 'inf'::DOUBLE, 'inf'::DOUBLE UNION ALL SELECT 'NaN'::DOUBLE, 'NaN'::DOUBLE ORDER BY 1");
+    for x in ["x", "y"] {
+        site.gives(&[
+            (
+                &format!("SELECT min({x}), max({x}) FROM t WHERE g < 5 GROUP BY g ORDER BY 1"),
+                &extremes,
+            ),
+            (&format!("SELECT id FROM t WHERE {x} < 0"), "5"),
+            (&format!("SELECT id FROM t WHERE {x} = 0"), "8"),
+            (&format!("SELECT id FROM t WHERE {x} = 'NaN'"), "1;3;7"),
+            (&format!("SELECT count(*) FROM t GROUP BY {x} ORDER BY {x} DESC LIMIT 2"), "3;1"),
+            (&format!("SELECT min({x}), min({x} - {x}) FROM t WHERE g IN (1, 3)"), "1,0"),
+        ]);
+    }
+}
+
+#[test]
+fn long_negative_decimals_and_far_dates_are_compared_exactly() {
+    let site = Site::empty();
+    let columns = [
+        ("id", Type::Int32),
+        ("w", Type::Decimal(38, 6)),
+        ("day", Type::Date),
+        ("at", Type::Instant),
+    ];
+    site.define("t", columns.map(|(name, ty)| Field::new(name, ty)).into(), &["id"]);
+    site.run(
+        "INSERT INTO t VALUES (1, '-1234567890123.456789', '9999-12-31', '2020-01-01T00:00:00Z'),
+         (2, '-1234567890123.456788', '0001-01-01', '2020-01-01T00:00:00Z')",
+    );
+    site.gives(&[
+        ("SELECT id FROM t WHERE w = -1234567890123.456789", "1"),
+        ("SELECT id FROM t WHERE w IN (-1234567890123.456788, 5)", "2"),
+        ("SELECT id FROM t WHERE w BETWEEN -1234567890123.456788 AND 0", "2"),
+        ("SELECT id FROM t WHERE day > now()", "1"),
+        ("SELECT id FROM t WHERE day < at", "2"),
+        ("SELECT id FROM t WHERE day > current_date - INTERVAL '1 day'", "1"),
+        ("SELECT id FROM t WHERE day BETWEEN TIMESTAMP '2020-01-01 00:00:00' AND DATE '9999-12-31'", "1"),
+    ]);
 }
