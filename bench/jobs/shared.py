@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import postgres
 import rates
 from measure import Result, best
+from questions import SCANS
 from strata import Strata
 from suite import AtMost, Context, Job, Results, Suite
 
@@ -56,10 +57,15 @@ def _run(context: Context) -> Results:
     for strata in local, shared:
         made = strata.import_file(workload.parquet(), workload.rows, *TABLE, "--key", "parcel_id")
     yield "shared_import", made.result
+    shared.command("compress")
+    local.command("compress")
     out, rows = context.scratch / "out.parquet", workload.window_rows(workload.rows)
     shutil.rmtree(cache)
     yield "shared_cold_key", shared.command("row", "get", "parcels", str(workload.rows // 3))[0]
     yield "shared_cold_key_bytes", Result(_allocated(cache), "bytes")
+    shutil.rmtree(cache)
+    yield "shared_cold_scan", shared.command("sql", SCANS["scan_filter"])[0]
+    yield "shared_cold_scan_bytes", Result(_allocated(cache), "bytes")
     shutil.rmtree(cache)
     yield "shared_cold_extent", shared.export("parcels", out, rows, extent=workload.grid.window)
     yield "shared_cold_extent_bytes", Result(_allocated(cache), "bytes")
@@ -76,6 +82,8 @@ SUITE = Suite(
         Job("shared_import", "Shared: import GeoParquet"),
         Job("shared_cold_key", "Cold cache: one row by key"),
         Job("shared_cold_key_bytes", "What that fetches"),
+        Job("shared_cold_scan", "Cold cache: count where two columns match"),
+        Job("shared_cold_scan_bytes", "What that fetches"),
         Job("shared_cold_extent", "Cold cache: 1,100 parcels by extent"),
         Job("shared_cold_extent_bytes", "What that fetches"),
         Job("shared_cold_whole", "Cold cache: whole table to GeoParquet"),

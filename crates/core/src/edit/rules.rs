@@ -105,8 +105,13 @@ impl Workspace {
         };
         let found = table.constraints.iter().position(|it| it.same_slot(&slot) && is_same_fill(it));
         let found = found.ok_or_else(|| {
-            Error::not_found("there is no such constraint")
-                .with_hint(hint!({strata table show} " lists them"))
+            let is_index = matches!(rule, Rule::Indexed(_));
+            let what = if is_index {
+                "no such index has been declared"
+            } else {
+                "there is no such constraint"
+            };
+            Error::not_found(what).with_hint(hint!({strata table show} " lists them"))
         })?;
         if let Constraint::Unique { columns } = &slot {
             self.require_unreferenced(table, |to| same_set(to, columns))?;

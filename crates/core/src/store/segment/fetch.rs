@@ -18,7 +18,7 @@ use crate::store::cache::{Copy, Searched};
 /// The pages that a first miss brings. Each further miss brings four times as many, up to a piece.
 const FEW: usize = 8;
 /// A smaller gap than this is fetched too, to save a request.
-const GAP: usize = 16;
+const GAP: usize = 4;
 /// The most pages in one request, so that a long stretch comes over several connections.
 const PIECE: usize = 1024;
 /// The most pages in one round, which are all in memory, and the most that are fetched ahead.
