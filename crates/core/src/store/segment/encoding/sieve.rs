@@ -26,13 +26,10 @@ pub(super) fn retain_rows(
     count: usize,
     test: impl Fn(usize) -> Result<bool>,
 ) -> Result<()> {
-    for (byte, keep) in keep.iter_mut().enumerate().filter(|(_, keep)| **keep != 0) {
-        let rows = (byte * 8..count.min(byte * 8 + 8)).enumerate();
-        for (bit, row) in rows {
-            if *keep >> bit & 1 == 1 && !test(row)? {
-                *keep ^= 1 << bit;
-            }
-        }
+    let mut before = [0; ZONE_ROWS / 8];
+    before[..keep.len()].copy_from_slice(keep);
+    for row in set_bits(&before, count) {
+        keep[row / 8] &= !(u8::from(!test(row)?) << (row % 8));
     }
     Ok(())
 }
