@@ -8,15 +8,16 @@ from pathlib import Path
 
 from build import python_package
 from measure import expect, run
+from strata import Strata
 from suite import Context, Faster, Job, Results, Suite, Under
 
 TABLE = "--table", "parcels"
 BENCH = Path(__file__).resolve().parent.parent
 
 
-def in_python(context: Context, at: str, jobs: Mapping[str, str]) -> Results:
+def in_python(context: Context, strata: Strata, at: str, jobs: Mapping[str, str]) -> Results:
     """Times some jobs of `in_python.py` on the database `db`, each under a name of the report."""
-    rows = context.database("db").command("table", "show", "parcels", "--at", at)[1]["rows"]
+    rows = strata.command("table", "show", "parcels", "--at", at)[1]["rows"]
     python_package(context.binaries, context.scratch)
     window = map(str, context.workload.grid.window)
     script = [sys.executable, str(BENCH / "in_python.py"), str(context.scratch), at, *window]
@@ -33,7 +34,7 @@ def _run(context: Context) -> Results:
     workload, strata = context.workload, context.with_parcels()
     past = f"default@{strata.load_edits(workload.edits('a'), *TABLE).state}"
     strata.load_edits(workload.edits("big"), *TABLE)
-    yield from in_python(context, past, {job.name: job.name for job in SUITE.jobs})
+    yield from in_python(context, strata, past, {job.name: job.name for job in SUITE.jobs})
 
 
 SUITE = Suite(

@@ -18,7 +18,7 @@ def _run(context: Context) -> Results:
     with strata.asking() as ask:
         for job, query in SCANS.items():
             yield job, Result(best_of(job, partial(ask, query), workload.answer(query)))
-    yield from in_python(context, "default", {"scan_arrow": "python_arrow"})
+    yield from in_python(context, strata, "default", {"scan_arrow": "python_arrow"})
 
 
 SUITE = Suite(

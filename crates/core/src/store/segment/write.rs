@@ -25,7 +25,10 @@ const INLINE_BYTES: usize = 256 << 10;
 /// A segment is ended once its rows would take this much if they were plain.
 pub(crate) const SEGMENT_BYTES: usize = 128 << 20;
 const SEGMENT_ROWS: usize = 1 << 20;
+/// The most that a zone, and one column of it, take when they are plain. A bucket is asked for whole
+/// chunks, so this bounds what one scattered row costs.
 const ZONE_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
 /// Files grow by the size of a huge page, so that the kernel can cache and map them as such.
 const FLUSH_BYTES: usize = 2 << 20;
 const WRITEBACK_BYTES: usize = 4 << 20;
@@ -167,6 +170,11 @@ impl Open {
     }
 }
 
+fn is_too_large(data: &[ArrayData], rows: &Range<usize>) -> bool {
+    let mut sizes = data.iter().map(|data| encoding::size(data, rows.clone()));
+    sizes.clone().sum::<usize>() > ZONE_BYTES || sizes.any(|size| size > CHUNK_BYTES)
+}
+
 impl<'a> Writer<'a> {
     pub fn new(store: &'a Store, layout: &'a Layout, fate: Fate) -> Self {
         Self { store, layout, fate, open: Open::new(store, layout, fate), done: Vec::new() }
@@ -196,10 +204,7 @@ impl<'a> Writer<'a> {
         let mut start = 0;
         while start < block.keys.len() {
             let mut rows = start..block.keys.len().min(start + ZONE_ROWS);
-            while rows.len() > 1
-                && data.iter().map(|data| encoding::size(data, rows.clone())).sum::<usize>()
-                    > ZONE_BYTES
-            {
+            while rows.len() > 1 && is_too_large(&data, &rows) {
                 rows.end = start + rows.len() / 2;
             }
             let open = &self.open;
