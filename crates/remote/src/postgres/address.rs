@@ -37,6 +37,9 @@ const PASSED_ON: &[(&str, &str)] = &[
     ("keepalives_interval", ""),
 ];
 
+/// How long a server may leave what was sent to it untaken before the connection counts as lost.
+const STALL_LIMIT: std::time::Duration = std::time::Duration::from_secs(120);
+
 /// Variables that would change where to connect or whom to trust, and so cannot be ignored.
 const UNSUPPORTED: &[&str] = &["PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR"];
 
@@ -165,7 +168,7 @@ impl Address {
 
     /// The driver's settings for one of the hosts.
     pub(super) fn config(&self, host: &str, port: u16) -> Result<Config> {
-        let mut text = "application_name=strata keepalives_idle=60 tcp_user_timeout=120".to_owned();
+        let mut text = "application_name=strata keepalives_idle=60".to_owned();
         for (key, _) in PASSED_ON {
             if let Some(value) = self.get(key) {
                 text += &format!(" {key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"));
@@ -174,7 +177,7 @@ impl Address {
         let mut config: Config =
             text.parse().map_err(|cause| malformed("has a wrong value").because(cause))?;
         let [user, dbname] = ["user", "dbname"].map(|key| self.get(key).unwrap_or_default());
-        config.host(host).port(port).user(user).dbname(dbname);
+        config.host(host).port(port).user(user).dbname(dbname).tcp_user_timeout(STALL_LIMIT);
         let given = self.get("password").map(str::to_owned);
         if let Some(password) = given.or_else(|| self.stored_password(host, port)) {
             config.password(password);
@@ -239,6 +242,12 @@ mod tests {
     fn parse(url: &str, variables: &[(&str, &str)]) -> Result<Address> {
         let variable = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
         Address::parse_with(url, variable, None)
+    }
+
+    #[test]
+    fn a_busy_server_has_minutes_to_take_what_is_sent() {
+        let config = parse("postgresql://ann@a/gis", &[]).unwrap().config("a", 5432).unwrap();
+        assert!(config.get_tcp_user_timeout().is_some_and(|limit| limit.as_secs() >= 60));
     }
 
     #[test]
